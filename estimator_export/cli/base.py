@@ -1,0 +1,105 @@
+"""What every command shares: `--verbosity`, a quiet TensorFlow, and errors as a few lines on stderr."""
+
+import contextlib
+import logging
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from estimator_export.errors import Error
+
+_LEVELS = {
+    "debug": logging.DEBUG,
+    "info": logging.INFO,
+    "warning": logging.WARNING,
+    "error": logging.ERROR,
+    "critical": logging.CRITICAL,
+    "none": logging.CRITICAL,
+}
+
+
+def _remember_verbosity(ctx: click.Context, _: click.Parameter, value: str | None) -> None:
+    if value:
+        ctx.meta["verbosity"] = _LEVELS[value]
+
+
+verbosity_option = click.option(
+    "--verbosity",
+    type=click.Choice(list(_LEVELS), case_sensitive=False),
+    callback=_remember_verbosity,
+    expose_value=False,
+    help="How much to say on stderr. `debug` adds tracebacks and TensorFlow's log.",
+)
+
+
+class Command(click.Command):
+    """A command that takes `--verbosity`, keeps TensorFlow's log off stderr, and exits 1 on a fault.
+
+    Args:
+        log_level: the level of this package's log when `--verbosity` is not given.
+        quiet: false for a command that runs the user's own program, whose stderr is theirs.
+    """
+
+    def __init__(self, *args: Any, log_level: int = logging.WARNING, quiet: bool = True, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._log_level = log_level
+        self._quiet = quiet
+        verbosity_option(self)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        level = ctx.meta.get("verbosity", self._log_level)
+        debug = level == logging.DEBUG
+        try:
+            with contextlib.ExitStack() as stack:
+                if self._quiet:
+                    if not debug:
+                        stack.enter_context(_quiet_tensorflow())
+                    stack.enter_context(_log_to_stderr(level))
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # The reader of stdout left, which click ends without a word.
+        except (Error, OSError) as error:
+            if debug:
+                traceback.print_exc()
+            named = isinstance(error, OSError) and error.filename and error.strerror
+            raise click.ClickException(f"{error.filename}: {error.strerror}." if named else str(error)) from error  # type: ignore[union-attr]
+
+
+class _Formatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return f"{record.levelname.title()}: {record.message}" if record.levelno > logging.INFO else record.message
+
+
+@contextlib.contextmanager
+def _log_to_stderr(level: int) -> Iterator[None]:
+    log = logging.getLogger("estimator_export")
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter())
+    previous = log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(level)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(previous[0])
+        log.propagate = previous[1]
+
+
+@contextlib.contextmanager
+def _quiet_tensorflow() -> Iterator[None]:
+    """Silences TensorFlow's log, both the Python and the C++ side."""
+    with contextlib.ExitStack() as stack:
+        if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
+            os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+            stack.callback(os.environ.pop, "TF_CPP_MIN_LOG_LEVEL", None)
+        for name in ("tensorflow", "absl"):
+            log = logging.getLogger(name)
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL)
+        yield

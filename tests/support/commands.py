@@ -1,0 +1,51 @@
+"""Ways to run our command line, Python and the real gcloud."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+
+import pytest
+from click.testing import CliRunner
+
+from estimator_export.cli.main import root
+
+CLI = [sys.executable, "-m", "estimator_export"]
+
+
+def invoke(*args, stdin=None):
+    """Runs a command in this process, which saves importing TensorFlow again. Gives exit_code, stdout and stderr."""
+    return CliRunner().invoke(root, [str(arg) for arg in args], input=stdin, catch_exceptions=False)
+
+
+def run(*argv, check=True, env=None, **options):
+    """Runs a real process to its end, with `env` added to the environment."""
+    done = subprocess.run(
+        [str(arg) for arg in argv],
+        capture_output=True,
+        encoding="utf-8",
+        env={**os.environ, **(env or {})},
+        check=False,
+        **options,
+    )
+    if check:
+        assert done.returncode == 0, f"exit {done.returncode}\n{done.stdout[-2000:]}\n{done.stderr[-4000:]}"
+    return done
+
+
+def gcloud(*args, env=None, **options):
+    """Runs the real gcloud with no account and its network look-ups switched off. Skips where it is not installed."""
+    if not shutil.which("gcloud"):
+        pytest.skip("gcloud is not installed")
+    with tempfile.TemporaryDirectory() as config:
+        offline = {
+            "CLOUDSDK_CONFIG": config,
+            "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
+            "CLOUDSDK_CORE_DISABLE_USAGE_REPORTING": "true",
+            "CLOUDSDK_CORE_DISABLE_PROMPTS": "true",
+            "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK": "true",
+            "CLOUDSDK_SURVEY_DISABLE_PROMPTS": "true",
+            "CLOUDSDK_ML_ENGINE_LOCAL_PYTHON": sys.executable,
+        }
+        return run("gcloud", *args, env={**offline, **(env or {})}, **options)
