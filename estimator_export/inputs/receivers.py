@@ -1,0 +1,138 @@
+"""Receivers: what a `serving_input_fn` returns. They pair a request's tensors with the model's features."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError
+from estimator_export.inputs import advice
+
+BARE_FEATURE = "feature"
+BARE_INPUT = "input"
+
+# TensorFlow saves only the collections whose key is a string, so this one never reaches an export.
+_PASSTHROUGH_COLLECTION = ("estimator_export", "passthrough")
+
+
+class _Fields(NamedTuple):
+    features: Any
+    receiver_tensors: dict[str, Any]
+    receiver_tensors_alternatives: dict[str, dict[str, Any]] | None
+
+
+class Receiver(_Fields):
+    """The three fields of tf.estimator's receivers, with `passthrough` beside the tuple. Features are not checked."""
+
+    passthrough: dict[str, Any]
+
+    def __new__(
+        cls,
+        features: Any,
+        receiver_tensors: Any,
+        receiver_tensors_alternatives: Any = None,
+        *,
+        passthrough: Mapping[str, Any] | None = None,
+    ) -> "Receiver":
+        inputs = _request_tensors(receiver_tensors, "receiver_tensors")
+        alternatives = _alternatives(receiver_tensors_alternatives)
+        self = super().__new__(cls, cls._checked_features(features), inputs, alternatives)
+        if passthrough is not None and not isinstance(passthrough, Mapping):
+            raise ConfigError(f"A receiver's passthrough must be a dict of tensors, got {advice.kind(passthrough)}.")
+        self.passthrough = _named_tensors(dict(passthrough or {}), "passthrough", BARE_INPUT)
+        if self.passthrough and not tf.executing_eagerly():
+            tf.compat.v1.add_to_collection(_PASSTHROUGH_COLLECTION, self.passthrough)
+        return self
+
+    @staticmethod
+    def _checked_features(features: Any) -> Any:
+        return features
+
+    @classmethod
+    def _make(cls, iterable: Any) -> "Receiver":  # type: ignore[override]
+        return cls(*iterable)
+
+    def _replace(self, **changes: Any) -> "Receiver":
+        return type(self)(**{**self._asdict(), "passthrough": self.passthrough, **changes})
+
+
+class ServingInputReceiver(Receiver):
+    """A request's tensors, and the dict of features that the model gets from them.
+
+    Args:
+        features: A dict of tensors for the model. A bare tensor becomes `{"feature": tensor}`.
+        receiver_tensors: A flat dict of the placeholders that a request feeds. A bare one becomes `{"input": tensor}`.
+        receiver_tensors_alternatives: Other named groups of tensors that a request may feed instead. Each group gets
+            signatures of its own.
+        passthrough: Tensors to copy to the outputs, by name. The model never sees them.
+    """
+
+    @staticmethod
+    def _checked_features(features: Any) -> Any:
+        return _named_tensors(features, "features", BARE_FEATURE, key_types=(str, int))
+
+
+class TensorServingInputReceiver(Receiver):
+    """A `ServingInputReceiver` for a model that takes one bare tensor as its features."""
+
+    @staticmethod
+    def _checked_features(features: Any) -> Any:
+        if not _is_tensor(features):
+            raise ConfigError(
+                f"TensorServingInputReceiver: features must be a Tensor, SparseTensor or RaggedTensor, got "
+                f"{advice.kind(features)}. For a dict of features, use ServingInputReceiver."
+            )
+        return features
+
+
+def graph_passthrough() -> dict[str, Any]:
+    """The passthrough of the receiver last built in the default graph, for code that only sees the features."""
+    recorded = tf.compat.v1.get_collection(_PASSTHROUGH_COLLECTION)
+    return dict(recorded[-1]) if recorded else {}
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, tf.Tensor | tf.SparseTensor | tf.RaggedTensor)
+
+
+def _alternatives(groups: Any) -> dict[str, dict[str, Any]] | None:
+    if groups is None:
+        return None
+    if not isinstance(groups, Mapping):
+        raise ConfigError(
+            f"receiver_tensors_alternatives must be a dict from a name to a group of tensors, got {advice.kind(groups)}."
+        )
+    return {name: _request_tensors(group, f"receiver_tensors_alternatives[{name!r}]") for name, group in groups.items()}
+
+
+def _request_tensors(tensors: Any, place: str) -> dict[str, Any]:
+    named = _named_tensors(tensors, place, BARE_INPUT)
+    if "b64" in named:
+        raise ConfigError(f"{place} has an input named 'b64'. {advice.b64_is_json_only()}")
+    return named
+
+
+def _named_tensors(tensors: Any, place: str, bare_name: str, key_types: tuple[type, ...] = (str,)) -> dict[Any, Any]:
+    if tensors is None:
+        raise ConfigError(f"{place} must be defined: expected a tensor or a dict of tensors, got None.")
+    if not isinstance(tensors, Mapping):
+        _check_tensor(tensors, place, bare_name)
+        return {bare_name: tensors}
+    for name, tensor in tensors.items():
+        if not isinstance(name, key_types):
+            raise ConfigError(f"{place} keys must be strings, got {name!r}.")
+        _check_tensor(tensor, f"{place}[{name!r}]", name)
+    return tensors if isinstance(tensors, dict) else dict(tensors)
+
+
+def _check_tensor(value: Any, place: str, name: Any) -> None:
+    if _is_tensor(value):
+        return
+    problem = f"{place} must be a Tensor, SparseTensor or RaggedTensor, got {advice.kind(value)}."
+    if isinstance(value, Mapping) and "b64" in value:
+        raise ConfigError(f"{problem} {advice.b64_is_json_only(str(name))}")
+    if isinstance(value, Mapping):
+        raise ConfigError(f"{problem} A signature is flat: give each tensor a top-level name of its own.")
+    if isinstance(value, list | tuple):
+        raise ConfigError(f"{problem} One tensor holds the whole batch; give different tensors different names.")
+    raise ConfigError(problem)
