@@ -124,8 +124,10 @@ def _repeated(batch: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
 def _passthrough_by_name(passthrough: Any) -> Any:
     if isinstance(passthrough, Mapping):
         return passthrough
-    names = [passthrough] if isinstance(passthrough, str) else passthrough
-    if isinstance(names, Iterable) and all(isinstance(name, str) for name in (names := list(names))):
+    names = (
+        list(passthrough) if isinstance(passthrough, Iterable) and not isinstance(passthrough, str) else [passthrough]
+    )
+    if all(isinstance(name, str) for name in names):
         return {name: Tensor((), tf.string) for name in names}
     raise ConfigError(
         "passthrough must be a list of names, such as ['key'], or a dict such as {'id': Tensor((), 'int64')}."
