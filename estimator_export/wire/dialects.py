@@ -1,0 +1,39 @@
+"""Where gcloud and TF Serving read the same JSON differently."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Dialect:
+    """The rules of one protocol."""
+
+    checks_shapes: bool
+    """A value must have the shape that the signature declares."""
+    whole_floats: bool
+    """`3.0` may stand for the integer 3."""
+    omits_defaults: bool
+    """An input that the graph can do without may be left out."""
+    mixes_rows: bool
+    """Bare and named instances may share a request."""
+    names_lone_output: bool
+    """A row is an object even when the signature has one output."""
+    short_floats: bool
+    """A float32 is written with 6 or 9 digits, and not widened to a double."""
+
+
+GCLOUD = Dialect(
+    checks_shapes=True,
+    whole_floats=True,
+    omits_defaults=True,
+    mixes_rows=True,
+    names_lone_output=True,
+    short_floats=False,
+)
+TF_SERVING = Dialect(
+    checks_shapes=False,
+    whole_floats=False,
+    omits_defaults=False,
+    mixes_rows=False,
+    names_lone_output=False,
+    short_floats=True,
+)

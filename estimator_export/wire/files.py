@@ -1,0 +1,146 @@
+"""gcloud's three forms of instance file: JSON lines, text lines and one request."""
+
+import contextlib
+import dataclasses
+import io
+import sys
+from collections.abc import Iterable, Iterator
+from typing import IO, Any, NamedTuple
+
+from estimator_export.errors import RequestError
+from estimator_export.wire import arrays, jsontext, places
+from estimator_export.wire.signature import show_names
+
+_BYTE_ORDER_MARK = "\ufeff"
+
+
+class Record(NamedTuple):
+    """An instance and where it came from."""
+
+    place: str
+    instance: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """The instances of one file. The line forms are read as they are asked for."""
+
+    records: Iterable[Record]
+    signature_name: str | None = None
+
+
+def read(
+    *, json_instances: str | None = None, text_instances: str | None = None, json_request: str | None = None
+) -> Source:
+    """Opens the one file that is given. `-` is stdin."""
+    if json_request is not None:
+        return _read_request(json_request)
+    if json_instances is not None:
+        return Source(_at_least_one(_json_lines(json_instances), json_instances))
+    assert text_instances is not None
+    return Source(_at_least_one(_text_lines(text_instances), text_instances))
+
+
+def read_json(path: str) -> Any:
+    """A whole file as one JSON value."""
+    with _open(path) as stream:
+        text = "\n".join(checked_text(line, f"{_name(path)}, line {number}") for number, line in lines(stream))
+    if not text.strip():
+        raise RequestError(f"{_name(path)} is empty.")
+    try:
+        return jsontext.loads(text)
+    except jsontext.JsonError as error:
+        hint = " For one instance a line, use --json-instances." if error.reason == "Extra data" else ""
+        raise RequestError(f"{_name(path)}, line {error.line}: {_not_json(error)}{hint}") from error
+
+
+def lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
+    """Numbered lines, without line endings or byte order marks. Pass each through `checked_text` before use."""
+    text = io.TextIOWrapper(stream, encoding="utf-8", errors="surrogateescape")
+    try:
+        for number, line in enumerate(text, 1):
+            yield number, line.removeprefix(_BYTE_ORDER_MARK).removesuffix("\n")
+    finally:
+        if not stream.closed:
+            text.detach()
+
+
+def checked_text(line: str, place: str) -> str:
+    """A line from `lines`, if it was UTF-8 text."""
+    with contextlib.suppress(UnicodeEncodeError):
+        if "\0" not in line and (line.isascii() or line.encode()):
+            return line
+    raise RequestError(
+        f"{place}: this is not UTF-8 text. Save the file as UTF-8, not as UTF-16 or a Windows code page."
+    )
+
+
+def json_line(line: str, place: str) -> Any:
+    """The instance on one line of a JSON lines file."""
+    try:
+        return jsontext.loads(checked_text(line, place))
+    except jsontext.JsonError as error:
+        hint = (
+            "Each line must hold one whole instance; --json-request takes JSON that spans lines, --text-instances CSV."
+        )
+        raise RequestError(f"{place}: {_not_json(error)} {hint}") from error
+
+
+def _not_json(error: jsontext.JsonError) -> str:
+    return f"not valid JSON at column {error.column} ({error.reason})."
+
+
+def _name(path: str) -> str:
+    return "stdin" if path == "-" else path
+
+
+def _open(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+    return contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb")  # noqa: PTH123
+
+
+def _placed_lines(path: str) -> Iterator[tuple[str, str]]:
+    with _open(path) as stream:
+        for number, line in lines(stream):
+            yield f"{_name(path)}, line {number}", line
+
+
+def _json_lines(path: str) -> Iterator[Record]:
+    return (Record(place, json_line(line, place)) for place, line in _placed_lines(path) if line.strip())
+
+
+def _text_lines(path: str) -> Iterator[Record]:
+    blank = None
+    for place, line in _placed_lines(path):
+        if not line:
+            blank = blank or place
+        elif blank:  # Skipping it would shift every later result by a line.
+            raise RequestError(f"{blank}: the line is blank. Each line is one instance, so remove it.")
+        else:
+            yield Record(place, checked_text(line, place))
+
+
+def _at_least_one(records: Iterator[Record], path: str) -> Iterator[Record]:
+    first = next(records, None)
+    if first is None:
+        raise RequestError(f"{_name(path)} holds no instances.")
+    yield first
+    yield from records
+
+
+def _read_request(path: str) -> Source:
+    name, body = _name(path), read_json(path)
+    if not isinstance(body, dict) or "instances" not in body:
+        got = f"the keys {show_names(body)}" if isinstance(body, dict) else arrays.describe(body)
+        raise RequestError(
+            f'{name}: expected {{"instances": [...]}}, got {got}. '
+            'One instance a line goes to --json-instances; the columnar form, "inputs", goes only to a server.'
+        )
+    instances, signature_name = body["instances"], body.get("signature_name")
+    if not isinstance(instances, list):
+        raise RequestError(f'{name}: "instances" must be a list, got {arrays.describe(instances)}.')
+    if not instances:
+        raise RequestError(f"{name} holds no instances.")
+    if not isinstance(signature_name, str | None):
+        raise RequestError(f'{name}: "signature_name" must be a string, got {arrays.describe(signature_name)}.')
+    records = [Record(f"{name}, {places.instance(index)}", instance) for index, instance in enumerate(instances)]
+    return Source(records, signature_name)

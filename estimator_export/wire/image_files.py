@@ -1,0 +1,138 @@
+"""Image files, folders and globs as instances of a signature."""
+
+import dataclasses
+import glob
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from estimator_export.errors import RequestError
+from estimator_export.wire import examples, mismatch
+from estimator_export.wire.files import Record
+from estimator_export.wire.signature import Signature, TensorInfo, show_names
+
+EXTENSIONS = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".heif", ".avif"}
+)
+"""What counts as an image inside a folder. Formats that cannot be decoded are here so that they fail aloud."""
+
+_KEY_NAMES = ("key", "keys", "id", "instance_key", "filename", "file_name", "path", "name")
+
+
+def find(patterns: Iterable[str]) -> Iterator[str]:
+    """Files as they are, folders searched for images at any depth, and globs expanded, each in sorted order."""
+    for pattern in patterns:
+        matches = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
+        found = dict.fromkeys(
+            path for match in matches for path in (_images_in(match) if Path(match).is_dir() else [match])
+        )
+        if not found:
+            raise RequestError(f"{pattern}: {'the folder holds no image files' if matches else 'no such file'}.")
+        yield from found
+
+
+def _images_in(folder: str) -> Iterator[str]:
+    for child in sorted(Path(folder).iterdir()):
+        if child.name.startswith("."):  # Such as the ._a.jpg that macOS leaves beside a.jpg.
+            continue
+        if child.is_dir():
+            yield from _images_in(str(child))
+        elif child.suffix.lower() in EXTENSIONS:
+            yield str(child)
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Where a file's bytes and its name go in an instance."""
+
+    image: str
+    key: str | None
+    example_input: str | None = None
+    """The input that takes a `tf.Example`, when `image` is a feature of that record."""
+    key_in_example: bool = False
+    depth: int = 0
+    """The axes of size 1 that the input declares after the batch axis."""
+
+    def instance(self, data: bytes, name: str) -> dict[str, Any]:
+        """One instance, with raw bytes in it."""
+        key = {self.key: os.fsencode(name).decode(errors="backslashreplace")} if self.key else {}
+        value: Any = data
+        if self.example_input:
+            value = examples.serialize({self.image: data, **(key if self.key_in_example else {})})
+        for _ in range(self.depth):
+            value = [value]
+        return {self.example_input or self.image: value, **({} if self.key_in_example else key)}
+
+
+def layout(signature: Signature, *, field: str | None = None, example: bool = False) -> Layout:
+    """Works out which input takes the image and which its name.
+
+    Args:
+        signature: what the instances are for.
+        field: the input or `tf.Example` feature that takes the image, where the graph does not show it.
+        example: wrap the image in a `tf.Example` even if the graph does not show that it parses one.
+    """
+    inputs = _strings(signature.inputs)
+    if not inputs:
+        raise mismatch.as_error("An image file", signature, mismatch.explain(signature, {"image_bytes": b""}))
+    parsed = [name for name, info in inputs.items() if info.content.kind == "example"]
+    if not example and not (len(parsed) == 1 and field not in inputs and not _of_kind(inputs, "image")):
+        if field is not None and field not in inputs:
+            raise RequestError(
+                f"Signature {signature.key!r} has no string input {field!r}; it has {show_names(inputs)}."
+            )
+        image = field or _only(_of_kind(inputs, "image") or _not_keys(inputs), "inputs", signature)
+        return Layout(image, _key(inputs, image, signature), depth=_depth(inputs[image]))
+    record = _only(parsed or _not_keys(inputs), "inputs", signature)
+    features = _strings(inputs[record].content.fields)
+    image = field or _only(_of_kind(features, "image") or _not_keys(features), "tf.Example features", signature)
+    outer, inner = _key(inputs, record, signature), _key(features, image, signature)
+    return Layout(image, outer or inner, record, key_in_example=not outer, depth=_depth(inputs[record]))
+
+
+def records(
+    signature: Signature, paths: Iterable[str], *, field: str | None = None, example: bool = False
+) -> Iterator[Record]:
+    """An instance for each file, with its path as the key where the signature has one. See `layout`."""
+    where = layout(signature, field=field, example=example)
+    return (Record(path, where.instance(Path(path).read_bytes(), path)) for path in paths)
+
+
+def _strings(infos: Mapping[str, TensorInfo]) -> dict[str, TensorInfo]:
+    return {name: info for name, info in infos.items() if info.dtype == "string"}
+
+
+def _of_kind(infos: Mapping[str, TensorInfo], kind: str) -> list[str]:
+    return [name for name, info in infos.items() if info.content.kind == kind]
+
+
+def _not_keys(infos: Mapping[str, TensorInfo]) -> list[str]:
+    return [name for name in infos if name.endswith("_bytes")] or [
+        name for name in infos if name.lower() not in _KEY_NAMES
+    ]
+
+
+def _depth(info: TensorInfo) -> int:
+    return max(0, len(info.shape or ()) - 1)
+
+
+def _only(names: list[str], what: str, signature: Signature) -> str:
+    if len(names) != 1:
+        raise RequestError(
+            f"Signature {signature.key!r} needs one place for the image, but its {what} that could take one are: "
+            f"{show_names(names)}. `estimator-export request --field NAME` chooses."
+        )
+    return names[0]
+
+
+def _key(infos: Mapping[str, TensorInfo], image: str, signature: Signature) -> str | None:
+    """The string that has a key's name or, failing that, the only one that comes back as an output."""
+    others = [
+        name for name, info in infos.items() if name != image and info.content.kind == "other" and not _depth(info)
+    ]
+    echoed = [name for name in others if name in signature.outputs]
+    named = (
+        name for usual in _KEY_NAMES for name in others if name.lower() == usual and (usual == "key" or name in echoed)
+    )
+    return next(named, echoed[0] if len(echoed) == 1 else None)

@@ -1,0 +1,95 @@
+"""Instances to the arrays that feed a signature."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from estimator_export.errors import RequestError
+from estimator_export.wire import arrays, mismatch, places
+from estimator_export.wire.dialects import GCLOUD, Dialect
+from estimator_export.wire.signature import Signature, TensorInfo, show_shape
+
+Feeds = dict[str, np.ndarray]
+
+
+def to_feeds(signature: Signature, instances: Sequence[Any], dialect: Dialect = GCLOUD) -> Feeds:
+    """Stacks instances that all give the same inputs. Each array has one row per instance.
+
+    Raises:
+        RequestError: naming the first instance that does not fit, and all that is wrong with it.
+    """
+    rows = [mismatch.named(signature, instance) for instance in instances]
+    try:
+        if not dialect.mixes_rows and len({mismatch.is_named(instance) for instance in instances}) > 1:
+            raise RequestError('Some instances are bare values and some are {"name": value}. Use one form for all.')
+        if mismatch.wrong_names(signature, rows[0], dialect) or any(row.keys() != rows[0].keys() for row in rows):
+            raise RequestError("The instances do not all give the same inputs.")
+        return {name: _column(signature.inputs[name], [row[name] for row in rows], dialect) for name in rows[0]}
+    except arrays.UnsupportedTypeError:
+        raise
+    except RequestError as error:
+        raise _first_fault(signature, instances, dialect) or error from None
+
+
+def _column(info: TensorInfo, values: list[Any], dialect: Dialect) -> np.ndarray:
+    column = arrays.from_json(values, info.dtype, whole_floats=dialect.whole_floats)
+    if dialect.checks_shapes and not mismatch.fits(info, column.shape[1:]):
+        raise RequestError("The instances have the wrong shape.")
+    if mismatch.is_text_for_example(info, values):
+        raise RequestError("The instances are not serialized tf.Example records.")
+    return column
+
+
+def _first_fault(signature: Signature, instances: Sequence[Any], dialect: Dialect) -> RequestError | None:
+    """Goes through the instances one at a time, which is slow but finds the place."""
+    first: dict[str, tuple[int, ...]] = {}
+    for index, instance in enumerate(instances):
+        if problems := mismatch.explain(signature, instance, dialect):
+            return mismatch.as_error(places.instance(index), signature, problems)
+        row = mismatch.named(signature, instance)
+        for name, value in row.items():
+            shape = arrays.from_json(value, signature.inputs[name].dtype).shape
+            if first.setdefault(name, shape) != shape:
+                return RequestError(
+                    f"{places.instance(index)}: input {name!r} has shape {show_shape(shape)}, but in "
+                    f"{places.instance(0)} it has shape {show_shape(first[name])}. Instances of one batch need the same "
+                    "lengths: pad them as in training, or send them one at a time (--batch-size 1)."
+                )
+    return None
+
+
+def columns_to_feeds(signature: Signature, inputs: Any, dialect: Dialect) -> Feeds:
+    """Reads TF Serving's columnar form: whole tensors by name or, for one input, the bare tensor."""
+    given = {name: value for name, value in mismatch.named(signature, inputs).items() if name in signature.inputs}
+    problems = mismatch.wrong_names(signature, given, dialect)
+    feeds = {}
+    for name, value in given.items():
+        array = mismatch.convert(name, signature.inputs[name], value, dialect, problems)
+        if array is not None:
+            feeds[name] = array
+    if problems:
+        raise mismatch.as_error("inputs", signature, problems)
+    return feeds
+
+
+def group(signature: Signature, instances: Sequence[Any]) -> list[list[int]]:
+    """The indexes of instances that can run together: they omit the same inputs, and fit a fixed batch size."""
+    groups: dict[frozenset[str], list[int]] = {}
+    optional = {name for name, info in signature.inputs.items() if info.optional}
+    if optional:
+        for index, instance in enumerate(instances):
+            groups.setdefault(frozenset(optional & mismatch.named(signature, instance).keys()), []).append(index)
+    else:
+        groups[frozenset()] = list(range(len(instances)))
+    batches = []
+    for given, indexes in groups.items():
+        size = 1 if any(signature.inputs[name].shape == () for name in given) else signature.fixed_batch
+        size = size or len(indexes) or 1
+        batches += [indexes[start : start + size] for start in range(0, len(indexes), size)]
+    return batches
+
+
+def take(feeds: Mapping[str, np.ndarray], start: int, stop: int) -> Feeds:
+    """Some rows of every array."""
+    return {name: array[start:stop] for name, array in feeds.items()}

@@ -1,0 +1,152 @@
+"""Why an instance does not fit a signature, in words. Every command and route explains through this module."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from estimator_export.errors import RequestError
+from estimator_export.wire import arrays, binary
+from estimator_export.wire.dialects import GCLOUD, Dialect
+from estimator_export.wire.signature import Signature, TensorInfo, show_names, show_shape
+
+_LABEL = re.compile(r"(^|[\W_])(labels?|targets?|y_true|ground_truth)($|[\W_\d])", re.IGNORECASE)
+_LOSS = re.compile(r"(^|[\W_])loss($|[\W_\d])", re.IGNORECASE)
+
+TRAINING_GRAPH_FIX = (
+    "Export the layer before the loss instead: estimator-export export MODEL NEW_DIR --output-layer LAYER"
+)
+_EXAMPLE_FIX = (
+    'It takes a serialized tf.Example as {"b64": "..."}. `estimator-export inspect MODEL` shows a valid request, and '
+    "`estimator-export request MODEL --example FILE...` builds them."
+)
+
+
+def is_named(instance: Any) -> bool:
+    """Whether an instance is an object keyed by input name, as opposed to a bare value."""
+    return isinstance(instance, Mapping) and not binary.is_wrapper(instance)
+
+
+def named(signature: Signature, instance: Any) -> Mapping[str, Any]:
+    """An instance keyed by input name. A bare value where several inputs are needed gives no names."""
+    if is_named(instance):
+        return instance
+    return {next(iter(signature.inputs)): instance} if len(signature.inputs) == 1 else {}
+
+
+def fits(info: TensorInfo, shape: tuple[int, ...]) -> bool:
+    """Whether one instance's value has the declared shape, less the batch axis."""
+    if info.shape is None:
+        return True
+    declared = info.shape[1:]
+    return len(declared) == len(shape) and all(size in (None, got) for size, got in zip(declared, shape, strict=True))
+
+
+def is_text_for_example(info: TensorInfo, values: list[Any]) -> bool:
+    """Whether plain text is given for a `tf.Example`, which TensorFlow may read as a record with no features."""
+    return info.content.kind == "example" and any(isinstance(v, str) and v[:1] not in ("", "\n") for v in values)
+
+
+def training_evidence(signature: Signature) -> str | None:
+    """What suggests that a signature is the training graph: a label among its inputs and a loss among its outputs."""
+    labels = [name for name in signature.inputs if _LABEL.search(name)]
+    losses = [name for name in signature.outputs if _LOSS.search(name)]
+    return f"it takes {show_names(labels)} and gives {show_names(losses)}" if labels and losses else None
+
+
+def explain(signature: Signature, instance: Any, dialect: Dialect = GCLOUD) -> list[str]:
+    """Everything that is wrong with one instance, a sentence or two each."""
+    row = named(signature, instance)
+    problems = wrong_names(signature, row, dialect)
+    if problems and not is_named(instance):
+        return [f"Expected an object with the inputs {show_names(signature.inputs)}, got {arrays.describe(instance)}."]
+    for name, value in row.items():
+        if info := signature.inputs.get(name):
+            array = convert(name, info, value, dialect, problems)
+            if array is not None and dialect.checks_shapes and not fits(info, array.shape):
+                problems.append(wrong_shape(name, info, array.shape))
+    return problems
+
+
+def as_error(place: str, signature: Signature, problems: list[str]) -> RequestError:
+    """One error for all the problems of one place."""
+    separator = "\n  - " if len(problems) > 1 else " "
+    return RequestError(separator.join([f"{place} does not fit signature {signature.key!r}:", *problems]))
+
+
+def wrong_names(signature: Signature, row: Mapping[str, Any], dialect: Dialect) -> list[str]:
+    """The inputs that an instance lacks, and the names in it that are no input."""
+    absent = {name: info for name, info in signature.inputs.items() if name not in row}
+    unknown = [name for name in row if name not in signature.inputs]
+    missing = [name for name, info in absent.items() if not (info.optional and dialect.omits_defaults)]
+    problems = []
+    for name in missing:
+        problem = f"Input {name!r} ({absent[name]}) is missing."
+        if _LABEL.search(name) and (evidence := training_evidence(signature)):
+            problem += f" This looks like the training graph: {evidence}. {TRAINING_GRAPH_FIX}"
+        elif absent[name].optional:
+            problem += " It has a default, but TF Serving's REST API does not let a request omit an input."
+        elif absent[name].content.kind == "image":
+            problem += f' Send the image as {{"{name}": {{"b64": "..."}}}}.'
+        elif absent[name].content.kind == "example":
+            problem += f" {_EXAMPLE_FIX}"
+        problems.append(problem)
+    if unknown:
+        problem = f"The signature has no input {show_names(unknown)}; its inputs are {show_names(signature.inputs)}."
+        lowered = {name.lower(): name for name in absent}
+        if "instances" in unknown:
+            problem += " This is a whole request, not one instance: pass such a file with --json-request."
+        elif close := difflib.get_close_matches(str(unknown[0])[:64].lower(), lowered, 1):
+            problem += f" Did you mean {lowered[close[0]]!r}?"
+        elif any(_holds_bytes(row[name]) for name in unknown):
+            problem += next((_add_image_input(info) for info in absent.values() if "float" in info.dtype), "")
+        problems.append(problem)
+    return problems
+
+
+def convert(name: str, info: TensorInfo, value: Any, dialect: Dialect, problems: list[str]) -> np.ndarray | None:
+    """One input's array, or `None` with the reason added to `problems`."""
+    if is_text_for_example(info, value if isinstance(value, list) else [value]):
+        problems.append(f"Input {name!r} got plain text. {_EXAMPLE_FIX}")
+        return None
+    try:
+        return arrays.from_json(value, info.dtype, whole_floats=dialect.whole_floats)
+    except RequestError as error:
+        problem = f"Input {name!r} is {info}, but {error}."
+    if info.dtype != "string" and _holds_bytes(value):
+        problem += _add_image_input(info)
+    elif info.content.kind == "example":
+        problem += f" {_EXAMPLE_FIX}"
+    elif info.dtype == "string" and isinstance(value, dict) and not binary.is_wrapper(value):
+        problem += f' Bytes are an object whose only key is "b64"; this one has {show_names(value)}.'
+    elif info.content.kind == "image" and not _holds_bytes(value):
+        problem += ' It takes an image file as {"b64": "..."}, not pixels.'
+    problems.append(problem)
+    return None
+
+
+def wrong_shape(name: str, info: TensorInfo, shape: tuple[int, ...]) -> str:
+    """Why one instance's value of this shape does not fit."""
+    assert info.shape is not None
+    wanted = info.shape[1:]
+    problem = f"Input {name!r} is {info}, so one instance has shape {show_shape(wanted)}, but got {show_shape(shape)}."
+    if shape and fits(info, shape[1:]):
+        return f"{problem} The instance has one axis too many: the list of instances is the batch axis, so drop the outer [ ]."
+    if len(shape) == len(wanted) + 1:
+        return f"{problem} The instance has one axis too many."
+    if len(shape) == len(wanted) - 1:
+        return f"{problem} The instance has one axis too few."
+    return problem
+
+
+def _holds_bytes(value: Any) -> bool:
+    while isinstance(value, list) and value:
+        value = value[0]
+    return binary.is_wrapper(value) or isinstance(value, bytes)
+
+
+def _add_image_input(info: TensorInfo) -> str:
+    takes = "pixels" if info.shape and len(info.shape) > 2 else "numbers"
+    return f" The model takes {takes}, not a file. To add an image_bytes input: estimator-export export MODEL NEW_DIR --image"

@@ -1,0 +1,54 @@
+"""A signature's output arrays to one row per instance."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from estimator_export.errors import RequestError
+from estimator_export.wire import arrays
+from estimator_export.wire.dialects import GCLOUD, Dialect
+from estimator_export.wire.signature import Signature, show_shape
+
+_VALUES_AT_ONCE = 100_000
+"""How many numbers become Python objects at a time, so that large feature maps stream."""
+
+
+class NoRowsError(RequestError):
+    """An output does not have one row per instance."""
+
+
+def lacks_batch_axis(signature: Signature, name: str) -> bool:
+    """Whether an output's first size is fixed above 1 although the batch size is free.
+
+    Its length equals the number of instances only by chance, as when three labels meet three instances.
+    """
+    shape = signature.outputs[name].shape
+    return bool(shape and (shape[0] or 0) > 1 and signature.fixed_batch is None)
+
+
+def check(signature: Signature, outputs: Mapping[str, np.ndarray], count: int) -> None:
+    """Refuses outputs that cannot be split among `count` instances."""
+    for name, array in outputs.items():
+        if array.shape[:1] != (count,) or lacks_batch_axis(signature, name):
+            raise NoRowsError(
+                f"Output {name!r} of signature {signature.key!r} does not have one row per instance: it is declared "
+                f"{signature.outputs[name]} and has shape {show_shape(array.shape)} for {count} instance(s). "
+                "Give it a batch axis in the model (tf.tile repeats a constant), or ask a server in the columnar "
+                'format, {"inputs": ...}.'
+            )
+
+
+def from_outputs(outputs: Mapping[str, np.ndarray], dialect: Dialect = GCLOUD) -> Iterator[Any]:
+    """The rows of outputs that passed `check`, as JSON values."""
+    count = len(next(iter(outputs.values())))
+    step = max(1, _VALUES_AT_ONCE * count // max(1, sum(array.size for array in outputs.values())))
+    for start in range(0, count, step):
+        columns = [
+            arrays.to_json(array[start : start + step], name, short_floats=dialect.short_floats)
+            for name, array in outputs.items()
+        ]
+        if len(outputs) == 1 and not dialect.names_lone_output:
+            yield from columns[0]
+        else:
+            yield from (dict(zip(outputs, values, strict=True)) for values in zip(*columns, strict=True))

@@ -1,0 +1,117 @@
+"""A signature as plain data."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from estimator_export.errors import RequestError
+from estimator_export.wire import dtypes
+
+DEFAULT_SIGNATURE = "serving_default"
+
+Shape = tuple[int | None, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Content:
+    """What the graph does with the strings of one input, as far as its ops show."""
+
+    kind: Literal["image", "example", "csv", "other"] = "other"
+    base64: bool = False
+    """The graph decodes base64 itself."""
+    image_size: tuple[int, int] | None = None
+    """The one size that an image may have, where the graph does not resize it."""
+    fields: Mapping[str, "TensorInfo"] = dataclasses.field(default_factory=dict)
+    """The features of a `tf.Example`, or the columns of a CSV line."""
+    delimiter: str = ","
+
+
+@dataclasses.dataclass(frozen=True)
+class TensorInfo:
+    """One input or output."""
+
+    name: str
+    """The tensor's name in the graph. Empty for a sparse or ragged tensor, which is several."""
+    dtype: str
+    shape: Shape | None
+    """`None` for an unknown rank; `None` inside for an unknown size."""
+    optional: bool = False
+    """The graph runs without this input."""
+    content: Content = dataclasses.field(default_factory=Content)
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {show_shape(self.shape)}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """A named way to call a model. Inputs and outputs are sorted by name."""
+
+    key: str
+    inputs: Mapping[str, TensorInfo]
+    outputs: Mapping[str, TensorInfo]
+    method: str = ""
+
+    @property
+    def takes_scalars(self) -> bool:
+        """Whether a required input has shape `()`, so that one call can serve just one instance."""
+        required = [info for info in self.inputs.values() if not info.optional] or self.inputs.values()
+        return any(info.shape == () for info in required)
+
+    @property
+    def fixed_batch(self) -> int | None:
+        """The one batch size that the inputs allow, if they allow only one."""
+        if self.takes_scalars:
+            return 1
+        return next((info.shape[0] for info in self.inputs.values() if info.shape and info.shape[0]), None)
+
+
+def show_shape(shape: Iterable[int | None] | None) -> str:
+    """A shape as TensorFlow's tools print it, with -1 for an unknown size."""
+    return "(any shape)" if shape is None else str([-1 if size is None else size for size in shape])
+
+
+def show_names(names: Iterable[Any]) -> str:
+    """Names for a message. They may come from a request, so both their count and their length are bounded."""
+    shown = [repr(name) if len(str(name)) <= 64 else f"a name of {len(str(name))} characters" for name in names]
+    return ", ".join(shown[:20]) + (f" and {len(shown) - 20} more" if len(shown) > 20 else "") or "none"
+
+
+def shape_from_proto(proto: Any) -> Shape | None:
+    """Reads a `TensorShapeProto`."""
+    return None if proto.unknown_rank else tuple(None if dim.size < 0 else dim.size for dim in proto.dim)
+
+
+def signatures_from_proto(signature_defs: Mapping[str, Any]) -> dict[str, Signature]:
+    """Reads a map of `SignatureDef`s, without the entries in which TensorFlow keeps its init and train ops."""
+
+    def read(infos: Mapping[str, Any], defaults: Iterable[str] = ()) -> dict[str, TensorInfo]:
+        return {
+            key: TensorInfo(
+                info.name, dtypes.from_number(info.dtype), shape_from_proto(info.tensor_shape), key in defaults
+            )
+            for key, info in sorted(infos.items())
+        }
+
+    return {
+        key: Signature(key, read(proto.inputs, proto.defaults), read(proto.outputs), proto.method_name)
+        for key, proto in sorted(signature_defs.items())
+        if not key.startswith("__saved_model_")
+    }
+
+
+class UnknownSignatureError(RequestError):
+    """The model has no signature of the name that was asked for."""
+
+
+def choose(signatures: Mapping[str, Signature], name: str | None) -> Signature:
+    """The signature called `name`. With no name, as in gcloud: the only one, or else `serving_default`."""
+    if not name and len(signatures) == 1:
+        return next(iter(signatures.values()))
+    name = name or DEFAULT_SIGNATURE
+    if name not in signatures:
+        raise UnknownSignatureError(
+            f"The model has no signature {show_names([name])}. It has: {show_names(signatures)}. "
+            'Choose one with --signature-name, or "signature_name" in the request.'
+        )
+    return signatures[name]
