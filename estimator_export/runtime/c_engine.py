@@ -1,0 +1,140 @@
+"""Runs a SavedModel through the C++ loader that TF Serving uses, without importing TensorFlow."""
+
+import collections
+import contextlib
+import ctypes
+import os
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estimator_export.runtime import c_api
+from estimator_export.runtime.description import SERVE
+from estimator_export.runtime.engine import Code, EngineError
+from estimator_export.wire import dtypes
+
+
+class CEngine:
+    """An `Engine` on the C API."""
+
+    def __init__(self, folder: Path) -> None:
+        self._tf = tf = c_api.functions()
+        self._graph = tf.TF_NewGraph()
+        self._outputs: dict[tuple[str, ...], Any] = {}
+        self._fed_strings: collections.deque[tuple[int, int]] = collections.deque()
+        options, tags = tf.TF_NewSessionOptions(), (ctypes.c_char_p * 1)(SERVE.encode())
+        try:
+            with _status(tf) as status:
+                self._session = tf.TF_LoadSessionFromSavedModel(
+                    options, None, os.fsencode(folder.resolve()), tags, 1, self._graph, None, status
+                )
+        except EngineError:
+            tf.TF_DeleteGraph(self._graph)
+            raise
+        finally:
+            tf.TF_DeleteSessionOptions(options)
+        weakref.finalize(self, _unload, tf, self._session, self._graph, self._fed_strings).atexit = False
+
+    def run(self, feeds: Mapping[str, np.ndarray], fetches: Sequence[str]) -> list[np.ndarray]:
+        """See `Engine.run`."""
+        tf = self._tf
+        fed, fetched = self._find(tuple(feeds)), self._find(tuple(fetches))
+        inputs, results = (ctypes.c_void_p * len(feeds))(), (ctypes.c_void_p * len(fetches))()
+        try:
+            for index, array in enumerate(feeds.values()):
+                inputs[index] = _to_tensor(tf, array)
+            with _status(tf) as status:
+                tf.TF_SessionRun(
+                    self._session, None, fed, inputs, len(fed), fetched, results, len(fetched), None, 0, None, status
+                )
+            return [_to_array(tf, tensor) for tensor in results]
+        finally:
+            for tensor in results:
+                tf.TF_DeleteTensor(tensor)
+            for tensor, array in zip(inputs, feeds.values(), strict=True):
+                if tensor and array.dtype == object:
+                    self._fed_strings.append((tensor, array.size))
+                else:
+                    tf.TF_DeleteTensor(tensor)
+            _free_strings(tf, self._fed_strings)
+
+    def _find(self, tensors: tuple[str, ...]) -> Any:
+        if tensors not in self._outputs:
+            outputs = (c_api.Output * len(tensors))()
+            for position, tensor in enumerate(tensors):
+                name, _, index = tensor.partition(":")
+                if not (operation := self._tf.TF_GraphOperationByName(self._graph, name.encode())):
+                    raise EngineError(Code.NOT_FOUND, f"The graph has no tensor {tensor!r}")
+                outputs[position] = c_api.Output(operation, int(index or 0))
+            self._outputs[tensors] = outputs
+        return self._outputs[tensors]
+
+
+@contextlib.contextmanager
+def _status(tf: Any) -> Iterator[int]:
+    status = tf.TF_NewStatus()
+    try:
+        yield status
+        if code := tf.TF_GetCode(status):
+            raise EngineError(code, tf.TF_Message(status).decode(errors="replace"))
+    finally:
+        tf.TF_DeleteStatus(status)
+
+
+def _unload(tf: Any, session: int, graph: int, fed_strings: collections.deque[tuple[int, int]]) -> None:
+    with _status(tf) as status:
+        tf.TF_CloseSession(session, status)
+        tf.TF_DeleteSession(session, status)
+    tf.TF_DeleteGraph(graph)
+    _free_strings(tf, fed_strings)
+
+
+def _slots(tf: Any, tensor: int, count: int) -> range:
+    """The addresses of a tensor's strings."""
+    start = tf.TF_TensorData(tensor) or 0
+    return range(start, start + count * c_api.STRING_SIZE, c_api.STRING_SIZE)
+
+
+def _free_strings(tf: Any, tensors: collections.deque[tuple[int, int]]) -> None:
+    """Frees fed string tensors, whose bytes TensorFlow leaves to us. One that a variable still holds waits."""
+    with contextlib.suppress(IndexError):  # Another thread took the last.
+        for _ in range(len(tensors)):
+            tensor, count = tensors.popleft()
+            if count and not tf.TF_TensorMaybeMove(tensor):
+                tensors.append((tensor, count))
+                continue
+            for slot in _slots(tf, tensor, count):
+                tf.TF_StringDealloc(slot)
+            tf.TF_DeleteTensor(tensor)
+
+
+def _to_tensor(tf: Any, array: np.ndarray) -> int:
+    dtype = dtypes.from_array(array)
+    size = array.size * c_api.STRING_SIZE if dtype == "string" else array.nbytes
+    shape = (ctypes.c_int64 * array.ndim)(*array.shape)
+    tensor = tf.TF_AllocateTensor(dtypes.DTYPES[dtype].number, shape, array.ndim, size)
+    if not tensor or (size and not tf.TF_TensorData(tensor)):
+        raise EngineError(Code.RESOURCE_EXHAUSTED, f"There is no memory for an input of {size} bytes")
+    if dtype == "string":
+        for slot, value in zip(_slots(tf, tensor, array.size), array.flat, strict=True):
+            tf.TF_StringInit(slot)
+            tf.TF_StringCopy(slot, value, len(value))
+    elif size:
+        array = np.ascontiguousarray(array, dtypes.to_numpy(dtype))
+        ctypes.memmove(tf.TF_TensorData(tensor), array.ctypes.data, size)
+    return tensor
+
+
+def _to_array(tf: Any, tensor: int) -> np.ndarray:
+    dtype = dtypes.from_number(tf.TF_TensorType(tensor))
+    array = np.empty([tf.TF_Dim(tensor, axis) for axis in range(tf.TF_NumDims(tensor))], dtypes.to_numpy(dtype))
+    if dtype == "string":
+        flat = array.reshape(-1)
+        for index, slot in enumerate(_slots(tf, tensor, array.size)):
+            flat[index] = ctypes.string_at(tf.TF_StringGetDataPointer(slot), tf.TF_StringGetSize(slot))
+    elif array.size:
+        ctypes.memmove(array.ctypes.data, tf.TF_TensorData(tensor), array.nbytes)
+    return array

@@ -1,0 +1,105 @@
+"""What `saved_model.pb` says about a model, read without loading it."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import message
+
+from estimator_export.errors import ModelError
+from estimator_export.runtime import contents
+from estimator_export.runtime.graph import Graph
+from estimator_export.wire import protos
+from estimator_export.wire.signature import Signature, TensorInfo, signatures_from_proto
+
+SERVE = "serve"
+
+PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
+_RANDOM_OPS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "Stateful", "Rng")
+_WRITING_OPS = (
+    *("Assign", "Apply", "ResourceApply", "ResourceSparseApply", "SparseApply", "ResourceScatter", "ScatterUpdate"),
+    *("ScatterAdd", "ScatterSub", "ScatterMul", "ScatterDiv", "ScatterMin", "ScatterMax", "ScatterNdUpdate"),
+    *("ScatterNdAdd", "ScatterNdSub", "StridedSliceAssign", "ResourceStridedSliceAssign", "CountUpTo"),
+    *("ResourceCountUpTo", "LookupTableInsert", "LookupTableRemove", "LookupTableImport", "Queue", "IteratorGetNext"),
+    "WriteFile",
+)
+
+
+def is_random(node: Any) -> bool:
+    """Whether a node draws new random numbers on each call."""
+    return node.op.startswith(_RANDOM_OPS) and node.op != "StatefulPartitionedCall"
+
+
+def writes_state(node: Any) -> bool:
+    """Whether a node changes something that outlives the call."""
+    return node.op.startswith(_WRITING_OPS)
+
+
+def uses_batch_statistics(node: Any) -> bool:
+    """Whether a node is a fused batch normalisation in training mode, which is that op's default."""
+    return node.op.startswith("FusedBatchNorm") and ("is_training" not in node.attr or node.attr["is_training"].b)
+
+
+def read_saved_model(folder: Path) -> Any:
+    """The `SavedModel` message of a folder."""
+    binary = folder / "saved_model.pb"
+    try:
+        if binary.exists():
+            return protos.SavedModel.FromString(binary.read_bytes())
+        from google.protobuf import text_format
+
+        text = (folder / "saved_model.pbtxt").read_text(encoding="utf-8-sig")
+        try:
+            return text_format.Parse(text, protos.SavedModel(), allow_unknown_field=True)
+        except text_format.ParseError as error:
+            raise message.DecodeError from error
+    except (message.DecodeError, UnicodeDecodeError) as error:
+        raise ModelError(f"The graph file in {folder} is damaged or incomplete. Copy or export it again.") from error
+
+
+def serving_meta_graph(saved_model: Any, folder: Path) -> Any:
+    """The graph whose one tag is `serve`."""
+    tag_sets = [sorted(meta_graph.meta_info_def.tags) for meta_graph in saved_model.meta_graphs]
+    if [SERVE] not in tag_sets:
+        found = f"Its graphs are tagged {tag_sets}." if tag_sets else "The file is empty: copy or export it again."
+        raise ModelError(f"{folder} has no graph tagged {SERVE!r}. {found}")
+    return saved_model.meta_graphs[tag_sets.index([SERVE])]
+
+
+class Description:
+    """The signatures and the graph of the SavedModel in a folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.meta_graph = serving_meta_graph(read_saved_model(folder), folder)
+        self.graph = Graph(self.meta_graph.graph_def)
+        declared = signatures_from_proto(self.meta_graph.signature_def)
+        self.signatures = {key: self._complete(signature) for key, signature in declared.items()}
+
+    def path(self, signature: Signature) -> list[Any]:
+        """Every node that a call of the signature may run."""
+        return self.graph.path(*_tensors(signature))
+
+    @functools.cached_property
+    def stateful(self) -> frozenset[str]:
+        """The signatures for which a second call may differ from the first, because they write state or draw lots."""
+        return frozenset(
+            key
+            for key, signature in self.signatures.items()
+            if any(is_random(node) or writes_state(node) for node in self.path(signature))
+        )
+
+    def _complete(self, signature: Signature) -> Signature:
+        """Adds what only the graph knows about the inputs."""
+        required = self.graph.must_be_fed(*_tensors(signature))
+
+        def complete(info: TensorInfo) -> TensorInfo:
+            content = contents.of_input(self.graph, info.name) if info.dtype == "string" else info.content
+            return dataclasses.replace(info, optional=bool(info.name) and info.name not in required, content=content)
+
+        return dataclasses.replace(signature, inputs={name: complete(info) for name, info in signature.inputs.items()})
+
+
+def _tensors(signature: Signature) -> tuple[list[str], list[str]]:
+    return [info.name for info in signature.outputs.values()], [info.name for info in signature.inputs.values()]

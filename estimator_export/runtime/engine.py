@@ -1,0 +1,58 @@
+"""The interface of the two engines that run a SavedModel."""
+
+import enum
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+
+class Code(enum.IntEnum):
+    """TensorFlow's status codes, which are also gRPC's."""
+
+    OK = 0
+    CANCELLED = 1
+    UNKNOWN = 2
+    INVALID_ARGUMENT = 3
+    DEADLINE_EXCEEDED = 4
+    NOT_FOUND = 5
+    ALREADY_EXISTS = 6
+    PERMISSION_DENIED = 7
+    RESOURCE_EXHAUSTED = 8
+    FAILED_PRECONDITION = 9
+    ABORTED = 10
+    OUT_OF_RANGE = 11
+    UNIMPLEMENTED = 12
+    INTERNAL = 13
+    UNAVAILABLE = 14
+    DATA_LOSS = 15
+    UNAUTHENTICATED = 16
+
+
+class EngineError(Exception):
+    """A failure in TensorFlow's own words."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = Code(code)
+
+
+class Engine(Protocol):
+    """A loaded model. It may be run from several threads, and is unloaded when nothing refers to it."""
+
+    def run(self, feeds: Mapping[str, np.ndarray], fetches: Sequence[str]) -> list[np.ndarray]:
+        """Computes tensors from tensors, both by their names in the graph, whatever shapes the graph declares."""
+
+
+def load(folder: Path) -> Engine:
+    """Loads a SavedModel through TensorFlow's C library or, where the wheel has none, through its Python package."""
+    from estimator_export.runtime import c_api
+
+    if c_api.find_library():
+        from estimator_export.runtime.c_engine import CEngine
+
+        return CEngine(folder)
+    from estimator_export.runtime.session_engine import SessionEngine
+
+    return SessionEngine(folder)

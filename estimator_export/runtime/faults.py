@@ -1,0 +1,86 @@
+"""TensorFlow's failures as our errors: a line or two, with no stack of nodes and none of the request's bytes."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from estimator_export.errors import Error, ModelError, RequestError
+from estimator_export.runtime.engine import Code, EngineError
+from estimator_export.wire import binary, mismatch
+from estimator_export.wire.signature import Signature
+
+_OUR_REFUSAL = re.compile(r"\[\[estimator-export: (.*?)\]\]")
+_NOISE = re.compile(r"\d+ root error\(s\) found\.|\(\d+\) [A-Z_]+: |\{\{function_node \w+\}\}|Graph execution error:")
+_QUOTED_PAYLOAD = re.compile(
+    r"(, value: '|(?<=convert string): |(?<=not a valid \w{5}): |(?<=not a valid \w{6}): ).*", re.DOTALL
+)
+_UNREGISTERED = re.compile(r"Op type not registered '(\w+)'")
+_MAX_LENGTH = 400
+_SHORTEST_HIDDEN = 8
+
+
+class RejectedError(RequestError):
+    """An op in the model refused its input."""
+
+
+class RunError(ModelError):
+    """The model failed for a reason that is not the request's."""
+
+    code = Code.INTERNAL
+
+
+def summary(error: EngineError) -> str:
+    """The first line of TensorFlow's message that says something."""
+    lines = _QUOTED_PAYLOAD.sub("", _NOISE.sub("", str(error))).strip().splitlines() or [error.code.name]
+    line = lines[0].strip().rstrip(".")
+    return line if len(line) <= _MAX_LENGTH else f"{line[:_MAX_LENGTH]}..."
+
+
+def on_load(error: EngineError, folder: Path) -> ModelError:
+    """Why a model did not load."""
+    if op := _UNREGISTERED.search(str(error)):
+        return ModelError(
+            f"{folder} uses the op {op[1]!r}, which this TensorFlow does not have. If a package registers it, import "
+            "that first (--import tensorflow_text, for one). Otherwise the model needs a newer TensorFlow."
+        )
+    incomplete = error.code in (Code.NOT_FOUND, Code.DATA_LOSS, Code.OUT_OF_RANGE)
+    hint = " A file in variables/ or assets/ is missing or damaged: copy the whole folder again." if incomplete else ""
+    return ModelError(f"{folder} does not load: {summary(error)}.{hint}")
+
+
+def on_run(error: EngineError, signature: Signature, feeds: Mapping[str, np.ndarray]) -> Error:
+    """Why a call failed."""
+    if refusal := _OUR_REFUSAL.search(str(error)):
+        return RejectedError(refusal[1])
+    message = str(error)
+    for value in (value for array in feeds.values() if array.dtype == object for value in array.flat):
+        if _SHORTEST_HIDDEN <= len(value) <= len(message):
+            message = message.replace(value.decode(errors="replace"), "...")
+    reason = summary(EngineError(error.code, message))
+    if "PyFunc" in message or "pyfunc_" in message:
+        return RunError(f"Signature {signature.key!r} calls Python through py_func, which no SavedModel can hold.")
+    if error.code in (Code.INVALID_ARGUMENT, Code.OUT_OF_RANGE):
+        return RejectedError(f"The model refused the input: {reason}.")
+    failure = RunError(f"Signature {signature.key!r} failed: {reason}.")
+    failure.code = error.code
+    return failure
+
+
+def clues(signature: Signature, feeds: Mapping[str, np.ndarray]) -> str:
+    """What stands out in the one instance that an op refused."""
+    found = []
+    for name, array in feeds.items():
+        info = signature.inputs[name]
+        if not mismatch.fits(info, array.shape[1:]):
+            found.append(mismatch.wrong_shape(name, info, array.shape[1:]))
+        elif info.content.base64:
+            found.append(
+                f'The graph decodes input {name!r} from base64 itself, after {{"b64": ...}} has been decoded. '
+                "Send URL-safe base64 as a plain string, or export without tf.io.decode_base64."
+            )
+        elif info.content.kind in ("image", "example") and array.size == 1:
+            wanted = "an image file" if info.content.kind == "image" else "a serialized tf.Example"
+            found.append(f"Input {name!r} takes {wanted}, and got what looks like {binary.looks_like(array.flat[0])}.")
+    return "".join(f" {clue}" for clue in found)

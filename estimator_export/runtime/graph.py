@@ -1,0 +1,123 @@
+"""Walks a `GraphDef` in both directions, into the functions that it calls."""
+
+import collections
+import functools
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+_PLACEHOLDERS = {"Placeholder", "PlaceholderV2"}
+_BRANCHES = {"If", "StatelessIf", "Case", "StatelessCase"}
+_FUNCTION_ATTRIBUTES = ("f", "body", "cond", "then_branch", "else_branch", "branches")
+_CALLS = {*_BRANCHES, "While", "StatelessWhile", "PartitionedCall", "StatefulPartitionedCall", "BatchFunction"}
+_SIZES_ONLY = {"Shape", "ShapeN", "Size", "Rank", "StringLength", "Assert"}
+
+
+def node_name(tensor: str) -> str:
+    """The node in a reference such as `dense/BiasAdd:0` or `^assert`."""
+    return tensor.lstrip("^").partition(":")[0]
+
+
+class Scope:
+    """The nodes of the graph itself, or of one function."""
+
+    def __init__(self, nodes: Iterable[Any], function: Any = None) -> None:
+        self.nodes = {node.name: node for node in nodes}
+        self.arguments = [argument.name for argument in function.signature.input_arg] if function else []
+        self.results = [*function.ret.values(), *function.control_ret.values()] if function else []
+
+    @functools.cached_property
+    def readers(self) -> dict[str, list[tuple[Any, int]]]:
+        """For each node or argument, the nodes that read its values, and at which of their inputs."""
+        readers = collections.defaultdict(list)
+        for node in self.nodes.values():
+            for position, tensor in enumerate(node.input):
+                if not tensor.startswith("^"):
+                    readers[node_name(tensor)].append((node, position))
+        return readers
+
+    def upstream(self, tensors: Iterable[str], stop: Collection[str] = ()) -> dict[str, Any]:
+        """The nodes that some tensors need, by name. Those named in `stop` are given, but not their own inputs."""
+        found = {}
+        pending = [node_name(tensor) for tensor in tensors]
+        while pending:
+            name = pending.pop()
+            if name not in found and name in self.nodes:
+                found[name] = self.nodes[name]
+                if name not in stop:
+                    pending += map(node_name, self.nodes[name].input)
+        return found
+
+
+class Graph:
+    """A model's graph, for questions about what a signature runs."""
+
+    def __init__(self, graph_def: Any) -> None:
+        self.top = Scope(graph_def.node)
+        self._definitions = {function.signature.name: function for function in graph_def.library.function}
+        self._functions: dict[str, Scope] = {}
+
+    def callees(self, node: Any) -> Iterator[Scope]:
+        """The functions that a node calls."""
+        names = [node.op] if node.op in self._definitions else []
+        if node.op in _CALLS:
+            for attribute in (node.attr[key] for key in _FUNCTION_ATTRIBUTES if key in node.attr):
+                names += [attribute.func.name, *(function.name for function in attribute.list.func)]
+        for name in names:
+            if function := self._definitions.get(name):
+                if name not in self._functions:
+                    self._functions[name] = Scope(function.node_def, function)
+                yield self._functions[name]
+
+    def path(self, outputs: Iterable[str], inputs: Iterable[str] = ()) -> list[Any]:
+        """Every node that may run to compute `outputs` from `inputs`."""
+        nodes = list(self.top.upstream(outputs, {node_name(tensor) for tensor in inputs}).values())
+        entered: set[Scope] = set()
+        for node in nodes:  # The list grows as functions are entered.
+            for function in self.callees(node):
+                if function not in entered:
+                    entered.add(function)
+                    nodes += function.upstream(function.results).values()
+        return nodes
+
+    def must_be_fed(self, outputs: Iterable[str], inputs: Iterable[str]) -> set[str]:
+        """Those of `inputs` that `outputs` use, and that the graph has no default for."""
+        inputs = set(inputs)
+        fed = {node_name(tensor) for tensor in inputs}
+        used = self.top.upstream(outputs, fed)
+
+        def has_default(name: str) -> bool:
+            sources = self.top.upstream([name], fed - {name})
+            return not any(node.op in _PLACEHOLDERS for key, node in sources.items() if key == name or key not in fed)
+
+        return {tensor for tensor in inputs if node_name(tensor) in used and not has_default(node_name(tensor))}
+
+    def downstream(
+        self, starts: Iterable[tuple[Scope, Any, int]], stop: Collection[str] = ()
+    ) -> Iterator[tuple[Scope, Any]]:
+        """The nodes that values flow into, nearest first, up to and including those whose op is in `stop`.
+
+        Each start is a node that reads the values, with its scope and the input at which it reads them.
+        """
+        pending = collections.deque(starts)
+        seen: set[tuple[Scope, str]] = set()
+
+        def follow(scope: Scope, name: str) -> bool:
+            if (scope, name) in seen:
+                return False
+            seen.add((scope, name))
+            pending.extend((scope, node, position) for node, position in scope.readers.get(name, ()))
+            return True
+
+        while pending:
+            scope, node, position = pending.popleft()
+            if node.op in _SIZES_ONLY:
+                continue
+            if node.op in stop:
+                yield scope, node
+                continue
+            position -= node.op in _BRANCHES  # Their first input picks the branch.
+            for function in self.callees(node):
+                if 0 <= position < len(function.arguments):
+                    follow(function, function.arguments[position])
+            if follow(scope, node.name):
+                yield scope, node

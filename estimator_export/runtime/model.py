@@ -1,0 +1,91 @@
+"""A loaded SavedModel, called with arrays."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from estimator_export.errors import ModelError
+from estimator_export.runtime import engine, faults, locate
+from estimator_export.runtime.description import Description
+from estimator_export.wire import dtypes, instances, places, rows
+from estimator_export.wire.instances import Feeds
+from estimator_export.wire.signature import Signature
+
+
+class Model:
+    """A SavedModel in memory. It may be run from several threads, and is unloaded when nothing refers to it."""
+
+    def __init__(self, path: locate.PathLike) -> None:
+        self.folder = locate.find(path)
+        self.description = Description(self.folder)
+        self.signatures = self.description.signatures
+        try:
+            self.engine = engine.load(self.folder)
+        except engine.EngineError as error:
+            raise faults.on_load(error, self.folder) from error
+
+    def run(self, signature: Signature, feeds: Mapping[str, np.ndarray]) -> Feeds:
+        """Calls a signature once with whole tensors, keyed as in the signature."""
+        check_callable(signature)
+        tensors = {signature.inputs[name].name: array for name, array in feeds.items()}
+        fetches = list(dict.fromkeys(info.name for info in signature.outputs.values() if info.name not in tensors))
+        try:
+            if fetches:
+                tensors |= zip(fetches, self.engine.run(tensors, fetches), strict=True)
+        except engine.EngineError as error:
+            raise faults.on_run(error, signature, feeds) from error
+        return {name: tensors[info.name] for name, info in signature.outputs.items()}
+
+    def run_rows(self, signature: Signature, feeds: Feeds, count: int) -> Feeds:
+        """Calls a signature with one row per instance, and gives outputs that have one row per instance.
+
+        An error names the instance that the model refused.
+        """
+        try:
+            outputs = self.run(signature, feeds)
+        except faults.RejectedError as error:
+            raise self.blame(error, signature, feeds, count) from error.__cause__
+        rows.check(signature, outputs, count)
+        return outputs
+
+    def blame(
+        self, error: faults.RejectedError, signature: Signature, feeds: Feeds, count: int
+    ) -> faults.RejectedError:
+        """Finds the first instance that fails alone, by halving, since TensorFlow's own errors name none."""
+        if places.culprit(error) is not None:
+            return error
+        if count > 1 and (signature.fixed_batch or signature.key in self.description.stateful):
+            return error
+
+        def failure(start: int, stop: int) -> faults.RejectedError | None:
+            try:
+                self.run(signature, instances.take(feeds, start, stop))
+            except faults.RejectedError as rejected:
+                return rejected
+            return None
+
+        start, stop = 0, count
+        while stop - start > 1:
+            middle = (start + stop) // 2
+            start, stop = (start, middle) if failure(start, middle) else (middle, stop)
+        alone = failure(start, stop) if count > 1 else error
+        if alone is None:
+            return faults.RejectedError(
+                f"{error} The instances fail only together: try them one at a time (--batch-size 1)."
+            )
+        clues = faults.clues(signature, instances.take(feeds, start, stop))
+        return faults.RejectedError(f"{places.instance(start)}: {alone}{clues}")
+
+
+def check_callable(signature: Signature) -> None:
+    """Refuses a signature that holds something other than plain tensors."""
+    if not signature.outputs:
+        raise ModelError(f"Signature {signature.key!r} has no outputs.")
+    for role, infos in (("Input", signature.inputs), ("Output", signature.outputs)):
+        for name, info in infos.items():
+            if not info.name or info.dtype not in dtypes.DTYPES:
+                kind = info.dtype if info.name else "sparse or ragged"
+                raise ModelError(
+                    f"{role} {name!r} of signature {signature.key!r} is a {kind} tensor, which no request or reply "
+                    "can carry. Export it as dense tensors."
+                )

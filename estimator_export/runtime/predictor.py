@@ -1,0 +1,99 @@
+"""Instances in, rows out."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from estimator_export.errors import RequestError
+from estimator_export.runtime import faults, locate
+from estimator_export.runtime.model import Model, check_callable
+from estimator_export.wire import arrays, places, rows
+from estimator_export.wire.files import Record
+from estimator_export.wire.instances import Feeds, group, to_feeds
+from estimator_export.wire.signature import Signature, choose
+
+Row = dict[str, Any]
+
+
+class Predictor:
+    """A loaded export that answers as `gcloud ai-platform local predict` does. Threads may share one.
+
+    Args:
+        model_dir: a SavedModel folder, or an export base folder, of which the newest version is used.
+        signature_name: by default the only signature, or else `serving_default`.
+    """
+
+    def __init__(self, model_dir: locate.PathLike, signature_name: str | None = None) -> None:
+        self._model = Model(model_dir)
+        self._signature = choose(self._model.signatures, signature_name)
+        check_callable(self._signature)
+
+    def predict(self, instances: Iterable[Any]) -> list[Row]:
+        """Gives one row per instance, each a dict of JSON values keyed by output name.
+
+        Args:
+            instances: JSON values, in which raw `bytes` and NumPy arrays may stand too. They run as one batch.
+
+        Raises:
+            RequestError: an instance does not fit the signature, or the model refused it.
+        """
+        if isinstance(instances, str | bytes | Mapping) or not isinstance(instances, Iterable):
+            raise RequestError(
+                f"Expected a list of instances, got {arrays.describe(instances)}. Write [instance] for one."
+            )
+        return list(predict(self._model, self._signature, list(instances)))
+
+    def __repr__(self) -> str:
+        return f"Predictor({str(self._model.folder)!r}, {self._signature.key!r})"
+
+
+def local_predict(
+    model_dir: locate.PathLike, instances: Iterable[Any], signature_name: str | None = None
+) -> dict[str, list[Row]]:
+    """Loads an export and gives `{"predictions": rows}`, as gcloud does. To call a model twice, keep a `Predictor`."""
+    return {"predictions": Predictor(model_dir, signature_name).predict(instances)}
+
+
+def predict(model: Model, signature: Signature, instances: Sequence[Any]) -> Iterator[Row]:
+    """The rows for some instances, in their order, in as few calls as the signature allows."""
+    sources: list[Any] = [None] * len(instances)
+    for indexes in group(signature, instances):
+        with places.renamed(lambda index, indexes=indexes: places.instance(indexes[index])):  # type: ignore[misc]
+            feeds = to_feeds(signature, [instances[index] for index in indexes])
+            answers = rows.from_outputs(_run(model, signature, feeds, len(indexes)))
+        for index in indexes:
+            sources[index] = answers
+    return map(next, sources)
+
+
+def predict_records(model: Model, signature: Signature, records: Iterable[Record], batch_size: int) -> Iterator[Row]:
+    """The rows for a stream of any length. An error names the record's own place."""
+    records = iter(records)
+    while batch := list(itertools.islice(records, signature.fixed_batch or batch_size)):
+        with places.renamed(lambda index: batch[index].place):
+            answers = predict(model, signature, [record.instance for record in batch])
+        yield from answers
+
+
+def _run(model: Model, signature: Signature, feeds: Feeds, count: int) -> Feeds:
+    if signature.fixed_batch not in (None, count):
+        raise RequestError(
+            f"Signature {signature.key!r} takes batches of exactly {signature.fixed_batch} instances, and {count} "
+            f"are left from {places.instance(0)} on. Export the model with a batch size of None."
+        )
+    if count > 1:
+        return model.run_rows(signature, feeds, count)
+    # One instance: an input of shape () takes its value bare, and an output need not have a batch axis.
+    bare = {name: array.reshape(()) for name, array in feeds.items() if signature.inputs[name].shape == ()}
+    try:
+        outputs = model.run(signature, feeds | bare)
+    except faults.RejectedError as error:
+        raise model.blame(error, signature, feeds, 1) from error.__cause__
+    for name, array in outputs.items():
+        declared = signature.outputs[name].shape
+        if array.ndim == 0 or (signature.takes_scalars and declared and declared[0] not in (None, 1)):
+            outputs[name] = array[np.newaxis]
+    rows.check(signature, outputs, 1)
+    return outputs

@@ -1,0 +1,45 @@
+"""Runs a SavedModel through a `tf.compat.v1.Session`, where TensorFlow's wheel has no C library (native Windows)."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_export.runtime.description import SERVE
+from estimator_export.runtime.engine import Code, EngineError
+
+
+class SessionEngine:
+    """An `Engine` on TensorFlow's Python package."""
+
+    def __init__(self, folder: Path) -> None:
+        self._session = tf.compat.v1.Session(graph=tf.Graph())
+        self._callables: dict[tuple[tuple[str, ...], ...], Any] = {}
+        with _engine_errors(), self._session.graph.as_default():
+            tf.compat.v1.saved_model.load(self._session, [SERVE], str(folder.resolve()))
+
+    def run(self, feeds: Mapping[str, np.ndarray], fetches: Sequence[str]) -> list[np.ndarray]:
+        """See `Engine.run`."""
+        key = tuple(feeds), tuple(fetches)
+        with _engine_errors():
+            if key not in self._callables:
+                options = tf.compat.v1.ConfigProto.DESCRIPTOR.file.message_types_by_name["CallableOptions"]
+                # `Session.run` refuses feeds by their declared shape, which TF Serving's clients do not keep to.
+                self._callables[key] = self._session._make_callable_from_options(
+                    options._concrete_class(feed=feeds, fetch=fetches)
+                )
+            results = self._callables[key](*feeds.values())
+        return [np.array(result, object) if isinstance(result, bytes) else np.asarray(result) for result in results]
+
+
+@contextlib.contextmanager
+def _engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.OpError as error:
+        raise EngineError(error.error_code, error.message.partition("\n\nOriginal stack trace")[0]) from error
+    except (ValueError, KeyError) as error:
+        raise EngineError(Code.INVALID_ARGUMENT, str(error)) from error
