@@ -1,0 +1,74 @@
+"""`estimator-export local predict`."""
+
+import shutil
+import sys
+import tempfile
+
+import click
+
+from estimator_export.cli import options
+from estimator_export.cli.base import Command
+from estimator_export.errors import ConfigError
+
+
+@click.command("predict", cls=Command)
+@click.option("--model-dir", required=True, metavar="DIR", help="A SavedModel, or a folder of versions for the newest.")
+@options.instance_files
+@click.option("--images", is_flag=True, help="Predict on the image files, folders or globs given as FILE...")
+@options.signature_name
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", "yaml", "none"]),
+    default="table",
+    show_default=True,
+    help="gcloud's output forms.",
+)
+@click.option(
+    "--framework",
+    type=click.Choice(["tensorflow", "scikit-learn", "scikit_learn", "xgboost"], case_sensitive=False),
+    default="tensorflow",
+    metavar="tensorflow",
+    help="As in gcloud; only TensorFlow models are run.",
+)
+@click.option("--batch-size", type=click.IntRange(min=1), default=100, show_default=True, help="Instances in one run.")
+@options.imports
+@options.gcloud_wide
+@click.argument("paths", nargs=-1, metavar="[FILE]...")
+def command(
+    model_dir: str,
+    images: bool,
+    signature_name: str | None,
+    output_format: str,
+    framework: str,
+    batch_size: int,
+    imports: tuple[str, ...],
+    paths: tuple[str, ...],
+    **instance_files: str | None,
+) -> None:
+    """Run an export on instances from a file, as `gcloud ai-platform local predict` does."""
+    options.one_of(required=True, **instance_files, images=images)
+    if images != bool(paths):
+        raise click.UsageError("--images needs at least one file." if images else f"Unexpected argument {paths[0]!r}.")
+    if framework != "tensorflow":
+        raise ConfigError(f"--framework {framework} is not supported: its models are pickles. Only tensorflow is.")
+
+    from estimator_export.cli import printers
+    from estimator_export.runtime.model import Model
+    from estimator_export.runtime.predictor import predict_records
+    from estimator_export.wire import files, image_files
+    from estimator_export.wire.signature import choose
+
+    source = None if images else files.read(**instance_files)
+    options.import_all(imports)
+    model = Model(model_dir)
+    signature = choose(model.signatures, signature_name or (source.signature_name if source else None))
+    records = source.records if source else image_files.records(signature, image_files.find(paths))
+    rows = predict_records(model, signature, records, batch_size)
+    # Nothing reaches stdout until every instance has its answer.
+    with tempfile.TemporaryFile() as spool:
+        for text in printers.render(rows, output_format, terminal=sys.stdout.isatty()):
+            spool.write(text.encode())
+        spool.seek(0)
+        shutil.copyfileobj(spool, sys.stdout.buffer)
+        sys.stdout.flush()

@@ -1,0 +1,65 @@
+"""Flags that several commands share."""
+
+import importlib
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import click
+
+from estimator_export.errors import ConfigError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """One decorator for several flags."""
+
+    def decorate(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+signature_name = click.option(
+    "--signature-name", metavar="NAME", help="By default the only signature, or else serving_default."
+)
+
+imports = click.option(
+    "--import",
+    "imports",
+    metavar="MODULE",
+    multiple=True,
+    help="Import a package that registers the model's ops, such as tensorflow_text. May be repeated.",
+)
+
+instance_files = together(
+    click.option("--json-instances", metavar="FILE", help="One JSON instance a line. - is stdin."),
+    click.option("--text-instances", metavar="FILE", help="One string a line, such as a CSV row. - is stdin."),
+    click.option("--json-request", metavar="FILE", help='One request, {"instances": [...]}. - is stdin.'),
+)
+
+gcloud_wide = together(
+    click.option("--quiet", "-q", is_flag=True, hidden=True, expose_value=False),
+    *(click.option(f"--{name}", hidden=True, expose_value=False) for name in ("project", "account", "configuration")),
+)
+"""gcloud's general flags that scripts pass everywhere. They mean nothing on this machine."""
+
+
+def import_all(modules: Iterable[str]) -> None:
+    """Carries out `--import`."""
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise ConfigError(f"--import {module}: {error}. Install it beside estimator-export.") from error
+
+
+def one_of(*, required: bool = True, **flags: object) -> bool:
+    """Checks that no more than one of some flags is given, and tells whether one is."""
+    given = sum(value not in (None, False) for value in flags.values())
+    if given > 1 or (required and not given):
+        names = ", ".join(f"--{name.replace('_', '-')}" for name in flags)
+        raise click.UsageError(f"Give {'exactly' if required else 'at most'} one of {names}.")
+    return bool(given)

@@ -1,0 +1,123 @@
+"""Rows as gcloud prints them: a table, JSON or YAML, made piece by piece so that memory stays flat."""
+
+import collections
+import json
+import logging
+import re
+import tempfile
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+_log = logging.getLogger(__name__)
+
+LONGEST_CELL = 30_000
+"""The characters in a table's cell, which is room for a thousand probabilities. A longer one is abridged."""
+LONGEST_CELL_ON_A_TERMINAL = 1_000
+_ABRIDGED_CELL = 80
+
+_WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z]+(?:[A-Z][a-z]|$))|(?<!^)(?=[A-Z][a-z])")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+Rows = Iterable[dict[str, Any]]
+
+
+def render(rows: Rows, form: str, *, terminal: bool = False) -> Iterator[str]:
+    """The text of `{"predictions": rows}` in one of gcloud's formats."""
+    if form == "table":
+        yield from _table(rows, terminal)
+    elif form == "json":
+        yield from _json(rows)
+    elif form == "yaml":
+        from estimator_export.cli import yaml_printer
+
+        yield from yaml_printer.render(rows, short_float)
+    else:
+        collections.deque(rows, 0)
+
+
+def short_float(number: float) -> str:
+    """Six significant digits, but no exponent for a large number below a billion."""
+    text = f"{number:.6}"
+    return f"{number:.1f}" if 0 < int(text.partition("e")[2] or 0) < 9 else text
+
+
+def _json(rows: Rows) -> Iterator[str]:
+    opening = '{\n  "predictions": [\n    '
+    for row in rows:
+        yield opening + _indented(row, "\n    ")
+        opening = ",\n    "
+    yield "\n  ]\n}\n"
+
+
+def _indented(value: Any, margin: str) -> str:
+    """`json.dumps(indent=2)`, which runs in pure Python, with the innermost lists left to the C encoder."""
+    if not value or not isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    inner = margin + "  "
+    if isinstance(value, dict):
+        members = (f"{_indented(key, inner)}: {_indented(item, inner)}" for key, item in sorted(value.items()))
+        return f"{{{inner}{f',{inner}'.join(members)}{margin}}}"
+    if isinstance(value[0], int | float):
+        return f"[{inner}{json.dumps(value, separators=(f',{inner}', ':'))[1:-1]}{margin}]"
+    return f"[{inner}{f',{inner}'.join(_indented(item, inner) for item in value)}{margin}]"
+
+
+def _table(rows: Rows, terminal: bool) -> Iterator[str]:
+    longest = LONGEST_CELL_ON_A_TERMINAL if terminal else LONGEST_CELL
+    widths: dict[str, int] = {}
+    abridged = set()
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:  # The widths are known only after the last row.
+        for row in rows:
+            cells = []
+            for name, value in sorted(row.items()):
+                cell = _cell(value, longest)
+                if len(cell) > longest:
+                    abridged.add(name)
+                    cell = f"{cell[:_ABRIDGED_CELL]}..."
+                if terminal:
+                    cell = _CONTROL.sub(lambda control: repr(control[0])[1:-1], cell)
+                widths[name] = max(widths.get(name, 0), *map(_width, cell.split("\n")))
+                cells.append(cell)
+            spool.write(json.dumps(cells) + "\n")
+        headings = [_WORD_START.sub("_", name).upper() for name in widths]
+        columns = [max(width, _width(heading)) for width, heading in zip(widths.values(), headings, strict=True)]
+        yield _table_row(headings, columns)
+        spool.seek(0)
+        yield from (_table_row(json.loads(line), columns) for line in spool)
+    if abridged:
+        _log.warning("The table abridges %s. --format json gives every value.", ", ".join(map(repr, sorted(abridged))))
+
+
+def _cell(value: Any, longest: int) -> str:
+    """A value's text. Of a long list, only enough is written to show that it is too long."""
+    if not (isinstance(value, list) and value and isinstance(value[0], list)):
+        return short_float(value) if isinstance(value, float) else str(value)
+    parts, length = [], 0
+    for item in value:
+        parts.append(_cell(item, longest))
+        if (length := length + len(parts[-1])) > longest:
+            break
+    return f"[{', '.join(parts)}]"
+
+
+def _table_row(cells: list[str], widths: list[int]) -> str:
+    pieces = [cell.removesuffix("\n").split("\n") for cell in cells]
+    text = ""
+    for index in range(max(map(len, pieces))):
+        parts = [lines[index] if index < len(lines) else "" for lines in pieces]
+        padded = (part + " " * (width - _width(part)) for part, width in zip(parts, widths, strict=True))
+        text += "  ".join(padded).rstrip(" ") + "\n"
+    return text
+
+
+def _width(text: str) -> int:
+    """The columns that text takes on a terminal."""
+    if text.isascii():
+        return len(text)
+    visible = (
+        c
+        for c in unicodedata.normalize("NFC", text)
+        if not unicodedata.combining(c) and unicodedata.category(c) != "Cf"
+    )
+    return sum(2 if unicodedata.east_asian_width(c) in "FW" else 1 for c in visible)
