@@ -1,0 +1,54 @@
+"""Evaluation results in event files, where TensorBoard, `BestExporter` and early stopping read them."""
+
+import contextlib
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+v1 = tf.compat.v1
+_log = logging.getLogger(__name__)
+
+
+def write_metrics(folder: str, metrics: Mapping[str, Any], checkpoint_path: str | None = None) -> None:
+    """Writes one evaluation, at its `global_step`."""
+    summary = v1.Summary()
+    for name, value in metrics.items():
+        if name != "global_step" and value is not None:
+            summary.value.extend(_summary_values(name, value))
+    events = v1.summary.FileWriterCache.get(folder)
+    events.add_summary(summary, metrics["global_step"])
+    if checkpoint_path:
+        source = v1.Summary.Value(tag="checkpoint_path", tensor=tf.make_tensor_proto(checkpoint_path))
+        events.add_summary(v1.Summary(value=[source]), metrics["global_step"])
+    events.flush()
+
+
+def read_metrics(event_files: Iterable[str]) -> dict[int, dict[str, float]]:
+    """The scalar metrics in the files, as `{global step: {name: value}}` in the order of steps."""
+    found: dict[int, dict[str, float]] = {}
+    for path in sorted(event_files):
+        with contextlib.suppress(tf.errors.DataLossError):  # A killed process leaves half a record at the end.
+            for event in v1.train.summary_iterator(path):
+                for value in event.summary.value:
+                    if value.HasField("simple_value"):
+                        found.setdefault(event.step, {})[value.tag] = value.simple_value
+    return dict(sorted(found.items()))
+
+
+def _summary_values(name: str, value: Any) -> list[Any]:
+    if isinstance(value, int | float | np.integer | np.floating):
+        return [v1.Summary.Value(tag=name, simple_value=float(value))]
+    if isinstance(value, np.ndarray):
+        return [v1.Summary.Value(tag=name, node_name=name, tensor=tf.make_tensor_proto(value))]
+    if isinstance(value, bytes):
+        with contextlib.suppress(DecodeError):
+            parts = list(v1.Summary.FromString(value).value)
+            for index, part in enumerate(parts):
+                part.tag = f"{name}/{index}"
+            return parts
+    _log.warning("Metric %r is left out of the event file: it is no number, array or serialized Summary.", name)
+    return []

@@ -1,0 +1,42 @@
+"""Receivers that take labels too, for exporting a training or evaluation graph."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from estimator_export.errors import ConfigError
+from estimator_export.inputs import build_raw_serving_input_receiver_fn
+
+
+class SupervisedInputReceiver(NamedTuple):
+    """A model's features and labels, and the placeholders that they come from."""
+
+    features: Any
+    labels: Any
+    receiver_tensors: Any
+
+
+def build_raw_supervised_input_receiver_fn(
+    features: Any, labels: Any, default_batch_size: int | None = None
+) -> Callable[[], SupervisedInputReceiver]:
+    """A receiver function with a placeholder shaped like each feature and label.
+
+    Args:
+        features: a dict of example tensors, or one, which is fed as `input`.
+        labels: a dict of example tensors, or one, which is fed as `label`.
+        default_batch_size: the placeholders' first dimension.
+    """
+    named_features = features if isinstance(features, dict) else {"input": features}
+    named_labels = labels if isinstance(labels, dict) else {"label": labels}
+    if shared := sorted(named_features.keys() & named_labels.keys()):
+        raise ConfigError(f"Features and labels share one signature, so they need different names. Both have {shared}.")
+    raw_fn = build_raw_serving_input_receiver_fn({**named_features, **named_labels}, default_batch_size)
+
+    def supervised_input_receiver_fn() -> SupervisedInputReceiver:
+        fed = raw_fn().receiver_tensors
+        return SupervisedInputReceiver(
+            {name: fed[name] for name in features} if isinstance(features, dict) else fed["input"],
+            {name: fed[name] for name in labels} if isinstance(labels, dict) else fed["label"],
+            fed,
+        )
+
+    return supervised_input_receiver_fn

@@ -1,0 +1,1 @@
+"""Writing SavedModels: signatures, the checks on them, and version folders that appear atomically."""

@@ -1,0 +1,107 @@
+"""From a receiver and a model's export outputs to SignatureDefs."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export._tf_private import ClassificationOutput, ExportOutput, PredictOutput, RegressionOutput
+from estimator_export.errors import ExportError
+
+_log = logging.getLogger(__name__)
+
+
+class _Unservable(Exception):
+    """Why one signature is left out of the export."""
+
+
+def build_signatures(receiver: Any, outputs: Mapping[str, ExportOutput], *, serving: bool = True) -> dict[str, Any]:
+    """Pairs each output with the receiver's tensors and with each of its alternatives.
+
+    A pair that could not be served is left out, with a warning.
+
+    Args:
+        receiver: anything with `receiver_tensors`, and optionally `receiver_tensors_alternatives` and `passthrough`.
+        outputs: the export outputs, by signature name.
+        serving: false for a training or evaluation graph, whose signatures are not TF Serving's.
+    """
+    groups = {"": receiver.receiver_tensors}
+    for name, tensors in (getattr(receiver, "receiver_tensors_alternatives", None) or {}).items():
+        groups[f"{name or None}:"] = tensors
+    passthrough = getattr(receiver, "passthrough", None) or {}
+
+    signatures = {}
+    dropped: dict[str, list[str]] = {}
+    for prefix, tensors in groups.items():
+        inputs = dict(tensors) if isinstance(tensors, Mapping) else {"input": tensors}
+        # An alternative that does not receive a key has none to give back.
+        copied = {name: key for name, key in passthrough.items() if not (prefix and _unfed([key], inputs))}
+        for key, output in outputs.items():
+            name = f"{prefix}{key or None}"
+            if copied and isinstance(output, PredictOutput):
+                output = PredictOutput(with_passthrough(output.outputs, copied, f"signature {name!r}"))
+            try:
+                signatures[name] = _signature(output, inputs, serving)
+            except _Unservable as reason:
+                dropped.setdefault(str(reason), []).append(name)
+    for why, names in dropped.items():
+        _log.warning("Signature %s dropped from the export: %s", ", ".join(map(repr, names)), why)
+    return signatures
+
+
+def with_passthrough(outputs: Mapping[str, Any], passthrough: Mapping[str, Any], place: str) -> dict[str, Any]:
+    """`outputs` and a copy of each passthrough tensor. Refuses a name that means something else in `outputs`."""
+    merged = dict(outputs)
+    for name, tensor in passthrough.items():
+        if name not in merged:
+            merged[name] = tf.identity(tensor)
+        elif _source(merged[name]) is not _source(tensor):
+            raise ExportError(
+                f"{name!r} is to be passed through, but {place} already has an output of that name "
+                f"(its outputs: {sorted(outputs)}). Rename one of the two."
+            )
+    return merged
+
+
+def _source(tensor: Any) -> Any:
+    while tf.is_symbolic_tensor(tensor) and tensor.op.type == "Identity":
+        tensor = tensor.op.inputs[0]
+    return tensor
+
+
+def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool) -> Any:
+    if isinstance(output, ClassificationOutput | RegressionOutput):
+        dtypes = {name: tensor.dtype.name for name, tensor in inputs.items()}
+        if list(dtypes.values()) != ["string"]:
+            raise _Unservable(
+                f"classify and regress signatures take exactly one string input, and the receiver has {dtypes}. "
+                "Use a predict signature, or a receiver that parses tf.Example."
+            )
+    try:
+        signature = output.as_signature_def(inputs)
+    except ValueError as error:
+        raise _Unservable(error) from error
+    results = [tf.compat.v1.saved_model.get_tensor_from_tensor_info(info) for info in signature.outputs.values()]
+    if unfed := _unfed(results, inputs):
+        raise _Unservable(
+            f"it depends on the placeholder {', '.join(map(repr, unfed))}, which is not among its inputs "
+            f"{sorted(inputs)}. Add it to the receiver's tensors, or give it a default."
+        )
+    if serving and not tf.compat.v1.saved_model.is_valid_signature(signature):
+        raise _Unservable("it is not a valid predict, classify or regress signature.")
+    return signature
+
+
+def _unfed(results: list[Any], inputs: dict[str, Any]) -> list[str]:
+    """The placeholders that `results` need and `inputs` do not supply."""
+    fed = {tensor.name for tensor in tf.nest.flatten(list(inputs.values()), expand_composites=True)}
+    pending = [tensor.op for tensor in tf.nest.flatten(results, expand_composites=True) if tensor.name not in fed]
+    needed = set()
+    while pending:
+        op = pending.pop()
+        if op not in needed:
+            needed.add(op)
+            pending += [tensor.op for tensor in op.inputs if tensor.name not in fed]
+            pending += op.control_inputs
+    return sorted(op.name for op in needed if op.type == "Placeholder" and op.outputs[0].name not in fed)
