@@ -42,7 +42,8 @@ class CEngine:
         """See `Engine.run`."""
         tf = self._tf
         fed, fetched = self._find(tuple(feeds)), self._find(tuple(fetches))
-        inputs, results = (ctypes.c_void_p * len(feeds))(), (ctypes.c_void_p * len(fetches))()
+        inputs: Any = (ctypes.c_void_p * len(feeds))()
+        results: Any = (ctypes.c_void_p * len(fetches))()
         try:
             for index, array in enumerate(feeds.values()):
                 inputs[index] = _to_tensor(tf, array)

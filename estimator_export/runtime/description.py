@@ -15,7 +15,7 @@ from estimator_export.wire.signature import Signature, TensorInfo, signatures_fr
 
 SERVE = "serve"
 
-PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
+_VARIABLE_OPS = {"VarHandleOp", "VariableV2", "Variable"}
 _RANDOM_OPS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "Stateful", "Rng")
 _WRITING_OPS = (
     *("Assign", "Apply", "ResourceApply", "ResourceSparseApply", "SparseApply", "ResourceScatter", "ScatterUpdate"),
@@ -24,6 +24,11 @@ _WRITING_OPS = (
     *("ResourceCountUpTo", "LookupTableInsert", "LookupTableRemove", "LookupTableImport", "Queue", "IteratorGetNext"),
     "WriteFile",
 )
+
+
+def calls_python(node: Any) -> bool:
+    """Whether a node is a `py_func` of any kind."""
+    return node.op in ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 
 
 def is_random(node: Any) -> bool:
@@ -80,6 +85,15 @@ class Description:
     def path(self, signature: Signature) -> list[Any]:
         """Every node that a call of the signature may run."""
         return self.graph.path(*_tensors(signature))
+
+    def check_complete(self) -> None:
+        """Refuses a folder that has lost its weights, which TensorFlow would load and then fail to run."""
+        if (self.folder / "variables" / "variables.index").exists() or not self.meta_graph.HasField("saver_def"):
+            return
+        if any(node.op in _VARIABLE_OPS for signature in self.signatures.values() for node in self.path(signature)):
+            raise ModelError(
+                f"{self.folder} lacks variables/variables.index, its weights. Copy the whole folder again."
+            )
 
     @functools.cached_property
     def stateful(self) -> frozenset[str]:

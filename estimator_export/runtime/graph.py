@@ -2,12 +2,12 @@
 
 import collections
 import functools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 _PLACEHOLDERS = {"Placeholder", "PlaceholderV2"}
 _BRANCHES = {"If", "StatelessIf", "Case", "StatelessCase"}
-_FUNCTION_ATTRIBUTES = ("f", "body", "cond", "then_branch", "else_branch", "branches")
+_FUNCTION_ATTRIBUTES = ("f", "body", "then_branch", "else_branch", "branches")
 _CALLS = {*_BRANCHES, "While", "StatelessWhile", "PartitionedCall", "StatefulPartitionedCall", "BatchFunction"}
 _SIZES_ONLY = {"Shape", "ShapeN", "Size", "Rank", "StringLength", "Assert"}
 
@@ -23,7 +23,8 @@ class Scope:
     def __init__(self, nodes: Iterable[Any], function: Any = None) -> None:
         self.nodes = {node.name: node for node in nodes}
         self.arguments = [argument.name for argument in function.signature.input_arg] if function else []
-        self.results = [*function.ret.values(), *function.control_ret.values()] if function else []
+        self.results = [function.ret[result.name] for result in function.signature.output_arg] if function else []
+        self.effects = list(function.control_ret.values()) if function else []
 
     @functools.cached_property
     def readers(self) -> dict[str, list[tuple[Any, int]]]:
@@ -56,11 +57,12 @@ class Graph:
         self._definitions = {function.signature.name: function for function in graph_def.library.function}
         self._functions: dict[str, Scope] = {}
 
-    def callees(self, node: Any) -> Iterator[Scope]:
-        """The functions that a node calls."""
+    def callees(self, node: Any, *, conditions: bool = True) -> Iterator[Scope]:
+        """The functions that a node calls, with or without the one that decides whether a loop goes on."""
         names = [node.op] if node.op in self._definitions else []
         if node.op in _CALLS:
-            for attribute in (node.attr[key] for key in _FUNCTION_ATTRIBUTES if key in node.attr):
+            keys = (*_FUNCTION_ATTRIBUTES, "cond") if conditions else _FUNCTION_ATTRIBUTES
+            for attribute in (node.attr[key] for key in keys if key in node.attr):
                 names += [attribute.func.name, *(function.name for function in attribute.list.func)]
         for name in names:
             if function := self._definitions.get(name):
@@ -76,8 +78,31 @@ class Graph:
             for function in self.callees(node):
                 if function not in entered:
                     entered.add(function)
-                    nodes += function.upstream(function.results).values()
+                    nodes += function.upstream([*function.results, *function.effects]).values()
         return nodes
+
+    def sources(self, tensor: str, stop: Callable[[Any], bool]) -> Iterator[Any]:
+        """The nodes whose values flow into one tensor, back to and including those for which `stop` is true."""
+        pending: list[tuple[Scope, str]] = [(self.top, tensor)]
+        callers: dict[Scope, tuple[Scope, Any]] = {}
+        seen = set()
+        while pending:
+            scope, tensor = place = pending.pop()
+            if place in seen or tensor.startswith("^"):
+                continue
+            seen.add(place)
+            if tensor in scope.arguments:
+                outer, call = callers[scope]
+                pending.append((outer, call.input[scope.arguments.index(tensor) + (call.op in _BRANCHES)]))
+            elif node := scope.nodes.get(node_name(tensor)):
+                yield node
+                index = int(tensor.rpartition(":")[2]) if ":" in tensor else 0
+                functions = list(self.callees(node, conditions=False))
+                for function in functions:
+                    callers[function] = scope, node
+                    pending += [(function, result) for result in function.results[index : index + 1]]
+                if not functions and not stop(node):
+                    pending += [(scope, source) for source in node.input]
 
     def must_be_fed(self, outputs: Iterable[str], inputs: Iterable[str]) -> set[str]:
         """Those of `inputs` that `outputs` use, and that the graph has no default for."""

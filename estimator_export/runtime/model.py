@@ -19,6 +19,7 @@ class Model:
         self.folder = locate.find(path)
         self.description = Description(self.folder)
         self.signatures = self.description.signatures
+        self.description.check_complete()
         try:
             self.engine = engine.load(self.folder)
         except engine.EngineError as error:

@@ -1,6 +1,5 @@
 """Instances in, rows out."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,8 +9,8 @@ from estimator_export.errors import RequestError
 from estimator_export.runtime import faults, locate
 from estimator_export.runtime.model import Model, check_callable
 from estimator_export.wire import arrays, places, rows
-from estimator_export.wire.files import Record
-from estimator_export.wire.instances import Feeds, group, to_feeds
+from estimator_export.wire.files import Record, batches
+from estimator_export.wire.instances import Feeds, check_count, group, to_feeds
 from estimator_export.wire.signature import Signature, choose
 
 Row = dict[str, Any]
@@ -70,19 +69,14 @@ def predict(model: Model, signature: Signature, instances: Sequence[Any]) -> Ite
 
 def predict_records(model: Model, signature: Signature, records: Iterable[Record], batch_size: int) -> Iterator[Row]:
     """The rows for a stream of any length. An error names the record's own place."""
-    records = iter(records)
-    while batch := list(itertools.islice(records, signature.fixed_batch or batch_size)):
-        with places.renamed(lambda index: batch[index].place):
+    for batch in batches(records, signature.fixed_batch or batch_size):
+        with places.renamed([record.place for record in batch].__getitem__):
             answers = predict(model, signature, [record.instance for record in batch])
         yield from answers
 
 
 def _run(model: Model, signature: Signature, feeds: Feeds, count: int) -> Feeds:
-    if signature.fixed_batch not in (None, count):
-        raise RequestError(
-            f"Signature {signature.key!r} takes batches of exactly {signature.fixed_batch} instances, and {count} "
-            f"are left from {places.instance(0)} on. Export the model with a batch size of None."
-        )
+    check_count(signature, count)
     if count > 1:
         return model.run_rows(signature, feeds, count)
     # One instance: an input of shape () takes its value bare, and an output need not have a batch axis.

@@ -109,9 +109,8 @@ def _cast(array: np.ndarray, dtype: str, whole_floats: bool) -> np.ndarray:
         _check_range(int(array.min()), int(array.max()), dtype)
     with np.errstate(over="ignore"):
         result = array.astype(dtypes.to_numpy(dtype), copy=False)
-    if "float" in dtype and result is not array and (infinite := np.isinf(result)).any():
-        if np.isfinite(array[infinite]).any():
-            raise _out_of_range(dtype)
+    if "float" in dtype and result is not array and np.isfinite(array[np.isinf(result)]).any():
+        raise _out_of_range(dtype)
     return result
 
 

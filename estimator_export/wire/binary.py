@@ -35,6 +35,15 @@ def wrap(data: bytes) -> dict[str, str]:
     return {"b64": pybase64.b64encode_as_string(data)}
 
 
+def wrap_all(value: Any) -> Any:
+    """A JSON value for one that holds `bytes` at any depth."""
+    if isinstance(value, dict):
+        return {key: wrap_all(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [wrap_all(item) for item in value]
+    return wrap(value) if isinstance(value, bytes) else value
+
+
 def decode(text: Any) -> bytes:
     """Decodes base64 that may be standard, URL-safe, unpadded, wrapped in lines or a `data:` URI.
 

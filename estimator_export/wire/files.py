@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import io
+import itertools
 import sys
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple
@@ -10,6 +11,9 @@ from typing import IO, Any, NamedTuple
 from estimator_export.errors import RequestError
 from estimator_export.wire import arrays, jsontext, places
 from estimator_export.wire.signature import show_names
+
+BATCH_SIZE = 100
+"""The most that gcloud sent to a deployed model at once."""
 
 _BYTE_ORDER_MARK = "\ufeff"
 
@@ -27,18 +31,31 @@ class Source:
 
     records: Iterable[Record]
     signature_name: str | None = None
+    columns: Any = None
+    """The `inputs` of a request in TF Serving's columnar form, which has no records."""
 
 
 def read(
-    *, json_instances: str | None = None, text_instances: str | None = None, json_request: str | None = None
+    *,
+    json_instances: str | None = None,
+    text_instances: str | None = None,
+    json_request: str | None = None,
+    allow_columns: bool = False,
 ) -> Source:
     """Opens the one file that is given. `-` is stdin."""
     if json_request is not None:
-        return _read_request(json_request)
+        return _read_request(json_request, allow_columns)
     if json_instances is not None:
         return Source(_at_least_one(_json_lines(json_instances), json_instances))
     assert text_instances is not None
     return Source(_at_least_one(_text_lines(text_instances), text_instances))
+
+
+def batches(records: Iterable[Record], size: int) -> Iterator[list[Record]]:
+    """A stream in lists of `size`, the last one shorter."""
+    records = iter(records)
+    while batch := list(itertools.islice(records, size)):
+        yield batch
 
 
 def read_json(path: str) -> Any:
@@ -127,20 +144,23 @@ def _at_least_one(records: Iterator[Record], path: str) -> Iterator[Record]:
     yield from records
 
 
-def _read_request(path: str) -> Source:
+def _read_request(path: str, allow_columns: bool) -> Source:
     name, body = _name(path), read_json(path)
+    signature_name = body.get("signature_name") if isinstance(body, dict) else None
+    if not isinstance(signature_name, str | None):
+        raise RequestError(f'{name}: "signature_name" must be a string, got {arrays.describe(signature_name)}.')
+    if allow_columns and isinstance(body, dict) and "instances" not in body and body.get("inputs") is not None:
+        return Source([], signature_name, body["inputs"])
     if not isinstance(body, dict) or "instances" not in body:
         got = f"the keys {show_names(body)}" if isinstance(body, dict) else arrays.describe(body)
         raise RequestError(
             f'{name}: expected {{"instances": [...]}}, got {got}. '
             'One instance a line goes to --json-instances; the columnar form, "inputs", goes only to a server.'
         )
-    instances, signature_name = body["instances"], body.get("signature_name")
+    instances = body["instances"]
     if not isinstance(instances, list):
         raise RequestError(f'{name}: "instances" must be a list, got {arrays.describe(instances)}.')
     if not instances:
         raise RequestError(f"{name} holds no instances.")
-    if not isinstance(signature_name, str | None):
-        raise RequestError(f'{name}: "signature_name" must be a string, got {arrays.describe(signature_name)}.')
     records = [Record(f"{name}, {places.instance(index)}", instance) for index, instance in enumerate(instances)]
     return Source(records, signature_name)

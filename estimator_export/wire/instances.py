@@ -26,8 +26,8 @@ def to_feeds(signature: Signature, instances: Sequence[Any], dialect: Dialect = 
         if mismatch.wrong_names(signature, rows[0], dialect) or any(row.keys() != rows[0].keys() for row in rows):
             raise RequestError("The instances do not all give the same inputs.")
         return {name: _column(signature.inputs[name], [row[name] for row in rows], dialect) for name in rows[0]}
-    except arrays.UnsupportedTypeError:
-        raise
+    except arrays.UnsupportedTypeError as error:
+        raise arrays.UnsupportedTypeError(f"Signature {signature.key!r} cannot be fed: {error}.") from error
     except RequestError as error:
         raise _first_fault(signature, instances, dialect) or error from None
 
@@ -53,8 +53,8 @@ def _first_fault(signature: Signature, instances: Sequence[Any], dialect: Dialec
             if first.setdefault(name, shape) != shape:
                 return RequestError(
                     f"{places.instance(index)}: input {name!r} has shape {show_shape(shape)}, but in "
-                    f"{places.instance(0)} it has shape {show_shape(first[name])}. Instances of one batch need the same "
-                    "lengths: pad them as in training, or send them one at a time (--batch-size 1)."
+                    f"{places.instance(0)} it has shape {show_shape(first[name])}. Instances of one batch need the "
+                    "same lengths: pad them as in training, or send them one at a time (--batch-size 1)."
                 )
     return None
 
@@ -68,6 +68,11 @@ def columns_to_feeds(signature: Signature, inputs: Any, dialect: Dialect) -> Fee
         array = mismatch.convert(name, signature.inputs[name], value, dialect, problems)
         if array is not None:
             feeds[name] = array
+            info = signature.inputs[name]
+            if dialect.checks_shapes and not (
+                mismatch.fits(info, array.shape[1:]) and (info.shape is None or array.ndim == len(info.shape))
+            ):
+                problems.append(f"Input {name!r} is {info}, but got shape {show_shape(array.shape)}.")
     if problems:
         raise mismatch.as_error("inputs", signature, problems)
     return feeds
@@ -88,6 +93,15 @@ def group(signature: Signature, instances: Sequence[Any]) -> list[list[int]]:
         size = size or len(indexes) or 1
         batches += [indexes[start : start + size] for start in range(0, len(indexes), size)]
     return batches
+
+
+def check_count(signature: Signature, count: int) -> None:
+    """Refuses a batch of another size than the one that the signature is fixed at."""
+    if signature.fixed_batch not in (None, count):
+        raise RequestError(
+            f"Signature {signature.key!r} takes batches of exactly {signature.fixed_batch} instances, and {count} "
+            f"are left from {places.instance(0)} on. Export the model with a batch size of None."
+        )
 
 
 def take(feeds: Mapping[str, np.ndarray], start: int, stop: int) -> Feeds:

@@ -18,6 +18,7 @@ _LOSS = re.compile(r"(^|[\W_])loss($|[\W_\d])", re.IGNORECASE)
 TRAINING_GRAPH_FIX = (
     "Export the layer before the loss instead: estimator-export export MODEL NEW_DIR --output-layer LAYER"
 )
+_IMAGE_FIX = "estimator-export export MODEL NEW_DIR --image"
 _EXAMPLE_FIX = (
     'It takes a serialized tf.Example as {"b64": "..."}. `estimator-export inspect MODEL` shows a valid request, and '
     "`estimator-export request MODEL --example FILE...` builds them."
@@ -133,7 +134,7 @@ def wrong_shape(name: str, info: TensorInfo, shape: tuple[int, ...]) -> str:
     wanted = info.shape[1:]
     problem = f"Input {name!r} is {info}, so one instance has shape {show_shape(wanted)}, but got {show_shape(shape)}."
     if shape and fits(info, shape[1:]):
-        return f"{problem} The instance has one axis too many: the list of instances is the batch axis, so drop the outer [ ]."
+        return f"{problem} The instance has one axis too many: drop the outer [ ], as instances are the batch axis."
     if len(shape) == len(wanted) + 1:
         return f"{problem} The instance has one axis too many."
     if len(shape) == len(wanted) - 1:
@@ -149,4 +150,4 @@ def _holds_bytes(value: Any) -> bool:
 
 def _add_image_input(info: TensorInfo) -> str:
     takes = "pixels" if info.shape and len(info.shape) > 2 else "numbers"
-    return f" The model takes {takes}, not a file. To add an image_bytes input: estimator-export export MODEL NEW_DIR --image"
+    return f" The model takes {takes}, not a file. To add an image_bytes input: {_IMAGE_FIX}"

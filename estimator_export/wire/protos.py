@@ -71,7 +71,9 @@ _CLASSES = define(
         **TENSOR_MESSAGES,
         "SavedModel": "saved_model_schema_version=1:int64 meta_graphs=2:*MetaGraph",
         "UnparsedSavedModel": "saved_model_schema_version=1:int64 meta_graphs=2:*bytes",
-        "MetaGraph": "meta_info_def=1:MetaInfo graph_def=2:Graph collection_def=4:%Collection signature_def=5:%Signature",
+        "MetaGraph": """meta_info_def=1:MetaInfo graph_def=2:Graph saver_def=3:Saver collection_def=4:%Collection
+            signature_def=5:%Signature""",
+        "Saver": "restore_op_name=3:string",
         "MetaInfo": "tags=4:*string tensorflow_version=5:string",
         "Collection": "node_list=1:?NodeList bytes_list=2:?BytesList",
         "NodeList": "value=1:*string",
