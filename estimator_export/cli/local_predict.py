@@ -1,8 +1,7 @@
 """`estimator-export local predict`."""
 
-import shutil
 import sys
-import tempfile
+from typing import Any
 
 import click
 
@@ -31,7 +30,7 @@ from estimator_export.errors import ConfigError
     metavar="tensorflow",
     help="As in gcloud; only TensorFlow models are run.",
 )
-@click.option("--batch-size", type=click.IntRange(min=1), default=100, show_default=True, help="Instances in one run.")
+@click.option("--batch-size", type=click.IntRange(min=1), help="Instances in one run.  [default: 100]")
 @options.imports
 @options.gcloud_wide
 @click.argument("paths", nargs=-1, metavar="[FILE]...")
@@ -41,10 +40,10 @@ def command(
     signature_name: str | None,
     output_format: str,
     framework: str,
-    batch_size: int,
+    batch_size: int | None,
     imports: tuple[str, ...],
     paths: tuple[str, ...],
-    **instance_files: str | None,
+    **instance_files: Any,
 ) -> None:
     """Run an export on instances from a file, as `gcloud ai-platform local predict` does."""
     options.one_of(required=True, **instance_files, images=images)
@@ -64,11 +63,6 @@ def command(
     model = Model(model_dir)
     signature = choose(model.signatures, signature_name or (source.signature_name if source else None))
     records = source.records if source else image_files.records(signature, image_files.find(paths))
-    rows = predict_records(model, signature, records, batch_size)
-    # Nothing reaches stdout until every instance has its answer.
-    with tempfile.TemporaryFile() as spool:
-        for text in printers.render(rows, output_format, terminal=sys.stdout.isatty()):
-            spool.write(text.encode())
-        spool.seek(0)
-        shutil.copyfileobj(spool, sys.stdout.buffer)
-        sys.stdout.flush()
+    rows = predict_records(model, signature, records, batch_size or files.BATCH_SIZE)
+    with printers.spooled_stdout() as out:
+        out.writelines(text.encode() for text in printers.render(rows, output_format, terminal=sys.stdout.isatty()))

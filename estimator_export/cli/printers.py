@@ -1,13 +1,16 @@
 """Rows as gcloud prints them: a table, JSON or YAML, made piece by piece so that memory stays flat."""
 
 import collections
+import contextlib
 import json
 import logging
 import re
+import shutil
+import sys
 import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import IO, Any
 
 _log = logging.getLogger(__name__)
 
@@ -36,6 +39,27 @@ def render(rows: Rows, form: str, *, terminal: bool = False) -> Iterator[str]:
         collections.deque(rows, 0)
 
 
+@contextlib.contextmanager
+def spooled_stdout() -> Iterator[IO[bytes]]:
+    """A file that is copied to stdout if the block succeeds, so that a failure leaves stdout empty."""
+    with tempfile.TemporaryFile() as spool:
+        yield spool
+        spool.seek(0)
+        shutil.copyfileobj(spool, sys.stdout.buffer)
+        sys.stdout.flush()
+
+
+def printable(text: str) -> str:
+    """Text in which a terminal finds no control characters to obey, except tabs and line feeds."""
+    return _CONTROL.sub(lambda control: repr(control[0])[1:-1], text)
+
+
+def align(rows: list[list[str]]) -> list[str]:
+    """A small table's lines."""
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    return [_table_row(row, widths).removesuffix("\n") for row in rows]
+
+
 def short_float(number: float) -> str:
     """Six significant digits, but no exponent for a large number below a billion."""
     text = f"{number:.6}"
@@ -45,22 +69,22 @@ def short_float(number: float) -> str:
 def _json(rows: Rows) -> Iterator[str]:
     opening = '{\n  "predictions": [\n    '
     for row in rows:
-        yield opening + _indented(row, "\n    ")
+        yield opening + indented(row, "\n    ")
         opening = ",\n    "
     yield "\n  ]\n}\n"
 
 
-def _indented(value: Any, margin: str) -> str:
+def indented(value: Any, margin: str = "\n") -> str:
     """`json.dumps(indent=2)`, which runs in pure Python, with the innermost lists left to the C encoder."""
     if not value or not isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False)
     inner = margin + "  "
     if isinstance(value, dict):
-        members = (f"{_indented(key, inner)}: {_indented(item, inner)}" for key, item in sorted(value.items()))
+        members = (f"{indented(key, inner)}: {indented(item, inner)}" for key, item in sorted(value.items()))
         return f"{{{inner}{f',{inner}'.join(members)}{margin}}}"
     if isinstance(value[0], int | float):
         return f"[{inner}{json.dumps(value, separators=(f',{inner}', ':'))[1:-1]}{margin}]"
-    return f"[{inner}{f',{inner}'.join(_indented(item, inner) for item in value)}{margin}]"
+    return f"[{inner}{f',{inner}'.join(indented(item, inner) for item in value)}{margin}]"
 
 
 def _table(rows: Rows, terminal: bool) -> Iterator[str]:
@@ -76,7 +100,7 @@ def _table(rows: Rows, terminal: bool) -> Iterator[str]:
                     abridged.add(name)
                     cell = f"{cell[:_ABRIDGED_CELL]}..."
                 if terminal:
-                    cell = _CONTROL.sub(lambda control: repr(control[0])[1:-1], cell)
+                    cell = printable(cell)
                 widths[name] = max(widths.get(name, 0), *map(_width, cell.split("\n")))
                 cells.append(cell)
             spool.write(json.dumps(cells) + "\n")

@@ -1,0 +1,37 @@
+"""`estimator-export inspect`."""
+
+import click
+
+from estimator_export.cli import options
+from estimator_export.cli.base import Command
+
+
+@click.command("inspect", cls=Command)
+@click.argument("model")
+@click.option("--signature-name", metavar="NAME", help="Show, or check a request against, this signature alone.")
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", "request"]),
+    default="table",
+    show_default=True,
+    help="`request` prints only an example request for TF Serving.",
+)
+@options.instance_files
+def command(model: str, signature_name: str | None, output_format: str, **instance_files: str | None) -> None:
+    """Show a model's signatures, example requests and hazards, or say why a request does not fit.
+
+    MODEL is a SavedModel, a folder of versions, a saved TF Serving metadata reply, or a live address:
+    http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME. The model is read, never run.
+    """
+    checking = options.one_of(required=False, **instance_files)
+
+    from estimator_export.cli import inspection
+
+    subject = inspection.open_model(model)
+    if checking:
+        click.echo(inspection.check_request(subject, signature_name, output_format, instance_files))
+    elif output_format == "request":
+        click.echo(inspection.example_request(subject, signature_name))
+    else:
+        click.echo(inspection.render(inspection.report(subject, signature_name), output_format))

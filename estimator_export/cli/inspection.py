@@ -1,0 +1,142 @@
+"""What `inspect` finds out about a model, and how it prints that."""
+
+import dataclasses
+import json
+import urllib.parse
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from estimator_export.cli import printers
+from estimator_export.errors import ModelError
+from estimator_export.runtime import hazards, locate, remote
+from estimator_export.runtime.description import Description
+from estimator_export.wire import files, instances, jsontext, made_up, metadata, places
+from estimator_export.wire.dialects import GCLOUD, TF_SERVING
+from estimator_export.wire.signature import Signature, TensorInfo, choose, show_shape
+
+_HOLDS = {"image": "an image file", "example": "a serialized tf.Example", "csv": "a CSV line"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """A model, as far as it can be seen. Only a folder shows the graph."""
+
+    place: str
+    signatures: Mapping[str, Signature]
+    url: str
+    version: int | None
+    description: Description | None = None
+
+
+def open_model(model: str) -> Subject:
+    """Reads a folder, a saved metadata reply or a live address."""
+
+    def local_url(name: str) -> str:
+        return f"http://localhost:8501/v1/models/{urllib.parse.quote(name or 'default', safe='')}"
+
+    if remote.is_address(model):
+        server = remote.connect(model)
+        url = server.address if isinstance(server, remote.RestModel) else local_url(server.metadata.name)
+        return Subject(model, server.signatures, url, server.metadata.version)
+    if model == "-" or (Path(model).is_file() and Path(model).suffix not in (".pb", ".pbtxt", ".h5", ".keras")):
+        reply = metadata.from_json(files.read_json(model), model)
+        return Subject(model, reply.signatures, local_url(reply.name), reply.version)
+    description = Description(locate.find(model))
+    version = locate.version_number(description.folder.name)
+    return Subject(str(description.folder), description.signatures, local_url(""), version, description)
+
+
+def report(subject: Subject, signature_name: str | None) -> dict[str, Any]:
+    """Everything that `inspect` shows, as JSON values."""
+    shown = [choose(subject.signatures, signature_name)] if signature_name else subject.signatures.values()
+    warnings = list(hazards.of_model(subject.signatures))
+    if subject.description:
+        warnings += hazards.of_folder(subject.description)
+    return {
+        "model": subject.place,
+        "version": subject.version,
+        "signatures": {signature.key: _signature(subject, signature) for signature in shown},
+        "warnings": warnings,
+    }
+
+
+def _signature(subject: Subject, signature: Signature) -> dict[str, Any]:
+    warnings = list(hazards.of_signature(signature))
+    if subject.description:
+        warnings += hazards.of_graph(subject.description, signature)
+    return {
+        "method": signature.method,
+        "inputs": {name: _input(info) for name, info in signature.inputs.items()},
+        "outputs": {name: _tensor(info) for name, info in signature.outputs.items()},
+        "example_request": made_up.request(signature),
+        "curl": made_up.curl(signature, f"{subject.url}:predict", subject.place),
+        "warnings": warnings,
+    }
+
+
+def _tensor(info: TensorInfo) -> dict[str, Any]:
+    return {"dtype": info.dtype, "shape": None if info.shape is None else [-1 if n is None else n for n in info.shape]}
+
+
+def _input(info: TensorInfo) -> dict[str, Any]:
+    facts = _tensor(info) | {"optional": info.optional, "holds": _HOLDS.get(info.content.kind)}
+    if info.content.kind == "example":
+        facts["features"] = {name: _input(feature) for name, feature in info.content.fields.items()}
+    return facts
+
+
+def render(found: dict[str, Any], form: str) -> str:
+    """A report as JSON, or as a table for each signature."""
+    if form == "json":
+        return printers.indented(found)
+    lines = [f"Model: {found['model']}" + (f" (version {found['version']})" if found["version"] is not None else "")]
+    for key, signature in found["signatures"].items():
+        rows = [["", "NAME", "DTYPE", "SHAPE", ""]]
+        for name, facts in signature["inputs"].items():
+            rows.append(_row("input", name, facts))
+            rows += [_row("  feature", *feature) for feature in facts.get("features", {}).items()]
+        rows += [_row("output", *output) for output in signature["outputs"].items()]
+        lines += ["", f"Signature {key!r} ({signature['method'] or 'no method name'})"]
+        lines += [f"  {line}" for line in printers.align(rows)]
+        if signature["curl"]:
+            request = jsontext.dumps(signature["example_request"]).decode()
+            if len(request) > made_up.LONGEST_SHOWN:
+                request = f"{request[:200]}... (--format request prints it whole)"
+            lines += ["  Example request:", f"    {request}", "  With TF Serving:", f"    {signature['curl']}"]
+        lines += [f"  Warning: {warning}" for warning in signature["warnings"]]
+    lines += [""] * bool(found["warnings"]) + [f"Warning: {warning}" for warning in found["warnings"]]
+    return printers.printable("\n".join(lines))
+
+
+def _row(role: str, name: str, facts: dict[str, Any]) -> list[str]:
+    notes = [facts.get("holds"), "optional" if facts.get("optional") else None]
+    return [role, name, facts["dtype"], show_shape(facts["shape"]), ", ".join(filter(None, notes))]
+
+
+def example_request(subject: Subject, signature_name: str | None) -> str:
+    """One request body that TF Serving would take."""
+    signature = choose(subject.signatures, signature_name)
+    if (body := made_up.rest_request(signature)) is None:
+        raise ModelError(f"No JSON request can be made up for signature {signature.key!r}.")
+    return jsontext.dumps(body).decode()
+
+
+def check_request(subject: Subject, signature_name: str | None, form: str, flags: dict[str, Any]) -> str:
+    """Says that the instances in a file fit, or raises the error that `local predict` would."""
+    source = files.read(**flags, allow_columns=True)
+    signature = choose(subject.signatures, signature_name or source.signature_name)
+    if source.columns is not None:
+        instances.columns_to_feeds(signature, source.columns, dataclasses.replace(TF_SERVING, checks_shapes=True))
+    count = 0
+    for batch in files.batches(source.records, signature.fixed_batch or files.BATCH_SIZE):
+        for indexes in instances.group(signature, [record.instance for record in batch]):
+            records = [batch[index] for index in indexes]
+            with places.renamed([record.place for record in records].__getitem__):
+                instances.check_count(signature, len(records))
+                instances.to_feeds(signature, [record.instance for record in records], GCLOUD)
+        count += len(batch)
+    if form == "json":
+        return json.dumps({"fits": True, "signature": signature.key, "instances": count})
+    what = "The columns fit" if source.columns is not None else f"All {count} instance(s) fit"
+    return f"{what} signature {signature.key!r} by name, type and shape."
