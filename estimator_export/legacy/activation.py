@@ -1,0 +1,103 @@
+"""`install`: what it switches on now, and what it leaves until TensorFlow has been imported."""
+
+import dataclasses
+import importlib.metadata
+import logging
+import multiprocessing.spawn
+import os
+import sys
+from typing import Any
+
+from estimator_export.legacy import attributes, importing, owners, tf1_api
+from estimator_export.legacy.virtual import FINDER
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class _Request:
+    """What has been asked for in this process. Nothing is ever switched off again."""
+
+    installed: bool = False
+    tf1: bool = False
+    force: bool = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _install_in_child, (self.tf1, self.force, set(owners.PROGRAM_PACKAGES))
+
+
+_request = _Request()
+
+
+def install(*, tf1: bool = False, force: bool = False) -> None:
+    """Makes `tf.estimator` and its other import paths resolve in this process, and switches Keras 2 on.
+
+    Call it before importing TensorFlow. It does not import TensorFlow itself, so environment variables that are set
+    afterwards still count. Calling it again can only add to its effect.
+
+    Args:
+        tf1: makes `import tensorflow as tf` in your own code give the 1.x API, with `tf.contrib`, and turns on 1.x
+            behaviour: graphs, reference variables and 1.x shapes.
+        force: replaces the real tf.estimator too, which TensorFlow 2.15 still has.
+    """
+    if not _request.installed:
+        _request.installed = True
+        _use_keras_2()
+        _follow_into_children()
+        sys.meta_path.insert(0, FINDER)
+        importing.watch()
+    _request.tf1 |= tf1
+    _request.force |= force
+    if _request.force or not _has_real_estimator():
+        FINDER.serve_estimator()
+    if _request.tf1:
+        FINDER.serve_contrib()
+        importing.give_tf1()
+    importing.when_tensorflow_is_imported(_adapt_tensorflow)
+
+
+def _adapt_tensorflow() -> None:
+    attributes.complete(with_estimator=FINDER.serves_estimator)
+    if _request.tf1:
+        tf1_api.behave_as_tf1()
+
+
+def _has_real_estimator() -> bool:
+    try:
+        importlib.metadata.version("tensorflow-estimator")
+    except importlib.metadata.PackageNotFoundError:
+        return False
+    return _keras_2_is_default()  # An upgrade past 2.15 leaves the package behind, unusable.
+
+
+def _keras_2_is_default() -> bool:
+    """True on TensorFlow 2.15, whichever of its distributions is installed."""
+    return importlib.metadata.version("keras").startswith("2.")
+
+
+def _use_keras_2() -> None:
+    chosen = os.environ.get("TF_USE_LEGACY_KERAS")
+    if _keras_2_is_default():
+        return
+    if "tensorflow" in sys.modules:
+        if not any("tf_keras" in folder for folder in sys.modules["tensorflow"].__path__):
+            _log.warning(
+                "It is too late to switch Keras 2 on: TensorFlow was imported first, so tf.keras stays Keras 3, and "
+                "tf.layers and Keras models will not work in an Estimator. Call estimator_export.install() before "
+                "importing TensorFlow (in a notebook, restart the kernel), or set TF_USE_LEGACY_KERAS=1."
+            )
+    elif not chosen:
+        os.environ["TF_USE_LEGACY_KERAS"] = "1"
+    elif chosen not in ("1", "true", "True"):
+        _log.warning("TF_USE_LEGACY_KERAS=%s keeps Keras 3, whose layers do not work in an Estimator.", chosen)
+
+
+def _follow_into_children() -> None:
+    """A process that `multiprocessing` spawns imports the program again, after unpickling this data."""
+    prepare = multiprocessing.spawn.get_preparation_data
+    multiprocessing.spawn.get_preparation_data = lambda name: {**prepare(name), "estimator_export": _request}
+
+
+def _install_in_child(tf1: bool, force: bool, program_packages: set[str]) -> None:
+    owners.PROGRAM_PACKAGES.update(program_packages)
+    install(tf1=tf1, force=force)

@@ -1,0 +1,93 @@
+"""What to tell someone whose program uses a name that is not there."""
+
+import functools
+import re
+import sys
+
+from estimator_export.errors import Error
+
+_USE_TF1 = "Run the program with `estimator-export run --tf1`, or call estimator_export.install(tf1=True) first."
+CONTRIB_IN_COMPAT = f"tf.compat.v1 has no contrib. Take it from `import tensorflow as tf`. {_USE_TF1}"
+
+_NO_TPU = "Real TPUs are not supported. TPUEstimator runs on CPU and GPU with use_tpu=False."
+_TREES = "Use TensorFlow Decision Forests, YDF or XGBoost."
+_KMEANS = "Use scikit-learn's KMeans or MiniBatchKMeans."
+_SLIM = "The tf-slim package has it, as tf_slim."
+_RNN = "Use tf.nn.rnn_cell, or Keras's LSTM and GRU layers, in a model_fn."
+
+# The first pattern that is found in a name gives the alternative.
+_ALTERNATIVES = {
+    r"(?i)boosted_?trees|tensor_forest": _TREES,
+    r"(?i)kmeans|\.factorization\b": _KMEANS,
+    r"(?i)sdca|linear_optimizer": "Use LinearClassifier or LinearRegressor with the Ftrl optimizer.",
+    r"\.RNN(Classifier|Estimator)|\.canned\.rnn|contrib\.(rnn|cudnn_rnn|grid_rnn)\b": _RNN,
+    r"\.tpu\b|TPU|_tpu_": _NO_TPU,
+    r"\.timeseries\b": "Write the model as a model_fn, or use TensorFlow Probability's sts.",
+    r"\.(replicate_model_fn|TowerOptimizer)$": "Use RunConfig(train_distribute=tf.distribute.MirroredStrategy()).",
+    r"\.(Experiment|learn_runner|make_export_strategy|ExportStrategy)\b": (
+        "Use tf.estimator.train_and_evaluate, with exporters in its EvalSpec."
+    ),
+    r"\.(InputFnOps|input_fn_utils)\b": "Use tf.estimator.export.ServingInputReceiver.",
+    r"\.learn\.(.*\.)?datasets\b|tensorflow\.examples\b": "Use tf.keras.datasets or tensorflow-datasets.",
+    r"contrib\.learn\b": "Use its successor in tf.estimator, whose methods are train, evaluate and predict.",
+    r"contrib\.layers\.\w*column": "Use its successor in tf.feature_column.",
+    r"contrib\.(slim|layers|framework)\b": _SLIM,
+    r"contrib\.metrics\b": "Use tf.metrics, whose functions take labels before predictions.",
+    r"contrib\.losses\b": "Use tf.losses, whose functions take labels before predictions.",
+    r"contrib\.(crf|seq2seq|opt|image|sparsemax)\b": "Its successor is in the source of TensorFlow Addons.",
+    r"contrib\.(distributions|bayesflow)\b": "Use tensorflow-probability.",
+    r"contrib\.(quantize|model_pruning)\b": "Use tensorflow-model-optimization.",
+    r"contrib\.summary\b": "Use tf.summary.",
+    r"contrib\.distribute\b": "Use MirroredStrategy on one machine, and TF_CONFIG with parameter servers on several.",
+    r"contrib\.data\b": "Use the methods of tf.data.Dataset, or tf.data.experimental.",
+    r"contrib\.lookup\b": "Use tf.lookup.",
+    r"contrib\.predictor\b": "Use tf.contrib.predictor.from_saved_model, or estimator_export.Predictor.",
+    r"contrib\.saved_model\b": "Use estimator_export.export_model.",
+    r"contrib\.training\b": "Use tf.train, or tf_slim.training from the tf-slim package.",
+    r"estimator\b": "Use the public names of tf.estimator or tf.compat.v1.estimator.",
+    r"": "Use its successor in tf.compat.v1, or copy its source from TensorFlow 1.15 into your project.",
+}
+
+
+class MissingNameError(Error, AttributeError):
+    """An old name is not available. The message gives the alternative."""
+
+
+def for_lacking(path: str) -> str:
+    """The message for a name that this package does not bring back."""
+    alternative = next(text for pattern, text in _ALTERNATIVES.items() if re.search(pattern, path))
+    return f"{_short(path)} is not provided by estimator-export. {alternative}"
+
+
+def for_tf1_name(path: str) -> str | None:
+    """The hint for a name that `tensorflow` lacks, if 1.x had it."""
+    parts = path.split(".")[1:]
+    if any(part.startswith("_") for part in parts):
+        return None
+    twin = functools.reduce(lambda at, part: getattr(at, part, None), parts, sys.modules.get("tensorflow.compat.v1"))
+    return None if twin is None and parts[0] != "contrib" else f"{_short(path)} is a TensorFlow 1.x name. {_USE_TF1}"
+
+
+def for_module(name: str, *, tf1: bool) -> str | None:
+    """The message for a module that cannot be imported, if we know better than Python's."""
+    if name.startswith("tensorflow.examples"):
+        return for_lacking(name)
+    hint = None if tf1 or not name.startswith("tensorflow.") else for_tf1_name(name)
+    return hint and f"No module named {name!r}. {hint}"
+
+
+def for_uncaught(error: BaseException) -> str | None:
+    """The hint for a failure on a 1.x name in an object that does not give it itself: a dataset, or `tf.losses`."""
+    tf = sys.modules.get("tensorflow")
+    if not tf or type(error) is not AttributeError or not error.name or not tf.__internal__.tf2.enabled():
+        return None
+    if isinstance(error.obj, tf.data.Dataset) and hasattr(tf.compat.v1.data.Dataset, error.name):
+        return f"Dataset.{error.name} is a TensorFlow 1.x method. {_USE_TF1}"
+    if type(error.obj) is int and error.name == "value":
+        return f"In TensorFlow 1.x, the dimensions of a shape had a value. {_USE_TF1}"
+    section = re.search(r"keras.*\.(losses|metrics|initializers)\b", str(getattr(error.obj, "__name__", error)))
+    return for_tf1_name(f"tensorflow.{section[1]}.{error.name}") if section else None
+
+
+def _short(path: str) -> str:
+    return re.sub(r"^tensorflow\.(?!python\b|examples\b)", "tf.", path)

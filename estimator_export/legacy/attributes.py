@@ -1,0 +1,52 @@
+"""What TensorFlow's own modules answer when asked for a name that they lack."""
+
+import functools
+import importlib
+import re
+import sys
+from types import ModuleType
+from typing import Any
+
+from estimator_export.legacy import advice
+
+# TensorFlow loads each of these twice, under its public name and under `_api`, and nests them in one another.
+_ROOT = re.compile(r"tensorflow(\._api\.v2)?(\.compat\.v[12])+|tensorflow")
+_SECTION = re.compile(r"tensorflow\._api\.v2\.(?!compat\b|_)(.+)")
+
+
+def complete(*, with_estimator: bool) -> None:
+    """Adds `estimator` to `tf` and its `compat` twins, and makes a failure on a 1.x name say so."""
+    for twin in ("tensorflow.compat.v1", "tensorflow.compat.v2"):
+        importlib.import_module(twin)
+    for name, module in list(sys.modules.items()):
+        if _ROOT.fullmatch(name):
+            if with_estimator and "estimator" in vars(module):
+                _ = module.estimator  # TensorFlow's wrapper can only delete what it has cached.
+                del module.estimator
+            _set_fallback(module, functools.partial(_root_name, name, with_estimator))
+        elif section := _SECTION.fullmatch(name):
+            _set_fallback(module, functools.partial(_missing, f"tensorflow.{section[1]}"))
+
+
+def _set_fallback(module: ModuleType, fallback: Any) -> None:
+    module.__getattr__ = fallback  # type: ignore[method-assign]
+    if "__getattr__" in (exported := vars(module).get("__all__", [])):  # The wrapper exports all that is set on it.
+        exported.remove("__getattr__")
+
+
+def _root_name(module: str, with_estimator: bool, name: str) -> Any:
+    is_v1 = module.endswith(".v1")
+    if name == "estimator" and with_estimator:
+        return importlib.import_module("estimator_export.estimator.v1" if is_v1 else "estimator_export.estimator")
+    if is_v1 and name == "contrib":
+        raise advice.MissingNameError(advice.CONTRIB_IN_COMPAT)
+    if is_v1:
+        raise AttributeError(f"module 'tensorflow.compat.v1' has no attribute {name!r}")
+    return _missing("tensorflow", name)
+
+
+def _missing(module: str, name: str) -> Any:
+    plain = f"module {module!r} has no attribute {name!r}"
+    if hint := advice.for_tf1_name(f"{module}.{name}"):
+        raise advice.MissingNameError(f"{plain}. {hint}")
+    raise AttributeError(plain)

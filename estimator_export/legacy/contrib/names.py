@@ -1,0 +1,2 @@
+def modules() -> dict[str, dict[str, str]]:
+    return {"tensorflow.contrib": {}}

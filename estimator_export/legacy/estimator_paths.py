@@ -1,0 +1,104 @@
+"""Every path by which programs import tf.estimator, and what stands there now."""
+
+from typing import Any
+
+_V2 = "estimator_export.estimator"
+_V1 = f"{_V2}.v1"
+
+_PUBLIC = {
+    "tensorflow.estimator": _V2,
+    "tensorflow.compat.v2.estimator": _V2,
+    "tensorflow.compat.v1.estimator": _V1,
+    "tensorflow_estimator.estimator": _V1,
+    "tensorflow_estimator._api.v1.estimator": _V1,
+    "tensorflow_estimator._api.v2.estimator": _V2,
+    "tensorflow_estimator.python.estimator.api._v1.estimator": _V1,
+    "tensorflow_estimator.python.estimator.api._v2.estimator": _V2,
+}
+_SECTIONS = {_V2: ["experimental", "export"], _V1: ["experimental", "export", "inputs", "tpu", "tpu.experimental"]}
+_INTERNAL = ["tensorflow.python.estimator", "tensorflow_estimator.python.estimator"]
+
+ROOTS = [*(path for path in _PUBLIC if path.startswith("tensorflow.")), _INTERNAL[0], "tensorflow_estimator"]
+
+
+def modules() -> dict[str, Any]:
+    """For each old module, the name of the module that replaces it, or a table of its names."""
+    found: dict[str, Any] = dict(_PUBLIC)
+    for path, namespace in _PUBLIC.items():
+        found.update({f"{path}.{section}": f"{namespace}.{section}" for section in _SECTIONS[namespace]})
+    for name, table in _internal_modules().items():
+        found.update({f"{root}.{name}": table for root in _INTERNAL})
+    return found
+
+
+def names_in(home: str, names: str) -> dict[str, str]:
+    """A table of names that keep their spelling. `home` is a module, or `module:attribute.`."""
+    return {name: f"{home}{'' if ':' in home else ':'}{name}" for name in names.split()}
+
+
+def _twins(names: str, suffix: str = "V2") -> dict[str, str]:
+    """Inside tf.estimator, the plain name was the 1.x one."""
+    return {**names_in(_V1, names), **{f"{name}{suffix}": f"{_V2}:{name}" for name in names.split()}}
+
+
+def _canned(family: str) -> dict[str, str]:
+    return _twins(f"{family}Classifier {family}Regressor {family}Estimator")
+
+
+def _internal_modules() -> dict[str, dict[str, str]]:
+    outputs = names_in(f"{_V2}.export", "ClassificationOutput EvalOutput ExportOutput PredictOutput RegressionOutput")
+    receivers = {
+        **names_in(f"{_V2}.export", "ServingInputReceiver TensorServingInputReceiver"),
+        **names_in(f"{_V2}.export", "build_parsing_serving_input_receiver_fn build_raw_serving_input_receiver_fn"),
+        **names_in(f"{_V2}.experimental", "build_raw_supervised_input_receiver_fn"),
+    }
+    tables = {
+        "estimator": {
+            **_twins("Estimator"),
+            **names_in(_V1, "VocabInfo WarmStartSettings"),
+            "_load_global_step_from_checkpoint_dir": f"{_V2}.checkpoints:saved_global_step",
+        },
+        "exporter": names_in(_V1, "BestExporter Exporter FinalExporter LatestExporter"),
+        "extenders": names_in(_V1, "add_metrics"),
+        "mode_keys": names_in(_V1, "ModeKeys"),
+        "model_fn": {**names_in(_V1, "EstimatorSpec ModeKeys"), **names_in(f"{_V2}.experimental", "call_logit_fn")},
+        "run_config": {**names_in(_V1, "RunConfig"), **names_in(f"{_V2}.cluster", "TaskType")},
+        "training": names_in(_V1, "EvalSpec TrainSpec train_and_evaluate"),
+        "canned.baseline": _canned("Baseline"),
+        "canned.dnn": {**_canned("DNN"), **names_in(f"{_V1}.experimental", "dnn_logit_fn_builder")},
+        "canned.dnn_linear_combined": _canned("DNNLinearCombined"),
+        "canned.linear": {**_canned("Linear"), **names_in(f"{_V1}.experimental", "linear_logit_fn_builder")},
+        "canned.parsing_utils": _twins("classifier_parse_example_spec regressor_parse_example_spec", "_v2"),
+        "head.base_head": names_in(_V2, "Head"),
+        "head.binary_class_head": names_in(_V2, "BinaryClassHead"),
+        "head.multi_class_head": names_in(_V2, "MultiClassHead"),
+        "head.multi_head": names_in(_V2, "MultiHead"),
+        "head.multi_label_head": names_in(_V2, "MultiLabelHead"),
+        "head.regression_head": names_in(_V2, "LogisticRegressionHead PoissonRegressionHead RegressionHead"),
+    }
+    everything = {name: target for table in tables.values() for name, target in table.items() if name[0] != "_"}
+    return {
+        **tables,
+        "estimator_lib": {**everything, "export": f"{_V1}.export", "inputs": f"{_V1}.inputs"},
+        "early_stopping": names_in(
+            f"{_V2}.early_stopping",
+            "make_early_stopping_hook read_eval_metrics stop_if_higher_hook stop_if_lower_hook "
+            "stop_if_no_decrease_hook stop_if_no_increase_hook",
+        ),
+        "export.export": receivers,
+        "export.export_output": outputs,
+        "export.export_lib": {**receivers, **outputs},
+        "hooks.basic_session_run_hooks": names_in(
+            _V2,
+            "CheckpointSaverHook CheckpointSaverListener FeedFnHook FinalOpsHook GlobalStepWaiterHook "
+            "LoggingTensorHook NanLossDuringTrainingError NanTensorHook ProfilerHook SecondOrStepTimer "
+            "StepCounterHook StopAtStepHook SummarySaverHook",
+        ),
+        "hooks.hooks": names_in(f"{_V2}.hooks", "InMemoryEvaluatorHook make_stop_at_checkpoint_step_hook"),
+        "hooks.session_run_hook": names_in(_V2, "SessionRunArgs SessionRunContext SessionRunHook SessionRunValues"),
+        "inputs.inputs": names_in(f"{_V1}.inputs", "numpy_input_fn pandas_input_fn"),
+        "inputs.numpy_io": names_in(f"{_V1}.inputs", "numpy_input_fn"),
+        "inputs.pandas_io": names_in(f"{_V1}.inputs", "pandas_input_fn"),
+        "tpu.tpu_config": names_in(f"{_V1}.tpu", "InputPipelineConfig RunConfig TPUConfig"),
+        "tpu.tpu_estimator": names_in(f"{_V1}.tpu", "TPUEstimator TPUEstimatorSpec"),
+    }

@@ -1,0 +1,95 @@
+"""The hooks on Python's import system: one on the `import` statement, one on TensorFlow's first import."""
+
+import builtins
+import importlib.abc
+import importlib.util
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from estimator_export.errors import Error
+from estimator_export.legacy import advice, owners, tf1_api
+
+_WATCHED = frozenset({"tensorflow", "tensorflow_estimator", "keras"})
+_plain_import = builtins.__import__
+_tf1 = False
+
+
+def watch() -> None:
+    """Puts our hook on the `import` statement, which alone knows who is importing."""
+    global _plain_import
+    _plain_import, builtins.__import__ = builtins.__import__, _import
+
+
+def give_tf1() -> None:
+    """From now on, the user's imports of TensorFlow give the 1.x API."""
+    global _tf1
+    _tf1 = True
+
+
+def _import(
+    name: str,
+    globals: Mapping[str, Any] | None = None,
+    locals: Mapping[str, Any] | None = None,
+    fromlist: Sequence[str] | None = (),
+    level: int = 0,
+) -> ModuleType:
+    # C code, such as pickle, passes a list, and then looks in sys.modules for exactly what it named.
+    if level or name.partition(".")[0] not in _WATCHED or isinstance(fromlist, list):
+        return _plain_import(name, globals, locals, fromlist, level)
+    scope = globals or sys._getframe(1).f_globals
+    if owners.is_framework(scope) or _tensorflow_is_loading():
+        return _plain_import(name, globals, locals, fromlist, level)
+    return explained_import(name, fromlist or (), tf1=_tf1 and owners.wants_tf1(scope))
+
+
+def _tensorflow_is_loading() -> bool:
+    """While it is, code that it generates imports it too, under no module's name."""
+    return "tensorflow" in sys.modules and "__getattr__" not in vars(sys.modules["tensorflow"])
+
+
+def explained_import(name: str, fromlist: Sequence[str], *, tf1: bool) -> ModuleType:
+    """What an `import` statement gives, or an `ImportError` that says what to do."""
+    try:
+        module = tf1_api.imported(name, fromlist) if tf1 else _plain_import(name, None, None, fromlist, 0)
+    except ModuleNotFoundError as error:
+        if error.name and f"{name}.".startswith(f"{error.name}.") and (text := advice.for_module(error.name, tf1=tf1)):
+            raise ModuleNotFoundError(text, name=error.name) from None
+        raise
+    for item in fromlist:
+        try:
+            getattr(module, item)
+        except AttributeError as error:
+            if isinstance(error, Error):  # Python would replace our message with its own.
+                raise ImportError(str(error), name=name) from None
+    return module
+
+
+def when_tensorflow_is_imported(action: Callable[[], None]) -> None:
+    """Calls `action` now if TensorFlow has been imported, and otherwise at the end of its import."""
+    if "tensorflow" in sys.modules:
+        action()
+    elif not any(isinstance(finder, _FirstImport) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _FirstImport(action))
+
+
+class _FirstImport(importlib.abc.MetaPathFinder):
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if fullname != "tensorflow":
+            return None
+        others = (finder.find_spec(fullname, path, target) for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, others), None)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_act(module: ModuleType) -> None:
+                execute(module)
+                self._action()
+
+            spec.loader.exec_module = execute_and_act  # type: ignore[method-assign]
+        return spec

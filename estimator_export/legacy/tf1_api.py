@@ -1,0 +1,109 @@
+"""TensorFlow as a 1.x program sees it."""
+
+import functools
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+from estimator_export.legacy.virtual import CONTRIB
+
+# Programs choose between the two APIs by the version, so it must be that of the API they are given.
+_VERSION = "1.15.5"
+_UNVERSIONED = frozenset({"compat", "compiler", "contrib", "core", "python", "tools"})
+_NUMPY_ALIASES = {"bool": bool, "complex": complex, "float": float, "int": int, "object": object, "str": str}
+
+
+class _View(ModuleType):
+    """Another module, with a few names changed."""
+
+    def __init__(self, name: str, base: ModuleType, **changed: Any) -> None:
+        super().__init__(name, base.__doc__)
+        vars(self).update(changed, __spec__=base.__spec__, _View__base=base)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return getattr(self.__base, name)
+        except AttributeError:
+            if name in _UNVERSIONED and f"{self.__name__}.{name}" in sys.modules:
+                return sys.modules[f"{self.__name__}.{name}"]
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}") from None
+
+    def __dir__(self) -> list[str]:
+        return [*dir(self.__base), *vars(self)]
+
+
+@functools.cache
+def view() -> ModuleType:
+    """The module that `import tensorflow` gives."""
+    import tensorflow as tf
+
+    v1 = tf.compat.v1
+    return _View(
+        "tensorflow",
+        v1,
+        __file__=tf.__file__,
+        __path__=tf.__path__,
+        __version__=_VERSION,
+        VERSION=_VERSION,
+        version=_View("tensorflow.version", v1.version, VERSION=_VERSION),
+        compat=tf.compat,
+        contrib=sys.modules[CONTRIB],
+    )
+
+
+@functools.cache
+def behave_as_tf1() -> None:
+    """Switches the process to graphs, reference variables, 1.x shapes and the NumPy aliases of that time."""
+    import numpy as np
+    import tensorflow as tf
+
+    log = tf.get_logger()
+    level = log.level
+    log.setLevel(logging.ERROR)  # The call below warns that it is deprecated, which the user cannot act on.
+    tf.compat.v1.disable_v2_behavior()
+    log.setLevel(level)
+    for name, kind in _NUMPY_ALIASES.items():
+        vars(np).setdefault(name, kind)
+
+
+def imported(name: str, fromlist: Sequence[str]) -> ModuleType:
+    """What `__import__` would have returned on TensorFlow 1.15."""
+    top = name.partition(".")[0]
+    if top == "tensorflow_estimator":
+        return __import__(name, fromlist=list(fromlist))
+    root = view().keras if top == "keras" else view()
+    module = _module(name)
+    if not fromlist:
+        return root
+    if name == "tensorflow.python" and "keras" in fromlist:
+        __import__(name, fromlist=[item for item in fromlist if item != "keras"])
+        return _View(name, module, keras=view().keras)
+    if module is not root:
+        __import__(module.__name__, fromlist=list(fromlist))  # Loads the submodules among the names.
+    return module
+
+
+def _module(name: str) -> ModuleType:
+    parts = name.split(".")
+    if parts[0] == "keras" or parts[1:3] == ["python", "keras"] or parts[1:2] == ["keras"]:
+        return _keras_module(parts[parts.index("keras") + 1 :])
+    if len(parts) > 1 and parts[1] in _UNVERSIONED:
+        return importlib.import_module(name)
+    # By attribute first: importing a section of compat.v1 by name makes a second copy, without its late additions.
+    return _reach(view(), parts[1:]) or importlib.import_module(name)
+
+
+def _keras_module(parts: list[str]) -> ModuleType:
+    """A part of Keras 2: a public one, or else an internal one."""
+    keras = view().keras
+    package = keras.Model.__module__.partition(".")[0]
+    return _reach(keras, parts) or importlib.import_module(".".join([package, "src", *parts]))
+
+
+def _reach(module: Any, parts: list[str]) -> ModuleType | None:
+    for part in parts:
+        module = getattr(module, part, None)
+    return module if isinstance(module, ModuleType) else None
