@@ -19,7 +19,12 @@ _CLASSES = protos.define(
         "RegressionResult": "regressions=1:*Regression",
         "RegressionResponse": "result=1:RegressionResult",
         "RegressLog": "response=2:RegressionResponse",
-        "PredictionLog": "classify_log=2:?ClassifyLog regress_log=3:?RegressLog predict_log=6:?PredictLog",
+        "InferenceResult": """model_spec=1:ModelSpec classification_result=2:?ClassificationResult
+            regression_result=3:?RegressionResult""",
+        "MultiInferenceResponse": "results=1:*InferenceResult",
+        "MultiInferenceLog": "response=2:MultiInferenceResponse",
+        "PredictionLog": """classify_log=2:?ClassifyLog regress_log=3:?RegressLog
+            multi_inference_log=4:?MultiInferenceLog predict_log=6:?PredictLog""",
         "Latest": "num_versions=1:uint32",
         "Ignored": "",
         "Specific": "versions=1:*int64",

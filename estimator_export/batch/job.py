@@ -1,0 +1,163 @@
+"""A batch job, and the step that both ways of running one share: from a batch of records to lines of output."""
+
+import dataclasses
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, cast
+
+from estimator_export.batch import records, sources, storage
+from estimator_export.batch.records import Reader, Record
+from estimator_export.batch.scorer import BATCH_SIZE, PinnedModel, Scorer, pin
+from estimator_export.batch.sources import Source
+from estimator_export.errors import ConfigError, ModelError, RequestError
+from estimator_export.wire import binary, files, jsontext
+
+KINDS = ("index", "errors", "results")
+"""The files of a shard, in the order in which they get their final names."""
+
+HOPELESS = 1000
+"""When this many records have failed and none has succeeded, the fault is the job's."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Tally:
+    """What has become of some records."""
+
+    results: int = 0
+    failed: int = 0
+    cut_short: int = 0
+    """Files of which an unknown number of records could not be read."""
+    first_failure: str = ""
+
+    @property
+    def records(self) -> int:
+        return self.results + self.failed
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.results + other.results,
+            self.failed + other.failed,
+            self.cut_short + other.cut_short,
+            self.first_failure or other.first_failure,
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Lines:
+    """What a batch adds to each of a shard's files."""
+
+    text: dict[str, bytes]
+    tally: Tally
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """All that a worker needs to know."""
+
+    model: PinnedModel
+    reader: Reader
+    batch_size: int
+    output_format: str
+    max_error_rate: float
+
+    def batches(self, stream: Iterable[Record]) -> Iterator[list[Record]]:
+        """A stream in the job's batches."""
+        return cast(Any, files.batches)(stream, self.batch_size)
+
+    def process(self, scorer: Scorer, batch: Sequence[Record]) -> Lines:
+        """Gives every record either a result and an index line, or an error line."""
+        instances, shown, unreadable = [], [], {}
+        for number, record in enumerate(batch):
+            try:
+                instance, original = self.reader.instance(record)
+            except RequestError as error:
+                unreadable[number] = str(error)
+            else:
+                instances.append(instance)
+                shown.append(original)
+        try:
+            answers = zip(scorer.score(instances), shown, strict=True)
+        except ModelError as error:
+            raise ModelError(f"{error} The job stopped at {records.describe(batch)}.") from error
+        lines: dict[str, list[Any]] = {kind: [] for kind in KINDS}
+        first_failure = ""
+        for number, record in enumerate(batch):
+            answer, original = (unreadable[number], None) if number in unreadable else next(answers)
+            origin = {"source": record.source, "position": record.position}
+            if isinstance(answer, str):
+                lines["errors"].append({**origin, "reason": answer})
+                first_failure = first_failure or f"{record}: {answer}"
+                continue
+            if self.output_format == "vertex":
+                original = binary.wrap(original) if isinstance(original, bytes) else original
+                answer = {"instance": original, "prediction": answer}
+            lines["results"].append(answer)
+            lines["index"].append(origin)
+        cut_short = sum(batch[number].format == records.CUT_SHORT for number in unreadable)
+        return Lines(
+            {kind: b"\n".join([*map(jsontext.dumps, values), b""]) for kind, values in lines.items()},
+            Tally(len(lines["results"]), len(lines["errors"]), cut_short, first_failure),
+        )
+
+    def check_hope(self, tally: Tally) -> None:
+        """Stops a job whose inputs are plainly not for this model, unless any number of failures is allowed."""
+        if tally.failed >= HOPELESS and not tally.results and self.max_error_rate < 1:
+            raise RequestError(
+                f"The first {tally.failed:,} records all failed, so the job stopped. Check --data-format and "
+                f"--signature-name, or go on regardless with --max-error-rate 1.\n{tally.first_failure}"
+            )
+
+    def complaint(self, tally: Tally) -> str | None:
+        """Why a finished job counts as failed, if it does."""
+        if tally.cut_short and self.max_error_rate < 1:
+            return f"{tally.cut_short:,} input file(s) could not be read to the end, so records are missing."
+        if not (rate := tally.failed / tally.records) <= self.max_error_rate:
+            return f"{rate:.2%} of the records failed, and --max-error-rate allows {self.max_error_rate:.2%}."
+        return None
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """A job and its files."""
+
+    job: Job
+    sources: list[Source]
+    identity: dict[str, Any]
+    """All that decides the output. It is stored, and a job is resumed only if none of it has changed."""
+
+
+def plan(
+    model_dir: str,
+    input_paths: Iterable[str],
+    *,
+    data_format: str | None = None,
+    signature_name: str | None = None,
+    batch_size: int = BATCH_SIZE,
+    output_format: str = "ai-platform",
+    skip_header: bool = False,
+    max_error_rate: float = 0.01,
+    imports: Iterable[str] = (),
+) -> Plan:
+    """Finds the files and the model, and refuses what cannot work, before anything is written."""
+    found = sources.find(input_paths, data_format)
+    model = pin(model_dir, signature_name, imports)
+    reader = Reader(model.signature, {source.format for source in found}, skip_header=skip_header)
+    found = [reader.settled(source) for source in found]
+    if next(reader.read(found), None) is None:
+        raise ConfigError(f"{found[0].path} holds no records{', nor does any other input' if found[1:] else ''}.")
+    inputs = hashlib.sha256()
+    for source in found:
+        inputs.update(jsontext.dumps([source.path, source.size, source.modified]))
+    fixed = model.signature.fixed_batch or 1
+    batch_size = -(-batch_size // fixed) * fixed
+    identity = {
+        "input_files": inputs.hexdigest(),
+        "model_version": storage.name_of(model.path),
+        "model_files": model.digest,
+        "signature_name": model.signature.key,
+        "data_format": sorted({source.format + "-gzip" * source.gzip for source in found}),
+        "batch_size": batch_size,
+        "output_format": output_format,
+        "skip_header": skip_header,
+    }
+    return Plan(Job(model, reader, batch_size, output_format, max_error_rate), found, identity)

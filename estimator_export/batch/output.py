@@ -1,0 +1,144 @@
+"""The output folder: who may write to it, the job's stored state, and the step that gives shards their final names.
+
+Shards grow in a hidden folder, and are moved out only when the whole job is done, since their names hold their count.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from estimator_export.batch import storage
+from estimator_export.batch.job import KINDS, Tally
+from estimator_export.errors import ConfigError
+
+STATE_FILE = ".batch-state.json"
+WORK_FOLDER = ".batch-work"
+FORMAT_VERSION = 1
+
+_FINAL_NAME = re.compile(rf"prediction\.({'|'.join(KINDS)}|errors_stats)-\d+-of-\d+")
+_START_AGAIN = "Start again with --overwrite, or choose another --output-path."
+
+
+@dataclasses.dataclass
+class State:
+    """How far a job has come. It is stored as JSON, beside `"format": FORMAT_VERSION`."""
+
+    identity: dict[str, Any]
+    stage: Literal["predicting", "publishing", "done"] = "predicting"
+    tally: Tally = dataclasses.field(default_factory=Tally)
+    shards: list[str] = dataclasses.field(default_factory=list)
+    """Their names in the work folder, in order. While predicting, the last is still growing."""
+    sizes: dict[str, int] = dataclasses.field(default_factory=dict)
+    """The bytes in each file of the last shard that `tally` accounts for."""
+    records_in_shard: int = 0
+
+
+class Output:
+    """One job's output folder."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder if storage.is_remote(folder) else str(Path(folder).expanduser().absolute())
+        self._state_file = storage.join(self.folder, STATE_FILE)
+        self._work = storage.join(self.folder, WORK_FOLDER)
+
+    def draft(self, shard: str, kind: str) -> str:
+        """Where a shard's file is until the job is done."""
+        return storage.join(self._work, f"{shard}.{kind}")
+
+    @contextlib.contextmanager
+    def claim(self, identity: dict[str, Any], *, resume: bool, overwrite: bool) -> Iterator[State]:
+        """Keeps other jobs out, and gives the state from which to go on."""
+        with self._lock():
+            earlier = None if overwrite else self.load()
+            if earlier and resume:
+                if changed := [name for name, value in identity.items() if earlier.identity.get(name) != value]:
+                    raise ConfigError(
+                        f"The job in {self.folder} cannot be resumed, because this has changed since it began: "
+                        f"{', '.join(changed).replace('_', ' ')}. {_START_AGAIN}"
+                    )
+                yield earlier
+                return
+            if earlier and earlier.stage != "done" and earlier.tally.results:
+                raise ConfigError(f"{self.folder} holds an unfinished job. Finish it with --resume. {_START_AGAIN}")
+            if not overwrite and self._final_names():
+                raise ConfigError(f"{self.folder} already holds results. {_START_AGAIN}")
+            state = State(identity)
+            self.save(state)
+            storage.remove_folder(self._work)
+            yield state
+
+    def load(self) -> State | None:
+        """The stored state, if there is one."""
+        if not storage.exists(self._state_file):
+            return None
+        with storage.open_file(self._state_file) as stream:
+            text = stream.read()
+        try:
+            stored = json.loads(text)
+            version = stored.pop("format")
+            if version == FORMAT_VERSION:
+                return State(**{**stored, "tally": Tally(**stored["tally"])})
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise ConfigError(f"{self._state_file} is damaged. {_START_AGAIN}") from error
+        raise ConfigError(
+            f"{self._state_file} has format {version!r}, and this release reads format {FORMAT_VERSION}. "
+            f"Use the release that wrote it. {_START_AGAIN}"
+        )
+
+    def save(self, state: State) -> None:
+        """Stores the state, all at once."""
+        stored = {"format": FORMAT_VERSION, **dataclasses.asdict(state)}
+        storage.write(self._state_file, json.dumps(stored, indent=2).encode())
+
+    def publish(self, state: State) -> None:
+        """Replaces any earlier results with the finished shards. If it is interrupted, it can be called again."""
+        if state.stage == "predicting":
+            for path in (self.draft(shard, kind) for shard in state.shards for kind in KINDS):
+                if not storage.exists(path):
+                    raise self.lost(path)
+            for name in self._final_names():
+                storage.remove(storage.join(self.folder, name))
+            state.stage = "publishing"
+            self.save(state)
+        for kind in KINDS:
+            for number, shard in enumerate(state.shards):
+                final = storage.join(self.folder, f"prediction.{kind}-{number:05}-of-{len(state.shards):05}")
+                if storage.exists(self.draft(shard, kind)):
+                    storage.rename(self.draft(shard, kind), final)
+                elif not storage.exists(final):
+                    raise self.lost(final)
+        state.stage = "done"
+        self.save(state)
+        storage.remove_folder(self._work)
+
+    def lost(self, path: str) -> ConfigError:
+        """The error for a file that is not as the state says."""
+        return ConfigError(f"{path}, which the job wrote, is missing or cut short. {_START_AGAIN}")
+
+    def _final_names(self) -> list[str]:
+        return [name for name in storage.names_in(self.folder) if _FINAL_NAME.fullmatch(name)]
+
+    @contextlib.contextmanager
+    def _lock(self) -> Iterator[None]:
+        """Holds the folder until the block or the process ends, where the file system has locks."""
+        with contextlib.ExitStack() as stack:
+            if not storage.is_remote(self.folder):
+                Path(self.folder).mkdir(parents=True, exist_ok=True)
+                if sys.platform != "win32":
+                    import fcntl
+
+                    handle = os.open(self.folder, os.O_RDONLY)
+                    stack.callback(os.close, handle)
+                    try:
+                        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    except BlockingIOError:
+                        raise ConfigError(f"Another job is writing to {self.folder}. Wait for it to end.") from None
+                    except OSError:  # Some network file systems have no locks.
+                        pass
+            yield

@@ -1,0 +1,191 @@
+"""The records of the input files, and the instances that they stand for.
+
+Reading only finds the records, so that a resumed job passes over them quickly and a Beam job ships no image files.
+"""
+
+import contextlib
+import gzip
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, Any, NamedTuple
+
+from estimator_export.batch import storage
+from estimator_export.batch.sources import Source
+from estimator_export.errors import ConfigError, RequestError
+from estimator_export.wire import binary, files, image_files, jsontext, mismatch, tfrecord
+from estimator_export.wire.signature import Signature
+
+BAD = "bad"
+"""In place of a format: the record cannot be used."""
+CUT_SHORT = "cut short"
+"""In place of a format: neither the record nor any after it in its file can be read."""
+
+
+class Record(NamedTuple):
+    """One record, not yet parsed."""
+
+    source: str
+    position: int
+    """The line's or the record's number in its file, from 1."""
+    format: str
+    data: Any
+    """The line, the bytes, `None` for an image file, or the reason why it is bad."""
+
+    def __str__(self) -> str:
+        return self.source if self.format == "image" else f"{self.source}, position {self.position}"
+
+
+class Reader:
+    """How one job reads its files for one signature.
+
+    Raises:
+        ConfigError: no record of some format could fit the signature.
+    """
+
+    def __init__(self, signature: Signature, formats: set[str], *, skip_header: bool) -> None:
+        self._start = os.getcwd()  # noqa: PTH109  A worker may be in another folder.
+        self._skip_header = skip_header
+        self._input = _string_input(signature)
+        self._layout = image_files.layout(signature) if "image" in formats else None
+        if not self._input and formats & {"lines", "tf-record"}:
+            inputs = ", ".join(f"{name!r} ({info})" for name, info in signature.inputs.items())
+            raise ConfigError(
+                f"A {'TFRecord record' if 'tf-record' in formats else 'line of text or CSV'} is one string, but "
+                f"signature {signature.key!r} takes {inputs}. Give the instances as JSON lines, or choose a signature "
+                "with one string input (--signature-name)."
+            )
+
+    def settled(self, source: Source) -> Source:
+        """Decides what a `text` file is. gcloud has that name for JSON lines too."""
+        if source.format != "text":
+            return source
+        if not self._input:
+            return source._replace(format="json")
+        source = source._replace(format="lines")
+        first = next((record.data for record in self.read([source]) if record.format == "lines"), "")
+        with contextlib.suppress(RequestError):
+            value = jsontext.loads(first)
+            if isinstance(value, str) or binary.is_wrapper(value) or (isinstance(value, dict) and self._input in value):
+                raise ConfigError(
+                    f"{source.path} could be plain text or JSON lines, which give different predictions. "
+                    "Give --data-format json to parse each line, or --data-format lines to pass it as it is."
+                )
+        return source
+
+    def read(self, sources: Iterable[Source], meter: "Meter | None" = None) -> Iterator[Record]:
+        """The records of some files, in order."""
+        meter = meter or Meter()
+        for source in sources:
+            if source.format == "image":
+                yield Record(source.path, 1, "image", None)
+            else:
+                with self._open(source.path) as stored:
+                    meter.stream = stored
+                    yield from self._records(source, gzip.GzipFile(fileobj=stored) if source.gzip else stored)
+            meter.stream = None
+            meter.passed += source.size
+
+    def instance(self, record: Record) -> tuple[Any, Any]:
+        """What the model gets for a record, and how Vertex AI's results would show that.
+
+        Raises:
+            RequestError: the record is bad.
+        """
+        if record.format == "json":
+            instance = _parse(record.data)
+            return instance, instance
+        if record.format == "lines":
+            return {self._input: _text(record.data)}, record.data
+        if record.format == "tf-record":
+            return {self._input: record.data}, record.data
+        if record.format == "image":
+            assert self._layout
+            return self._layout.instance(self._image(record.source), record.source), record.source
+        raise RequestError(record.data)
+
+    def _open(self, path: str) -> IO[bytes]:
+        return storage.open_file(path if storage.is_remote(path) else os.path.join(self._start, path))  # noqa: PTH118
+
+    def _image(self, path: str) -> bytes:
+        try:
+            with self._open(path) as stream:
+                return stream.read()
+        except (FileNotFoundError, PermissionError) as error:  # Any other fault is the disk's or the network's.
+            raise RequestError(f"The file cannot be read: {error.strerror}.") from error
+
+    def _records(self, source: Source, stream: Any) -> Iterator[Record]:
+        records = _tf_records(source, stream) if source.format == "tf-record" else self._lines(source, stream)
+        record = Record(source.path, 0, BAD, None)
+        try:
+            for record in records:
+                yield record
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            reason = "Nothing from here on can be read: the file is damaged, cut short or not gzip."
+            yield Record(source.path, record.position + 1, CUT_SHORT, reason)
+
+    def _lines(self, source: Source, stream: IO[bytes]) -> Iterator[Record]:
+        is_json = source.format == "json"
+        header = self._skip_header and not is_json
+        last = 0
+        for number, line in files.lines(stream):
+            if not line or (is_json and line.isspace()):
+                continue
+            if header:
+                header = False
+            else:
+                # An empty string may have been meant, so a gap in text is reported. Blank lines at the end are not.
+                for blank in range(number if is_json else last + 1, number):
+                    yield Record(source.path, blank, BAD, "The line is blank. Each line is one instance.")
+                yield Record(source.path, number, source.format, line)
+            last = number
+
+
+class Meter:
+    """How many of the inputs' stored bytes have been read."""
+
+    def __init__(self) -> None:
+        self.passed = 0
+        self.stream: IO[bytes] | None = None
+
+    def __int__(self) -> int:
+        return self.passed + (self.stream.tell() if self.stream and self.stream.seekable() else 0)
+
+
+def describe(batch: Sequence[Record]) -> str:
+    """Where a batch came from."""
+    return str(batch[0]) if len(batch) == 1 else f"the batch from {batch[0]} to {batch[-1]}"
+
+
+def _string_input(signature: Signature) -> str | None:
+    """The input that takes a whole record, if the signature needs no other."""
+    needed = [name for name, info in signature.inputs.items() if not info.optional] or list(signature.inputs)
+    if len(needed) != 1:
+        return None
+    info = signature.inputs[needed[0]]
+    return needed[0] if info.dtype == "string" and mismatch.fits(info, ()) else None
+
+
+def _tf_records(source: Source, stream: IO[bytes]) -> Iterator[Record]:
+    for position, data in enumerate(tfrecord.read(stream), 1):
+        if isinstance(data, bytes):
+            yield Record(source.path, position, "tf-record", data)
+        elif "checksum" in str(data):
+            yield Record(source.path, position, BAD, "The record fails its checksum.")
+        else:
+            hint = " For gzip, give --data-format tf-record-gzip." if position == 1 and not source.gzip else ""
+            yield Record(source.path, position, CUT_SHORT, f"Nothing from here on can be read: {data}.{hint}")
+
+
+def _text(line: str) -> str:
+    return files.checked_text(line, "The line cannot be read")
+
+
+def _parse(line: str) -> Any:
+    try:
+        return jsontext.loads(_text(line))
+    except jsontext.JsonError as error:
+        raise RequestError(
+            f"The line is not valid JSON at column {error.column} ({error.reason}). Each line must hold one whole "
+            "instance; for text or CSV, give --data-format lines."
+        ) from error

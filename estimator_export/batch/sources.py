@@ -1,0 +1,99 @@
+"""From `--input-paths` to the job's files, each with its format."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from estimator_export.batch import storage
+from estimator_export.errors import ConfigError
+from estimator_export.wire import image_files
+from estimator_export.wire.signature import show_names
+
+_log = logging.getLogger(__name__)
+
+_FORMATS = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
+    **dict.fromkeys((".csv", ".tsv"), "lines"),
+    ".txt": "text",
+    **dict.fromkeys((".tfrecord", ".tfrecords", ".tfrec", ".tfr", ".record", ".records"), "tf-record"),
+    **dict.fromkeys(image_files.EXTENSIONS, "image"),
+}
+_ALIASES = {"csv": "lines", "tf-record-gzip": "tf-record"}
+_LINE_FORMATS = {"json", "lines", "text"}
+_EXTENSION = re.compile(r"(\.[a-z]+)(?:-\d+(?:-of-\d+)?)?(?:\.gz(?:ip)?(?:-\d+-of-\d+)?)?$")
+_GZIP = re.compile(r"\.gz(?:ip)?(?:-\d+-of-\d+)?$", re.IGNORECASE)
+
+
+class Source(NamedTuple):
+    """One input file."""
+
+    path: str
+    size: int
+    modified: float
+    format: str
+    """`json`, `lines`, `tf-record`, `image`, or `text`, which is one of the first two."""
+    gzip: bool
+
+
+def find(patterns: Iterable[str], data_format: str | None) -> list[Source]:
+    """Each file that some paths, globs and folders name, once, in order."""
+    wanted = _ALIASES.get(data_format or "", data_format)
+    start = os.getcwd()  # noqa: PTH109
+    sources: dict[str, Source] = {}
+    for pattern in patterns:
+        for entry in _files(pattern, wanted):
+            named = _format_of(entry.path)
+            if not (chosen := named if wanted == "text" and named in _LINE_FORMATS else wanted or named):
+                raise ConfigError(
+                    f"{entry.path}: the name does not show the file's format. "
+                    "Give --data-format json, lines, csv, tf-record, tf-record-gzip or image."
+                )
+            gzip = data_format == "tf-record-gzip" or bool(_GZIP.search(entry.path))
+            same = os.path.normpath(os.path.join(start, entry.path))  # noqa: PTH118
+            sources.setdefault(same, Source(*entry, chosen, gzip))
+    return list(sources.values())
+
+
+def _format_of(path: str) -> str | None:
+    """The format that a name such as `a.png`, `a.jsonl.gz` or `a.tfrecord-00000-of-00010` shows."""
+    extension = _EXTENSION.search(storage.name_of(path).lower())
+    return _FORMATS.get(extension[1]) if extension else None
+
+
+def _files(pattern: str, wanted: str | None) -> Iterator[storage.Entry]:
+    count = 0
+    for match in storage.expand(pattern):
+        found = _in_folder(match, wanted) if isinstance(match, str) else [match]
+        count += len(found)
+        yield from found
+    if not count:
+        raise ConfigError(
+            f"{pattern}: no such file, and no folder with {wanted or 'input'} files. "
+            "Files whose names have no known extension need --data-format."
+        )
+
+
+def _in_folder(folder: str, wanted: str | None) -> list[storage.Entry]:
+    """The data in a folder, without the labels, notes and markers that lie beside it."""
+    groups: dict[str | None, list[storage.Entry]] = {}
+    for entry in storage.walk(folder):
+        if storage.name_of(entry.path) not in ("_SUCCESS", "Thumbs.db", "desktop.ini", ""):
+            named = _format_of(entry.path)
+            fits = wanted in _LINE_FORMATS and named in _LINE_FORMATS and "text" in (wanted, named)
+            groups.setdefault(wanted if fits else named, []).append(entry)
+    if wanted:
+        chosen = groups.get(wanted) or groups.get(None, [])
+    else:
+        known = [name for name in groups if name]
+        candidates = [name for name in known if name not in _LINE_FORMATS] or known
+        if len(candidates) > 1:
+            examples = show_names(groups[name][0].path for name in candidates)
+            raise ConfigError(
+                f"{folder} holds files of several formats, such as {examples}. Choose with a glob or --data-format."
+            )
+        chosen = groups[candidates[0]] if candidates else []
+    if chosen and (others := [entry for group in groups.values() if group is not chosen for entry in group]):
+        _log.warning("%s: left out %d file(s) of another format, such as %s.", folder, len(others), others[0].path)
+    return chosen
