@@ -1,0 +1,154 @@
+"""`to_tf_function`: a `serving_input_fn`, a model and its outputs as one `tf.function`."""
+
+import dataclasses
+import inspect
+import keyword
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError, ExportError
+from estimator_export.export.signatures import with_passthrough
+from estimator_export.export.translator import receiving, tracking
+from estimator_export.export.translator.loading import load_model, require_eager
+from estimator_export.export.translator.receiving import Front
+from estimator_export.export.translator.sources import Outputs, Source
+from estimator_export.inputs.receivers import BARE_FEATURE
+from estimator_export.outputs import apply_outputs
+
+PREDICT = tf.saved_model.PREDICT_METHOD_NAME
+
+_NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_./-]*")
+
+
+@dataclasses.dataclass(frozen=True)
+class Endpoint:
+    """One signature: a front, a model, and what is made of its predictions."""
+
+    front: Front
+    source: Source | None
+    outputs: Outputs | None = None
+    method: str = PREDICT
+
+    def __call__(self, tensors: dict[str, tf.Tensor]) -> Any:
+        features, passthrough = self.front.receive(tensors)
+        if self.source is not None:
+            results = self.source.predict(features, self.outputs)
+        elif self.outputs is not None:
+            results = apply_outputs(self.outputs, features)
+        elif isinstance(features, Mapping):
+            results = dict(features)
+        elif passthrough:
+            results = {BARE_FEATURE: features}
+        else:
+            return features
+        return with_passthrough(results, passthrough if self.method == PREDICT else {}, "the model")
+
+    def state(self) -> list[Any]:
+        return [*self.front.state, *(self.source.state() if self.source else ())]
+
+    def function(self, kind: Callable[..., Any] = tf.function) -> Any:
+        """A `tf.function` whose inputs are named as in `saved_names`, the required ones first."""
+        specs, defaults = self.front.specs, self.front.defaults
+        saved = saved_names(specs)
+        names = sorted(specs, key=lambda name: name in defaults)
+        signature = inspect.Signature(
+            [
+                inspect.Parameter(
+                    _parameter_name(saved[name]),
+                    inspect.Parameter.POSITIONAL_OR_KEYWORD,
+                    default=tf.constant(defaults[name], specs[name].dtype)
+                    if name in defaults
+                    else inspect.Parameter.empty,
+                )
+                for name in names
+            ]
+        )
+
+        def serve(*args: Any, **kwargs: Any) -> Any:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            return self(dict(zip(names, bound.arguments.values(), strict=True)))
+
+        serve.__signature__ = signature  # type: ignore[attr-defined]
+        input_signature = [tf.TensorSpec(specs[name].shape, specs[name].dtype, saved[name]) for name in names]
+        return kind(serve, input_signature=input_signature, autograph=False)
+
+
+class Translated(tf.__internal__.function.Function):
+    """A `tf.function` that brings its state along to any object that holds it.
+
+    Attributes:
+        alternatives: A function for each of the receiver's alternatives, by name.
+        serving_input_fn: What it was made from, if it does nothing more.
+    """
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        super().__init__(function, "serve", **options)
+        self.alternatives: dict[str, Translated] = {}
+        self.serving_input_fn: Callable[[], Any] | None = None
+        self.state = tf.Module()
+
+    def _trackable_children(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return {**super()._trackable_children(*args, **kwargs), "state": self.state}
+
+
+def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, outputs: Outputs | None = None) -> Any:
+    """Makes a `tf.function` that takes a request's tensors by name, and that `tf.saved_model.save` takes as a signature.
+
+    Lookup tables and their vocabularies become part of the function. The model's state is tracked by any object that
+    has the function as an attribute. The receiver's alternatives are in the function's `alternatives`, by name.
+
+    Args:
+        serving_input_fn: Any `serving_input_fn`, a hand-written one included.
+        model: Anything that `export_model` takes. Without one, the function returns the features.
+        outputs: A function from the predictions to a dict of tensors.
+
+    Raises:
+        ExportError: The receiver has something that a TensorFlow 2 signature cannot express.
+    """
+    require_eager()
+    if isinstance(serving_input_fn, Mapping):
+        raise ConfigError("to_tf_function makes one function from one serving_input_fn. Call it for each of them.")
+    source = None if model is None else load_model(model)
+    main, alternatives = receiving.translate(serving_input_fn, embed_tables=True)
+
+    def translated(front: Front) -> Translated:
+        if changed := [name for name, saved in saved_names(front.specs).items() if name != saved]:
+            raise ExportError(
+                f"tf.saved_model.save cannot name an input {changed[0]!r}: it takes ASCII letters, digits and _./-, "
+                "no Python keyword, and no two names that differ only in punctuation. Rename the input, or use "
+                "export_model, which keeps any name."
+            )
+        endpoint = Endpoint(front, source, outputs)
+        state = endpoint.state()
+        function = endpoint.function(Translated)
+        function.state = tracking.holder([*state, *tracking.captured_state([function.get_concrete_function()])])
+        return function
+
+    function = translated(main)
+    function.alternatives = {name: translated(front) for name, front in alternatives.items()}
+    if model is None and outputs is None:
+        function.serving_input_fn = serving_input_fn
+    return function
+
+
+def saved_names(names: Iterable[str]) -> dict[str, str]:
+    """For each input, a name that `tf.saved_model.save` accepts: its own where possible."""
+    saved: dict[str, str] = {}
+    taken = {"self"}
+    for name in sorted(names, key=lambda name: not name.isidentifier()):
+        choice = name if _NODE_NAME.fullmatch(name) else _parameter_name(re.sub(r"[^A-Za-z0-9]", "_", name) or "input")
+        while _parameter_name(choice) in taken or keyword.iskeyword(choice):
+            choice += "_"
+        saved[name] = choice
+        taken.add(_parameter_name(choice))
+    return saved
+
+
+def _parameter_name(name: str) -> str:
+    """What `tf.function` turns a keyword argument's name into, so that `function(**{"image/encoded": x})` works."""
+    name = re.sub(r"\W", "_", name)
+    return name if name[0].isalpha() else f"arg_{name}"

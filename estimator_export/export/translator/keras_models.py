@@ -1,0 +1,135 @@
+"""Models of Keras 3 and of tf-keras. Neither library is imported here: the model says which one it belongs to."""
+
+import importlib
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError
+from estimator_export.export.translator.binding import bind
+from estimator_export.export.translator.callables import CallableSource, call_model
+from estimator_export.export.translator.sources import Source
+from estimator_export.wire.signature import show_names
+
+
+def library_of(model: Any) -> Any:
+    """The Keras that a layer or a model comes from, or `None` for anything else."""
+    for base in type(model).__mro__:
+        package = base.__module__.partition(".")[0]
+        if base.__name__ == "Layer" and package in ("keras", "tf_keras"):
+            return importlib.import_module(package)
+    return None
+
+
+def keras_source(model: Any) -> Source:
+    """A Keras layer or model as a `Source`."""
+    if (backend := library_of(model).backend.backend()) != "tensorflow":
+        raise ConfigError(f"Keras runs on {backend} in this process. Set KERAS_BACKEND=tensorflow to export a model.")
+    return _Functional(model) if _has_graph(model) else _Subclassed(model)
+
+
+def cut(model: Any, layer_name: str) -> Any:
+    """The part of a model that leads to one layer's output, with only the inputs that it needs."""
+    if not library_of(model) or not _has_graph(model):
+        raise ConfigError(
+            "An output layer can be chosen only in a Functional or built Sequential Keras model. For other models, "
+            "pass a function that computes the inner output, such as lambda x: model.head(model.body(x))."
+        )
+    layers = {layer.name: layer for layer in model.layers}
+    if layer_name not in layers:
+        raise ConfigError(
+            f"The model has no layer {layer_name!r}. From its output back, it has {show_names(reversed(layers))}."
+        )
+    graph = getattr(model, "_functional", None) or model
+    calls = [node for nodes in graph._nodes_by_depth.values() for node in nodes]
+    own = [node for node in calls if _operation(node) is layers[layer_name]]
+    if len(own) != 1:
+        raise ConfigError(f"The model calls {layer_name!r} {len(own)} times, so it has no one output. Choose another.")
+    outputs = tf.nest.flatten(own[0].outputs)
+    producers = {id(tensor): node for node in calls for tensor in tf.nest.flatten(node.outputs)}
+    needed, pending = set(), list(outputs)
+    while pending:
+        if id(tensor := pending.pop()) not in needed:
+            needed.add(id(tensor))
+            if id(tensor) in producers and not producers[id(tensor)].is_input:
+                pending += tf.nest.flatten(producers[id(tensor)].input_tensors)
+    inputs = {name: tensor for name, tensor in _named_inputs(model).items() if id(tensor) in needed}
+    return library_of(model).Model(inputs, outputs[0] if len(outputs) == 1 else outputs)
+
+
+class _Functional(Source):
+    """A model that knows its inputs and outputs."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self._tensors = _named_inputs(model)
+        self.inputs = {name: _spec(tensor) for name, tensor in self._tensors.items()}
+
+    def __call__(self, features: Any) -> Any:
+        assert self.inputs is not None
+        aliases = {name: _layer_name(tensor) for name, tensor in self._tensors.items()}
+        bound = bind(features, self.inputs, aliases=aliases)
+        by_tensor = {id(self._tensors[name]): feature for name, feature in bound.items()}
+        arguments = tf.nest.map_structure(lambda tensor: by_tensor[id(tensor)], _input_structure(self.model))
+        return call_model(self.model, arguments, training=False)
+
+    def named(self, predictions: Any) -> Any:
+        flat = tf.nest.flatten(predictions)
+        if isinstance(predictions, Mapping) or len(flat) != len(self.model.outputs):
+            return predictions
+        names = [_layer_name(tensor) for tensor in self.model.outputs]
+        unique = [
+            name if names.count(name) == 1 else f"{name}_{names[:at].count(name)}" for at, name in enumerate(names)
+        ]
+        return dict(zip(unique, flat, strict=True))
+
+
+class _Subclassed(CallableSource):
+    """A layer or a model that is described only by its `call`."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model, described_by=model.call)
+        self._mode = {"training": False}  # Keras hands it down to inner layers even if `call` does not take it.
+        self._parameters.pop("mask", None)
+        first = next(iter(self._parameters), None)
+        self._first = first if first in self._parameters else None
+
+    def _run(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not args and self._first in kwargs:
+            args = (kwargs.pop(self._first),)
+        return super()._run(*args, **kwargs)
+
+
+def _has_graph(model: Any) -> bool:
+    graph = getattr(model, "_functional", None) or model
+    return bool(getattr(graph, "_nodes_by_depth", None) and getattr(model, "inputs", None))
+
+
+def _input_structure(model: Any) -> Any:
+    return (getattr(model, "_functional", None) or model).input
+
+
+def _named_inputs(model: Any) -> dict[str, Any]:
+    structure = _input_structure(model)
+    if isinstance(structure, Mapping) and not any(map(tf.nest.is_nested, structure.values())):
+        return dict(structure)
+    return {_layer_name(tensor): tensor for tensor in tf.nest.flatten(structure)}
+
+
+def _layer_name(tensor: Any) -> str:
+    return tensor._keras_history[0].name
+
+
+def _operation(node: Any) -> Any:
+    return node.operation if hasattr(node, "operation") else node.layer
+
+
+def _spec(tensor: Any) -> Any:
+    if hasattr(tensor, "type_spec"):
+        spec = tensor.type_spec
+        return tf.TensorSpec(spec.shape, spec.dtype) if isinstance(spec, tf.TensorSpec) else spec
+    if tensor.sparse:
+        return tf.SparseTensorSpec(tensor.shape, tensor.dtype)
+    kind = tf.RaggedTensorSpec if getattr(tensor, "ragged", False) else tf.TensorSpec
+    return kind(tensor.shape, tensor.dtype)

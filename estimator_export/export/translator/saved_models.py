@@ -1,0 +1,157 @@
+"""A finished SavedModel, from TensorFlow 1 or 2, as a model. It is read as TF Serving reads it: by its graph."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError, ExportError
+from estimator_export.export.translator.binding import bind
+from estimator_export.export.translator.program import Program
+from estimator_export.export.translator.receiving import refuse_computed_default
+from estimator_export.export.translator.snapshot import VARIABLE_OPS, Snapshot, read_tables, tensor_name
+from estimator_export.export.translator.sources import Source
+from estimator_export.runtime import locate
+from estimator_export.runtime.graph import Scope, node_name
+from estimator_export.runtime.model import Model, check_callable
+from estimator_export.wire import protos
+from estimator_export.wire.signature import Signature, TensorInfo, show_names
+
+v1 = tf.compat.v1
+
+_INIT_SIGNATURE = "__saved_model_init_op"
+_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+_MUTABLE_TABLES = frozenset({"MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2"})
+
+
+def read_meta_graph(folder: Path) -> Any:
+    """The whole serving graph of a SavedModel, as TensorFlow's own message."""
+    if not (folder / "saved_model.pb").exists():  # Its text form, which only TensorFlow's loader can parse whole.
+        with tf.Graph().as_default(), v1.Session() as session:
+            return v1.saved_model.load(session, [tf.saved_model.SERVING], str(folder))
+    parts = protos.UnparsedSavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
+    meta_graphs = map(v1.MetaGraphDef.FromString, parts)
+    return next(graph for graph in meta_graphs if list(graph.meta_info_def.tags) == [tf.saved_model.SERVING])
+
+
+def read_variables(model: Model, names: Iterable[str]) -> dict[str, np.ndarray]:
+    """The values that some variable nodes have in a loaded model."""
+    scope = model.description.graph.top
+    readable = {}
+    for name in names:
+        readers = (node.name for node, _ in scope.readers.get(name, ()) if node.op == "ReadVariableOp")
+        plain = (reader for reader in readers if len(scope.nodes[reader].input) == 1)
+        if (reader := next(plain, None) if scope.nodes[name].op == "VarHandleOp" else name) is None:
+            raise ExportError(f"{model.folder}: the graph has no node that reads the variable {name!r}.")
+        readable[name] = f"{reader}:0"
+    return dict(zip(readable, model.engine.run({}, list(readable.values())), strict=True)) if readable else {}
+
+
+class Saved:
+    """A SavedModel, loaded once for all of its signatures."""
+
+    def __init__(self, path: locate.PathLike) -> None:
+        self.model = Model(path)
+        self.fetches = {
+            info.name for signature in self.model.signatures.values() for info in signature.outputs.values()
+        }
+
+    @functools.cached_property
+    def program(self) -> Program:
+        return Program(self.snapshot())
+
+    def snapshot(self) -> Snapshot:
+        """The graph with the state that it has after loading."""
+        folder = self.model.folder
+        meta_graph = read_meta_graph(folder)
+        restore = meta_graph.saver_def.restore_op_name
+        restored = set(Scope(meta_graph.graph_def.node).upstream([restore]))
+        snapshot = Snapshot(meta_graph.graph_def, _init_ops(meta_graph), _assets(meta_graph, folder))
+        fetches = [name for name in self.fetches if name]
+        variables = [node.name for node in snapshot.nodes_needed(fetches, VARIABLE_OPS)]
+        if reset := [name for name in variables if name in restored and name in snapshot.initialised]:
+            raise ExportError(
+                f"Loading {folder} restores its weights and then runs the initialiser of {show_names(reset)}, so it "
+                "serves untrained values. Export it again with a main_op that initialises only tables and local "
+                "variables, not tf.global_variables_initializer()."
+            )
+        snapshot.variables = read_variables(self.model, variables)
+        if tables := [node for node in snapshot.nodes_needed(fetches, _MUTABLE_TABLES) if node.name in restored]:
+            with tf.Graph().as_default(), v1.Session() as session:
+                v1.saved_model.load(session, [tf.saved_model.SERVING], str(folder))
+                contents = read_tables(session, tables)
+            snapshot.init_ops += [snapshot.fill_table(table, *pair) for table, pair in contents.items()]
+        return snapshot
+
+    def inner_signature(self, signature: Signature, name: str) -> Signature:
+        """A signature that ends at one of its outputs or at a node of the graph, with just the inputs that it needs."""
+        scope = self.model.description.graph.top
+        tensor = signature.outputs[name].name if name in signature.outputs else tensor_name(name)
+        if node_name(tensor) not in scope.nodes:
+            raise ConfigError(
+                f"{self.model.folder} has no output or graph node {name!r}, and no keras_metadata.pb that would "
+                "describe layers. If it came from Keras, give the .keras or .h5 file instead, which model.save writes."
+            )
+        self.fetches.add(tensor)
+        used = scope.upstream([tensor], {node_name(info.name) for info in signature.inputs.values()})
+        inputs = {key: info for key, info in signature.inputs.items() if node_name(info.name) in used}
+        return Signature(signature.key, inputs, {name: TensorInfo(tensor, "float32", None)})
+
+
+class SavedSource(Source):
+    """One signature. Called eagerly it runs in the C++ runtime, so a new export is checked against the old one."""
+
+    def __init__(self, saved: Saved, signature: Signature) -> None:
+        check_callable(signature)
+        self.saved, self.signature, self.model = saved, signature, saved.model
+        self.inputs = {name: tf.TensorSpec(info.shape, info.dtype) for name, info in signature.inputs.items()}
+
+    def __call__(self, features: Any) -> dict[str, tf.Tensor]:
+        assert self.inputs is not None
+        optional = [name for name, info in self.signature.inputs.items() if info.optional]
+        bound = bind(features, self.inputs, optional=optional)
+        if tf.executing_eagerly():
+            arrays = {name: np.asarray(tensor, tensor.dtype.as_numpy_dtype) for name, tensor in bound.items()}
+            return {name: tf.constant(array) for name, array in self.model.run(self.signature, arrays).items()}
+        feeds = {self.signature.inputs[name].name: tensor for name, tensor in bound.items()}
+        outputs = self.signature.outputs
+        results = self.saved.program.run(feeds, [info.name for info in outputs.values()])
+        for info, result in zip(outputs.values(), results, strict=True):
+            result.set_shape(info.shape)
+        return dict(zip(outputs, results, strict=True))
+
+    def state(self) -> list[Any]:
+        return self.saved.program.state
+
+    def defaults(self) -> dict[str, np.ndarray]:
+        """The values of the inputs that have a default."""
+        scope = self.model.description.graph.top
+        defaults = {}
+        for name, info in self.signature.inputs.items():
+            node = scope.nodes[node_name(info.name)]
+            if node.op == "PlaceholderWithDefault":
+                refuse_computed_default(list(scope.upstream(node.input[:1]).values()), f"the input {name!r}")
+                defaults[name] = self.model.engine.run({}, [info.name])[0]
+        return defaults
+
+
+def _init_ops(meta_graph: Any) -> list[str]:
+    if _INIT_SIGNATURE in meta_graph.signature_def:
+        return [node_name(meta_graph.signature_def[_INIT_SIGNATURE].outputs[_INIT_SIGNATURE].name)]
+    collections: Mapping[str, Any] = meta_graph.collection_def
+    named = (collections[key].node_list.value for key in _INIT_COLLECTIONS if key in collections)
+    return [node_name(name) for name in next(named, ())]
+
+
+def _assets(meta_graph: Any, folder: Path) -> dict[str, str]:
+    if not meta_graph.asset_file_def:
+        for packed in meta_graph.collection_def[tf.saved_model.ASSETS_KEY].any_list.value:
+            packed.Unpack(meta_graph.asset_file_def.add())
+    assets = folder.resolve() / tf.saved_model.ASSETS_DIRECTORY
+    files = {asset.tensor_info.name: assets / asset.filename for asset in meta_graph.asset_file_def}
+    if outside := [file for file in files.values() if file.parent != assets or file.name == ".."]:
+        raise ExportError(f"{folder} names an asset outside its assets folder, {outside[0]}, which is not copied.")
+    return {tensor: str(file) for tensor, file in files.items()}

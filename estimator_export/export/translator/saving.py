@@ -1,0 +1,59 @@
+"""Endpoints to a SavedModel in a folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.errors import ExportError
+from estimator_export.export import checks
+from estimator_export.export.translator import tracking
+from estimator_export.export.translator.functions import PREDICT, Endpoint, saved_names
+from estimator_export.wire import protos
+
+
+def save(endpoints: Mapping[str, Endpoint], folder: Path) -> list[tf.Variable]:
+    """Writes one signature for each endpoint, and the state that they use. Gives the variables that it wrote."""
+    state = [item for endpoint in endpoints.values() for item in endpoint.state()]
+    functions = {key: endpoint.function() for key, endpoint in endpoints.items()}
+    traced = [function.get_concrete_function() for function in functions.values()]
+    for function in traced:
+        checks.refuse_python_callbacks(function.graph.as_graph_def())
+    root = tracking.holder([*state, *tracking.captured_state(traced)])
+    try:
+        tf.saved_model.save(
+            root, str(folder), functions, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        )
+    except AssertionError as error:
+        raise ExportError(
+            "The model uses a resource, such as a lookup table, whose Python object no longer exists. Create it once, "
+            "outside the function that uses it, and keep a reference to it."
+        ) from error
+    _finish_signatures(folder / "saved_model.pb", endpoints)
+    return list(root.weights)
+
+
+def _finish_signatures(path: Path, endpoints: Mapping[str, Endpoint]) -> None:
+    """Writes what `tf.saved_model.save` has no way to be told: methods, and input names that are not node names."""
+    saved_model = protos.UnparsedSavedModel.FromString(path.read_bytes())
+    meta_graph = tf.compat.v1.MetaGraphDef.FromString(saved_model.meta_graphs[0])
+    changed = False
+    for key, endpoint in endpoints.items():
+        signature = meta_graph.signature_def[key]
+        names = {saved: name for name, saved in saved_names(endpoint.front.specs).items() if saved != name}
+        if names or endpoint.method != PREDICT:
+            changed = True
+            signature.method_name = endpoint.method
+            _rename(signature.inputs, names)
+            _rename(signature.defaults, names)
+    if changed:
+        saved_model.meta_graphs[0] = meta_graph.SerializeToString(deterministic=True)
+        path.write_bytes(saved_model.SerializeToString())
+        (path.parent / "fingerprint.pb").unlink(missing_ok=True)  # It describes the file as it was.
+
+
+def _rename(entries: Any, names: Mapping[str, str]) -> None:
+    for old in names.keys() & entries.keys():
+        entries[names[old]].CopyFrom(entries[old])
+        del entries[old]
