@@ -1,5 +1,6 @@
 """`estimator-export run`."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -38,7 +39,25 @@ def command(tf1: bool, force: bool, check: bool, is_module: bool, program: str, 
         if not Path(path).exists():
             raise click.UsageError(f"There is no file or folder {path!r}.")
 
+    if check:
+        sys.exit(_check([program, *args], tf1, force))
+
     from estimator_export.legacy import install, running
 
     install(tf1=tf1, force=force)
     sys.exit(running.run(program, args, is_module=is_module))
+
+
+def _check(paths: list[str], tf1: bool, force: bool) -> int:
+    from estimator_export.legacy import check, install
+
+    files = check.source_files(paths)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    install(tf1=True, force=force)
+    count = 0
+    for file in files:
+        for finding in check.findings(file, tf1=tf1):
+            click.echo(finding)
+            count += 1
+    click.echo(f"Files checked: {len(files)}. Findings: {count}.", err=True)
+    return 1 if count else 0

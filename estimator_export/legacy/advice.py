@@ -10,15 +10,13 @@ _USE_TF1 = "Run the program with `estimator-export run --tf1`, or call estimator
 CONTRIB_IN_COMPAT = f"tf.compat.v1 has no contrib. Take it from `import tensorflow as tf`. {_USE_TF1}"
 
 _NO_TPU = "Real TPUs are not supported. TPUEstimator runs on CPU and GPU with use_tpu=False."
-_TREES = "Use TensorFlow Decision Forests, YDF or XGBoost."
-_KMEANS = "Use scikit-learn's KMeans or MiniBatchKMeans."
 _SLIM = "The tf-slim package has it, as tf_slim."
 _RNN = "Use tf.nn.rnn_cell, or Keras's LSTM and GRU layers, in a model_fn."
 
 # The first pattern that is found in a name gives the alternative.
 _ALTERNATIVES = {
-    r"(?i)boosted_?trees|tensor_forest": _TREES,
-    r"(?i)kmeans|\.factorization\b": _KMEANS,
+    r"(?i)boosted_?trees|tensor_forest": "Use YDF, TensorFlow Decision Forests or XGBoost.",
+    r"(?i)kmeans|\.factorization\b": "Use scikit-learn's KMeans or MiniBatchKMeans.",
     r"(?i)sdca|linear_optimizer": "Use LinearClassifier or LinearRegressor with the Ftrl optimizer.",
     r"\.RNN(Classifier|Estimator)|\.canned\.rnn|contrib\.(rnn|cudnn_rnn|grid_rnn)\b": _RNN,
     r"\.tpu\b|TPU|_tpu_": _NO_TPU,
@@ -45,6 +43,8 @@ _ALTERNATIVES = {
     r"contrib\.saved_model\b": "Use estimator_export.export_model.",
     r"contrib\.training\b": "Use tf.train, or tf_slim.training from the tf-slim package.",
     r"estimator\b": "Use the public names of tf.estimator or tf.compat.v1.estimator.",
+    r"\.keras\.": "Use its successor in Keras 2, the tf-keras package.",
+    r"^tensorflow\.python\.": "It is one of TensorFlow's internals, and has moved or gone. Use its public name.",
     r"": "Use its successor in tf.compat.v1, or copy its source from TensorFlow 1.15 into your project.",
 }
 
@@ -56,7 +56,7 @@ class MissingNameError(Error, AttributeError):
 def for_lacking(path: str) -> str:
     """The message for a name that this package does not bring back."""
     alternative = next(text for pattern, text in _ALTERNATIVES.items() if re.search(pattern, path))
-    return f"{_short(path)} is not provided by estimator-export. {alternative}"
+    return f"{short(path)} is not provided by estimator-export. {alternative}"
 
 
 def for_tf1_name(path: str) -> str | None:
@@ -65,7 +65,7 @@ def for_tf1_name(path: str) -> str | None:
     if any(part.startswith("_") for part in parts):
         return None
     twin = functools.reduce(lambda at, part: getattr(at, part, None), parts, sys.modules.get("tensorflow.compat.v1"))
-    return None if twin is None and parts[0] != "contrib" else f"{_short(path)} is a TensorFlow 1.x name. {_USE_TF1}"
+    return None if twin is None and parts[0] != "contrib" else f"{short(path)} is a TensorFlow 1.x name. {_USE_TF1}"
 
 
 def for_module(name: str, *, tf1: bool) -> str | None:
@@ -89,5 +89,6 @@ def for_uncaught(error: BaseException) -> str | None:
     return for_tf1_name(f"tensorflow.{section[1]}.{error.name}") if section else None
 
 
-def _short(path: str) -> str:
+def short(path: str) -> str:
+    """A name as programs write it."""
     return re.sub(r"^tensorflow\.(?!python\b|examples\b)", "tf.", path)

@@ -94,6 +94,16 @@ def _internal_modules() -> dict[str, dict[str, str]]:
             "LoggingTensorHook NanLossDuringTrainingError NanTensorHook ProfilerHook SecondOrStepTimer "
             "StepCounterHook StopAtStepHook SummarySaverHook",
         ),
+        "canned.head": names_in(
+            f"{_V2}.heads.v1",
+            "LossSpec _Head _binary_logistic_head_with_sigmoid_cross_entropy_loss _binary_logistic_or_multi_class_head "
+            "_multi_class_head_with_softmax_cross_entropy_loss _regression_head",
+        ),
+        "canned.metric_keys": names_in(f"{_V2}.heads.keys", "MetricKeys"),
+        "canned.optimizers": names_in(f"{__package__}.contrib.optimizing", "get_optimizer_instance"),
+        "canned.prediction_keys": names_in(f"{_V2}.heads.keys", "PredictionKeys"),
+        "keras": names_in(f"{_V2}.keras_lib", "model_to_estimator"),
+        "keras_lib": names_in(f"{_V2}.keras_lib", "model_to_estimator"),
         "hooks.hooks": names_in(f"{_V2}.hooks", "InMemoryEvaluatorHook make_stop_at_checkpoint_step_hook"),
         "hooks.session_run_hook": names_in(_V2, "SessionRunArgs SessionRunContext SessionRunHook SessionRunValues"),
         "inputs.inputs": names_in(f"{_V1}.inputs", "numpy_input_fn pandas_input_fn"),

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import logging
+import operator
 import sys
 from collections.abc import Sequence
 from types import ModuleType
@@ -14,6 +15,13 @@ from estimator_export.legacy.virtual import CONTRIB
 _VERSION = "1.15.5"
 _UNVERSIONED = frozenset({"compat", "compiler", "contrib", "core", "python", "tools"})
 _NUMPY_ALIASES = {"bool": bool, "complex": complex, "float": float, "int": int, "object": object, "str": str}
+
+# Internal names that 1.x programs import, and that have since moved to other modules: their public successors.
+_MOVED = {
+    "ops.array_ops": {"stack": "stack", "unstack": "unstack"},
+    "ops.control_flow_ops": {"Assert": "Assert", "case": "case", "cond": "cond", "while_loop": "while_loop"},
+    "util.nest": {"is_sequence": "nest.is_nested"},
+}
 
 
 class _View(ModuleType):
@@ -56,7 +64,7 @@ def view() -> ModuleType:
 
 @functools.cache
 def behave_as_tf1() -> None:
-    """Switches the process to graphs, reference variables, 1.x shapes and the NumPy aliases of that time."""
+    """Switches the process to graphs, reference variables, and 1.x shapes, and adds back names of that time."""
     import numpy as np
     import tensorflow as tf
 
@@ -67,33 +75,36 @@ def behave_as_tf1() -> None:
     log.setLevel(level)
     for name, kind in _NUMPY_ALIASES.items():
         vars(np).setdefault(name, kind)
+    for module, names in _MOVED.items():
+        for name, successor in names.items():
+            vars(sys.modules[f"tensorflow.python.{module}"]).setdefault(
+                name, operator.attrgetter(successor)(tf.compat.v1)
+            )
 
 
 def imported(name: str, fromlist: Sequence[str]) -> ModuleType:
     """What `__import__` would have returned on TensorFlow 1.15."""
-    top = name.partition(".")[0]
-    if top == "tensorflow_estimator":
-        return __import__(name, fromlist=list(fromlist))
-    root = view().keras if top == "keras" else view()
-    module = _module(name)
+    root, module = module_named(name.partition(".")[0]), module_named(name)
     if not fromlist:
         return root
     if name == "tensorflow.python" and "keras" in fromlist:
         __import__(name, fromlist=[item for item in fromlist if item != "keras"])
         return _View(name, module, keras=view().keras)
-    if module is not root:
+    if module is not view():
         __import__(module.__name__, fromlist=list(fromlist))  # Loads the submodules among the names.
     return module
 
 
-def _module(name: str) -> ModuleType:
+def module_named(name: str) -> ModuleType:
+    """The module of TensorFlow, tf.estimator or Keras that a 1.x program means by `name`."""
     parts = name.split(".")
+    tensorflow = view()  # Also makes sure that TensorFlow has been imported.
     if parts[0] == "keras" or parts[1:3] == ["python", "keras"] or parts[1:2] == ["keras"]:
         return _keras_module(parts[parts.index("keras") + 1 :])
-    if len(parts) > 1 and parts[1] in _UNVERSIONED:
+    if parts[0] != "tensorflow" or _UNVERSIONED.intersection(parts[1:2]):
         return importlib.import_module(name)
     # By attribute first: importing a section of compat.v1 by name makes a second copy, without its late additions.
-    return _reach(view(), parts[1:]) or importlib.import_module(name)
+    return _reach(tensorflow, parts[1:]) or importlib.import_module(name)
 
 
 def _keras_module(parts: list[str]) -> ModuleType:

@@ -1,0 +1,60 @@
+"""tf.contrib's ways of choosing devices: its strategies' arguments, and a TPU resolver that finds none."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError
+
+v1 = tf.compat.v1
+
+
+class TPUClusterResolver(tf.distribute.cluster_resolver.SimpleClusterResolver):
+    """Resolves to this process, for programs that make one even with `use_tpu=False`. It asks no server."""
+
+    def __init__(self, tpu: Any = None, *args: Any, **kwargs: Any) -> None:
+        if tpu and tpu != "local":
+            raise ConfigError(f"Real TPUs are not supported, but TPUClusterResolver got {tpu!r}. Pass '' or None.")
+        super().__init__(tf.train.ClusterSpec({}))
+
+    def get_master(self) -> str:
+        """The empty address, which means this process."""
+        return self.master()
+
+
+class MirroredStrategy(v1.distribute.MirroredStrategy):
+    """Mirrors a model on the given devices, on the first `num_gpus` GPUs, or by default on every GPU."""
+
+    def __init__(
+        self,
+        devices: Any = None,
+        num_gpus: int | None = None,
+        num_gpus_per_worker: int | None = None,
+        cross_device_ops: Any = None,
+        auto_shard_dataset: bool = False,
+        cross_tower_ops: Any = None,
+    ) -> None:
+        counts = [count for count in (num_gpus, num_gpus_per_worker) if count is not None]
+        if len(counts) + (devices is not None) > 1:
+            raise ConfigError("MirroredStrategy takes one of devices, num_gpus and num_gpus_per_worker, got several.")
+        if counts:
+            devices = [f"/device:GPU:{index}" for index in range(counts[0])] or ["/device:CPU:0"]
+        super().__init__(devices, cross_device_ops or cross_tower_ops)
+
+
+def AllReduceCrossDeviceOps(all_reduce_alg: str = "nccl", num_packs: int = 1) -> Any:
+    """The all-reduce of that name."""
+    kinds = {"nccl": tf.distribute.NcclAllReduce, "hierarchical_copy": tf.distribute.HierarchicalCopyAllReduce}
+    if all_reduce_alg not in kinds:
+        raise ConfigError(f"all_reduce_alg must be one of {list(kinds)}, got {all_reduce_alg!r}.")
+    return kinds[all_reduce_alg](num_packs)
+
+
+def list_devices() -> list[str]:
+    """The full names of this machine's devices."""
+    return [f"/job:localhost/replica:0/task:0{device.name}" for device in tf.config.list_logical_devices()]
+
+
+def num_gpus() -> int:
+    """How many GPUs this machine has."""
+    return len(tf.config.list_logical_devices("GPU"))

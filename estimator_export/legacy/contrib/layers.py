@@ -1,0 +1,151 @@
+"""The layers of tf.contrib.layers that Estimator programs use most, with the variable names of their checkpoints."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError
+from estimator_export.legacy.contrib.weights import xavier_initializer
+
+v1 = tf.compat.v1
+_XAVIER = xavier_initializer()
+_ZEROS = v1.zeros_initializer()
+
+
+def fully_connected(
+    inputs: Any,
+    num_outputs: int,
+    activation_fn: Any = tf.nn.relu,
+    normalizer_fn: Any = None,
+    normalizer_params: Mapping[str, Any] | None = None,
+    weights_initializer: Any = _XAVIER,
+    weights_regularizer: Any = None,
+    biases_initializer: Any = _ZEROS,
+    biases_regularizer: Any = None,
+    reuse: Any = None,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+) -> tf.Tensor:
+    """A dense layer over the last axis, with ReLU unless told otherwise. A normalizer takes the biases' place."""
+    with v1.variable_scope(scope, "fully_connected", reuse=reuse):
+        inputs = tf.convert_to_tensor(inputs)
+        shared = {"collections": variables_collections, "dtype": inputs.dtype.base_dtype, "trainable": trainable}
+        shape = [inputs.shape[-1], num_outputs]
+        weights = _variable("weights", shape, weights_initializer, weights_regularizer, **shared)
+        outputs = tf.matmul(inputs, weights) if inputs.shape.rank == 2 else tf.tensordot(inputs, weights, 1)
+        if normalizer_fn:
+            outputs = normalizer_fn(outputs, **(normalizer_params or {}))
+        elif biases_initializer:
+            biases = _variable("biases", [num_outputs], biases_initializer, biases_regularizer, **shared)
+            outputs = tf.nn.bias_add(outputs, biases)
+        return _finished(outputs, outputs_collections, activation_fn)
+
+
+def layer_norm(
+    inputs: Any,
+    center: bool = True,
+    scale: bool = True,
+    activation_fn: Any = None,
+    reuse: Any = None,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
+    trainable: bool = True,
+    begin_norm_axis: int = 1,
+    begin_params_axis: int = -1,
+    scope: Any = None,
+) -> tf.Tensor:
+    """Normalizes over the axes from `begin_norm_axis`, then scales and shifts over those from `begin_params_axis`."""
+    with v1.variable_scope(scope, "LayerNorm", reuse=reuse):
+        inputs = tf.convert_to_tensor(inputs)
+        rank = inputs.shape.rank
+        if rank is None or max(begin_norm_axis, begin_params_axis) >= rank:
+            raise ConfigError(f"layer_norm needs axes {begin_norm_axis} and {begin_params_axis}, got {inputs.shape}.")
+        shared = {"collections": variables_collections, "dtype": inputs.dtype.base_dtype, "trainable": trainable}
+        shape = inputs.shape[begin_params_axis:]
+        beta = _variable("beta", shape, _ZEROS, None, **shared) if center else None
+        gamma = _variable("gamma", shape, v1.ones_initializer(), None, **shared) if scale else None
+        mean, variance = tf.nn.moments(inputs, list(range(rank))[begin_norm_axis:], keepdims=True)
+        epsilon = 1e-3 if inputs.dtype == tf.float16 else 1e-12
+        outputs = tf.nn.batch_normalization(inputs, mean, variance, beta, gamma, epsilon)
+        outputs.set_shape(inputs.shape)
+        return _finished(outputs, outputs_collections, activation_fn)
+
+
+def embed_sequence(
+    ids: Any,
+    vocab_size: int | None = None,
+    embed_dim: int | None = None,
+    unique: bool = False,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+    reuse: Any = None,
+) -> tf.Tensor:
+    """The embedding of each id. `unique` never changed the result, and has no effect."""
+    shape = [vocab_size, embed_dim] if vocab_size and embed_dim else None
+    if not (shape or reuse):
+        raise ConfigError(f"embed_sequence needs vocab_size and embed_dim, got {vocab_size} and {embed_dim}.")
+    with v1.variable_scope(scope, "EmbedSequence", reuse=reuse):
+        return v1.nn.embedding_lookup(
+            _variable("embeddings", shape, initializer, regularizer, trainable=trainable), ids
+        )
+
+
+def dropout(
+    inputs: Any,
+    keep_prob: Any = 0.5,
+    noise_shape: Any = None,
+    is_training: Any = True,
+    outputs_collections: Any = None,
+    scope: Any = None,
+    seed: int | None = None,
+) -> tf.Tensor:
+    """Dropout, which is on unless `is_training` is false."""
+    with v1.variable_scope(scope, "Dropout"):
+        return _finished(v1.layers.dropout(inputs, 1 - keep_prob, noise_shape, seed, is_training), outputs_collections)
+
+
+def flatten(inputs: Any, outputs_collections: Any = None, scope: Any = None) -> tf.Tensor:
+    """Each example as a vector."""
+    with v1.name_scope(scope, "Flatten"):
+        return _finished(v1.layers.flatten(tf.convert_to_tensor(inputs)), outputs_collections)
+
+
+def stack(inputs: Any, layer: Callable[..., Any], stack_args: Sequence[Any], **kwargs: Any) -> tf.Tensor:
+    """Applies `layer` once for each item of `stack_args`: an argument, or a list of them."""
+    return _chain(
+        "Stack", inputs, layer, [args if isinstance(args, list | tuple) else [args] for args in stack_args], kwargs
+    )
+
+
+def repeat(inputs: Any, repetitions: int, layer: Callable[..., Any], *args: Any, **kwargs: Any) -> tf.Tensor:
+    """Applies `layer` several times with the same arguments, and new variables each time."""
+    return _chain("Repeat", inputs, layer, [args] * repetitions, kwargs)
+
+
+def _chain(kind: str, inputs: Any, layer: Any, calls: list[Any], options: dict[str, Any]) -> tf.Tensor:
+    scope = options.pop("scope", None)
+    prefix = scope or getattr(getattr(layer, "func", layer), "__name__", kind.lower())
+    with v1.variable_scope(scope, kind):
+        outputs = tf.convert_to_tensor(inputs)
+        for number, args in enumerate(calls, 1):
+            outputs = layer(outputs, *args, scope=f"{prefix}_{number}", **options)
+        return outputs
+
+
+def _variable(
+    name: str, shape: Any, initializer: Any, regularizer: Any, collections: Any = None, **options: Any
+) -> Any:
+    extra = collections.get(name) if isinstance(collections, dict) else collections
+    keys = [v1.GraphKeys.GLOBAL_VARIABLES, v1.GraphKeys.MODEL_VARIABLES, *(extra or [])]
+    return v1.get_variable(name, shape, initializer=initializer, regularizer=regularizer, collections=keys, **options)
+
+
+def _finished(outputs: tf.Tensor, collections: Any, activation_fn: Any = None) -> tf.Tensor:
+    outputs = activation_fn(outputs) if activation_fn else outputs
+    v1.add_to_collections(collections or [], outputs)
+    return outputs

@@ -1,0 +1,83 @@
+"""Names of tf.contrib whose successors are spelled or called a little differently."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export._tf_private import lookup_ops
+
+v1 = tf.compat.v1
+_Transformation = Callable[[tf.data.Dataset], tf.data.Dataset]
+
+
+class ModeKeys:
+    """tf.contrib.learn's names for the modes, whose values are tf.estimator's."""
+
+    TRAIN = "train"
+    EVAL = "eval"
+    INFER = "infer"
+
+
+def batch_and_drop_remainder(batch_size: Any) -> _Transformation:
+    """`Dataset.batch` with `drop_remainder`, for `Dataset.apply`."""
+    return lambda dataset: dataset.batch(batch_size, drop_remainder=True)
+
+
+def padded_batch_and_drop_remainder(batch_size: Any, padded_shapes: Any, padding_values: Any = None) -> _Transformation:
+    """`Dataset.padded_batch` with `drop_remainder`, for `Dataset.apply`."""
+    return lambda dataset: dataset.padded_batch(batch_size, padded_shapes, padding_values, drop_remainder=True)
+
+
+def sloppy_interleave(map_func: Any, cycle_length: int, block_length: int = 1) -> _Transformation:
+    """A parallel `Dataset.interleave` in no fixed order, for `Dataset.apply`."""
+    return v1.data.experimental.parallel_interleave(map_func, cycle_length, block_length, sloppy=True)
+
+
+def read_batch_features(
+    file_pattern: Any,
+    batch_size: int,
+    features: Any,
+    reader: Any = v1.data.TFRecordDataset,
+    reader_args: Any = None,
+    randomize_input: bool = True,
+    num_epochs: int | None = None,
+    capacity: int = 10000,
+) -> Any:
+    """The next batch of parsed tf.Examples from some files."""
+    dataset = v1.data.experimental.make_batched_features_dataset(
+        file_pattern, batch_size, features, reader, None, reader_args, num_epochs, randomize_input, capacity
+    )
+    return v1.data.make_one_shot_iterator(dataset).get_next()
+
+
+def index_table_from_tensor(
+    mapping: Any,
+    num_oov_buckets: int = 0,
+    default_value: int = -1,
+    hasher_spec: Any = lookup_ops.FastHashSpec,
+    dtype: tf.DType = tf.string,
+    name: str | None = None,
+) -> Any:
+    """A table from each item of `mapping` to its position."""
+    return lookup_ops.index_table_from_tensor(mapping, num_oov_buckets, default_value, hasher_spec, dtype, name)
+
+
+def index_to_string_table_from_tensor(mapping: Any, default_value: str = "UNK", name: str | None = None) -> Any:
+    """A table from each position in `mapping` to its string."""
+    return lookup_ops.index_to_string_table_from_tensor(mapping, default_value, name)
+
+
+def string_to_index(tensor: Any, mapping: Any, default_value: int = -1, name: str | None = None) -> tf.Tensor:
+    """The positions of some strings in `mapping`."""
+    return index_table_from_tensor(mapping, default_value=default_value, name=name).lookup(tensor)
+
+
+def index_to_string(tensor: Any, mapping: Any, default_value: str = "UNK", name: str | None = None) -> tf.Tensor:
+    """The strings at some positions in `mapping`."""
+    return index_to_string_table_from_tensor(mapping, default_value, name).lookup(tensor)
+
+
+def export_all_saved_models(estimator: Any, *args: Any, **kwargs: Any) -> bytes:
+    """`Estimator.experimental_export_all_saved_models`."""
+    return estimator.experimental_export_all_saved_models(*args, **kwargs)
