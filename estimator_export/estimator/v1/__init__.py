@@ -20,20 +20,51 @@ from estimator_export.estimator.basic_hooks import (
     SummarySaverHook,
 )
 from estimator_export.estimator.best_exporter import BestExporter
+from estimator_export.estimator.canned.parsing import classifier_parse_example_spec, regressor_parse_example_spec
+from estimator_export.estimator.canned.v1 import (
+    BaselineClassifier,
+    BaselineEstimator,
+    BaselineRegressor,
+    DNNClassifier,
+    DNNEstimator,
+    DNNLinearCombinedClassifier,
+    DNNLinearCombinedEstimator,
+    DNNLinearCombinedRegressor,
+    DNNRegressor,
+    LinearClassifier,
+    LinearEstimator,
+    LinearRegressor,
+)
 from estimator_export.estimator.core import Estimator
 from estimator_export.estimator.exporters import Exporter, FinalExporter, LatestExporter
 from estimator_export.estimator.extenders import add_metrics
+from estimator_export.estimator.heads.base import Head
+from estimator_export.estimator.heads.classification import BinaryClassHead, MultiClassHead, MultiLabelHead
+from estimator_export.estimator.heads.multi import MultiHead
+from estimator_export.estimator.heads.regression import LogisticRegressionHead, PoissonRegressionHead, RegressionHead
+from estimator_export.estimator.keras_lib import model_to_estimator_v1 as model_to_estimator
+from estimator_export.estimator.refusals import module_getattr as _module_getattr
 from estimator_export.estimator.roles import train_and_evaluate
 from estimator_export.estimator.run_config import RunConfig
 from estimator_export.estimator.run_specs import EvalSpec, TrainSpec
 from estimator_export.estimator.spec import EstimatorSpec, ModeKeys
-from estimator_export.estimator.v1 import experimental, export
+from estimator_export.estimator.v1 import experimental, export, inputs, tpu
 from estimator_export.estimator.warm_start import VocabInfo, WarmStartSettings
 
 __all__ = [
+    "BaselineClassifier",
+    "BaselineEstimator",
+    "BaselineRegressor",
     "BestExporter",
+    "BinaryClassHead",
     "CheckpointSaverHook",
     "CheckpointSaverListener",
+    "DNNClassifier",
+    "DNNEstimator",
+    "DNNLinearCombinedClassifier",
+    "DNNLinearCombinedEstimator",
+    "DNNLinearCombinedRegressor",
+    "DNNRegressor",
     "Estimator",
     "EstimatorSpec",
     "EvalSpec",
@@ -42,12 +73,22 @@ __all__ = [
     "FinalExporter",
     "FinalOpsHook",
     "GlobalStepWaiterHook",
+    "Head",
     "LatestExporter",
+    "LinearClassifier",
+    "LinearEstimator",
+    "LinearRegressor",
     "LoggingTensorHook",
+    "LogisticRegressionHead",
     "ModeKeys",
+    "MultiClassHead",
+    "MultiHead",
+    "MultiLabelHead",
     "NanLossDuringTrainingError",
     "NanTensorHook",
+    "PoissonRegressionHead",
     "ProfilerHook",
+    "RegressionHead",
     "RunConfig",
     "SecondOrStepTimer",
     "SessionRunArgs",
@@ -61,7 +102,14 @@ __all__ = [
     "VocabInfo",
     "WarmStartSettings",
     "add_metrics",
+    "classifier_parse_example_spec",
     "experimental",
     "export",
+    "inputs",
+    "model_to_estimator",
+    "regressor_parse_example_spec",
+    "tpu",
     "train_and_evaluate",
 ]
+
+__getattr__ = _module_getattr(__name__)

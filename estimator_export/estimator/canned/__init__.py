@@ -1,0 +1,1 @@
+"""The linear, DNN, combined and baseline models."""

@@ -1,0 +1,1 @@
+"""Heads: from logits to predictions, a loss, metrics and signatures."""

@@ -1,0 +1,120 @@
+"""Checks of the tensors that a head is given. What is known early raises `ConfigError`; the rest fails in the graph."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export import _tf_private
+from estimator_export.errors import ConfigError, ConfigTypeError
+
+
+def count(value: Any, role: str, minimum: int, advice: str = "") -> int:
+    """`value` as an `int` of at least `minimum`."""
+    if not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise ConfigError(f"{role} must be an integer of at least {minimum}, got {value!r}.{advice}")
+    return int(value)
+
+
+def checked_logits(logits: Any, width: int) -> tf.Tensor:
+    """`logits` as float32 of shape `[batch, ..., width]`."""
+    logits = tf.cast(logits, tf.float32)
+    expected = f"logits must have shape [batch, ..., {width}], got"
+    if logits.shape.rank is not None:
+        last = logits.shape.as_list()[-1:]
+        if logits.shape.rank < 2 or last not in ([None], [width]):
+            raise ConfigError(f"{expected} {logits.shape}. Give the last layer head.logits_dimension units.")
+        if last == [width]:
+            return logits
+    shape = tf.shape(logits)
+    return _guarded(logits, tf.logical_and(tf.rank(logits) > 1, tf.equal(shape[-1], width)), expected, shape)
+
+
+def present_labels(labels: Any) -> Any:
+    """`labels` as a dense or sparse tensor."""
+    if labels is None:
+        raise ConfigError("Training and evaluation need labels, got None. input_fn must give (features, labels).")
+    if isinstance(labels, dict):
+        raise ConfigTypeError(f"labels must be one tensor, got a dict of {list(labels)}. Only MultiHead takes a dict.")
+    return tf.compat.v1.convert_to_tensor_or_sparse_tensor(labels)
+
+
+def dense_labels(labels: Any, logits: tf.Tensor, width: int, advice: str) -> tf.Tensor:
+    """`labels` with `width` values for each row of `logits`."""
+    labels = present_labels(labels)
+    if isinstance(labels, tf.SparseTensor):
+        raise ConfigError(
+            f"labels must be a dense tensor of shape [batch, {width}], got a SparseTensor. "
+            "Parse the label with FixedLenFeature, or convert it with tf.sparse.to_dense."
+        )
+    return row_for_row(_as_columns(labels, logits), logits, [width], "labels", advice)
+
+
+def example_weights(features: Any, column: Any, logits: tf.Tensor, widths: Sequence[int]) -> Any:
+    """The weight of each row of `logits`, as float32; 1.0 if there is no weight column."""
+    if column is None:
+        return 1.0
+    key = column if isinstance(column, str) else getattr(column, "key", None)
+    if key is not None and key not in (features or {}):
+        raise ConfigError(f"weight_column is {key!r}, but the features are {list(features or {})}.")
+    cache = _tf_private.FeatureTransformationCache(dict(features))
+    weights = cache.get(column, None) if isinstance(column, str) else column.get_dense_tensor(cache, None)
+    if isinstance(weights, tf.SparseTensor) or weights.dtype == tf.string:
+        kind = "a SparseTensor" if isinstance(weights, tf.SparseTensor) else "strings"
+        raise ConfigError(f"weight_column {key!r} must be a dense tensor of numbers, got {kind}.")
+    return row_for_row(_as_columns(tf.cast(weights, tf.float32), logits), logits, widths, "weights")
+
+
+def row_for_row(values: tf.Tensor, logits: tf.Tensor, widths: Sequence[int], role: str, advice: str = "") -> tf.Tensor:
+    """`values`, which must have the shape of `logits` but for a last dimension that is one of `widths`.
+
+    Without this, broadcasting would pair every label with every prediction and report a plausible loss.
+    """
+    expected = f"{role} must have shape " + " or ".join(f"[batch, ..., {width}]" for width in sorted(set(widths)))
+    if not any(values.shape.is_compatible_with(logits.shape[:-1].concatenate([width])) for width in widths):
+        raise ConfigError(f"{expected} to go with logits of shape {logits.shape}, got {values.shape}.{advice}")
+    shape, rows = tf.shape(values), tf.shape(logits)[:-1]
+    same_rows = tf.reduce_all(tf.raw_ops.Equal(x=shape[:-1], y=rows, incompatible_shape_error=False))
+    fits = [tf.equal(tf.rank(values), tf.rank(logits)), same_rows, tf.reduce_any(tf.equal(shape[-1], widths))]
+    message = f"{expected}.{advice} The shapes of logits and {role} are"
+    return _guarded(values, tf.reduce_all(fits), message, tf.shape(logits), shape)
+
+
+def in_range(labels: tf.Tensor, highest: int, advice: str = "") -> tf.Tensor:
+    """`labels`, which must lie between 0 and `highest`."""
+    if labels.dtype == tf.string:
+        raise ConfigError("labels are strings, so the model needs a label_vocabulary that lists them.")
+    values = tf.cast(labels, tf.float32 if labels.dtype.is_floating else tf.int64)
+    fits = tf.reduce_all(tf.logical_and(values >= 0, values <= highest))
+    message = f"Labels must be between 0 and {highest}.{advice} The lowest and highest of this batch are"
+    return _guarded(labels, fits, message, tf.reduce_min(values), tf.reduce_max(values))
+
+
+def ids_in_vocabulary(labels: tf.Tensor, vocabulary: Sequence[Any]) -> tf.Tensor:
+    """The position of each label in `vocabulary`, which must hold them all."""
+    if labels.dtype != tf.string:
+        raise ConfigError(
+            f"With a label_vocabulary, labels must be strings, got {labels.dtype.name}. "
+            "Give the names, or drop the vocabulary."
+        )
+    with tf.init_scope():
+        entries = tf.lookup.KeyValueTensorInitializer(list(vocabulary), tf.range(len(vocabulary), dtype=tf.int64))
+        table = tf.lookup.StaticHashTable(entries, default_value=-1, name="class_id_lookup")
+    ids = table.lookup(labels)
+    message = "Labels must be in label_vocabulary, to the letter: look for spaces and case. Unknown in this batch:"
+    return _guarded(ids, tf.reduce_all(ids >= 0), message, tf.math.count_nonzero(ids < 0))
+
+
+def _as_columns(values: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    lacks_last = logits.shape.rank is not None and values.shape.rank == logits.shape.rank - 1
+    return tf.expand_dims(values, -1) if lacks_last else values
+
+
+def _guarded(value: tf.Tensor, condition: tf.Tensor, message: str, *shown: tf.Tensor) -> tf.Tensor:
+    if tf.executing_eagerly():
+        if not condition:
+            raise ConfigError(f"{message} {' and '.join(str(part.numpy()) for part in shown)}.")
+        return value
+    with tf.control_dependencies([tf.debugging.Assert(condition, [message, *shown], summarize=8)]):
+        return tf.identity(value)
