@@ -95,9 +95,12 @@ def _log_to_stderr(level: int) -> Iterator[None]:
 def _quiet_tensorflow() -> Iterator[None]:
     """Silences TensorFlow's log, both the Python and the C++ side."""
     with contextlib.ExitStack() as stack:
-        if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
-            os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-            stack.callback(os.environ.pop, "TF_CPP_MIN_LOG_LEVEL", None)
+        variable = "TF_CPP_MIN_LOG_LEVEL"
+        if variable in os.environ:
+            stack.callback(os.environ.update, {variable: os.environ[variable]})
+        else:
+            stack.callback(os.environ.pop, variable, None)
+        os.environ[variable] = "3"
         for name in ("tensorflow", "absl"):
             log = logging.getLogger(name)
             stack.callback(log.setLevel, log.level)
