@@ -29,7 +29,7 @@ _TELLING = 20
 
 def could_merge(description: Description, signature: Signature) -> bool:
     """Whether merging can be right at all: any batch size goes in, and no call changes the next."""
-    scalar = any(info.shape == () for info in signature.inputs.values())
+    scalar = any(info.shape == () for info in (*signature.inputs.values(), *signature.outputs.values()))
     return not scalar and signature.fixed_batch is None and signature.key not in description.stateful
 
 

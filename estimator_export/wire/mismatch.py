@@ -88,7 +88,7 @@ def wrong_names(signature: Signature, row: Mapping[str, Any], dialect: Dialect) 
         if _LABEL.search(name) and (evidence := training_evidence(signature)):
             problem += f" This looks like the training graph: {evidence}. {TRAINING_GRAPH_FIX}"
         elif absent[name].optional:
-            problem += " It has a default, but TF Serving's REST API does not let a request omit an input."
+            problem += " It has a default, but TF Serving's API does not let this request omit it."
         elif absent[name].content.kind == "image":
             problem += f' Send the image as {{"{name}": {{"b64": "..."}}}}.'
         elif absent[name].content.kind == "example":
