@@ -1,0 +1,123 @@
+"""A server's life: open the ports, load the models, watch their folders, and drain on a signal."""
+
+import asyncio
+import dataclasses
+import gc
+import logging
+import signal
+import socket
+import sys
+import threading
+import urllib.parse
+from collections.abc import Callable
+
+from estimator_export.errors import ConfigError, needs_extra
+from estimator_export.server.settings import Settings
+from estimator_export.wire import made_up
+from estimator_export.wire.signature import DEFAULT_SIGNATURE
+
+with needs_extra("serve", "estimator-export serve"):
+    from estimator_export.server import http
+    from estimator_export.server.models import Models
+
+_log = logging.getLogger(__name__)
+
+
+def serve(settings: Settings, announce: Callable[[str], None]) -> None:
+    """Serves until SIGTERM or SIGINT, then finishes the requests in hand. `announce` gets a command to try."""
+    if sys.platform == "win32":
+        asyncio.run(_serve(settings, announce))
+        return
+    with needs_extra("serve", "estimator-export serve"):
+        import uvloop
+    uvloop.run(_serve(settings, announce))
+
+
+async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
+    loop, models = asyncio.get_running_loop(), Models(settings)
+    ended: asyncio.Queue[BaseException | None] = asyncio.Queue()
+
+    def end(error: BaseException | None = None) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(ended.put_nowait, error)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: end())
+    stopping = threading.Event()
+    watcher = threading.Thread(target=_watch, args=(models, announce, stopping, end), daemon=True)
+    rest = grpc = None
+    if settings.rest_port:
+        rest = http.make_server(models)
+        serving = asyncio.create_task(rest.serve([_listen(settings)]))
+        serving.add_done_callback(lambda task: end(None if task.cancelled() else task.exception()))
+        _log.info("REST is listening on %s.", settings.address(settings.rest_port))
+    if settings.grpc_port:
+        with needs_extra("grpc", "--port"):
+            from estimator_export.server import grpc_api
+
+        grpc = grpc_api.make_server(models)
+        await grpc.start()
+        _log.info("gRPC is listening on %s.", settings.address(settings.grpc_port))
+    watcher.start()
+    error = await ended.get()
+    if not error:
+        _log.info("Finishing the requests in hand.")
+    stopping.set()
+    if rest:
+        rest.should_exit = True
+    await asyncio.gather(*([serving] if rest else []), *([grpc.stop(settings.limits.seconds)] if grpc else []))
+    await asyncio.to_thread(watcher.join, settings.limits.seconds)  # TensorFlow must not be loading at exit.
+    if error:
+        raise error
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.rest_port), family=family, backlog=2048)
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (")[0]
+        raise ConfigError(
+            f"Cannot listen on {settings.address(settings.rest_port)}: {reason}. Try another --rest_api_port."
+        ) from error
+
+
+def _watch(
+    models: Models, announce: Callable[[str], None], stopping: threading.Event, end: Callable[[BaseException], None]
+) -> None:
+    try:
+        for versions in models.by_name.values():
+            versions.start()
+    except Exception as error:
+        end(error)
+        return
+    announced = False
+    while True:
+        if not announced and models.ready:
+            announced = True
+            if command := _curl(models):
+                announce(command)
+        if stopping.wait(models.settings.poll_seconds if models.settings.poll_seconds > 0 else None):
+            return
+        for versions in models.by_name.values():
+            before = set(map(id, versions.loaded.values()))
+            try:
+                versions.refresh()
+            except Exception:
+                _log.exception("Model %r could not be refreshed.", versions.config.name)
+            if before != set(map(id, versions.loaded.values())):
+                gc.collect()  # A failed request's traceback may still refer to the old version.
+
+
+def _curl(models: Models) -> str | None:
+    settings = models.settings
+    servable = next(iter(models.by_name.values())).get()
+    signatures = servable.model.signatures
+    if not settings.rest_port:
+        return None
+    reachable = dataclasses.replace(
+        settings, host={"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    )
+    url = f"http://{reachable.address(settings.rest_port)}/v1/models/{urllib.parse.quote(servable.name, safe='')}"
+    signature = signatures.get(DEFAULT_SIGNATURE) or next(iter(signatures.values()))
+    return made_up.curl(signature, f"{url}:predict", str(servable.model.folder)) or f"curl '{url}/metadata'"

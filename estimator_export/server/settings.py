@@ -1,0 +1,132 @@
+"""What to serve and how: from flags, a model config file and Vertex AI's variables."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from google.protobuf import text_format
+
+from estimator_export.errors import ConfigError
+from estimator_export.wire import serving_protos
+
+MEBIBYTE = 2**20
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig:
+    """One model, and which of its versions to keep loaded."""
+
+    name: str
+    base_path: str
+    _: dataclasses.KW_ONLY
+    latest: int | None = 1
+    """How many of the newest versions. `None` is all of them."""
+    specific: frozenset[int] | None = None
+    labels: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    waits: bool = True
+    """Whether an empty base folder is waited on, for a first export to appear."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What one client may ask of the server."""
+
+    body_bytes: int
+    queue: int
+    """The requests that may wait for one model."""
+    seconds: float
+    """For a body to arrive, and again for the model to answer."""
+    stall_seconds: float = 5
+    """For a request's headers, and between two pieces of its body."""
+    header_bytes: int = 64 * 1024
+
+    @property
+    def held_bytes(self) -> int:
+        """The size of all the bodies in hand at once."""
+        return 8 * self.body_bytes
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The whole of a server's set-up. A port of 0 switches that API off."""
+
+    models: tuple[ModelConfig, ...]
+    host: str
+    rest_port: int
+    grpc_port: int
+    poll_seconds: float
+    batching: bool | None
+    """`None` merges requests only for signatures that were checked at export."""
+    limits: Limits
+    access_log: bool = False
+    health_route: str | None = None
+    predict_route: str | None = None
+
+    def address(self, port: int) -> str:
+        """`HOST:PORT`, with brackets around an IPv6 host."""
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Vertex:
+    """The variables that Vertex AI sets in a custom container."""
+
+    port: int | None
+    health_route: str | None
+    predict_route: str | None
+    storage_uri: str | None
+
+    @classmethod
+    def from_environment(cls, variables: Mapping[str, str] = os.environ) -> "Vertex":
+        """Reads them, with the routes that Vertex AI uses when it is given none."""
+        port = variables.get("AIP_HTTP_PORT") or ("8080" if variables.get("AIP_MODE") == "PREDICTION" else None)
+        if port and not (port.isdecimal() and 0 < int(port) < 2**16):
+            raise ConfigError(f"AIP_HTTP_PORT must be a port number, got {port!r}.")
+        endpoint, model = variables.get("AIP_ENDPOINT_ID"), variables.get("AIP_DEPLOYED_MODEL_ID")
+        route = f"/v1/endpoints/{endpoint}/deployedModels/{model}" if endpoint and model else None
+        return cls(
+            int(port) if port else None,
+            variables.get("AIP_HEALTH_ROUTE") or route,
+            variables.get("AIP_PREDICT_ROUTE") or (route and f"{route}:predict"),
+            variables.get("AIP_STORAGE_URI") or None,
+        )
+
+
+def read_model_config_file(path: str) -> tuple[ModelConfig, ...]:
+    """Reads TF Serving's `model_config_list { config { ... } }`."""
+    try:
+        parsed = text_format.Parse(Path(path).read_text(encoding="utf-8-sig"), serving_protos.ModelServerConfig())
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except text_format.ParseError as error:
+        reason = str(error).replace("estimator_export_serving.", "")
+        raise ConfigError(f"{path} is not a model config that this server reads: {reason:.300}") from error
+    models = tuple(_models(parsed.model_config_list.config, path))
+    if not models:
+        raise ConfigError(
+            f"{path} lists no models. Expected model_config_list {{ config {{ name: ... base_path: ... }} }}."
+        )
+    return models
+
+
+def _models(configs: list, path: str) -> Iterator[ModelConfig]:
+    names = set()
+    for config in configs:
+        place = f"{path}, model {config.name!r}"
+        if not config.name or not config.base_path:
+            raise ConfigError(f"{place}: each config needs a name and a base_path.")
+        if config.name in names:
+            raise ConfigError(f"{place}: the name is used twice.")
+        if config.model_platform not in ("", "tensorflow"):
+            raise ConfigError(f'{place}: model_platform must be "tensorflow", got {config.model_platform!r}.')
+        names.add(config.name)
+        policy = config.model_version_policy
+        specific = frozenset(policy.specific.versions) if policy.HasField("specific") else None
+        labels = dict(config.version_labels)
+        if specific is not None and not (specific and specific >= set(labels.values())):
+            raise ConfigError(
+                f"{place}: `specific` must list at least one version, and every version that has a label."
+            )
+        latest = None if policy.HasField("all") or specific else policy.latest.num_versions or 1
+        yield ModelConfig(config.name, config.base_path, latest=latest, specific=specific, labels=labels)

@@ -1,0 +1,157 @@
+"""Merged batches and changing versions, with many callers at once."""
+
+import itertools
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pytest
+import tensorflow as tf
+
+from estimator_export.runtime import independence
+from estimator_export.runtime.model import Model
+from support import graphs
+from support.servers import call, serving, wait_until
+
+PREDICT = "/v1/models/default:predict"
+
+
+def keyed(folder, version, mix=lambda y: y, certify=True):
+    """Gives y = x + 1000 * version, refuses text that is no number, and is slow enough for a queue to form."""
+
+    def build():
+        key, text = graphs.placeholder("string"), graphs.placeholder("string")
+        weights = graphs.v1.get_variable("weights", initializer=tf.fill([2**22], 1000.0 * version))
+        x = tf.strings.to_number(text)
+        return {"key": key, "x": text}, {"key": key, "y": mix(x + tf.reduce_max(weights + 0 * tf.reduce_sum(x)))}
+
+    graphs.save(folder, build)
+    if certify:
+        texts = np.array([b"1", b"200", b"30"], object)
+        independence.certify(Model(folder), {"serving_default": {"key": texts[::-1], "x": texts}})
+    return folder
+
+
+def ask(connection, number):
+    """Sends one to three keyed instances, of which one in twenty requests has a bad one. Gives the version."""
+    instances = [{"key": f"{number}/{row}", "x": str((number + row) % 1000)} for row in range(1 + number % 3)]
+    if bad := number % 20 == 7:
+        instances[-1]["x"] = "not a number"
+    status, reply = call(connection, PREDICT, {"instances": instances})
+    if bad:
+        assert status == 400, reply
+        assert reply["error"].startswith(f"instances[{len(instances) - 1}]: ")
+        return None
+    assert status == 200, reply
+    rows = reply["predictions"]
+    assert [(row["key"], row["y"] % 1000) for row in rows] == [(i["key"], int(i["x"])) for i in instances]
+    (version,) = {row["y"] // 1000 for row in rows}
+    return version
+
+
+def states(server):
+    return {int(s["version"]): s for s in server.call("/v1/models/default")[1]["model_version_status"]}
+
+
+def mean_batch(server):
+    return server.metric("estimator_export_batch_size_sum") / server.metric("estimator_export_batch_size_count")
+
+
+@pytest.mark.parametrize("total", [1500, pytest.param(20_000, marks=pytest.mark.long)])
+def test_no_answer_is_lost_or_misrouted_across_version_swaps(tmp_path, total):
+    base, staged = tmp_path / "base", [keyed(tmp_path / "staged" / str(n), n) for n in range(1, 7)]
+    data = staged[3] / "variables" / "variables.data-00000-of-00001"
+    data.write_bytes(data.read_bytes()[:-1000])
+    base.mkdir()
+    staged[0].rename(base / "1")
+    numbers, answered, swapped = itertools.count(), [], threading.Event()
+
+    def client():
+        with server.connect() as connection:
+            while (number := next(numbers)) < total or not swapped.is_set():
+                answered.append(ask(connection, number))
+
+    def progress(count):
+        for future in clients:
+            assert not future.done() or future.result() is None
+        return len(answered) >= count
+
+    with serving(base, "--file_system_poll_wait_seconds=0.1") as server, ThreadPoolExecutor(16) as pool:
+        clients, memory = [pool.submit(client) for _ in range(16)], []
+        try:
+            for version, folder in enumerate(staged[1:], 2):
+                wait_until(lambda v=version: progress(total * (v - 1) // 6), 300)
+                shutil.copytree(folder, base / str(version))
+                if version == 4:
+                    wait_until(lambda: states(server).get(4, {}).get("state") == "END")
+                    assert "does not load" in states(server)[4]["status"]["error_message"]
+                    assert states(server)[3]["state"] == "AVAILABLE"
+                else:
+                    wait_until(lambda v=version: progress(0) and v in answered[-50:])
+                memory.append(psutil.Process(server.process.pid).memory_info().rss)
+        finally:
+            swapped.set()
+        for future in clients:
+            future.result()
+        memory.append(psutil.Process(server.process.pid).memory_info().rss)
+        print("resident MiB after each swap, and at the end:", [size >> 20 for size in memory])
+        assert len(answered) >= total
+        assert set(answered) == {None, 1, 2, 3, 5, 6}
+        assert mean_batch(server) > 1.2
+        assert "version 4 is not loaded" in server.log
+        assert memory[-1] < 1.15 * memory[0]
+
+
+def test_merging_is_on_only_where_it_is_known_to_be_right(tmp_path):
+    def with_a_counter(y):
+        return y + 0 * graphs.v1.get_variable("calls", initializer=0.0).assign_add(1.0)
+
+    keyed(tmp_path / "checked", 1)
+    keyed(tmp_path / "unchecked", 1, certify=False)
+    keyed(tmp_path / "dependent", 1, lambda y: y - tf.reduce_mean(y))
+    keyed(tmp_path / "stateful", 1, with_a_counter)
+    names = sorted(folder.name for folder in tmp_path.iterdir())
+    config = tmp_path / "config"
+    config.write_text(
+        "model_config_list {" + "".join(f"config {{name: '{n}' base_path: '{tmp_path / n}'}}" for n in names) + "}"
+    )
+    for flags, merged in [
+        ([], {"checked"}),
+        (["--enable_batching"], {"checked", "unchecked", "dependent"}),
+        (["--enable_batching=false"], set()),
+    ]:
+        with serving("--model_config_file", config, *flags) as server, ThreadPoolExecutor(24) as pool:
+            for name in names:
+                body = {"instances": [{"key": "k", "x": "1"}]}
+                assert {s for s, _ in pool.map(server.call, [f"/v1/models/{name}:predict"] * 72, [body] * 72)} == {200}
+            metrics = dict(line.rsplit(" ", 1) for line in server.call("/metrics")[1].splitlines())
+            runs = {name: float(metrics[f'estimator_export_batch_size_count{{model="{name}"}}']) for name in names}
+            assert {name for name in names if runs[name] < 72} == merged
+
+
+def test_versions_are_awaited_completed_and_rolled_back(tmp_path):
+    base, first, second = tmp_path / "base", keyed(tmp_path / "a", 1), keyed(tmp_path / "b", 2)
+    base.mkdir()
+    with serving("--model_base_path", base, "--file_system_poll_wait_seconds=0.1", health=503) as server:
+
+        def version():
+            with server.connect() as connection:
+                return ask(connection, 0)
+
+        assert server.call(PREDICT, {"instances": [1]})[0] == 503
+        wait_until(lambda: "Waiting for a version" in server.log)
+        first.rename(base / "1")
+        wait_until(lambda: server.health() == 200)
+        (base / "2").mkdir()
+        shutil.copy(second / "saved_model.pb", base / "2")
+        wait_until(lambda: "lacks variables" in server.log)
+        assert version() == 1
+        shutil.copytree(second / "variables", base / "2" / "variables")
+        wait_until(lambda: version() == 2)
+        shutil.rmtree(base / "2")
+        wait_until(lambda: version() == 1)
+        shutil.rmtree(base)
+        wait_until(lambda: "Still serving [1]" in server.log)
+        assert version() == 1
