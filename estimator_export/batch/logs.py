@@ -86,7 +86,7 @@ def _predict_rows(entry: Any) -> list[Row]:
     outputs = {name: _to_array(name, tensor) for name, tensor in sorted(entry.response.outputs.items())}
     asked = {tensor.tensor_shape.dim[0].size for tensor in entry.request.inputs.values() if tensor.tensor_shape.dim}
     given = {len(array) if array.ndim else 1 for array in outputs.values()}
-    if given == {1} or asked == {1} or (entry.request.inputs and not asked):
+    if asked == {1} or (not asked and (given == {1} or entry.request.inputs)):
         # One instance, whose outputs need no batch axis.
         outputs = {name: array if array.shape[:1] == (1,) else array[np.newaxis] for name, array in outputs.items()}
     elif len(given) > 1 or (asked and not given <= asked):

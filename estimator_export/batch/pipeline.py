@@ -10,7 +10,7 @@ import apache_beam as beam
 from apache_beam.ml.inference.base import RunInference
 
 from estimator_export.batch import runners, storage
-from estimator_export.batch.job import HOPELESS, KINDS, Job, Lines, Plan, Tally
+from estimator_export.batch.job import HOPELESS, KINDS, Job, Plan, Tally
 from estimator_export.batch.output import Output, State
 from estimator_export.batch.records import Record
 from estimator_export.batch.scorer import Scorer
@@ -69,7 +69,7 @@ def run(
             | "Spread" >> beam.Reshuffle()
             | "Predict" >> RunInference(_BatchHandler(plan.job))
             | "Gather" >> beam.GroupByKey()
-            | "Write" >> beam.MapTuple(_write, output=output)
+            | "Write" >> beam.Map(_write, output)
             | "Count" >> beam.combiners.ToList()
             | "Publish" >> beam.Map(_publish, output, state.identity)
         )
@@ -126,7 +126,8 @@ class _BatchHandler(Handler):
         return [(batch.shard, (batch.number, self._job.process(model, batch.records)))]
 
 
-def _write(place: tuple[int, int], batches: Iterable[tuple[int, Lines]], output: Output) -> _Shard:
+def _write(group: Any, output: Output) -> _Shard:
+    place, batches = group
     ordered = [lines for _, lines in sorted(batches, key=lambda batch: batch[0])]
     name = uuid.uuid4().hex  # A runner may try a shard twice, even at the same time. It passes on one of them.
     for kind in KINDS:

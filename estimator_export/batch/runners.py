@@ -7,7 +7,9 @@ from typing import Any
 import apache_beam as beam
 import grpc
 from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.portability.api import beam_provision_api_pb2
+from apache_beam.runners.portability.fn_api_runner.fn_runner import ExtendedProvisionInfo, FnApiRunner
+from apache_beam.runners.portability.portable_runner import JobServiceHandle
 
 from estimator_export.errors import ConfigError
 
@@ -22,11 +24,19 @@ def pipeline(runner: str, flags: Sequence[str]) -> Iterator[Any]:
     """
     is_local = runner.lower() in _LOCAL
     try:
-        empty = beam.Pipeline(FnApiRunner() if is_local else runner, PipelineOptions(list(flags)))
+        empty = beam.Pipeline(_local_runner(flags) if is_local else runner, PipelineOptions(list(flags)))
     except (ValueError, ImportError, AttributeError) as error:
         raise ConfigError(f"--runner {runner}: {error}") from error
     with _loopback_only() if is_local else contextlib.nullcontext():
         yield empty
+
+
+def _local_runner(flags: Sequence[str]) -> Any:
+    """The runner, with the options for its worker processes, whose log would otherwise bury the summary."""
+    options = PipelineOptions(["--default_sdk_harness_log_level=ERROR", *flags]).get_all_options()
+    encoded = JobServiceHandle.encode_pipeline_options(options)
+    provision = beam_provision_api_pb2.ProvisionInfo(pipeline_options=encoded)
+    return FnApiRunner(provision_info=ExtendedProvisionInfo(provision))
 
 
 @contextlib.contextmanager

@@ -1,0 +1,195 @@
+"""`Predict` and `--runner`, on Beam's local runner written in Python, which downloads nothing."""
+
+import ipaddress
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import apache_beam as beam
+import numpy as np
+import psutil
+import pytest
+from apache_beam.io.filesystem import FileMetadata
+from apache_beam.io.localfilesystem import LocalFileSystem
+from apache_beam.metrics import MetricsFilter
+from apache_beam.testing.util import assert_that, equal_to
+
+from estimator_export import ConfigError, Predictor, RequestError, decode_prediction_log
+from estimator_export.batch import Predict, job, pipeline, runners
+from estimator_export.wire import protos, serving_protos, tensor_protos
+from support import batches
+from support.batches import MODELS, json_lines, local_rows, png, predict, read, write
+from support.commands import CLI
+
+TWO_PROCESSES = ["--runner=DirectRunner", "--direct_num_workers", "2", "--direct_running_mode=multi_processing"]
+
+
+def test_plain_and_keyed_elements_with_several_inputs():
+    instances = [{"flag": bool(n % 2), "id": 2**60 + n, "x": np.array([n, 1], np.float32)} for n in range(9)]
+    rows = Predictor(MODELS / "multi_numeric").predict(instances)
+    elements = [*instances, *enumerate(instances), beam.Row(flag=False, id=2**60, x=[0, 1])]
+    with beam.Pipeline("FnApiRunner") as p:
+        got = p | beam.Create(elements) | Predict(MODELS / "multi_numeric", batch_size=4)
+        assert_that(got, equal_to([*rows, *enumerate(rows), rows[0]]))
+
+
+def test_dead_letters_hold_only_the_bad_elements():
+    elements = [("a", png(1)), ("b", b"no image"), ("c", png(2))]
+    with beam.Pipeline("FnApiRunner") as p:
+        rows, failures = p | beam.Create(elements) | Predict(MODELS / "image_only").with_exception_handling()
+        assert_that(rows | beam.GroupByKey(), equal_to([(key, [{"size": [2, 2, 3]}]) for key in "ac"]), "rows")
+        reasons = failures | beam.Map(lambda failure: (failure.element, "plain text" in failure.reason))
+        assert_that(reasons, equal_to([(elements[1], True)]), "failures")
+
+
+@pytest.mark.parametrize(
+    ("transform", "words"),
+    [
+        (lambda: Predict(MODELS / "signatures"), "key 'b' failed.*with_exception_handling"),
+        (lambda: Predict(MODELS / "scalar_output").with_exception_handling(), "one row per instance"),
+    ],
+    ids=["a bad element with no dead letters", "a bad model with dead letters"],
+)
+def test_what_fails_a_pipeline(transform, words):
+    with pytest.raises(Exception, match=words), beam.Pipeline("FnApiRunner") as p:
+        _ = p | beam.Create([("a", 1), ("c", 2), ("b", "x")]) | transform()
+
+
+def test_mistakes_are_refused_when_the_transform_is_made():
+    with pytest.raises(RequestError, match="no signature 'triple'"):
+        Predict(MODELS / "signatures", "triple")
+    with pytest.raises(ConfigError, match="batch_size"):
+        Predict(MODELS / "signatures", batch_size=0)
+
+
+def test_threads_share_one_load_of_the_version_that_was_newest_at_the_start(tmp_path):
+    shutil.copytree(MODELS / "signatures", tmp_path / "1")
+    transform = Predict(tmp_path, "double", batch_size=2)
+    shutil.copytree(MODELS / "strings", tmp_path / "2")
+    with runners.pipeline("direct", ["--direct_num_workers=2", "--direct_running_mode=multi_threading"]) as p:
+        doubles = p | beam.Create(range(40)) | transform | beam.Map(lambda row: row["double"])
+        assert_that(doubles, equal_to(range(0, 80, 2)))
+        result = p.run()
+    [loads] = result.metrics().query(MetricsFilter().with_name("load_model_latency_milli_secs"))["distributions"]
+    assert loads.result.count == 1
+
+
+def test_messages_are_serialized_and_logs_decoded():
+    example = protos.Example(features={"feature": {"a": {"int64_list": {"value": [1]}}}})
+    log = serving_protos.PredictionLog()
+    tensor_protos.fill(log.predict_log.response.outputs["y"], np.array([1, 2]))
+    with beam.Pipeline("FnApiRunner") as p:
+        serialized = p | "examples" >> beam.Create([example.SerializeToString()])
+        rows = serialized | beam.Map(_parse_example) | Predict(MODELS / "strings")
+        assert_that(rows | beam.Map(lambda row: row["length"]), equal_to([example.ByteSize()]), "lengths")
+        decoded = p | "logs" >> beam.Create([("k", log.SerializeToString())]) | beam.FlatMap(decode_prediction_log)
+        assert_that(decoded, equal_to([("k", {"y": 1}), ("k", {"y": 2})]), "decoded")
+
+
+def _parse_example(data):
+    import tensorflow as tf
+
+    return tf.train.Example.FromString(data)
+
+
+def test_two_worker_processes_give_the_same_files_and_listen_on_loopback_only(tmp_path):
+    files = batches.in_each_format(tmp_path / "in", 150)
+    bad = write(tmp_path / "in" / "z.jsonl", b'1\n\xff\n"\\ud800"\n')
+    paths = ",".join(map(str, [*files, bad]))
+    command = [*CLI, *map(str, batches.arguments("strings", paths, tmp_path / "beam", *TWO_PROCESSES))]
+    listening, workers = set(), set()
+    with (tmp_path / "log").open("w") as log, psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT) as process:
+        while process.poll() is None:
+            try:
+                for one in [process, *process.children(recursive=True)]:
+                    listening |= {socket.laddr.ip for socket in one.net_connections() if socket.status == "LISTEN"}
+                    workers |= {one.pid} if "apache_beam.runners.worker.sdk_worker_main" in one.cmdline() else set()
+            except psutil.Error:  # It ended meanwhile.
+                pass
+            time.sleep(0.5)
+    assert process.returncode == 0, (tmp_path / "log").read_text()[-3000:]
+    assert len(workers) == 2
+    assert {ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening} == {True}
+
+    predict("strings", paths, tmp_path / "here")
+    assert all(read(tmp_path / "beam", kind) == read(tmp_path / "here", kind) for kind in job.KINDS)
+    assert read(tmp_path / "beam") == [row for flags in files.values() for row in local_rows("strings", *flags)]
+    assert len(read(tmp_path / "beam", "errors")) == 3
+
+
+def test_shards_keep_the_order_of_the_input(tmp_path, monkeypatch):
+    monkeypatch.setattr(pipeline, "SHARD_RECORDS", 20)
+    monkeypatch.setattr(pipeline, "_PART_BYTES", 100)
+    for part in range(3):
+        write(tmp_path / "in" / f"{part}.jsonl", json_lines(range(100 * part, 100 * part + 100)))
+    flags = ["--runner=direct", "--batch-size=8", "--signature-name=double"]
+    first = predict("signatures", tmp_path / "in", tmp_path / "out", *flags)
+    assert [row["double"] for row in read(tmp_path / "out")] == list(range(0, 600, 2))
+    assert len(list((tmp_path / "out").glob("prediction.results-*-of-00015"))) == 15
+    assert "already holds" in predict("signatures", tmp_path / "in", tmp_path / "out", *flags, exit_code=1).stderr
+    assert predict("signatures", tmp_path / "in", tmp_path / "out", *flags, "--resume").stdout == first.stdout
+
+
+@pytest.mark.parametrize(
+    ("model", "instances", "runner", "words"),
+    [
+        ("scalar_output", [None, 1, 2, 3], "direct", "The Beam job failed: Output 'total'"),
+        ("signatures", [None] * 1100, "direct", "records all failed"),
+        ("signatures", [1], "Nowhere", "--runner Nowhere: Unexpected pipeline runner"),
+    ],
+    ids=["in a worker", "before any worker starts", "no such runner"],
+)
+def test_a_fault_of_the_job_stops_it(tmp_path, model, instances, runner, words):
+    path = write(tmp_path / "a.jsonl", json_lines(instances))
+    done = predict(model, path, tmp_path / "out", "--runner", runner, "--batch-size=2", exit_code=1)
+    assert words in done.stderr
+    assert not list(tmp_path.glob("out/prediction.*"))
+
+
+class Bucket(LocalFileSystem):
+    """`bucket://PATH` is PATH on this machine, with an object store's flat listing. Beam finds it by its scheme."""
+
+    @classmethod
+    def scheme(cls):
+        return "bucket"
+
+    def has_dirs(self):
+        return False
+
+    def _list(self, prefix):
+        start = _path(prefix)
+        for path in start.parent.rglob("*"):
+            if path.is_file() and f"bucket://{path}".startswith(prefix):
+                yield FileMetadata(f"bucket://{path}", path.stat().st_size, path.stat().st_mtime)
+
+    def metadata(self, path):
+        return next(self._list(path))
+
+    def exists(self, path):
+        return _path(path).is_file()
+
+    def _path_open(self, path, mode, *args):
+        _path(path).parent.mkdir(parents=True, exist_ok=True)
+        return _path(path).open(mode)
+
+    def rename(self, sources, targets):
+        _path(*sources).rename(_path(*targets))
+
+    def delete(self, paths):
+        _path(*paths).unlink()
+
+
+def _path(uri):
+    return Path(uri.removeprefix("bucket://"))
+
+
+def test_uris_go_through_beams_file_systems(tmp_path):
+    files = batches.in_each_format(tmp_path / "in", 3)
+    paths = f"bucket://{tmp_path}/in/*.*,bucket://{tmp_path}/in/images"
+    write(tmp_path / "out" / "prediction.results-00007-of-00008", b"{}")
+    arguments = "strings", paths, f"bucket://{tmp_path}/out", "--runner=direct"
+    assert "already holds results" in predict(*arguments, exit_code=1).stderr
+    predict(*arguments, "--overwrite")
+    assert read(tmp_path / "out") == [row for flags in files.values() for row in local_rows("strings", *flags)]
+    assert read(tmp_path / "out", "index")[0] == {"source": f"bucket://{tmp_path}/in/a.jsonl", "position": 1}
