@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from estimator_export.cli.main import root
+from support.gcloud import offline_variables
 
 CLI = [sys.executable, "-m", "estimator_export"]
 
@@ -39,13 +40,4 @@ def gcloud(*args, env=None, **options):
     if not shutil.which("gcloud"):
         pytest.skip("gcloud is not installed")
     with tempfile.TemporaryDirectory() as config:
-        offline = {
-            "CLOUDSDK_CONFIG": config,
-            "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
-            "CLOUDSDK_CORE_DISABLE_USAGE_REPORTING": "true",
-            "CLOUDSDK_CORE_DISABLE_PROMPTS": "true",
-            "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK": "true",
-            "CLOUDSDK_SURVEY_DISABLE_PROMPTS": "true",
-            "CLOUDSDK_ML_ENGINE_LOCAL_PYTHON": sys.executable,
-        }
-        return run("gcloud", *args, env={**offline, **(env or {})}, **options)
+        return run("gcloud", *args, env={**offline_variables(config), **(env or {})}, **options)
