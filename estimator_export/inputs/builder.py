@@ -47,11 +47,9 @@ class ServingInputFn(abc.ABC):
         features = {name: input.to_feature(values[input.field]) for name, input in self.features.items()}
         # TensorFlow Serving cannot fetch a tensor that it also feeds.
         passthrough = {name: tf.identity(values[input.field]) for name, input in self.passthrough.items()}
-        if self.bare and not isinstance(features[BARE_INPUT], Mapping):
+        if self.bare:
             return TensorServingInputReceiver(features[BARE_INPUT], placeholders, passthrough=passthrough)
-        return ServingInputReceiver(
-            features[BARE_INPUT] if self.bare else features, placeholders, passthrough=passthrough
-        )
+        return ServingInputReceiver(features, placeholders, passthrough=passthrough)
 
     def sample(self, count: int = 2) -> dict[str, np.ndarray] | None:
         """A made-up batch for the receiver's tensors, or `None` if some input cannot make values."""

@@ -1,38 +1,151 @@
 """`Image`: an encoded image, described once for training and serving."""
 
 import dataclasses
+import zlib
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from estimator_export.inputs.base import Input
+from estimator_export.errors import ConfigError
+from estimator_export.inputs.base import Input, check_field, is_whole_number
+from estimator_export.inputs.image import color
+from estimator_export.inputs.image.loaders import LOADERS
+from estimator_export.inputs.image.pipeline import Pipeline
+from estimator_export.inputs.mapping import map_instances
+
+_SAMPLE_GRID = (6, 8, 3)
+_SAMPLE_SIZE = (48, 64)
 
 
 @dataclasses.dataclass(frozen=True)
 class Image(Input):
-    """An encoded image, resized to `(height, width)`."""
+    """A JPEG, PNG, GIF, BMP or WebP file, decoded inside the graph to float32 `[height, width, channels]`.
+
+    Args:
+        size: The model's `(height, width)`.
+        channels: 3 for color or 1 for gray, whatever the file holds.
+        field: The request's key.
+        scale: `"0..1"`, `"0..255"`, `"-1..1"`, or Keras's `"caffe"` (always BGR) and `"torch"`.
+        like: The training loader to reproduce: `"tf"`, `"tf1"`, `"keras"` (`load_img`), `"pillow"` or `"opencv"`.
+            `None` gives TensorFlow's pixels, turned upright.
+        method: The interpolation, among those that the loader has. `None` follows `like`.
+        exif: Whether to turn photos upright by their EXIF tag. `None` follows `like`.
+        channel_order: `"rgb"` or `"bgr"`. `None` follows `like`.
+        fit: For another aspect ratio: `"stretch"`, `"crop"` the center, or `"pad"` with black.
+        align_corners: The argument of TensorFlow 1's resize functions, for `like="tf1"`.
+        max_pixels: A larger image is refused before it is decoded.
+        fast: Decodes a large JPEG at a half, a quarter or an eighth of its size, which changes the pixels.
+        then: Your own last step on one image, such as a transpose.
+    """
 
     size: tuple[int, int]
     channels: int = 3
     _: dataclasses.KW_ONLY
     field: str = "image_bytes"
     scale: str = "0..1"
+    like: str | None = None
+    method: str | None = None
+    exif: bool | None = None
+    channel_order: str | None = None
+    fit: str = "stretch"
+    align_corners: bool = False
+    max_pixels: int = 120_000_000
+    fast: bool = False
+    then: Callable[[tf.Tensor], Any] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", _checked_size(self.size))
+        check_field(self.field, "Image")
+        self._check_choice("channels", (1, 3))
+        self._check_choice("scale", color.SCALES)
+        self._check_choice("like", LOADERS)
+        self._check_choice("method", [None, *LOADERS[self.like].resizers], f" with like={self.like!r}")
+        self._check_choice("exif", (None, True, False))
+        self._check_choice("fit", ("stretch", "crop", "pad"))
+        self._check_choice("fast", (True, False))
+        self._check_choice(
+            "align_corners", (True, False) if self.like == "tf1" else (False,), f" with like={self.like!r}"
+        )
+        self._check_choice("channel_order", (None, "rgb", "bgr"))
+        if self.scale == "caffe":
+            self._check_choice("channel_order", (None, "bgr"), " with scale='caffe', which always gives BGR")
+        if self.scale in ("caffe", "torch"):
+            self._check_choice("channels", (3,), f" with scale={self.scale!r}, which has a mean for each color")
+        if not (is_whole_number(self.max_pixels) and 0 < self.max_pixels < 2**62):
+            raise ConfigError(f"Image: max_pixels must be a positive integer, got {self.max_pixels!r}.")
+        if self.then is not None and not callable(self.then):
+            raise ConfigError(f"Image: then must be a function of one image, got {self.then!r}.")
 
     def decode(self, strings: Any) -> tf.Tensor:
-        strings = tf.convert_to_tensor(strings, tf.string)
+        """Turns the contents of one file, or of a vector of files, into the pixels that serving gives the model.
 
-        def one(data: tf.Tensor) -> tf.Tensor:
-            pixels = tf.image.resize(tf.io.decode_image(data, 3, expand_animations=False), self.size)
-            pixels = tf.image.rgb_to_grayscale(pixels) if self.channels == 1 else pixels
-            return pixels / 255 if self.scale == "0..1" else pixels
-
-        return one(strings) if strings.shape.rank == 0 else tf.map_fn(one, strings, fn_output_signature=tf.float32)
+        It works eagerly, in a graph and in `tf.data`, where mapping it over batches is faster than over single files.
+        """
+        try:
+            strings = tf.convert_to_tensor(strings, tf.string)
+        except (TypeError, ValueError):
+            # TensorFlow's own message would quote the value.
+            got = getattr(strings, "dtype", type(strings).__name__)
+            raise ConfigError(
+                f"Image.decode takes the bytes of image files, as tf.io.read_file gives, got {got}."
+            ) from None
+        images = self._pipeline()(tf.reshape(strings, [-1]))
+        if self.then is not None:
+            images = map_instances(self.then, images, "then", self.field)
+        return _shaped_like(strings, images)
 
     def to_feature(self, batch: tf.Tensor) -> tf.Tensor:
         return self.decode(batch)
 
     def sample(self, count: int) -> np.ndarray:
-        pixels = np.random.default_rng(0).integers(0, 256, (count, 24, 32, 3), np.uint8)
+        """PNG files of smooth random colors."""
+        grids = np.random.default_rng(zlib.crc32(self.field.encode())).integers(0, 256, (count, *_SAMPLE_GRID))
+        size = _SAMPLE_SIZE if np.prod(_SAMPLE_SIZE) <= self.max_pixels else (1, 1)
         with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-            return session.run(tf.io.encode_png(pixels))
+            pixels = tf.cast(tf.image.resize(grids, size), tf.uint8)
+            return np.array(session.run([tf.io.encode_png(image) for image in tf.unstack(pixels)]), object)
+
+    def _check_choice(self, option: str, choices: Collection[Any], context: str = "") -> None:
+        value = getattr(self, option)
+        if value not in list(choices):
+            *others, last = map(repr, choices)
+            allowed = f"{', '.join(others)} or {last}" if others else last
+            raise ConfigError(f"Image: {option} must be {allowed}{context}, got {value!r}.")
+
+    def _pipeline(self) -> Pipeline:
+        loader = LOADERS[self.like]
+        order = "bgr" if self.scale == "caffe" else self.channel_order or loader.channel_order
+        return Pipeline(
+            size=self.size,
+            channels=int(self.channels),
+            field=self.field,
+            scale=self.scale,
+            like=self.like,
+            method=self.method or loader.method,
+            exif=loader.exif if self.exif is None else self.exif,
+            bgr=order == "bgr" and self.channels == 3,
+            fit=self.fit,
+            align_corners=self.align_corners,
+            max_pixels=int(self.max_pixels),
+            fast=self.fast,
+        )
+
+
+def _checked_size(size: Any) -> tuple[int, ...]:
+    sides = size.as_list() if isinstance(size, tf.TensorShape) and size.rank else size
+    sides = sides.tolist() if isinstance(sides, np.ndarray) else sides
+    if isinstance(sides, list | tuple) and len(sides) == 2 and all(is_whole_number(n) and n > 0 for n in sides):
+        return tuple(int(side) for side in sides)
+    raise ConfigError(
+        f"Image: size must be (height, width), two positive integers, got {size!r}. Channels are the second argument."
+    )
+
+
+def _shaped_like(strings: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
+    """Gives a flat batch the leading axes of the strings that it was made from."""
+    if strings.shape.rank == 1:
+        return tf.ensure_shape(batch, strings.shape.concatenate(batch.shape[1:]))
+    shaped = tf.reshape(batch, tf.concat([tf.shape(strings), tf.shape(batch)[1:]], 0))
+    return tf.ensure_shape(shaped, strings.shape.concatenate(batch.shape[1:]))

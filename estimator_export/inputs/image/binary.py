@@ -1,0 +1,85 @@
+"""Reading fields out of files inside the graph.
+
+Each function takes one file or a vector of them, with int64 offsets of the same shape. Bytes past the end read as zero,
+so no content can make one fail.
+"""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+FILE = tf.TensorSpec((), tf.string)
+FILES = tf.TensorSpec([None], tf.string)
+NUMBER = tf.TensorSpec((), tf.int64)
+
+NOWHERE = 2**40  # an offset past the end of any file
+TRUNCATED = "is truncated. Send the whole file."
+DAMAGED = "has a damaged header."
+
+_WIDTHS = {"x": 1, "B": 1, "H": 2, "T": 3, "I": 4}
+
+
+class Header(NamedTuple):
+    """What is known of a file before its pixels are decoded."""
+
+    height: Any
+    width: Any
+    problem: Any  # Why the file cannot be decoded, as words to follow "a JPEG image that". Empty if it can.
+    exif_at: Any = NOWHERE
+    color_only: Any = False  # TensorFlow's decoder cannot give it in gray.
+
+
+def size(files: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.strings.length(files), tf.int64)
+
+
+def cut(files: tf.Tensor, at: Any, length: Any) -> tf.Tensor:
+    """Up to `length` bytes from offset `at`."""
+    start = tf.minimum(size(files), at)
+    return tf.strings.substr(files, start, tf.zeros_like(start) + length)
+
+
+def starts_with(files: tf.Tensor, prefix: bytes) -> tf.Tensor:
+    return tf.equal(tf.strings.substr(files, 0, len(prefix)), prefix)
+
+
+def octets(files: tf.Tensor, at: Any, length: int) -> tf.Tensor:
+    """Exactly `length` bytes from offset `at`, as int32 along a new last axis."""
+    return tf.cast(tf.io.decode_raw(cut(files, at, length), tf.uint8, fixed_length=length), tf.int32)
+
+
+def unpack(layout: str, files: tf.Tensor, at: Any = None) -> list[tf.Tensor]:
+    """Reads unsigned integers as `struct.unpack_from` does, and gives them as int64. `T` has three bytes."""
+    codes = "".join(code * int(count or 1) for count, code in re.findall(r"(\d*)(\w)", layout[1:]))
+    length = sum(_WIDTHS[code] for code in codes)
+    fields, offset = [], 0
+    for code in codes:
+        width = _WIDTHS[code]
+        if code != "x":
+            fields.append(np.zeros(length, np.int64))
+            fields[-1][offset : offset + width] = 256 ** np.arange(width)[:: -1 if layout[0] == ">" else 1]
+        offset += width
+    data = tf.io.decode_raw(files if at is None else cut(files, at, length), tf.uint8, fixed_length=length)
+    return tf.unstack(tf.linalg.matvec(tf.constant(np.stack(fields)), tf.cast(data, tf.int64)), len(fields), axis=-1)
+
+
+def number(code: bytes) -> int:
+    """A four-letter code as `unpack(">I", ...)` reads it."""
+    return int.from_bytes(code, "big")
+
+
+def find(files: tf.Tensor, needle: bytes) -> tf.Tensor:
+    """Where `needle` first comes in each of a vector of files, or the file's size."""
+    pieces = tf.raw_ops.StringSplitV2(input=files, sep=needle, maxsplit=1)
+    rows, columns = tf.unstack(pieces.indices, 2, axis=1)
+    return tf.math.unsorted_segment_sum(size(pieces.values) * (1 - columns), rows, tf.size(files))
+
+
+def has_ending(files: tf.Tensor, ending: bytes, start: Any) -> tf.Tensor:
+    """Whether `ending` comes after offset `start`. Only a file that does not end with it is searched."""
+    sizes = size(files)
+    last = tf.equal(cut(files, tf.maximum(sizes - len(ending), start), len(ending)), ending)
+    rest = cut(files, start, tf.where(last, tf.zeros_like(sizes), sizes))
+    return last | (find(rest, ending) < size(rest))

@@ -1,0 +1,84 @@
+"""GIF: the first frame, cut out of the file so that no other frame is decoded."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.inputs import refusal
+from estimator_export.inputs.image import binary
+from estimator_export.inputs.tracing import traced
+
+_SCREEN_SIZE = 13  # the signature and the screen descriptor
+_EXTENSION, _FRAME, _TRAILER = b"!", b",", b";"
+_FRAME_SIZE_AT = 5  # in a frame's descriptor, after its position
+_DESCRIPTOR_SIZE = 10
+_MAX_EXTENSIONS = 256
+_DOUBLINGS = 12
+_WINDOW = 2 * 2**_DOUBLINGS  # A sub-block has two bytes or more.
+
+
+def matches(file: tf.Tensor) -> tf.Tensor:
+    return binary.starts_with(file, b"GIF87a") | binary.starts_with(file, b"GIF89a")
+
+
+def read(file: tf.Tensor, black_transparency: bool) -> tuple[binary.Header, Callable[[], tf.Tensor]]:
+    """Gives the header, and a function that decodes the pixels.
+
+    TensorFlow's decoder makes transparent pixels black, while Pillow's gives the color that the palette holds.
+    """
+    screen_width, screen_height, flags = binary.unpack("<6xHHB", file)
+    extensions_at = _SCREEN_SIZE + _palette_size(flags)
+    frame_at = _skip_extensions(file, extensions_at)
+    introducer, left, top, width, height, flags = binary.unpack("<BHHHHB", file, frame_at)
+    end = _skip_sub_blocks(file, frame_at + _DESCRIPTOR_SIZE + _palette_size(flags) + 1)
+    header = binary.Header(
+        tf.maximum(screen_height, top + height),
+        tf.maximum(screen_width, left + width),
+        refusal.first_problem(
+            (tf.equal(introducer, ord(_EXTENSION)), f"has more than {_MAX_EXTENSIONS} extensions before its pixels."),
+            (end > binary.size(file), binary.TRUNCATED),
+            (tf.not_equal(introducer, ord(_FRAME)) | tf.equal(width * height, 0), binary.DAMAGED),
+        ),
+    )
+
+    def pixels() -> tf.Tensor:
+        # The decoder sizes its result by the frame and mislays one that is not in the corner, so it is placed here.
+        screen = binary.cut(file, 0, frame_at if black_transparency else extensions_at)
+        frame = binary.cut(file, frame_at + _FRAME_SIZE_AT, end - frame_at - _FRAME_SIZE_AT)
+        still = tf.strings.join([screen, _FRAME.ljust(_FRAME_SIZE_AT, b"\0"), frame, _TRAILER])
+        margins = [[top, header.height - top - height], [left, header.width - left - width], [0, 0]]
+        return tf.pad(tf.io.decode_gif(still)[0], margins)
+
+    return header, pixels
+
+
+def _palette_size(flags: tf.Tensor) -> tf.Tensor:
+    return flags // 128 * 3 * 2 ** (flags % 8 + 1)
+
+
+@traced(binary.FILE, binary.NUMBER)
+def _skip_extensions(file: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
+    return tf.while_loop(
+        lambda at: tf.equal(binary.cut(file, at, 1), _EXTENSION),
+        lambda at: (_skip_sub_blocks(file, at + 2),),
+        (start,),
+        maximum_iterations=_MAX_EXTENSIONS,
+    )[0]
+
+
+@traced(binary.FILE, binary.NUMBER)
+def _skip_sub_blocks(file: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
+    """The offset after a chain of sub-blocks, each led by its length, which ends with an empty one."""
+
+    def cross_window(at: tf.Tensor, _: tf.Tensor) -> Any:
+        # A loop over sub-blocks would be slow. Each byte points to where the next sub-block would start if one started
+        # at that byte; following all the pointers at once doubles their reach, until they stop at a zero.
+        lengths = tf.pad(binary.octets(file, at, _WINDOW), [[0, 256]])
+        reach = tf.range(_WINDOW + 256) + lengths + tf.sign(lengths)
+        for _ in range(_DOUBLINGS):
+            reach = tf.gather(reach, reach)
+        return at + tf.cast(reach[0], tf.int64), reach[0] >= _WINDOW
+
+    last, _ = tf.while_loop(lambda _, goes_on: goes_on, cross_window, (start, True))
+    return last + 1

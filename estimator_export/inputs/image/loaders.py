@@ -1,0 +1,29 @@
+"""The training loaders that `Image(like=...)` reproduces. Their differences are data."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from estimator_export.inputs.image import color, fit, resample
+
+
+@dataclasses.dataclass(frozen=True)
+class Loader:
+    resizers: dict[str, resample.Resizer]
+    method: str = "bilinear"
+    exif: bool = False
+    channel_order: str = "rgb"
+    native: bool = False  # It decodes and resizes with TensorFlow, and never rounds to whole levels.
+    gray: color.Weights = color.PILLOW_GRAY
+    crop: Callable[..., resample.Box] = fit.whole_pixel_crop
+    placement: Callable[..., Any] = fit.rounded_placement
+
+
+LOADERS = {
+    None: Loader(resample.TENSORFLOW, exif=True, native=True, placement=fit.floored_placement),
+    "tf": Loader(resample.TENSORFLOW, native=True, placement=fit.floored_placement),
+    "tf1": Loader(resample.TENSORFLOW1, native=True, placement=fit.floored_placement),
+    "keras": Loader(resample.PILLOW, method="nearest"),
+    "pillow": Loader(resample.PILLOW, method="bicubic", crop=fit.exact_crop),
+    "opencv": Loader(resample.OPENCV, exif=True, channel_order="bgr", gray=color.OPENCV_GRAY),
+}

@@ -1,0 +1,29 @@
+"""PNG headers, read for a whole batch at once."""
+
+import tensorflow as tf
+
+from estimator_export.inputs import refusal
+from estimator_export.inputs.image import binary, exif
+from estimator_export.inputs.tracing import traced
+
+_START = b"\x89PNG\r\n\x1a\n"
+_END = b"IEND\xaeB`\x82"  # the last chunk's name and checksum
+_EXIF_CHUNK = b"eXIf"
+
+
+def matches(files: tf.Tensor) -> tf.Tensor:
+    return binary.starts_with(files, _START)
+
+
+@traced(binary.FILES)
+def header(files: tf.Tensor) -> binary.Header:
+    """Reads each file's header. The result means nothing for a file that is not a PNG."""
+    files = tf.where(matches(files), files, "")
+    first_chunk, width, height = binary.unpack(">12xIII", files)
+    problem = refusal.first_problem(
+        (~binary.has_ending(files, _END, len(_START)), binary.TRUNCATED),
+        (tf.not_equal(first_chunk, binary.number(b"IHDR")), binary.DAMAGED),
+    )
+    # EXIF may follow thousands of pixel chunks. Eight exact bytes find it much faster than stepping through those.
+    exif_at = tf.minimum(*(binary.find(files, _EXIF_CHUNK + order) for order in (exif.BIG_ENDIAN, exif.LITTLE_ENDIAN)))
+    return binary.Header(height, width, problem, exif_at + len(_EXIF_CHUNK), tf.zeros_like(width, tf.bool))
