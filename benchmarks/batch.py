@@ -16,7 +16,7 @@ from benchmarks.harness import Row, race, seconds
 from estimator_export.batch import in_process, job, output
 from estimator_export.wire import binary
 
-COUNT = 3200
+COUNT = 1920
 BATCH_SIZE = 64
 TWO_PROCESSES = ["--runner=DirectRunner", "--direct_num_workers=2", "--direct_running_mode=multi_processing"]
 
