@@ -6,6 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+# tf.contrib.lookup and tf.contrib.summary were these very modules, and have no public successor with their arguments.
+from tensorflow.python.ops import lookup_ops, summary_ops_v2
+
 # The real Estimator accepts these very classes and no look-alikes.
 from tensorflow.python.saved_model.model_utils.export_output import (
     ClassificationOutput,
@@ -20,13 +23,23 @@ __all__ = [
     "ClassificationOutput",
     "EvalOutput",
     "ExportOutput",
+    "FeatureTransformationCache",
     "PredictOutput",
     "RegressionOutput",
+    "StateManager",
     "TrainOutput",
     "extra_listeners",
+    "lookup_ops",
+    "optimizers_scale_loss",
     "real_exporter_class",
+    "reported_loss_reduction",
     "saveables_of",
+    "summary_ops_v2",
 ]
+
+# What a feature column needs in order to give its tensor.
+FeatureTransformationCache = tf.__internal__.feature_column.FeatureTransformationCache
+StateManager = tf.__internal__.feature_column.StateManager
 
 
 def real_exporter_class() -> type | None:
@@ -54,3 +67,14 @@ def extra_listeners(hook: tf.compat.v1.train.CheckpointSaverHook, listeners: Seq
         yield
     finally:
         hook._listeners = own
+
+
+def optimizers_scale_loss(strategy: tf.distribute.Strategy) -> contextlib.AbstractContextManager[None]:
+    """While this is open, a 1.x optimizer divides the loss by the number of replicas, unless the loss is a sum."""
+    return strategy._scale_loss_for_estimator_enabled()
+
+
+def reported_loss_reduction() -> tf.distribute.ReduceOp:
+    """How the replicas' losses combine into the one that was minimised in the current graph."""
+    scaled = tf.compat.v1.get_default_graph()._is_loss_scaled_by_optimizer
+    return tf.distribute.ReduceOp.MEAN if scaled else tf.distribute.ReduceOp.SUM

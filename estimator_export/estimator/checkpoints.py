@@ -17,8 +17,11 @@ _HALF_WRITTEN = re.compile(r"model\.ckpt-[0-9]+_temp/?")
 def saved_global_step(model_dir: str) -> int:
     """The global step of the folder's latest checkpoint; 0 if there is none."""
     checkpoint = tf.train.latest_checkpoint(model_dir)
-    if not checkpoint:
-        return 0
+    return global_step_of(checkpoint) if checkpoint else 0
+
+
+def global_step_of(checkpoint: str) -> int:
+    """The global step that a checkpoint holds; 0 if it has none."""
     reader = tf.train.load_checkpoint(checkpoint)
     return int(reader.get_tensor("global_step")) if reader.has_tensor("global_step") else 0
 

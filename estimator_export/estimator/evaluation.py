@@ -1,5 +1,6 @@
 """`Estimator.evaluate`."""
 
+import contextlib
 import dataclasses
 import logging
 from collections.abc import Callable, Sequence
@@ -8,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError
-from estimator_export.estimator import events, graphs
+from estimator_export.estimator import events, graphs, strategies
 from estimator_export.estimator.reporting import inform
-from estimator_export.estimator.spec import ModeKeys
+from estimator_export.estimator.spec import EstimatorSpec, ModeKeys
 
 if TYPE_CHECKING:
     from estimator_export.estimator.core import Estimator
@@ -45,22 +46,34 @@ def evaluate(
     folder: str,
 ) -> dict[str, Any]:
     """Evaluates one checkpoint and writes the result to the event file in `folder`."""
-    with graphs.seeded_graph(estimator):
-        evaluation = build(estimator, input_fn, hooks)
+    strategy = estimator._config.eval_distribute
+    with graphs.seeded_graph(estimator), strategy.scope() if strategy else contextlib.nullcontext():
+        evaluation = build(estimator, input_fn, hooks, strategy)
         if not checkpoint_path:
             graphs.start_without_checkpoint(estimator, "evaluate()")
         return run(estimator, evaluation, steps, checkpoint_path, folder)
 
 
-def build(estimator: "Estimator", input_fn: Callable[..., Any], hooks: Sequence[Any] = ()) -> Evaluation:
-    """Builds the evaluation in the current graph."""
+def build(
+    estimator: "Estimator", input_fn: Callable[..., Any], hooks: Sequence[Any] = (), strategy: Any = None
+) -> Evaluation:
+    """Builds the evaluation in the current graph, and within the scope of `strategy` if there is one."""
     global_step = estimator._create_and_assert_global_step(v1.get_default_graph())
-    features, labels, input_hooks = graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.EVAL))
-    spec = estimator._call_model_fn(features, labels, ModeKeys.EVAL, estimator.config)
-    for name in ("loss", "global_step"):
-        if name in spec.eval_metric_ops:
-            raise ConfigError(f"eval_metric_ops cannot hold {name!r}, which evaluate() adds itself. Rename the metric.")
-    metrics = dict(sorted({**spec.eval_metric_ops, "loss": v1.metrics.mean(spec.loss)}.items()))
+
+    def with_mean_loss(features: Any, labels: Any) -> EstimatorSpec:
+        spec = estimator._call_model_fn(features, labels, ModeKeys.EVAL, estimator.config)
+        for name in ("loss", "global_step"):
+            if name in spec.eval_metric_ops:
+                raise ConfigError(f"eval_metric_ops cannot hold {name!r}, which evaluate() adds itself. Rename it.")
+        return spec._replace(eval_metric_ops={**spec.eval_metric_ops, "loss": v1.metrics.mean(spec.loss)})
+
+    if strategy:
+        iterator, input_hooks = strategies.read_input(estimator, strategy, input_fn, ModeKeys.EVAL)
+        spec = strategies.replicate(strategy, iterator, with_mean_loss)
+    else:
+        features, labels, input_hooks = graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.EVAL))
+        spec = with_mean_loss(features, labels)
+    metrics = dict(sorted(spec.eval_metric_ops.items()))
 
     scaffold = spec.scaffold
     if scaffold.local_init_op is not None:  # The model's own cannot know of the variables that the loss just added.
@@ -79,8 +92,9 @@ def run(
 ) -> dict[str, Any]:
     """Runs an evaluation of the current graph for `steps` batches, or to the end of its input."""
     config = estimator._config
+    session_config = strategies.session_config(config.session_config, config.eval_distribute)
     creator = v1.train.ChiefSessionCreator(
-        evaluation.scaffold, config.evaluation_master, config.session_config, None, checkpoint_path
+        evaluation.scaffold, config.evaluation_master, session_config, None, checkpoint_path
     )
     final = v1.train.FinalOpsHook(evaluation.values)
     batches = 0

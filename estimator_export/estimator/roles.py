@@ -1,24 +1,27 @@
 """`train_and_evaluate`: what a process does on its own, and in each role of a cluster."""
 
 import logging
+import math
 import time
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from estimator_export import handshake
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
-from estimator_export.estimator.checkpoints import saved_global_step
+from estimator_export.estimator.checkpoints import global_step_of
 from estimator_export.estimator.cluster import TaskType
 from estimator_export.estimator.core import Estimator
 from estimator_export.estimator.exporters import FinalExporter
 from estimator_export.estimator.run_config import RunConfig
 from estimator_export.estimator.run_specs import EvalSpec, TrainSpec
+from estimator_export.estimator.task_server import start_server
 from estimator_export.export.writer import timestamped_versions
 
 v1 = tf.compat.v1
 _log = logging.getLogger(__name__)
-_POLL_SECS = 1.0
+_POLL_SECS = 0.5
 
 
 def train_and_evaluate(estimator: Estimator, train_spec: TrainSpec, eval_spec: EvalSpec) -> Any:
@@ -40,6 +43,7 @@ def train_and_evaluate(estimator: Estimator, train_spec: TrainSpec, eval_spec: E
         if config.task_id > 0:
             raise ConfigError(f"TF_CONFIG: a cluster has one evaluator, with index 0, got index {config.task_id}.")
         evaluator.follow_checkpoints()
+        evaluator.warn_if_unfinished()
     elif not config.cluster_spec:
         _train(estimator, train_spec, [*train_spec.saving_listeners, evaluator])
         evaluator.warn_if_unfinished()
@@ -53,7 +57,7 @@ def _play_part(estimator: Estimator, config: RunConfig, spec: TrainSpec, evaluat
     roles = [TaskType.CHIEF, TaskType.MASTER, TaskType.WORKER, TaskType.PS, TaskType.EVALUATOR]
     if config.task_type not in roles:
         raise ConfigError(f"TF_CONFIG: the task's type must be one of {roles}, got {config.task_type!r}.")
-    server = _start_server(config) if config.master else None
+    server = start_server(config) if config.master else None
     if server and config.task_type == TaskType.PS:
         server.join()
     elif config.task_type == TaskType.WORKER:
@@ -65,14 +69,13 @@ def _play_part(estimator: Estimator, config: RunConfig, spec: TrainSpec, evaluat
         _train(estimator, spec, [*spec.saving_listeners, evaluator])
         evaluator.warn_if_unfinished()
     else:
-        if evaluator.spec.exporters and TaskType.EVALUATOR not in config.cluster_spec.jobs:
-            _log.warning("A chief does not evaluate or export. Unless an evaluator task is running, nothing will.")
         _train(estimator, spec, spec.saving_listeners)
-
-
-def _start_server(config: RunConfig) -> tf.distribute.Server:
-    server_config = v1.ConfigProto(gpu_options=config.session_config.gpu_options)
-    return tf.distribute.Server(config.cluster_spec, config.task_type, config.task_id, config.protocol, server_config)
+        expected = handshake.from_environment() or TaskType.EVALUATOR in config.cluster_spec.jobs
+        if not (expected or tf.io.gfile.exists(estimator.eval_dir(evaluator.spec.name))):
+            _log.warning(
+                "Nothing has been evaluated or exported: in a cluster with a chief, that is the evaluator's job. "
+                "Start one (--evaluator-count 1), or call the chief's job 'master'."
+            )
 
 
 def _train(estimator: Estimator, spec: TrainSpec, listeners: Sequence[Any]) -> None:
@@ -88,33 +91,32 @@ class _Evaluator(v1.train.CheckpointSaverListener):
         self.exports: list[Any] | None = None
         self._estimator = estimator
         self._max_steps = max_steps
-        self._timer = v1.train.SecondOrStepTimer(every_secs=spec.throttle_secs)
+        self._due = -math.inf
         self._saves = 0
+        self._last_step: int | None = None
 
     def after_save(self, session: v1.Session, global_step_value: int) -> None:
         self._saves += 1
-        if self._saves > 1 and self._timer.should_trigger_for_step(global_step_value):  # The first precedes training.
+        if self._saves > 1 and time.monotonic() >= self._due:  # The first precedes training.
             self._evaluate_saved(global_step_value)
 
     def end(self, session: v1.Session, global_step_value: int) -> None:
-        if global_step_value != self._timer.last_triggered_step():
+        if global_step_value != self._last_step:
             self._evaluate_saved(global_step_value)
 
     def follow_checkpoints(self) -> None:
-        """Evaluates each new checkpoint, within the throttle, until one has reached `max_steps`."""
-        due, seen = time.monotonic() + self.spec.start_delay_secs, None
+        """Evaluates each new checkpoint, within the throttle, until it has evaluated the last."""
+        launcher = handshake.from_environment()
+        if launcher:
+            launcher.evaluator_started.touch()
+        self._due, seen = time.monotonic() + self.spec.start_delay_secs, None
         while not (self.metrics and self._is_final(self.metrics["global_step"])):
+            over = launcher is not None and launcher.training_ended.exists()
             checkpoint = self._estimator.latest_checkpoint()
-            try:
-                if checkpoint and checkpoint != seen and (time.monotonic() >= due or self._training_is_over()):
-                    started = time.monotonic()
-                    self._evaluate(checkpoint)
-                    due, seen = started + self.spec.throttle_secs, checkpoint
-                    continue
-            except (tf.errors.NotFoundError, ValueError):
-                if tf.io.gfile.exists(f"{checkpoint}.index"):
-                    raise
-                _log.warning("%s was deleted while in use, so it is skipped. Raise keep_checkpoint_max.", checkpoint)
+            if checkpoint and checkpoint != seen:
+                seen = checkpoint if self._evaluate_if_due(checkpoint, over) else seen
+            elif over:
+                break
             time.sleep(_POLL_SECS)
 
     def warn_if_unfinished(self) -> None:
@@ -138,7 +140,7 @@ class _Evaluator(v1.train.CheckpointSaverListener):
             )
 
     def _evaluate_saved(self, step: int) -> None:
-        self._timer.update_last_triggered_step(step)
+        self._last_step = step
         checkpoint = self._estimator.latest_checkpoint()
         if not checkpoint:
             raise ModelError(
@@ -149,6 +151,7 @@ class _Evaluator(v1.train.CheckpointSaverListener):
 
     def _evaluate(self, checkpoint: str) -> None:
         spec = self.spec
+        self._due = time.monotonic() + spec.throttle_secs
         metrics = self._estimator.evaluate(
             input_fn=spec.input_fn, steps=spec.steps, hooks=spec.hooks, checkpoint_path=checkpoint, name=spec.name
         )
@@ -164,8 +167,16 @@ class _Evaluator(v1.train.CheckpointSaverListener):
         ]
         self.metrics = metrics
 
-    def _training_is_over(self) -> bool:
-        return self._is_final(saved_global_step(self._estimator.model_dir))
+    def _evaluate_if_due(self, checkpoint: str, is_last: bool) -> bool:
+        try:
+            if not (is_last or time.monotonic() >= self._due or self._is_final(global_step_of(checkpoint))):
+                return False
+            self._evaluate(checkpoint)
+        except (tf.errors.NotFoundError, ValueError):
+            if tf.io.gfile.exists(f"{checkpoint}.index"):
+                raise
+            _log.warning("%s was deleted while in use, so it is skipped. Raise keep_checkpoint_max.", checkpoint)
+        return True
 
     def _is_final(self, step: int) -> bool:
         return self._max_steps is not None and bool(step >= self._max_steps)

@@ -1,7 +1,6 @@
 """`Estimator.train`: the training graph, its hooks and its session."""
 
 import contextlib
-import logging
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +8,7 @@ import tensorflow as tf
 
 from estimator_export import _tf_private
 from estimator_export.errors import ConfigError
-from estimator_export.estimator import duties, graphs, warm_start
+from estimator_export.estimator import duties, graphs, strategies, warm_start
 from estimator_export.estimator.checkpoints import Checkpoints
 from estimator_export.estimator.cluster import TaskType
 from estimator_export.estimator.reporting import progress_bar
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from estimator_export.estimator.core import Estimator
 
 v1 = tf.compat.v1
-_log = logging.getLogger(__name__)
+_SHARED_STEP_READ = "global_step_read_op_cache"  # The collection in which TensorFlow's hooks look for the step.
 
 
 def train(
@@ -34,8 +33,12 @@ def train(
     """Builds the training graph and runs it until the limit, the end of input or a hook stops it."""
     config = estimator._config
     with graphs.seeded_graph(estimator) as graph, contextlib.ExitStack() as stack:
-        stack.enter_context(graph.device(_placement(config)))
-        spec, input_hooks = _build(estimator, input_fn)
+        if strategy := config.train_distribute:
+            stack.enter_context(strategies.training_scope(strategy))
+            spec, input_hooks = _build_replicated(estimator, strategy, input_fn)
+        else:
+            stack.enter_context(graph.device(_placement(config)))
+            spec, input_hooks = _build(estimator, input_fn)
         if estimator._warm_start_settings and not tf.train.latest_checkpoint(config.model_dir):
             warm_start.apply(estimator._warm_start_settings)
         _add_defaults(spec, config)
@@ -49,7 +52,7 @@ def train(
             *_recording(step, config, spec),
             *input_hooks,
             *hooks,
-            duties.Limit(step, steps, max_steps, stack.enter_context(progress_bar())),
+            duties.Limit(step, steps, max_steps, stack.enter_context(progress_bar()) if config.is_chief else None),
             duties.Health(step, config.log_step_count_steps),
             *spec.training_hooks,
         ]
@@ -66,6 +69,19 @@ def _build(estimator: "Estimator", input_fn: Callable[..., Any]) -> tuple[Estima
     v1.train.StopAtStepHook(last_step=0).begin()  # Adds the graph's shared read of the step, where tf.estimator does.
     features, labels, hooks = graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.TRAIN))
     return estimator._call_model_fn(features, labels, ModeKeys.TRAIN, estimator.config), hooks
+
+
+def _build_replicated(
+    estimator: "Estimator", strategy: Any, input_fn: Callable[..., Any]
+) -> tuple[EstimatorSpec, list[Any]]:
+    iterator, hooks = strategies.read_input(estimator, strategy, input_fn, ModeKeys.TRAIN)
+    global_step = estimator._create_and_assert_global_step(v1.get_default_graph())
+    v1.add_to_collection(_SHARED_STEP_READ, strategy.extended.read_var(global_step))
+
+    def build(features: Any, labels: Any) -> EstimatorSpec:
+        return estimator._call_model_fn(features, labels, ModeKeys.TRAIN, estimator.config)
+
+    return strategies.replicate(strategy, iterator, build), hooks
 
 
 def _placement(config: RunConfig) -> Any:
@@ -138,7 +154,8 @@ def _recording(step: duties.Step, config: RunConfig, spec: EstimatorSpec) -> lis
 
 
 def _session_creator(config: RunConfig, scaffold: v1.train.Scaffold) -> v1.train.SessionCreator:
-    shared = {"scaffold": scaffold, "master": config.master, "config": config.session_config}
+    session_config = strategies.session_config(config.session_config, config.train_distribute)
+    shared = {"scaffold": scaffold, "master": config.master, "config": session_config}
     if config.is_chief:
         return v1.train.ChiefSessionCreator(checkpoint_dir=config.model_dir, **shared)
     return v1.train.WorkerSessionCreator(max_wait_secs=config.session_creation_timeout_secs, **shared)

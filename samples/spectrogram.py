@@ -1,0 +1,79 @@
+"""The classic case: a model trained on a dataset of `({'spectrogram': image}, label)` must answer requests of
+`{"image_bytes": {"b64": ...}}`. The spectrograms are of synthetic tones that rise, fall or hold steady in noise.
+
+    python samples/spectrogram.py
+"""
+
+import argparse
+import base64
+import os
+import tempfile
+from pathlib import Path
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import numpy as np
+import tensorflow as tf
+
+import estimator_export as ee
+from estimator_export import estimator
+
+SWEEPS = {"falling": -0.15, "steady": 0.0, "rising": 0.15}
+SPECTROGRAM = ee.Image((32, 32), channels=1)
+
+# The model's feature is `spectrogram`; the request's field is `image_bytes`. The `b64` wrapper exists only in JSON.
+serving_input_fn = ee.build_serving_input_fn({"spectrogram": SPECTROGRAM})
+
+
+def make_pngs(count, seed):
+    """Returns `count` spectrograms as the contents of PNG files, and their labels."""
+    random = np.random.default_rng(seed)
+    labels = np.arange(count) % len(SWEEPS)
+    sweep = np.array(list(SWEEPS.values()))[labels, None]
+    frequency = random.uniform(0.15, 0.35, (count, 1)) + sweep * np.linspace(-0.5, 0.5, 4096)
+    sound = np.sin(2 * np.pi * frequency.cumsum(axis=1)) + random.normal(0, 0.5, frequency.shape)
+    power = np.abs(np.fft.rfft(sound.reshape(count, 64, 64) * np.hanning(64))).transpose(0, 2, 1)
+    pixels = (255 * power / power.max(axis=(1, 2), keepdims=True)).astype("uint8")
+    return [tf.io.encode_png(image[..., None]).numpy() for image in pixels], labels
+
+
+def dataset(pngs, labels):
+    batches = tf.data.Dataset.from_tensor_slices((pngs, labels)).batch(30)
+    return batches.map(lambda contents, label: ({"spectrogram": SPECTROGRAM.decode(contents)}, label)).cache()
+
+
+def model_fn(features, labels, mode):
+    variable = tf.compat.v1.get_variable
+    edges = tf.nn.relu(tf.nn.conv2d(features["spectrogram"], variable("filters", [7, 7, 1, 16]), 2, "VALID"))
+    logits = tf.reduce_max(edges, axis=[1, 2]) @ variable("weights", [16, len(SWEEPS)])
+    best = tf.argmax(logits, axis=1)
+    if mode == estimator.ModeKeys.PREDICT:
+        return estimator.EstimatorSpec(mode, {"sweep": tf.gather(list(SWEEPS), best)})
+    loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
+    train_op = tf.compat.v1.train.AdamOptimizer(0.01).minimize(loss, tf.compat.v1.train.get_global_step())
+    metrics = {"accuracy": tf.compat.v1.metrics.accuracy(labels, best)}
+    return estimator.EstimatorSpec(mode, loss=loss, train_op=train_op, eval_metric_ops=metrics)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--runs", type=Path, default=Path("runs"), metavar="DIR", help="where each run gets a folder")
+    runs = parser.parse_args().runs
+    runs.mkdir(parents=True, exist_ok=True)
+
+    training, held_out = make_pngs(300, seed=0), make_pngs(60, seed=1)
+    model_dir = tempfile.mkdtemp(prefix="spectrogram-", dir=runs)
+    metrics, (export,) = estimator.train_and_evaluate(
+        estimator.Estimator(model_fn, model_dir, estimator.RunConfig(tf_random_seed=0)),
+        estimator.TrainSpec(lambda: dataset(*training).repeat(), max_steps=100),
+        estimator.EvalSpec(lambda: dataset(*held_out), exporters=estimator.FinalExporter("exporter", serving_input_fn)),
+    )
+    print(f"Held-out accuracy: {metrics['accuracy']:.1%}\nExport: {os.fsdecode(export)}")
+
+    instances = [{"image_bytes": {"b64": base64.b64encode(png).decode()}} for png in held_out[0][: len(SWEEPS)]]
+    for truth, row in zip(SWEEPS, ee.local_predict(export, instances)["predictions"], strict=True):
+        print(f"A {truth} tone: {row}")
+
+
+if __name__ == "__main__":
+    main()

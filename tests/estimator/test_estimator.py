@@ -1,0 +1,182 @@
+"""Building an Estimator, and evaluating and predicting with one."""
+
+import functools
+import gc
+import weakref
+
+import numpy as np
+import psutil
+import pytest
+import tensorflow as tf
+import tf_keras
+
+import estimator_export as ee
+from estimator_export import estimator
+from support.regression import Recorder, X, Y, forever, make, model_fn_for, once, scalars, serving_input_fn
+
+v1 = tf.compat.v1
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    return make(tmp_path_factory.mktemp("trained")).train(forever, steps=20)
+
+
+def by_hand(model):
+    return np.tanh(X @ model.get_variable_value("hidden")) @ model.get_variable_value("top")
+
+
+def test_evaluate_gives_the_mean_of_batch_losses_and_writes_events(trained):
+    errors = (by_hand(trained) - Y).ravel()
+    metrics = trained.evaluate(lambda: once().unbatch().batch(32), name="uneven")
+    loss = (np.mean(errors[:32] ** 2) + np.mean(errors[32:] ** 2)) / 2
+    assert metrics == pytest.approx({"loss": loss, "mae": np.abs(errors).mean(), "global_step": 20}, rel=1e-5)
+    assert scalars(trained.eval_dir("uneven"), "mae") == {20: metrics["mae"]}
+
+
+def test_evaluate_takes_steps_hooks_and_a_checkpoint(trained):
+    hook = Recorder()
+    metrics = trained.evaluate(forever, 2, [hook], f"{trained.model_dir}/model.ckpt-0")
+    assert hook.calls == ["begin", "session", "before", 0, "before", 0, "end"]
+    assert metrics["loss"] == pytest.approx(np.mean(hook.losses))
+
+
+def test_predict_yields_rows_or_batches(trained):
+    np.testing.assert_allclose([row["y"] for row in trained.predict(once)], by_hand(trained), atol=1e-5)
+    assert [batch["y"].shape for batch in trained.predict(once, ["y"], yield_single_examples=False)] == [(8, 1)] * 5
+
+
+def test_predictions_interleave_and_leave_the_caller_in_eager_mode(trained):
+    first, second = trained.predict(forever), trained.predict(forever)
+    assert [next(first)["y"] == next(second)["y"] for _ in range(10)] == [True] * 10
+    assert tf.executing_eagerly()
+    first.close()
+    second.close()
+
+
+def test_predictions_without_a_row_each_are_refused(trained):
+    model = make(trained.model_dir, model_fn=model_fn_for(predictions=lambda f: {**f["predictions"], "n": tf.ones([])}))
+    with pytest.raises(ValueError, match=r"'n': \(\)"):
+        next(model.predict(once))
+    with pytest.raises(ValueError, match=r"some of \['y', 'n'\]"):
+        next(model.predict(once, ["z"]))
+
+
+def test_an_untrained_model_and_empty_input_are_warned_about(tmp_path, caplog):
+    model = make(tmp_path)
+    assert model.evaluate(lambda: once().take(0))["global_step"] == 0
+    next(model.predict(lambda: {"x": tf.constant(X)}))
+    for warning in ("evaluate() uses untrained", "no batch to evaluate", "predict() uses untrained", "will not end"):
+        assert warning in caplog.text
+    with pytest.raises(ValueError, match="Train the model first"):
+        model.get_variable_names()
+
+
+def test_functions_get_what_they_name_and_their_own_params(tmp_path):
+    seen = []
+
+    def input_fn(scale, params, mode):
+        seen.append((scale, mode, params["list"].pop()))
+        return once()
+
+    class Model:
+        def __call__(self, config, features, params, mode, labels):
+            seen.append((config.model_dir, params["list"].pop()))
+            return model_fn_for()(features, labels, mode)
+
+    model = estimator.Estimator(Model(), tmp_path, params={"list": [1]})
+    model.evaluate(functools.partial(input_fn, scale=2), steps=1)
+    assert seen == [(2, "eval", 1), (str(tmp_path), 1)]
+    assert model.params == {"list": [1]}
+
+
+def test_keras_2_metrics_work_and_add_metrics_extends_them(trained):
+    def metric_fn(labels, predictions):
+        metric = tf_keras.metrics.MeanAbsoluteError()
+        metric.update_state(labels, predictions["y"])
+        return {"keras_mae": metric}
+
+    metrics = estimator.add_metrics(trained, metric_fn).evaluate(once)
+    assert metrics["keras_mae"] == pytest.approx(metrics["mae"])
+
+
+def test_extended_estimators_still_give_params_to_input_fns(trained):
+    model = estimator.Estimator(
+        lambda features, labels, mode, params: model_fn_for()(features, labels, mode),
+        trained.model_dir,
+        params={"n": 2},
+    )
+    keyed = ee.forward_features(model, "x")
+    rows = list(keyed.predict(lambda params: once().take(params["n"])))
+    np.testing.assert_array_equal([row["x"] for row in rows], X[:16])
+
+
+def test_forward_features_pads_sparse_ones_and_names_missing_ones(trained):
+    def input_fn():
+        return once().map(lambda x, y: {**x, "tags": tf.sparse.from_dense(tf.eye(8, 2))})
+
+    assert next(ee.forward_features(trained, None, {"tags": -1}).predict(input_fn))["tags"].tolist() == [1, -1]
+    for keys, message in {"tags": "sparse_default_values", "id": r"no feature 'id', only \['x', 'tags'\]"}.items():
+        with pytest.raises(ValueError, match=message):
+            next(ee.forward_features(trained, keys).predict(input_fn))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"model_fn": None}, "must be a function"),
+        ({"model_fn": lambda x: 0}, "parameter named 'features'"),
+        ({"model_fn": lambda features, rate: 0}, r"also asks for \['rate'\]"),
+        ({"params": {"a": 1}}, "no parameter named 'params'"),
+        ({"config": {}}, "RunConfig"),
+        ({"config": estimator.RunConfig("b")}, "Give it in one place"),
+        ({"warm_start_from": 3}, "a path or WarmStartSettings"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        estimator.Estimator(**{"model_fn": model_fn_for(), "model_dir": "a", **arguments})
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"loss": None}, "needs loss"),
+        ({"loss": 1.0}, "loss must be a dense tensor"),
+        ({"loss": lambda _: tf.ones([2])}, "must be a scalar"),
+        ({"loss": tf.constant(1.0)}, "current graph"),
+        ({"eval_metric_ops": lambda f: {"m": f["loss"]}}, r"\(value, update_op\) pair"),
+        ({"eval_metric_ops": lambda f: {"m": tf_keras.metrics.Mean()}}, "update_state"),
+        ({"eval_metric_ops": lambda f: {"loss": v1.metrics.mean(f["loss"])}}, "adds itself"),
+        ({"eval_metric_ops": lambda f: {"m": (f["loss"], f["loss"])}}, "reads the input"),
+        ({"scaffold": "x"}, "must be a Scaffold"),
+    ],
+)
+def test_bad_specs_are_refused(trained, fields, message):
+    with pytest.raises(ee.ConfigError, match=message):
+        make(trained.model_dir, model_fn=model_fn_for(**fields)).evaluate(once)
+
+
+@pytest.mark.parametrize("rounds", [3, pytest.param(50, marks=pytest.mark.long)])
+def test_rounds_of_evaluate_and_export_leak_nothing(trained, tmp_path, rounds):
+    graphs, process = weakref.WeakSet(), psutil.Process()
+
+    def model_fn(features, labels, mode):
+        graphs.add(v1.get_default_graph())
+        return model_fn_for()(features, labels, mode)
+
+    def after(count):
+        for _ in range(count):
+            model.evaluate(lambda: once().map(lambda x, y: (x, y + 1)))
+            model.export_saved_model(tmp_path, serving_input_fn)
+        gc.collect()
+        return np.array([process.num_fds(), process.num_threads(), process.memory_info().rss / 2**20])
+
+    model = make(trained.model_dir, model_fn=model_fn)
+    before = after(2)
+    files, threads, megabytes = after(rounds) - before
+    print(f"{rounds} rounds: {files=} {threads=} {megabytes=} graphs={len(graphs)}")
+    assert not graphs
+    assert files <= 0
+    assert threads <= 0
+    assert megabytes < 10

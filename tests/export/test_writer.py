@@ -1,0 +1,60 @@
+import concurrent.futures
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from estimator_export import ExportError
+from estimator_export.export import writer
+
+
+def publish(base, content="x"):
+    with writer.new_version(base) as version:
+        Path(version.staging, "file").write_text(content)
+    return Path(version.path)
+
+
+def test_a_version_appears_only_when_it_is_whole(tmp_path):
+    with writer.new_version(os.fsencode(tmp_path / "new [1]")) as version:
+        assert not writer.timestamped_versions(tmp_path / "new [1]")
+    assert writer.timestamped_versions(tmp_path / "new [1]") == [version.path]
+    assert abs(int(Path(version.path).name) - time.time()) < 60
+
+
+def test_a_failure_leaves_nothing(tmp_path):
+    with pytest.raises(KeyboardInterrupt), writer.new_version(tmp_path):
+        raise KeyboardInterrupt
+    assert not list(tmp_path.iterdir())
+
+
+def test_simultaneous_exports_each_get_a_number(tmp_path):
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        paths = list(pool.map(lambda index: publish(tmp_path, str(index)), range(64)))
+    assert [(path / "file").read_text() for path in paths] == [str(index) for index in range(64)]
+    assert sorted(tmp_path.iterdir()) == sorted(paths)
+
+
+def test_the_newest_has_the_highest_number_even_if_the_clock_is_behind(tmp_path, caplog):
+    (tmp_path / "9000000000").mkdir()
+    (tmp_path / "20240101120000").mkdir()
+    assert publish(tmp_path).name == "9000000001"
+    assert "version 20240101120000 beside it has a higher number" in caplog.text
+
+
+def test_only_our_own_old_folders_are_deleted(tmp_path):
+    others = ["1", "v0.1", "temp-1500000000", f"temp-{int(time.time())}-0123abcd"]
+    for name in [*others, "1500000000", "temp-1500000000-0123abcd"]:
+        (tmp_path / name).mkdir()
+    newest = publish(tmp_path)
+    writer.keep_newest(tmp_path, 1)
+    assert {path.name for path in tmp_path.iterdir()} == {*others, newest.name}
+
+
+def test_bad_places_are_refused(tmp_path):
+    with pytest.raises(ExportError, match="must be a folder"):
+        publish(__file__)
+    for assets in ({"../up": __file__}, {"/root": __file__}, {"name": tmp_path / "missing"}):
+        with pytest.raises(ExportError, match="assets_extra"):
+            writer.copy_extra_assets(str(tmp_path), assets)
+    assert not list(tmp_path.iterdir())
