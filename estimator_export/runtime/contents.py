@@ -99,14 +99,23 @@ def _features(graph: Graph, scope: Scope, parser: Any) -> dict[str, TensorInfo]:
     if len(names) != len(types):
         return {}
     features = {name: TensorInfo("", dtype, (None,), optional=True) for name, dtype in zip(names, types, strict=True)}
-    for index, (dtype, default) in enumerate(zip(dense_types, map(constant, defaults), strict=True)):
+
+    def readers(first: int, group: str, index: int) -> list[Reader]:
         # The graph numbers a node's outputs straight through; a function names each group.
-        output = [str(3 * len(sparse_types) + index), f"dense_values:{index}"]
-        features[names[len(sparse_types) + index]] = TensorInfo(
-            "",
-            dtype,
-            shape_from_proto(parser.attr["dense_shapes"].list.shape[index]),
-            optional=default is None or default.size > 0,
-            content=_content(graph, _readers(scope, parser.name, output)) if dtype == "string" else Content(),
-        )
+        return _readers(scope, parser.name, [str(first + index), f"{group}:{index}"])
+
+    def content(dtype: str, users: list[Reader]) -> Content:
+        return _content(graph, users) if dtype == "string" else Content()
+
+    sparse, dense = len(sparse_types), len(dense_types)
+    for index, (dtype, default) in enumerate(zip(dense_types, map(constant, defaults), strict=True)):
+        shape = shape_from_proto(parser.attr["dense_shapes"].list.shape[index])
+        optional, users = default is None or default.size > 0, readers(3 * sparse, "dense_values", index)
+        features[names[sparse + index]] = TensorInfo("", dtype, shape, optional, content(dtype, users))
+    for index, dtype in enumerate(types[sparse + dense :]):
+        # Our own builder reads every feature as ragged, checks it, and then declares its shape.
+        users = readers(3 * sparse + dense, "ragged_values", index)
+        declared = next((node for _, node in graph.downstream(users) if node.op == "EnsureShape"), None)
+        shape = (shape_from_proto(declared.attr["shape"].shape) or (None, None))[1:] if declared else (None,)
+        features[names[sparse + dense + index]] = TensorInfo("", dtype, shape, not declared, content(dtype, users))
     return dict(sorted(features.items()))

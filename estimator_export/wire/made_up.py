@@ -74,8 +74,7 @@ def _scalar(name: str, dtype: str, content: Content) -> Any:
     if dtype != "string":
         return False if dtype == "bool" else 0 if "int" in dtype else 0.0
     if content.kind == "csv":
-        columns = (str(_scalar("", column.dtype, Content())) for column in content.fields.values())
-        return content.delimiter.join(columns)
+        return content.delimiter.join("0" * len(content.fields))  # Which fits a column of any type.
     if content.kind == "example":
         features = {
             key: _tensor(key, info, [math.prod(size or 1 for size in info.shape or ())])
