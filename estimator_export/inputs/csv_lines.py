@@ -17,7 +17,7 @@ _INPUT = "csv_row"
 _QUOTED = r'"(?:[^"]|"")*"'
 _CELL = rf'(?:{_QUOTED}|[^",\r\n]*)'
 _FLOAT = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity)"
-_INTEGER = r"[+-]?0*\d{1,19}"
+_INTEGER = r"[+-]?\d+"
 _MAX_NUMBER_LENGTH = 31  # TensorFlow 2.15 parses nothing longer.
 
 
@@ -70,7 +70,14 @@ class _CsvInputFn(ServingInputFn):
         ]
         problems = refusal.first_problem(*checks)
         check = refusal.refuse_first(tf.not_equal(problems, ""), f"{_INPUT} ", problems)
-        return tf.io.decode_csv(refusal.after([check], lines), [[""]] * len(self._cells))
+        cells = tf.io.decode_csv(refusal.after([check], lines), [[""]] * len(self._cells))
+        if len(self.fields) == 1:  # One word may well be both a column's name and a value.
+            return cells
+        names = tf.strings.lower(tf.strings.strip(tf.stack(cells, 1)))
+        read = [column in self.fields for column in self._cells]
+        header = tf.reduce_all(tf.equal(names, [column.lower() for column in self._cells]) | ~tf.constant(read), 1)
+        check = refusal.refuse_first(header, f"{_INPUT} is the header line. Leave that line out.")
+        return [refusal.after([check], cell) for cell in cells]
 
     def _pack(self, values: dict[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
         lines = []
@@ -136,8 +143,10 @@ def _numbers(cells: tf.Tensor, empty: tf.Tensor, input: Input) -> tf.Tensor:
         pattern, expected = "[01]", "true, false, 1 or 0"
     else:
         cells = tf.strings.regex_replace(cells, r"(\d)\.0*$", r"\1")  # pandas writes 3.0 in a column that has gaps
-        pattern, expected = _INTEGER, "a whole number"
+        pattern, expected = _INTEGER, "a whole number that fits in 64 bits"
     valid = tf.strings.regex_full_match(cells, pattern) & (tf.strings.length(cells) <= _MAX_NUMBER_LENGTH)
+    if dtype.is_integer:
+        valid &= _fits_int64(cells, valid)
     problems = refusal.first_problem(
         (tf.reduce_any(empty, 1) & (input.default_value is None), "is empty, and has no default."),
         (
@@ -151,3 +160,13 @@ def _numbers(cells: tf.Tensor, empty: tf.Tensor, input: Input) -> tf.Tensor:
     numbers = tf.strings.to_number(tf.reshape(refusal.after([check], tf.where(empty, "0", cells)), [-1]), wide)
     instances = tf.range(tf.size(numbers)) // cells.shape.as_list()[1]
     return tf.reshape(narrowed(numbers, dtype, instances, input.field), tf.shape(cells))
+
+
+def _fits_int64(cells: tf.Tensor, whole: tf.Tensor) -> tf.Tensor:
+    """Compares with 2**63 in two halves, since parsing a larger number would fail in TensorFlow's own words."""
+    digits = tf.strings.regex_replace(tf.where(whole, cells, "0"), "^[+-]?", "0" * 10)
+    halves = (tf.strings.regex_replace(digits, r"^(\d*?\d)(\d{9})$", half) for half in (r"\1", r"\2"))
+    high, low = (tf.strings.to_number(tf.strings.regex_replace(half, r"^0+(\d)", r"\1"), tf.float64) for half in halves)
+    most_high, most_low = divmod(2**63 - 1, 10**9)
+    negative = tf.cast(tf.strings.regex_full_match(cells, "-.*"), tf.float64)
+    return (high < most_high) | (tf.equal(high, most_high) & (low <= most_low + negative))

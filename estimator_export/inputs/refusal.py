@@ -18,7 +18,9 @@ def text(*parts: Any) -> tf.Tensor:
 def refuse_if(bad: tf.Tensor, index: tf.Tensor, *message: Any) -> Any:
     """An op that fails, naming instance `index`, if the scalar `bad` is true. What it guards must depend on it."""
     line = text("[[estimator-export: instances[", index, "]: ", *message, "]]")
-    return tf.debugging.Assert(tf.logical_not(bad), [line])
+    # Python's Session, which gcloud uses, takes the word after an error's first "[[" for a node's name, and raises a
+    # ValueError of its own if that holds a colon. TensorFlow prints this first item as "[[refused]]".
+    return tf.debugging.Assert(tf.logical_not(bad), ["[refused]", line])
 
 
 def first_problem(*checks: tuple[tf.Tensor, Any]) -> tf.Tensor:

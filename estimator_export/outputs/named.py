@@ -19,7 +19,7 @@ _WHY = (
 # What TensorFlow or Python says when code treats a graph's tensor as if it had a value.
 _NEEDS_A_VALUE = re.compile(
     r"symbolic (`?tf\.)?Tensor|Tensor' object (has no attribute '(numpy|tolist|item|argmax)'|cannot be interpreted)"
-    r"|(indices must be integers or slices|a real number), not '?\w*Tensor|Tensor is unhashable"
+    r"|(indices must be integers or slices|a (real )?number), not '?\w*Tensor|Tensor is unhashable"
 )
 
 

@@ -7,7 +7,7 @@ Pillow's read around a box, or from one with fractional edges; the others crop t
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -93,7 +93,11 @@ def _pillow_nearest(pixels: tf.Tensor, size: tf.Tensor, box: Box | None) -> tf.T
 def _pillow_filter(
     support: float, kernel: Callable[[tf.Tensor], tf.Tensor], pixels: tf.Tensor, size: tf.Tensor, box: Box | None
 ) -> tf.Tensor:
-    start, length = _pillow_box(pixels, box)
+    # Levels are rounded after each axis, so the order matters. Width comes first unless the height shrinks far more.
+    lost_rows, lost_columns = tf.unstack(tf.shape(pixels)[:2] - size)
+    order = tf.where(lost_rows > tf.maximum(2 * lost_columns, 0), [1, 0, 2], [0, 1, 2])
+    size, start, length = (tf.gather(vector, order[:2]) for vector in (size, *_pillow_box(pixels, box)))
+    pixels = tf.ensure_shape(tf.transpose(pixels, order), [None, None, pixels.shape.as_list()[2]])
     down, across = (
         _pillow_weights(support, kernel, tf.shape(pixels)[axis], size[axis], start[axis], length[axis])
         for axis in (0, 1)
@@ -102,7 +106,7 @@ def _pillow_filter(
     def resize_width(strip: tf.Tensor) -> tf.Tensor:
         return tf.transpose(_weigh_rows(across, tf.transpose(strip, [1, 0, 2])), [1, 0, 2])
 
-    return _weigh_rows(down, by_strips(resize_width, pixels, pixels.shape.as_list()[2]))
+    return tf.transpose(_weigh_rows(down, by_strips(resize_width, pixels, pixels.shape.as_list()[2])), order)
 
 
 def _pillow_weights(
@@ -141,21 +145,44 @@ def _opencv_nearest(pixels: tf.Tensor, size: tf.Tensor, box: Box | None) -> tf.T
     return _pick(pixels, *(tf.cast(tf.range(size[axis]), tf.float64) * steps[axis] for axis in (0, 1)))
 
 
+def _opencv_bilinear(pixels: tf.Tensor, size: tf.Tensor, box: Box | None) -> tf.Tensor:
+    return _levels(tensorflow("bilinear", pixels, size, box))
+
+
 def _opencv_cubic(pixels: tf.Tensor, size: tf.Tensor, box: Box | None) -> tf.Tensor:
-    values = _cropped(pixels, box)
-    steps = divide(sides(values), tf.cast(size, tf.float64))
-    for axis in (0, 1):
-        centers = (tf.cast(tf.range(size[axis]), tf.float64)[:, tf.newaxis] + 0.5) * steps[axis] - 0.5
+    def taps_and_weights(positions: tf.Tensor, zoom: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        centers = divide(positions + 0.5, zoom) - 0.5
         taps = tf.floor(centers) + tf.range(-1, 3, dtype=tf.float64)
-        weights = tf.cast(_cubic(taps - centers, a=-0.75), tf.float32)
+        return taps, _cubic(taps - centers, a=-0.75)
+
+    return _interpolate(taps_and_weights, _cropped(pixels, box), size)
+
+
+def _opencv_area(pixels: tf.Tensor, size: tf.Tensor, box: Box | None) -> tf.Tensor:
+    """OpenCV averages areas only if neither side grows. Otherwise it blends two neighbors."""
+
+    def taps_and_weights(positions: tf.Tensor, zoom: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        first = tf.floor(positions * tf.math.reciprocal(zoom))
+        share = tf.maximum(tf.cast(positions + 1 - (first + 1) * zoom, tf.float32), 0) % 1
+        return tf.concat([first, first + 1], 1), tf.concat([1 - share, share], 1)
+
+    cropped = _cropped(pixels, box)
+    return tf.cond(
+        tf.reduce_all(sides(cropped, tf.int32) >= size),
+        lambda: _levels(tensorflow("area", cropped, size, None)),
+        lambda: _interpolate(taps_and_weights, cropped, size),
+    )
+
+
+def _interpolate(taps_and_weights: Callable[..., Any], values: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """Makes each new pixel from a few old ones, repeating those at the edges."""
+    zooms = divide(tf.cast(size, tf.float64), sides(values))
+    for axis in (0, 1):
+        taps, weights = taps_and_weights(tf.cast(tf.range(size[axis]), tf.float64)[:, tf.newaxis], zooms[axis])
         nearby = tf.gather(values, tf.clip_by_value(tf.cast(taps, tf.int32), 0, tf.shape(values)[0] - 1))
         # Resizes the first axis and puts it second, so that two rounds restore the order.
-        values = tf.einsum("yt,ytxc->xyc", weights, tf.cast(nearby, tf.float32))
+        values = tf.einsum("yt,ytxc->xyc", tf.cast(weights, tf.float32), tf.cast(nearby, tf.float32))
     return _levels(values)
-
-
-def _opencv_like_tensorflow(method: str, pixels: tf.Tensor, size: tf.Tensor, box: Box | None) -> tf.Tensor:
-    return _levels(tensorflow(method, pixels, size, box))
 
 
 def _pillow(support: float, kernel: Callable[[tf.Tensor], tf.Tensor]) -> Resizer:
@@ -178,8 +205,8 @@ PILLOW: dict[str, Resizer] = {
     "hamming": _pillow(1, lambda x: tf.where(tf.abs(x) < 1, _sinc(x) * (0.54 + 0.46 * tf.cos(x * math.pi)), 0)),
 }
 OPENCV: dict[str, Resizer] = {
-    "bilinear": functools.partial(_opencv_like_tensorflow, "bilinear"),
+    "bilinear": _opencv_bilinear,
     "nearest": _opencv_nearest,
     "bicubic": _opencv_cubic,
-    "area": functools.partial(_opencv_like_tensorflow, "area"),
+    "area": _opencv_area,
 }

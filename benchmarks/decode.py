@@ -1,0 +1,52 @@
+"""`Image.decode`, with every guard on, against the usual recipe: `map_fn` of decode, convert and resize."""
+
+import io
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import PIL.Image
+import tensorflow as tf
+from sklearn.datasets import load_sample_image
+
+from benchmarks.harness import Row, race
+from estimator_export import Image
+
+SIZE = (224, 224)
+
+
+def recipe(files: tf.Tensor) -> tf.Tensor:
+    def one(file: tf.Tensor) -> tf.Tensor:
+        return tf.image.resize(tf.image.convert_image_dtype(tf.io.decode_jpeg(file, 3), tf.float32), SIZE)
+
+    return tf.map_fn(one, files, fn_output_signature=tf.float32)
+
+
+def in_session(decode: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[list[bytes]], np.ndarray]:
+    """Runs `decode` behind a placeholder, as a server does."""
+    with tf.Graph().as_default():
+        files = tf.compat.v1.placeholder(tf.string, [None])
+        return tf.compat.v1.Session().make_callable(decode(files), [files])
+
+
+def photograph(width: int, height: int) -> bytes:
+    """scikit-learn's photograph of a pavilion, at this size."""
+    file = io.BytesIO()
+    PIL.Image.fromarray(load_sample_image("china.jpg")).resize((width, height)).save(file, "JPEG", quality=90)
+    return file.getvalue()
+
+
+def rows() -> Iterator[Row]:
+    peer, exact, fast = map(in_session, (recipe, Image(SIZE).decode, Image(SIZE, fast=True).decode))
+    large = [photograph(4000, 3000)]
+    for work, ours, files, target, repeats in [
+        ("Decode a 12-megapixel JPEG to 224x224", exact, large, 2.8, 3),
+        ("The same with fast=True", fast, large, 9, 3),
+        ("Decode 32 JPEGs of 640x427", exact, [photograph(640, 427)] * 32, 0.95, 5),
+        ("Decode 32 thumbnails of 100x36", exact, [photograph(100, 36)] * 32, 0.7, 30),
+    ]:
+        levels = 255 * np.abs(ours(files) - peer(files))
+        assert levels.mean() < 3 if ours is fast else levels.max() < 0.001
+        if ours is fast:
+            work += f" (levels off: mean {levels.mean():.1f}, max {levels.max():.0f})"
+        yield race(work, partial(ours, files), partial(peer, files), at_least=target, repeats=repeats)
