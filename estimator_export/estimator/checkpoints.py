@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.estimator.duties import Duty, Step
+from estimator_export.estimator.events import event_writer
 from estimator_export.estimator.reporting import inform
 
 v1 = tf.compat.v1
@@ -39,8 +40,7 @@ class Checkpoints(Duty):
         self._timer = v1.train.SecondOrStepTimer(config.save_checkpoints_secs, config.save_checkpoints_steps)
 
     def begin(self) -> None:
-        self._events = v1.summary.FileWriterCache.get(self._folder)
-        tf.io.gfile.makedirs(self._folder)
+        self._events = event_writer(self._folder)
         for name in filter(_HALF_WRITTEN.fullmatch, tf.io.gfile.listdir(self._folder)):
             tf.io.gfile.rmtree(tf.io.gfile.join(self._folder, name))
         for listener in self._listeners:

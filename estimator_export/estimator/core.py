@@ -3,6 +3,7 @@
 import copy
 import logging
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -267,4 +268,9 @@ def _completed(config: RunConfig | None, model_dir: AnyPath | None) -> RunConfig
     if folder is None:
         folder = tempfile.mkdtemp()
         _log.warning("No model_dir was given, so the model goes to the temporary folder %s.", folder)
+    if re.search(r"\[.+\]", folder):
+        raise ConfigError(
+            f"model_dir {folder!r} has square brackets. TensorFlow reads them as a pattern, and would never find its "
+            "checkpoints again. Choose another folder."
+        )
     return RunConfig.replace(config, model_dir=folder, session_config=config.session_config or default_session_config())

@@ -15,6 +15,7 @@ from typing import Any
 import rich.progress
 import tensorflow as tf
 
+from estimator_export.estimator.events import event_writer
 from estimator_export.estimator.reporting import inform
 
 v1 = tf.compat.v1
@@ -170,7 +171,7 @@ class Speed(Duty):
         self._timer = v1.train.SecondOrStepTimer(every_steps=every)
 
     def begin(self) -> None:
-        self._events = v1.summary.FileWriterCache.get(self._folder)
+        self._events = event_writer(self._folder)
         self._tag = f"{v1.train.get_global_step().op.name}/sec"
 
     def after_step(self, session: v1.Session, step: int, loss: float) -> None:
@@ -198,7 +199,7 @@ class Summaries(Duty):
         self._written_at: int | None = None
 
     def begin(self) -> None:
-        self._events = v1.summary.FileWriterCache.get(self._folder)
+        self._events = event_writer(self._folder)
 
     def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
         ops = self._scaffold.summary_op if self.needs_hooks else None

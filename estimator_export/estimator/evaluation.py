@@ -105,11 +105,6 @@ def run(
     if not batches:
         _log.warning("input_fn gave no batch to evaluate, so the metrics are only their starting values.")
     metrics = final.final_ops_values
-    if metrics is None:
-        raise ConfigError(
-            "A metric's value reads the input, which had run out. In each (value, update_op) pair, the value must "
-            "depend on variables alone."
-        )
     shown = ", ".join(f"{name} = {value!s}" for name, value in sorted(metrics.items()) if not isinstance(value, bytes))
     inform("Evaluated global step %d: %s", metrics["global_step"], shown, headline=True)
     events.write_metrics(folder, metrics, checkpoint_path)

@@ -13,13 +13,24 @@ v1 = tf.compat.v1
 _log = logging.getLogger(__name__)
 
 
+def event_writer(folder: str) -> v1.summary.FileWriter:
+    """The folder's writer, which users' hooks share. It starts a new file if the folder has been wiped."""
+    tf.io.gfile.makedirs(folder)
+    writer = v1.summary.FileWriterCache.get(folder)
+    if not any(".tfevents." in name for name in tf.io.gfile.listdir(folder)):
+        with contextlib.suppress(tf.errors.OpError):
+            writer.close()
+        writer.reopen()
+    return writer
+
+
 def write_metrics(folder: str, metrics: Mapping[str, Any], checkpoint_path: str | None = None) -> None:
     """Writes one evaluation, at its `global_step`."""
     summary = v1.Summary()
     for name, value in metrics.items():
         if name != "global_step" and value is not None:
             summary.value.extend(_summary_values(name, value))
-    events = v1.summary.FileWriterCache.get(folder)
+    events = event_writer(folder)
     events.add_summary(summary, metrics["global_step"])
     if checkpoint_path:
         source = v1.Summary.Value(tag="checkpoint_path", tensor=tf.make_tensor_proto(checkpoint_path))

@@ -11,6 +11,7 @@ from estimator_export.errors import ConfigError
 from estimator_export.estimator import duties, graphs, strategies, warm_start
 from estimator_export.estimator.checkpoints import Checkpoints
 from estimator_export.estimator.cluster import TaskType
+from estimator_export.estimator.idle_updates import warn_about_idle_updates
 from estimator_export.estimator.reporting import progress_bar
 from estimator_export.estimator.run_config import RunConfig
 from estimator_export.estimator.spec import EstimatorSpec, ModeKeys
@@ -43,6 +44,7 @@ def train(
             warm_start.apply(estimator._warm_start_settings)
         _add_defaults(spec, config)
         step = _step_of(spec)
+        warn_about_idle_updates([step.reached.op, step.loss.op])
 
         # The order is tf.estimator's, since hooks can see one another's effects.
         own_hooks = [*hooks, *spec.training_hooks, *spec.training_chief_hooks]

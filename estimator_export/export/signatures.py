@@ -1,7 +1,7 @@
 """From a receiver and a model's export outputs to SignatureDefs."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -64,6 +64,18 @@ def with_passthrough(outputs: Mapping[str, Any], passthrough: Mapping[str, Any],
     return merged
 
 
+def ops_behind(targets: Iterable[tf.Operation], fed: Collection[str] = ()) -> set[tf.Operation]:
+    """The ops that run when `targets` do, given the names of the tensors that are fed."""
+    pending, needed = list(targets), set()
+    while pending:
+        op = pending.pop()
+        if op not in needed:
+            needed.add(op)
+            pending += [tensor.op for tensor in op.inputs if tensor.name not in fed]
+            pending += op.control_inputs
+    return needed
+
+
 def _source(tensor: Any) -> Any:
     while tf.is_symbolic_tensor(tensor) and tensor.op.type == "Identity":
         tensor = tensor.op.inputs[0]
@@ -96,12 +108,5 @@ def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool) -> A
 def _unfed(results: list[Any], inputs: dict[str, Any]) -> list[str]:
     """The placeholders that `results` need and `inputs` do not supply."""
     fed = {tensor.name for tensor in tf.nest.flatten(list(inputs.values()), expand_composites=True)}
-    pending = [tensor.op for tensor in tf.nest.flatten(results, expand_composites=True) if tensor.name not in fed]
-    needed = set()
-    while pending:
-        op = pending.pop()
-        if op not in needed:
-            needed.add(op)
-            pending += [tensor.op for tensor in op.inputs if tensor.name not in fed]
-            pending += op.control_inputs
+    needed = ops_behind([t.op for t in tf.nest.flatten(results, expand_composites=True) if t.name not in fed], fed)
     return sorted(op.name for op in needed if op.type == "Placeholder" and op.outputs[0].name not in fed)

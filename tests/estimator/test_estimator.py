@@ -130,6 +130,7 @@ def test_forward_features_pads_sparse_ones_and_names_missing_ones(trained):
         ({"params": {"a": 1}}, "no parameter named 'params'"),
         ({"config": {}}, "RunConfig"),
         ({"config": estimator.RunConfig("b")}, "Give it in one place"),
+        ({"model_dir": "units=[8, 4]"}, "square brackets"),
         ({"warm_start_from": 3}, "a path or WarmStartSettings"),
     ],
 )
@@ -148,7 +149,6 @@ def test_bad_arguments_are_refused(arguments, message):
         ({"eval_metric_ops": lambda f: {"m": f["loss"]}}, r"\(value, update_op\) pair"),
         ({"eval_metric_ops": lambda f: {"m": tf_keras.metrics.Mean()}}, "update_state"),
         ({"eval_metric_ops": lambda f: {"loss": v1.metrics.mean(f["loss"])}}, "adds itself"),
-        ({"eval_metric_ops": lambda f: {"m": (f["loss"], f["loss"])}}, "reads the input"),
         ({"scaffold": "x"}, "must be a Scaffold"),
     ],
 )

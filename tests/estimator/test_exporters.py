@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export.estimator import (
@@ -115,7 +116,8 @@ def test_the_best_of_tf_estimators_exports_comes_from_the_event_files(offer, tmp
     (events / "events.out.tfevents.1.killed").write_bytes(b"\x20\0\0")
 
     def evaluated(step, loss):
-        write_metrics(str(events), {"loss": loss, "global_step": step})
+        with tf.Graph().as_default():
+            write_metrics(str(events), {"loss": loss, "global_step": step})
         return {"loss": loss, "global_step": step}
 
     evaluated(1, 1.0)

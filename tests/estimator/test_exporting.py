@@ -147,7 +147,9 @@ def test_a_scaffolds_saver_governs_restoring_and_export(tmp_path, object_based):
             fields = {"loss": weight * 1, "train_op": step.assign_add(1)}
         else:
             saver = (
-                tf.train.Checkpoint(weight=weight, step=step) if object_based else v1.train.Saver({"average": weight})
+                tf.train.Checkpoint(weight=weight, step=step)
+                if object_based
+                else v1.train.Saver({"average": weight, "global_step": step})
             )
             fields = {"predictions": features["x"][:, 0] * 0 + weight}
         return estimator.EstimatorSpec(mode, scaffold=v1.train.Scaffold(saver=saver), **fields)
@@ -166,6 +168,6 @@ def test_all_modes_go_into_one_saved_model(trained, tmp_path):
     with tf.Graph().as_default(), v1.Session() as session:
         graph = v1.saved_model.load(session, ["train"], os.fsdecode(path))
         inputs = graph.signature_def["train"].inputs
-        train_op = graph.signature_def["__saved_model_train_op"].outputs["__saved_model_train_op"].name
+        train_op = v1.get_collection("saved_model_train_op")
         session.run(train_op, {inputs["x"].name: X, inputs["label"].name: X[:, :1]})
         assert session.run(v1.train.get_global_step()) == 6

@@ -1,5 +1,7 @@
+import importlib
 import io
 import logging
+import shutil
 import sys
 
 import numpy as np
@@ -75,22 +77,39 @@ def test_a_nan_loss_raises_and_is_not_saved(tmp_path, hooks):
 
 
 def test_a_passing_outage_restarts_from_the_checkpoint(tmp_path):
-    calls = []
+    class Flaky(Listener):
+        def before_save(self, session, global_step_value):
+            super().before_save(session, global_step_value)
+            if global_step_value == 4 and self.calls.count(("before", 4)) == 1:
+                raise tf.errors.UnavailableError(None, None, "down")
 
-    def flaky():
-        calls.append(None)
-        if len(calls) == 4:
-            raise tf.errors.UnavailableError(None, None, "down")
+    make(tmp_path, save_checkpoints_steps=2).train(forever, max_steps=5, saving_listeners=[listener := Flaky()])
+    assert [call[1] for call in listener.calls if call[0] == "before"] == [0, 2, 4, 2, 4, 5]
 
-    def train_op(fields):
-        with tf.control_dependencies([tf.py_function(flaky, [], [])]):
-            return v1.train.get_global_step().assign_add(1)
 
+def test_events_are_written_after_the_folder_was_deleted(tmp_path):
+    for _ in range(2):
+        shutil.rmtree(tmp_path)
+        make(tmp_path).train(once).evaluate(once)
+        assert (list(scalars(tmp_path, "loss")), list(scalars(tmp_path / "eval", "loss"))) == ([1], [5])
+
+
+@pytest.mark.parametrize(
+    ("library", "run_updates", "warned"), [("tf_keras", True, False), ("tf_keras", False, True), ("keras", False, True)]
+)
+def test_batch_norm_statistics_that_never_move_are_warned_about(tmp_path, caplog, library, run_updates, warned):
     def model_fn(features, labels, mode):
-        return estimator.EstimatorSpec(mode, loss=tf.constant(0.0), train_op=train_op(None))
+        layers = importlib.import_module(library).layers
+        live, frozen = layers.BatchNormalization(name="live"), layers.BatchNormalization(name="frozen")
+        x = frozen(live(features["x"], training=True), training=False)
+        with tf.control_dependencies(live.updates if run_updates else []):
+            train_op = v1.train.get_global_step().assign_add(1)
+        scaffold = v1.train.Scaffold(saver=v1.train.Saver())
+        return estimator.EstimatorSpec(mode, loss=tf.reduce_mean(x), train_op=train_op, scaffold=scaffold)
 
-    make(tmp_path, model_fn=model_fn, save_checkpoints_steps=2).train(forever, max_steps=5)
-    assert (saved_steps(tmp_path), len(calls)) == ([0, 2, 4, 5], 7)
+    model = make(tmp_path, model_fn=model_fn).train(once)
+    assert model.get_variable_value("live/moving_mean").any() != warned
+    assert ("does not update ['live/moving_mean']" in caplog.text) == warned
 
 
 def test_queue_fed_input_trains_until_the_queue_closes(tmp_path):

@@ -1,0 +1,1 @@
+"""A training package, as `gcloud ai-platform local train` expects one."""

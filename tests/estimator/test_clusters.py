@@ -1,0 +1,117 @@
+"""Real clusters of processes, started by `local train` and by gcloud."""
+
+import concurrent.futures
+import json
+import os
+import signal
+import socket
+import sys
+import time
+
+import psutil
+import pytest
+
+import estimator_export as ee
+from estimator_export import estimator
+from support.commands import CLI, gcloud, run
+from support.places import DATA
+from support.regression import forever, make, once, saved_steps, serving_input_fn
+
+STEPS = 2000
+
+
+def flags(folder, workers, *user_args):
+    return [
+        *("--module-name", "trainer.task", "--package-path", DATA / "trainer", "--job-dir", folder, "--distributed"),
+        *("--worker-count", workers, "--parameter-server-count", 1, "--evaluator-count", 1, "--", *user_args),
+    ]
+
+
+def wait_for(job, folder, pattern, count=1):
+    while len(found := sorted(folder.glob(pattern))) < count:
+        assert not job.done(), job.result().stderr[-4000:]
+        time.sleep(0.1)
+    return found
+
+
+def pid_of(mark):
+    return int(mark.suffix[1:])
+
+
+def left_behind(folder):
+    return [each.pid for each in psutil.process_iter(["cmdline"]) if str(folder) in (each.info["cmdline"] or [])]
+
+
+def prediction(folder):
+    return ee.Predictor(folder / "model/export/exporter").predict([{"x": 1}])[0]["y"]
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.long)])
+def test_a_cluster_trains_and_exports_though_a_worker_is_killed(tmp_path, workers):
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        job = pool.submit(run, *CLI, "local", "train", *flags(tmp_path, workers, "--max-steps", STEPS), timeout=400)
+        try:
+            wait_for(job, tmp_path, "worker*", workers)
+            os.kill(pid_of(wait_for(job, tmp_path, "worker0.*")[0]), signal.SIGKILL)
+            before = saved_steps(tmp_path / "model")
+            wait_for(job, tmp_path, "worker0.*", 2)
+            wait_for(job, tmp_path, "chief0.*")
+        finally:
+            (tmp_path / "hurry").touch()
+    assert "worker 0 was killed by signal 9. Restarting it." in job.result().stderr
+    steps = saved_steps(tmp_path / "model")
+    assert steps[: len(before)] == before
+    assert steps[-1] >= STEPS
+    assert len(list(tmp_path.glob("chief0.*"))) == 1
+    assert prediction(tmp_path) == pytest.approx(3, abs=1e-3)
+    assert not left_behind(tmp_path)
+
+
+@pytest.mark.long
+def test_the_evaluator_gets_the_last_checkpoint_when_the_input_ends_first(tmp_path):
+    (tmp_path / "hurry").touch()
+    run(*CLI, "local", "train", *flags(tmp_path, 0, "--batches", 25), timeout=400)
+    assert prediction(tmp_path) == pytest.approx(3 * (1 - 0.9**25))
+
+
+@pytest.mark.long
+def test_the_real_gcloud_runs_the_cluster(tmp_path):
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        arguments = flags(tmp_path, 2, "--max-steps", STEPS)
+        job = pool.submit(gcloud, "ai-platform", "local", "train", *arguments, timeout=500)
+        try:
+            wait_for(job, tmp_path, "worker*", 2)
+            # gcloud stops the evaluator as soon as the chief ends, so only exports made during training are certain.
+            wait_for(job, tmp_path, "model/export/exporter/[0-9]*", 3)
+        finally:
+            (tmp_path / "hurry").touch()
+    job.result()
+    assert saved_steps(tmp_path / "model")[-1] >= STEPS
+    assert prediction(tmp_path) == pytest.approx(3, abs=0.5)
+
+
+@pytest.mark.parametrize(("leader", "exports"), [("master", True), ("chief", False)])
+def test_a_master_exports_and_a_lone_chief_says_that_it_does_not(tmp_path, monkeypatch, caplog, leader, exports):
+    monkeypatch.setenv(
+        "TF_CONFIG", json.dumps({"cluster": {leader: ["unused:1"]}, "task": {"type": leader, "index": 0}})
+    )
+    eval_spec = estimator.EvalSpec(once, exporters=estimator.FinalExporter("final", serving_input_fn))
+    assert estimator.train_and_evaluate(make(tmp_path), estimator.TrainSpec(forever, 2), eval_spec) is None
+    assert (tmp_path / "export/final").exists() == exports
+    assert ("Nothing has been evaluated or exported" in caplog.text) != exports
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems cannot confine the socket")
+def test_a_loopback_clusters_server_listens_on_loopback_alone():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    script = """
+import psutil, socket
+from estimator_export.estimator import RunConfig, run_config, task_server
+server = task_server.start_server(RunConfig(session_config=run_config.default_session_config()))
+for each in psutil.Process().net_connections():
+    if each.status == psutil.CONN_LISTEN:
+        print(socket.fromfd(each.fd, each.family, each.type).getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16))
+"""
+    tf_config = json.dumps({"cluster": {"chief": [address]}, "task": {"type": "chief", "index": 0}})
+    assert run(sys.executable, "-c", script, env={"TF_CONFIG": tf_config}).stdout.split() == [r"b'lo\x00'"]

@@ -1,0 +1,62 @@
+import json
+import re
+import shlex
+import sys
+import types
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+from support.commands import gcloud, run
+from support.places import SAMPLES
+
+
+def accuracy(stdout):
+    return float(re.search(r"Held-out accuracy.*: ([\d.]+)%", stdout)[1])
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    stdout = run(sys.executable, SAMPLES / "digits.py", cwd=folder).stdout
+    command = shlex.split(re.findall(r"^\$ (.*)", stdout, re.MULTILINE)[-1])
+    newest = max(folder.glob("runs/*/model/export/exporter/*"))
+    rows = json.loads(run(*command, cwd=folder).stdout)["predictions"]
+    return types.SimpleNamespace(folder=folder, stdout=stdout, export=newest, rows=rows)
+
+
+def test_the_demo_reaches_95_percent_and_its_printed_command_repeats_that(demo):
+    right = np.mean([row["label"] == row["key"][0] for row in demo.rows])
+    assert right >= 0.95
+    assert accuracy(demo.stdout) == pytest.approx(100 * right, abs=0.05)
+
+
+def test_the_real_gcloud_agrees(demo):
+    (instances,) = demo.folder.glob("runs/*/held_out.jsonl")
+    first = demo.folder / "first.jsonl"
+    first.write_text("".join(instances.read_text().splitlines(keepends=True)[:100]))
+    flags = ["--model-dir", demo.export, "--json-instances", first, "--framework", "tensorflow", "--format", "json"]
+    theirs = json.loads(gcloud("ai-platform", "local", "predict", *flags).stdout)["predictions"]
+    assert theirs == [{**row, "score": pytest.approx(row["score"], abs=1e-6)} for row in demo.rows[:100]]
+
+
+def test_tf_saved_model_load_agrees(demo):
+    keys = [row["key"] for row in demo.rows]
+    files = [(demo.folder / "runs/digits" / key).read_bytes() for key in keys]
+    model = tf.saved_model.load(str(demo.export))
+    outputs = model.signatures["serving_default"](image_bytes=tf.constant(files), key=tf.constant(keys))
+    assert [label.decode() for label in outputs["label"].numpy()] == [row["label"] for row in demo.rows]
+
+
+@pytest.mark.long
+def test_a_folder_of_ones_own_images(tmp_path):
+    for colour in ("red", "blue"):
+        (tmp_path / "my photos" / colour).mkdir(parents=True)
+        (tmp_path / "my photos" / colour / "._0.png").write_text("not an image")
+        for index, suffix in enumerate(["png", "JPG", "jpeg", "bmp", "gif"]):
+            Image.new("RGB", (20 + index, 50), colour).save(tmp_path / "my photos" / colour / f"{index}.{suffix}")
+    for _ in range(2):
+        done = run(sys.executable, SAMPLES / "digits.py", "--images", "my photos", "--steps", 30, cwd=tmp_path)
+        assert accuracy(done.stdout) == 100
