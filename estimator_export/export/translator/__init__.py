@@ -1,1 +1,1 @@
-"""The translator between `serving_input_fn` and `tf.function`, and the export of TensorFlow 2 models that rests on it."""
+"""The translator between `serving_input_fn` and `tf.function`, and the export of TensorFlow 2 models."""

@@ -1,6 +1,7 @@
 """Models that are Python objects: a `tf.Module`, a `tf.function`, a loaded SavedModel or any callable."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -121,14 +122,18 @@ def declared_arguments(function: Any) -> dict[str, Any] | None:
     return {name: spec for name, spec in declared.items() if isinstance(tf.nest.flatten([spec, 0])[0], tf.TypeSpec)}
 
 
-def named_leaves(declared: Any, name: str = "") -> list[tuple[str, Any]]:
+def named_leaves(declared: Any, *path: str) -> list[tuple[str, Any]]:
     """Each spec in nested arguments, in `tf.nest`'s order, under its own name or else the nearest key's."""
     if isinstance(declared, Mapping):
-        return [leaf for key in sorted(declared) for leaf in named_leaves(declared[key], key)]
+        return [leaf for key in sorted(declared) for leaf in named_leaves(declared[key], *path, key)]
     if isinstance(declared, list | tuple):
-        names = getattr(declared, "_fields", None) or [f"{name}_{index}" for index in range(len(declared))]
-        return [leaf for key, item in zip(names, declared, strict=True) for leaf in named_leaves(item, key)]
-    return [(getattr(declared, "name", None) or name, declared)]
+        keys = getattr(declared, "_fields", None) or map(str, range(len(declared)))
+        return [leaf for key, item in zip(keys, declared, strict=True) for leaf in named_leaves(item, *path, key)]
+    name = getattr(declared, "name", None)
+    traced = re.sub(r"\W", "_", "_".join(path).lower())  # What tracing calls a spec that the user did not name.
+    if name and name not in (traced, f"tensor_{traced}"):
+        return [(name, declared)]
+    return [("_".join(path[-2:]) if path[-1].isdigit() else path[-1], declared)]
 
 
 def packed(declared: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:

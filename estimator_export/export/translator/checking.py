@@ -21,6 +21,10 @@ TOLERANCE = 1e-4
 _log = logging.getLogger(__name__)
 _RUNNING_STATISTIC = re.compile(r"moving_(mean|var)")
 _HALF_PRECISION = {"half", "float16", "bfloat16"}
+_TRACING = (
+    "The model computes something else when it is traced, as Python state or NumPy randomness would. If this is only "
+    "rounding, as in half precision, raise the tolerance."
+)
 _ON_PURPOSE = "If the answers are random on purpose, pass tolerance=None (--no-compare)."
 
 
@@ -59,21 +63,16 @@ def compare_answers(
         raise ExportError(f"The export fails on the probe batch, so it was not written. {error}") from error
     if live is None:
         raise ExportError(f"The live model fails on the probe batch: {live_failure}") from live_failure
-    for name, expected in live.items():
-        if difference := _difference(expected, served[name], tolerance):
-            random = _random_node(model, signature)
-            cause = (
-                f"{random} Is a layer called with training=True? {_ON_PURPOSE}"
-                if random
-                else (
-                    "The model computes something else when it is traced, as Python state or NumPy randomness would. If "
-                    "this is only rounding, as in half precision, raise the tolerance."
+    random = _random_node(model, signature)
+    # With a saved seed, the export's first answer equals the model's, and only a second one shows the randomness.
+    for answers in [served, model.run(signature, feeds)] if random else [served]:
+        for name, expected in live.items():
+            if difference := _difference(expected, answers[name], tolerance):
+                cause = f"{random} Is a layer called with training=True? {_ON_PURPOSE}" if random else _TRACING
+                raise ExportError(
+                    f"Signature {signature.key!r} does not answer as the live model does, so the export was not "
+                    f"written: output {name!r} {difference}. {cause}"
                 )
-            )
-            raise ExportError(
-                f"Signature {signature.key!r} does not answer as the live model does, so the export was not written: "
-                f"output {name!r} {difference}. {cause}"
-            )
 
 
 def refuse_random(model: Model, signature: Signature, endpoint: Endpoint) -> None:

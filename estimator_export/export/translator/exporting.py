@@ -1,35 +1,15 @@
 """`export_model`: any model and any `serving_input_fn` to a checked version folder."""
 
-import logging
-import os
-import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-import tensorflow as tf
-
-from estimator_export.errors import ConfigError, ExportError, RequestError
-from estimator_export.export import checks, probes, writer
-from estimator_export.export.translator import checking, methods, receiving, saving
-from estimator_export.export.translator.functions import Endpoint
+from estimator_export.errors import ConfigError
+from estimator_export.export import writer
+from estimator_export.export.translator import checking
 from estimator_export.export.translator.loading import load_model
-from estimator_export.export.translator.receiving import Front
-from estimator_export.export.translator.saved_models import SavedSource, read_meta_graph
-from estimator_export.export.translator.sources import Outputs, Source
-from estimator_export.inputs import ServingInputFn
-from estimator_export.runtime import independence
-from estimator_export.runtime.model import Model
-from estimator_export.wire import serving_protos, tensor_protos
-from estimator_export.wire.instances import Feeds, group, to_feeds
-from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, show_names
-
-WARMUP_FILE = "tf_serving_warmup_requests"
-
-InputFn = Callable[[], Any]
-Probe = Sequence[Any] | Mapping[str, Sequence[Any]]
-
-_log = logging.getLogger(__name__)
+from estimator_export.export.translator.plan import InputFn, Plan, Probe
+from estimator_export.export.translator.sources import Outputs
+from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 
 def export_model(
@@ -84,167 +64,5 @@ def export_model(
     plan = Plan()
     for key, input_fn in named.items():
         plan.add(key, source, input_fn, outputs)
-    plan.add_methods(source, classify, regress)
+    plan.add_methods(source, classify=classify, regress=regress)
     return plan.export(export_dir_base, probe=probe, tolerance=tolerance, warmup=warmup, assets_extra=assets_extra)
-
-
-class Plan:
-    """The signatures of an export that is yet to be written."""
-
-    def __init__(self) -> None:
-        self.endpoints: dict[str, Endpoint] = {}
-        self.input_fns: dict[str, InputFn | None] = {}
-
-    def put(self, key: str, endpoint: Endpoint, input_fn: InputFn | None = None) -> None:
-        if key in self.endpoints:
-            raise ConfigError(f"Two signatures would be named {key!r}. Give one of them another name.")
-        self.endpoints[key], self.input_fns[key] = endpoint, input_fn
-
-    def add(self, key: str, source: Source, input_fn: InputFn | None, outputs: Outputs | None) -> None:
-        """Adds a predict signature, and one for each alternative, named as an Estimator names them."""
-        main, alternatives = (own_front(source), {}) if input_fn is None else receiving.translate(input_fn)
-        self.put(key, Endpoint(main, source, outputs), input_fn)
-        for name, front in alternatives.items():
-            self.put(f"{name}:{key}", Endpoint(front, source, outputs))
-
-    def add_methods(self, source: Source, classify: Any, regress: Any) -> None:
-        """Adds classify and regress signatures, on the first input that takes, or can take, `tf.Example` records."""
-        wanted = {}
-        if classify is not False and classify is not None:
-            wanted["classification"] = methods.classification(classify), methods.CLASSIFY
-        if regress:
-            wanted["regression"] = methods.regression(regress), methods.REGRESS
-        if wanted:
-            front, input_fn = self._example_front()
-            for key, (outputs, method) in wanted.items():
-                self.put(key, Endpoint(methods.renamed_input(front), source, outputs, method), input_fn)
-
-    def _example_front(self) -> tuple[Front, InputFn | None]:
-        for key, endpoint in self.endpoints.items():
-            if methods.takes_examples(endpoint.front):
-                return endpoint.front, self.input_fns[key]
-        for described in self.input_fns.values():
-            if isinstance(described, ServingInputFn):
-                from estimator_export.inputs import build_example_serving_input_fn
-
-                features = next(iter(described.features.values())) if described.bare else described.features
-                input_fn = build_example_serving_input_fn(features)
-                return receiving.translate(input_fn)[0], input_fn
-        raise ExportError(
-            "Classify and regress requests carry tf.Example records, so they need a serving_input_fn whose one input "
-            "is parsed as those, or one from our builders. Add build_example_serving_input_fn(...) to the mapping."
-        )
-
-    def export(
-        self,
-        export_dir_base: writer.AnyPath,
-        *,
-        probe: Probe | None,
-        tolerance: float | None,
-        warmup: bool,
-        assets_extra: Mapping[str, writer.AnyPath] | None,
-    ) -> str:
-        """Writes, checks and publishes a version."""
-        if tolerance is not None and not tolerance >= 0:
-            raise ConfigError(f"tolerance must be a number that is not negative, or None, got {tolerance!r}.")
-        given = self._given_probes(probe)
-        with writer.new_version(export_dir_base) as version, tempfile.TemporaryDirectory() as scratch:
-            # The C++ loader is tried on a local folder, so an export to a URI is copied there afterwards.
-            folder = Path(scratch if "://" in version.staging else version.staging)
-            variables = saving.save(self.endpoints, folder)
-            writer.copy_extra_assets(str(folder), assets_extra)
-            model = Model(folder)
-            checks.warn_about_signatures(read_meta_graph(folder).signature_def)
-            checking.compare_variables(model, variables)
-            tried = {key: self._try(model, key, given.get(key), variables, tolerance) for key in self.endpoints}
-            passed = {key: feeds for key, feeds in tried.items() if feeds is not None}
-            if warmup:
-                _write_warmup(folder, passed)
-            independence.certify(model, passed)
-            if folder == Path(scratch):
-                _upload(folder, version.staging)
-        _log.info("Exported %s", version.path)
-        return version.path
-
-    def _given_probes(self, probe: Probe | None) -> dict[str, list[Any]]:
-        first = DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in self.endpoints else next(iter(self.endpoints))
-        given = {} if probe is None else probe if isinstance(probe, Mapping) else {first: probe}
-        for key, instances in given.items():
-            if key not in self.endpoints or isinstance(instances, str | bytes | Mapping) or not len(instances):
-                raise ConfigError(
-                    "probe must be a list of instances, as a request has them, or a dict of such lists whose keys are "
-                    f"among the signatures {show_names(self.endpoints)}."
-                )
-        return {key: list(instances) for key, instances in given.items()}
-
-    def _try(
-        self, model: Model, key: str, instances: list[Any] | None, variables: list[tf.Variable], tolerance: float | None
-    ) -> Feeds | None:
-        """Checks one signature. Gives the probe, if there is one that it accepts."""
-        signature, endpoint = model.signatures[key], self.endpoints[key]
-        try:
-            if instances:
-                feeds: Feeds | None = _fed(signature, instances)
-            else:
-                feeds = probes.described(self.input_fns[key], signature) or probes.guessed(signature)
-            if feeds is not None and tolerance is None:
-                model.run(signature, feeds)
-                return feeds
-            if feeds is not None and tolerance is not None:
-                checking.compare_answers(model, signature, endpoint, feeds, variables, tolerance)
-                return feeds
-            reason = "No probe batch can be made up for it."
-        except RequestError as error:
-            if instances:
-                raise ExportError(f"The probe does not fit signature {key!r}. {error}") from error
-            reason = f"It refuses a made-up batch. {error}"
-        if tolerance is not None:
-            checking.refuse_random(model, signature, endpoint)
-            _log.warning(
-                "Signature %r was checked by its variables only. %s To compare answers too, give real instances "
-                "(probe=, --json-instances).",
-                key,
-                reason,
-            )
-        return None
-
-
-def own_front(source: Source) -> Front:
-    """The front that hands a model's own inputs straight to it."""
-    if not source.inputs or not all(isinstance(spec, tf.TensorSpec) for spec in source.inputs.values()):
-        raise ConfigError("The model does not declare dense inputs, so the export needs a serving_input_fn.")
-    specs = {name: tf.TensorSpec(spec.shape, spec.dtype) for name, spec in source.inputs.items()}
-    if not isinstance(source, SavedSource):
-        return Front(specs)
-    parses = any(info.content.kind == "example" for info in source.signature.inputs.values())
-    return Front(specs, source.defaults(), parses_examples=parses)
-
-
-def _fed(signature: Signature, instances: list[Any]) -> Feeds:
-    """The first batch that some instances make."""
-    feeds = to_feeds(signature, [instances[index] for index in group(signature, instances)[0]])
-    return {name: array.reshape(()) if signature.inputs[name].shape == () else array for name, array in feeds.items()}
-
-
-def _write_warmup(folder: Path, batches: Mapping[str, Feeds]) -> None:
-    if not batches:
-        raise ExportError("Warm-up requests are made of the probe, and there is none. Give probe= (--json-instances).")
-    path = folder / "assets.extra" / WARMUP_FILE
-    if path.exists():
-        raise ConfigError(f"assets_extra already has {WARMUP_FILE}. Leave that out, or do not ask for warm-up.")
-    path.parent.mkdir(exist_ok=True)
-    with tf.io.TFRecordWriter(str(path)) as records:
-        for key, feeds in batches.items():
-            log = serving_protos.PredictionLog()
-            log.predict_log.request.model_spec.signature_name = key
-            for name, array in feeds.items():
-                tensor_protos.fill(log.predict_log.request.inputs[name], array)
-            records.write(log.SerializeToString())
-
-
-def _upload(folder: Path, destination: str) -> None:
-    for parent, _, names in os.walk(folder):
-        target = "/".join([destination, *Path(parent).relative_to(folder).parts])
-        tf.io.gfile.makedirs(target)
-        for name in names:
-            tf.io.gfile.copy(str(Path(parent, name)), f"{target}/{name}")

@@ -49,7 +49,7 @@ class Endpoint:
     def state(self) -> list[Any]:
         return [*self.front.state, *(self.source.state() if self.source else ())]
 
-    def function(self, kind: Callable[..., Any] = tf.function) -> Any:
+    def function(self) -> Any:
         """A `tf.function` whose inputs are named as in `saved_names`, the required ones first."""
         specs, defaults = self.front.specs, self.front.defaults
         saved = saved_names(specs)
@@ -74,29 +74,11 @@ class Endpoint:
 
         serve.__signature__ = signature  # type: ignore[attr-defined]
         input_signature = [tf.TensorSpec(specs[name].shape, specs[name].dtype, saved[name]) for name in names]
-        return kind(serve, input_signature=input_signature, autograph=False)
-
-
-class Translated(tf.__internal__.function.Function):
-    """A `tf.function` that brings its state along to any object that holds it.
-
-    Attributes:
-        alternatives: A function for each of the receiver's alternatives, by name.
-        serving_input_fn: What it was made from, if it does nothing more.
-    """
-
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
-        super().__init__(function, "serve", **options)
-        self.alternatives: dict[str, Translated] = {}
-        self.serving_input_fn: Callable[[], Any] | None = None
-        self.state = tf.Module()
-
-    def _trackable_children(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return {**super()._trackable_children(*args, **kwargs), "state": self.state}
+        return tf.function(serve, input_signature=input_signature, autograph=False)
 
 
 def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, outputs: Outputs | None = None) -> Any:
-    """Makes a `tf.function` that takes a request's tensors by name, and that `tf.saved_model.save` takes as a signature.
+    """Makes a `tf.function` that takes a request's tensors by name and can be saved as a signature.
 
     Lookup tables and their vocabularies become part of the function. The model's state is tracked by any object that
     has the function as an attribute. The receiver's alternatives are in the function's `alternatives`, by name.
@@ -115,7 +97,7 @@ def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, ou
     source = None if model is None else load_model(model)
     main, alternatives = receiving.translate(serving_input_fn, embed_tables=True)
 
-    def translated(front: Front) -> Translated:
+    def translated(front: Front) -> Any:
         if changed := [name for name, saved in saved_names(front.specs).items() if name != saved]:
             raise ExportError(
                 f"tf.saved_model.save cannot name an input {changed[0]!r}: it takes ASCII letters, digits and _./-, "
@@ -124,14 +106,14 @@ def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, ou
             )
         endpoint = Endpoint(front, source, outputs)
         state = endpoint.state()
-        function = endpoint.function(Translated)
-        function.state = tracking.holder([*state, *tracking.captured_state([function.get_concrete_function()])])
+        function = endpoint.function()
+        tracking.attach(function.get_concrete_function(), state)
         return function
 
     function = translated(main)
     function.alternatives = {name: translated(front) for name, front in alternatives.items()}
     if model is None and outputs is None:
-        function.serving_input_fn = serving_input_fn
+        function.made_from = serving_input_fn
     return function
 
 

@@ -231,7 +231,7 @@ def _unloadable(path: Path, absent: dict[str, str]) -> ModelError:
     else:
         problem = (
             f"has the layer {name!r} of class {kind}, which is not Keras's own. Import a module that registers it with "
-            "keras.utils.register_keras_serializable (--import), or load the model yourself and pass it to export_model."
+            "keras.utils.register_keras_serializable (--import), or load the model and pass it to export_model."
         )
     return ModelError(
         f"{path} {problem} If only training needs {show_names(absent)}, as with a loss, export the layer before "

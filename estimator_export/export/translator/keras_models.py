@@ -53,9 +53,21 @@ def cut(model: Any, layer_name: str) -> Any:
         if id(tensor := pending.pop()) not in needed:
             needed.add(id(tensor))
             if id(tensor) in producers and not producers[id(tensor)].is_input:
-                pending += tf.nest.flatten(producers[id(tensor)].input_tensors)
+                pending += _arguments(producers[id(tensor)])
     inputs = {name: tensor for name, tensor in _named_inputs(model).items() if id(tensor) in needed}
     return library_of(model).Model(inputs, outputs[0] if len(outputs) == 1 else outputs)
+
+
+def rescales_pixels(model: Any) -> bool:
+    """Whether a model begins with a Rescaling layer that expects pixels from 0 to 255, as EfficientNet does."""
+    for layer in getattr(model, "layers", ()) if library_of(model) else ():
+        if type(layer).__name__ == "Rescaling":
+            return isinstance(layer.scale, float) and 1 / 257 < layer.scale < 1 / 126
+        if rescales_pixels(layer):
+            return True
+        if layer.weights:
+            break
+    return False
 
 
 class _Functional(Source):
@@ -123,6 +135,10 @@ def _layer_name(tensor: Any) -> str:
 
 def _operation(node: Any) -> Any:
     return node.operation if hasattr(node, "operation") else node.layer
+
+
+def _arguments(node: Any) -> list[Any]:
+    return list(node.keras_inputs if hasattr(node, "keras_inputs") else node.input_tensors)
 
 
 def _spec(tensor: Any) -> Any:

@@ -60,7 +60,7 @@ def regression(choice: bool | Outputs) -> Outputs:
         one_each = value.shape.is_compatible_with([None]) or value.shape.is_compatible_with([None, 1])
         if not value.dtype.is_floating or not one_each:
             raise ExportError(
-                f"regress: the output must be one float per instance, of shape [batch] or [batch, 1], got {_shown(value)}."
+                f"regress: the output must be floats of shape [batch] or [batch, 1], got {_shown(value)}."
             )
         return {"outputs": tf.cast(value, tf.float32)}
 

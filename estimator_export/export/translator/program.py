@@ -63,8 +63,8 @@ class Program:
             results = self._snapshot.build(feeds, fetches)
         except ValueError as error:
             raise ExportError(f"The graph cannot become a TensorFlow 2 function: {error}") from error
-        with tf.control_dependencies([result for result in results if isinstance(result, tf.Operation)]):
-            return [tf.identity(result) if tf.is_tensor(result) else tf.constant(0) for result in results]
+        graph.control_outputs.extend(result for result in results if isinstance(result, tf.Operation))
+        return [tf.identity(result) if tf.is_tensor(result) else tf.constant(0) for result in results]
 
 
 class _Initializer(tf.saved_model.experimental.TrackableResource):

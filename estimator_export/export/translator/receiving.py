@@ -48,7 +48,7 @@ def translate(serving_input_fn: Callable[[], Any], *, embed_tables: bool = False
     graph_def = graph.as_graph_def(add_shapes=True)
     checks.refuse_python_callbacks(graph_def)
     assets = {
-        tensor.name: os.fsdecode(tf.get_static_value(tensor))
+        tensor.name: os.fsdecode(np.asarray(tf.get_static_value(tensor)).item())
         for tensor in graph.get_collection(v1.GraphKeys.ASSET_FILEPATHS)
     }
     init_ops = [getattr(op, "op", op).name for op in graph.get_collection(v1.GraphKeys.TABLE_INITIALIZERS)]

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError
 from estimator_export.export.translator import callables, saving
-from estimator_export.export.translator.functions import Endpoint, Translated
+from estimator_export.export.translator.functions import Endpoint
 from estimator_export.export.translator.program import build_in_graph
 from estimator_export.export.translator.receiving import Front
 from estimator_export.export.translator.saved_models import Saved
@@ -30,8 +30,8 @@ def to_serving_input_fn(tf_function: Any) -> Callable[[], Receiver]:
         tf_function: A `tf.function` with an `input_signature`, or a concrete function. It returns a dict of features
             or one bare feature. An argument's default value makes that input optional.
     """
-    if isinstance(tf_function, Translated) and tf_function.serving_input_fn:
-        return tf_function.serving_input_fn
+    if original := getattr(tf_function, "made_from", None):  # It has the passthrough and the alternatives too.
+        return original
     declared = callables.declared_arguments(tf_function)
     if not declared:
         raise ConfigError(

@@ -22,6 +22,8 @@ from estimator_export.wire.signature import Signature, TensorInfo, show_names
 
 v1 = tf.compat.v1
 
+WARMUP_FILE = "tf_serving_warmup_requests"
+
 _INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 _MUTABLE_TABLES = frozenset({"MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2"})
@@ -86,6 +88,12 @@ class Saved:
             snapshot.init_ops += [snapshot.fill_table(table, *pair) for table, pair in contents.items()]
         return snapshot
 
+    def extra_assets(self) -> dict[str, Path]:
+        """The files of `assets.extra`, except the warm-up requests, which another signature would fail on."""
+        extra = self.model.folder / "assets.extra"
+        files = (file for file in extra.rglob("*") if file.is_file() and not file.is_symlink())
+        return {file.relative_to(extra).as_posix(): file for file in files if file.name != WARMUP_FILE}
+
     def inner_signature(self, signature: Signature, name: str) -> Signature:
         """A signature that ends at one of its outputs or at a node of the graph, with just the inputs that it needs."""
         scope = self.model.description.graph.top
@@ -112,7 +120,36 @@ class SavedSource(Source):
     def __call__(self, features: Any) -> dict[str, tf.Tensor]:
         assert self.inputs is not None
         optional = [name for name, info in self.signature.inputs.items() if info.optional]
-        bound = bind(features, self.inputs, optional=optional)
+        if self.signature.fixed_batch == 1 and _is_batch(features, self.signature):
+            return self._row_by_row(features)
+        return self._run(bind(features, self.inputs, optional=optional))
+
+    def _row_by_row(self, features: Any) -> dict[str, tf.Tensor]:
+        """Gives a batch of any size to a signature that takes one instance, with or without a batch axis."""
+        inputs, outputs = self.signature.inputs, self.signature.outputs
+        scalars = self.signature.takes_scalars
+        specs = {
+            name: tf.TensorSpec(None if info.shape is None else [None, *info.shape[1:]], info.dtype)
+            for name, info in inputs.items()
+        }
+        batched = {
+            name
+            for name, info in outputs.items()
+            if info.shape != () and not (scalars and info.shape and info.shape[0] not in (None, 1))
+        }
+
+        def one(row: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+            results = self._run(
+                {name: value if inputs[name].shape == () else value[None] for name, value in row.items()}
+            )
+            return {name: tf.squeeze(value, [0]) if name in batched else value for name, value in results.items()}
+
+        bound = bind(features, specs, optional=[name for name, info in inputs.items() if info.optional])
+        return tf.map_fn(
+            one, bound, fn_output_signature={name: tf.as_dtype(info.dtype) for name, info in outputs.items()}
+        )
+
+    def _run(self, bound: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         if tf.executing_eagerly():
             arrays = {name: np.asarray(tensor, tensor.dtype.as_numpy_dtype) for name, tensor in bound.items()}
             return {name: tf.constant(array) for name, array in self.model.run(self.signature, arrays).items()}
@@ -136,6 +173,12 @@ class SavedSource(Source):
                 refuse_computed_default(list(scope.upstream(node.input[:1]).values()), f"the input {name!r}")
                 defaults[name] = self.model.engine.run({}, [info.name])[0]
         return defaults
+
+
+def _is_batch(features: Any, signature: Signature) -> bool:
+    """Whether some features are a batch that may have several rows."""
+    shapes = [feature.shape for feature in tf.nest.flatten(features)]
+    return all(shape.rank for shape in shapes) and any(shape[0] != 1 or signature.takes_scalars for shape in shapes)
 
 
 def _init_ops(meta_graph: Any) -> list[str]:

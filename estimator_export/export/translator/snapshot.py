@@ -178,5 +178,7 @@ def _make_names_unique(graph_def: Any) -> None:
         for reference in _references(node):
             reference.name += suffix
         node.attr.pop("_gradient_op_type", None)
+        if node.op == "HashTableV2":  # Without this, tf.saved_model.load gives each function a table of its own.
+            node.attr["use_node_name_sharing"].b = True
         if "shared_name" in node.attr or "HashTable" in node.op:
             node.attr["shared_name"].s = (node.attr["shared_name"].s or node.name.encode()) + suffix.encode()

@@ -42,3 +42,10 @@ def holder(state: Iterable[Any]) -> tf.Module:
     root.weights = [item for item in unique if isinstance(item, tf.Variable)]
     root.resources = [item for item in unique if not isinstance(item, tf.Variable)]
     return root
+
+
+def attach(function: Any, state: Iterable[Any]) -> None:
+    """Makes whatever tracks a concrete function track `state`, and what the function captures, as well."""
+    children = {"state": holder([*state, *captured_state([function])])}
+    own_children = function._trackable_children
+    function._trackable_children = lambda *args, **kwargs: {**own_children(*args, **kwargs), **children}

@@ -1,0 +1,146 @@
+"""`estimator-export export`: a new interface for a finished model, without its source code."""
+
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from estimator_export.cli import options
+from estimator_export.cli.base import Command
+from estimator_export.errors import ConfigError
+
+_IMAGE_OPTIONS = (
+    *("size", "channels", "field", "scale", "like", "method", "exif", "channel_order", "fit", "align_corners"),
+    *("max_pixels", "fast"),
+)
+
+
+def _size(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"\s*([0-9]{1,6})\s*(?:[x,]\s*([0-9]{1,6})\s*)?", text, re.IGNORECASE)):
+        raise click.BadParameter("expected HEIGHTxWIDTH, such as 224x224.")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    renames = {old: new for old, _, new in (pair.rpartition("=") for pair in pairs)}
+    if not all([*renames, *renames.values()]) or len(renames) < len(pairs):
+        raise click.BadParameter("expected OLD=NEW, once for each OLD.")
+    return renames
+
+
+@click.command("export", cls=Command, log_level=logging.INFO)
+@click.argument("model")
+@click.argument("export_dir_base", metavar="NEW_DIR")
+@click.option("--weights", metavar="FILE", help="The weights that go with an architecture's JSON file.")
+@click.option("--signature-name", metavar="NAME", help="The SavedModel's signature that becomes serving_default.")
+@click.option("--output-layer", metavar="LAYER", help="Export this layer's output, and drop what it does not need.")
+@click.option("--allow-code", is_flag=True, help="Let a Keras file run the Python code in its Lambda layers.")
+@options.imports
+@click.option("--image", is_flag=True, help="Take image files as image_bytes. The flags below it imply it.")
+@click.option("--image-input", metavar="NAME", help="The input that takes the pixels, if several could.")
+@click.option("--size", metavar="HEIGHTxWIDTH", callback=_size, help="By default the input's.")
+@click.option("--channels", type=int, metavar="1|3", help="By default the input's.")
+@click.option("--field", metavar="NAME", help="The request's key.  [default: image_bytes]")
+@click.option("--scale", metavar="SCALE", help="0..1, 0..255, -1..1, caffe or torch.  [default: 0..1]")
+@click.option("--like", metavar="LOADER", help="The training loader to reproduce: tf, tf1, keras, pillow or opencv.")
+@click.option("--method", metavar="METHOD", help="The interpolation. By default the loader's.")
+@click.option("--exif/--no-exif", default=None, help="Turn photos upright. By default as the loader does.")
+@click.option("--channel-order", metavar="rgb|bgr", help="By default the loader's.")
+@click.option("--fit", metavar="stretch|crop|pad", help="For another aspect ratio.  [default: stretch]")
+@click.option("--align-corners", is_flag=True, default=None, help="TensorFlow 1's resize option, with --like tf1.")
+@click.option("--max-pixels", type=int, help="Refuse a larger image.  [default: 120000000]")
+@click.option("--fast", is_flag=True, default=None, help="Decode large JPEGs at reduced size, which changes pixels.")
+@click.option("--transpose", is_flag=True, help="The model takes width before height.")
+@click.option("--example", is_flag=True, help="Take serialized tf.Example records.")
+@click.option("--key", "keys", metavar="NAME", multiple=True, help="Add a string input that is copied to the outputs.")
+@click.option("--rename-input", "rename_inputs", metavar="OLD=NEW", multiple=True, callback=_renames)
+@click.option("--output", "outputs", metavar="NAME", multiple=True, help="Keep only this output. May be repeated.")
+@click.option("--labels", metavar="A,B,...", help="One output for each class, in the order of the scores.")
+@click.option("--labels-file", metavar="FILE", help="The same, one label a line.")
+@click.option("--top-k", type=int, metavar="K", help="Give the best K labels and their scores instead.")
+@click.option("--ctc-blank", type=int, metavar="CLASS", help="Give CTC-decoded text instead. -1 is the last class.")
+@click.option("--rename-output", "rename_outputs", metavar="OLD=NEW", multiple=True, callback=_renames)
+@click.option("--classify", is_flag=True, help="Add the classify signature `classification`.")
+@click.option("--regress", is_flag=True, help="Add the regress signature `regression`.")
+@options.instance_files
+@click.option("--tolerance", type=click.FloatRange(min=0), default=1e-4, show_default=True, help="For the check.")
+@click.option("--no-compare", is_flag=True, help="Check only the variables, for a model that is random on purpose.")
+@click.option("--warmup", is_flag=True, help="Write TF Serving's warm-up requests.")
+def command(model: str, export_dir_base: str, **flags: Any) -> None:
+    """Export MODEL as a new version under NEW_DIR, check it against MODEL, and print its folder.
+
+    MODEL is a SavedModel folder, a .keras or .h5 file, or an architecture's .json file. The check uses the instances
+    from --json-instances and the like, or else made-up ones.
+    """
+    instance_files = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
+    has_probe = options.one_of(required=False, **instance_files)
+    labels = _labels(flags)
+    image = {name: value for name in _IMAGE_OPTIONS if (value := flags.pop(name)) is not None}
+    has_image = flags.pop("image") or image or flags["image_input"] or flags["transpose"]
+    _check_destination(Path(export_dir_base))
+
+    from estimator_export.export.translator.loading import load_model
+    from estimator_export.export.translator.refit import Refit
+    from estimator_export.export.translator.saved_models import SavedSource
+    from estimator_export.wire import files
+
+    records = next(files.batches(files.read(**instance_files).records, files.BATCH_SIZE)) if has_probe else None
+    labelled = _labelled(labels, flags.pop("top_k"), flags.pop("ctc_blank"))
+    options.import_all(flags.pop("imports"))
+    source = load_model(
+        model, **{name: flags.pop(name) for name in ("weights", "signature_name", "output_layer", "allow_code")}
+    )
+    tolerance, no_compare, warmup = flags.pop("tolerance"), flags.pop("no_compare"), flags.pop("warmup")
+    plan = Refit(image=image if has_image else None, labels=labels, labelled=labelled, **flags).plan(source)
+    folder = plan.export(
+        export_dir_base,
+        probe=records and [record.instance for record in records],
+        tolerance=None if no_compare else tolerance,
+        warmup=warmup,
+        assets_extra=source.saved.extra_assets() if isinstance(source, SavedSource) else None,
+    )
+    click.echo(folder)
+
+
+def _check_destination(base: Path) -> None:
+    if (base / "saved_model.pb").exists():
+        raise ConfigError(f"{base} holds a SavedModel, which would hide a version inside it. Give another NEW_DIR.")
+
+
+def _labels(flags: dict[str, Any]) -> list[str] | None:
+    text, path = flags.pop("labels"), flags.pop("labels_file")
+    ctc = flags["ctc_blank"] is not None
+    if ctc and flags["top_k"] is not None:
+        raise click.UsageError("Give at most one of --top-k, --ctc-blank.")
+    if not options.one_of(required=ctc or flags["top_k"] is not None, labels=text, labels_file=path):
+        return None
+    if path is None:
+        labels = text.split(",")
+    else:
+        from estimator_export.wire import files
+
+        with Path(path).open("rb") as stream:
+            labels = [files.checked_text(line, f"{path}:{number}") for number, line in files.lines(stream)]
+        while labels and not (labels[-1] if ctc else labels[-1].strip()):
+            labels.pop()
+    if ctc:  # A space is a character, and the blank may be an empty entry.
+        return labels
+    labels = [label.strip() for label in labels]
+    if "" in labels:
+        place = f"{path}:{labels.index('') + 1}" if path else f"--labels: entry {labels.index('') + 1}"
+        raise ConfigError(f"{place} is empty. A label's position is its class, so remove the gap or name that class.")
+    return labels
+
+
+def _labelled(labels: list[str] | None, top_k: int | None, ctc_blank: int | None) -> Any:
+    from estimator_export import outputs
+
+    if labels is None:
+        return None
+    if ctc_blank is not None:
+        return outputs.ctc_text(labels, blank=ctc_blank)
+    return outputs.label_scores(labels) if top_k is None else outputs.top_k(labels, top_k)

@@ -1,0 +1,217 @@
+"""Changes to a finished model's interface, described as data: what `estimator-export export` does."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError, Error
+from estimator_export.export.translator import methods, receiving
+from estimator_export.export.translator.functions import PREDICT, Endpoint
+from estimator_export.export.translator.keras_models import rescales_pixels
+from estimator_export.export.translator.plan import Plan, own_front
+from estimator_export.export.translator.receiving import Front
+from estimator_export.export.translator.saved_models import SavedSource
+from estimator_export.export.translator.sources import Outputs, Source
+from estimator_export.inputs import Image, Tensor, build_example_serving_input_fn, build_serving_input_fn
+from estimator_export.inputs.base import check_field
+from estimator_export.outputs import named_outputs
+from estimator_export.wire.signature import DEFAULT_SIGNATURE, show_names
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Refit:
+    """What to change. Each attribute is the flag of the same name.
+
+    Attributes:
+        image: The options of the `Image` that replaces an input, as far as they are given, or `None` for no image.
+        labelled: An `outputs` function that puts `labels` to the scores.
+    """
+
+    image: Mapping[str, Any] | None = None
+    image_input: str | None = None
+    transpose: bool = False
+    example: bool = False
+    keys: Sequence[str] = ()
+    rename_inputs: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    outputs: Sequence[str] = ()
+    labels: Sequence[str] | None = None
+    labelled: Outputs | None = None
+    rename_outputs: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    classify: bool = False
+    regress: bool = False
+
+    def plan(self, source: Source) -> Plan:
+        """A changed default signature and, from a SavedModel, the other signatures as they are."""
+        own = own_front(source)
+        fields = _renamed(own.specs, self.rename_inputs, "--rename-input", "input")
+        images = {} if self.image is None else self._images(source, own, fields)
+        fields |= {name: image.field for name, image in images.items()}
+        _refuse_repeats([*fields.values(), *self.keys], "inputs")
+        plan = Plan()
+        if self.example:
+            plan.add(DEFAULT_SIGNATURE, source, _examples(own, fields, images, self.keys), self._outputs(source))
+        else:
+            unchanged = self == Refit(classify=self.classify, regress=self.regress)
+            method = _method(source) if unchanged else PREDICT
+            front = _changed(own, fields, images, self.keys)
+            plan.put(DEFAULT_SIGNATURE, Endpoint(front, source, self._outputs(source), method))
+        if self.classify or self.regress:
+            labelled = methods.classification(self.labels or True)
+            plan.add_methods(
+                source,
+                classify=self.classify and (lambda predictions: labelled(self._kept(source, predictions))),
+                regress=self.regress and (lambda predictions: self._kept(source, predictions)),
+                examples=None if self.example or methods.takes_examples(own) else _examples(own, fields, images, ()),
+            )
+        if isinstance(source, SavedSource):
+            _keep_other_signatures(plan, source)
+        return plan
+
+    def _outputs(self, source: Source) -> Outputs:
+        def outputs(predictions: Any) -> dict[str, tf.Tensor]:
+            results = self._kept(source, predictions)
+            if self.labelled:
+                if len(results) > 1:
+                    raise ConfigError(f"Labels go with one output. Choose it with --output: {show_names(results)}.")
+                results = self.labelled(results)
+            names = _renamed(results, self.rename_outputs, "--rename-output", "output")
+            _refuse_repeats(list(names.values()), "outputs")
+            return {names[name]: tensor for name, tensor in results.items()}
+
+        return outputs
+
+    def _kept(self, source: Source, predictions: Any) -> dict[str, tf.Tensor]:
+        results = named_outputs(source.named(predictions), "The model")
+        _refuse_unknown(self.outputs, results, "--output", "output")
+        return {name: results[name] for name in self.outputs or results}
+
+    def _images(self, source: Source, own: Front, fields: Mapping[str, str]) -> dict[str, Image]:
+        name = self.image_input or _image_input(own.specs)
+        _refuse_unknown([name], own.specs, "--image-input", "input")
+        spec, options = own.specs[name], dict(self.image or {})
+        if name in self.rename_inputs:
+            options.setdefault("field", fields[name])
+        if spec.dtype.is_integer or rescales_pixels(source.model):
+            options.setdefault("scale", "0..255")
+        image = _fitted_image(name, spec, options, self.transpose)
+        shown = {"size": image.size, "channels": image.channels, "scale": image.scale} | options
+        _log.info(
+            "Input %r now comes from Image(%s), which must be what training did.",
+            name,
+            ", ".join(f"{option}={value!r}" for option, value in shown.items()),
+        )
+        return {name: image}
+
+
+def _image_input(specs: Mapping[str, tf.TensorSpec]) -> str:
+    numeric = {name: spec for name, spec in specs.items() if spec.dtype.is_floating or spec.dtype.is_integer}
+    for ranks in ((4,), (3,), (2, None)):
+        if found := [name for name, spec in numeric.items() if spec.shape.rank in ranks]:
+            if len(found) > 1:
+                raise ConfigError(f"Several inputs could be the image: {show_names(found)}. Choose with --image-input.")
+            return found[0]
+    shown = ", ".join(f"{name!r} ({spec.dtype.name} {spec.shape})" for name, spec in specs.items())
+    raise ConfigError(f"--image needs an input that takes pixels, and the model has only {shown}.")
+
+
+def _fitted_image(name: str, spec: tf.TensorSpec, options: dict[str, Any], transpose: bool) -> Image:
+    """The `Image` that gives what an input declares: channels last or first, no channel axis, or one flat row."""
+    shape = [None, None, None] if spec.shape.rank is None else spec.shape.as_list()[1:]
+    channels_first = len(shape) == 3 and shape[0] in (1, 3) and shape[2] not in (1, 3)
+    axes = [*shape[1:], shape[0]] if channels_first else [*shape, 1] if len(shape) == 2 else shape
+    sides, channels = (axes[:2], axes[2]) if len(axes) == 3 else ([None, None], None)
+    size = options.get("size") or tuple(sides[::-1] if transpose else sides)
+    if None in size:
+        raise ConfigError(f"Input {name!r} has shape {spec.shape}, which does not give the image's size. Add --size.")
+    if len(shape) == 1 and shape[0] == math.prod(size):
+        channels = 1
+    if spec.dtype.is_integer and options["scale"] != "0..255":
+        raise ConfigError(f"Input {name!r} is {spec.dtype.name}, so --scale must be 0..255, got {options['scale']}.")
+
+    def then(pixels: tf.Tensor) -> tf.Tensor:
+        pixels = tf.transpose(pixels, [1, 0, 2]) if transpose else pixels
+        pixels = tf.transpose(pixels, [2, 0, 1]) if channels_first else pixels
+        if len(shape) < 3:
+            pixels = tf.reshape(pixels, [-1]) if len(shape) == 1 else pixels[..., 0] if image.channels == 1 else pixels
+        return tf.saturate_cast(tf.round(pixels), spec.dtype) if spec.dtype.is_integer else pixels
+
+    rearranged = transpose or channels_first or len(shape) < 3 or spec.dtype.is_integer
+    image = Image(**{"size": size, "channels": channels or 3, "then": then if rearranged else None, **options})
+    return image
+
+
+def _changed(own: Front, fields: Mapping[str, str], images: Mapping[str, Image], keys: Sequence[str]) -> Front:
+    decoders = {name: receiving.translate(build_serving_input_fn(image))[0] for name, image in images.items()}
+    specs = {fields[name]: spec for name, spec in own.specs.items() if name not in images}
+    if images:  # Its batches are of any size, and a model that takes one row at a time is called for each.
+        specs = {
+            field: tf.TensorSpec([None, *spec.shape[1:]], spec.dtype) if spec.shape else spec
+            for field, spec in specs.items()
+        }
+    for decoder in decoders.values():
+        specs |= decoder.specs
+    first = next(iter(specs.values())).shape
+    specs |= dict.fromkeys(keys, tf.TensorSpec([None] if first.rank is None else first[:1], tf.string))
+
+    def receive(tensors: dict[str, tf.Tensor]) -> tuple[Any, dict[str, tf.Tensor]]:
+        features = {name: tensors[field] for name, field in fields.items()}
+        for name, decoder in decoders.items():
+            features[name] = decoder.receive({fields[name]: features[name]})[0]
+        return features, {key: tensors[key] for key in keys}
+
+    defaults = {fields[name]: value for name, value in own.defaults.items() if name not in images}
+    return Front(specs, defaults, receive, parses_examples=own.parses_examples)
+
+
+def _examples(own: Front, fields: Mapping[str, str], images: Mapping[str, Image], keys: Sequence[str]) -> Any:
+    if own.parses_examples:
+        raise ConfigError("The model already takes tf.Example records, so they cannot be put in front of it again.")
+    if unknown := [name for name, spec in own.specs.items() if spec.shape.rank is None and name not in images]:
+        raise ConfigError(f"Input {unknown[0]!r} has no declared shape, so it cannot be read from a tf.Example.")
+    features = {
+        name: images.get(name) or Tensor(spec.shape[1:], spec.dtype, field=fields[name])
+        for name, spec in own.specs.items()
+    }
+    return build_example_serving_input_fn(features, passthrough=keys)
+
+
+def _keep_other_signatures(plan: Plan, source: SavedSource) -> None:
+    signatures = source.saved.model.signatures
+    if source.signature != signatures[source.signature.key]:  # An inner output: the others are the training graph's.
+        return
+    for key, signature in signatures.items():
+        if key not in plan.endpoints:
+            try:
+                kept = SavedSource(source.saved, signature)
+                plan.put(key, Endpoint(own_front(kept), kept, None, _method(kept)))
+            except Error as error:
+                _log.warning("Signature %r is left out. %s", key, error)
+
+
+def _method(source: Source) -> str:
+    return (source.signature.method if isinstance(source, SavedSource) else None) or PREDICT
+
+
+def _renamed(names: Collection[str], changes: Mapping[str, str], flag: str, kind: str) -> dict[str, str]:
+    _refuse_unknown(changes, names, flag, kind)
+    return {name: changes.get(name, name) for name in names}
+
+
+def _refuse_unknown(wanted: Collection[str], names: Collection[str], flag: str, kind: str) -> None:
+    if unknown := [name for name in wanted if name not in names]:
+        raise ConfigError(f"{flag}: there is no {kind} {unknown[0]!r}. The {kind}s are {show_names(names)}.")
+
+
+def _refuse_repeats(names: list[str], kind: str) -> None:
+    for name in names:
+        if kind == "inputs":
+            check_field(name, "An input's name")
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ConfigError(f"Two {kind} would be named {repeated!r}. Give one of them another name.")
