@@ -41,13 +41,20 @@ class Blueprint:
         with warnings.catch_warnings(), self.keras.utils.custom_object_scope(self._custom_objects):
             warnings.filterwarnings("ignore", message=".*(set_learning_phase|updates).*")
             self.keras.backend.set_learning_phase(int(mode == ModeKeys.TRAIN))
-            clone = self.keras.__internal__.models.clone_and_build_model(
-                self._model, self._inputs(features), custom_objects=self._custom_objects, compile_clone=False
-            )
+            clone = self._clone(self._inputs(features))
             if mode != ModeKeys.PREDICT:
                 self._compile(clone, labels, weights)
                 (clone._make_train_function if mode == ModeKeys.TRAIN else clone._make_test_function)()
         return clone
+
+    def _clone(self, inputs: Any) -> Any:
+        if isinstance(inputs, dict) and isinstance(self._model, self.keras.Sequential):  # It starts with DenseFeatures.
+            clone = self.keras.models.clone_model(self._model)
+            clone._set_inputs(inputs)
+            return clone
+        return self.keras.__internal__.models.clone_and_build_model(
+            self._model, inputs, custom_objects=self._custom_objects, compile_clone=False
+        )
 
     def _inputs(self, features: Any) -> Any:
         if not isinstance(features, Mapping):

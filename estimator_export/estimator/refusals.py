@@ -12,6 +12,7 @@ REFUSED = {
     "BoostedTreesClassifier": _TREES,
     "BoostedTreesEstimator": _TREES,
     "BoostedTreesRegressor": _TREES,
+    "EmbeddingConfigSpec": "It needs a real TPU. With use_tpu=False, use tf.feature_column.embedding_column.",
     "KMeans": "Use scikit-learn's KMeans or MiniBatchKMeans.",
     "LinearSDCA": "Train the linear model with its default optimizer, 'Ftrl'.",
     "RNNClassifier": _RNN,

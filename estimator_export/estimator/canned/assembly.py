@@ -66,7 +66,7 @@ class Model:
                 if self.dialect.scoped:
                     built[-1].variables = v1.trainable_variables(f"{re.escape(v1.get_variable_scope().name)}/")
                 if self.own_step and isinstance(network, networks.Linear):
-                    networks.summarize_layer(built[-1].logits, "linear" if self.dialect.scoped else "logits")
+                    networks.summarize_layer(built[-1].logits, "linear/" if self.dialect.scoped else "")
             if self.own_step or not self.dialect.scoped:
                 scope.close()
             logits = sum((one.logits for one in built[1:]), built[0].logits)
@@ -166,3 +166,11 @@ def _check_2x_columns(feature_columns: Sequence[Any]) -> None:
             f"The feature column {old.name!r} is of a kind that only the 1.x models read. Use estimator.v1 "
             "(or `estimator-export run --tf1`), or the column's 2.x form, such as tf.feature_column.shared_embeddings."
         )
+    for column in feature_columns:
+        creator = getattr(column, "shared_embedding_column_creator", None)
+        if getattr(creator, "_trainable", False):
+            _log.warning(
+                "The shared embedding %r keeps its initial values: as in tf.estimator, the 2.x canned models do not "
+                "train one. Use embedding_column, or the model of the same name in estimator.v1.",
+                column.name,
+            )

@@ -4,6 +4,7 @@ A network names its variables `<prefix><layer>/<weight>` inside the current vari
 which also carries their partitioner; the 2.x models open none and give a prefix.
 """
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -135,7 +136,7 @@ class Linear:
                 bias = tf.convert_to_tensor(built.weight(f"{model}/bias_weights", [units], v1.zeros_initializer()))
                 built.logits = tf.nn.bias_add(tf.add_n(terms), bias, name="weighted_sum")
         zeros = tf.add_n([tf.math.count_nonzero(tf.equal(part, 0)) for part in weights])
-        with v1.name_scope("" if prefix else f"{v1.get_default_graph().get_name_scope()}/".lstrip("/")):
+        with v1.name_scope("") if prefix else contextlib.nullcontext():
             if units > 1:
                 v1.summary.histogram("bias", bias)
             else:
@@ -173,13 +174,14 @@ Network = Deep | Linear | Constant
 
 
 def summarize_layer(values: tf.Tensor, tag: str) -> None:
-    """Shows a layer's output in TensorBoard."""
-    v1.summary.scalar(f"{tag}/fraction_of_zero_values", tf.math.zero_fraction(values))
-    v1.summary.histogram(f"{tag}/activation", values)
+    """Shows a layer's output in TensorBoard, under tags that start with `tag`."""
+    v1.summary.scalar(f"{tag}fraction_of_zero_values", tf.reduce_mean(tf.cast(tf.equal(values, 0), tf.float32)))
+    v1.summary.histogram(f"{tag}activation", values)
 
 
 def _path(prefix: str, layer: str) -> str:
-    return layer if prefix else f"{v1.get_variable_scope().name}/{layer}".lstrip("/")
+    """A layer's tag in TensorBoard, within the current name scope."""
+    return f"{layer}/" if prefix else f"{v1.get_variable_scope().name or 'dnn'}/{layer}/"
 
 
 def _as_dict(features: Any) -> dict[str, Any]:

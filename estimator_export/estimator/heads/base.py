@@ -125,14 +125,18 @@ class SpecBuilder(Head):
                 penalties = {"regularization_losses": regularization_losses}
                 metrics = self.update_metrics(self.metrics(**penalties), features, logits, labels, **penalties)
                 return EstimatorSpec(mode, predictions, loss, eval_metric_ops=metrics)
+        self._before_training(features, logits, labels)
         # Checkpoints hold the optimizer's state under this scope.
         with v1.name_scope(""), v1.name_scope("training"):
             step = steps.train_op(loss, self.loss_reduction, optimizer, trainable_variables, train_op_fn, update_ops)
-        summarize(self._summaries(loss, regularization_losses, features, logits, labels))
+        summarize(self._summaries(loss_summaries(loss, regularization_losses)))
         return EstimatorSpec(mode, predictions, loss, step)
 
-    def _summaries(self, loss: tf.Tensor, penalties: Any, features: Any, logits: Any, labels: Any) -> Tensors:
-        return {self._summary_key(key): value for key, value in loss_summaries(loss, penalties).items()}
+    def _before_training(self, features: Any, logits: Any, labels: Any) -> None:
+        pass
+
+    def _summaries(self, scalars: Tensors) -> Tensors:
+        return {self._summary_key(key): value for key, value in scalars.items()}
 
 
 class LossSpec(NamedTuple):

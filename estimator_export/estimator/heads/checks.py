@@ -116,5 +116,5 @@ def _guarded(value: tf.Tensor, condition: tf.Tensor, message: str, *shown: tf.Te
         if not condition:
             raise ConfigError(f"{message} {' and '.join(str(part.numpy()) for part in shown)}.")
         return value
-    with tf.control_dependencies([tf.debugging.Assert(condition, [message, *shown], summarize=8)]):
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=condition, data=[message, *shown], summarize=8)]):
         return tf.identity(value)

@@ -9,7 +9,7 @@ import tensorflow as tf
 from estimator_export._tf_private import ExportOutput, PredictOutput
 from estimator_export.errors import ConfigError
 from estimator_export.estimator.heads import checks, steps
-from estimator_export.estimator.heads.base import Head, SpecBuilder, Tensors, loss_summaries, regularized
+from estimator_export.estimator.heads.base import Head, SpecBuilder, Tensors, regularized
 from estimator_export.estimator.heads.keys import MetricKeys
 from estimator_export.estimator.heads.metrics import Metric
 from estimator_export.estimator.spec import ModeKeys
@@ -136,5 +136,11 @@ class MultiHead(SpecBuilder):
         ]
         return self._group.signatures([spec.export_outputs for spec in specs])
 
-    def _summaries(self, loss: tf.Tensor, penalties: Any, features: Any, logits: Any, labels: Any) -> Tensors:
-        return {**loss_summaries(loss, penalties), **self._losses(features, logits, labels, ModeKeys.TRAIN)}
+    def _before_training(self, features: Any, logits: Any, labels: Any) -> None:
+        # Each head adds its summaries. It also uses up a name scope, which is why tf.estimator's checkpoints keep the
+        # optimizer of three heads under `training_3`.
+        for head, own, own_labels in self._group.split(logits, labels):
+            head.create_estimator_spec(features, ModeKeys.TRAIN, own, own_labels, train_op_fn=lambda loss: tf.no_op())
+
+    def _summaries(self, scalars: Tensors) -> Tensors:
+        return scalars

@@ -39,6 +39,10 @@ class RegressionHead(SingleHead):
         super().__init__(self._loss_width, weight_column, loss_reduction, loss_fn, name)
         self._inverse_link_fn = inverse_link_fn
 
+    def predictions(self, logits: Any) -> Tensors:  # type: ignore[override]
+        """`predictions`, and `logits` too if there is an inverse link."""
+        return super().predictions(logits)
+
     def _processed_labels(self, logits: tf.Tensor, labels: Any) -> tf.Tensor:
         labels = checks.dense_labels(labels, logits, self._width, " Check label_dimension.")
         if labels.dtype == tf.string:
