@@ -4,6 +4,7 @@ import json
 import math
 import tempfile
 from collections.abc import Callable, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -149,8 +150,7 @@ class _Watched(dict):
 
 
 def _describe(metrics: Metrics, names: list[str]) -> str:
-    values = {name: metrics[name] for name in names if not isinstance(metrics[name], bytes)}
-    text = ", ".join(f"{name} = {value:.7g}" if np.isscalar(value) else name for name, value in values.items())
+    text = ", ".join(f"{name} = {metrics[name]:.7g}" if isinstance(metrics[name], Real) else name for name in names)
     return f"{text} at step {metrics['global_step']}" if "global_step" in metrics else text
 
 

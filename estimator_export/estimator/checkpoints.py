@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.estimator.duties import Duty, Step
 from estimator_export.estimator.events import event_writer
 from estimator_export.estimator.reporting import inform
 
-v1 = tf.compat.v1
 _HALF_WRITTEN = re.compile(r"model\.ckpt-[0-9]+_temp/?")
 
 

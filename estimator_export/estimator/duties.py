@@ -14,11 +14,11 @@ from typing import Any
 
 import rich.progress
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.estimator.events import event_writer
 from estimator_export.estimator.reporting import inform
 
-v1 = tf.compat.v1
 _log = logging.getLogger(__name__)
 
 

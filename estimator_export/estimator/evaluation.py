@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import events, graphs, strategies
@@ -16,7 +17,6 @@ from estimator_export.estimator.spec import EstimatorSpec, ModeKeys
 if TYPE_CHECKING:
     from estimator_export.estimator.core import Estimator
 
-v1 = tf.compat.v1
 _log = logging.getLogger(__name__)
 
 

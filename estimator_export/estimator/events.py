@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 from google.protobuf.message import DecodeError
 
-v1 = tf.compat.v1
 _log = logging.getLogger(__name__)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export import _tf_private
 from estimator_export.errors import ConfigError, ExportError
@@ -20,7 +21,6 @@ from estimator_export.inputs import call_serving_input_fn
 if TYPE_CHECKING:
     from estimator_export.estimator.core import Estimator
 
-v1 = tf.compat.v1
 
 # The first of these that is exported writes the variables, so training, which has the most, leads.
 _TAGS = {ModeKeys.TRAIN: "train", ModeKeys.EVAL: "eval", ModeKeys.PREDICT: "serve"}

@@ -46,7 +46,7 @@ def forward_features(
         keys: the name of a feature, or several. By default, all.
         sparse_default_values: for each sparse feature among them, the value that pads it to a dense tensor.
     """
-    names = [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else list(keys)
+    names: list[Any] = [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else list(keys)
     if keys is not None and not all(isinstance(name, str) for name in names):
         raise ConfigTypeError(f"forward_features: keys must be a string or a list of strings, got {keys!r}.")
 

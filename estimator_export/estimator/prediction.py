@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import graphs
@@ -14,7 +14,6 @@ from estimator_export.estimator.spec import ModeKeys
 if TYPE_CHECKING:
     from estimator_export.estimator.core import Estimator
 
-v1 = tf.compat.v1
 _log = logging.getLogger(__name__)
 _READERS = frozenset({"IteratorGetNext", "IteratorGetNextSync", "PyFunc", "EagerPyFunc", "Placeholder"})
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export import handshake
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
@@ -19,7 +20,6 @@ from estimator_export.estimator.run_specs import EvalSpec, TrainSpec
 from estimator_export.estimator.task_server import start_server
 from estimator_export.export.writer import timestamped_versions
 
-v1 = tf.compat.v1
 _log = logging.getLogger(__name__)
 _POLL_SECS = 0.5
 

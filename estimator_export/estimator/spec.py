@@ -4,13 +4,12 @@ import collections
 from typing import Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export._tf_private import ExportOutput, PredictOutput
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator.arguments import checked_hooks
 from estimator_export.export.checks import DEFAULT_SIGNATURE
-
-v1 = tf.compat.v1
 
 
 class ModeKeys:
@@ -85,7 +84,7 @@ class EstimatorSpec(
             prediction_hooks=checked_hooks(prediction_hooks, "prediction_hooks"),
         )
 
-    def _replace(self, **changes: Any) -> "EstimatorSpec":  # type: ignore[override]
+    def _replace(self, **changes: Any) -> "EstimatorSpec":
         """A checked copy with some fields changed."""
         if changes.get("mode", self.mode) != self.mode:
             raise ConfigError(f"An EstimatorSpec for mode {self.mode!r} cannot become one for {changes['mode']!r}.")

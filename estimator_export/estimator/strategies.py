@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export import _tf_private
 from estimator_export.errors import ConfigError
@@ -14,7 +15,6 @@ from estimator_export.estimator.spec import EstimatorSpec
 if TYPE_CHECKING:
     from estimator_export.estimator.core import Estimator
 
-v1 = tf.compat.v1
 _SUPPORTED = (
     tf.distribute.MirroredStrategy,
     tf.distribute.OneDeviceStrategy,

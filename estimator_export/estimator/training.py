@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export import _tf_private
 from estimator_export.errors import ConfigError
@@ -19,7 +20,6 @@ from estimator_export.estimator.spec import EstimatorSpec, ModeKeys
 if TYPE_CHECKING:
     from estimator_export.estimator.core import Estimator
 
-v1 = tf.compat.v1
 _SHARED_STEP_READ = "global_step_read_op_cache"  # The collection in which TensorFlow's hooks look for the step.
 
 
