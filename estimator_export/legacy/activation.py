@@ -6,6 +6,7 @@ import logging
 import multiprocessing.spawn
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from estimator_export.legacy import attributes, importing, owners, tf1_api
@@ -80,7 +81,7 @@ def _use_keras_2() -> None:
     if _keras_2_is_default():
         return
     if "tensorflow" in sys.modules:
-        if not any("tf_keras" in folder for folder in sys.modules["tensorflow"].__path__):
+        if not any("tf_keras" in Path(folder).parts for folder in sys.modules["tensorflow"].__path__):
             _log.warning(
                 "It is too late to switch Keras 2 on: TensorFlow was imported first, so tf.keras stays Keras 3, and "
                 "tf.layers and Keras models will not work in an Estimator. Call estimator_export.install() before "

@@ -76,7 +76,7 @@ def _internal_modules() -> dict[str, dict[str, str]]:
         "head.multi_label_head": names_in(_V2, "MultiLabelHead"),
         "head.regression_head": names_in(_V2, "LogisticRegressionHead PoissonRegressionHead RegressionHead"),
     }
-    everything = {name: target for table in tables.values() for name, target in table.items() if name[0] != "_"}
+    everything = {name: target for table in tables.values() for name, target in table.items()}
     return {
         **tables,
         "estimator_lib": {**everything, "export": f"{_V1}.export", "inputs": f"{_V1}.inputs"},

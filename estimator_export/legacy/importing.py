@@ -58,7 +58,7 @@ def explained_import(name: str, fromlist: Sequence[str], *, tf1: bool) -> Module
         if error.name and f"{name}.".startswith(f"{error.name}.") and (text := advice.for_module(error.name, tf1=tf1)):
             raise ModuleNotFoundError(text, name=error.name) from None
         raise
-    for item in fromlist:
+    for item in [item for item in fromlist if item != "*"]:
         try:
             getattr(module, item)
         except AttributeError as error:

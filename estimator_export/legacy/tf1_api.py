@@ -22,6 +22,10 @@ _MOVED = {
     "ops.control_flow_ops": {"Assert": "Assert", "case": "case", "cond": "cond", "while_loop": "while_loop"},
     "util.nest": {"is_sequence": "nest.is_nested"},
 }
+_COLUMN_KINDS = (
+    "Bucketized Crossed Embedding HashedCategorical IdentityCategorical Indicator Numeric VocabularyFileCategorical "
+    "VocabularyListCategorical WeightedCategorical"
+)
 
 
 class _View(ModuleType):
@@ -80,6 +84,10 @@ def behave_as_tf1() -> None:
             vars(sys.modules[f"tensorflow.python.{module}"]).setdefault(
                 name, operator.attrgetter(successor)(tf.compat.v1)
             )
+    # Up to 1.12, tf.feature_column made the private classes, and programs sort their columns by them.
+    old, new = (sys.modules[f"tensorflow.python.feature_column.feature_column{suffix}"] for suffix in ("", "_v2"))
+    for column in _COLUMN_KINDS.split():
+        getattr(old, f"_{column}Column").register(getattr(new, f"{column}Column"))
 
 
 def imported(name: str, fromlist: Sequence[str]) -> ModuleType:

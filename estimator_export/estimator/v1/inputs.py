@@ -1,8 +1,9 @@
 """What `tf.compat.v1.estimator.inputs` was: input functions over arrays and data frames."""
 
-import itertools
 import logging
-from collections.abc import Callable, Iterator
+import secrets
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -110,14 +111,18 @@ def _next_batch(x: Any, y: Any, batch_size: int, epochs: int | None, shuffle: bo
     if len(set(lengths.values())) > 1 or 0 in lengths.values():
         raise ConfigError(f"Every array must have the same number of rows, and at least one, got {lengths}.")
 
-    def batches() -> Iterator[tuple[np.ndarray, ...]]:
-        for rows in _row_numbers(max(lengths.values()), batch_size, epochs, shuffle):
-            yield tuple(column[rows] for column in columns.values())
+    numbers = _row_numbers(max(lengths.values()), epochs, shuffle).batch(batch_size, drop_remainder=epochs is None)
+    rows = tf.compat.v1.data.make_one_shot_iterator(numbers).get_next()
+    dtypes = [tf.as_dtype(column.dtype) for column in columns.values()]
 
-    size = batch_size if epochs is None else None
-    specs = tuple(tf.TensorSpec([size, *column.shape[1:]], tf.as_dtype(column.dtype)) for column in columns.values())
-    dataset = tf.data.Dataset.from_generator(batches, output_signature=specs).prefetch(2)
-    tensors = iter(tf.compat.v1.data.make_one_shot_iterator(dataset).get_next())
+    def gather(chosen: np.ndarray) -> list[np.ndarray]:
+        parts = (column[chosen] for column in columns.values())
+        return [part.astype(object) if part.dtype.kind in "SU" else part for part in parts]
+
+    batch = tf.nest.flatten(tf.numpy_function(gather, [rows], dtypes))
+    for tensor, column in zip(batch, columns.values(), strict=True):
+        tensor.set_shape([*rows.shape, *column.shape[1:]])
+    tensors = iter(batch)
 
     def shaped_like(data: Any) -> Any:
         return {key: next(tensors) for key in data} if isinstance(data, dict) else next(tensors)
@@ -142,14 +147,13 @@ def _columns(data: Any, role: str) -> dict[str, np.ndarray]:
     return columns
 
 
-def _row_numbers(count: int, batch_size: int, epochs: int | None, shuffle: bool) -> Iterator[np.ndarray]:
-    # Unseeded, or every call of train() would see the same first batches.
-    order = np.random.default_rng().permutation if shuffle else np.arange
-    waiting = np.arange(0)
-    for _ in itertools.count() if epochs is None else range(epochs):
-        waiting = np.concatenate([waiting, order(count)])
-        while len(waiting) >= batch_size:
-            yield waiting[:batch_size]
-            waiting = waiting[batch_size:]
-    if len(waiting):
-        yield waiting
+def _row_numbers(count: int, epochs: int | None, shuffle: bool) -> tf.data.Dataset:
+    if not shuffle:
+        return tf.data.Dataset.range(count).repeat(epochs)
+    seed = secrets.randbits(31)  # Not the graph's, or every call of train() would see the same first batches.
+
+    def permutation(epoch: tf.Tensor) -> tf.data.Dataset:
+        keys = tf.random.stateless_uniform([count], [seed, epoch], dtype=tf.float64)
+        return tf.data.Dataset.from_tensor_slices(tf.argsort(keys))
+
+    return tf.data.Dataset.range(sys.maxsize if epochs is None else epochs).flat_map(permutation)

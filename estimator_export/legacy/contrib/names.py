@@ -53,7 +53,7 @@ def modules() -> dict[str, dict[str, str]]:
             ),
             "xavier_initializer_conv2d": f"{_HERE}.weights:xavier_initializer",
         },
-        "learn": names_in(f"{_HERE}.renamed", "ModeKeys"),
+        "learn": names_in(f"{_HERE}.renamed", "ModeKeys RunConfig"),
         "lookup": _lookup(),
         "predictor": predictors,
         "predictor.predictor_factories": predictors,

@@ -137,7 +137,7 @@ def _optimizer(optimizer: Any, rate: Any) -> v1.train.Optimizer:
         made = made() if rate is None else made(rate)
     if not isinstance(made, v1.train.Optimizer):
         raise ConfigError(
-            f"optimizer must be or make a tf.train optimizer, or be one of {list(OPTIMIZER_CLS_NAMES)}, got {optimizer!r}."
+            f"optimizer must be one of {list(OPTIMIZER_CLS_NAMES)} or give a tf.train optimizer, got {optimizer!r}."
         )
     return made
 
