@@ -1,0 +1,76 @@
+"""State that an export loses as it loads."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from estimator_export.errors import Error
+from estimator_export.parity.report import Report
+from estimator_export.parity.sides import Export, Side
+from estimator_export.runtime.graph import Graph, Scope, node_name
+from estimator_export.wire.signature import show_names
+
+_INIT_SIGNATURE = "__saved_model_init_op"
+_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+_LOST = re.compile(r"Could not find variable|uninitialized|Table not initialized|Container \S+ does not exist")
+
+
+def reinitialised(report: Report, export: Export) -> bool:
+    """Whether the init op overwrites variables that the loader has just restored."""
+    description = export.model.description
+    graph, meta_graph = description.graph, description.meta_graph
+    if _INIT_SIGNATURE in meta_graph.signature_def:
+        init_ops = [info.name for info in meta_graph.signature_def[_INIT_SIGNATURE].outputs.values()]
+    else:
+        present = (key for key in _INIT_COLLECTIONS if key in meta_graph.collection_def)
+        init_ops = [name for key in present for name in meta_graph.collection_def[key].node_list.value]
+    at_load, restored = graph.top.upstream(init_ops), graph.top.upstream([meta_graph.saver_def.restore_op_name])
+    suspects = [name for name in export.variables() if name in restored and _assigns(graph, graph.top, name, at_load)]
+    if not suspects or not (loaded := export.weights()):
+        return False
+    from estimator_export.parity.live import read_checkpoint
+
+    saved = read_checkpoint(str(export.folder / "variables" / "variables"))
+    reset = [
+        name
+        for name in suspects
+        if not any(
+            np.array_equal(loaded[name], value) for value in ([saved[name]] if name in saved else saved.values())
+        )
+    ]
+    if reset:
+        report.blame(
+            "weights",
+            export.name,
+            "Its variables are initialised again on each load, after the trained values were restored.",
+            f"The init op {node_name(init_ops[0])!r} assigns {show_names(reset)}, which then differ from variables/.",
+            "Export it with a main_op that initialises only tables and local variables.",
+        )
+    return bool(reset)
+
+
+def lost_state(report: Report, side: Side, error: Error) -> bool:
+    """Whether a call failed for want of a variable or a table."""
+    if lost := _LOST.search(str(error)):
+        report.blame(
+            "weights",
+            side.name,
+            "A variable or table that it uses was not saved, or is never restored.",
+            str(error),
+            "The saved object did not track it. ee.export_model tracks all that the model uses.",
+        )
+    return bool(lost)
+
+
+def _assigns(graph: Graph, scope: Scope, variable: str, among: Collection[str] | None = None) -> bool:
+    for node, position in scope.readers.get(variable, ()):
+        if among is not None and node.name not in among:
+            continue
+        if node.op in ("Assign", "AssignVariableOp") and position == 0:
+            return True
+        for function in graph.callees(node):
+            offset = len(function.arguments) - sum(not name.startswith("^") for name in node.input)
+            if position + offset >= 0 and _assigns(graph, function, function.arguments[position + offset]):
+                return True
+    return False

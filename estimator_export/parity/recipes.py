@@ -1,0 +1,170 @@
+"""The space of `Image` options, and a quick way to try many of them on a few files."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_export.errors import RequestError
+from estimator_export.inputs import Image
+from estimator_export.inputs.image import color, exif
+from estimator_export.inputs.image.decoder import Decoder
+from estimator_export.inputs.image.loaders import LOADERS
+from estimator_export.inputs.tracing import trace
+
+FITS = ("stretch", "crop", "pad")
+_LIKES = ("tf", "pillow", "keras", "opencv", "tf1")
+_LAYOUTS = {
+    "": lambda pixels: pixels,
+    "tf.transpose(image, [1, 0, 2])": lambda pixels: pixels.transpose(0, 2, 1, 3),
+    "tf.transpose(image, [2, 0, 1])": lambda pixels: pixels.transpose(0, 3, 1, 2),
+    "image[..., 0]": lambda pixels: pixels[..., 0],
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """An `Image`'s options. `then` is source text, and `exif` is `None` where the files do not show it."""
+
+    size: tuple[int, int]
+    channels: int
+    then: str = ""
+    like: str = "tf"
+    method: str = "bilinear"
+    align_corners: bool = False
+    exif: bool | None = None
+    fit: str = "stretch"
+    scale: str = "0..1"
+    bgr: bool = False
+
+    def options(self) -> dict[str, Any]:
+        """Those that do not follow from `like`."""
+        loader = LOADERS[self.like]
+        order = "bgr" if self.bgr else "rgb"
+        usual = {"method": loader.method, "align_corners": False, "fit": "stretch", "scale": "0..1"}
+        options = {name: getattr(self, name) for name, value in usual.items() if getattr(self, name) != value}
+        if self.exif not in (None, loader.exif):
+            options["exif"] = self.exif
+        if self.channels == 3 and self.scale != "caffe" and order != loader.channel_order:
+            options["channel_order"] = order
+        return {"like": self.like, **options}
+
+    def __str__(self) -> str:
+        words = [f"size={self.size}", *(["channels=1"] if self.channels == 1 else [])]
+        words += [f"{name}={value!r}".replace("'", '"') for name, value in self.options().items()]
+        return f"ee.Image({', '.join(words)}{f', then=lambda image: {self.then}' if self.then else ''})"
+
+    def colors(self) -> Iterator["Recipe"]:
+        """This recipe in each range and channel order, its own first."""
+        yield self
+        for scale, bgr in itertools.product(color.SCALES, (False, True)):
+            if (scale != "caffe" or bgr) and (self.channels == 3 or not (bgr or scale == "torch")):
+                yield dataclasses.replace(self, scale=scale, bgr=bgr)
+
+    def resizes(self) -> Iterator["Recipe"]:
+        """This recipe with each library's decoder and interpolations, the libraries' defaults first."""
+        methods = [(like, method) for like in _LIKES for method in LOADERS[like].resizers]
+        for like, method in sorted(methods, key=lambda pair: pair[1] != LOADERS[pair[0]].method):
+            for corners in (False, True) if like == "tf1" else (False,):
+                yield dataclasses.replace(self, like=like, method=method, align_corners=corners)
+
+    def finish(self, levels: np.ndarray) -> np.ndarray:
+        """A batch of resized RGB or gray levels, as the model gets them."""
+        rows = levels.reshape(-1, *levels.shape[2:])
+        return _LAYOUTS[self.then](color.normalize(rows, self.scale, self.bgr).numpy().reshape(levels.shape))
+
+
+def for_shape(shape: tuple[int, ...]) -> list[Recipe]:
+    """A recipe for each way in which an array of this shape can be an image."""
+    plain, transposed, channels_first, squeezed = _LAYOUTS
+    if len(shape) == 2:
+        return [Recipe((shape[0], shape[1]), 1, squeezed)]
+    if len(shape) != 3:
+        return []
+    first, second, third = shape
+    found = [Recipe((first, second), third, plain), Recipe((second, first), third, transposed)]
+    return [recipe for recipe in [*found, Recipe((second, third), first, channels_first)] if recipe.channels in (1, 3)]
+
+
+class Files:
+    """Image files, decoded once for each decoder.
+
+    Tracing a whole `Image` takes about a second, so the search runs its two steps eagerly, in milliseconds.
+    """
+
+    def __init__(self, files: Sequence[bytes]) -> None:
+        self._files = files
+        self._decode = functools.cache(self._decoded)
+        self._resize = functools.cache(self._resized)
+
+    @property
+    def turned(self) -> list[bool]:
+        """Whether each file has an EXIF orientation that changes it."""
+        return [int(orientation) != exif.UPRIGHT for _, orientation in self._decode(Decoder(None, False, False))]
+
+    @property
+    def exif_choices(self) -> tuple[bool | None, ...]:
+        return (True, False) if any(self.turned) else (None,)
+
+    def decoded(self, like: str = "pillow", channels: int = 3, *, upright: bool | None = False) -> list[Any]:
+        """Each file's pixels at its own size."""
+        loader = LOADERS[like]
+        decoded = self._decode(Decoder(loader.gray if channels == 1 else None, loader.native, False))
+        return [_turner(channels)(pixels, orientation) if upright else pixels for pixels, orientation in decoded]
+
+    def levels(self, recipe: Recipe) -> np.ndarray:
+        """The resized pixels, from 0 to 255."""
+        return self._resize(dataclasses.replace(recipe, then="", scale="0..255", bgr=False))
+
+    def pixels(self, recipe: Recipe) -> np.ndarray:
+        return recipe.finish(self.levels(recipe))
+
+    def _decoded(self, decoder: Decoder) -> list[tuple[Any, Any]]:
+        limit = tf.constant(Image((1, 1)).max_pixels, tf.int64)
+        results = [decoder.unusual(tf.constant(file), limit, limit) for file in self._files]
+        if complaint := next((words for *_, text in results if (words := text.numpy().decode())), None):
+            raise RequestError(f"One of the files {complaint}")
+        return [(pixels, orientation) for pixels, orientation, _ in results]
+
+    def _resized(self, recipe: Recipe) -> np.ndarray:
+        return resized(self.decoded(recipe.like, recipe.channels, upright=recipe.exif), recipe)
+
+
+@functools.cache
+def _turner(channels: int) -> Any:
+    return trace(exif.turn_upright, tf.TensorSpec([None, None, channels], tf.uint8), tf.TensorSpec((), tf.int32))
+
+
+def resized(images: Sequence[Any], recipe: Recipe) -> np.ndarray:
+    """Decoded images at a recipe's size."""
+    pipeline = Image(recipe.size, recipe.channels, **recipe.options())._pipeline()
+    return np.stack([np.asarray(pipeline._resize(image), np.float32) for image in images])
+
+
+def closest(files: Files, wanted: np.ndarray) -> Recipe | None:
+    """The recipe whose pixels are nearest to `wanted`, and among equals the shortest to write."""
+
+    @functools.cache
+    def cost(recipe: Recipe) -> tuple[float, int]:
+        distance = float(np.abs(files.pixels(recipe) - wanted).mean() / max(np.ptp(wanted), 1e-9))
+        return round(distance, 6), len(recipe.options()) + bool(recipe.then)
+
+    def framings(recipes: Sequence[Recipe]) -> Iterator[Recipe]:
+        for recipe, fit, upright in itertools.product(recipes, FITS, files.exif_choices):
+            yield from dataclasses.replace(recipe, fit=fit, exif=upright).colors()
+
+    if not (starts := for_shape(wanted.shape[1:])):
+        return None
+    best = min(framings(starts), key=cost)
+    for _ in range(2):  # A better resize can change which framing is best, and the other way round.
+        best = min(framings([min(best.resizes(), key=cost)]), key=cost)
+    return best
+
+
+def png(pixels: Any) -> bytes:
+    """Levels as a file that every decoder reads alike."""
+    return tf.io.encode_png(np.clip(np.round(np.asarray(pixels, np.float32)), 0, 255).astype(np.uint8)).numpy()

@@ -1,0 +1,115 @@
+"""What `verify` found, as plain data and as text."""
+
+import dataclasses
+from typing import Literal
+
+Kind = Literal[
+    "version", "signature", "interface", "weights", "training mode", "input order", "preprocessing", "precision", "nan"
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class Identity:
+    """Which model one side really is, and what it was fed."""
+
+    name: str
+    model: str
+    inputs: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference:
+    """One output of one target, against the reference.
+
+    Attributes:
+        largest: The largest absolute difference. Infinite for unequal strings or shapes, and for NaN.
+        detail: Where the answers are furthest apart, if they are beyond the tolerance.
+    """
+
+    target: str
+    output: str
+    largest: float
+    ok: bool
+    detail: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Cause:
+    """Why one side does not answer as it should."""
+
+    kind: Kind
+    side: str
+    summary: str
+    evidence: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(repr=False)
+class Report:
+    """The result of `verify`. It is true when `ok`, and prints as the command does.
+
+    Attributes:
+        sides: The reference, and then each target.
+        ruled_out: For each target that differs, the causes that were tested and not found.
+        notes: What was assumed, and what could not be tested.
+        image: The `ee.Image(...)` line that comes closest to the loader.
+    """
+
+    instances: int
+    tolerance: float
+    sides: list[Identity] = dataclasses.field(default_factory=list)
+    differences: list[Difference] = dataclasses.field(default_factory=list)
+    causes: list[Cause] = dataclasses.field(default_factory=list)
+    ruled_out: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    image: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        """Whether something was compared, all of it agrees, and no fault was found."""
+        return bool(self.differences) and all(difference.ok for difference in self.differences) and not self.causes
+
+    def blame(self, kind: Kind, side: str, summary: str, *evidence: str) -> None:
+        self.causes.append(Cause(kind, side, summary, tuple(filter(None, evidence))))
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return "\n\n".join("\n".join(part) for part in self._parts() if part)
+
+    def _parts(self) -> list[list[str]]:
+        sides = []
+        for index, side in enumerate(self.sides):
+            sides += [f"{'Target' if index else 'Reference'}: {side.name}", f"  {side.model}"]
+            sides += [f"  fed {side.inputs}"] if side.inputs else []
+            sides += _table([difference for difference in self.differences if difference.target == side.name])
+        causes = [
+            [f"Cause ({cause.kind}), {cause.side}: {cause.summary}", *(f"  {line}" for line in cause.evidence)]
+            for cause in self.causes
+        ]
+        blamed = {cause.side for cause in self.causes}
+        unexplained = [
+            [f"No cause found for {name}. Ruled out:", *(f"  {line}" for line in lines or ["nothing"])]
+            for name, lines in self.ruled_out.items()
+            if not blamed & {name, self.sides[0].name}
+        ]
+        return [sides, *causes, *unexplained, [f"Note: {note}" for note in self.notes], [self._verdict()]]
+
+    def _verdict(self) -> str:
+        if self.ok:
+            compared = f"answers to {self.instances} instance(s)" if self.instances else "weights"
+            return f"OK: the {compared} agree within {self.tolerance:g}."
+        return f"FAILED: {', '.join(dict.fromkeys(cause.kind for cause in self.causes)) or 'no cause found'}."
+
+
+def _table(differences: list[Difference]) -> list[str]:
+    width = max((len(difference.output) for difference in differences), default=0)
+    return [
+        f"    {row.output:{width}}  {'ok     ' if row.ok else 'DIFFERS'}  largest difference {row.largest:<8.3g}  "
+        f"{row.detail}".rstrip()
+        for row in differences
+    ]

@@ -1,0 +1,150 @@
+"""The things that can be compared. Exports and servers, which are here, need no TensorFlow."""
+
+import abc
+import copy
+import functools
+import hashlib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estimator_export.errors import ExportError
+from estimator_export.runtime import locate, remote
+from estimator_export.runtime.engine import EngineError
+from estimator_export.runtime.model import Model, check_callable
+from estimator_export.wire.instances import Feeds
+from estimator_export.wire.signature import Signature, UnknownSignatureError, choose
+
+Weights = dict[str, np.ndarray]
+
+VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
+
+
+class Side(abc.ABC):
+    """A model that answers one signature.
+
+    Attributes:
+        signature: What it takes. A Python callable that does not say has no inputs here.
+        signatures: All that it could be called by.
+        decodes: Whether it runs a `serving_input_fn` whose image can be replaced by a loader's.
+        answers: Whether it can be called at all.
+        wants_keys: Whether, if it declares no inputs, it is also given those that other sides only pass through.
+    """
+
+    name: str
+    signature: Signature
+    signatures: Mapping[str, Signature] = {}
+    version: int | None = None
+    decodes = False
+    answers = True
+    wants_keys = False
+
+    @abc.abstractmethod
+    def identity(self) -> str:
+        """Which model this is, in a line."""
+
+    @abc.abstractmethod
+    def run(self, feeds: Feeds) -> Feeds:
+        """Calls the signature once."""
+
+    def run_with_pixels(self, feeds: Feeds, pixels: np.ndarray) -> Feeds:
+        """The same for a side that `decodes`, with other pixels than it makes itself."""
+        raise NotImplementedError
+
+    def weights(self) -> Weights | None:
+        """The variables as they were before any call, or `None` if they cannot be read."""
+        return None
+
+    def nodes(self) -> list[Any]:
+        """The nodes that a call may run, if the graph is at hand."""
+        return []
+
+    def is_made_up(self, name: str) -> bool:
+        """Whether a library, and not the user, chose an input's or output's name."""
+        return bool(re.fullmatch(r"(inputs?|outputs?|args|keras_tensor|input_layer)(_\d+)*|.*_input", name))
+
+    def restore(self) -> None:  # noqa: B027
+        """Undoes what calls did to the user's objects."""
+
+    def switched(self, key: str) -> "Side":
+        """The same model, called by another of its signatures."""
+        other = copy.copy(self)
+        other.signature = self.signatures[key]
+        return other
+
+    def _choose(self, key: str | None) -> None:
+        try:
+            self.signature = choose(self.signatures, key)
+        except UnknownSignatureError as error:
+            raise UnknownSignatureError(f"{self.name}: {error} For this side alone, write {self.name}#NAME.") from None
+        check_callable(self.signature)
+
+
+class Export(Side):
+    """A SavedModel, loaded as TF Serving loads it."""
+
+    def __init__(self, name: str, model: Model, key: str | None, *, newest: bool = False) -> None:
+        self.name, self.model, self.signatures = name, model, model.signatures
+        self.folder = model.folder.resolve()
+        self.version = locate.version_number(self.folder.name)
+        self.newest = newest
+        """Whether the user named the base folder, and so no version."""
+        self._choose(key)
+
+    def identity(self) -> str:
+        digest = hashlib.sha256()
+        for name in (*locate.GRAPH_FILES, "variables/variables.index"):  # The index has a checksum of each variable.
+            digest.update(path.read_bytes() if (path := self.folder / name).exists() else b"")
+        return f"export {self.model.folder}, signature {self.signature.key!r}, files {digest.hexdigest()[:8]}"
+
+    def run(self, feeds: Feeds) -> Feeds:
+        return self.model.run(self.signature, feeds)
+
+    def nodes(self) -> list[Any]:
+        return self.model.description.path(self.signature)
+
+    def variables(self) -> list[str]:
+        """The variables that the signature uses."""
+        top = self.model.description.graph.top.nodes
+        return sorted(node.name for node in self.nodes() if node.op in VARIABLE_OPS and top.get(node.name) is node)
+
+    def weights(self) -> Weights | None:
+        return self._weights
+
+    @functools.cached_property
+    def _weights(self) -> Weights | None:
+        if not (names := self.variables()):
+            return {}
+        from estimator_export.export.translator.saved_models import read_variables
+
+        changes = self.signature.key in self.model.description.stateful
+        try:
+            return read_variables(Model(self.folder) if changes else self.model, names)
+        except (ExportError, EngineError):
+            return None
+
+    def siblings(self) -> dict[int, Path]:
+        """The other versions beside this one."""
+        found = {} if self.version is None else locate.versions(self.folder.parent)
+        return {number: path for number, path in found.items() if number != self.version and locate.holds_model(path)}
+
+
+class Server(Side):
+    """A model behind TF Serving's REST or gRPC API."""
+
+    def __init__(self, name: str, address: str, key: str | None) -> None:
+        self.name, self.model = name, remote.connect(address)
+        self.signatures, self.version = self.model.signatures, self.model.metadata.version
+        self.is_rest = isinstance(self.model, remote.RestModel)
+        self._choose(key)
+
+    def identity(self) -> str:
+        version = "" if self.version is None else f", version {self.version}"
+        protocol = "REST" if self.is_rest else "gRPC"
+        return f"{protocol} server, model {self.model.metadata.name!r}{version}, signature {self.signature.key!r}"
+
+    def run(self, feeds: Feeds) -> Feeds:
+        return self.model.run(self.signature, feeds)

@@ -1,0 +1,245 @@
+"""`verify`: runs every side, compares each target with the reference, and looks for the cause of a difference."""
+
+import contextlib
+import math
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from estimator_export.errors import ConfigError, Error, RequestError
+from estimator_export.parity import cases as case_forms
+from estimator_export.parity import gaps
+from estimator_export.parity.caller import Caller, Context
+from estimator_export.parity.cases import Case
+from estimator_export.parity.causes import identity, interface, loading, numbers, training, variables
+from estimator_export.parity.loader import Loader
+from estimator_export.parity.opening import Opener
+from estimator_export.parity.pairing import Answers
+from estimator_export.parity.report import Difference, Identity, Report
+from estimator_export.parity.sides import Export, Server, Side
+from estimator_export.parity.trial import Trial
+from estimator_export.runtime import locate
+from estimator_export.wire.signature import show_names
+
+TOLERANCE = 1e-4
+
+
+def verify(
+    reference: Any,
+    *targets: Any,
+    instances: Iterable[Any] | None = None,
+    serving_input_fn: Any = None,
+    outputs: Any = None,
+    loader: Any = None,
+    signature_name: str | None = None,
+    only: Iterable[str] = (),
+    tolerance: float = TOLERANCE,
+    output_layer: str | None = None,
+    weights: locate.PathLike | None = None,
+    allow_code: bool = False,
+) -> Report:
+    """Compares each target's answers with the reference's, and names the cause of a difference.
+
+    Args:
+        reference: A model as `export_model` takes it, an Estimator, a checkpoint folder, an export, or an address:
+            `http://HOST:PORT/v1/models/NAME` or `grpc://HOST:PORT/NAME`. `#NAME` after an export or an address
+            chooses its signature.
+        targets: One or more of the same, except a checkpoint.
+        instances: Real inputs, as a request has them. A `pathlib.Path` stands for an image file or a folder of them.
+            Only a checkpoint as the reference needs none.
+        serving_input_fn: What turns the instances into the features of a model in this process.
+        outputs: The function of its predictions that such a model was exported with.
+        loader: The function that read one image in training, from its path, or an `Image`.
+        signature_name: The signature of every export and server.
+        only: The reference's outputs to compare. By default all.
+        tolerance: How far a float may be from the reference's, as a share of that value where it exceeds 1.
+        output_layer: As in `export_model`, for the reference.
+        weights: As in `export_model`, for the reference.
+        allow_code: As in `export_model`.
+
+    Raises:
+        Error: A side cannot be opened, or the reference cannot answer the instances.
+    """
+    if not targets:
+        raise ConfigError("verify needs a reference and at least one target, as in verify(model, export_dir, ...).")
+    if not 0 <= tolerance < math.inf:
+        raise ConfigError(f"tolerance must be a finite number that is not negative, got {tolerance!r}.")
+    cases = [] if instances is None else case_forms.from_instances(instances)
+    if loader is not None and not (cases and cases[0].file is not None):
+        raise ConfigError("A loader reads image files, so each instance must hold exactly one (--images).")
+    opener = Opener(signature_name, serving_input_fn, outputs, output_layer, weights, allow_code)
+    with contextlib.ExitStack() as stack:
+        sides: list[Side] = []
+        for model in (reference, *targets):
+            side = opener.open(model, is_reference=not sides)
+            stack.callback(side.restore)
+            side.name += f" ({len(sides) + 1})" if any(other.name == side.name for other in sides) else ""
+            sides.append(side)
+        _check_sides(sides, bool(cases), opener)
+        run = _Run(sides, cases, _context(sides, loader, opener.input_fn), [only] if isinstance(only, str) else only)
+        return run.report(tolerance)
+
+
+class _Run:
+    def __init__(self, sides: list[Side], cases: list[Case], context: Context, only: Iterable[str]) -> None:
+        self.sides, self.cases, self.only = sides, cases, list(only)
+        self.callers = {side: Caller(side, cases, context) for side in sides if cases and side.answers}
+        self.context = context
+        self.answers: dict[Side, Answers] = {}
+        self.unsteady: set[Side] = set()
+
+    def report(self, tolerance: float) -> Report:
+        reference, *targets = self.sides
+        report = Report(len(self.cases) if reference.answers else 0, tolerance)
+        for side in self.sides:
+            self._examine(side, report)
+        trials: list[Trial] = []
+        for target in targets:
+            if not reference.answers:
+                variables.against_checkpoint(report, reference, target)
+            elif target in self.answers:
+                answers = self.answers[reference], self.answers[target]
+                trial = Trial(report, self.callers[reference], self.callers[target], self.cases, *answers, self.only)
+                report.differences += _differences(trial)
+                trials.append(trial)
+        for index, trial in enumerate(trials):
+            self._diagnose(trial, trials[:index])
+        if self.context.loader and report.image is None:
+            from estimator_export.parity.causes import images
+
+            images.describe_loader(report, self.context.loader, self.cases)
+        if self.context.loader and not any(caller.loads for caller in self.callers.values()):
+            report.note("Every side decodes the files itself, so none was compared with the loader. Add the model.")
+        return report
+
+    def _examine(self, side: Side, report: Report) -> None:
+        """Gets one side's answers, and finds the faults that it has whatever the others say."""
+        if isinstance(side, Export):
+            loading.reinitialised(report, side)
+        caller = self.callers.get(side)
+        try:
+            answers = caller.answers(self.cases) if caller else None
+        except Error as error:
+            answers = None
+            if isinstance(error, ConfigError) or side is self.sides[0]:
+                error.args = (f"{side.name}: {error}",)
+                raise
+            report.differences.append(Difference(side.name, "(no answer)", math.inf, False, str(error)))
+            if not loading.lost_state(report, side, error):
+                interface.refusal(report, self.sides[0], side, error)
+        report.sides.append(Identity(side.name, side.identity(), _fed(caller) if caller else ""))
+        if caller and answers is not None:
+            self.answers[side] = answers
+            if side is self.sides[0]:
+                self._check_reference(answers, report)
+            if caller.only_alone:
+                report.note(f"{side.name} refuses these instances in one batch, so they were sent one at a time.")
+            if training.check(report, caller, self.cases):
+                self.unsteady.add(side)
+
+    def _check_reference(self, answers: Answers, report: Report) -> None:
+        if unknown := [name for name in self.only if name not in answers]:
+            raise ConfigError(f"The reference has no output {show_names(unknown)}. It has: {show_names(answers)}.")
+        telling = [rows for name, rows in answers.items() if name in (self.only or answers.keys() - self.context.keys)]
+        telling = telling or list(answers.values())
+        if not any(row.size for rows in telling for row in rows):
+            raise RequestError("The reference's answers to these instances are empty, so nothing can be compared.")
+        same = (gaps.measure([rows[0]] * len(rows), rows, report.tolerance).ok for rows in telling)
+        if len(self.cases) > 1 and all(same):
+            report.note("The reference gives every instance the same answer, so agreement shows little. Vary them.")
+
+    def _diagnose(self, whole: Trial, earlier: Sequence[Trial]) -> None:
+        reference, target, report = whole.reference.side, whole.target.side, whole.report
+        blamed = {cause.side for cause in report.causes if cause.kind == "weights"} & {reference.name, target.name}
+        if whole.outcome.ok:
+            interface.check(whole)
+            identity.note_version(whole)
+            numbers.short_digits(whole)
+            if not blamed and not (isinstance(reference, Export | Server) and isinstance(target, Export | Server)):
+                variables.check(whole)
+            return
+        report.ruled_out[target.name] = []
+        trial = whole.narrowed()
+        if blamed or self.unsteady & {reference, target}:  # No experiment can be repeated on such a side.
+            _ = interface.check(whole), blamed or variables.check(trial)
+            return
+        trial.rule_out("training mode", "each side repeats its answers, alone and in a batch")
+        if identity.other_signature(trial) or identity.other_version(trial, self.sides):
+            return
+        faults = [interface.check(whole), variables.check(trial) or numbers.not_numbers(trial)]
+        if faults[1] or not all(pair.gap.comparable for pair in trial.outcome.pairs):
+            return
+        if whole.outcome.pairs and all(pair.gap.ok for pair in whole.outcome.pairs):
+            return
+        explained = _same_as_earlier(whole, earlier) or numbers.short_digits(whole) or _experiment(trial) or faults[0]
+        _ = (
+            explained
+            or identity.other_number(trial, self.sides)
+            or interface.unpaired(trial)
+            or numbers.rounding(whole)
+        )
+
+
+def _experiment(trial: Trial) -> bool:
+    """Changes what the target is fed until it agrees."""
+    if not trial.outcome.pairs:
+        return False
+    if numbers.input_order(trial):
+        return True
+    if trial.target.takes_files or trial.reference.takes_files:
+        from estimator_export.parity.causes import images
+
+        return images.check(trial)
+    return numbers.input_range(trial)
+
+
+def _same_as_earlier(trial: Trial, earlier: Sequence[Trial]) -> bool:
+    """A server's weights cannot be read, but those of an export that answers just like it were."""
+    for other in earlier:
+        causes = [cause for cause in trial.report.causes if cause.side == other.target.name and cause.kind == "weights"]
+        if causes and trial.compare(other.got, trial.got).ok:
+            return trial.blame("weights", f"It answers as {other.target.name} does, whose weights differ.")
+    return False
+
+
+def _differences(trial: Trial) -> list[Difference]:
+    name, found = trial.target.name, []
+    for pair in trial.outcome.pairs:
+        gap, detail = pair.gap, ""
+        if not gap.ok:
+            count = np.count_nonzero(gap.excess > 1)
+            detail = f"{trial.cases[gap.excess.argmax()].place}: {gap.words} ({count} of {len(trial.cases)} differ)"
+        found.append(Difference(name, pair.label, gap.largest, gap.ok, detail))
+    return found + [Difference(name, output, math.inf, False, "missing") for output in trial.outcome.missing]
+
+
+def _fed(caller: Caller) -> str:
+    ranges = {name: f"{low:.3g}..{high:.3g}" for name, (low, high) in caller.ranges.items()}
+    inputs = [f"{name} ({ranges.pop(name, info.dtype)})" for name, info in caller.signature.inputs.items()]
+    return ", ".join([*inputs, *(f"{name} ({text})" for name, text in ranges.items())])
+
+
+def _check_sides(sides: Sequence[Side], has_cases: bool, opener: Opener) -> None:
+    reference, *targets = sides
+    if checkpoint := next((target for target in targets if not target.answers), None):
+        raise ConfigError(f"{checkpoint.name} is a checkpoint, which can only be the reference. Put it first.")
+    if not reference.answers and not all(isinstance(target, Export) for target in targets):
+        raise ConfigError(f"{reference.name} is a checkpoint, so it can be compared only with the weights of exports.")
+    if not has_cases and reference.answers:
+        raise RequestError("Give a few real instances to compare on (--json-instances, --images, or instances=).")
+    if isinstance(reference, Export | Server) and (opener.output_layer or opener.weights):
+        raise ConfigError("An output layer and a weights file go with a Keras model or file as the reference.")
+    if opener.outputs is not None and all(isinstance(side, Export | Server) for side in sides):
+        raise ConfigError("An outputs function goes with a model in this process. To choose outputs, use only=.")
+
+
+def _context(sides: Collection[Side], loader: Any, input_fn: Any) -> Context:
+    known: dict[str, Any] = {}
+    for side in sides:
+        known = known | {name: info for name, info in side.signature.inputs.items() if name not in known}
+    keys = {name for side in sides for name in side.signature.inputs if name in side.signature.outputs}
+    keys |= set(getattr(input_fn, "passthrough", ()))
+    images = [input for input in getattr(input_fn, "features", {}).values() if hasattr(input, "like")]
+    described = Loader(images[0]) if len(images) == 1 else None
+    return Context(known, frozenset(keys), None if loader is None else Loader(loader), described)
