@@ -1,5 +1,6 @@
 """The check after export: the new folder, loaded afresh by the C++ loader, against the live model."""
 
+import dataclasses
 import hashlib
 import logging
 import re
@@ -20,10 +21,12 @@ TOLERANCE = 1e-4
 
 _log = logging.getLogger(__name__)
 _RUNNING_STATISTIC = re.compile(r"moving_(mean|var)")
-_HALF_PRECISION = {"half", "float16", "bfloat16"}
+_HALF_PRECISION = (tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum)
+_HALF_PRECISION_TOLERANCE = 0.02
+_ROUNDING = 1e-6
 _TRACING = (
     "The model computes something else when it is traced, as Python state or NumPy randomness would. If this is only "
-    "rounding, as in half precision, raise the tolerance."
+    "rounding, raise the tolerance."
 )
 _ON_PURPOSE = "If the answers are random on purpose, pass tolerance=None (--no-compare)."
 
@@ -46,9 +49,9 @@ def compare_answers(
     """Refuses an export that answers a probe otherwise than the live model.
 
     Raises:
-        RequestError: Both refuse the probe, so it shows nothing.
+        RequestError: The live model refuses the probe, so it shows nothing.
     """
-    live = served = None
+    live = None
     try:
         live = _live_answers(model, signature, endpoint, feeds, variables)
     except _InTraining:
@@ -62,12 +65,15 @@ def compare_answers(
             raise
         raise ExportError(f"The export fails on the probe batch, so it was not written. {error}") from error
     if live is None:
-        raise ExportError(f"The live model fails on the probe batch: {live_failure}") from live_failure
+        raise RequestError(str(live_failure).strip().splitlines()[0]) from live_failure
+    if any("T" in node.attr and node.attr["T"].type in _HALF_PRECISION for node in model.description.path(signature)):
+        tolerance = max(tolerance, _HALF_PRECISION_TOLERANCE)
     random = _random_node(model, signature)
     # With a saved seed, the export's first answer equals the model's, and only a second one shows the randomness.
     for answers in [served, model.run(signature, feeds)] if random else [served]:
         for name, expected in live.items():
-            if difference := _difference(expected, answers[name], tolerance):
+            difference = _difference(expected, answers[name], tolerance)
+            if difference and (random or not _is_close_call(endpoint, feeds, name, expected)):
                 cause = f"{random} Is a layer called with training=True? {_ON_PURPOSE}" if random else _TRACING
                 raise ExportError(
                     f"Signature {signature.key!r} does not answer as the live model does, so the export was not "
@@ -94,12 +100,8 @@ def _live_answers(
     """Calls the live model eagerly, and leaves its variables as they were."""
     writes = any(writes_state(node) for node in model.description.path(signature))
     before = [(variable, np.array(variable.numpy())) for variable in variables] if writes else []
-    tensors = {
-        name: tf.constant(value, endpoint.front.specs[name].dtype)
-        for name, value in (endpoint.front.defaults | feeds).items()
-    }
     try:
-        answers = {name: np.asarray(tensor, tensor.dtype.as_numpy_dtype) for name, tensor in endpoint(tensors).items()}
+        answers = _call(endpoint, feeds)
     finally:
         changed = [(variable, value) for variable, value in before if _digest(variable.numpy()) != _digest(value)]
         for variable, value in changed:
@@ -115,6 +117,26 @@ def _live_answers(
     return answers
 
 
+def _call(endpoint: Endpoint, feeds: Feeds) -> dict[str, np.ndarray]:
+    specs, values = endpoint.front.specs, endpoint.front.defaults | feeds
+    results = endpoint({name: tf.constant(value, specs[name].dtype) for name, value in values.items()})
+    return {name: np.asarray(tensor, tensor.dtype.as_numpy_dtype) for name, tensor in results.items()}
+
+
+def _is_close_call(endpoint: Endpoint, feeds: Feeds, name: str, expected: np.ndarray) -> bool:
+    """Whether rounding in the predictions can change a label or a class, as it does when scores are all but tied."""
+    outputs = endpoint.outputs
+    if outputs is None or tf.as_dtype(expected.dtype).is_floating:
+        return False
+    noise = np.random.default_rng(0)
+
+    def shaken(tensor: tf.Tensor) -> tf.Tensor:
+        return tensor * noise.normal(1, _ROUNDING, tensor.shape) if tensor.dtype.is_floating else tensor
+
+    rounded = dataclasses.replace(endpoint, outputs=lambda results: outputs(tf.nest.map_structure(shaken, results)))
+    return any(not np.array_equal(_call(rounded, feeds)[name], expected) for _ in range(3))
+
+
 def _random_node(model: Model, signature: Signature) -> str | None:
     nodes = (node for node in model.description.path(signature) if is_random(node) or "StatelessRandom" in node.op)
     node = next(nodes, None)
@@ -128,8 +150,6 @@ def _difference(expected: np.ndarray, served: np.ndarray, tolerance: float) -> s
     if not tf.as_dtype(expected.dtype).is_floating:
         differing = np.count_nonzero(expected != served)
         return f"differs in {differing} of {expected.size} values" if differing else None
-    if expected.dtype.name in _HALF_PRECISION:
-        tolerance = max(tolerance, 0.02)
     expected, served = expected.astype(np.float64), served.astype(np.float64)
     allowed = tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=1)
     close = np.isclose(served, expected, rtol=0, atol=allowed, equal_nan=True)

@@ -107,7 +107,7 @@ def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, ou
         endpoint = Endpoint(front, source, outputs)
         state = endpoint.state()
         function = endpoint.function()
-        tracking.attach(function.get_concrete_function(), state)
+        tracking.attach(function, state)
         return function
 
     function = translated(main)

@@ -131,7 +131,7 @@ class _Hdf5:
 
 class _Json:
     def __init__(self, path: Path) -> None:
-        self.config = json.loads(path.read_bytes()) if path.suffix.lower() == ".json" else None
+        self.config: Any = json.loads(path.read_bytes()) if path.suffix.lower() == ".json" else None
         if isinstance(self.config, str):  # json.dump(model.to_json(), file)
             self.config = json.loads(self.config)
         if not isinstance(self.config, dict) or "class_name" not in self.config:

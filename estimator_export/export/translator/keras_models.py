@@ -1,6 +1,7 @@
 """Models of Keras 3 and of tf-keras. Neither library is imported here: the model says which one it belongs to."""
 
 import importlib
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from estimator_export.export.translator.binding import bind
 from estimator_export.export.translator.callables import CallableSource, call_model
 from estimator_export.export.translator.sources import Source
 from estimator_export.wire.signature import show_names
+
+_log = logging.getLogger(__name__)
 
 
 def library_of(model: Any) -> Any:
@@ -104,8 +107,9 @@ class _Subclassed(CallableSource):
         super().__init__(model, described_by=model.call)
         self._mode = {"training": False}  # Keras hands it down to inner layers even if `call` does not take it.
         self._parameters.pop("mask", None)
-        first = next(iter(self._parameters), None)
-        self._first = first if first in self._parameters else None
+        self._first = next(iter(self._parameters), "")
+        if not model.built and not model.weights:
+            _log.warning("%r has never been called or built, so any weights that it makes are untrained.", model.name)
 
     def _run(self, /, *args: Any, **kwargs: Any) -> Any:
         if not args and self._first in kwargs:
@@ -142,10 +146,11 @@ def _arguments(node: Any) -> list[Any]:
 
 
 def _spec(tensor: Any) -> Any:
-    if hasattr(tensor, "type_spec"):
-        spec = tensor.type_spec
-        return tf.TensorSpec(spec.shape, spec.dtype) if isinstance(spec, tf.TensorSpec) else spec
-    if tensor.sparse:
-        return tf.SparseTensorSpec(tensor.shape, tensor.dtype)
+    """An input's spec, for any batch size: a model that was built by a call remembers that call's."""
+    shape = None if tensor.shape is None or tf.TensorShape(tensor.shape).rank is None else [None, *tensor.shape[1:]]
+    if hasattr(tensor, "type_spec") and not isinstance(tensor.type_spec, tf.TensorSpec):
+        return tensor.type_spec
+    if getattr(tensor, "sparse", False):
+        return tf.SparseTensorSpec(shape, tensor.dtype)
     kind = tf.RaggedTensorSpec if getattr(tensor, "ragged", False) else tf.TensorSpec
-    return kind(tensor.shape, tensor.dtype)
+    return kind(shape, tensor.dtype)

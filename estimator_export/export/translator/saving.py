@@ -17,14 +17,15 @@ def save(endpoints: Mapping[str, Endpoint], folder: Path) -> list[tf.Variable]:
     """Writes one signature for each endpoint, and the state that they use. Gives the variables that it wrote."""
     state = [item for endpoint in endpoints.values() for item in endpoint.state()]
     functions = {key: endpoint.function() for key, endpoint in endpoints.items()}
-    traced = [function.get_concrete_function() for function in functions.values()]
-    for function in traced:
+    traced = {key: function.get_concrete_function() for key, function in functions.items()}
+    for function in traced.values():
         checks.refuse_python_callbacks(function.graph.as_graph_def())
-    root = tracking.holder([*state, *tracking.captured_state(traced)])
+    root = tracking.holder([*state, *tracking.captured_state(traced.values())])
+    # Only a tf.function carries defaults, but saving traces it a second time.
+    signatures = {key: functions[key] if endpoints[key].front.defaults else traced[key] for key in endpoints}
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     try:
-        tf.saved_model.save(
-            root, str(folder), functions, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        )
+        tf.saved_model.save(root, str(folder), signatures, options)
     except AssertionError as error:
         raise ExportError(
             "The model uses a resource, such as a lookup table, whose Python object no longer exists. Create it once, "

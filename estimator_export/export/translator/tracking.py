@@ -11,7 +11,8 @@ _OWNERS = (tf.Variable, tf.saved_model.experimental.TrackableResource, tf.saved_
 
 def captured_state(functions: Iterable[Any]) -> list[Any]:
     """The variables, lookup tables, other resources and asset files that some concrete functions capture."""
-    state, unexplained = {}, set()
+    state: dict[int, Any] = {}
+    unexplained = set()
     for function in functions:
         state |= {id(variable.handle): variable for variable in function.variables}
         unexplained |= {
@@ -28,7 +29,7 @@ def _owners(tensors: set[int]) -> list[Any]:
         return []
     objects = gc.get_objects()
     kinds = {kind for kind in set(map(type, objects)) if any(owner in kind.__mro__ for owner in _OWNERS)}
-    owners = {}
+    owners: dict[int, Any] = {}
     for candidate in objects:
         if type(candidate) in kinds:
             owners |= {id(value): candidate for value in vars(candidate).values() if id(value) in tensors}
@@ -45,7 +46,18 @@ def holder(state: Iterable[Any]) -> tf.Module:
 
 
 def attach(function: Any, state: Iterable[Any]) -> None:
-    """Makes whatever tracks a concrete function track `state`, and what the function captures, as well."""
-    children = {"state": holder([*state, *captured_state([function])])}
-    own_children = function._trackable_children
-    function._trackable_children = lambda *args, **kwargs: {**own_children(*args, **kwargs), **children}
+    """Makes whatever tracks a `tf.function` track `state`, and what the function captures, as well.
+
+    A saved function's children must all be its traces, and saving traces it anew, so the state hangs on each trace.
+    """
+    held = holder([*state, *captured_state([function.get_concrete_function()])])
+    list_traces = function._trackable_children
+
+    def traces(*args: Any, **kwargs: Any) -> dict[str, Any]:
+        found = list_traces(*args, **kwargs)
+        for trace in found.values():
+            own = type(trace)._trackable_children(trace, *args, **kwargs)
+            trace._trackable_children = lambda *_, own=own, **__: {**own, "state": held}
+        return found
+
+    function._trackable_children = traces
