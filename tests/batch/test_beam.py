@@ -17,7 +17,7 @@ from apache_beam.testing.util import assert_that, equal_to
 
 from estimator_export import ConfigError, Predictor, RequestError, decode_prediction_log
 from estimator_export.batch import Predict, job, pipeline, runners
-from estimator_export.wire import protos, serving_protos, tensor_protos
+from estimator_export.wire import examples, serving_protos, tensor_protos
 from support import batches
 from support.batches import MODELS, json_lines, local_rows, png, predict, read, write
 from support.commands import CLI
@@ -76,13 +76,13 @@ def test_threads_share_one_load_of_the_version_that_was_newest_at_the_start(tmp_
 
 
 def test_messages_are_serialized_and_logs_decoded():
-    example = protos.Example(features={"feature": {"a": {"int64_list": {"value": [1]}}}})
+    example = examples.serialize({"a": 1})
     log = serving_protos.PredictionLog()
     tensor_protos.fill(log.predict_log.response.outputs["y"], np.array([1, 2]))
     with beam.Pipeline("FnApiRunner") as p:
-        serialized = p | "examples" >> beam.Create([example.SerializeToString()])
+        serialized = p | "examples" >> beam.Create([example])
         rows = serialized | beam.Map(_parse_example) | Predict(MODELS / "strings")
-        assert_that(rows | beam.Map(lambda row: row["length"]), equal_to([example.ByteSize()]), "lengths")
+        assert_that(rows | beam.Map(lambda row: row["length"]), equal_to([len(example)]), "lengths")
         decoded = p | "logs" >> beam.Create([("k", log.SerializeToString())]) | beam.FlatMap(decode_prediction_log)
         assert_that(decoded, equal_to([("k", {"y": 1}), ("k", {"y": 2})]), "decoded")
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tensorflow_serving.apis import prediction_log_pb2
 
 from estimator_export import RequestError, decode_prediction_log
-from estimator_export.wire import dtypes, tensor_protos
+from estimator_export.wire import dtypes, examples, tensor_protos
 
 
 def predict_log(inputs=(), **outputs):
@@ -102,7 +102,7 @@ def test_classify_regress_and_multi_inference():
         ("text", "got a string"),
         (b"", "0 bytes that hold no response"),
         (tf.train.Example(), "Expected a PredictionLog"),
-        (tf.train.Example(features={"feature": {"a": {"int64_list": {"value": [1]}}}}).SerializeToString(), "bytes"),
+        (examples.serialize({"a": 1}), "bytes"),
         (prediction_log_pb2.PredictionLog(), "holds no predict"),
     ],
     ids=["text", "no bytes", "an example", "an example's bytes", "an empty log"],
