@@ -17,7 +17,7 @@ _INPUT = "csv_row"
 _QUOTED = r'"(?:[^"]|"")*"'
 _CELL = rf'(?:{_QUOTED}|[^",\r\n]*)'
 _FLOAT = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity)"
-_INTEGER = r"[+-]?\d+"
+_INTEGER = r"-?\d+"
 _MAX_NUMBER_LENGTH = 31  # TensorFlow 2.15 parses nothing longer.
 
 
@@ -38,12 +38,11 @@ class _CsvInputFn(ServingInputFn):
     def _receive(self) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]:
         lines = tf.compat.v1.placeholder(tf.string, [None], name=_INPUT)
         cells = self._split(lines)
-        values, previous = {}, []
+        values: dict[str, tf.Tensor] = {}
         for field in sorted(self.fields, key=self._cells.index):
             own = [cell for cell, column in zip(cells, self._cells, strict=True) if column == field]
-            with tf.control_dependencies(previous):  # so that the same line always gets the same refusal
+            with tf.control_dependencies(list(values.values())[-1:]):  # so that the same line always gets the same refusal
                 values[field] = _parsed(tf.stack(own, 1), self.fields[field])
-            previous = [values[field]]
         return {_INPUT: lines}, values
 
     def _split(self, lines: tf.Tensor) -> list[tf.Tensor]:
@@ -142,7 +141,8 @@ def _numbers(cells: tf.Tensor, empty: tf.Tensor, input: Input) -> tf.Tensor:
         cells = tf.strings.regex_replace(tf.strings.regex_replace(cells, "^true$", "1"), "^false$", "0")
         pattern, expected = "[01]", "true, false, 1 or 0"
     else:
-        cells = tf.strings.regex_replace(cells, r"(\d)\.0*$", r"\1")  # pandas writes 3.0 in a column that has gaps
+        # pandas writes 3.0 in a column that has gaps, and TensorFlow 2.15 reads no plus sign.
+        cells = tf.strings.regex_replace(cells, r"^(?:\+|(-))?(\d+)(?:\.0*)?$", r"\1\2")
         pattern, expected = _INTEGER, "a whole number that fits in 64 bits"
     valid = tf.strings.regex_full_match(cells, pattern) & (tf.strings.length(cells) <= _MAX_NUMBER_LENGTH)
     if dtype.is_integer:
@@ -164,7 +164,7 @@ def _numbers(cells: tf.Tensor, empty: tf.Tensor, input: Input) -> tf.Tensor:
 
 def _fits_int64(cells: tf.Tensor, whole: tf.Tensor) -> tf.Tensor:
     """Compares with 2**63 in two halves, since parsing a larger number would fail in TensorFlow's own words."""
-    digits = tf.strings.regex_replace(tf.where(whole, cells, "0"), "^[+-]?", "0" * 10)
+    digits = tf.strings.regex_replace(tf.where(whole, cells, "0"), "^-?", "0" * 10)
     halves = (tf.strings.regex_replace(digits, r"^(\d*?\d)(\d{9})$", half) for half in (r"\1", r"\2"))
     high, low = (tf.strings.to_number(tf.strings.regex_replace(half, r"^0+(\d)", r"\1"), tf.float64) for half in halves)
     most_high, most_low = divmod(2**63 - 1, 10**9)

@@ -100,7 +100,7 @@ def _alternatives(groups: Any) -> dict[str, dict[str, Any]] | None:
         return None
     if not isinstance(groups, Mapping):
         raise ConfigError(
-            f"receiver_tensors_alternatives must be a dict from a name to a group of tensors, got {advice.kind(groups)}."
+            f"receiver_tensors_alternatives must be a dict of named groups of tensors, got {advice.kind(groups)}."
         )
     return {name: _request_tensors(group, f"receiver_tensors_alternatives[{name!r}]") for name, group in groups.items()}
 

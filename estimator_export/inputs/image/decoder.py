@@ -156,7 +156,7 @@ def _stand_in() -> tf.Tensor:
 
 @traced(binary.FILE, binary.NUMBER, binary.NUMBER, binary.NUMBER)
 def _problem(found: tf.Tensor, height: tf.Tensor, width: tf.Tensor, max_pixels: tf.Tensor) -> tf.Tensor:
-    """The problem that a format's reader found, or one with the size, which comes first in a file that is only short."""
+    """What a format's reader found, or what is wrong with the size. Too large outranks truncated."""
     # Sides are clipped because the product of two 32-bit numbers can overflow.
     pixels = tf.minimum(height, 2**31) * tf.minimum(width, 2**31)
     size = refusal.text("is ", width, " wide and ", height, " high, over the limit of ")
