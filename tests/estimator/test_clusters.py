@@ -17,7 +17,7 @@ from support.commands import CLI, gcloud, run
 from support.places import DATA
 from support.regression import forever, make, once, saved_steps, serving_input_fn
 
-STEPS = 2000
+STEPS = 600
 
 
 def flags(folder, workers, *user_args):

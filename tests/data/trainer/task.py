@@ -39,7 +39,7 @@ class Pace(estimator.SessionRunHook):
     def after_run(self, run_context, run_values):
         self._mark.touch()
         if not self._mark.with_name("hurry").exists():
-            time.sleep(0.5)
+            time.sleep(1)
 
 
 def main():
