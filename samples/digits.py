@@ -12,7 +12,6 @@ import random
 import shlex
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -145,8 +144,8 @@ def main():
     folder = args.images or write_digits(args.runs / "digits")
     image = ee.Image((32, 32), channels=3) if args.images else ee.Image((16, 16), channels=1)
     classes, train_files, held_out = split(folder)
-    args.runs.mkdir(parents=True, exist_ok=True)
-    run = args.runs / Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=args.runs)).name
+    run = args.runs / time.strftime("%Y%m%d-%H%M%S")
+    run.mkdir(parents=True)
     print(f"Training on {len(train_files)} files of {folder}, in {len(classes)} classes, into {run}", flush=True)
     export_dir = train_and_export(run / "model", image, classes, train_files, held_out, args.steps)
 

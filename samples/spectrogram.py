@@ -7,7 +7,7 @@
 import argparse
 import base64
 import os
-import tempfile
+import time
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -58,11 +58,9 @@ def model_fn(features, labels, mode):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=Path, default=Path("runs"), metavar="DIR", help="where each run gets a folder")
-    runs = parser.parse_args().runs
-    runs.mkdir(parents=True, exist_ok=True)
+    model_dir = parser.parse_args().runs / time.strftime("spectrogram-%Y%m%d-%H%M%S")
 
     training, held_out = make_pngs(300, seed=0), make_pngs(60, seed=1)
-    model_dir = tempfile.mkdtemp(prefix="spectrogram-", dir=runs)
     metrics, (export,) = estimator.train_and_evaluate(
         estimator.Estimator(model_fn, model_dir, estimator.RunConfig(tf_random_seed=0)),
         estimator.TrainSpec(lambda: dataset(*training).repeat(), max_steps=100),

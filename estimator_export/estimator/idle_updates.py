@@ -13,14 +13,13 @@ _LAYER_STATE = ("moving_mean", "seed_generator_state")  # Of batch normalisation
 
 def warn_about_idle_updates(step_ops: Iterable[tf.Operation]) -> None:
     """Warns of state that the current graph has ops to update, none of which runs with `step_ops`."""
-    running = ops_behind(step_ops)
-    idle = []
-    for variable in tf.compat.v1.global_variables():
-        if variable.op.name.rpartition("/")[2].startswith(_LAYER_STATE):
-            updates = [op for op in variable.op.outputs[0].consumers() if _is_update(op, variable)]
-            if updates and running.isdisjoint(updates):
-                idle.append(variable.op.name)
-    if idle:
+    updates = {
+        variable.name: [op for op in variable.outputs[0].consumers() if _is_update(op, variable)]
+        for variable in tf.compat.v1.get_default_graph().get_operations()
+        if variable.type in ("VarHandleOp", "VariableV2") and variable.name.rpartition("/")[2].startswith(_LAYER_STATE)
+    }
+    running = ops_behind(step_ops) if updates else set()
+    if idle := [name for name, ops in updates.items() if ops and running.isdisjoint(ops)]:
         _log.warning(
             "train_op does not update %s, so the trained model may predict badly. Group the updates with it: "
             "tf.compat.v1.get_collection('update_ops') for 1.x layers, model.updates for Keras 2. "
@@ -29,8 +28,8 @@ def warn_about_idle_updates(step_ops: Iterable[tf.Operation]) -> None:
         )
 
 
-def _is_update(op: tf.Operation, variable: tf.Variable) -> bool:
+def _is_update(op: tf.Operation, variable: tf.Operation) -> bool:
     """Whether `op` gives the variable a new value computed from its old one, unlike an initialiser or a restore."""
     if op.type in ("AssignSub", "AssignSubVariableOp"):
         return True
-    return op.type == "AssignVariableOp" and any(source is variable.op for source in ops_behind([op.inputs[1].op]))
+    return op.type == "AssignVariableOp" and variable in ops_behind([op.inputs[1].op])

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 
 from estimator_export import estimator
 from support.regression import X, Y, make, once, scalars, serving_input_fn
@@ -68,3 +69,15 @@ def test_mirrored_training_matches_the_real_one(tmp_path):
         model = make(tmp_path / name, api, model_fn, train_distribute=mirrored()).train(batches(4), steps=6)
         results.append((model.get_variable_value("weights").tolist(), scalars(model.model_dir, "loss")))
     assert results[0] == results[1]
+
+
+def test_batch_norm_is_updated_on_every_replica(tmp_path, caplog):
+    def model_fn(features, labels, mode):
+        layer = tf_keras.layers.BatchNormalization(name="norm", momentum=0.5)
+        loss = tf.reduce_mean(layer(features["x"], training=True) ** 2)
+        train_op = v1.train.GradientDescentOptimizer(0.01).minimize(loss, v1.train.get_global_step())
+        return estimator.EstimatorSpec(mode, loss=loss, train_op=tf.group(train_op, layer.updates))
+
+    model = make(tmp_path, model_fn=model_fn, train_distribute=mirrored()).train(batches(4), steps=1)
+    np.testing.assert_allclose(model.get_variable_value("norm/moving_mean"), X[:8].mean(axis=0) / 2, rtol=1e-5)
+    assert "does not update" not in caplog.text
