@@ -162,8 +162,9 @@ class Caller:
         free = [name for name, info in inputs.items() if info.dtype == "string" and name not in fields]
         if not (free := [name for name in free if not self._is_key(name) and not inputs[name].optional]):
             return None
-        field = case.file_field if case.file_field in free else free[0] if len(free) == 1 else None
-        return image_files.layout(self.signature, field=None if field and _is_example(inputs[field]) else field)
+        named = [case.file_field] if case.file_field in free else free
+        is_plain = len(named) == 1 and inputs[named[0]].content.kind != "example"
+        return image_files.layout(self.signature, field=named[0] if is_plain else None)
 
     def _undeclared(self, fields: Mapping[str, Any]) -> Signature:
         """The inputs of a callable that declares none: the fields, with the types that the other sides give them."""
@@ -194,10 +195,6 @@ class Caller:
             if all(_fits(fields[field], inputs[name]) for field, name in zip(order, unfed, strict=True)):
                 return dict(zip(order, unfed, strict=True))
         return {}
-
-
-def _is_example(info: TensorInfo) -> bool:
-    return info.content.kind == "example"
 
 
 def _with_last_axis(value: Any, info: TensorInfo) -> Any:

@@ -109,7 +109,7 @@ class Export(Side):
     def variables(self) -> list[str]:
         """The variables that the signature uses."""
         top = self.model.description.graph.top.nodes
-        return sorted(node.name for node in self.nodes() if node.op in VARIABLE_OPS and top.get(node.name) is node)
+        return sorted({node.name for node in self.nodes() if node.op in VARIABLE_OPS} & top.keys())
 
     def weights(self) -> Weights | None:
         return self._weights

@@ -118,8 +118,8 @@ def _blame(report: Report, reference: Side, target: Side, got: Weights, found: M
     if found.alone:
         lines.append(f"The reference has no variable of the shape of {show_names(found.alone)}.")
     summary = f"{len(found.differing) + len(found.alone)} of its {found.count} variables differ from the reference's."
-    for side, position in ((target.name, 3), (reference.name, 2)):
-        if fresh := [row[0] for row in found.differing if _is_initial(row[position])]:
+    for side, position in ((target.name, 1), (reference.name, 0)):
+        if fresh := [name for name, _, *values in found.differing if _is_initial(values[position])]:
             lines.append(f"In {side}, {show_names(fresh[:3])} is still all 0 or all 1: it was likely never restored.")
     report.blame("weights", target.name, summary, *lines)
 
