@@ -73,7 +73,7 @@ def test_early_stopping_can_be_added_to_a_trained_model(tmp_path):
 
 
 def test_mistakes_are_named(tmp_path):
-    model = regression.make(tmp_path / "runs[1]")
+    model = regression.make(tmp_path)
     record(model, {1: 1.0})
     with pytest.raises(ConfigError, match=r"watches 'acc'.*only \['m'\]"):
         stops(estimator.experimental.stop_if_higher_hook(model, "acc", 1))
