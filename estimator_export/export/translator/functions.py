@@ -80,8 +80,9 @@ class Endpoint:
 def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, outputs: Outputs | None = None) -> Any:
     """Makes a `tf.function` that takes a request's tensors by name and can be saved as a signature.
 
-    Lookup tables and their vocabularies become part of the function. The model's state is tracked by any object that
-    has the function as an attribute. The receiver's alternatives are in the function's `alternatives`, by name.
+    Lookup tables and their vocabularies become part of the function. The function's `state` is a `tf.Module` with all
+    else that it uses, ready to save: `tf.saved_model.save(function.state, folder, function)`. Its `alternatives` has a
+    function for each of the receiver's alternatives.
 
     Args:
         serving_input_fn: Any `serving_input_fn`, a hand-written one included.
@@ -107,7 +108,7 @@ def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, ou
         endpoint = Endpoint(front, source, outputs)
         state = endpoint.state()
         function = endpoint.function()
-        tracking.attach(function, state)
+        function.state = tracking.holder([*state, *tracking.captured_state([function.get_concrete_function()])])
         return function
 
     function = translated(main)

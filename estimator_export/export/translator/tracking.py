@@ -43,21 +43,3 @@ def holder(state: Iterable[Any]) -> tf.Module:
     root.weights = [item for item in unique if isinstance(item, tf.Variable)]
     root.resources = [item for item in unique if not isinstance(item, tf.Variable)]
     return root
-
-
-def attach(function: Any, state: Iterable[Any]) -> None:
-    """Makes whatever tracks a `tf.function` track `state`, and what the function captures, as well.
-
-    A saved function's children must all be its traces, and saving traces it anew, so the state hangs on each trace.
-    """
-    held = holder([*state, *captured_state([function.get_concrete_function()])])
-    list_traces = function._trackable_children
-
-    def traces(*args: Any, **kwargs: Any) -> dict[str, Any]:
-        found = list_traces(*args, **kwargs)
-        for trace in found.values():
-            own = type(trace)._trackable_children(trace, *args, **kwargs)
-            trace._trackable_children = lambda *_, own=own, **__: {**own, "state": held}
-        return found
-
-    function._trackable_children = traces
