@@ -167,5 +167,6 @@ for api in (estimator.v1, estimator):
 """
 
 
+@pytest.mark.long
 def test_two_replicas_train_like_one_under_1x_behaviour(tmp_path):
     run(sys.executable, "-c", PROGRAM, tmp_path)
