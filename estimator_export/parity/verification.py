@@ -209,7 +209,9 @@ def _differences(trial: Trial) -> list[Difference]:
         gap, detail = pair.gap, ""
         if not gap.ok:
             count = np.count_nonzero(gap.excess > 1)
-            detail = f"{trial.cases[int(gap.excess.argmax())].place}: {gap.words} ({count} of {len(trial.cases)} differ)"
+            detail = (
+                f"{trial.cases[int(gap.excess.argmax())].place}: {gap.words} ({count} of {len(trial.cases)} differ)"
+            )
         found.append(Difference(name, pair.label, gap.largest, gap.ok, detail))
     return found + [Difference(name, output, math.inf, False, "missing") for output in trial.outcome.missing]
 

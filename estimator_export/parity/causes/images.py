@@ -109,7 +109,10 @@ def _with_pixels(trial: Trial) -> bool:
         ]
         evidence.append(f"{served.name} answers as: {theirs}")
     else:
-        aspects.append("decoder or resize")
+        pairs = zip(trial.cases, files.decoded(), strict=True)
+        lossless = served.answers([case.with_file(recipes.png(image)) for case, image in pairs])
+        resized = recipes.resized(files.decoded(channels=ours.channels), colored)
+        aspects.append("decoder" if against(lossless, colored.finish(resized)).ok else "resize")
         evidence.append(f"No Image options give the answers of {served.name} to the real files.")
     if not fit.reproduces and fit.levels_off.mean() > 1:  # The closest recipe is then no guide to what differs.
         aspects = [f"a step of {what} that Image does not have"]

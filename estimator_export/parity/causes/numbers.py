@@ -130,7 +130,11 @@ def rounding(trial: Trial) -> bool:
 def not_numbers(trial: Trial) -> bool:
     """Whether both sides answer NaN, which is agreement on nothing, or the reference alone does."""
     for pair in trial.outcome.pairs:
-        if gaps.is_float(pair.expected[0]) and (bad := [bool(np.isnan(row).any()) for row in pair.expected]) and any(bad):
+        if (
+            gaps.is_float(pair.expected[0])
+            and (bad := [bool(np.isnan(row).any()) for row in pair.expected])
+            and any(bad)
+        ):
             trial.report.blame(
                 "nan",
                 trial.reference.name,

@@ -21,6 +21,7 @@ _REPEATS = 2
 _ROUNDING = 2e-5
 """How far floats may move with the batch size, as a share of the output's largest value."""
 _STATISTICS = re.compile(r"moments/(mean|variance)$|AssignMovingAvg")
+_MODE = re.compile(r"dropout|norm|learning_phase|training", re.IGNORECASE)
 _FIX = "Export it in inference mode: no training=True, and no is_training that is true for PREDICT."
 
 
@@ -46,13 +47,14 @@ def check(report: Report, caller: Caller, cases: Sequence[Case]) -> bool:
         if change := _change(before, after, report.tolerance):
             op = f"{statistics} normalises by the batch." if statistics else random and f"{random} draws by position."
             return blame("An instance's answer depends on the others in its batch.", change, op)
-    # An output such as a class may hide the effect. In a graph that cannot branch, such an op always runs.
     # Layer normalisation uses the fused op too, on each row alone.
     fused = _named(node for node in nodes if uses_batch_statistics(node) and "layer_norm" not in node.name.lower())
     dropout = _named(node for node in nodes if is_random(node) and "dropout" in node.name.lower())
-    branches = any(node.op in ("Switch", "If", "StatelessIf") and _picks_mode(node) for node in nodes)
-    if (dropout or (fused and re.search("batch_?norm.*/", fused, re.IGNORECASE))) and not branches:
-        return blame("Its graph is in training mode, though these answers hide it.", f"{dropout or fused} always runs.")
+    # A class can hide what a float would show. Then the graph decides, unless something in it can turn the op off.
+    floats = any(gaps.is_float(rows[0]) for rows in first.values())
+    hidden = ("" if floats else dropout) or ("" if floats and mixes else fused)
+    if hidden and not any(map(_picks_mode, nodes)):
+        return blame("Its graph is in training mode, though these answers hide it.", f"{hidden} always runs.")
     if suspect := dropout or fused or random:
         report.note(f"{caller.name} has an op of training mode, {suspect[5:]}, which did not change these answers.")
     if not mixes and caller.signature.fixed_batch != 1:
@@ -61,7 +63,10 @@ def check(report: Report, caller: Caller, cases: Sequence[Case]) -> bool:
 
 
 def _picks_mode(node: Any) -> bool:
-    return bool(re.search(r"dropout|norm|learning_phase|training", " ".join([node.name, *node.input]), re.IGNORECASE))
+    """Whether a node may be a `keep_prob` with a default, or a branch on the learning phase."""
+    if node.op == "PlaceholderWithDefault":
+        return not node.attr["shape"].shape.dim
+    return node.op in ("Switch", "If", "StatelessIf") and bool(_MODE.search(" ".join([node.name, *node.input])))
 
 
 def _other_mixes(caller: Caller, cases: Sequence[Case]) -> list[tuple[Answers, Answers]]:
