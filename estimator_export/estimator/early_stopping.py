@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator import events
@@ -15,7 +16,6 @@ from estimator_export.estimator.reporting import inform
 if TYPE_CHECKING:
     from estimator_export.estimator.core import Estimator
 
-v1 = tf.compat.v1
 _SIGNAL = "signal_early_stopping/STOP"
 _Comparison = Callable[[float, float], bool]
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import arguments, evaluation, graphs
@@ -15,7 +15,6 @@ from estimator_export.estimator.checkpoints import saved_global_step
 if TYPE_CHECKING:
     from estimator_export.estimator.core import Estimator
 
-v1 = tf.compat.v1
 _log = logging.getLogger(__name__)
 
 

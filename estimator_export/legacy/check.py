@@ -47,9 +47,9 @@ def findings(file: Path, *, tf1: bool) -> Iterator[str]:
     for place, source in parts.items():
         tree = _parsed(source)
         if isinstance(tree, SyntaxError):
-            error, tree = tree, _parsed(_PRINT_STATEMENT.sub(rb"\1_ = ", source))
+            fault, tree = tree, _parsed(_PRINT_STATEMENT.sub(rb"\1_ = ", source))
             skipped = ", so its names were not checked" if isinstance(tree, SyntaxError) else ""
-            yield f"{place}:{error.lineno or 1}: not Python 3{skipped}: {error.msg}"
+            yield f"{place}:{fault.lineno or 1}: not Python 3{skipped}: {fault.msg}"
         if isinstance(tree, ast.Module):
             places.append(place)
             trees.append(tree)

@@ -18,6 +18,7 @@ _NUMPY_ALIASES = {"bool": bool, "complex": complex, "float": float, "int": int, 
 
 # Internal names that 1.x programs import, and that have since moved to other modules: their public successors.
 _MOVED = {
+    "framework.ops": {"IndexedSlices": "IndexedSlices", "Tensor": "Tensor"},
     "ops.array_ops": {"stack": "stack", "unstack": "unstack"},
     "ops.control_flow_ops": {"Assert": "Assert", "case": "case", "cond": "cond", "while_loop": "while_loop"},
     "util.nest": {"is_sequence": "nest.is_nested"},

@@ -3,10 +3,9 @@
 from typing import Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError
-
-v1 = tf.compat.v1
 
 
 class TPUClusterResolver(tf.distribute.cluster_resolver.SimpleClusterResolver):

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator.canned import optimizers
 
-v1 = tf.compat.v1
 _Pairs = list[tuple[Any, tf.Variable]]
 
 OPTIMIZER_CLS_NAMES = {

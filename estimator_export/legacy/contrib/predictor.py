@@ -6,11 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError, ModelError, RequestError
 from estimator_export.estimator.reporting import without_our_deprecations
-
-v1 = tf.compat.v1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

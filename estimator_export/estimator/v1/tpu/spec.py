@@ -4,12 +4,12 @@ import collections
 from typing import Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator.arguments import check_callable, checked_hooks
 from estimator_export.estimator.spec import EstimatorSpec
 
-v1 = tf.compat.v1
 _WRITER_INITIALIZERS = "_SUMMARY_WRITER_V2"  # The collection to which tf.summary.create_file_writer adds.
 
 
