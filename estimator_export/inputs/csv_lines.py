@@ -41,7 +41,9 @@ class _CsvInputFn(ServingInputFn):
         values: dict[str, tf.Tensor] = {}
         for field in sorted(self.fields, key=self._cells.index):
             own = [cell for cell, column in zip(cells, self._cells, strict=True) if column == field]
-            with tf.control_dependencies(list(values.values())[-1:]):  # so that the same line always gets the same refusal
+            with tf.control_dependencies(
+                list(values.values())[-1:]
+            ):  # so that the same line always gets the same refusal
                 values[field] = _parsed(tf.stack(own, 1), self.fields[field])
         return {_INPUT: lines}, values
 
