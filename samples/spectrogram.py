@@ -37,9 +37,13 @@ def make_pngs(count, seed):
     return [tf.io.encode_png(image[..., None]).numpy() for image in pixels], labels
 
 
-def dataset(pngs, labels):
-    batches = tf.data.Dataset.from_tensor_slices((pngs, labels)).batch(30)
-    return batches.map(lambda contents, label: ({"spectrogram": SPECTROGRAM.decode(contents)}, label)).cache()
+def input_fn(mode):
+    training = mode == estimator.ModeKeys.TRAIN
+    batches = tf.data.Dataset.from_tensor_slices(make_pngs(300, seed=0) if training else make_pngs(60, seed=1)).batch(
+        30
+    )
+    pairs = batches.map(lambda contents, label: ({"spectrogram": SPECTROGRAM.decode(contents)}, label))
+    return pairs.cache().repeat() if training else pairs
 
 
 def model_fn(features, labels, mode):
@@ -60,15 +64,14 @@ def main():
     parser.add_argument("--runs", type=Path, default=Path("runs"), metavar="DIR", help="where each run gets a folder")
     model_dir = parser.parse_args().runs / time.strftime("spectrogram-%Y%m%d-%H%M%S")
 
-    training, held_out = make_pngs(300, seed=0), make_pngs(60, seed=1)
     metrics, (export,) = estimator.train_and_evaluate(
         estimator.Estimator(model_fn, model_dir, estimator.RunConfig(tf_random_seed=0)),
-        estimator.TrainSpec(lambda: dataset(*training).repeat(), max_steps=100),
-        estimator.EvalSpec(lambda: dataset(*held_out), exporters=estimator.FinalExporter("exporter", serving_input_fn)),
+        estimator.TrainSpec(input_fn, max_steps=100),
+        estimator.EvalSpec(input_fn, exporters=estimator.FinalExporter("exporter", serving_input_fn)),
     )
     print(f"Held-out accuracy: {metrics['accuracy']:.1%}\nExport: {os.fsdecode(export)}")
 
-    instances = [{"image_bytes": {"b64": base64.b64encode(png).decode()}} for png in held_out[0][: len(SWEEPS)]]
+    instances = [{"image_bytes": {"b64": base64.b64encode(png).decode()}} for png in make_pngs(len(SWEEPS), seed=2)[0]]
     for truth, row in zip(SWEEPS, ee.local_predict(export, instances)["predictions"], strict=True):
         print(f"A {truth} tone: {row}")
 

@@ -41,6 +41,7 @@ def shell(command, running):
 
 def run_page(page):
     ports = dict(zip(("8500", "8501"), map(str, free_ports(2)), strict=True))
+    sys.path.insert(0, "")  # As in an interactive interpreter.
     names = {"__name__": "__main__"}
     with contextlib.ExitStack() as running:
         for kind, text in blocks(page):
