@@ -15,7 +15,7 @@ from estimator_export.wire.signature import Signature, TensorInfo, signatures_fr
 
 SERVE = "serve"
 
-_VARIABLE_OPS = {"VarHandleOp", "VariableV2", "Variable"}
+VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
 _RANDOM_OPS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "Stateful", "Rng")
 _WRITING_OPS = (
     *("Assign", "Apply", "ResourceApply", "ResourceSparseApply", "SparseApply", "ResourceScatter", "ScatterUpdate"),
@@ -90,7 +90,7 @@ class Description:
         """Refuses a folder that has lost its weights, which TensorFlow would load and then fail to run."""
         if (self.folder / "variables" / "variables.index").exists() or not self.meta_graph.HasField("saver_def"):
             return
-        if any(node.op in _VARIABLE_OPS for signature in self.signatures.values() for node in self.path(signature)):
+        if any(node.op in VARIABLE_OPS for signature in self.signatures.values() for node in self.path(signature)):
             raise ModelError(
                 f"{self.folder} lacks variables/variables.index, its weights. Copy the whole folder again."
             )

@@ -6,11 +6,13 @@ import io
 import itertools
 import sys
 from collections.abc import Iterable, Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 from estimator_export.errors import RequestError
 from estimator_export.wire import arrays, jsontext, places
 from estimator_export.wire.signature import show_names
+
+T = TypeVar("T")
 
 BATCH_SIZE = 100
 """The most that gcloud sent to a deployed model at once."""
@@ -51,7 +53,7 @@ def read(
     return Source(_at_least_one(_text_lines(text_instances), text_instances))
 
 
-def batches(records: Iterable[Record], size: int) -> Iterator[list[Record]]:
+def batches(records: Iterable[T], size: int) -> Iterator[list[T]]:
     """A stream in lists of `size`, the last one shorter."""
     records = iter(records)
     while batch := list(itertools.islice(records, size)):

@@ -32,12 +32,14 @@ def find(patterns: Iterable[str]) -> Iterator[str]:
         yield from found
 
 
-def _images_in(folder: str) -> Iterator[str]:
+def _images_in(folder: str, above: tuple[Path, ...] = ()) -> Iterator[str]:
+    if (real := Path(folder).resolve()) in above:  # A link back to a folder that is being read.
+        return
     for child in sorted(Path(folder).iterdir()):
         if child.name.startswith("."):  # Such as the ._a.jpg that macOS leaves beside a.jpg.
             continue
         if child.is_dir():
-            yield from _images_in(str(child))
+            yield from _images_in(str(child), (*above, real))
         elif child.suffix.lower() in EXTENSIONS:
             yield str(child)
 
@@ -121,7 +123,7 @@ def _only(names: list[str], what: str, signature: Signature) -> str:
     if len(names) != 1:
         raise RequestError(
             f"Signature {signature.key!r} needs one place for the image, but its {what} that could take one are: "
-            f"{show_names(names)}. `estimator-export request --field NAME` chooses."
+            f"{show_names(names)}. Write the instances with `estimator-export request --field NAME`."
         )
     return names[0]
 

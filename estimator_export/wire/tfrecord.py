@@ -13,6 +13,10 @@ _FOOTER = struct.Struct("<I")
 _MAX_RECORD = 2**31
 
 
+class ChecksumError(RequestError):
+    """One record is damaged, and those after it can still be read."""
+
+
 def checksum(data: bytes) -> int:
     """The masked CRC-32C that the format stores."""
     crc = google_crc32c.value(data)
@@ -31,4 +35,4 @@ def read(stream: IO[bytes]) -> Iterator[bytes | RequestError]:
         if len(footer) < _FOOTER.size:
             yield RequestError("the file ends inside this record")
             return
-        yield data if (checksum(data),) == _FOOTER.unpack(footer) else RequestError("the record fails its checksum")
+        yield data if (checksum(data),) == _FOOTER.unpack(footer) else ChecksumError("the record fails its checksum")
