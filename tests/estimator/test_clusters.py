@@ -75,10 +75,11 @@ def test_the_evaluator_gets_the_last_checkpoint_when_the_input_ends_first(tmp_pa
 
 
 @pytest.mark.long
+@pytest.mark.timeout(1200)  # gcloud imports TensorFlow once for each task, and more, before the chief starts.
 def test_the_real_gcloud_runs_the_cluster(tmp_path):
     with concurrent.futures.ThreadPoolExecutor() as pool:
         arguments = flags(tmp_path, 2, "--max-steps", STEPS)
-        job = pool.submit(gcloud, "ai-platform", "local", "train", *arguments, timeout=500)
+        job = pool.submit(gcloud, "ai-platform", "local", "train", *arguments, timeout=1100)
         try:
             wait_for(job, tmp_path, "worker*", 2)
             # gcloud stops the evaluator as soon as the chief ends, so only exports made during training are certain.
