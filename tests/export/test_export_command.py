@@ -96,6 +96,7 @@ def test_an_export_of_the_real_estimator_keeps_its_signatures_and_needs_no_sourc
             assert new.signatures[key].method == signature.method
 
 
+@pytest.mark.long
 def test_a_training_model_that_rescales_becomes_a_text_reader(tmp_path):
     image, label = tf_keras.Input((2, 3), name="image"), tf_keras.Input((2, 3), name="label")
     scores = tf_keras.layers.Softmax(name="scores")(tf_keras.layers.Rescaling(1 / 255)(image))

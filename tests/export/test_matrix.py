@@ -149,9 +149,8 @@ def test_every_loader_gives_the_answer_of_the_model_in_process(exported, model_k
     assert_answers(folder, feeds, {"y": answer, "key": KEYS})
 
 
-@pytest.mark.parametrize(
-    "model_kind", [kind if kind == KERAS_PACKAGES[0] else pytest.param(kind, marks=pytest.mark.long) for kind in MODELS]
-)
+@pytest.mark.long
+@pytest.mark.parametrize("model_kind", MODELS)
 def test_gcloud_agrees(exported, model_kind, tmp_path):
     folder, feeds, answer = exported(model_kind, "image")
     files = [{"b64": base64.b64encode(file).decode()} for file in feeds["image_bytes"]]
