@@ -161,7 +161,10 @@ def closest(files: Files, wanted: np.ndarray) -> Recipe | None:
         return None
     best = min(framings(starts), key=cost)
     for _ in range(2):  # A better resize can change which framing is best, and the other way round.
-        best = min(framings([min(best.resizes(), key=cost)]), key=cost)
+        if not cost(best)[0]:
+            break
+        exact = next((recipe for recipe in best.resizes() if not cost(recipe)[0]), None)
+        best = exact or min(framings([min(best.resizes(), key=cost)]), key=cost)
     return best
 
 

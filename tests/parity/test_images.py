@@ -156,6 +156,7 @@ def test_a_gray_transposed_loader_is_reproduced(usual, photos):
     assert "none was compared with the loader" in str(report)
 
 
+@pytest.mark.long
 def test_a_loader_that_no_options_reproduce_is_said_to_be_one(usual, photos):
     def loader(data):
         return tf.image.per_image_standardization(tf_loader(data))
