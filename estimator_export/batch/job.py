@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 from estimator_export.batch import records, sources, storage
 from estimator_export.batch.records import Reader, Record
@@ -62,7 +62,7 @@ class Job:
 
     def batches(self, stream: Iterable[Record]) -> Iterator[list[Record]]:
         """A stream in the job's batches."""
-        return cast(Any, files.batches)(stream, self.batch_size)
+        return files.batches(stream, self.batch_size)
 
     def process(self, scorer: Scorer, batch: Sequence[Record]) -> Lines:
         """Gives every record either a result and an index line, or an error line."""

@@ -170,7 +170,7 @@ def _tf_records(source: Source, stream: IO[bytes]) -> Iterator[Record]:
     for position, data in enumerate(tfrecord.read(stream), 1):
         if isinstance(data, bytes):
             yield Record(source.path, position, "tf-record", data)
-        elif "checksum" in str(data):
+        elif isinstance(data, tfrecord.ChecksumError):
             yield Record(source.path, position, BAD, "The record fails its checksum.")
         else:
             hint = " For gzip, give --data-format tf-record-gzip." if position == 1 and not source.gzip else ""
