@@ -80,11 +80,17 @@ PLANTED = {
 
 
 @pytest.mark.parametrize("aspect", PLANTED)
-def test_each_step_is_named_alone(usual, photos, tmp_path, aspect):
-    planted, summary = handwritten(tmp_path / "a", **PLANTED[aspect]), f"other pixels: {aspect}."
-    only_cause(ee.verify(usual, planted, instances=[photos]), "preprocessing", summary, "Model difference")
-    report = ee.verify(model, planted, instances=[photos], loader=tf_loader)
-    only_cause(report, "preprocessing", summary, "Model difference")
+def test_each_step_is_named_alone_between_two_exports(usual, photos, tmp_path, aspect):
+    report = ee.verify(usual, handwritten(tmp_path / "a", **PLANTED[aspect]), instances=[photos])
+    only_cause(report, "preprocessing", f"other pixels: {aspect}.", "Model difference")
+
+
+@pytest.mark.parametrize(  # No options give that decoder with TensorFlow's resize, so all of them are tried.
+    "aspect", [pytest.param(aspect, marks=[pytest.mark.long] * (aspect == "decoder")) for aspect in PLANTED]
+)
+def test_each_step_is_named_alone_against_a_loader(photos, tmp_path, aspect):
+    report = ee.verify(model, handwritten(tmp_path / "a", **PLANTED[aspect]), instances=[photos], loader=tf_loader)
+    only_cause(report, "preprocessing", f"other pixels: {aspect}.", "Model difference")
     assert report.image == 'ee.Image(size=(12, 16), like="tf")'
 
 
@@ -146,6 +152,7 @@ def test_the_printed_line_reproduces_the_loader(usual, photos, loader, options):
     np.testing.assert_allclose(served, loaded, atol=np.ptp(loaded) / 200)
 
 
+@pytest.mark.long
 def test_a_gray_transposed_loader_is_reproduced(usual, photos):
     def loader(path):
         return np.array(PIL.Image.open(path).convert("L").resize((16, 12))).T[..., None] / 255
