@@ -6,6 +6,7 @@
 
 import argparse
 import base64
+import io
 import os
 import time
 from pathlib import Path
@@ -14,6 +15,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 import estimator_export as ee
 from estimator_export import estimator
@@ -34,14 +36,19 @@ def make_pngs(count, seed):
     sound = np.sin(2 * np.pi * frequency.cumsum(axis=1)) + random.normal(0, 0.5, frequency.shape)
     power = np.abs(np.fft.rfft(sound.reshape(count, 64, 64) * np.hanning(64))).transpose(0, 2, 1)
     pixels = (255 * power / power.max(axis=(1, 2), keepdims=True)).astype("uint8")
-    return [tf.io.encode_png(image[..., None]).numpy() for image in pixels], labels
+    return [as_png(image) for image in pixels], labels
+
+
+def as_png(pixels):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "png")
+    return file.getvalue()
 
 
 def input_fn(mode):
     training = mode == estimator.ModeKeys.TRAIN
-    batches = tf.data.Dataset.from_tensor_slices(make_pngs(300, seed=0) if training else make_pngs(60, seed=1)).batch(
-        30
-    )
+    examples = make_pngs(300, seed=0) if training else make_pngs(60, seed=1)
+    batches = tf.data.Dataset.from_tensor_slices(examples).batch(30)
     pairs = batches.map(lambda contents, label: ({"spectrogram": SPECTROGRAM.decode(contents)}, label))
     return pairs.cache().repeat() if training else pairs
 
