@@ -7,10 +7,9 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from estimator_export.errors import RequestError
+from estimator_export.runtime.predictor import Row
 from estimator_export.wire import arrays, dtypes, rows, serving_protos, tensor_protos
 from estimator_export.wire.signature import show_shape
-
-Row = dict[str, Any]
 
 _EXPECTED = "Expected a PredictionLog, a PredictResponse or the serialized bytes of one"
 _REPLIES = {

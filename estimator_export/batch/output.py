@@ -16,6 +16,7 @@ from typing import Any, Literal
 from estimator_export.batch import storage
 from estimator_export.batch.job import KINDS, Tally
 from estimator_export.errors import ConfigError
+from estimator_export.wire.paths import expand_home, is_uri
 
 STATE_FILE = ".batch-state.json"
 WORK_FOLDER = ".batch-work"
@@ -43,7 +44,7 @@ class Output:
     """One job's output folder."""
 
     def __init__(self, folder: str) -> None:
-        self.folder = folder if storage.is_remote(folder) else str(Path(folder).expanduser().absolute())
+        self.folder = folder if is_uri(folder) else str(Path(expand_home(folder)).absolute())
         self._state_file = storage.join(self.folder, STATE_FILE)
         self._work = storage.join(self.folder, WORK_FOLDER)
 
@@ -128,7 +129,7 @@ class Output:
     def _lock(self) -> Iterator[None]:
         """Holds the folder until the block or the process ends, where the file system has locks."""
         with contextlib.ExitStack() as stack:
-            if not storage.is_remote(self.folder):
+            if not is_uri(self.folder):
                 Path(self.folder).mkdir(parents=True, exist_ok=True)
                 if sys.platform != "win32":
                     import fcntl

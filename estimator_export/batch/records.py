@@ -14,6 +14,7 @@ from estimator_export.batch import storage
 from estimator_export.batch.sources import Source
 from estimator_export.errors import ConfigError, RequestError
 from estimator_export.wire import binary, files, image_files, jsontext, mismatch, tfrecord
+from estimator_export.wire.paths import is_uri
 from estimator_export.wire.signature import Signature
 
 BAD = "bad"
@@ -105,7 +106,7 @@ class Reader:
         raise RequestError(record.data)
 
     def _open(self, path: str) -> IO[bytes]:
-        return storage.open_file(path if storage.is_remote(path) else os.path.join(self._start, path))  # noqa: PTH118
+        return storage.open_file(path if is_uri(path) else os.path.join(self._start, path))  # noqa: PTH118
 
     def _image(self, path: str) -> bytes:
         try:
@@ -159,7 +160,7 @@ def describe(batch: Sequence[Record]) -> str:
 
 def _string_input(signature: Signature) -> str | None:
     """The input that takes a whole record, if the signature needs no other."""
-    needed = [name for name, info in signature.inputs.items() if not info.optional] or list(signature.inputs)
+    needed = list(signature.needed)
     if len(needed) != 1:
         return None
     info = signature.inputs[needed[0]]

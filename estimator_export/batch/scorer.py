@@ -8,13 +8,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from estimator_export.batch import storage
 from estimator_export.errors import ModelError, RequestError
 from estimator_export.runtime import locate
 from estimator_export.runtime.description import Description
+from estimator_export.runtime.faults import RunError
 from estimator_export.runtime.model import Model, check_callable
 from estimator_export.runtime.predictor import Row, predict
 from estimator_export.wire import arrays, places, rows
+from estimator_export.wire.paths import is_uri
 from estimator_export.wire.signature import Signature, choose
 
 BATCH_SIZE = 64
@@ -38,7 +39,7 @@ def pin(model_dir: locate.PathLike, signature_name: str | None, imports: Iterabl
     signature = choose(Description(folder).signatures, signature_name)
     check_callable(signature)
     path = os.fsdecode(model_dir).rstrip("/")
-    if not storage.is_remote(path):
+    if not is_uri(path):
         path = str(folder.resolve())  # A link such as `latest` may move.
     elif path.rpartition("/")[2] != folder.name:
         path = f"{path}/{folder.name}"
@@ -77,7 +78,9 @@ class Scorer:
             ModelError: the fault is not that of any one instance.
         """
         answers: list[Row | str] = []
-        step = self._signature.fixed_batch or len(instances) or 1
+        failure = None
+        # A batch that fails is run again in parts, which a signature that keeps state must not be.
+        step = self._signature.fixed_batch or (1 if self.stateful else len(instances)) or 1
         # A stack, with the span that comes first on top. Each has the number of times that it was split.
         spans = [(start, min(start + step, len(instances)), 0) for start in range(0, len(instances), step)][::-1]
         while spans:
@@ -86,12 +89,15 @@ class Scorer:
                 answers += self._predict(instances[start:stop])
             except (rows.NoRowsError, arrays.UnsupportedTypeError) as error:
                 raise ModelError(str(error)) from error
-            except RequestError as error:
+            except (RequestError, RunError) as error:
                 if stop - start == 1:
+                    failure = error if isinstance(error, RunError) else failure
                     answers.append(_reason(error))
                     continue
                 cuts = [start + cut for cut in _cuts(stop - start, places.culprit(error), splits)]
                 spans += [(cuts[end - 1], cuts[end], splits + 1) for end in range(len(cuts) - 1, 0, -1)]
+        if failure and all(isinstance(answer, str) for answer in answers):
+            raise failure  # Only batch mates that succeed show that such a fault is one record's.
         return answers
 
     def _predict(self, instances: Sequence[Any]) -> list[Row]:
@@ -106,6 +112,6 @@ def _cuts(count: int, culprit: int | None, splits: int) -> list[int]:
     return sorted({0, culprit, culprit + 1, count // 2 if splits else 0, count})
 
 
-def _reason(error: RequestError) -> str:
+def _reason(error: Exception) -> str:
     place = places.instance(0)
     return str(error).removeprefix(f"{place}: ").replace(place, "The record", 1)

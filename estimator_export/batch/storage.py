@@ -1,7 +1,6 @@
 """The few file operations of a job. A URI goes through Beam's file systems; a path on this machine needs no Beam."""
 
 import contextlib
-import glob
 import os
 import shutil
 import stat
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from estimator_export.errors import ConfigError
+from estimator_export.wire import paths
 
 
 class Entry(NamedTuple):
@@ -18,11 +18,6 @@ class Entry(NamedTuple):
     path: str
     size: int
     modified: float
-
-
-def is_remote(path: str) -> bool:
-    """Whether a path is a URI."""
-    return "://" in path
 
 
 def join(folder: str, name: str) -> str:
@@ -58,56 +53,45 @@ def _entry(path: str) -> Entry:
 
 def expand(pattern: str) -> Iterator[Entry | str]:
     """The files (as entries) and folders (as paths) that a path or a glob names, in sorted order."""
-    if is_remote(pattern):
+    if paths.is_uri(pattern):
         found = [] if pattern.endswith("/") else _match(pattern)
         yield from found
         if not found:
             yield pattern
         return
-    pattern = os.path.expanduser(pattern)  # noqa: PTH111
-    for path in [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True)):  # noqa: PTH110, PTH207
+    for path in paths.matches(pattern):
         yield path if os.path.isdir(path) else _entry(path)  # noqa: PTH112
 
 
-def walk(folder: str, _above: tuple[Path, ...] = ()) -> Iterator[Entry]:
+def walk(folder: str) -> Iterator[Entry]:
     """The files at any depth of a folder that are not hidden, in the order of `local predict --images`."""
-    if is_remote(folder):
+    if paths.is_uri(folder):
         start = len(folder.rstrip("/"))
         yield from (entry for entry in _match(join(folder, "**")) if "/." not in entry.path[start:])
-        return
-    here = Path(folder)
-    if here.resolve() in _above:  # A link to a folder that holds it.
-        return
-    prefix = str(here / "_")[:-1]
-    with os.scandir(here) as children:
-        visible = sorted((child.name, child.is_dir()) for child in children if not child.name.startswith("."))
-    for name, is_folder in visible:
-        if is_folder:
-            yield from walk(prefix + name, (*_above, here.resolve()))
-        else:
-            yield _entry(prefix + name)
+    else:
+        yield from map(_entry, paths.walk(folder))
 
 
 def names_in(folder: str) -> list[str]:
     """The names directly in a folder."""
-    if is_remote(folder):
+    if paths.is_uri(folder):
         return [name_of(entry.path) for entry in _match(join(folder, "*"))]
     return sorted(child.name for child in Path(folder).iterdir())
 
 
 def exists(path: str) -> bool:
     """Whether a file is there."""
-    return _beam().exists(path) if is_remote(path) else Path(path).exists()
+    return _beam().exists(path) if paths.is_uri(path) else Path(path).exists()
 
 
 def open_file(path: str) -> IO[bytes]:
     """Opens a file's bytes as they are stored."""
-    return _beam().open(path, compression_type="uncompressed") if is_remote(path) else open(path, "rb")  # noqa: PTH123
+    return _beam().open(path, compression_type="uncompressed") if paths.is_uri(path) else open(path, "rb")  # noqa: PTH123
 
 
 def write(path: str, data: bytes) -> None:
     """Puts a whole file in place at once."""
-    if is_remote(path):  # An object appears only when it is closed.
+    if paths.is_uri(path):  # An object appears only when it is closed.
         with _beam().create(path, compression_type="uncompressed") as stream:
             stream.write(data)
         return
@@ -127,7 +111,7 @@ def sync(stream: IO[bytes]) -> None:
 
 def rename(source: str, target: str) -> None:
     """Moves a file."""
-    if is_remote(source):
+    if paths.is_uri(source):
         _beam().rename([source], [target])
     else:
         Path(source).replace(target)
@@ -135,7 +119,7 @@ def rename(source: str, target: str) -> None:
 
 def remove(path: str) -> None:
     """Deletes a file."""
-    if is_remote(path):
+    if paths.is_uri(path):
         _beam().delete([path])
     else:
         Path(path).unlink()
@@ -143,7 +127,7 @@ def remove(path: str) -> None:
 
 def remove_folder(folder: str) -> None:
     """Deletes a folder of files, if it is there."""
-    if is_remote(folder):
+    if paths.is_uri(folder):
         for name in names_in(folder):
             remove(join(folder, name))
     else:

@@ -13,6 +13,7 @@ import click
 from estimator_export.cli import options
 from estimator_export.cli.base import Command
 from estimator_export.errors import needs_extra
+from estimator_export.wire.paths import is_uri
 
 _log = logging.getLogger(__name__)
 
@@ -102,7 +103,7 @@ def command(
     if runner:
         with needs_extra("beam", "--runner"):
             from estimator_export.batch import pipeline
-    elif uri := next(filter(storage.is_remote, [*paths, output_path]), None):
+    elif uri := next(filter(is_uri, [*paths, output_path]), None):
         raise click.UsageError(f"{uri} is not on this machine. Add --runner DirectRunner to reach it through Beam.")
     options.import_all(settings["imports"])
     plan = job.plan(model_dir, paths, **settings)

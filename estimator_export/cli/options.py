@@ -52,8 +52,10 @@ def import_all(modules: Iterable[str]) -> None:
     for module in modules:
         try:
             importlib.import_module(module)
-        except ImportError as error:
-            raise ConfigError(f"--import {module}: {error}. Install it beside estimator-export.") from error
+        except Exception as error:
+            raise ConfigError(
+                f"--import {module}: {error}. Give the name of a module that is installed here, for this TensorFlow."
+            ) from error
 
 
 def one_of(*, required: bool = True, **flags: object) -> bool:

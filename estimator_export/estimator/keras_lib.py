@@ -16,8 +16,8 @@ from estimator_export.estimator.keras_graph import Blueprint, MissingNameError
 from estimator_export.estimator.run_config import RunConfig
 from estimator_export.estimator.spec import EstimatorSpec, ModeKeys
 from estimator_export.estimator.warm_start import WarmStartSettings
-from estimator_export.export.checks import DEFAULT_SIGNATURE
 from estimator_export.export.writer import AnyPath
+from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 v1 = tf.compat.v1
 _log = logging.getLogger(__name__)

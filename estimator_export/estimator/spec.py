@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as v1
 from estimator_export._tf_private import ExportOutput, PredictOutput
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator.arguments import checked_hooks
-from estimator_export.export.checks import DEFAULT_SIGNATURE
+from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 
 class ModeKeys:

@@ -7,21 +7,21 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ExportError
-
-DEFAULT_SIGNATURE = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
+from estimator_export.runtime import hazards
+from estimator_export.runtime.description import calls_python
+from estimator_export.wire.signature import show_names, signatures_from_proto
 
 _log = logging.getLogger(__name__)
-_PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
 
 
 def refuse_python_callbacks(graph_def: tf.compat.v1.GraphDef) -> None:
     """Raises `ExportError` if the graph, or a function in it, calls back into Python."""
-    found = [f"{node.name!r} ({node.op})" for node in graph_def.node if node.op in _PYTHON_OPS]
+    found = [f"{node.name!r} ({node.op})" for node in graph_def.node if calls_python(node)]
     for function in graph_def.library.function:
         found += [
             f"{node.name!r} ({node.op}, in the function {function.signature.name!r})"
             for node in function.node_def
-            if node.op in _PYTHON_OPS
+            if calls_python(node)
         ]
     if found:
         more = f" and {len(found) - 3} more" if len(found) > 3 else ""
@@ -32,48 +32,14 @@ def refuse_python_callbacks(graph_def: tf.compat.v1.GraphDef) -> None:
         )
 
 
-def warn_about_signatures(signatures: Mapping[str, Any]) -> None:
-    """Logs a warning for each thing in `{name: SignatureDef}` that will trip a client."""
-    signatures = {name: signature for name, signature in signatures.items() if not name.startswith("__")}
-    if not signatures:
-        _log.warning("The export has no signature, not even %r, so nothing can be predicted.", DEFAULT_SIGNATURE)
-    elif DEFAULT_SIGNATURE not in signatures:
-        _log.warning(
-            "The export has no %r signature, so every request must name one of %s "
-            '(--signature-name, or "signature_name" in the request).',
-            DEFAULT_SIGNATURE,
-            sorted(signatures),
-        )
-    faults: dict[str, list[str]] = {}
-    for name, signature in sorted(signatures.items()):
-        for fault in _batching_faults(signature):
-            faults.setdefault(fault, []).append(name)
-    for fault, names in faults.items():
-        _log.warning("Signature %s: %s", ", ".join(map(repr, names)), fault)
-
-
-def _batching_faults(signature: Any) -> list[str]:
-    inputs, outputs = _known_shapes(signature.inputs), _known_shapes(signature.outputs)
-    faults = [
-        f"input {name!r} has shape (), which gcloud and row requests cannot feed: they always send a batch. "
-        "Give its placeholder shape=[None] and map over it, or use build_serving_input_fn."
-        for name, shape in inputs.items()
-        if not shape
-    ]
-    if any(shape[:1] == [None] for shape in inputs.values()):
-        faults += [
-            f"output {name!r} has shape {tuple(shape)} whatever the batch size, so it does not have one row per "
-            "instance and row requests will fail. Give it a leading batch dimension, or leave it out."
-            for name, shape in outputs.items()
-            if shape[:1] != [None]
-        ]
-    return faults
-
-
-def _known_shapes(infos: Mapping[str, Any]) -> dict[str, list[int | None]]:
-    """The shapes of the dense tensors whose rank is known."""
-    return {
-        name: tf.TensorShape(info.tensor_shape).as_list()
-        for name, info in sorted(infos.items())
-        if info.name and not info.tensor_shape.unknown_rank
-    }
+def warn_about_signatures(signature_defs: Mapping[str, Any]) -> None:
+    """Logs a warning for each thing in `{name: SignatureDef}` that will trip a client, as `inspect` would."""
+    signatures = signatures_from_proto(signature_defs)
+    for hazard in hazards.of_model(signatures):
+        _log.warning("%s", hazard)
+    affected: dict[str, list[str]] = {}
+    for key, signature in signatures.items():
+        for hazard in hazards.of_signature(signature):
+            affected.setdefault(hazard, []).append(key)
+    for hazard, keys in affected.items():
+        _log.warning("Signature %s: %s", show_names(keys), hazard)

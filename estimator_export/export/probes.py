@@ -12,6 +12,7 @@ from estimator_export.runtime import independence, locate
 from estimator_export.runtime.model import Model
 from estimator_export.wire import examples
 from estimator_export.wire.instances import Feeds
+from estimator_export.wire.paths import is_uri
 from estimator_export.wire.signature import Signature, TensorInfo
 
 ROWS = 4
@@ -72,7 +73,7 @@ def certify_export(folder: locate.PathLike, serving_input_fn: Any) -> None:
     It never fails: with no descriptions to make a probe from, or an export that cannot be tried here, nothing is
     recorded, and a server then keeps requests apart.
     """
-    if not isinstance(serving_input_fn, ServingInputFn) or "://" in str(folder):
+    if not isinstance(serving_input_fn, ServingInputFn) or is_uri(folder):
         return
     try:
         model = Model(folder)

@@ -79,6 +79,7 @@ def _dense(rows: tf.RaggedTensor, input: Input) -> tf.Tensor:
     unit = math.prod(length for length in shape if length is not None)
     if None in shape:
         wanted, wrong = f"a multiple of {unit}", tf.not_equal(counts % max(unit, 1), 0)
+        wrong |= tf.equal(counts, 0) & (default is None)  # A missing key looks like an empty list.
     else:
         wanted, wrong = str(unit), tf.not_equal(counts, unit)
     found = tf.where(

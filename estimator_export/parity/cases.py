@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,6 @@ from estimator_export.wire.files import Record
 
 BARE = ""
 """The field of an instance that is a bare value or a file."""
-
-_IMAGE = re.compile(r"a (JPEG|PNG|GIF|WebP|BMP) file")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,4 +73,4 @@ def _image(value: Any) -> bytes | None:
         data = arrays.from_json(value, "string").item()
     except RequestError:
         return None
-    return data if _IMAGE.fullmatch(binary.looks_like(data)) else None
+    return data if binary.image_format(data) else None

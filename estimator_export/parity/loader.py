@@ -41,7 +41,7 @@ class Loader:
         with tempfile.TemporaryDirectory() as scratch:
             path = case.path
             if path is None and "path" in self._forms:
-                path = str(Path(scratch, f"image.{binary.looks_like(file).split()[1].lower()}"))
+                path = str(Path(scratch, f"image.{(binary.image_format(file) or 'img').lower()}"))
                 Path(path).write_bytes(file)
             for form in self._forms:
                 try:

@@ -13,14 +13,14 @@ import numpy as np
 
 from estimator_export.errors import ExportError
 from estimator_export.runtime import locate, remote
+from estimator_export.runtime.description import VARIABLE_OPS
 from estimator_export.runtime.engine import EngineError
 from estimator_export.runtime.model import Model, check_callable
+from estimator_export.runtime.variables import read_variables
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature, UnknownSignatureError, choose
 
 Weights = dict[str, np.ndarray]
-
-VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 
 
 class Side(abc.ABC):
@@ -118,8 +118,6 @@ class Export(Side):
     def _weights(self) -> Weights | None:
         if not (names := self.variables()):
             return {}
-        from estimator_export.export.translator.saved_models import read_variables
-
         changes = self.signature.key in self.model.description.stateful
         try:
             return read_variables(Model(self.folder) if changes else self.model, names)

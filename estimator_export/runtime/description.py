@@ -9,13 +9,15 @@ from google.protobuf import message
 
 from estimator_export.errors import ModelError
 from estimator_export.runtime import contents
-from estimator_export.runtime.graph import Graph
+from estimator_export.runtime.graph import Graph, node_name
 from estimator_export.wire import protos
 from estimator_export.wire.signature import Signature, TensorInfo, signatures_from_proto
 
 SERVE = "serve"
 
 VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
+_INIT_SIGNATURE = "__saved_model_init_op"
+_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 _RANDOM_OPS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "Stateful", "Rng")
 _WRITING_OPS = (
     *("Assign", "Apply", "ResourceApply", "ResourceSparseApply", "SparseApply", "ResourceScatter", "ScatterUpdate"),
@@ -70,6 +72,15 @@ def serving_meta_graph(saved_model: Any, folder: Path) -> Any:
         found = f"Its graphs are tagged {tag_sets}." if tag_sets else "The file is empty: copy or export it again."
         raise ModelError(f"{folder} has no graph tagged {SERVE!r}. {found}")
     return saved_model.meta_graphs[tag_sets.index([SERVE])]
+
+
+def init_ops(meta_graph: Any) -> list[str]:
+    """The nodes that a loader runs after it has restored the variables."""
+    if _INIT_SIGNATURE in meta_graph.signature_def:
+        return [node_name(meta_graph.signature_def[_INIT_SIGNATURE].outputs[_INIT_SIGNATURE].name)]
+    collections = meta_graph.collection_def
+    named = (collections[key].node_list.value for key in _INIT_COLLECTIONS if key in collections)
+    return [node_name(name) for name in next(named, ())]
 
 
 class Description:

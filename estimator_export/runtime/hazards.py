@@ -36,7 +36,7 @@ def of_folder(description: Description) -> Iterator[str]:
 def of_model(signatures: Mapping[str, Signature]) -> Iterator[str]:
     """Hazards of the set of signatures."""
     if not signatures:
-        yield "The model has no signatures, so nothing can call it."
+        yield f"The model has no signature, not even {DEFAULT_SIGNATURE!r}, so nothing can call it."
     elif DEFAULT_SIGNATURE not in signatures:
         yield (
             f"There is no {DEFAULT_SIGNATURE!r} signature, so each request must give a signature_name "
@@ -56,7 +56,7 @@ def of_signature(signature: Signature) -> Iterator[str]:
         if info.shape == ():
             yield (
                 f"Input {name!r} has shape (), with no batch axis, so gcloud and row requests cannot feed it. "
-                "Give its placeholder the shape [None]."
+                "Give its placeholder the shape [None] and map over it, or use build_serving_input_fn."
             )
         elif info.shape and info.shape[0]:
             yield f"Input {name!r} is {info}: its batch axis is fixed at {info.shape[0]}, or missing. Make it None."

@@ -21,6 +21,7 @@ from estimator_export.wire.signature import Signature
 COLLECTION = "estimator_export"
 FORMAT_VERSION = 1
 
+_PADDING_OPS = {"RaggedTensorToTensor", "SparseToDense"}
 _ROUNDING = 2e-5
 """How far floats may move with the batch size, as a share of the output's largest value."""
 _TELLING = 20
@@ -30,7 +31,8 @@ _TELLING = 20
 def could_merge(description: Description, signature: Signature) -> bool:
     """Whether merging can be right at all: any batch size goes in, and no call changes the next."""
     scalar = any(info.shape == () for info in (*signature.inputs.values(), *signature.outputs.values()))
-    return not scalar and signature.fixed_batch is None and signature.key not in description.stateful
+    fixed = any(info.shape and info.shape[0] for info in signature.inputs.values())
+    return not scalar and not fixed and signature.key not in description.stateful
 
 
 def rows_are_independent(model: Model, signature: Signature, feeds: Feeds) -> bool:
@@ -38,8 +40,10 @@ def rows_are_independent(model: Model, signature: Signature, feeds: Feeds) -> bo
     count = min((len(array) for array in feeds.values() if array.ndim), default=0)
     if count < 2 or not could_merge(model.description, signature):
         return False
-    # A free size after the batch axis is often padding to the longest row, which a probe may not bring out.
+    # Padding to the longest row, in an output or on the way, is a dependence that a probe may not bring out.
     if any(info.shape is None or None in info.shape[1:] for info in signature.outputs.values()):
+        return False
+    if any(node.op in _PADDING_OPS for node in model.description.path(signature)):
         return False
     try:
         together = model.run_rows(signature, feeds, count)

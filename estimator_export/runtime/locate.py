@@ -2,18 +2,19 @@
 
 import atexit
 import os
-import re
 import shutil
 import tempfile
 from pathlib import Path
 
 from estimator_export.errors import ModelError
+from estimator_export.wire import paths
 from estimator_export.wire.signature import show_names
 
 PathLike = str | bytes | os.PathLike
 
+WARMUP_FILE = "tf_serving_warmup_requests"
+"""In `assets.extra`."""
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
-_URI = re.compile(r"[a-z][a-z0-9]+://")
 
 
 def holds_model(folder: Path) -> bool:
@@ -69,8 +70,8 @@ def explain_layout(folder: Path) -> str:
 def local(path: PathLike) -> Path:
     """A path on this machine. A model at a URI is copied here through TensorFlow's file systems, until exit."""
     text = os.fsdecode(path)
-    if not _URI.match(text):
-        return Path(text).expanduser()
+    if not paths.is_uri(text):
+        return Path(paths.expand_home(text))
     import tensorflow as tf
 
     source = text.rstrip("/")

@@ -38,6 +38,8 @@ class Predictor:
         Raises:
             RequestError: an instance does not fit the signature, or the model refused it.
         """
+        if hasattr(instances, "columns"):  # Iterating over a table gives its columns' names.
+            raise RequestError('Expected a list of instances, got a table. Pass frame.to_dict("records").')
         if isinstance(instances, str | bytes | Mapping) or not isinstance(instances, Iterable):
             raise RequestError(
                 f"Expected a list of instances, got {arrays.describe(instances)}. Write [instance] for one."

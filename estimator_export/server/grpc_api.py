@@ -95,7 +95,8 @@ class _Service(prediction_service_pb2_grpc.PredictionServiceServicer, model_serv
             raise Refusal(Code.FAILED_PRECONDITION, str(error)) from error
         with self.models.memory() as claim:
             feeds = self._feeds(servable, signature, request.inputs)
-            claim(sum(array.nbytes for array in feeds.values()))  # One value may have been repeated to fill a tensor.
+            # One value may have been repeated to fill a tensor.
+            claim(sum(sum(map(len, array.flat)) if array.dtype == object else array.nbytes for array in feeds.values()))
             outputs = await servable.run(signature, feeds)
         response = predict_pb2.PredictResponse(model_spec=_spec(servable, signature.key))
         for name, array in outputs.items():

@@ -10,14 +10,13 @@ from estimator_export.errors import Error, ModelError
 from estimator_export.runtime import independence
 from estimator_export.runtime.engine import Code
 from estimator_export.runtime.faults import RunError
+from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.runtime.model import Model
 from estimator_export.runtime.predictor import predict
 from estimator_export.server.scheduler import Part, Scheduler
 from estimator_export.wire import made_up, serving_protos, tensor_protos, tfrecord
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, choose
-
-WARM_UP_FILE = Path("assets.extra", "tf_serving_warmup_requests")
 
 
 class Servable:
@@ -64,7 +63,7 @@ class Servable:
                         raise
                 except Error:
                     pass  # The model may well refuse made-up values.
-        path = self.model.folder / WARM_UP_FILE
+        path = self.model.folder / "assets.extra" / WARMUP_FILE
         with contextlib.suppress(FileNotFoundError), path.open("rb") as stream:
             for number, record in enumerate(tfrecord.read(stream), 1):
                 try:

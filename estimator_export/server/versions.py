@@ -13,6 +13,7 @@ from estimator_export.server.failures import Refusal
 from estimator_export.server.scheduler import Scheduler
 from estimator_export.server.servable import Servable
 from estimator_export.server.settings import ModelConfig
+from estimator_export.wire.paths import is_uri
 from estimator_export.wire.signature import show_names
 
 _log = logging.getLogger(__name__)
@@ -78,6 +79,10 @@ class Versions:
 
     def start(self) -> None:
         """Loads what is there now, and raises if that is nothing that could ever be served."""
+        if is_uri(self.config.base_path) and self.config.latest != 1:
+            raise ModelError(
+                f"Only the newest version is read from {self.config.base_path}. For others, copy them here."
+            )
         self._base = base = locate.local(self.config.base_path)
         if not base.is_dir():
             raise ModelError(f"{base} is not a folder. Expected a SavedModel, or numbered versions of one.")
@@ -176,5 +181,5 @@ def _stamp(folder: Path) -> Stamp:
                 facts = file.stat()
             except OSError:
                 continue
-            stamps.add((str(file), facts.st_size, facts.st_mtime_ns))
+            stamps.add((str(file), facts.st_size, facts.st_ctime_ns))
     return frozenset(stamps)

@@ -10,12 +10,15 @@ from estimator_export.errors import RequestError
 _DATA_URI = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
 _FOREIGN = re.compile(r"[^A-Za-z0-9+/_-]")
 
+_IMAGE_FORMATS = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG",
+    "GIF": rb"GIF8[79]a",
+    "WebP": rb"RIFF....WEBP",
+    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\0\0\0",
+}
 _SIGNATURES = [
-    (rb"\xff\xd8\xff", "a JPEG file"),
-    (rb"\x89PNG", "a PNG file"),
-    (rb"GIF8[79]a", "a GIF file"),
-    (rb"RIFF....WEBP", "a WebP file"),
-    (rb"BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\0\0\0", "a BMP file"),
+    *((pattern, f"a {name} file") for name, pattern in _IMAGE_FORMATS.items()),
     (rb"II\*\0|MM\0\*", "a TIFF file, which TensorFlow cannot decode"),
     (rb"....ftyp", "a HEIC, AVIF or video file, which TensorFlow cannot decode"),
     (rb"\n.{1,5}\n.{1,5}\n", "a serialized tf.Example"),
@@ -70,6 +73,11 @@ def decode(text: Any) -> bytes:
     if len(text) % 4 == 1:
         raise RequestError(f"the base64 text is cut short, at {len(text)} characters")
     return pybase64.b64decode(text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4), validate=True)
+
+
+def image_format(data: bytes) -> str | None:
+    """The name of the image format that some bytes start as, if TensorFlow decodes it."""
+    return next((name for name, pattern in _IMAGE_FORMATS.items() if re.match(pattern, data, re.DOTALL)), None)
 
 
 def looks_like(data: bytes) -> str:

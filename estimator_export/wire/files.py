@@ -75,10 +75,13 @@ def read_json(path: str) -> Any:
 
 def lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
     """Numbered lines, without line endings or byte order marks. Pass each through `checked_text` before use."""
-    text = io.TextIOWrapper(stream, encoding="utf-8", errors="surrogateescape")
+    text = io.TextIOWrapper(stream, encoding="utf-8", errors="surrogateescape", newline="\n")
     try:
-        for number, line in enumerate(text, 1):
-            yield number, line.removeprefix(_BYTE_ORDER_MARK).removesuffix("\n")
+        first = text.readline()
+        # A carriage return alone ends a line only in a file with no line feed. Elsewhere it is part of an instance.
+        head = [first] if first.endswith("\n") else first.removesuffix("\r").split("\r") if first else []
+        for number, line in enumerate(itertools.chain(head, text), 1):
+            yield number, line.removeprefix(_BYTE_ORDER_MARK).rstrip("\r\n")
     finally:
         if not stream.closed:
             text.detach()

@@ -1,14 +1,15 @@
 """Image files, folders and globs as instances of a signature."""
 
 import dataclasses
-import glob
+import logging
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from estimator_export.errors import RequestError
-from estimator_export.wire import examples, mismatch
+from estimator_export.wire import examples, mismatch, paths
 from estimator_export.wire.files import Record
 from estimator_export.wire.signature import Signature, TensorInfo, show_names
 
@@ -17,31 +18,28 @@ EXTENSIONS = frozenset(
 )
 """What counts as an image inside a folder. Formats that cannot be decoded are here so that they fail aloud."""
 
-_KEY_NAMES = ("key", "keys", "id", "instance_key", "filename", "file_name", "path", "name")
+_log = logging.getLogger(__name__)
+
+_KEY = re.compile(r"((instance|image|img|file|example|row)_?)?(keys?|id|name|path)", re.IGNORECASE)
 
 
 def find(patterns: Iterable[str]) -> Iterator[str]:
     """Files as they are, folders searched for images at any depth, and globs expanded, each in sorted order."""
     for pattern in patterns:
-        matches = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
-        found = dict.fromkeys(
-            path for match in matches for path in (_images_in(match) if Path(match).is_dir() else [match])
-        )
+        matches = paths.matches(pattern)
+        inside = {file for match in matches if Path(match).is_dir() for file in paths.walk(match)}
+        found: dict[Path, str] = {}
+        skipped = []
+        for file in (file for match in matches for file in (paths.walk(match) if Path(match).is_dir() else [match])):
+            if str(Path(file)) in inside and Path(file).suffix.lower() not in EXTENSIONS:
+                skipped.append(str(Path(file)))
+            else:
+                found.setdefault(Path(file), file)
         if not found:
             raise RequestError(f"{pattern}: {'the folder holds no image files' if matches else 'no such file'}.")
-        yield from found
-
-
-def _images_in(folder: str, above: tuple[Path, ...] = ()) -> Iterator[str]:
-    if (real := Path(folder).resolve()) in above:  # A link back to a folder that is being read.
-        return
-    for child in sorted(Path(folder).iterdir()):
-        if child.name.startswith("."):  # Such as the ._a.jpg that macOS leaves beside a.jpg.
-            continue
-        if child.is_dir():
-            yield from _images_in(str(child), (*above, real))
-        elif child.suffix.lower() in EXTENSIONS:
-            yield str(child)
+        if skipped:
+            _log.warning("Skipped %d file(s) without an image's extension, such as %r.", len(set(skipped)), skipped[0])
+        yield from found.values()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,11 +92,11 @@ def layout(signature: Signature, *, field: str | None = None, example: bool = Fa
 
 
 def records(
-    signature: Signature, paths: Iterable[str], *, field: str | None = None, example: bool = False
+    signature: Signature, files: Iterable[str], *, field: str | None = None, example: bool = False
 ) -> Iterator[Record]:
     """An instance for each file, with its path as the key where the signature has one. See `layout`."""
     where = layout(signature, field=field, example=example)
-    return (Record(path, where.instance(Path(path).read_bytes(), path)) for path in paths)
+    return (Record(path, where.instance(Path(path).read_bytes(), path)) for path in files)
 
 
 def _strings(infos: Mapping[str, TensorInfo]) -> dict[str, TensorInfo]:
@@ -110,9 +108,7 @@ def _of_kind(infos: Mapping[str, TensorInfo], kind: str) -> list[str]:
 
 
 def _not_keys(infos: Mapping[str, TensorInfo]) -> list[str]:
-    return [name for name in infos if name.endswith("_bytes")] or [
-        name for name in infos if name.lower() not in _KEY_NAMES
-    ]
+    return [name for name in infos if name.endswith("_bytes")] or [name for name in infos if not _KEY.fullmatch(name)]
 
 
 def _depth(info: TensorInfo) -> int:
@@ -129,12 +125,12 @@ def _only(names: list[str], what: str, signature: Signature) -> str:
 
 
 def _key(infos: Mapping[str, TensorInfo], image: str, signature: Signature) -> str | None:
-    """The string that has a key's name or, failing that, the only one that comes back as an output."""
+    """The string called `key`, or else one that is named like a key and comes back as an output.
+
+    Coming back is not enough, since a real feature may be forwarded too, and a path is no value for one.
+    """
     others = [
         name for name, info in infos.items() if name != image and info.content.kind == "other" and not _depth(info)
     ]
-    echoed = [name for name in others if name in signature.outputs]
-    named = (
-        name for usual in _KEY_NAMES for name in others if name.lower() == usual and (usual == "key" or name in echoed)
-    )
-    return next(named, echoed[0] if len(echoed) == 1 else None)
+    keys = [name for name in others if name.lower() == "key" or (name in signature.outputs and _KEY.fullmatch(name))]
+    return min(keys, key=lambda name: name.lower() != "key", default=None)

@@ -23,6 +23,8 @@ def to_feeds(signature: Signature, instances: Sequence[Any], dialect: Dialect = 
     try:
         if not dialect.mixes_rows and len({mismatch.is_named(instance) for instance in instances}) > 1:
             raise RequestError('Some instances are bare values and some are {"name": value}. Use one form for all.')
+        if not rows[0] and not all(map(mismatch.is_named, instances)):
+            raise RequestError("A bare value has no input to go to.")
         if mismatch.wrong_names(signature, rows[0], dialect) or any(row.keys() != rows[0].keys() for row in rows):
             raise RequestError("The instances do not all give the same inputs.")
         return {name: _column(signature.inputs[name], [row[name] for row in rows], dialect) for name in rows[0]}
@@ -89,7 +91,11 @@ def group(signature: Signature, instances: Sequence[Any]) -> list[list[int]]:
         groups[frozenset()] = list(range(len(instances)))
     batches = []
     for given, indexes in groups.items():
-        size = 1 if any(signature.inputs[name].shape == () for name in given) else signature.fixed_batch
+        # With nothing fed, or a default's one value replaced, the graph answers for one instance at a time.
+        alone = any(
+            signature.inputs[name].shape == () or (signature.inputs[name].shape or ())[:1] == (1,) for name in given
+        )
+        size = 1 if alone or (not given and len(optional) == len(signature.inputs)) else signature.fixed_batch
         size = size or len(indexes) or 1
         batches += [indexes[start : start + size] for start in range(0, len(indexes), size)]
     return batches

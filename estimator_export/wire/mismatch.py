@@ -31,10 +31,10 @@ def is_named(instance: Any) -> bool:
 
 
 def named(signature: Signature, instance: Any) -> Mapping[str, Any]:
-    """An instance keyed by input name. A bare value where several inputs are needed gives no names."""
+    """An instance keyed by input name. A bare value is that of the one needed input, and gives no names otherwise."""
     if is_named(instance):
         return instance
-    return {next(iter(signature.inputs)): instance} if len(signature.inputs) == 1 else {}
+    return {next(iter(signature.needed)): instance} if len(signature.needed) == 1 else {}
 
 
 def fits(info: TensorInfo, shape: tuple[int, ...]) -> bool:
@@ -61,7 +61,7 @@ def explain(signature: Signature, instance: Any, dialect: Dialect = GCLOUD) -> l
     """Everything that is wrong with one instance, a sentence or two each."""
     row = named(signature, instance)
     problems = wrong_names(signature, row, dialect)
-    if problems and not is_named(instance):
+    if not row and not is_named(instance):
         return [f"Expected an object with the inputs {show_names(signature.inputs)}, got {arrays.describe(instance)}."]
     for name, value in row.items():
         if info := signature.inputs.get(name):

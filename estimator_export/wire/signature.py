@@ -1,6 +1,7 @@
 """A signature as plain data."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -52,18 +53,22 @@ class Signature:
     outputs: Mapping[str, TensorInfo]
     method: str = ""
 
+    @functools.cached_property
+    def needed(self) -> Mapping[str, TensorInfo]:
+        """The inputs that have no default, or all of them if each has one."""
+        return {name: info for name, info in self.inputs.items() if not info.optional} or self.inputs
+
     @property
     def takes_scalars(self) -> bool:
-        """Whether a required input has shape `()`, so that one call can serve just one instance."""
-        required = [info for info in self.inputs.values() if not info.optional] or self.inputs.values()
-        return any(info.shape == () for info in required)
+        """Whether a needed input has shape `()`, so that one call can serve just one instance."""
+        return any(info.shape == () for info in self.needed.values())
 
     @property
     def fixed_batch(self) -> int | None:
-        """The one batch size that the inputs allow, if they allow only one."""
+        """The one batch size that the needed inputs allow, if they allow only one."""
         if self.takes_scalars:
             return 1
-        return next((info.shape[0] for info in self.inputs.values() if info.shape and info.shape[0]), None)
+        return next((info.shape[0] for info in self.needed.values() if info.shape and info.shape[0]), None)
 
 
 def show_shape(shape: Iterable[int | None] | None) -> str:

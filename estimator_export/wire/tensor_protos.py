@@ -36,7 +36,10 @@ def to_array(proto: Any, *, max_filled_bytes: int = MAX_FILLED_BYTES) -> np.ndar
             raise RequestError(f"{len(content)} bytes of tensor_content do not make {name} {show_shape(shape)}")
         return np.frombuffer(content, dtype).reshape(shape)
     values = _typed_values(getattr(proto, dtypes.DTYPES[name].field), name)
-    if len(values) > size or (len(values) < size and size * dtype.itemsize > max_filled_bytes):
+    if not len(values) and (others := [field.name for field, _ in proto.ListFields() if field.name.endswith("_val")]):
+        raise RequestError(f"its values are in {others[0]}, not in {dtypes.DTYPES[name].field}")
+    filler = dtype.itemsize + (len(values[-1]) if name == "string" and len(values) else 0)
+    if len(values) > size or (len(values) < size and size * filler > max_filled_bytes):
         raise RequestError(f"{len(values)} values do not make {name} {show_shape(shape)}")
     if len(values) < size:
         filled = np.empty(size, dtype)

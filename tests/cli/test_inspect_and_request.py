@@ -166,3 +166,15 @@ def test_faults_with_image_files(photos):
         result = invoke(*args)
         assert (result.exit_code, result.stdout) == (1, "")
         assert words in result.stderr
+
+
+def test_each_image_comes_once_and_its_path_feeds_no_feature(tmp_path, photos):
+    def serve(image_bytes, country):
+        return {"y": decode(image_bytes), "country": country}
+
+    model = save_function(tmp_path / "1", serve, image_bytes=([None], "string"), country=([None], "string"))
+    (photos / "more" / "loop").symlink_to(photos)
+    result = invoke("request", model, photos)
+    assert [list(json.loads(line)) for line in result.stdout.splitlines()] == [["image_bytes"]] * 3
+    assert "Input 'country' (string [-1]) is missing" in result.stderr
+    assert "notes.txt" in result.stderr

@@ -183,3 +183,8 @@ def test_import_runs_a_module_first_and_names_a_missing_one():
     assert result.exit_code == 1
     assert "--import no_such_ops" in result.stderr
     assert predict("signatures", "--json-instances", "1", "--import", "tensorflow").stdout == "HALF\n0.5\n"
+
+
+def test_a_carriage_return_inside_a_line_stays_in_its_instance():
+    result = predict("strings", "--text-instances", b"one\rstill one\ntwo\n", "--format=json")
+    assert [row["echo"] for row in json.loads(result.stdout)["predictions"]] == ["one\rstill one", "two"]

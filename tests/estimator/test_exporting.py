@@ -83,7 +83,7 @@ def test_dropped_signatures_and_a_missing_default_are_warned_about(export, caplo
     assert list(signatures(export(export_outputs=outputs))) == ["predict"]
     assert "'serving_default', 'regression' dropped from the export: classify and regress" in caplog.text
     assert "'scaled' dropped from the export: it depends on the placeholder 'scale'" in caplog.text
-    assert "no 'serving_default' signature, so every request must name one of ['predict']" in caplog.text
+    assert "no 'serving_default' signature, so each request must give a signature_name ('predict')" in caplog.text
 
 
 def test_shapes_that_do_not_batch_are_warned_about(export, caplog):
@@ -92,7 +92,7 @@ def test_shapes_that_do_not_batch_are_warned_about(export, caplog):
         return estimator.export.ServingInputReceiver({"x": tf.fill([1, 3], value)}, {"value": value})
 
     export(scalar_fn)
-    assert "input 'value' has shape ()" in caplog.text
+    assert "Input 'value' has shape ()" in caplog.text
     export(predictions=lambda f: {"y": y_of(f), "first": tf.reshape(y_of(f)[0], [1, 1]), "version": tf.constant(3)})
     assert [name for name in ("y", "first", "version") if f"output {name!r}" in caplog.text] == ["first", "version"]
 

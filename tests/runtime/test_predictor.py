@@ -6,6 +6,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
@@ -225,3 +226,31 @@ def test_only_independent_rows_are_recorded(tmp_path, function, independent):
     assert bool(independence.certified(Model(tmp_path).description)) == independent
     assert json.dumps(predict(tmp_path, [1, 2])) == json.dumps(before)
     assert "serving_default" in tf.saved_model.load(str(tmp_path)).signatures
+
+
+def test_a_bare_value_is_never_dropped_for_defaults(tmp_path):
+    def build():
+        a, b = (v1.placeholder_with_default([value], [None]) for value in (1.0, 2.0))
+        x, weights = placeholder("float32", 3), v1.placeholder_with_default([1.0, 2.0, 3.0], [3])
+        return {"defaults": ({"a": a, "b": b}, {"y": a + b}), "weighted": ({"x": x, "w": weights}, {"y": x * weights})}
+
+    defaults = ee.Predictor(graphs.save(tmp_path, build), "defaults")
+    assert defaults.predict([{}, {"a": 5}, {}]) == [{"y": 3}, {"y": 7}, {"y": 3}]
+    for instances in ([[100, 200]], [{}, None]):
+        with pytest.raises(ee.RequestError, match="Expected an object with the inputs 'a', 'b'"):
+            defaults.predict(instances)
+    assert ee.Predictor(tmp_path, "weighted").predict([[1, 1, 1]]) == [{"y": [1, 2, 3]}]
+
+
+def test_a_table_is_not_read_as_its_column_names():
+    with pytest.raises(ee.RequestError, match="to_dict"):
+        predict(MODELS / "strings", pandas.DataFrame({"text": ["cat", "dog"]}))
+
+
+def test_padding_that_the_probe_does_not_bring_out_is_not_recorded(tmp_path):
+    def mean_length(text):
+        return tf.reduce_mean(tf.cast(tf.strings.length(tf.strings.split(text).to_tensor()), "float32"), 1)
+
+    model = Model(elementwise(tmp_path, mean_length, "string"))
+    independence.certify(model, {"serving_default": {"x": np.array([b"a", b"bb", b"ccc"], object)}})
+    assert not independence.certified(Model(tmp_path).description)

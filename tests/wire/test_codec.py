@@ -179,3 +179,12 @@ def test_tfrecords_are_read_and_any_damage_is_seen(tmp_path_factory, records, wh
     read = list(tfrecord.read(io.BytesIO(data)))
     assert sum(isinstance(record, RequestError) for record in read) == 1
     assert all(got == wanted for got, wanted in zip(read, records, strict=False) if isinstance(got, bytes))
+
+
+def test_a_typed_field_that_would_be_misread_is_refused():
+    with pytest.raises(RequestError, match="in double_val, not in float_val"):
+        tensor_protos.to_array(protos.Tensor(dtype=1, tensor_shape={"dim": [{"size": 2}]}, double_val=[1, 2]))
+    with pytest.raises(RequestError, match="1 values do not make"):
+        tensor_protos.to_array(
+            protos.Tensor(dtype=7, tensor_shape={"dim": [{"size": 10**5}]}, string_val=[bytes(10**6)])
+        )

@@ -13,7 +13,7 @@ from estimator_export.estimator.heads import checks, steps
 from estimator_export.estimator.heads.keys import MetricKeys
 from estimator_export.estimator.heads.metrics import Metric
 from estimator_export.estimator.spec import EstimatorSpec, ModeKeys
-from estimator_export.export.checks import DEFAULT_SIGNATURE
+from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 v1 = tf.compat.v1
 Tensors = dict[Any, Any]

@@ -11,9 +11,10 @@ import tensorflow as tf
 
 from estimator_export.errors import Error, ExportError, RequestError
 from estimator_export.export.translator.functions import Endpoint
-from estimator_export.export.translator.saved_models import SavedSource, read_variables
+from estimator_export.export.translator.saved_models import SavedSource
 from estimator_export.runtime.description import is_random, writes_state
 from estimator_export.runtime.model import Model
+from estimator_export.runtime.variables import read_variables
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature, show_names
 

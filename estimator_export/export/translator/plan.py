@@ -15,14 +15,16 @@ from estimator_export.export.translator import checking, methods, receiving, sav
 from estimator_export.export.translator.functions import Endpoint
 from estimator_export.export.translator.keras_models import rescales_pixels
 from estimator_export.export.translator.receiving import Front
-from estimator_export.export.translator.saved_models import WARMUP_FILE, SavedSource, read_meta_graph
+from estimator_export.export.translator.saved_models import SavedSource, read_meta_graph
 from estimator_export.export.translator.sources import Outputs, Source
 from estimator_export.inputs import Image, ServingInputFn, build_example_serving_input_fn
 from estimator_export.runtime import independence
 from estimator_export.runtime.description import writes_state
+from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.runtime.model import Model
 from estimator_export.wire import serving_protos, tensor_protos
 from estimator_export.wire.instances import Feeds, group, to_feeds
+from estimator_export.wire.paths import is_uri
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, show_names
 
 InputFn = Callable[[], Any]
@@ -100,7 +102,7 @@ class Plan:
         given = self._given_probes(probe)
         with writer.new_version(export_dir_base) as version, tempfile.TemporaryDirectory() as scratch:
             # The C++ loader is tried on a local folder, so an export to a URI is copied there afterwards.
-            folder = Path(scratch if "://" in version.staging else version.staging)
+            folder = Path(scratch if is_uri(version.staging) else version.staging)
             variables = saving.save(self.endpoints, folder)
             writer.copy_extra_assets(str(folder), assets_extra)
             model = Model(folder)

@@ -1,7 +1,7 @@
 """A finished SavedModel, from TensorFlow 1 or 2, as a model. It is read as TF Serving reads it: by its graph."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +12,20 @@ from estimator_export.errors import ConfigError, ExportError
 from estimator_export.export.translator.binding import bind
 from estimator_export.export.translator.program import Program
 from estimator_export.export.translator.receiving import refuse_computed_default
-from estimator_export.export.translator.snapshot import VARIABLE_OPS, Snapshot, read_tables, tensor_name
+from estimator_export.export.translator.snapshot import Snapshot, read_tables, tensor_name
 from estimator_export.export.translator.sources import Source
 from estimator_export.runtime import locate
+from estimator_export.runtime.description import VARIABLE_OPS, init_ops
 from estimator_export.runtime.graph import Scope, node_name
+from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.runtime.model import Model, check_callable
+from estimator_export.runtime.variables import read_variables
 from estimator_export.wire import protos
 from estimator_export.wire.signature import Signature, TensorInfo, show_names
 
 v1 = tf.compat.v1
 
-WARMUP_FILE = "tf_serving_warmup_requests"
 
-_INIT_SIGNATURE = "__saved_model_init_op"
-_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 _MUTABLE_TABLES = frozenset({"MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2"})
 
 
@@ -37,19 +37,6 @@ def read_meta_graph(folder: Path) -> Any:
     parts = protos.UnparsedSavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
     meta_graphs = map(v1.MetaGraphDef.FromString, parts)
     return next(graph for graph in meta_graphs if list(graph.meta_info_def.tags) == [tf.saved_model.SERVING])
-
-
-def read_variables(model: Model, names: Iterable[str]) -> dict[str, np.ndarray]:
-    """The values that some variable nodes have in a loaded model."""
-    scope = model.description.graph.top
-    readable = {}
-    for name in names:
-        readers = (node.name for node, _ in scope.readers.get(name, ()) if node.op == "ReadVariableOp")
-        plain = (reader for reader in readers if len(scope.nodes[reader].input) == 1)
-        if (reader := next(plain, None) if scope.nodes[name].op == "VarHandleOp" else name) is None:
-            raise ExportError(f"{model.folder}: the graph has no node that reads the variable {name!r}.")
-        readable[name] = f"{reader}:0"
-    return dict(zip(readable, model.engine.run({}, list(readable.values())), strict=True)) if readable else {}
 
 
 class Saved:
@@ -71,7 +58,7 @@ class Saved:
         meta_graph = read_meta_graph(folder)
         restore = meta_graph.saver_def.restore_op_name
         restored = set(Scope(meta_graph.graph_def.node).upstream([restore]))
-        snapshot = Snapshot(meta_graph.graph_def, _init_ops(meta_graph), _assets(meta_graph, folder))
+        snapshot = Snapshot(meta_graph.graph_def, init_ops(meta_graph), _assets(meta_graph, folder))
         fetches = [name for name in self.fetches if name]
         variables = [node.name for node in snapshot.nodes_needed(fetches, VARIABLE_OPS)]
         if reset := [name for name in variables if name in restored and name in snapshot.initialised]:
@@ -179,14 +166,6 @@ def _is_batch(features: Any, signature: Signature) -> bool:
     """Whether some features are a batch that may have several rows."""
     shapes = [feature.shape for feature in tf.nest.flatten(features)]
     return all(shape.rank for shape in shapes) and any(shape[0] != 1 or signature.takes_scalars for shape in shapes)
-
-
-def _init_ops(meta_graph: Any) -> list[str]:
-    if _INIT_SIGNATURE in meta_graph.signature_def:
-        return [node_name(meta_graph.signature_def[_INIT_SIGNATURE].outputs[_INIT_SIGNATURE].name)]
-    collections: Mapping[str, Any] = meta_graph.collection_def
-    named = (collections[key].node_list.value for key in _INIT_COLLECTIONS if key in collections)
-    return [node_name(name) for name in next(named, ())]
 
 
 def _assets(meta_graph: Any, folder: Path) -> dict[str, str]:

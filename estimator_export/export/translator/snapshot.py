@@ -12,7 +12,7 @@ from estimator_export.runtime.graph import Scope, node_name
 
 v1 = tf.compat.v1
 
-VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+
 _ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
 _REFERENCE_OPS = frozenset({"RefEnter", "RefExit", "RefIdentity", "RefMerge", "RefNextIteration", "RefSwitch"})
 _TABLE_FILLERS = ("InitializeTable", "LookupTableImport")

@@ -8,11 +8,10 @@ import numpy as np
 from estimator_export.errors import Error
 from estimator_export.parity.report import Report
 from estimator_export.parity.sides import Export, Side
-from estimator_export.runtime.graph import Graph, Scope, node_name
+from estimator_export.runtime.description import init_ops
+from estimator_export.runtime.graph import Graph, Scope
 from estimator_export.wire.signature import show_names
 
-_INIT_SIGNATURE = "__saved_model_init_op"
-_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 _LOST = re.compile(r"Could not find variable|uninitialized|Table not initialized|Container \S+ does not exist")
 
 
@@ -20,12 +19,8 @@ def reinitialised(report: Report, export: Export) -> bool:
     """Whether the init op overwrites variables that the loader has just restored."""
     description = export.model.description
     graph, meta_graph = description.graph, description.meta_graph
-    if _INIT_SIGNATURE in meta_graph.signature_def:
-        init_ops = [info.name for info in meta_graph.signature_def[_INIT_SIGNATURE].outputs.values()]
-    else:
-        present = (key for key in _INIT_COLLECTIONS if key in meta_graph.collection_def)
-        init_ops = [name for key in present for name in meta_graph.collection_def[key].node_list.value]
-    at_load, restored = graph.top.upstream(init_ops), graph.top.upstream([meta_graph.saver_def.restore_op_name])
+    init = init_ops(meta_graph)
+    at_load, restored = graph.top.upstream(init), graph.top.upstream([meta_graph.saver_def.restore_op_name])
     suspects = [name for name in export.variables() if name in restored and _assigns(graph, graph.top, name, at_load)]
     if not suspects or not (loaded := export.weights()):
         return False
@@ -44,7 +39,7 @@ def reinitialised(report: Report, export: Export) -> bool:
             "weights",
             export.name,
             "Its variables are initialised again on each load, after the trained values were restored.",
-            f"The init op {node_name(init_ops[0])!r} assigns {show_names(reset)}, which then differ from variables/.",
+            f"The init op {init[0]!r} assigns {show_names(reset)}, which then differ from variables/.",
             "Export it with a main_op that initialises only tables and local variables.",
         )
     return bool(reset)
