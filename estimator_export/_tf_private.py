@@ -1,6 +1,8 @@
 """Everything that this package takes from TensorFlow's internals, so that a new release can break only this file."""
 
 import contextlib
+import operator
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -33,6 +35,7 @@ __all__ = [
     "optimizers_scale_loss",
     "real_exporter_class",
     "reported_loss_reduction",
+    "restore_tf1_internals",
     "saveables_of",
     "summary_ops_v2",
 ]
@@ -40,6 +43,32 @@ __all__ = [
 # What a feature column needs in order to give its tensor.
 FeatureTransformationCache = tf.__internal__.feature_column.FeatureTransformationCache
 StateManager = tf.__internal__.feature_column.StateManager
+
+# Internal names that 1.x programs import, and that have since moved to other modules: their public successors.
+_MOVED = {
+    "framework.ops": {"IndexedSlices": "IndexedSlices", "Tensor": "Tensor"},
+    "ops.array_ops": {"stack": "stack", "unstack": "unstack"},
+    "ops.control_flow_ops": {"Assert": "Assert", "case": "case", "cond": "cond", "while_loop": "while_loop"},
+    "util.nest": {"is_sequence": "nest.is_nested"},
+}
+_COLUMN_KINDS = (
+    "Bucketized Crossed Embedding HashedCategorical IdentityCategorical Indicator Numeric VocabularyFileCategorical "
+    "VocabularyListCategorical WeightedCategorical"
+)
+
+
+def restore_tf1_internals() -> None:
+    """Puts back the internals that 1.x programs rely on, in those modules that this TensorFlow still has."""
+    for path, names in _MOVED.items():
+        if module := sys.modules.get(f"tensorflow.python.{path}"):
+            for name, successor in names.items():
+                vars(module).setdefault(name, operator.attrgetter(successor)(tf.compat.v1))
+    # Up to 1.12, tf.feature_column made the private classes, and programs sort their columns by them.
+    old, new = (sys.modules.get(f"tensorflow.python.feature_column.feature_column{suffix}") for suffix in ("", "_v2"))
+    for kind in _COLUMN_KINDS.split():
+        private, public = getattr(old, f"_{kind}Column", None), getattr(new, f"{kind}Column", None)
+        if private and public:
+            private.register(public)
 
 
 def real_exporter_class() -> type | None:

@@ -25,6 +25,13 @@ def call_with_named(fn: Callable[..., Any], **offered: Any) -> Any:
     return fn(**{name: value for name, value in offered.items() if name in names})
 
 
+def call_model_fn(model_fn: Callable[..., Any], features: Any, labels: Any, mode: str, params: Any, config: Any) -> Any:
+    """Calls a `model_fn` with what it names, and refuses to drop labels."""
+    if labels is not None and "labels" not in argument_names(model_fn):
+        raise ConfigError("input_fn gives labels, but model_fn has no parameter named 'labels'.")
+    return call_with_named(model_fn, features=features, labels=labels, mode=mode, params=params, config=config)
+
+
 def check_function(fn: Any, role: str, *, required: Collection[str] = (), optional: Collection[str] = ()) -> None:
     """Refuses a function that lacks a required parameter, or has one that would never be given."""
     check_callable(fn, role)

@@ -13,6 +13,8 @@ from estimator_export.estimator.events import event_writer
 from estimator_export.estimator.reporting import inform
 
 _HALF_WRITTEN = re.compile(r"model\.ckpt-[0-9]+_temp/?")
+# By name, and in an object-based checkpoint of `model_to_estimator`.
+_STEP_KEYS = ("global_step", "estimator_global_step/.ATTRIBUTES/VARIABLE_VALUE")
 
 
 def saved_global_step(model_dir: str) -> int:
@@ -24,7 +26,7 @@ def saved_global_step(model_dir: str) -> int:
 def global_step_of(checkpoint: str) -> int:
     """The global step that a checkpoint holds; 0 if it has none."""
     reader = tf.train.load_checkpoint(checkpoint)
-    return int(reader.get_tensor("global_step")) if reader.has_tensor("global_step") else 0
+    return next((int(reader.get_tensor(key)) for key in _STEP_KEYS if reader.has_tensor(key)), 0)
 
 
 class Checkpoints(Duty):

@@ -234,11 +234,7 @@ class Estimator:
             return arguments.call_with_named(input_fn, mode=mode, params=self.params, config=self.config, **context)
 
     def _call_model_fn(self, features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
-        if labels is not None and "labels" not in arguments.argument_names(self._model_fn):
-            raise ConfigError("input_fn gives labels, but model_fn has no parameter named 'labels'.")
-        spec = arguments.call_with_named(
-            self._model_fn, features=features, labels=labels, mode=mode, params=self.params, config=config
-        )
+        spec = arguments.call_model_fn(self._model_fn, features, labels, mode, self.params, config)
         if getattr(spec, "_fields", None) != EstimatorSpec._fields:  # The real tf.estimator's is welcome too.
             raise ConfigError(f"model_fn must return an EstimatorSpec in mode {mode!r}, got {type(spec).__name__}.")
         return spec

@@ -5,9 +5,11 @@ A `MonitoredSession` spends longer on its hooks than a small model spends on a s
 calls the duties itself. With a user's hook present, every step goes through the session and all its hooks.
 """
 
+import contextlib
 import dataclasses
 import logging
 import math
+import re
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +22,7 @@ from estimator_export.estimator.events import event_writer
 from estimator_export.estimator.reporting import inform
 
 _log = logging.getLogger(__name__)
+_NODE = re.compile(r"\{\{node ([^\s}]+)\}\}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,12 +82,24 @@ class Sprint(v1.train.SessionRunHook):
         session, stop = run_context.session, run_context.stop_requested
         needs_hooks = any(duty.needs_hooks for duty in self._duties)
         while not (stop or needs_hooks or self._coordinator.should_stop()):
-            step, loss, _ = self._run()
+            try:
+                step, loss, _ = self._run()
+            except tf.errors.OpError as error:
+                raise _with_origin(error, session.graph) from None
             for duty in self._duties:
                 stop = duty.after_step(session, step, loss) or stop
                 needs_hooks = needs_hooks or duty.needs_hooks
         if stop:
             run_context.request_stop()
+
+
+def _with_origin(error: tf.errors.OpError, graph: tf.Graph) -> tf.errors.OpError:
+    """The error with its op, whose stack trace it then shows. `Session.run` adds that, and a callable does not."""
+    for name in _NODE.findall(error.message):
+        with contextlib.suppress(KeyError):  # A node inside a function.
+            op = graph.get_operation_by_name(name)
+            return type(error)(op.node_def, op, error.message)
+    return error
 
 
 class Limit(Duty):

@@ -1,5 +1,6 @@
 """Hooks that stop training on what the evaluations so far have found."""
 
+import logging
 import operator
 import os
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from estimator_export.estimator.reporting import inform
 if TYPE_CHECKING:
     from estimator_export.estimator.core import Estimator
 
+_log = logging.getLogger(__name__)
 _SIGNAL = "signal_early_stopping/STOP"
 _Comparison = Callable[[float, float], bool]
 
@@ -128,6 +130,7 @@ class _History:
         self._metric = metric
         self._folder = folder
         self._min_steps = min_steps
+        self._warned = False
 
     def crossed(self, beyond: _Comparison, threshold: float) -> bool:
         for step, value in self._values():
@@ -148,7 +151,10 @@ class _History:
 
     def _values(self) -> Iterator[tuple[int, float]]:
         folder = self._folder or self._estimator.eval_dir()
-        for step, metrics in read_eval_metrics(folder).items():
+        evaluations = read_eval_metrics(folder)
+        if not evaluations and not self._warned:
+            self._warn_of_named_evaluations(folder)
+        for step, metrics in evaluations.items():
             if step < self._min_steps:
                 continue
             if self._metric not in metrics:
@@ -157,6 +163,20 @@ class _History:
                     f"only {sorted(metrics)}."
                 )
             yield step, metrics[self._metric]
+
+    def _warn_of_named_evaluations(self, watched: str) -> None:
+        model_dir = self._estimator.model_dir
+        for name in sorted(tf.io.gfile.listdir(model_dir)):
+            if name.startswith("eval_") and read_eval_metrics(tf.io.gfile.join(model_dir, name)):
+                self._warned = True
+                _log.warning(
+                    "Early stopping watches %s, which has no evaluations, while %s has some. If it should stop on "
+                    "those, give the hook eval_dir=estimator.eval_dir(%r).",
+                    watched,
+                    name,
+                    name.removeprefix("eval_").rstrip("/"),
+                )
+                return
 
 
 def _signal(config: Any) -> tf.Variable:

@@ -2,12 +2,12 @@
 
 import copy
 import importlib
-import sys
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError
+from estimator_export.export.keras_packages import package_of
 
 SWITCH_TO_KERAS_2 = (
     "start the program with `estimator-export run`, or set TF_USE_LEGACY_KERAS=1 before TensorFlow is imported, "
@@ -19,12 +19,6 @@ def keras2() -> Any:
     """The Keras 2 package: tf_keras, or the `keras` that TensorFlow 2.15 brings. It is imported on first use."""
     bundled = package_of(tf.keras.Model) if tf.__version__.startswith("2.15.") else None
     return bundled if bundled and not _is_third(bundled) else importlib.import_module("tf_keras")
-
-
-def package_of(kind: type) -> Any:
-    """The Keras package that a class descends from, or `None`."""
-    roots = (ancestor.__module__.partition(".")[0] for ancestor in kind.__mro__)
-    return next((sys.modules[root] for root in roots if root in ("keras", "tf_keras")), None)
 
 
 def is_keras3(value: Any) -> bool:

@@ -3,20 +3,18 @@
 from collections.abc import Callable
 from typing import NoReturn
 
+from estimator_export._alternatives import KMEANS, RNN, SDCA, TREES
 from estimator_export.errors import ConfigError
 
-_TREES = "TensorFlow removed the boosted trees estimators in 2.9. Use YDF, TensorFlow Decision Forests or XGBoost."
-_RNN = "Write a model_fn that gives the output of a tf_keras RNN layer to a head, such as MultiClassHead."
-
 REFUSED = {
-    "BoostedTreesClassifier": _TREES,
-    "BoostedTreesEstimator": _TREES,
-    "BoostedTreesRegressor": _TREES,
+    "BoostedTreesClassifier": TREES,
+    "BoostedTreesEstimator": TREES,
+    "BoostedTreesRegressor": TREES,
     "EmbeddingConfigSpec": "It needs a real TPU. With use_tpu=False, use tf.feature_column.embedding_column.",
-    "KMeans": "Use scikit-learn's KMeans or MiniBatchKMeans.",
-    "LinearSDCA": "Train the linear model with its default optimizer, 'Ftrl'.",
-    "RNNClassifier": _RNN,
-    "RNNEstimator": _RNN,
+    "KMeans": KMEANS,
+    "LinearSDCA": SDCA,
+    "RNNClassifier": RNN,
+    "RNNEstimator": RNN,
 }
 
 

@@ -11,10 +11,10 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export import handshake
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
-from estimator_export.estimator.checkpoints import global_step_of
+from estimator_export.estimator.checkpoints import global_step_of, saved_global_step
 from estimator_export.estimator.cluster import TaskType
 from estimator_export.estimator.core import Estimator
-from estimator_export.estimator.exporters import FinalExporter
+from estimator_export.estimator.exporters import FinalExporter, LatestExporter
 from estimator_export.estimator.run_config import RunConfig
 from estimator_export.estimator.run_specs import EvalSpec, TrainSpec
 from estimator_export.estimator.task_server import start_server
@@ -82,6 +82,12 @@ def _train(estimator: Estimator, spec: TrainSpec, listeners: Sequence[Any]) -> N
     estimator.train(input_fn=spec.input_fn, hooks=spec.hooks, max_steps=spec.max_steps, saving_listeners=listeners)
 
 
+def _exported_step(version: str) -> int | None:
+    """The global step among an export's variables, if it is there."""
+    variables = tf.io.gfile.join(version, "variables", "variables")
+    return global_step_of(variables) or None if tf.io.gfile.exists(f"{variables}.index") else None
+
+
 class _Evaluator(v1.train.CheckpointSaverListener):
     """Evaluates and exports checkpoints: as a listener inside training, or by watching the model folder."""
 
@@ -120,23 +126,39 @@ class _Evaluator(v1.train.CheckpointSaverListener):
             time.sleep(_POLL_SECS)
 
     def warn_if_unfinished(self) -> None:
-        """Says so if training has ended and a `FinalExporter` has had no turn."""
+        """Says so if training has ended and an exporter has had no turn at the last checkpoint."""
         if self.metrics and self._is_final(self.metrics["global_step"]):
             return
         for exporter in self.spec.exporters:
-            if not isinstance(exporter, FinalExporter):
+            if not isinstance(exporter, FinalExporter | LatestExporter):
                 continue
-            if self.metrics:
-                step = self.metrics["global_step"]
-                why = f"training ended at step {step}, and it fires only at max_steps, which is {self._max_steps}"
-            elif timestamped_versions(self._folder_of(exporter)):
-                continue
-            else:
-                why = f"max_steps ({self._max_steps}) had been reached before this run"
+            versions = timestamped_versions(self._folder_of(exporter))
+            if isinstance(exporter, FinalExporter) and (self.metrics or not versions):
+                self._warn_never_fired(exporter)
+            elif not self.metrics:
+                self._warn_if_behind(exporter, versions)
+
+    def _warn_never_fired(self, exporter: FinalExporter) -> None:
+        why = f"max_steps ({self._max_steps}) had been reached before this run"
+        if self.metrics:
+            step = self.metrics["global_step"]
+            why = f"training ended at step {step}, and it fires only at max_steps, which is {self._max_steps}"
+        _log.warning(
+            "FinalExporter %r never fired: %s. Use a LatestExporter, or call export_saved_model().", exporter.name, why
+        )
+
+    def _warn_if_behind(self, exporter: Any, versions: Sequence[str]) -> None:
+        """A run that is killed between its last save and the export leaves the next run nothing to train."""
+        saved = saved_global_step(self._estimator.model_dir)
+        exported = _exported_step(versions[-1]) if versions else 0
+        if exported is not None and exported < saved:
             _log.warning(
-                "FinalExporter %r never fired: %s. Use a LatestExporter, or call export_saved_model().",
+                "Exporter %r has not exported the latest checkpoint, of step %d: %s. To export it, call "
+                "estimator.export_saved_model(%r, serving_input_fn).",
                 exporter.name,
-                why,
+                saved,
+                f"its newest version is of step {exported}" if versions else "it has no version",
+                self._folder_of(exporter),
             )
 
     def _evaluate_saved(self, step: int) -> None:

@@ -4,6 +4,7 @@ import functools
 import re
 import sys
 
+from estimator_export._alternatives import KMEANS, RNN, SDCA, TREES
 from estimator_export.errors import Error
 
 _USE_TF1 = "Run the program with `estimator-export run --tf1`, or call estimator_export.install(tf1=True) first."
@@ -11,14 +12,13 @@ CONTRIB_IN_COMPAT = f"tf.compat.v1 has no contrib. Take it from `import tensorfl
 
 _NO_TPU = "Real TPUs are not supported. TPUEstimator runs on CPU and GPU with use_tpu=False."
 _SLIM = "The tf-slim package has it, as tf_slim."
-_RNN = "Use tf.nn.rnn_cell, or Keras's LSTM and GRU layers, in a model_fn."
 
 # The first pattern that is found in a name gives the alternative.
 _ALTERNATIVES = {
-    r"(?i)boosted_?trees|tensor_forest": "Use YDF, TensorFlow Decision Forests or XGBoost.",
-    r"(?i)kmeans|\.factorization\b": "Use scikit-learn's KMeans or MiniBatchKMeans.",
-    r"(?i)sdca|linear_optimizer": "Use LinearClassifier or LinearRegressor with the Ftrl optimizer.",
-    r"\.RNN(Classifier|Estimator)|\.canned\.rnn|contrib\.(rnn|cudnn_rnn|grid_rnn)\b": _RNN,
+    r"(?i)boosted_?trees|tensor_forest": TREES,
+    r"(?i)kmeans|\.factorization\b": KMEANS,
+    r"(?i)sdca|linear_optimizer": SDCA,
+    r"\.RNN(Classifier|Estimator)|\.canned\.rnn|contrib\.(rnn|cudnn_rnn|grid_rnn)\b": RNN,
     r"\.tpu\b|TPU|_tpu_": _NO_TPU,
     r"\.timeseries\b": "Write the model as a model_fn, or use TensorFlow Probability's sts.",
     r"\.(replicate_model_fn|TowerOptimizer)$": "Use RunConfig(train_distribute=tf.distribute.MirroredStrategy()).",

@@ -3,7 +3,6 @@
 import functools
 import importlib
 import logging
-import operator
 import sys
 from collections.abc import Sequence
 from types import ModuleType
@@ -15,18 +14,6 @@ from estimator_export.legacy.virtual import CONTRIB
 _VERSION = "1.15.5"
 _UNVERSIONED = frozenset({"compat", "compiler", "contrib", "core", "python", "tools"})
 _NUMPY_ALIASES = {"bool": bool, "complex": complex, "float": float, "int": int, "object": object, "str": str}
-
-# Internal names that 1.x programs import, and that have since moved to other modules: their public successors.
-_MOVED = {
-    "framework.ops": {"IndexedSlices": "IndexedSlices", "Tensor": "Tensor"},
-    "ops.array_ops": {"stack": "stack", "unstack": "unstack"},
-    "ops.control_flow_ops": {"Assert": "Assert", "case": "case", "cond": "cond", "while_loop": "while_loop"},
-    "util.nest": {"is_sequence": "nest.is_nested"},
-}
-_COLUMN_KINDS = (
-    "Bucketized Crossed Embedding HashedCategorical IdentityCategorical Indicator Numeric VocabularyFileCategorical "
-    "VocabularyListCategorical WeightedCategorical"
-)
 
 
 class _View(ModuleType):
@@ -73,6 +60,8 @@ def behave_as_tf1() -> None:
     import numpy as np
     import tensorflow as tf
 
+    from estimator_export import _tf_private
+
     log = tf.get_logger()
     level = log.level
     log.setLevel(logging.ERROR)  # The call below warns that it is deprecated, which the user cannot act on.
@@ -80,15 +69,7 @@ def behave_as_tf1() -> None:
     log.setLevel(level)
     for name, kind in _NUMPY_ALIASES.items():
         vars(np).setdefault(name, kind)
-    for module, names in _MOVED.items():
-        for name, successor in names.items():
-            vars(sys.modules[f"tensorflow.python.{module}"]).setdefault(
-                name, operator.attrgetter(successor)(tf.compat.v1)
-            )
-    # Up to 1.12, tf.feature_column made the private classes, and programs sort their columns by them.
-    old, new = (sys.modules[f"tensorflow.python.feature_column.feature_column{suffix}"] for suffix in ("", "_v2"))
-    for column in _COLUMN_KINDS.split():
-        getattr(old, f"_{column}Column").register(getattr(new, f"{column}Column"))
+    _tf_private.restore_tf1_internals()
 
 
 def imported(name: str, fromlist: Sequence[str]) -> ModuleType:

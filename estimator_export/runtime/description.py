@@ -38,6 +38,11 @@ def is_random(node: Any) -> bool:
     return node.op.startswith(_RANDOM_OPS) and node.op != "StatefulPartitionedCall"
 
 
+def samples(node: Any) -> bool:
+    """Whether a node draws random numbers at all, be it from a seed that it is given, as Keras 3's dropout does."""
+    return is_random(node) or "StatelessRandom" in node.op
+
+
 def writes_state(node: Any) -> bool:
     """Whether a node changes something that outlives the call."""
     return node.op.startswith(_WRITING_OPS)

@@ -33,7 +33,7 @@ class Head(abc.ABC):
     @property
     @abc.abstractmethod
     def logits_dimension(self) -> int:
-        """The size of the last dimension of the logits that this head takes."""
+        """How many logits the model must give this head for each example."""
 
     @property
     @abc.abstractmethod

@@ -1,13 +1,14 @@
 """Models that are Python objects: a `tf.Module`, a `tf.function`, a loaded SavedModel or any callable."""
 
 import inspect
+import itertools
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from estimator_export.errors import ConfigTypeError, Error, ExportError
+from estimator_export.errors import ConfigError, ConfigTypeError, Error, ExportError
 from estimator_export.export.translator.binding import bind
 from estimator_export.export.translator.sources import Source
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, show_names
@@ -34,7 +35,7 @@ class CallableSource(Source):
         self._mode = {name: False for name in _MODE_ARGUMENTS if self._parameters.pop(name, None)}
         self._declared = declared_arguments(self._target)
         if self._declared is not None:
-            self.inputs = {name: spec for name, spec in named_leaves(self._declared) if name not in self._mode}
+            self.inputs = {name: spec for name, spec in named_specs(self._declared).items() if name not in self._mode}
 
     def __call__(self, features: Any) -> Any:
         if self.inputs is not None:
@@ -122,13 +123,26 @@ def declared_arguments(function: Any) -> dict[str, Any] | None:
     return {name: spec for name, spec in declared.items() if isinstance(tf.nest.flatten([spec, 0])[0], tf.TypeSpec)}
 
 
-def named_leaves(declared: Any, *path: str) -> list[tuple[str, Any]]:
+def named_specs(declared: dict[str, Any]) -> dict[str, Any]:
+    """The specs in a function's arguments, in `tf.nest`'s order, each under a name that no other has."""
+    leaves = _named_leaves(declared)
+    short = [name for name, _ in leaves]
+    names = [(short.count(name) > 1 and getattr(spec, "name", None)) or name for name, spec in leaves]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ConfigError(
+            f"Two of the function's inputs have one name, {repeated[0]!r}, so one tensor would feed both. "
+            "Give each TensorSpec a name of its own."
+        )
+    return {name: spec for name, (_, spec) in zip(names, leaves, strict=True)}
+
+
+def _named_leaves(declared: Any, *path: str) -> list[tuple[str, Any]]:
     """Each spec in nested arguments, in `tf.nest`'s order, under its own name or else the nearest key's."""
     if isinstance(declared, Mapping):
-        return [leaf for key in sorted(declared) for leaf in named_leaves(declared[key], *path, key)]
+        return [leaf for key in sorted(declared) for leaf in _named_leaves(declared[key], *path, key)]
     if isinstance(declared, list | tuple):
         keys = getattr(declared, "_fields", None) or map(str, range(len(declared)))
-        return [leaf for key, item in zip(keys, declared, strict=True) for leaf in named_leaves(item, *path, key)]
+        return [leaf for key, item in zip(keys, declared, strict=True) for leaf in _named_leaves(item, *path, key)]
     name = getattr(declared, "name", None)
     traced = re.sub(r"\W", "_", "_".join(path).lower())  # What tracing calls a spec that the user did not name.
     if name and name not in (traced, f"tensor_{traced}"):
@@ -138,7 +152,8 @@ def named_leaves(declared: Any, *path: str) -> list[tuple[str, Any]]:
 
 def packed(declared: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments for which `values` has every leaf, each in its declared structure."""
-    names = {argument: [name for name, _ in named_leaves(spec, argument)] for argument, spec in declared.items()}
+    ordered = iter(named_specs(declared))
+    names = {key: list(itertools.islice(ordered, len(_named_leaves(declared[key], key)))) for key in sorted(declared)}
     return {
         argument: tf.nest.pack_sequence_as(declared[argument], [values[name] for name in leaves])
         for argument, leaves in names.items()

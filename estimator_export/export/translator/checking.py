@@ -12,7 +12,7 @@ import tensorflow as tf
 from estimator_export.errors import Error, ExportError, RequestError
 from estimator_export.export.translator.functions import Endpoint
 from estimator_export.export.translator.saved_models import SavedSource
-from estimator_export.runtime.description import is_random, writes_state
+from estimator_export.runtime.description import samples, writes_state
 from estimator_export.runtime.model import Model
 from estimator_export.runtime.variables import read_variables
 from estimator_export.wire.instances import Feeds
@@ -139,8 +139,7 @@ def _is_close_call(endpoint: Endpoint, feeds: Feeds, name: str, expected: np.nda
 
 
 def _random_node(model: Model, signature: Signature) -> str | None:
-    nodes = (node for node in model.description.path(signature) if is_random(node) or "StatelessRandom" in node.op)
-    node = next(nodes, None)
+    node = next(filter(samples, model.description.path(signature)), None)
     return f"It draws random numbers at node {node.name!r} ({node.op})." if node else None
 
 

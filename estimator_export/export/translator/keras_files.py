@@ -54,7 +54,8 @@ def load(path: Path, *, weights: Path | None, output_layer: str | None, allow_co
         if weights is not None:
             _load_weights(model, weights)
     model = cut(model, output_layer) if output_layer else model
-    if needed := {layer.name: absent[layer.name] for layer in _layers(model) if layer.name in absent}:
+    layers = model._flatten_layers()  # Unlike `layers`, this looks into wrappers such as TimeDistributed.
+    if needed := {layer.name: absent[layer.name] for layer in layers if type(layer).__name__ == _ABSENT}:
         raise _unloadable(path, needed)
     return model
 
@@ -216,12 +217,6 @@ def _absent_layer(keras: Any) -> type:
         return (inputs[0] if isinstance(inputs, list | tuple) else inputs) * 1
 
     return type(_ABSENT, (keras.layers.Layer,), {"call": call})
-
-
-def _layers(model: Any) -> Iterator[Any]:
-    for layer in getattr(model, "layers", ()):
-        yield layer
-        yield from _layers(layer)
 
 
 def _unloadable(path: Path, absent: dict[str, str]) -> ModelError:

@@ -1,6 +1,5 @@
 """Models of Keras 3 and of tf-keras. Neither library is imported here: the model says which one it belongs to."""
 
-import importlib
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -8,9 +7,10 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError
+from estimator_export.export.keras_packages import package_of
 from estimator_export.export.translator.binding import bind
 from estimator_export.export.translator.callables import CallableSource, call_model
-from estimator_export.export.translator.sources import Source
+from estimator_export.export.translator.sources import Source, is_pixel_factor
 from estimator_export.wire.signature import show_names
 
 _log = logging.getLogger(__name__)
@@ -18,11 +18,8 @@ _log = logging.getLogger(__name__)
 
 def library_of(model: Any) -> Any:
     """The Keras that a layer or a model comes from, or `None` for anything else."""
-    for base in type(model).__mro__:
-        package = base.__module__.partition(".")[0]
-        if base.__name__ == "Layer" and package in ("keras", "tf_keras"):
-            return importlib.import_module(package)
-    return None
+    package = package_of(type(model))
+    return package if package and isinstance(model, package.layers.Layer) else None
 
 
 def keras_source(model: Any) -> Source:
@@ -61,12 +58,11 @@ def cut(model: Any, layer_name: str) -> Any:
     return library_of(model).Model(inputs, outputs[0] if len(outputs) == 1 else outputs)
 
 
-def rescales_pixels(model: Any) -> bool:
-    """Whether a model begins with a Rescaling layer that expects pixels from 0 to 255, as EfficientNet does."""
+def _rescales_pixels(model: Any) -> bool:
     for layer in getattr(model, "layers", ()) if library_of(model) else ():
         if type(layer).__name__ == "Rescaling":
-            return isinstance(layer.scale, float) and 1 / 257 < layer.scale < 1 / 126
-        if rescales_pixels(layer):
+            return isinstance(layer.scale, float) and is_pixel_factor(layer.scale)
+        if _rescales_pixels(layer):
             return True
         if layer.weights:
             break
@@ -89,6 +85,9 @@ class _Functional(Source):
         arguments = tf.nest.map_structure(lambda tensor: by_tensor[id(tensor)], _input_structure(self.model))
         return call_model(self.model, arguments, training=False)
 
+    def rescales_pixels(self) -> bool:
+        return _rescales_pixels(self.model)
+
     def named(self, predictions: Any) -> Any:
         flat = tf.nest.flatten(predictions)
         if isinstance(predictions, Mapping) or len(flat) != len(self.model.outputs):
@@ -105,11 +104,14 @@ class _Subclassed(CallableSource):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model, described_by=model.call)
-        self._mode = {"training": False}  # Keras hands it down to inner layers even if `call` does not take it.
+        self._mode["training"] = False  # Keras hands it down to inner layers even if `call` does not take it.
         self._parameters.pop("mask", None)
         self._first = next(iter(self._parameters), "")
         if not model.built and not model.weights:
             _log.warning("%r has never been called or built, so any weights that it makes are untrained.", model.name)
+
+    def rescales_pixels(self) -> bool:
+        return _rescales_pixels(self.model)
 
     def _run(self, /, *args: Any, **kwargs: Any) -> Any:
         if not args and self._first in kwargs:

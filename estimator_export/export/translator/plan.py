@@ -13,7 +13,6 @@ from estimator_export.errors import ConfigError, ExportError, RequestError
 from estimator_export.export import checks, probes, writer
 from estimator_export.export.translator import checking, methods, receiving, saving
 from estimator_export.export.translator.functions import Endpoint
-from estimator_export.export.translator.keras_models import rescales_pixels
 from estimator_export.export.translator.receiving import Front
 from estimator_export.export.translator.saved_models import SavedSource, read_meta_graph
 from estimator_export.export.translator.sources import Outputs, Source
@@ -48,9 +47,7 @@ class Plan:
     def add(self, key: str, source: Source, input_fn: InputFn | None, outputs: Outputs | None) -> None:
         """Adds a predict signature, and one for each alternative, named as an Estimator names them."""
         described = input_fn.features.values() if isinstance(input_fn, ServingInputFn) else ()
-        if [input.scale for input in described if isinstance(input, Image)] == ["0..1"] and rescales_pixels(
-            source.model
-        ):
+        if [input.scale for input in described if isinstance(input, Image)] == ["0..1"] and source.rescales_pixels():
             _log.warning(
                 "The model divides its pixels by 255 or so itself, and the Image already scales them to 0..1. Unless "
                 "training did both too, use Image(scale='0..255')."

@@ -11,7 +11,6 @@ import tensorflow as tf
 from estimator_export.errors import ConfigError, Error
 from estimator_export.export.translator import methods, receiving
 from estimator_export.export.translator.functions import PREDICT, Endpoint
-from estimator_export.export.translator.keras_models import rescales_pixels
 from estimator_export.export.translator.plan import Plan, own_front
 from estimator_export.export.translator.receiving import Front
 from estimator_export.export.translator.saved_models import SavedSource
@@ -97,7 +96,9 @@ class Refit:
         spec, options = own.specs[name], dict(self.image or {})
         if name in self.rename_inputs:
             options.setdefault("field", fields[name])
-        if spec.dtype.is_integer or rescales_pixels(source.model):
+        guessed = "scale" not in options and not spec.dtype.is_integer
+        rescales = guessed and source.rescales_pixels()
+        if spec.dtype.is_integer or rescales:
             options.setdefault("scale", "0..255")
         image = _fitted_image(name, spec, options, self.transpose)
         shown = {"size": image.size, "channels": image.channels, "scale": image.scale} | options
@@ -106,6 +107,13 @@ class Refit:
             name,
             ", ".join(f"{option}={value!r}" for option, value in shown.items()),
         )
+        if guessed:
+            _log.warning(
+                "No --scale was given, so pixels are scaled to %s%s. If training used another range, the answers will "
+                "be wrong with no error: give --scale.",
+                image.scale,
+                ", as the model starts with a Rescaling layer" if rescales else "",
+            )
         return {name: image}
 
 

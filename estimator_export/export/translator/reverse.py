@@ -38,9 +38,7 @@ def to_serving_input_fn(tf_function: Any) -> Callable[[], Receiver]:
             "to_serving_input_fn needs a tf.function with an input signature, such as "
             "tf.function(preprocess, input_signature=[tf.TensorSpec([None], tf.string, name='image_bytes')])."
         )
-    specs = dict(callables.named_leaves(declared))
-    if len(specs) != len(tf.nest.flatten(declared)):
-        raise ConfigError(f"Two of the function's inputs have one name. Name each TensorSpec; they are {list(specs)}.")
+    specs = callables.named_specs(declared)
     if composite := [name for name, spec in specs.items() if not isinstance(spec, tf.TensorSpec)]:
         raise ConfigError(f"Input {composite[0]!r} is sparse or ragged, which no request can carry. Make it dense.")
     defaults = {}

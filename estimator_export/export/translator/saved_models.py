@@ -13,7 +13,7 @@ from estimator_export.export.translator.binding import bind
 from estimator_export.export.translator.program import Program
 from estimator_export.export.translator.receiving import refuse_computed_default
 from estimator_export.export.translator.snapshot import Snapshot, read_tables, tensor_name
-from estimator_export.export.translator.sources import Source
+from estimator_export.export.translator.sources import Source, is_pixel_factor
 from estimator_export.runtime import locate
 from estimator_export.runtime.description import VARIABLE_OPS, init_ops
 from estimator_export.runtime.graph import Scope, node_name
@@ -27,6 +27,7 @@ v1 = tf.compat.v1
 
 
 _MUTABLE_TABLES = frozenset({"MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2"})
+_WEIGHTED_OPS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2", "Einsum"})
 
 
 def read_meta_graph(folder: Path) -> Any:
@@ -146,6 +147,17 @@ class SavedSource(Source):
         for info, result in zip(outputs.values(), results, strict=True):
             result.set_shape(info.shape)
         return dict(zip(outputs, results, strict=True))
+
+    def rescales_pixels(self) -> bool:
+        graph = self.model.description.graph
+        pixels = [node_name(info.name) for info in self.signature.inputs.values() if info.dtype != "string"]
+        starts = [(graph.top, *reader) for name in pixels for reader in graph.top.readers.get(name, ())]
+        for scope, node in graph.downstream(starts, _WEIGHTED_OPS):
+            # Either Keras traces a Rescaling layer as `<layer>/mul`, by the constant `<layer>/Cast/x`.
+            factor = scope.nodes.get(f"{node.name.rpartition('/')[0]}/Cast/x") if node.op == "Mul" else None
+            if factor and factor.op == "Const" and any(map(is_pixel_factor, factor.attr["value"].tensor.float_val)):
+                return True
+        return False
 
     def state(self) -> list[Any]:
         return self.saved.program.state

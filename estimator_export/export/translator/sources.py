@@ -35,6 +35,15 @@ class Source(abc.ABC):
         """The predictions as a dict, if the model has names for them."""
         return predictions
 
+    def rescales_pixels(self) -> bool:
+        """Whether the model begins with a Rescaling layer that expects pixels from 0 to 255, as EfficientNet does."""
+        return False
+
     def state(self) -> list[Any]:
         """What a SavedModel must track besides what its functions capture. Call it before tracing."""
         return []
+
+
+def is_pixel_factor(scale: float) -> bool:
+    """Whether a factor brings 0..255 to a range that is 1 or 2 wide."""
+    return 1 / 257 < scale < 1 / 126

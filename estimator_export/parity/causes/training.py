@@ -12,7 +12,7 @@ from estimator_export.parity.caller import Caller
 from estimator_export.parity.cases import Case
 from estimator_export.parity.pairing import Answers
 from estimator_export.parity.report import Report
-from estimator_export.runtime.description import is_random, uses_batch_statistics, writes_state
+from estimator_export.runtime.description import is_random, samples, uses_batch_statistics, writes_state
 from estimator_export.wire import made_up
 from estimator_export.wire.instances import Feeds, to_feeds
 
@@ -29,7 +29,7 @@ def check(report: Report, caller: Caller, cases: Sequence[Case]) -> bool:
     """Calls one side again, and with other batch mates. Its graph, if at hand, names the op."""
     cases = [cases[index] for index in sorted(set(np.linspace(0, len(cases) - 1, _CASES).astype(int)))]
     nodes = caller.side.nodes()
-    random = _named(node for node in nodes if is_random(node) or "StatelessRandom" in node.op)
+    random = _named(filter(samples, nodes))
     statistics = _named(node for node in nodes if uses_batch_statistics(node) or _STATISTICS.search(node.name))
 
     def blame(summary: str, *evidence: str) -> bool:

@@ -18,6 +18,7 @@ from estimator_export.wire.signature import show_names
 
 _SHOWN = 8
 _SAME = 1e-6
+_AVERAGE = "/ExponentialMovingAverage"
 _PART = re.compile(r"(.*)/part_(\d+)")
 
 
@@ -29,12 +30,14 @@ class Match:
         differing: Each one's name, its name in the reference, and both values.
         alone: Those for which the reference has nothing of the same shape.
         unused: The reference's that nothing stands for.
+        averaged: Those that have the value of their moving average in the reference, and not their own.
     """
 
     count: int
     differing: list[tuple[str, str, np.ndarray, np.ndarray]]
     alone: list[str]
     unused: list[str]
+    averaged: list[str]
 
     @property
     def same(self) -> bool:
@@ -57,6 +60,12 @@ def check(trial: Trial) -> bool:
         return True
     if trial.outcome.ok:
         return False
+    if found.averaged:
+        report.note(
+            f"{target.name} has the moving averages of {show_names(found.averaged)}. Unless {reference.name} predicts "
+            "with those too, weights are not ruled out."
+        )
+        return False
     if found.same or not (found.count or found.unused):
         return trial.rule_out("weights", f"all {found.count} variables are equal" if found.count else "no variables")
     report.note(f"{reference.name} and {target.name} do not have the same variables, so weights are not ruled out.")
@@ -78,6 +87,15 @@ def match(expected: Weights, got: Weights) -> Match:
     """Pairs variables by name if the names are all there, and otherwise by value first, as exports rename them."""
     expected, got = _floats(expected), _floats(got)
     pairs = {name: name for name in got} if got.keys() <= expected.keys() else {}
+    # A saver made from `variables_to_restore()` loads each variable from its moving average.
+    averaged = [
+        name
+        for name in pairs
+        if name + _AVERAGE in expected
+        and not _equal(expected[name], got[name])
+        and _equal(expected[name + _AVERAGE], got[name])
+    ]
+    pairs |= {name: name + _AVERAGE for name in averaged}
     by_value = collections.defaultdict(list)
     for name, value in ({} if pairs else expected).items():
         by_value[_digest(value)].append(name)
@@ -102,7 +120,7 @@ def match(expected: Weights, got: Weights) -> Match:
         for name, other in sorted(pairs.items())
         if not _equal(expected[other], got[name])
     ]
-    return Match(len(got), differing, alone, list(free))
+    return Match(len(got), differing, alone, list(free), averaged)
 
 
 def _blame(report: Report, reference: Side, target: Side, got: Weights, found: Match) -> None:

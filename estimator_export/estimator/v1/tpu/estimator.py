@@ -89,13 +89,9 @@ class TPUEstimator(Estimator):
         return super()._call_input_fn(with_batch_size, mode)
 
     def _on_cpu(self, features: Any, labels: Any, mode: str, params: Any, config: RunConfig) -> Any:
-        if labels is not None and "labels" not in arguments.argument_names(self._tpu_model_fn):
-            raise ConfigError("input_fn gives labels, but model_fn has no parameter named 'labels'.")
         fed = v1.get_default_graph() in self._fed_graphs
         _put(params, use_tpu=False, batch_size=self._batch_sizes[mode] if fed else None)
-        spec = arguments.call_with_named(
-            self._tpu_model_fn, features=features, labels=labels, mode=mode, params=params, config=config
-        )
+        spec = arguments.call_model_fn(self._tpu_model_fn, features, labels, mode, params, config)
         return spec.as_estimator_spec() if isinstance(spec, TPUEstimatorSpec) else spec
 
 
