@@ -7,6 +7,8 @@ import tf_keras
 
 import estimator_export as ee
 from estimator_export.export.translator.loading import load_model
+from estimator_export.export.translator.plan import own_front
+from estimator_export.export.translator.refit import Refit
 from support.commands import invoke
 from support.exports import each_keras, png
 
@@ -68,9 +70,17 @@ def test_a_rescaling_layer_is_found_in_a_saved_model_whatever_its_name(keras, tm
         assert load_model(tmp_path / str(expected)).rescales_pixels() is expected
 
 
-@pytest.mark.parametrize("save", [save_traced, pytest.param(tf_keras.Model.save, marks=pytest.mark.long)])
-def test_a_saved_model_that_rescales_gets_whole_pixels_and_the_guess_is_a_warning(save, tmp_path):
-    save(rescaling(tf_keras), tmp_path / "1")
+def test_only_a_guessed_scale_is_warned_about(tmp_path, caplog):
+    save_traced(rescaling(tf_keras), tmp_path)
+    source = load_model(tmp_path)
+    for options, scale in (({"scale": "0..1"}, "0..1"), ({}, "0..255")):
+        assert Refit(image=options)._images(source, own_front(source), {})["x"].scale == scale
+        assert ("No --scale was given" in caplog.text) == (not options)
+
+
+@pytest.mark.long
+def test_a_saved_model_that_rescales_gets_whole_pixels_and_the_guess_is_a_warning(tmp_path):
+    rescaling(tf_keras).save(tmp_path / "1")
     done = invoke("export", tmp_path / "1", tmp_path / "new", "--image")
     assert "No --scale was given, so pixels are scaled to 0..255" in done.stderr
     (answer,) = ee.Predictor(tmp_path / "new").predict([{"image_bytes": png([[[255, 51, 0]]])}])
