@@ -26,6 +26,10 @@ from estimator_export import estimator
 SUFFIXES = {".png", ".jpg", ".jpeg", ".gif", ".bmp"}
 BATCH_SIZE = 32
 
+# On a dataset this small, tf.data's graph rewrites take longer than they save.
+NO_REWRITES = tf.data.Options()
+NO_REWRITES.experimental_optimization.apply_default_optimizations = False
+
 
 def model_fn(features, labels, mode, params):
     layers = keras.layers
@@ -50,7 +54,9 @@ def model_fn(features, labels, mode, params):
     if mode == estimator.ModeKeys.EVAL:
         accuracy = tf.compat.v1.metrics.accuracy(labels, best)
         return estimator.EstimatorSpec(mode, loss=loss, eval_metric_ops={"accuracy": accuracy})
-    train_op = tf.compat.v1.train.AdamOptimizer(0.002).minimize(loss, tf.compat.v1.train.get_global_step())
+    step = tf.compat.v1.train.get_global_step()
+    rate = tf.compat.v1.train.cosine_decay(0.004, step, params["steps"])
+    train_op = tf.compat.v1.train.AdamOptimizer(rate).minimize(loss, step)
     return estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)
 
 
@@ -61,21 +67,22 @@ def train_and_export(model_dir, image, classes, train_files, eval_files, steps):
         paths = [str(path) for path in files]
         labels = [classes.index(path.parent.name) for path in files]
         batches = tf.data.Dataset.from_tensor_slices((paths, labels)).map(lambda p, y: (tf.io.read_file(p), y))
-        return batches.batch(BATCH_SIZE).map(lambda contents, y: ({"image": image.decode(contents)}, y))
+        decoded = batches.batch(BATCH_SIZE).map(lambda contents, y: ({"image": image.decode(contents)}, y))
+        return decoded.with_options(NO_REWRITES)
 
     def train_input_fn():
         return dataset(train_files).unbatch().cache().shuffle(10_000).repeat().batch(BATCH_SIZE)
 
-    config = estimator.RunConfig(tf_random_seed=0, save_checkpoints_steps=max(steps // 2, 1))
+    keras.utils.set_random_seed(0)  # Keras seeds its own initialisers.
+    config = estimator.RunConfig(tf_random_seed=0)
     serving_input_fn = ee.build_serving_input_fn({"image": image}, passthrough=["key"])
     estimator.train_and_evaluate(
-        estimator.Estimator(model_fn, model_dir, config, params={"classes": classes}),
+        estimator.Estimator(model_fn, model_dir, config, params={"classes": classes, "steps": steps}),
         estimator.TrainSpec(train_input_fn, max_steps=steps),
         estimator.EvalSpec(
             lambda: dataset(eval_files),
             steps=None,
             exporters=estimator.LatestExporter("exporter", serving_input_fn),
-            throttle_secs=0,
         ),
     )
     return model_dir / "export" / "exporter"
