@@ -93,6 +93,7 @@ def test_shapes_that_do_not_batch_are_warned_about(export, caplog):
 
     export(scalar_fn)
     assert "Input 'value' has shape ()" in caplog.text
+    caplog.clear()
     export(predictions=lambda f: {"y": y_of(f), "first": tf.reshape(y_of(f)[0], [1, 1]), "version": tf.constant(3)})
     assert [name for name in ("y", "first", "version") if f"Output {name!r}" in caplog.text] == ["first", "version"]
 
