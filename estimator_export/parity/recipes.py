@@ -14,7 +14,7 @@ from estimator_export.inputs import Image
 from estimator_export.inputs.image import color, exif
 from estimator_export.inputs.image.decoder import Decoder
 from estimator_export.inputs.image.loaders import LOADERS
-from estimator_export.inputs.tracing import trace
+from estimator_export.inputs.tracing import Traced
 
 FITS = ("stretch", "crop", "pad")
 _LIKES = ("tf", "pillow", "keras", "opencv", "tf1")
@@ -136,7 +136,7 @@ class Files:
 
 @functools.cache
 def _turner(channels: int) -> Any:
-    return trace(exif.turn_upright, tf.TensorSpec([None, None, channels], tf.uint8), tf.TensorSpec((), tf.int32))
+    return Traced(exif.turn_upright, tf.TensorSpec([None, None, channels], tf.uint8), tf.TensorSpec((), tf.int32))
 
 
 def resized(images: Sequence[Any], recipe: Recipe) -> np.ndarray:

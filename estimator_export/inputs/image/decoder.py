@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from estimator_export.inputs import refusal, sniff
 from estimator_export.inputs.image import binary, bmp, color, exif, gif, jpeg, png, webp
-from estimator_export.inputs.tracing import trace, traced
+from estimator_export.inputs.tracing import Traced, switch, traced
 
 MAX_SIDE = 65_535
 _ORDINARY_PIXELS = 2**24  # Several ordinary images are in memory at once, but only one unusual image.
@@ -67,7 +67,9 @@ class Decoder:
         The complaint is words to follow the field's name, or empty. With a complaint, nothing was decoded and the
         pixels are a stand-in.
         """
-        return _traced_unusual(self)(file, max_pixels, needed_side)
+        which = _which_format(file)
+        pixels, exif_at, problem = switch(which, _branches(self), file, max_pixels, needed_side)
+        return _conclusion(self.gray)(which, file, pixels, exif_at, problem)
 
     def _jpeg_or_png(
         self, file: tf.Tensor, shorter_side: tf.Tensor, needed_side: tf.Tensor, channels: int
@@ -90,39 +92,43 @@ class Decoder:
             return header, lambda: tf.cond(header.color_only, pixels, lambda: pixels(channels=1))
         return header, pixels
 
-    def _decode_unusual(self, file: tf.Tensor, max_pixels: tf.Tensor, needed_side: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        jpeg_or_png = _guarded(self._read_jpeg_or_png)
-        formats = {
-            "JPEG": (jpeg.matches, jpeg_or_png),
-            "PNG": (png.matches, jpeg_or_png),
-            "GIF": (gif.matches, _decode_gif(self.native)),
-            "BMP": (bmp.matches, _decode_bmp),
-            "WebP": (webp.matches, _decode_webp),
-        }
-        which = tf.cast(refusal.first(tf.stack([matches(file) for matches, _ in formats.values()])), tf.int32)
-        branches = [functools.partial(decode, file, max_pixels, needed_side) for _, decode in formats.values()]
-        pixels, exif_at, problem = tf.switch_case(which, [*branches, lambda: _unknown(file)])
-        subjects = [
-            *(f"is a {name} image that " for name in formats),
-            "must be a JPEG, PNG, GIF, BMP or WebP file, but ",
-        ]
-        complaint = tf.where(tf.equal(problem, ""), "", tf.gather(subjects, which) + problem)
-        if weights := self.gray:
-            decoded = pixels
-            pixels = tf.cond(tf.shape(decoded)[2] > 1, lambda: color.to_gray(decoded, weights), lambda: decoded)
-        pixels = tf.ensure_shape(pixels, [None, None, 1 if self.gray else 3])
-        return pixels, exif.orientation(file[tf.newaxis], exif_at[tf.newaxis])[0], complaint
-
 
 _ARGUMENTS = (binary.FILE, binary.NUMBER, binary.NUMBER)  # file, max_pixels, needed_side
+_FORMATS = {"JPEG": jpeg, "PNG": png, "GIF": gif, "BMP": bmp, "WebP": webp}
+
+
+@traced(binary.FILE)
+def _which_format(file: tf.Tensor) -> tf.Tensor:
+    """The file's place in `_FORMATS`, or the place after the last."""
+    return tf.cast(refusal.first(tf.stack([module.matches(file) for module in _FORMATS.values()])), tf.int32)
 
 
 @functools.cache
-def _traced_unusual(decoder: Decoder) -> Callable[..., Any]:
-    return trace(decoder._decode_unusual, *_ARGUMENTS)
+def _branches(decoder: Decoder) -> list[Traced]:
+    """A decoding function for each answer of `_which_format`."""
+    jpeg_or_png = _guarded(decoder._read_jpeg_or_png)
+    return [jpeg_or_png, jpeg_or_png, _decode_gif(decoder.native), _decode_bmp, _decode_webp, _unknown]
 
 
-def _guarded(read: Callable[[tf.Tensor, tf.Tensor], Reading]) -> Callable[..., Any]:
+@functools.cache
+def _conclusion(gray: color.Weights | None) -> Traced:
+    """Makes the function from a branch's results to those of `Decoder.unusual`."""
+
+    @traced(tf.TensorSpec((), tf.int32), binary.FILE, tf.TensorSpec([None] * 3, tf.uint8), binary.NUMBER, binary.FILE)
+    def conclude(which: tf.Tensor, file: tf.Tensor, decoded: tf.Tensor, exif_at: tf.Tensor, problem: tf.Tensor) -> Any:
+        subjects = [f"is a {name} image that " for name in _FORMATS]
+        subjects.append("must be a JPEG, PNG, GIF, BMP or WebP file, but ")
+        complaint = tf.where(tf.equal(problem, ""), "", tf.gather(subjects, which) + problem)
+        pixels = decoded
+        if gray:
+            pixels = tf.cond(tf.shape(decoded)[2] > 1, lambda: color.to_gray(decoded, gray), lambda: decoded)
+        pixels = tf.ensure_shape(pixels, [None, None, 1 if gray else 3])
+        return pixels, exif.orientation(file[tf.newaxis], exif_at[tf.newaxis])[0], complaint
+
+    return conclude
+
+
+def _guarded(read: Callable[[tf.Tensor, tf.Tensor], Reading]) -> Traced:
     """Makes a function that gives pixels, the offset of EXIF data and a problem, and decodes only if there is none."""
 
     @traced(*_ARGUMENTS)
@@ -140,11 +146,12 @@ _decode_webp = _guarded(lambda file, _: webp.read(file))
 
 
 @functools.cache
-def _decode_gif(black_transparency: bool) -> Callable[..., Any]:
+def _decode_gif(black_transparency: bool) -> Traced:
     return _guarded(lambda file, _: gif.read(file, black_transparency))
 
 
-def _unknown(file: tf.Tensor) -> Any:
+@traced(*_ARGUMENTS)
+def _unknown(file: tf.Tensor, max_pixels: tf.Tensor, needed_side: tf.Tensor) -> Any:
     kind, advice = sniff.describe(file)
     problem = refusal.text("is ", kind, " (", binary.size(file), " bytes).", advice)
     return _stand_in(), tf.constant(binary.NOWHERE, tf.int64), problem

@@ -91,7 +91,8 @@ class Image(Input):
             raise ConfigError(
                 f"Image.decode takes the bytes of image files, as tf.io.read_file gives, got {got}."
             ) from None
-        images = self._pipeline()(tf.reshape(strings, [-1]))
+        # AutoGraph has nothing to convert in there, and would take seconds to find that out.
+        images = tf.autograph.experimental.do_not_convert(lambda: self._pipeline()(tf.reshape(strings, [-1])))()
         if self.then is not None:
             images = map_instances(self.then, images, "then", self.field)
         return _shaped_like(strings, images)

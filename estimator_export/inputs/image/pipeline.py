@@ -11,7 +11,7 @@ from estimator_export.inputs import refusal
 from estimator_export.inputs.image import binary, color, exif
 from estimator_export.inputs.image.decoder import Decoder, screen
 from estimator_export.inputs.image.loaders import LOADERS
-from estimator_export.inputs.tracing import trace
+from estimator_export.inputs.tracing import Traced
 
 _AT_ONCE = 10  # ordinary images
 
@@ -53,7 +53,7 @@ class Pipeline:
         def decode_unusual(done: tf.Tensor, _: tf.Tensor, images: tf.TensorArray) -> Any:
             index = tf.gather(unusual, done)
             pixels, orientation, complaint = decoder.unusual(tf.gather(files, index), max_pixels, needed_side)
-            finish = trace(self._finish, *map(tf.TensorSpec.from_tensor, (pixels, orientation)))
+            finish = Traced(self._finish, *map(tf.TensorSpec.from_tensor, (pixels, orientation)))
             return done + 1, complaint, images.write(index, finish(pixels, orientation))
 
         def decode_ordinary(done: tf.Tensor, images: tf.TensorArray) -> Any:
@@ -102,4 +102,4 @@ def _traced(pipeline: Pipeline) -> Callable[[tf.Tensor], Any]:
         with tf.device("/CPU:0"):  # The decoders run nowhere else, and the small steps between them should not move.
             return pipeline._decode_all(files)
 
-    return trace(decode_images, binary.FILES)
+    return Traced(decode_images, binary.FILES)
