@@ -11,6 +11,7 @@ from typing import Any
 from estimator_export.errors import ModelError, RequestError
 from estimator_export.runtime import locate
 from estimator_export.runtime.description import Description
+from estimator_export.runtime.engine import Code
 from estimator_export.runtime.faults import RunError
 from estimator_export.runtime.model import Model, check_callable
 from estimator_export.runtime.predictor import Row, predict
@@ -90,6 +91,8 @@ class Scorer:
             except (rows.NoRowsError, arrays.UnsupportedTypeError) as error:
                 raise ModelError(str(error)) from error
             except (RequestError, RunError) as error:
+                if isinstance(error, RunError) and error.code != Code.RESOURCE_EXHAUSTED:
+                    raise  # Such as a missing file. Once that is mended, the job resumes here.
                 if stop - start == 1:
                     failure = error if isinstance(error, RunError) else failure
                     answers.append(_reason(error))
@@ -97,7 +100,7 @@ class Scorer:
                 cuts = [start + cut for cut in _cuts(stop - start, places.culprit(error), splits)]
                 spans += [(cuts[end - 1], cuts[end], splits + 1) for end in range(len(cuts) - 1, 0, -1)]
         if failure and all(isinstance(answer, str) for answer in answers):
-            raise failure  # Only batch mates that succeed show that such a fault is one record's.
+            raise failure  # Only batch mates that succeed show that running out of memory is one record's fault.
         return answers
 
     def _predict(self, instances: Sequence[Any]) -> list[Row]:
