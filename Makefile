@@ -3,7 +3,7 @@ VENV ?= .venv
 # Extra requirements, such as PINS='tensorflow==2.16.* tf-keras==2.16.*'. Give each set its own VENV.
 PINS ?=
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile
+PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 
 .PHONY: demo test test-long lint bench
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from estimator_export.cli import printers
@@ -88,7 +88,6 @@ def test_large_outputs_keep_the_table_small(tmp_path):
     assert rows[1]["y"] == [[[2.0] * 32] * 64] * 64
 
 
-@settings(max_examples=40)
 @given(
     st.lists(
         st.dictionaries(
@@ -109,6 +108,7 @@ def test_streamed_json_is_the_standard_librarys(rows):
     assert "".join(printers.render(rows, "json")) == expected
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", [[], ["--format=yaml"]], ids=["table", "yaml"])
 def test_awkward_values_print_as_in_the_real_gcloud(tmp_path, form):
     def build():

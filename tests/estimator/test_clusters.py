@@ -46,7 +46,8 @@ def prediction(folder):
     return ee.Predictor(folder / "model/export/exporter").predict([{"x": 1}])[0]["y"]
 
 
-@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("workers", [1, 2])
 def test_a_cluster_trains_and_exports_though_a_worker_is_killed(tmp_path, workers):
     with concurrent.futures.ThreadPoolExecutor() as pool:
         job = pool.submit(run, *CLI, "local", "train", *flags(tmp_path, workers, "--max-steps", STEPS), timeout=400)

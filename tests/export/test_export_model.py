@@ -221,7 +221,7 @@ def test_rows_that_depend_on_each_other_are_not_certified_and_a_record_is_not_in
         sound, tmp_path / "mixing", outputs=lambda p: {"y": tf.cumsum(p["output"]), "constant": tf.constant(1)}
     )
     assert not independence.certified(Model(mixing).description)
-    assert "Output 'constant' is float32 [], with no batch axis" in caplog.text
+    assert "Output 'constant' is int32 [], with no batch axis" in caplog.text
 
 
 def test_certifying_an_estimator_export_needs_descriptions_and_never_fails(tmp_path):

@@ -135,11 +135,12 @@ def exported(tmp_path_factory):
     return export
 
 
-# Preparing the image decoder takes seconds in each loader, so the default suite tries it with one kind of model.
+# The default suite runs every model on plain tensors, and each other kind of input with one model, in turn.
+KINDS = ("hand-written", "image", "csv", "bytes", "example", "tensor")
 CELLS = [
-    pytest.param(model, kind, marks=[pytest.mark.long] * (kind in ("image", "example") and model != KERAS_PACKAGES[0]))
-    for model in MODELS
-    for kind in ("image", "tensor", "bytes", "example", "csv", "hand-written")
+    pytest.param(model, kind, marks=[] if kind in ("tensor", KINDS[index]) else [pytest.mark.long])
+    for index, model in enumerate(MODELS)
+    for kind in KINDS
 ]
 
 

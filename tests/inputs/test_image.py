@@ -188,6 +188,7 @@ def test_the_real_gcloud_shows_a_refusal(export, tmp_path):
     assert "instances[1]: image_raw is a PNG image that is truncated" in done.stderr
 
 
+@pytest.mark.long
 def test_another_tensorflow_runs_the_export(export):
     python = os.environ.get("OTHER_TENSORFLOW_PYTHON")
     if not python:

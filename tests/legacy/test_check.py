@@ -55,6 +55,7 @@ def test_findings_come_with_file_and_line_and_nothing_is_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.long
 def test_a_program_that_will_resolve_passes(tmp_path):
     (tmp_path / "a.py").write_text(
         "import tensorflow as tf\nfrom tensorflow.python.keras import models\n"

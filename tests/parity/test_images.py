@@ -94,6 +94,7 @@ def test_each_step_is_named_alone_against_a_loader(photos, tmp_path, aspect):
     assert report.image == 'ee.Image(size=(12, 16), like="tf")'
 
 
+@pytest.mark.long
 def test_orientation_is_named_alone(usual, ours, photos):
     network, _, _, export = ours
     only_cause(ee.verify(usual, export, instances=[photos]), "preprocessing", "other pixels: orientation.")
@@ -106,6 +107,7 @@ def test_other_weights_are_not_taken_for_preprocessing(ours, photos, tmp_path):
     only_cause(ee.verify(ours[0], export, instances=[photos], loader=tf_loader), "weights", "kernel")
 
 
+@pytest.mark.long
 def test_the_serving_input_fn_gives_a_model_its_pixels(ours, photos, tmp_path):
     network, input_fn, _, export = ours
     files = [path.read_bytes() for path in sorted(photos.iterdir())]
