@@ -80,6 +80,11 @@ def clues(signature: Signature, feeds: Mapping[str, np.ndarray]) -> str:
                 f'The graph decodes input {name!r} from base64 itself, after {{"b64": ...}} has been decoded. '
                 "Send URL-safe base64 as a plain string, or export without tf.io.decode_base64."
             )
+        elif info.content.kind == "csv":
+            found.append(
+                f"Input {name!r} takes {len(info.content.fields)} cells with {info.content.delimiter!r} between them, "
+                "and no header line. The message counts them from 0."
+            )
         elif info.content.kind in ("image", "example") and array.size == 1:
             wanted = "an image file" if info.content.kind == "image" else "a serialized tf.Example"
             found.append(f"Input {name!r} takes {wanted}, and got what looks like {binary.looks_like(array.flat[0])}.")

@@ -38,6 +38,10 @@ def find(path: PathLike) -> Path:
     folder = local(path)
     if folder.name in GRAPH_FILES and folder.is_file():
         return folder.parent
+    if folder.suffix.lower() in (".keras", ".h5", ".hdf5") and folder.is_file():
+        raise ModelError(
+            f"{folder} is a Keras file. Make a SavedModel of it first: estimator-export export FILE NEW_DIR"
+        )
     if not folder.is_dir():
         raise ModelError(
             f"{folder} {'is a file, not' if folder.exists() else 'does not exist. Expected'} a SavedModel folder."

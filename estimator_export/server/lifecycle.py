@@ -58,6 +58,7 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
         grpc = grpc_api.make_server(models)
         await grpc.start()
         _log.info("gRPC is listening on %s.", settings.address(settings.grpc_port))
+    _log.info("Loading. Requests get 503 until a version is ready.")
     watcher.start()
     error = await ended.get()
     if not error:

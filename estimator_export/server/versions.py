@@ -63,7 +63,7 @@ class Versions:
                 )
             version = self.config.labels[label]
         if not loaded:
-            raise Refusal(Code.UNAVAILABLE, f"Model {name!r} has no version loaded yet.")
+            raise Refusal(Code.UNAVAILABLE, f"Model {name!r} has no version loaded yet. Wait for /health to give 200.")
         if version is not None and version not in loaded:
             raise Refusal(
                 Code.NOT_FOUND, f"Nothing is served as Specific({name}, {version}). Loaded: {sorted(loaded)}."

@@ -23,6 +23,7 @@ _SIGNATURES = [
     (rb"....ftyp", "a HEIC, AVIF or video file, which TensorFlow cannot decode"),
     (rb"\n.{1,5}\n.{1,5}\n", "a serialized tf.Example"),
     (rb"data:|(b')?[A-Za-z0-9+/_\r\n-]{24}", 'base64 text (send {"b64": TEXT}, with the file encoded once)'),
+    (rb"[{\[]\s*[\"{\[]", "JSON text (a file of such lines goes to --json-instances)"),
     (rb"[\t\r\n -~]+\Z", "plain text"),
     (rb"\Z", "nothing (it is empty)"),
 ]

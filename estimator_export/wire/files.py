@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple, TypeVar
 
 from estimator_export.errors import RequestError
-from estimator_export.wire import arrays, jsontext, places
+from estimator_export.wire import arrays, binary, jsontext, places
 from estimator_export.wire.signature import show_names
 
 T = TypeVar("T")
@@ -92,6 +92,8 @@ def checked_text(line: str, place: str) -> str:
     with contextlib.suppress(UnicodeEncodeError):
         if "\0" not in line and (line.isascii() or line.encode()):
             return line
+    if image := binary.image_format(line.encode(errors="surrogateescape")):
+        raise RequestError(f"{place}: this is a {image} image, not a file of instances. Give it to --images.")
     raise RequestError(
         f"{place}: this is not UTF-8 text. Save the file as UTF-8, not as UTF-16 or a Windows code page."
     )
@@ -156,6 +158,8 @@ def _read_request(path: str, allow_columns: bool) -> Source:
         raise RequestError(f'{name}: "signature_name" must be a string, got {arrays.describe(signature_name)}.')
     if allow_columns and isinstance(body, dict) and "instances" not in body and body.get("inputs") is not None:
         return Source([], signature_name, body["inputs"])
+    if isinstance(body, list):
+        raise RequestError(f'{name}: expected an object, got a list. Wrap it: {{"instances": [...]}}.')
     if not isinstance(body, dict) or "instances" not in body:
         got = f"the keys {show_names(body)}" if isinstance(body, dict) else arrays.describe(body)
         raise RequestError(

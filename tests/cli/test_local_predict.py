@@ -62,10 +62,12 @@ def test_other_encodings_are_named(flag, encoding):
         ("--json-instances", '{"X": 1}', "Did you mean 'x'?"),
         ("--json-request", "1\n2\n", "use --json-instances"),
         ("--json-request", '{"instances": [1, [2]]}', "stdin, instances[1] does not fit"),
+        ("--json-request", "[1]", "Wrap it"),
+        ("--json-instances", b"\xff\xd8\xff\xe0", "this is a JPEG image"),
         ("--json-request", "", "stdin is empty"),
         ("--text-instances", "1\n", "Input 'x' is float32 [-1], but got a string"),
     ],
-    ids=lambda value: value[:24],
+    ids=lambda value: str(value)[:24],
 )
 def test_an_error_gives_the_place_and_leaves_stdout_empty(flag, data, words):
     result = predict("signatures", flag, data, "--format=json")

@@ -114,6 +114,11 @@ class Refit:
                 image.scale,
                 ", as the model starts with a Rescaling layer" if rescales else "",
             )
+        if "like" not in options:
+            _log.warning(
+                "No --like was given, so images are resized as TensorFlow does. If training read them with load_img, "
+                "Pillow or OpenCV, give --like keras, pillow or opencv."
+            )
         return {name: image}
 
 
