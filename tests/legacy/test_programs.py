@@ -7,8 +7,11 @@ import pytest
 from support.commands import CLI, run
 from support.places import DATA
 
+# Each takes a process of its own, so the default suite runs every model from one version, in turn.
 PROGRAMS = [
-    f"{model}-{version}" for model in ("cnn", "dnn", "keras", "linear", "widedeep") for version in ("tf115", "tf215")
+    pytest.param(f"{model}-{version}", marks=[pytest.mark.long] * ((row + column) % 2))
+    for row, model in enumerate(("cnn", "dnn", "keras", "linear", "widedeep"))
+    for column, version in enumerate(("tf115", "tf215"))
 ]
 
 
