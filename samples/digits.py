@@ -73,7 +73,7 @@ def train_and_export(model_dir, image, classes, train_files, eval_files, steps):
     def train_input_fn():
         return dataset(train_files).unbatch().cache().shuffle(10_000).repeat().batch(BATCH_SIZE)
 
-    keras.utils.set_random_seed(0)  # Keras seeds its own initialisers.
+    random.seed(0)  # Keras seeds its initialisers from Python's generator.
     config = estimator.RunConfig(tf_random_seed=0)
     serving_input_fn = ee.build_serving_input_fn({"image": image}, passthrough=["key"])
     estimator.train_and_evaluate(

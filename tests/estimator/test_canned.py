@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimator_export import ConfigError, Predictor, estimator
 from estimator_export.estimator.keras_support import keras2
+from estimator_export.wire import examples
 from support import canned
 from support.commands import run
 
@@ -113,8 +114,8 @@ def test_shared_embeddings_say_where_they_do_not_work(tmp_path, caplog):
 
 def test_parse_specs_read_the_label_and_the_weight():
     spec = estimator.regressor_parse_example_spec(X, "y", label_default=[7, 8], label_dimension=2, weight_column="w")
-    example = tf.train.Example(features={"feature": {key: {"float_list": {"value": [2]}} for key in "xw"}})
-    parsed = tf.io.parse_single_example(example.SerializeToString(), spec)
+    example = examples.serialize({"x": 2.0, "w": 2.0})
+    parsed = tf.io.parse_single_example(example, spec)
     assert {key: value.numpy().tolist() for key, value in parsed.items()} == {"x": [2], "w": [2], "y": [7, 8]}
 
 
