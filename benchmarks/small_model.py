@@ -19,7 +19,7 @@ def input_fn(batches: int) -> tf.data.Dataset:
 
 
 def estimator(model_dir: Path) -> "ee.estimator.Estimator":
-    return ee.estimator.Estimator(digits.model_fn, model_dir, params={"classes": list("0123456789")})
+    return ee.estimator.Estimator(digits.model_fn, model_dir, params={"classes": list("0123456789"), "steps": 10})
 
 
 def export(folder: Path) -> Path:

@@ -31,7 +31,17 @@ class Blueprint:
         self._model = model
         self._custom_objects = dict(custom_objects or {})
         self._compile_arguments = model._get_compile_args()
-        self._optimizers = tf.nest.map_structure(_portable, model.optimizer)
+        self._optimizers = tf.nest.map_structure(lambda one: self._own(_portable(one)), model.optimizer)
+
+    def _own(self, optimizer: Any) -> Any:
+        """The optimizer as one of the model's own Keras.
+
+        On TensorFlow 2.15, once tf_keras is imported, `keras` converts and loads optimizers as tf_keras's.
+        """
+        package, name = keras_support.package_of(type(optimizer)), type(optimizer).__name__
+        if package in (None, self.keras) or type(optimizer) is not getattr(package.optimizers.legacy, name, None):
+            return optimizer
+        return getattr(self.keras.optimizers.legacy, name).from_config(optimizer.get_config())
 
     def build(self, mode: str, features: Any = None, labels: Any = None) -> Any:
         """A copy of the model in the current graph, compiled unless it is to predict. Placeholders fill any gaps."""
