@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import io
 import itertools
 import json
 import re
@@ -23,7 +24,7 @@ from benchmarks.processes import CLI
 from estimator_export.wire import binary
 from samples import captcha
 
-ROUNDS, SECONDS = 5, 4
+ROUNDS, SECONDS = 5, 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,8 +90,8 @@ def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as running:
         keras.utils.set_random_seed(0)
         model = captcha.build_model()
-        with contextlib.redirect_stdout(None):
-            captcha.train(model, 300)
+        with contextlib.redirect_stdout(io.StringIO()):
+            captcha.train(model, 100)
         captcha.export(model, Path(scratch, "export"))
         reader = keras.Model(model.inputs[0], model.get_layer("logits").output)
         reader.save(Path(scratch, "reader.keras"))
