@@ -61,7 +61,10 @@ def stub(channel):
 
 
 def example(**features):
-    return {"features": {"feature": {name: {"float_list": {"value": [value]}} for name, value in features.items()}}}
+    record = tf.train.Example()
+    for name, value in features.items():
+        record.features.feature[name].float_list.value.append(value)
+    return record
 
 
 def test_every_rest_case(server, folder):
@@ -101,7 +104,7 @@ def test_grpc_classify_and_regress(stub):
     regressed = stub.Regress(
         regression_pb2.RegressionRequest(
             model_spec={"name": TWO, "version_label": "stable", "signature_name": "regress_x_to_y"},
-            input={"example_list_with_context": {"context": example(x=2.0), "examples": [{}, example(x=80.0)]}},
+            input={"example_list_with_context": {"context": example(x=2.0), "examples": [example(), example(x=80.0)]}},
         )
     )
     assert [row.value for row in regressed.result.regressions] == [3.0, 42.0]
