@@ -27,10 +27,11 @@ def find(patterns: Iterable[str]) -> Iterator[str]:
     """Files as they are, folders searched for images at any depth, and globs expanded, each in sorted order."""
     for pattern in patterns:
         matches = paths.matches(pattern)
-        inside = {file for match in matches if Path(match).is_dir() for file in paths.walk(match)}
+        folders = {match: list(paths.walk(match)) for match in matches if Path(match).is_dir()}
+        inside = {file for files in folders.values() for file in files}
         found: dict[Path, str] = {}
         skipped = []
-        for file in (file for match in matches for file in (paths.walk(match) if Path(match).is_dir() else [match])):
+        for file in (file for match in matches for file in folders.get(match, [match])):
             if str(Path(file)) in inside and Path(file).suffix.lower() not in EXTENSIONS:
                 skipped.append(str(Path(file)))
             else:
