@@ -3,7 +3,7 @@
 import contextlib
 import operator
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -30,6 +30,7 @@ __all__ = [
     "RegressionOutput",
     "StateManager",
     "TrainOutput",
+    "argument_names",
     "extra_listeners",
     "lookup_ops",
     "optimizers_scale_loss",
@@ -82,6 +83,17 @@ def real_exporter_class() -> type | None:
     return Exporter
 
 
+def argument_names(signature: Any) -> list[str]:
+    """The input names of a signature that `tf.saved_model.load` made from a 1.x model, in the order of its `inputs`."""
+    return list(signature._arg_keywords)
+
+
+def unchecked_callable(session: tf.compat.v1.Session, feeds: Iterable[str], fetches: Iterable[str]) -> Any:
+    """Like `session.make_callable`, but takes feeds whatever shapes the graph declares, as TF Serving does."""
+    options = tf.compat.v1.ConfigProto.DESCRIPTOR.file.message_types_by_name["CallableOptions"]
+    return session._make_callable_from_options(options._concrete_class(feed=feeds, fetch=fetches))
+
+
 def saveables_of(checkpoint: tf.train.Checkpoint) -> list[Any]:
     """What a `tf.compat.v1.train.Saver` needs to read and write an object-based checkpoint."""
     return tf.__internal__.tracking.ObjectGraphView(checkpoint).frozen_saveable_objects()
@@ -107,3 +119,18 @@ def reported_loss_reduction() -> tf.distribute.ReduceOp:
     """How the replicas' losses combine into the one that was minimised in the current graph."""
     scaled = tf.compat.v1.get_default_graph()._is_loss_scaled_by_optimizer
     return tf.distribute.ReduceOp.MEAN if scaled else tf.distribute.ReduceOp.SUM
+
+
+def behaves_as_tf2() -> bool:
+    """False once `disable_v2_behavior` has been called."""
+    return tf.__internal__.tf2.enabled()
+
+
+def is_2x_column(column: Any) -> bool:
+    """Whether a feature column, and every column within it, can be read without the 1.x layers."""
+    return getattr(column, "_is_v2_column", False)
+
+
+def is_trainable_shared_embedding(column: Any) -> bool:
+    """Whether a feature column comes from the 2.x `shared_embeddings`, and was asked to be trained."""
+    return getattr(getattr(column, "shared_embedding_column_creator", None), "_trainable", False)
