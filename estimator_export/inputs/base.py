@@ -39,7 +39,3 @@ def check_field(field: Any, owner: str) -> None:
         raise ConfigError(f"{owner}: field must be the request's key, a string that is not empty, got {field!r}.")
     if field == "b64":
         raise ConfigError(f"{owner}: a field cannot be named 'b64'. {advice.b64_is_json_only()}")
-
-
-def is_whole_number(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)

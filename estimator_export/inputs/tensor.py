@@ -1,16 +1,15 @@
 """`Tensor`: a plain JSON value."""
 
 import dataclasses
-import zlib
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError
-from estimator_export.inputs.base import Input, check_field, is_whole_number
-
-_SAMPLE_LENGTH = 3  # of an axis whose length is open
+from estimator_export.inputs.base import Input, check_field
+from estimator_export.wire import made_up
+from estimator_export.wire.dtypes import is_whole_number
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,17 +57,9 @@ class Tensor(Input):
         return batch
 
     def sample(self, count: int) -> np.ndarray:
-        shape = (count, *(_SAMPLE_LENGTH if length is None else length for length in self.shape))
-        # Seeded by the field, so that two inputs that were swapped give another answer.
-        random = np.random.default_rng(zlib.crc32((self.field or "").encode()))
-        if self.dtype.is_floating:
-            return random.random(shape).astype(self.dtype.as_numpy_dtype)
-        if self.dtype == tf.string:
-            words = [f"{self.field or 'sample'}{index}".encode() for index in range(int(np.prod(shape)))]
-            return np.array(words, object).reshape(shape)
-        # 0 and 1 are in range for any embedding or lookup.
-        bits = random.integers(0, 2, shape[1:]) + np.arange(count).reshape(-1, *[1] * len(self.shape))
-        return (bits % 2).astype(self.dtype.as_numpy_dtype)
+        shape = made_up.closed(self.shape)
+        rows = [made_up.varied(self.field or "sample", self.dtype.name, shape, row).ravel() for row in range(count)]
+        return np.array(rows, self.dtype.as_numpy_dtype).reshape(count, *shape)
 
 
 def _checked_shape(shape: Any) -> tuple[int | None, ...]:

@@ -4,10 +4,10 @@ import collections
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError
+from estimator_export.wire.dtypes import is_whole_number
 
 Outputs = Callable[[Any], dict[str, tf.Tensor]]
 
@@ -39,7 +39,7 @@ def top_k(labels: Iterable[str], k: int) -> Outputs:
         k: How many to give.
     """
     names = _names(labels, "top_k: labels")
-    if not _is_index(k) or not 1 <= k <= len(names):
+    if not is_whole_number(k) or not 1 <= k <= len(names):
         raise ConfigError(f"top_k: k must be from 1 to the number of labels, {len(names)}, got {k!r}.")
 
     def outputs(predictions: Any) -> dict[str, tf.Tensor]:
@@ -59,7 +59,7 @@ def ctc_text(vocabulary: Iterable[str], *, blank: int) -> Outputs:
     """
     symbols = _names(list(vocabulary) if isinstance(vocabulary, str) else vocabulary, "ctc_text: vocabulary")
     size = len(symbols)
-    if not _is_index(blank) or not -1 <= blank <= size:
+    if not is_whole_number(blank) or not -1 <= blank <= size:
         raise ConfigError(f"ctc_text: blank must be a class from 0 to {size}, or -1 for the last, got {blank!r}.")
     fitting = [size, size + 1] if blank == -1 else [max(size, blank + 1)]
     expected = f"ctc_text: a vocabulary of {size} with blank={blank} fits {' or '.join(map(str, fitting))} classes"
@@ -78,10 +78,6 @@ def ctc_text(vocabulary: Iterable[str], *, blank: int) -> Outputs:
     return outputs
 
 
-def _is_index(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
-
-
 def _names(labels: Any, place: str) -> list[str]:
     if isinstance(labels, Mapping):
         raise ConfigError(
@@ -92,7 +88,7 @@ def _names(labels: Any, place: str) -> list[str]:
         raise ConfigError(f"{place} must be a list in the order of the classes, got a {type(labels).__name__}.")
     names = []
     for index, label in enumerate(labels):
-        if not (isinstance(label, str | bytes) or _is_index(label)):
+        if not (isinstance(label, str | bytes) or is_whole_number(label)):
             raise ConfigError(f"{place}[{index}] must be a string, got a {type(label).__name__}.")
         names.append(label.decode() if isinstance(label, bytes) else str(label))
     if not names:

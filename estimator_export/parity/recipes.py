@@ -13,10 +13,10 @@ from estimator_export.errors import RequestError
 from estimator_export.inputs import Image
 from estimator_export.inputs.image import color, exif
 from estimator_export.inputs.image.decoder import Decoder
+from estimator_export.inputs.image.description import FITS, pipeline_of
 from estimator_export.inputs.image.loaders import LOADERS
 from estimator_export.inputs.tracing import Traced
 
-FITS = ("stretch", "crop", "pad")
 _LIKES = ("tf", "pillow", "keras", "opencv", "tf1")
 _LAYOUTS = {
     "": lambda pixels: pixels,
@@ -141,7 +141,7 @@ def _turner(channels: int) -> Any:
 
 def resized(images: Sequence[Any], recipe: Recipe) -> np.ndarray:
     """Decoded images at a recipe's size."""
-    pipeline = Image(recipe.size, recipe.channels, **recipe.options())._pipeline()
+    pipeline = pipeline_of(Image(recipe.size, recipe.channels, **recipe.options()))
     return np.stack([np.asarray(pipeline._resize(image), np.float32) for image in images])
 
 

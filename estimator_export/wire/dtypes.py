@@ -1,7 +1,7 @@
 """TensorFlow's element types, by the names that NumPy also uses."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,6 +61,11 @@ def from_number(number: int) -> str:
 def from_array(array: np.ndarray) -> str:
     """The name of an array's element type. Strings are arrays of `bytes` objects."""
     return "string" if array.dtype == object else array.dtype.name
+
+
+def is_whole_number(value: Any) -> bool:
+    """Whether a value is a Python or NumPy integer, and not a boolean."""
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
 @functools.cache

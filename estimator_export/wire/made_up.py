@@ -1,35 +1,59 @@
-"""A made-up request that fits a signature, to show users and to warm a model up."""
+"""Made-up instances that fit a signature: a blank one to show and to warm up with, distinct ones to test with."""
 
 import dataclasses
 import math
 import shlex
 import struct
 import zlib
-from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from estimator_export.wire import binary, dtypes, examples, jsontext, rows
-from estimator_export.wire.signature import DEFAULT_SIGNATURE, Content, Signature, TensorInfo
+from estimator_export.wire.signature import DEFAULT_SIGNATURE, Content, Shape, Signature, TensorInfo
 
 _MAX_VALUES = 10_000_000
 _IMAGE_SIZE = (32, 32)
+_OPEN_LENGTH = 3
 LONGEST_SHOWN = 2_000
 """The longest request that is worth printing whole."""
 
 
 def instance(signature: Signature) -> dict[str, Any] | None:
-    """One instance, or `None` if an input is too large or of a kind that JSON cannot carry."""
-    if not signature.inputs:
+    """One blank instance as JSON values, or `None` if an input is too large or of a kind that JSON cannot carry."""
+    inputs = _inputs(signature)
+    if not inputs or any(math.prod(size or 1 for size in info.shape or ()) > _MAX_VALUES for info in inputs.values()):
         return None
-    for info in signature.inputs.values():
-        plain = info.name and info.dtype in dtypes.DTYPES and not info.dtype.startswith("complex")
-        if not plain or math.prod(size or 1 for size in info.shape or ()) > _MAX_VALUES:
-            return None
-    inputs = dict(signature.inputs)
-    if signature.method.endswith(("/classify", "/regress")):  # Where no graph is at hand, this shows a tf.Example.
-        unknown = {name: info for name, info in inputs.items() if info.content.kind == "other"}
-        inputs |= {name: dataclasses.replace(info, content=Content("example")) for name, info in unknown.items()}
-    return {name: _tensor(name, info, (info.shape or ())[1:]) for name, info in inputs.items()}
+    return {name: _tensor(name, info, (info.shape or ())[1:], None) for name, info in inputs.items()}
+
+
+def distinct_instances(signature: Signature, count: int) -> list[dict[str, Any]]:
+    """Instances that differ from each other, or none if the signature does not show enough of an input."""
+    inputs = _inputs(signature)
+    if not inputs or any(info.shape is None for info in inputs.values()):
+        return []
+    return [
+        {name: _tensor(name, info, closed((info.shape or ())[1:]), row) for name, info in inputs.items()}
+        for row in range(count)
+    ]
+
+
+def closed(shape: Shape) -> tuple[int, ...]:
+    """A shape with a small length for each open axis."""
+    return tuple(_OPEN_LENGTH if size is None else size for size in shape)
+
+
+def varied(name: str, dtype: str, shape: tuple[int, ...], row: int) -> np.ndarray:
+    """One row's value. It is the same each time, and goes by the name, so that swapped inputs give another answer."""
+    seed, size = zlib.crc32(name.encode()), math.prod(shape)
+    values: Any
+    if dtype == "string":
+        values = [f"{name}{index}".encode() for index in range(row * size, (row + 1) * size)]
+    elif "float" in dtype:
+        values = np.random.default_rng([seed, row]).random(size)
+    else:  # 0 and 1 are in range for any embedding or lookup.
+        values = (np.random.default_rng(seed).integers(0, 2, size) + row) % 2
+    return np.array(values, dtypes.to_numpy(dtype)).reshape(shape)
 
 
 def request(signature: Signature, *, columns: bool = False) -> dict[str, Any] | None:
@@ -63,36 +87,65 @@ def curl(signature: Signature, url: str, model: str) -> str | None:
     return f"{shlex.join(inspect)} | {shlex.join(['curl', '-d', '@-', url])}"
 
 
-def _tensor(name: str, info: TensorInfo, shape: Iterable[int | None]) -> Any:
-    value = _scalar(name, info.dtype, info.content)
-    for size in reversed(list(shape)):
+def _inputs(signature: Signature) -> dict[str, TensorInfo]:
+    """A signature's inputs, or none if JSON cannot carry one of them."""
+    inputs = dict(signature.inputs)
+    if any(not info.name or info.dtype not in dtypes.DTYPES or "complex" in info.dtype for info in inputs.values()):
+        return {}
+    if signature.method.endswith(("/classify", "/regress")):  # Where no graph is at hand, this shows a tf.Example.
+        unknown = {name: info for name, info in inputs.items() if info.content.kind == "other"}
+        inputs |= {name: dataclasses.replace(info, content=Content("example")) for name, info in unknown.items()}
+    return inputs
+
+
+def _tensor(name: str, info: TensorInfo, shape: Shape, row: int | None) -> Any:
+    """An input's value in one of several distinct rows or, for no row, a blank one."""
+    value: Any
+    if info.dtype == "string" and (info.content.kind != "other" or name.endswith("_bytes")):
+        value = _encoded(name, info.content, row)
+    elif row is not None:
+        return varied(name, info.dtype, closed(shape), row)
+    else:
+        value = {"string": "text", "bool": False}.get(info.dtype, 0 if "int" in info.dtype else 0.0)
+    for size in reversed(shape):
         value = [value] * (1 if size is None else size)
     return value
 
 
-def _scalar(name: str, dtype: str, content: Content) -> Any:
-    if dtype != "string":
-        return False if dtype == "bool" else 0 if "int" in dtype else 0.0
+def _encoded(name: str, content: Content, row: int | None) -> Any:
+    """A CSV line, a `tf.Example` or an image file."""
     if content.kind == "csv":
-        return content.delimiter.join("0" * len(content.fields))  # Which fits a column of any type.
+        return content.delimiter.join(_cell(key, info, row) for key, info in content.fields.items())
     if content.kind == "example":
-        features = {
-            key: _tensor(key, info, [math.prod(size or 1 for size in info.shape or ())])
-            for key, info in content.fields.items()
-        }
+        features = {key: _feature(key, info, row) for key, info in content.fields.items()}
         data = examples.serialize(features, content.fields)
-    elif content.kind == "image" or name.endswith("_bytes"):
-        data = _black_png(*content.image_size or _IMAGE_SIZE)
     else:
-        return "text"
+        shape = (*(content.image_size or _IMAGE_SIZE), 3)
+        data = _png(np.zeros(shape, np.uint8) if row is None else varied(name, "float32", shape, row) * 255)
     wrapped = binary.wrap(data)
     return wrapped["b64"].replace("+", "-").replace("/", "_") if content.base64 else wrapped
 
 
-def _black_png(height: int, width: int) -> bytes:
+def _cell(name: str, info: TensorInfo, row: int | None) -> str:
+    if row is None:
+        return "0"  # Which fits a column of any type.
+    value = varied(name, info.dtype, (), row).item()
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def _feature(name: str, info: TensorInfo, row: int | None) -> list[Any]:
+    shape = info.shape or ()
+    count = math.prod(size or 1 for size in (shape if row is None else closed(shape)))
+    values = _tensor(name, info, (count,), row)
+    return values.tolist() if isinstance(values, np.ndarray) else values
+
+
+def _png(pixels: np.ndarray) -> bytes:
     def chunk(kind: bytes, body: bytes) -> bytes:
         return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
+    height, width, _ = pixels.shape
     header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)  # 8-bit RGB.
-    pixels = zlib.compress(bytes(height * (1 + 3 * width)), 9)  # Each row starts with its filter's number.
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
+    lines = b"".join(b"\0" + line.tobytes() for line in pixels.astype(np.uint8))  # Each starts with its filter, none.
+    body = zlib.compress(lines, 9)
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", body) + chunk(b"IEND", b"")

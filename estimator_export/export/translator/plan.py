@@ -21,7 +21,7 @@ from estimator_export.runtime import independence
 from estimator_export.runtime.description import writes_state
 from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.runtime.model import Model
-from estimator_export.wire import serving_protos, tensor_protos
+from estimator_export.wire import made_up, serving_protos, tensor_protos
 from estimator_export.wire.instances import Feeds, group, to_feeds
 from estimator_export.wire.paths import is_uri
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, show_names
@@ -134,15 +134,12 @@ class Plan:
         if any(writes_state(node) for node in model.description.path(signature)):
             model = Model(model.folder)  # So that the next signature is tried on the state that was saved.
         try:
-            if instances:
-                feeds: Feeds | None = _fed(signature, instances)
-            else:
-                feeds = probes.described(self.input_fns[key], signature) or probes.guessed(signature)
-            if feeds is not None and tolerance is None:
-                model.run(signature, feeds)
-                return feeds
-            if feeds is not None and tolerance is not None:
-                checking.compare_answers(model, signature, endpoint, feeds, variables, tolerance)
+            feeds = _fed(signature, instances) if instances else _made_up(signature, self.input_fns[key])
+            if feeds is not None:
+                if tolerance is None:
+                    model.run(signature, feeds)
+                else:
+                    checking.compare_answers(model, signature, endpoint, feeds, variables, tolerance)
                 return feeds
             reason = "No probe batch can be made up for it."
         except RequestError as error:
@@ -169,6 +166,14 @@ def own_front(source: Source) -> Front:
         return Front(specs)
     parses = any(info.content.kind == "example" for info in source.signature.inputs.values())
     return Front(specs, source.defaults(), parses_examples=parses)
+
+
+def _made_up(signature: Signature, input_fn: InputFn | None) -> Feeds | None:
+    """A batch from the input descriptions or else from what the graph shows, which the model may well refuse."""
+    if feeds := probes.described(input_fn, signature):
+        return feeds
+    instances = made_up.distinct_instances(signature, signature.fixed_batch or probes.ROWS)
+    return _fed(signature, instances) if instances else None
 
 
 def _fed(signature: Signature, instances: list[Any]) -> Feeds:

@@ -9,11 +9,14 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError
-from estimator_export.inputs.base import Input, check_field, is_whole_number
+from estimator_export.inputs.base import Input, check_field
 from estimator_export.inputs.image import color
 from estimator_export.inputs.image.loaders import LOADERS
 from estimator_export.inputs.image.pipeline import Pipeline
 from estimator_export.inputs.mapping import map_instances
+from estimator_export.wire.dtypes import is_whole_number
+
+FITS = ("stretch", "crop", "pad")
 
 _SAMPLE_GRID = (6, 8, 3)
 _SAMPLE_SIZE = (48, 64)
@@ -63,7 +66,7 @@ class Image(Input):
         self._check_choice("like", LOADERS)
         self._check_choice("method", [None, *LOADERS[self.like].resizers], f" with like={self.like!r}")
         self._check_choice("exif", (None, True, False))
-        self._check_choice("fit", ("stretch", "crop", "pad"))
+        self._check_choice("fit", FITS)
         self._check_choice("fast", (True, False))
         self._check_choice(
             "align_corners", (True, False) if self.like == "tf1" else (False,), f" with like={self.like!r}"
@@ -92,7 +95,7 @@ class Image(Input):
                 f"Image.decode takes the bytes of image files, as tf.io.read_file gives, got {got}."
             ) from None
         # AutoGraph has nothing to convert in there, and would take seconds to find that out.
-        images = tf.autograph.experimental.do_not_convert(lambda: self._pipeline()(tf.reshape(strings, [-1])))()
+        images = tf.autograph.experimental.do_not_convert(lambda: pipeline_of(self)(tf.reshape(strings, [-1])))()
         if self.then is not None:
             images = map_instances(self.then, images, "then", self.field)
         return _shaped_like(strings, images)
@@ -115,23 +118,25 @@ class Image(Input):
             allowed = f"{', '.join(others)} or {last}" if others else last
             raise ConfigError(f"Image: {option} must be {allowed}{context}, got {value!r}.")
 
-    def _pipeline(self) -> Pipeline:
-        loader = LOADERS[self.like]
-        order = "bgr" if self.scale == "caffe" else self.channel_order or loader.channel_order
-        return Pipeline(
-            size=self.size,
-            channels=int(self.channels),
-            field=self.field,
-            scale=self.scale,
-            like=self.like,
-            method=self.method or loader.method,
-            exif=loader.exif if self.exif is None else self.exif,
-            bgr=order == "bgr" and self.channels == 3,
-            fit=self.fit,
-            align_corners=self.align_corners,
-            max_pixels=int(self.max_pixels),
-            fast=self.fast,
-        )
+
+def pipeline_of(image: Image) -> Pipeline:
+    """An `Image`'s steps, with the options that follow `like` filled in."""
+    loader = LOADERS[image.like]
+    order = "bgr" if image.scale == "caffe" else image.channel_order or loader.channel_order
+    return Pipeline(
+        size=image.size,
+        channels=int(image.channels),
+        field=image.field,
+        scale=image.scale,
+        like=image.like,
+        method=image.method or loader.method,
+        exif=loader.exif if image.exif is None else image.exif,
+        bgr=order == "bgr" and image.channels == 3,
+        fit=image.fit,
+        align_corners=image.align_corners,
+        max_pixels=int(image.max_pixels),
+        fast=image.fast,
+    )
 
 
 def _checked_size(size: Any) -> tuple[int, ...]:

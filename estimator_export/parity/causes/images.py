@@ -12,6 +12,7 @@ import numpy as np
 
 from estimator_export.errors import Error
 from estimator_export.inputs.image.color import SCALES
+from estimator_export.inputs.image.description import FITS
 from estimator_export.parity import recipes
 from estimator_export.parity.cases import Case
 from estimator_export.parity.causes import image_probes
@@ -144,7 +145,7 @@ def _best(candidates: Iterable[Recipe], attempt: Callable[[Recipe], Outcome]) ->
 def _geometries(start: Recipe, files: Files) -> Iterator[Recipe]:
     """Every decoder, resize and framing, the likely ones first."""
     yield start
-    for fit, recipe, upright in itertools.product((start.fit, *recipes.FITS), start.resizes(), files.exif_choices):
+    for fit, recipe, upright in itertools.product((start.fit, *FITS), start.resizes(), files.exif_choices):
         yield dataclasses.replace(recipe, fit=fit, exif=upright)
 
 
