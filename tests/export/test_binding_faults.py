@@ -10,7 +10,7 @@ from estimator_export.export.translator.loading import load_model
 from estimator_export.export.translator.plan import own_front
 from estimator_export.export.translator.refit import Refit
 from support.commands import invoke
-from support.exports import each_keras, png
+from support.exports import HAS_KERAS_3, each_keras, png
 
 
 def difference(user_name=None, item_name=None):
@@ -28,6 +28,53 @@ def test_two_inputs_with_one_name_are_refused(tmp_path):
 def test_naming_the_specs_tells_them_apart():
     source = load_model(difference("user_id", "item_id"))
     assert source({"user_id": tf.constant([5.0]), "item_id": tf.constant([2.0])})["y"].numpy() == [3]
+
+
+def test_a_second_name_does_not_let_one_feature_feed_two_inputs():
+    model = tf.function(lambda a, b: a - b, input_signature=[tf.TensorSpec([None], name=name) for name in "bc"])
+    with pytest.raises(ee.ExportError, match="input 'c'"):
+        load_model(model)({"a": tf.constant([5.0]), "b": tf.constant([2.0])})
+
+
+def test_names_that_saving_changes_are_all_put_back(tmp_path):
+    names = ["in" + "_" * count for count in range(5)]
+    input_fn = ee.build_serving_input_fn(dict.fromkeys(names, ee.Tensor()))
+    instance = {name: len(name) for name in names}
+    assert ee.Predictor(ee.export_model(lambda features: features, tmp_path, input_fn)).predict([instance]) == [
+        instance
+    ]
+
+
+@pytest.mark.skipif(not HAS_KERAS_3, reason="needs Keras 3")
+def test_a_layer_that_is_left_out_does_not_hand_its_weights_to_the_next(tmp_path):
+    import keras
+
+    x, rows = keras.Input((2,), name="x"), tf.constant([[1.0, -2.0]])
+    spread, mean = keras.layers.Dense(1, activation=lambda y: y * y), keras.layers.Dense(1, name="mean")
+    model = keras.Model(x, [spread(x), mean(x)])
+    model.save(tmp_path / "model.keras")
+    model.save_weights(tmp_path / "model.weights.h5")
+    (tmp_path / "model.json").write_text(model.to_json())
+    for name, weights in (("model.keras", None), ("model.json", tmp_path / "model.weights.h5")):
+        np.testing.assert_allclose(load_model(tmp_path / name, weights=weights, output_layer="mean")(rows), mean(rows))
+
+
+@each_keras
+def test_a_feature_named_mask_reaches_a_keras_subclass(keras):
+    class Masked(keras.Model):
+        def call(self, x, mask=None):
+            if isinstance(x, dict):
+                x, mask = x["values"], x["mask"]
+            return x if mask is None else x * mask
+
+    for first in ("x", "values"):
+        assert load_model(Masked())({first: tf.ones([1, 1]), "mask": tf.fill([1, 1], 3.0)}).numpy() == [[3]]
+
+
+def test_pixels_are_not_clipped_to_fit_a_signed_byte():
+    source = load_model(tf.function(lambda x: x, input_signature=[tf.TensorSpec([None, 1, 1, 3], tf.int8)]))
+    with pytest.raises(ee.ConfigError, match="int8, which cannot hold"):
+        Refit(image={}).plan(source)
 
 
 @each_keras

@@ -133,6 +133,18 @@ def own_variable():
     return ee.ServingInputReceiver({"x": x * v1.get_variable("scale", [])}, {"x": x})
 
 
+def own_mutable_table(fill=False):
+    word = v1.placeholder(tf.string, [None])
+    table = tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, 0.0, name="seen")
+    if fill:
+        v1.add_to_collection(v1.GraphKeys.TABLE_INITIALIZERS, table.insert(["a"], [5.0]))
+    return ee.ServingInputReceiver({"x": table.lookup(word)}, {"word": word})
+
+
+def test_a_mutable_table_that_the_serving_input_fn_fills_is_kept():
+    assert ee.to_tf_function(lambda: own_mutable_table(fill=True))(word=["a"])["x"].numpy() == [5]
+
+
 def python_callback():
     x = v1.placeholder(tf.float32, [None])
     return ee.ServingInputReceiver({"x": tf.numpy_function(np.abs, [x], tf.float32, name="absolute")}, {"x": x})
@@ -145,6 +157,7 @@ def python_callback():
         (computed_default, "default of .*'doubled'.* placeholder 'x'"),
         (forgotten_placeholder, "placeholder 'forgotten'"),
         (own_variable, "variable 'scale:0'"),
+        (own_mutable_table, "mutable table 'seen'"),
         (python_callback, "'absolute'"),
         (ee.build_serving_input_fn({"sepal length": ee.Tensor()}), "'sepal length'.*export_model"),
     ],

@@ -25,7 +25,7 @@ def bind(
         features: A dict of tensors, or a bare one.
         inputs: Each input's `tf.TypeSpec`, or `None` where the model declares none.
         optional: The inputs that need no feature.
-        aliases: A second name for some inputs.
+        aliases: A second name for some inputs. One that is another input's own name does not count.
     """
     required = [name for name in inputs if name not in optional]
     if not isinstance(features, Mapping):
@@ -36,7 +36,8 @@ def bind(
                 "an inner layer (output_layer=, --output-layer)."
             )
         features = {(required or list(inputs))[0]: features}
-    chosen = {name: name if name in features else (aliases or {}).get(name) for name in inputs}
+    aliases = {name: alias for name, alias in (aliases or {}).items() if alias not in inputs}
+    chosen = {name: name if name in features else aliases.get(name) for name in inputs}
     chosen = {name: feature for name, feature in chosen.items() if feature in features}
     if not chosen and len(features) == 1 and len(required or inputs) == 1:
         chosen = {(required or list(inputs))[0]: next(iter(features))}

@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._tf_private import argument_names
 from estimator_export.errors import ConfigError, ConfigTypeError, Error, ExportError
 from estimator_export.export.translator.binding import bind
 from estimator_export.export.translator.sources import Source
@@ -44,8 +45,7 @@ class CallableSource(Source):
             has_positional = any(parameter.kind < _Parameter.KEYWORD_ONLY for parameter in self._parameters.values())
             if isinstance(features, Mapping) and not has_positional:
                 return self._run(**features)
-        variadic = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
-        named = {name: parameter for name, parameter in self._parameters.items() if parameter.kind not in variadic}
+        named = self._bindable(features)
         optional = [name for name, parameter in named.items() if parameter.default is not _Parameter.empty]
         if len(named) - len(optional) > 1 or (isinstance(features, Mapping) and features.keys() & named.keys()):
             return self._run(**bind(features, dict.fromkeys(named), optional=optional))
@@ -65,6 +65,11 @@ class CallableSource(Source):
     def state(self) -> list[Any]:
         initializer = getattr(self.model, "initializer", None)  # Of a TensorFlow 1 model from tf.saved_model.load.
         return [initializer] if initializer is not None and hasattr(self.model, "signatures") else []
+
+    def _bindable(self, features: Any) -> dict[str, inspect.Parameter]:
+        """The parameters that some features may be bound to by name."""
+        variadic = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
+        return {name: parameter for name, parameter in self._parameters.items() if parameter.kind not in variadic}
 
     def _call_declared(self, features: Any) -> Any:
         assert self.inputs is not None
@@ -117,7 +122,7 @@ def declared_arguments(function: Any) -> dict[str, Any] | None:
         return None
     if function.structured_input_signature is None:  # Older TensorFlow, on a model from TensorFlow 1.
         specs = (tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in function.inputs)
-        return dict(zip(function._arg_keywords, specs, strict=False))
+        return dict(zip(argument_names(function), specs, strict=False))
     args, kwargs = function.structured_input_signature
     declared = dict(zip(function.function_type.parameters, args, strict=False)) | kwargs
     return {name: spec for name, spec in declared.items() if isinstance(tf.nest.flatten([spec, 0])[0], tf.TypeSpec)}

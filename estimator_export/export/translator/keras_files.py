@@ -44,7 +44,8 @@ def load(path: Path, *, weights: Path | None, output_layer: str | None, allow_co
             raise _unloadable(path, absent)
         if not allow_code and _holds_code(form.config):
             raise _unloadable(path, {"the model": "Lambda"})
-        options = {"custom_objects": {_ABSENT: _absent_layer(keras)}}
+        stand_in = _absent_layer(keras)
+        options = {"custom_objects": {_ABSENT: stand_in}}
         try:
             model = form.load(keras, Path(scratch), changed=bool(absent), allow_code=allow_code, **options)
         except Exception as error:
@@ -55,7 +56,7 @@ def load(path: Path, *, weights: Path | None, output_layer: str | None, allow_co
             _load_weights(model, weights)
     model = cut(model, output_layer) if output_layer else model
     layers = model._flatten_layers()  # Unlike `layers`, this looks into wrappers such as TimeDistributed.
-    if needed := {layer.name: absent[layer.name] for layer in layers if type(layer).__name__ == _ABSENT}:
+    if needed := {layer.name: absent[layer.name] for layer in layers if isinstance(layer, stand_in)}:
         raise _unloadable(path, needed)
     return model
 
@@ -195,7 +196,7 @@ def _replace_unloadable(config: Any, keras: Any, allow_code: bool) -> dict[str, 
             if holds_code or not _is_known(layer, keras):
                 name = layer["config"].get("name") or layer["name"]
                 absent[name] = "Lambda" if holds_code else layer["class_name"]
-                layer.update(class_name=_ABSENT, config={"name": name})
+                layer.update(class_name=_ABSENT, config={"name": name, "kind": layer["class_name"]})
                 layer.update(
                     {key: value for key, value in {"module": None, "registered_name": _ABSENT}.items() if key in layer}
                 )
@@ -212,11 +213,21 @@ def _is_known(layer: dict[str, Any], keras: Any) -> bool:
     )
 
 
-def _absent_layer(keras: Any) -> type:
-    def call(self: Any, inputs: Any, *more: Any, **options: Any) -> Any:
-        return (inputs[0] if isinstance(inputs, list | tuple) else inputs) * 1
+def _absent_layer(keras: Any) -> Any:
+    class AbsentLayer(keras.layers.Layer):
+        @classmethod
+        def from_config(cls, config: dict[str, str]) -> Any:
+            # A file numbers the weights of layers by class name. Under another name, this one would give up its
+            # number, and the next layer of its class would load its weights.
+            return type(config["kind"], (cls,), {})(name=config["name"])
 
-    return type(_ABSENT, (keras.layers.Layer,), {"call": call})
+        def load_own_variables(self, store: Any) -> None:
+            pass
+
+        def call(self, inputs: Any, *more: Any, **options: Any) -> Any:
+            return (inputs[0] if isinstance(inputs, list | tuple) else inputs) * 1
+
+    return AbsentLayer
 
 
 def _unloadable(path: Path, absent: dict[str, str]) -> ModelError:

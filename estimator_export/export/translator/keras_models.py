@@ -1,5 +1,6 @@
 """Models of Keras 3 and of tf-keras. Neither library is imported here: the model says which one it belongs to."""
 
+import inspect
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -105,13 +106,19 @@ class _Subclassed(CallableSource):
     def __init__(self, model: Any) -> None:
         super().__init__(model, described_by=model.call)
         self._mode["training"] = False  # Keras hands it down to inner layers even if `call` does not take it.
-        self._parameters.pop("mask", None)
         self._first = next(iter(self._parameters), "")
         if not model.built and not model.weights:
             _log.warning("%r has never been called or built, so any weights that it makes are untrained.", model.name)
 
     def rescales_pixels(self) -> bool:
         return _rescales_pixels(self.model)
+
+    def _bindable(self, features: Any) -> dict[str, inspect.Parameter]:
+        named = super()._bindable(features)
+        # Keras's own `mask` takes a feature only beside the first parameter's. Otherwise that one takes the dict.
+        if not (isinstance(features, Mapping) and features.keys() >= {self._first, "mask"}):
+            named.pop("mask", None)
+        return named
 
     def _run(self, /, *args: Any, **kwargs: Any) -> Any:
         if not args and self._first in kwargs:

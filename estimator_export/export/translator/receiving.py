@@ -11,9 +11,9 @@ import tensorflow as tf
 from estimator_export.errors import ExportError
 from estimator_export.export import checks
 from estimator_export.export.translator.program import Program
-from estimator_export.export.translator.snapshot import Snapshot, read_tables
+from estimator_export.export.translator.snapshot import MUTABLE_TABLES, Snapshot, read_tables
 from estimator_export.inputs import Receiver, call_serving_input_fn
-from estimator_export.runtime.graph import Graph
+from estimator_export.runtime.graph import Graph, node_name
 
 v1 = tf.compat.v1
 
@@ -124,12 +124,24 @@ def _build(serving_input_fn: Callable[[], Any]) -> tuple[Any, Receiver]:
 
 
 def _refuse_untrained(snapshot: Snapshot, graph: Any, receiver: Receiver) -> None:
-    used = {node.name for node in snapshot.upstream(_names((receiver.features, receiver.passthrough)))}
+    needed = snapshot.upstream(_names((receiver.features, receiver.passthrough)))
+    used = {node.name for node in needed}
     made = graph.get_collection(v1.GraphKeys.GLOBAL_VARIABLES)
     if names := [variable.name for variable in made if graph.building_function or variable.op.name in used]:
         raise ExportError(
             f"The serving_input_fn creates the variable {names[0]!r}. An Estimator would restore it from a checkpoint, "
             "and here it would keep its initial value. Make it a constant, or create it outside the function."
+        )
+    filled = {  # Whatever takes a table's handle and is no plain lookup may write to it.
+        node_name(name)
+        for node in [*needed, *snapshot.upstream(snapshot.init_ops)]
+        if not node.op.startswith(("LookupTableFind", "LookupTableSize"))
+        for name in node.input
+    }
+    if empty := [node.name for node in needed if node.op in MUTABLE_TABLES and node.name not in filled]:
+        raise ExportError(
+            f"The serving_input_fn creates the mutable table {empty[0]!r}. An Estimator would restore it from a "
+            "checkpoint, and here it would stay empty. Use a static table, or create and fill it outside the function."
         )
 
 

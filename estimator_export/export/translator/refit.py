@@ -51,7 +51,10 @@ class Refit:
         fields = _renamed(own.specs, self.rename_inputs, "--rename-input", "input")
         images = {} if self.image is None else self._images(source, own, fields)
         fields |= {name: image.field for name, image in images.items()}
-        _refuse_repeats([*fields.values(), *self.keys], "inputs")
+        names = [*fields.values(), *self.keys]
+        for name in names:
+            check_field(name, "An input's name")
+        _refuse_repeats(names, "inputs")
         plan = Plan()
         if self.example:
             plan.add(DEFAULT_SIGNATURE, source, _examples(own, fields, images, self.keys), self._outputs(source))
@@ -144,6 +147,11 @@ def _fitted_image(name: str, spec: tf.TensorSpec, options: dict[str, Any], trans
         raise ConfigError(f"Input {name!r} has shape {spec.shape}, which does not give the image's size. Add --size.")
     if len(shape) == 1 and shape[0] == math.prod(size):
         channels = 1
+    if spec.dtype.is_integer and spec.dtype.max < 255:
+        raise ConfigError(
+            f"Input {name!r} is {spec.dtype.name}, which cannot hold pixels from 0 to 255. Convert them as training "
+            "did, with export_model and Image(then=...)."
+        )
     if spec.dtype.is_integer and options["scale"] != "0..255":
         raise ConfigError(f"Input {name!r} is {spec.dtype.name}, so --scale must be 0..255, got {options['scale']}.")
 
@@ -222,9 +230,6 @@ def _refuse_unknown(wanted: Collection[str], names: Collection[str], flag: str, 
 
 
 def _refuse_repeats(names: list[str], kind: str) -> None:
-    for name in names:
-        if kind == "inputs":
-            check_field(name, "An input's name")
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise ConfigError(f"Two {kind} would be named {repeated!r}. Give one of them another name.")

@@ -41,15 +41,7 @@ def to_serving_input_fn(tf_function: Any) -> Callable[[], Receiver]:
     specs = callables.named_specs(declared)
     if composite := [name for name, spec in specs.items() if not isinstance(spec, tf.TensorSpec)]:
         raise ConfigError(f"Input {composite[0]!r} is sparse or ragged, which no request can carry. Make it dense.")
-    defaults = {}
-    for argument, parameter in callables.parameters(tf_function).items():
-        spec = declared.get(argument)
-        if (
-            isinstance(spec, tf.TensorSpec)
-            and parameter.default is not parameter.empty
-            and parameter.default is not None
-        ):
-            defaults[spec.name or argument] = getattr(parameter.default, "numpy", lambda p=parameter: p.default)()
+    defaults = _defaults(tf_function, declared)
 
     def call(tensors: dict[str, tf.Tensor]) -> Any:
         return tf_function(**callables.packed(declared, tensors))
@@ -69,6 +61,16 @@ def to_serving_input_fn(tf_function: Any) -> Callable[[], Receiver]:
         return TensorServingInputReceiver(features, placeholders)
 
     return serving_input_fn
+
+
+def _defaults(tf_function: Any, declared: dict[str, Any]) -> dict[str, Any]:
+    """The default value of each input that is a whole argument and has one."""
+    defaults = {}
+    for argument, parameter in callables.parameters(tf_function).items():
+        spec, value = declared.get(argument), parameter.default
+        if isinstance(spec, tf.TensorSpec) and value is not parameter.empty and value is not None:
+            defaults[spec.name or argument] = value.numpy() if hasattr(value, "numpy") else value
+    return defaults
 
 
 class _Detached:

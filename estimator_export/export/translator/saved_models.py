@@ -12,7 +12,7 @@ from estimator_export.errors import ConfigError, ExportError
 from estimator_export.export.translator.binding import bind
 from estimator_export.export.translator.program import Program
 from estimator_export.export.translator.receiving import refuse_computed_default
-from estimator_export.export.translator.snapshot import Snapshot, read_tables, tensor_name
+from estimator_export.export.translator.snapshot import MUTABLE_TABLES, Snapshot, read_tables, tensor_name
 from estimator_export.export.translator.sources import Source, is_pixel_factor
 from estimator_export.runtime import locate
 from estimator_export.runtime.description import VARIABLE_OPS, init_ops
@@ -25,8 +25,6 @@ from estimator_export.wire.signature import Signature, TensorInfo, show_names
 
 v1 = tf.compat.v1
 
-
-_MUTABLE_TABLES = frozenset({"MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2"})
 _WEIGHTED_OPS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2", "Einsum"})
 
 
@@ -69,7 +67,7 @@ class Saved:
                 "variables, not tf.global_variables_initializer()."
             )
         snapshot.variables = read_variables(self.model, variables)
-        if tables := [node for node in snapshot.nodes_needed(fetches, _MUTABLE_TABLES) if node.name in restored]:
+        if tables := [node for node in snapshot.nodes_needed(fetches, MUTABLE_TABLES) if node.name in restored]:
             with tf.Graph().as_default(), v1.Session() as session:
                 v1.saved_model.load(session, [tf.saved_model.SERVING], str(folder))
                 contents = read_tables(session, tables)

@@ -55,6 +55,7 @@ def _finish_signatures(path: Path, endpoints: Mapping[str, Endpoint]) -> None:
 
 
 def _rename(entries: Any, names: Mapping[str, str]) -> None:
-    for old in names.keys() & entries.keys():
-        entries[names[old]].CopyFrom(entries[old])
-        del entries[old]
+    # One input's new name may be another's old one, so all are taken out before any is put back.
+    moved = {names[old]: entries.pop(old) for old in names.keys() & entries.keys()}
+    for name, entry in moved.items():
+        entries[name].CopyFrom(entry)
