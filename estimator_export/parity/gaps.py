@@ -48,7 +48,7 @@ def measure(expected: Rows, got: Rows, tolerance: float) -> Gap:
     if (expected[0].dtype == object) != (got[0].dtype == object):
         words = "numbers, not strings" if expected[0].dtype == object else "strings, not numbers"
         return Gap(math.inf, np.full(len(got), math.inf), words, comparable=False)
-    floats = is_float(expected[0]) or is_float(got[0])
+    floats = is_float(expected[0])  # A class or an id gets no tolerance for having become a float.
     floor = min(1, magnitude([*expected, *got]) / _SMALL) if floats else 0
     largest, excess, words = 0.0, np.zeros(len(got)), ""
     worst = 1.0

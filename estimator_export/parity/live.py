@@ -1,4 +1,4 @@
-"""Models in this process: Keras, `tf.Module`, callables, Estimators and their checkpoints."""
+"""Models in this process: Keras, `tf.Module`, callables and Estimators."""
 
 import contextlib
 import functools
@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export.errors import ConfigError, ModelError, RequestError
+from estimator_export.errors import ConfigError, RequestError
 from estimator_export.export.signatures import build_signatures, with_passthrough
 from estimator_export.export.translator import receiving
 from estimator_export.export.translator.keras_models import library_of
 from estimator_export.export.translator.sources import Outputs, Source
 from estimator_export.inputs import ServingInputReceiver, call_serving_input_fn
+from estimator_export.parity.checkpoints import Checkpoint
 from estimator_export.parity.sides import Side, Weights
 from estimator_export.runtime import faults
 from estimator_export.runtime.engine import EngineError
@@ -112,29 +113,6 @@ class _Lenient(Source):
         return named
 
 
-class Checkpoint(Side):
-    """A training run's variables, which can be read and not called."""
-
-    answers = False
-
-    def __init__(self, name: str, path: str) -> None:
-        self.name, self.signature = name, Signature(name, {}, {})
-        state = tf.train.get_checkpoint_state(path) if tf.io.gfile.isdir(path) else None
-        self.checkpoint = tf.train.latest_checkpoint(path) if tf.io.gfile.isdir(path) else path
-        if not self.checkpoint:
-            raise ModelError(f"{name} has no checkpoint in {path}. Train the model first.")
-        self.earlier = [old for old in (state.all_model_checkpoint_paths if state else ()) if old != self.checkpoint]
-
-    def identity(self) -> str:
-        return f"checkpoint {self.checkpoint}, of which only the weights are compared"
-
-    def run(self, feeds: Feeds) -> Feeds:
-        raise ConfigError(f"{self.name} is a checkpoint, which gives no answers.")
-
-    def weights(self) -> Weights:
-        return read_checkpoint(self.checkpoint)
-
-
 class Trained(Checkpoint):
     """An Estimator, whose `model_fn` is built for prediction on its latest checkpoint."""
 
@@ -194,15 +172,6 @@ class Trained(Checkpoint):
     def restore(self) -> None:
         if self._session is not None:
             self._session.close()
-
-
-def read_checkpoint(checkpoint: str) -> Weights:
-    """Every tensor of a checkpoint."""
-    try:
-        reader = tf.train.load_checkpoint(checkpoint)
-        return {name: np.asarray(reader.get_tensor(name)) for name in sorted(reader.get_variable_to_shape_map())}
-    except (tf.errors.OpError, ValueError) as error:
-        raise ModelError(f"The checkpoint {checkpoint} is missing or damaged.") from error
 
 
 def _raw_receiver(feeds: Feeds) -> ServingInputReceiver:

@@ -47,7 +47,7 @@ class Opener:
         path = locate.local(text)
         prefix = re.sub(r"\.index$", "", str(path))
         if Path(f"{prefix}.index").is_file() or ((path / "checkpoint").is_file() and not locate.holds_model(path)):
-            from estimator_export.parity.live import Checkpoint
+            from estimator_export.parity.checkpoints import Checkpoint
 
             return Checkpoint(name, prefix)
         if path.is_file() and path.name not in locate.GRAPH_FILES:

@@ -153,32 +153,42 @@ class _Run:
         reference, target, report = whole.reference.side, whole.target.side, whole.report
         blamed = {cause.side for cause in report.causes if cause.kind == "weights"} & {reference.name, target.name}
         if whole.outcome.ok:
-            interface.check(whole)
-            identity.note_version(whole)
-            numbers.short_digits(whole)
-            if not blamed and not (isinstance(reference, Export | Server) and isinstance(target, Export | Server)):
-                variables.check(whole)
+            _check_agreement(whole, compare_weights=not blamed)
             return
         report.ruled_out[target.name] = []
         trial = whole.narrowed()
         if blamed or self.unsteady & {reference, target}:  # No experiment can be repeated on such a side.
-            _ = interface.check(whole), blamed or variables.check(trial)
+            interface.check(whole)
+            if not blamed:
+                variables.check(trial)
             return
         trial.rule_out("training mode", "each side repeats its answers, alone and in a batch")
         if identity.other_signature(trial) or identity.other_version(trial, self.sides):
             return
-        faults = [interface.check(whole), variables.check(trial) or numbers.not_numbers(trial)]
-        if faults[1] or not all(pair.gap.comparable for pair in trial.outcome.pairs):
+        other_interface = interface.check(whole)
+        if variables.check(trial) or numbers.not_numbers(trial):
             return
-        if whole.outcome.pairs and all(pair.gap.ok for pair in whole.outcome.pairs):
+        only_missing = whole.outcome.pairs and all(pair.gap.ok for pair in whole.outcome.pairs)
+        if only_missing or not all(pair.gap.comparable for pair in trial.outcome.pairs):
             return
-        explained = _same_as_earlier(whole, earlier) or numbers.short_digits(whole) or _experiment(trial) or faults[0]
-        _ = (
-            explained
-            or identity.other_number(trial, self.sides)
-            or interface.unpaired(trial)
-            or numbers.rounding(whole)
-        )
+        if _same_as_earlier(whole, earlier) or numbers.short_digits(whole) or _experiment(trial) or other_interface:
+            return
+        if not (identity.other_number(trial, self.sides) or interface.unpaired(trial)):
+            numbers.rounding(whole)
+
+
+def _check_agreement(trial: Trial, *, compare_weights: bool) -> None:
+    """Looks for what equal answers can hide."""
+    interface.check(trial)
+    identity.note_version(trial)
+    numbers.short_digits(trial)
+    sides = trial.reference.side, trial.target.side
+    if not compare_weights or any(isinstance(side, Server) for side in sides):
+        return
+    if all(isinstance(side, Export) for side in sides):
+        variables.note_unreached(trial)
+    else:
+        variables.check(trial)
 
 
 def _experiment(trial: Trial) -> bool:

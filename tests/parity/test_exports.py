@@ -247,6 +247,17 @@ def test_large_integers_must_be_equal():
     assert not gaps.measure([np.array(2**60)], [np.array(2**60 + 1)], 0.5).ok
 
 
+def test_an_integer_that_became_a_float_gets_no_tolerance():
+    assert gaps.measure([np.array(10**6)], [np.array(1e6)], 1e-4).ok
+    assert not gaps.measure([np.array(10**6)], [np.array(1e6 + 50)], 1e-4).ok
+
+
+def test_weights_of_two_exports_that_the_instances_do_not_reach_are_noted(sound, tmp_path):
+    other = linear(tmp_path / "a", kernel=KERNEL * np.float32([[1], [1], [2]]))
+    clean(report := ee.verify(sound, other, instances=[[1, 2, 0], [3, 1, 0]]))
+    assert "other weights than the reference in 'kernel'," in str(report)
+
+
 def test_the_command_gives_the_verdict_as_its_exit_code(sound, tmp_path, instances_file):
     other = linear(tmp_path / "a", bias=BIAS * 2)
     result = invoke("verify", sound, sound, other, "--json-instances", instances_file)

@@ -15,16 +15,16 @@ from estimator_export.wire.signature import show_names
 _LOST = re.compile(r"Could not find variable|uninitialized|Table not initialized|Container \S+ does not exist")
 
 
-def reinitialised(report: Report, export: Export) -> bool:
-    """Whether the init op overwrites variables that the loader has just restored."""
+def reinitialised(report: Report, export: Export) -> None:
+    """Blames an init op that overwrites variables that the loader has just restored."""
     description = export.model.description
     graph, meta_graph = description.graph, description.meta_graph
     init = init_ops(meta_graph)
     at_load, restored = graph.top.upstream(init), graph.top.upstream([meta_graph.saver_def.restore_op_name])
     suspects = [name for name in export.variables() if name in restored and _assigns(graph, graph.top, name, at_load)]
     if not suspects or not (loaded := export.weights()):
-        return False
-    from estimator_export.parity.live import read_checkpoint
+        return
+    from estimator_export.parity.checkpoints import read_checkpoint
 
     saved = read_checkpoint(str(export.folder / "variables" / "variables"))
     reset = [
@@ -42,7 +42,6 @@ def reinitialised(report: Report, export: Export) -> bool:
             f"The init op {init[0]!r} assigns {show_names(reset)}, which then differ from variables/.",
             "Export it with a main_op that initialises only tables and local variables.",
         )
-    return bool(reset)
 
 
 def lost_state(report: Report, side: Side, error: Error) -> bool:

@@ -54,9 +54,8 @@ def _moved(moved: Mapping[str, str], feeds: Feeds) -> Feeds:
 
 def input_range(trial: Trial) -> bool:
     """Whether the target agrees once an input is rescaled, or its channels are reversed."""
-    if not (
-        ranges := {name: span for name, span in trial.target.ranges.items() if name in trial.target.signature.inputs}
-    ):
+    ranges = {name: span for name, span in trial.target.ranges.items() if name in trial.target.signature.inputs}
+    if not ranges:
         return trial.rule_out("preprocessing", "there is no float input to rescale, and nothing else was tried")
     from estimator_export.inputs.image.color import SCALES
 
@@ -130,11 +129,8 @@ def rounding(trial: Trial) -> bool:
 def not_numbers(trial: Trial) -> bool:
     """Whether both sides answer NaN, which is agreement on nothing, or the reference alone does."""
     for pair in trial.outcome.pairs:
-        if (
-            gaps.is_float(pair.expected[0])
-            and (bad := [bool(np.isnan(row).any()) for row in pair.expected])
-            and any(bad)
-        ):
+        bad = [gaps.is_float(row) and bool(np.isnan(row).any()) for row in pair.expected]
+        if any(bad):
             trial.report.blame(
                 "nan",
                 trial.reference.name,

@@ -72,6 +72,16 @@ def check(trial: Trial) -> bool:
     return False
 
 
+def note_unreached(trial: Trial) -> None:
+    """Says so when two exports that answer alike have other weights. That may be meant, as after fine-tuning."""
+    reference, target = trial.reference.side, trial.target.side
+    if differing := match(reference.weights() or {}, target.weights() or {}).differing:
+        trial.report.note(
+            f"{target.name} agrees on these instances, but has other weights than the reference in "
+            f"{show_names(name for name, *_ in differing)}, so it may not agree on others."
+        )
+
+
 def against_checkpoint(report: Report, reference: Side, target: Side) -> None:
     """Requires every variable of an export to have the checkpoint's value."""
     expected, got = reference.weights() or {}, target.weights() or {}
@@ -144,7 +154,7 @@ def _blame(report: Report, reference: Side, target: Side, got: Weights, found: M
 
 def _earlier_checkpoint(reference: Side, got: Weights) -> str | None:
     for checkpoint in reversed(getattr(reference, "earlier", ())):
-        from estimator_export.parity.live import read_checkpoint
+        from estimator_export.parity.checkpoints import read_checkpoint
 
         try:
             if not checkpoint.endswith("-0") and match(read_checkpoint(checkpoint), got).same:  # Step 0 is untrained.
