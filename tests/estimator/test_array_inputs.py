@@ -43,6 +43,10 @@ def test_endless_input_has_whole_batches_and_keeps_its_types(api):
     assert (features["pair"].dtype, features["pair"].shape, labels["y"].dtype) == (tf.float64, [3, 2], tf.bool)
 
 
+def test_big_endian_arrays_keep_their_values(api):
+    assert read(api.numpy_input_fn(FIVE.astype(">f4"), FIVE.astype(">i4"), shuffle=False))[1] == [([*FIVE], [*FIVE])]
+
+
 def test_shuffling_keeps_rows_together_and_differs_between_calls(api):
     rows = np.arange(50)
     input_fn = api.numpy_input_fn({"x": rows}, -rows, 100, 2, True)

@@ -117,7 +117,7 @@ def _next_batch(x: Any, y: Any, batch_size: int, epochs: int | None, shuffle: bo
 
     def gather(chosen: np.ndarray) -> list[np.ndarray]:
         parts = (column[chosen] for column in columns.values())
-        return [part.astype(object) if part.dtype.kind in "SU" else part for part in parts]
+        return [part.astype(_fed_as(part.dtype), copy=False) for part in parts]
 
     batch = tf.nest.flatten(tf.numpy_function(gather, [rows], dtypes))
     for tensor, column in zip(batch, columns.values(), strict=True):
@@ -128,6 +128,11 @@ def _next_batch(x: Any, y: Any, batch_size: int, epochs: int | None, shuffle: bo
         return {key: next(tensors) for key in data} if isinstance(data, dict) else next(tensors)
 
     return shaped_like(x) if y is None else (shaped_like(x), shaped_like(y))
+
+
+def _fed_as(dtype: np.dtype) -> np.dtype:
+    """TensorFlow takes strings as objects, and copies the bytes of numbers without looking at their order."""
+    return np.dtype(object) if dtype.kind in "SU" else dtype.newbyteorder("=")
 
 
 def _columns(data: Any, role: str) -> dict[str, np.ndarray]:
