@@ -10,6 +10,12 @@ import tensorflow as tf
 from estimator_export.errors import ConfigError, ConfigTypeError
 
 
+class MissingKeyError(ConfigError, KeyError):
+    """A `ConfigError` in a place where tf.estimator raised `KeyError`."""
+
+    __str__ = ConfigError.__str__  # `KeyError` would put the message in quotes.
+
+
 def argument_names(fn: Callable[..., Any]) -> list[str]:
     """The named positional parameters of `fn` that are still open, which decide what it is given."""
     if isinstance(fn, functools.partial):

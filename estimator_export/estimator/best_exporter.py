@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export.errors import ConfigError
 from estimator_export.estimator import events
-from estimator_export.estimator.arguments import check_function
+from estimator_export.estimator.arguments import MissingKeyError, check_function
 from estimator_export.estimator.exporters import VersionExporter
 from estimator_export.estimator.reporting import inform
 from estimator_export.export import writer
@@ -121,12 +120,6 @@ class BestExporter(VersionExporter):
         return events.read_metrics(tf.io.gfile.glob(tf.io.gfile.join(model_dir, _DEFAULT_PATTERN)))
 
 
-class _MissingMetricError(ConfigError, KeyError):
-    """Also a `KeyError`, for a `compare_fn` that catches one."""
-
-    __str__ = ConfigError.__str__
-
-
 class _Watched(dict):
     """Metrics that note which of them are read."""
 
@@ -137,7 +130,7 @@ class _Watched(dict):
 
     def __getitem__(self, name: str) -> Any:
         if name not in self:
-            raise _MissingMetricError(
+            raise MissingKeyError(
                 f"{self._place} has no metric {name!r} to compare. It has {sorted(self)}. Use one of those in "
                 "compare_fn, or add the metric to eval_metric_ops."
             )

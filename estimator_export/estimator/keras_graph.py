@@ -12,15 +12,10 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import keras_support
+from estimator_export.estimator.arguments import MissingKeyError
 from estimator_export.estimator.spec import ModeKeys
 
 v1 = tf.compat.v1
-
-
-class MissingNameError(ConfigError, KeyError):
-    """A dict lacks one of a Keras model's input or output names."""
-
-    __str__ = ConfigError.__str__  # `KeyError` would put the message in quotes.
 
 
 class Blueprint:
@@ -125,7 +120,7 @@ def _in_order(values: Any, names: list[str], role: str) -> list[Any] | None:
     if isinstance(values, Mapping):
         if missing := [name for name in names if name not in values]:
             side = "input" if role == "features" else "output"
-            raise MissingNameError(
+            raise MissingKeyError(
                 f"{role} must have a key for each of the Keras model's {side}s, {names}, got {list(values)}. "
                 f"Use the key {missing[0]!r}, or rename that layer."
             )

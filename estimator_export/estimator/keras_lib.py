@@ -12,9 +12,10 @@ import tensorflow as tf
 from estimator_export import _tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
 from estimator_export.estimator import core, keras_support
-from estimator_export.estimator.keras_graph import Blueprint, MissingNameError
+from estimator_export.estimator.arguments import MissingKeyError
+from estimator_export.estimator.keras_graph import Blueprint
 from estimator_export.estimator.run_config import RunConfig
-from estimator_export.estimator.spec import EstimatorSpec, ModeKeys
+from estimator_export.estimator.spec import EstimatorSpec, ModeKeys, metric_pair
 from estimator_export.estimator.warm_start import WarmStartSettings
 from estimator_export.export.writer import AnyPath
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
@@ -208,7 +209,8 @@ def _object_saver(clone: Any, config: RunConfig) -> tf.compat.v1.train.Saver:
 
 
 def _metrics(clone: Any, new_names: Mapping[str, str] | None) -> dict[str, Any]:
-    metrics = {metric.name: metric for metric in clone._compile_metric_functions}
+    # With sample weights, a weighted metric is built twice, and its first update knows nothing of them.
+    metrics = {metric.name: metric_pair(metric, metric.updates[-1:]) for metric in clone._compile_metric_functions}
     if not new_names:
         return metrics
     if set(new_names) != set(metrics):
@@ -218,8 +220,6 @@ def _metrics(clone: Any, new_names: Mapping[str, str] | None) -> dict[str, Any]:
 
 def _signatures(predictions: dict[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
     if not set(extra) <= set(predictions):
-        raise MissingNameError(
-            f"export_outputs' keys must be among the outputs {list(predictions)}, got {list(extra)}."
-        )
+        raise MissingKeyError(f"export_outputs' keys must be among the outputs {list(predictions)}, got {list(extra)}.")
     typed = {name: kind(predictions[name]) for name, kind in extra.items()}
     return {DEFAULT_SIGNATURE: _tf_private.PredictOutput(predictions), **typed}

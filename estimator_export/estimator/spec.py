@@ -146,12 +146,18 @@ def _keras_pair(metric: Any, place: str) -> tuple[Any, Any]:
         )
     if not metric.updates:
         raise ConfigError(f"EstimatorSpec.{place} has been given no data. Call its update_state() in model_fn.")
+    # The updates of a metric's own inner metrics lie in a function, which its outer update calls.
+    return metric_pair(metric, [update for update in metric.updates if update.graph is metric.updates[0].graph])
+
+
+def metric_pair(metric: Any, updates: list[tf.Operation]) -> tuple[Any, Any]:
+    """A Keras 2 metric as `(value, update_op)`, with its variables reset before each evaluation."""
     for key in (v1.GraphKeys.LOCAL_VARIABLES, v1.GraphKeys.METRIC_VARIABLES):
         known = {id(variable) for variable in v1.get_collection(key)}
         for variable in metric.variables:
             if id(variable) not in known:
                 v1.add_to_collection(key, variable)
-    return metric.result(), metric.updates[0]
+    return metric.result(), tf.group(updates)
 
 
 def _with_default(outputs: Any, predictions: Any) -> dict[str, ExportOutput]:

@@ -94,10 +94,26 @@ def test_keras_2_metrics_work_and_add_metrics_extends_them(trained):
     def metric_fn(labels, predictions):
         metric = tf_keras.metrics.MeanAbsoluteError()
         metric.update_state(labels, predictions["y"])
-        return {"keras_mae": metric}
+        twice, nested = tf_keras.metrics.Sum(), Nested()
+        twice.update_state(labels)
+        twice.update_state(10 * labels)
+        nested.update_state(labels)
+        return {"keras_mae": metric, "twice": twice, "nested": nested}
+
+    class Nested(tf_keras.metrics.Metric):
+        def __init__(self):
+            super().__init__()
+            self.inner = tf_keras.metrics.Sum()
+
+        def update_state(self, value):
+            self.inner.update_state(value)
+
+        def result(self):
+            return self.inner.result()
 
     metrics = estimator.add_metrics(trained, metric_fn).evaluate(once)
     assert metrics["keras_mae"] == pytest.approx(metrics["mae"])
+    assert (metrics["twice"], metrics["nested"]) == pytest.approx((11 * Y.sum(), Y.sum()), rel=1e-4)
 
 
 def test_extended_estimators_still_give_params_to_input_fns(trained):

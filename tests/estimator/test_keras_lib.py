@@ -61,11 +61,18 @@ def test_the_estimator_starts_from_every_weight_and_trains(keras, tmp_path, api,
 def test_sample_weights_and_a_saved_file(keras, tmp_path, caplog):
     model = pretrained(keras)
     weights = np.arange(8, dtype=np.float32)
-    expected = np.mean(weights * keras.losses.binary_crossentropy(Y, model(X)))
+    model.compile(model.optimizer, model.loss, ["mse"], weighted_metrics=["mae"])
+    errors = (model(X).numpy() - Y).ravel()
+    expected = {
+        "loss": np.mean(weights * keras.losses.binary_crossentropy(Y, model(X))),
+        "mse": np.mean(errors**2),
+        "mae": np.average(np.abs(errors), weights=weights),
+        "global_step": 0,
+    }
     model.save(tmp_path / "model.h5")
     converted = estimator.model_to_estimator(keras_model_path=tmp_path / "model.h5", model_dir=tmp_path)
-    loss = converted.evaluate(batch({"features": {"x": X}, "sample_weights": weights}))["loss"]
-    assert loss == pytest.approx(expected, rel=1e-5)
+    metrics = converted.evaluate(batch({"features": {"x": X}, "sample_weights": weights}))
+    assert metrics == pytest.approx(expected, rel=1e-5)
     with pytest.raises(KeyError, match=r"inputs, \['x'\], got \['z'\]"):
         converted.evaluate(batch({"z": X}))
     with pytest.raises(ConfigError, match="needs labels"):
