@@ -104,6 +104,13 @@ def run(
             batches += 1
     if not batches:
         _log.warning("input_fn gave no batch to evaluate, so the metrics are only their starting values.")
+    replicas = config.eval_distribute.num_replicas_in_sync if config.eval_distribute else 1
+    if replicas > 1 and batches != steps:  # The step that meets the end of the input is abandoned midway.
+        _log.warning(
+            "Unless input_fn's number of batches is a multiple of the %d replicas, the metrics may lack the last "
+            "ones. Leave out eval_distribute to count every example.",
+            replicas,
+        )
     metrics = final.final_ops_values
     shown = ", ".join(f"{name} = {value!s}" for name, value in sorted(metrics.items()) if not isinstance(value, bytes))
     inform("Evaluated global step %d: %s", metrics["global_step"], shown, headline=True)

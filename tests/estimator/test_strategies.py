@@ -61,6 +61,14 @@ def test_train_and_evaluate_exports_under_a_strategy(tmp_path, strategy, steps):
     assert tf.saved_model.contains_saved_model(export.decode())
 
 
+def test_an_evaluation_that_may_lack_its_last_batches_says_so(tmp_path, caplog):
+    model = make(tmp_path, model_fn=linear(estimator, v1.losses.Reduction.SUM), eval_distribute=mirrored())
+    model.evaluate(once, steps=2)
+    assert "may lack" not in caplog.text
+    model.evaluate(once)
+    assert "multiple of the 2 replicas, the metrics may lack" in caplog.text
+
+
 @pytest.mark.oracle
 def test_mirrored_training_matches_the_real_one(tmp_path):
     results = []
