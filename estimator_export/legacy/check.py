@@ -18,7 +18,8 @@ from estimator_export.legacy.virtual import CONTRIB
 _NOT_THE_USERS = frozenset({"site-packages", "dist-packages", "node_modules"})
 _PYTHON_CELL = re.compile(r"(?!\s*%%)|\s*%%(writefile|file|time|timeit|capture)\b")
 _PRINT_STATEMENT = re.compile(rb"^([ \t]*)print +(?=[^\s=])", re.MULTILINE)
-_IPYTHON_LINE = re.compile(r"^([ \t]*)(?:\w+ *= *)?(?:!(?!=)|%%?[A-Za-z]|\?)(?:.*\\\n)*.*", re.MULTILINE)
+_TIME_MAGIC = re.compile(r"^([ \t]*(?:\w[\w, ]*= *)?)%time +", re.MULTILINE)
+_IPYTHON_LINE = re.compile(r"^([ \t]*)(?:\w[\w, ]*= *)?(?:!(?!=)|%%?[A-Za-z]|[\w.]*\?)(?:.*\\\r?\n)*.*", re.MULTILINE)
 
 
 def source_files(paths: Sequence[str]) -> list[Path]:
@@ -73,14 +74,21 @@ def _is_the_users(folder: Path) -> bool:
 
 
 def _cells(file: Path) -> dict[str, bytes]:
-    """The Python in a notebook, with IPython's own lines replaced and every line number kept."""
+    """The Python in a notebook, by cell."""
     found = {}
     for number, cell in enumerate(json.loads(file.read_bytes())["cells"], 1):
         source = "".join(cell["source"])
         if cell["cell_type"] == "code" and _PYTHON_CELL.match(source):
-            source = _IPYTHON_LINE.sub(lambda line: f"{line[1]}pass" + "\n" * line[0].count("\n"), source)
-            found[f"{file}:cell {number}"] = source.encode()
+            found[f"{file}:cell {number}"] = _as_python(source)
     return found
+
+
+def _as_python(cell: str) -> bytes:
+    """A cell with IPython's own lines replaced, and every line number kept."""
+    if isinstance(_parsed(cell.encode()), SyntaxError):  # In plain Python, a line may start with `%` or `!` too.
+        cell = _TIME_MAGIC.sub(r"\1", cell)
+        cell = _IPYTHON_LINE.sub(lambda line: f"{line[1]}pass" + "\n" * line[0].count("\n"), cell)
+    return cell.encode()
 
 
 @functools.cache

@@ -55,6 +55,22 @@ def test_findings_come_with_file_and_line_and_nothing_is_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        'print("%s"\n  %tf.a)',
+        '"""\n!text """; tf.a',
+        "\n%time x = tf.a",
+        "\nx, y = %time tf.a",
+        "tf.b?\ntf.a",
+        "x, y = !ls\ntf.a",
+    ],
+)
+def test_the_python_in_a_cell_is_told_from_ipythons_lines(cell):
+    trees = [ast.parse(source) for source in ("import tensorflow as tf", check._as_python(cell))]
+    assert uses.find(trees)[1:] == [(1, 2, "tensorflow.a")]
+
+
 @pytest.mark.long
 def test_a_program_that_will_resolve_passes(tmp_path):
     (tmp_path / "a.py").write_text(
