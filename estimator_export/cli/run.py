@@ -35,12 +35,13 @@ def command(tf1: bool, force: bool, check: bool, is_module: bool, program: str, 
     """Run a program written for tf.estimator, unchanged, as `python PROGRAM ARGS...` would."""
     if check and is_module:
         raise click.UsageError("--check takes files or folders, not -m.")
-    for path in [] if is_module else [program, *args] if check else [program]:
-        if not Path(path).exists():
+    paths = [program, *args] if check else [program]
+    for path in paths:
+        if not (is_module or Path(path).exists()):
             raise click.UsageError(f"There is no file or folder {path!r}.")
 
     if check:
-        sys.exit(_check([program, *args], tf1, force))
+        sys.exit(_check(paths, tf1, force))
 
     from estimator_export.legacy import install, running
 

@@ -85,7 +85,9 @@ def _train(estimator: Estimator, spec: TrainSpec, listeners: Sequence[Any]) -> N
 def _exported_step(version: str) -> int | None:
     """The global step among an export's variables, if it is there."""
     variables = tf.io.gfile.join(version, "variables", "variables")
-    return global_step_of(variables) or None if tf.io.gfile.exists(f"{variables}.index") else None
+    if not tf.io.gfile.exists(f"{variables}.index"):
+        return None
+    return global_step_of(variables) or None
 
 
 class _Evaluator(v1.train.CheckpointSaverListener):

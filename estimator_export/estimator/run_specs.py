@@ -60,7 +60,9 @@ class EvalSpec(
 
 
 def _exporters(given: Any) -> tuple[Any, ...]:
-    exporters = tuple(given) if isinstance(given, Iterable) else (given,) if given else ()
+    if not isinstance(given, Iterable):
+        given = [given] if given else []
+    exporters = tuple(given)
     for exporter in exporters:
         if not is_exporter(exporter):
             raise ConfigTypeError(

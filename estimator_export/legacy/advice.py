@@ -79,7 +79,11 @@ def for_module(name: str, *, tf1: bool) -> str | None:
 def for_uncaught(error: BaseException) -> str | None:
     """The hint for a failure on a 1.x name in an object that does not give it itself: a dataset, or `tf.losses`."""
     tf = sys.modules.get("tensorflow")
-    if not tf or type(error) is not AttributeError or not error.name or not tf.__internal__.tf2.enabled():
+    if not tf or type(error) is not AttributeError or not error.name:
+        return None
+    from estimator_export import _tf_private
+
+    if not _tf_private.behaves_as_tf2():
         return None
     if isinstance(error.obj, tf.data.Dataset) and hasattr(tf.compat.v1.data.Dataset, error.name):
         return f"Dataset.{error.name} is a TensorFlow 1.x method. {_USE_TF1}"

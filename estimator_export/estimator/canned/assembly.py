@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export import _tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator import keras_support
 from estimator_export.estimator.canned import columns, networks, optimizers
@@ -167,8 +168,7 @@ def _check_2x_columns(feature_columns: Sequence[Any]) -> None:
             "(or `estimator-export run --tf1`), or the column's 2.x form, such as tf.feature_column.shared_embeddings."
         )
     for column in feature_columns:
-        creator = getattr(column, "shared_embedding_column_creator", None)
-        if getattr(creator, "_trainable", False):
+        if _tf_private.is_trainable_shared_embedding(column):
             _log.warning(
                 "The shared embedding %r keeps its initial values: as in tf.estimator, the 2.x canned models do not "
                 "train one. Use embedding_column, or the model of the same name in estimator.v1.",

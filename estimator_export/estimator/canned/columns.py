@@ -36,7 +36,7 @@ def checked(columns: Iterable[Any] | None, role: str, *, dense: bool) -> tuple[A
 
 def first_old_style(columns: Iterable[Any]) -> Any:
     """The first column that only the 1.x layers can read, such as a 1.x shared embedding; or `None`."""
-    return next((column for column in columns if not getattr(column, "_is_v2_column", False)), None)
+    return next((column for column in columns if not _tf_private.is_2x_column(column)), None)
 
 
 def scope_name(column: Any) -> str:

@@ -191,7 +191,7 @@ class MultiLabelHead(_Classifier):
             self._chosen_metrics.update(self._class_metrics(chosen))
 
     def _class_metrics(self, chosen: Any) -> dict[str, Metric]:
-        known: Sequence[Any] = self._label_vocabulary or () if isinstance(chosen, str) else range(self._n_classes)
+        known: Sequence[Any] = (self._label_vocabulary or ()) if isinstance(chosen, str) else range(self._n_classes)
         if chosen not in known:
             raise ConfigError(
                 f"classes_for_class_based_metrics must hold numbers below {self._n_classes} or names from "
