@@ -118,7 +118,7 @@ class Files:
 
     def levels(self, recipe: Recipe) -> np.ndarray:
         """The resized pixels, from 0 to 255."""
-        return self._resize(dataclasses.replace(recipe, then="", scale="0..255", bgr=False))
+        return self.resize(dataclasses.replace(recipe, then="", scale="0..255", bgr=False))
 
     def pixels(self, recipe: Recipe) -> np.ndarray:
         return recipe.finish(self.levels(recipe))
@@ -142,7 +142,7 @@ def _turner(channels: int) -> Any:
 def resized(images: Sequence[Any], recipe: Recipe) -> np.ndarray:
     """Decoded images at a recipe's size."""
     pipeline = pipeline_of(Image(recipe.size, recipe.channels, **recipe.options()))
-    return np.stack([np.asarray(pipeline._resize(image), np.float32) for image in images])
+    return np.stack([np.asarray(pipeline.resize(image), np.float32) for image in images])
 
 
 def closest(files: Files, wanted: np.ndarray) -> Recipe | None:

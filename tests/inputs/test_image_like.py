@@ -11,6 +11,8 @@ import pytest
 import tensorflow as tf
 
 from estimator_export import Image
+from estimator_export.inputs.image import bands
+from estimator_export.inputs.image.decoder import screen
 from estimator_export.inputs.image.loaders import LOADERS
 from support.images import encode, exif_with, opened, photographs
 
@@ -141,6 +143,23 @@ def test_fast_decoding_changes_only_large_jpegs_and_only_a_little(files):
     differences = 255 * np.abs(exact - fast).mean(axis=(1, 2, 3))
     assert list(differences > 0) == [True, True, False, False, True]
     assert differences.max() < 10
+
+
+@pytest.mark.parametrize(
+    ("options", "saved_as"),
+    [
+        ({}, {"subsampling": "4:2:0", "exif": exif_with(6)}),
+        ({"channels": 1}, {"subsampling": "4:4:4", "restart_marker_rows": 3}),
+        ({"like": "keras"}, {"subsampling": "4:2:2"}),
+        ({"like": "keras"}, {"progressive": True}),
+    ],
+)
+def test_a_large_jpeg_gives_the_same_pixels_alone_and_in_a_batch(options, saved_as):
+    size = (2051, 2049)
+    file = encode(np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8), "JPEG", **saved_as)
+    image = Image(size, **options)
+    assert bands.pay(screen(tf.constant([file]), image.max_pixels)[1]) == ("progressive" not in saved_as)
+    assert np.array_equal(image.decode(file), image.decode([file, photographs()[3]])[0])
 
 
 def each_resize(like, method):

@@ -29,6 +29,7 @@ class Header(NamedTuple):
     problem: Any  # Why the file cannot be decoded, as words to follow "a JPEG image that". Empty if it can.
     exif_at: Any = NOWHERE
     color_only: Any = False  # TensorFlow's decoder cannot give it in gray.
+    sequential: Any = False  # A JPEG stored from top to bottom, so that a band of it costs less than the whole.
 
 
 def size(files: tf.Tensor) -> tf.Tensor:

@@ -12,7 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.inputs import refusal, sniff
-from estimator_export.inputs.image import binary, bmp, color, exif, gif, jpeg, png, webp
+from estimator_export.inputs.image import bands, binary, bmp, color, exif, gif, jpeg, png, webp
 from estimator_export.inputs.tracing import Traced, switch, traced
 
 MAX_SIDE = 65_535
@@ -54,11 +54,11 @@ class Decoder:
     native: bool
     fast: bool
 
-    def ordinary(self, file: tf.Tensor, shorter_side: tf.Tensor, needed_side: tf.Tensor) -> tf.Tensor:
-        """Decodes a file that `screen` picked."""
+    def ordinary(self, file: tf.Tensor, sides: tf.Tensor, needed_side: tf.Tensor, in_bands: tf.Tensor) -> tf.Tensor:
+        """Decodes a file that `screen` picked, whose height and width are `sides`."""
         if self.gray and self.native:
-            return self._jpeg_or_png(file, shorter_side, needed_side, channels=1)
-        pixels = self._jpeg_or_png(file, shorter_side, needed_side, channels=3)
+            return self._jpeg_or_png(file, sides, needed_side, 1, in_bands)
+        pixels = self._jpeg_or_png(file, sides, needed_side, 3, in_bands)
         return color.to_gray(pixels, self.gray) if self.gray else pixels
 
     def unusual(self, file: tf.Tensor, max_pixels: tf.Tensor, needed_side: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -72,21 +72,23 @@ class Decoder:
         return _conclusion(self.gray)(which, file, pixels, exif_at, problem)
 
     def _jpeg_or_png(
-        self, file: tf.Tensor, shorter_side: tf.Tensor, needed_side: tf.Tensor, channels: int
+        self, file: tf.Tensor, sides: tf.Tensor, needed_side: tf.Tensor, channels: int, in_bands: Any = None
     ) -> tf.Tensor:
-        # DecodeJpeg decodes PNG too, so that ordinary files need no branch.
+        # DecodeJpeg decodes PNG too, so that the format needs no branch.
         method = "INTEGER_FAST" if self.native else "INTEGER_ACCURATE"
         decoders = [functools.partial(tf.io.decode_jpeg, file, channels, ratio, dct_method=method) for ratio in _RATIOS]
-        if not self.fast:
+        if self.fast:  # Most of its time goes to reading the compressed data, which bands cannot share.
+            allowed = tf.reduce_min(sides) >= needed_side * tf.constant(_RATIOS[1:], tf.int64)
+            return tf.switch_case(tf.reduce_sum(tf.cast(allowed, tf.int32)), decoders)
+        if in_bands is None:
             return decoders[0]()
-        allowed = shorter_side >= needed_side * tf.constant(_RATIOS[1:], tf.int64)
-        return tf.switch_case(tf.reduce_sum(tf.cast(allowed, tf.int32)), decoders)
+        return tf.cond(in_bands, lambda: bands.decoder(channels, method)(file, sides), decoders[0])
 
     def _read_jpeg_or_png(self, file: tf.Tensor, needed_side: tf.Tensor) -> Reading:
         header = binary.Header(*(values[0] for values in _jpeg_or_png_headers(file[tf.newaxis])))
 
         def pixels(channels: int = 3) -> tf.Tensor:
-            return self._jpeg_or_png(file, tf.minimum(header.height, header.width), needed_side, channels)
+            return self._jpeg_or_png(file, tf.stack([header.height, header.width]), needed_side, channels)
 
         if self.gray and self.native:
             return header, lambda: tf.cond(header.color_only, pixels, lambda: pixels(channels=1))

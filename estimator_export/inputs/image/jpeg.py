@@ -16,6 +16,7 @@ _MAX_STEPS = 4096  # segments and stray bytes before the first scan
 # Marker codes: the byte after 0xFF.
 _FRAMES = [code for code in range(0xC0, 0xD0) if code not in (0xC4, 0xC8, 0xCC)]
 _LOSSY_FRAMES = [0xC0, 0xC1, 0xC2, 0xC9, 0xCA]
+_LAST_SEQUENTIAL_FRAME = 0xC1
 _WITHOUT_LENGTH = [0x01, *range(0xD0, 0xD9)]
 _NOT_A_MARKER = [0x00, 0xFF]
 _END_OF_IMAGE, _START_OF_SCAN, _APP1 = 0xD9, 0xDA, 0xE1
@@ -50,7 +51,7 @@ def header(files: tf.Tensor) -> binary.Header:
         (frame_at >= sizes, binary.DAMAGED),
         (~lossy | tf.not_equal(precision, 8), "is lossless or has more than 8 bits a sample. Convert it to PNG first."),
     )
-    return binary.Header(height, width, problem, exif_at + _PAYLOAD, components > 3)
+    return binary.Header(height, width, problem, exif_at + _PAYLOAD, components > 3, code <= _LAST_SEQUENTIAL_FRAME)
 
 
 def _walk(files: tf.Tensor, sizes: tf.Tensor) -> tuple[tf.Tensor, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.inputs import refusal
-from estimator_export.inputs.image import binary, color, exif
+from estimator_export.inputs.image import bands, binary, color, exif
 from estimator_export.inputs.image.decoder import Decoder, screen
 from estimator_export.inputs.image.loaders import LOADERS
 from estimator_export.inputs.tracing import Traced
@@ -47,7 +47,7 @@ class Pipeline:
         needed_side, max_pixels = (tf.constant(number, tf.int64) for number in (max(self.size), self.max_pixels))
         is_ordinary, headers = screen(files, self.max_pixels)
         unusual, ordinary = tf.dynamic_partition(tf.range(tf.size(files)), tf.cast(is_ordinary, tf.int32), 2)
-        shorter_sides = tf.minimum(headers.height, headers.width)
+        sides, in_bands = tf.stack([headers.height, headers.width], 1), bands.pay(headers)
         orientations = exif.orientation(files, headers.exif_at) if self.exif else None
 
         def decode_unusual(done: tf.Tensor, _: tf.Tensor, images: tf.TensorArray) -> Any:
@@ -58,7 +58,7 @@ class Pipeline:
 
         def decode_ordinary(done: tf.Tensor, images: tf.TensorArray) -> Any:
             index = tf.gather(ordinary, done)
-            pixels = decoder.ordinary(tf.gather(files, index), tf.gather(shorter_sides, index), needed_side)
+            pixels = decoder.ordinary(tf.gather(files, index), tf.gather(sides, index), needed_side, in_bands)
             orientation = tf.gather(orientations, index) if self.exif else None
             return done + 1, images.write(index, self._finish(pixels, orientation))
 
@@ -81,12 +81,13 @@ class Pipeline:
         if LOADERS[self.like].native and self.method == "bilinear" and self.fit != "pad":
             # The two steps commute here, so the arithmetic is done on whichever picture is smaller.
             small = tf.size(pixels) < self.size[0] * self.size[1] * self.channels
-            image = tf.cond(small, lambda: self._resize(normalize(pixels)), lambda: normalize(self._resize(pixels)))
+            image = tf.cond(small, lambda: self.resize(normalize(pixels)), lambda: normalize(self.resize(pixels)))
         else:
-            image = normalize(self._resize(pixels))
+            image = normalize(self.resize(pixels))
         return tf.ensure_shape(image, [*self.size, self.channels])
 
-    def _resize(self, pixels: tf.Tensor) -> tf.Tensor:
+    def resize(self, pixels: tf.Tensor) -> tf.Tensor:
+        """Brings one decoded image to `size`, with its levels still from 0 to 255."""
         loader = LOADERS[self.like]
         resize = functools.partial(loader.resizers[self.method], **({"corners": True} if self.align_corners else {}))
         if self.fit == "pad":

@@ -26,4 +26,5 @@ def header(files: tf.Tensor) -> binary.Header:
     )
     # EXIF may follow thousands of pixel chunks. Eight exact bytes find it much faster than stepping through those.
     exif_at = tf.minimum(*(binary.find(files, _EXIF_CHUNK + order) for order in (exif.BIG_ENDIAN, exif.LITTLE_ENDIAN)))
-    return binary.Header(height, width, problem, exif_at + len(_EXIF_CHUNK), tf.zeros_like(width, tf.bool))
+    no = tf.zeros_like(width, tf.bool)
+    return binary.Header(height, width, problem, exif_at + len(_EXIF_CHUNK), no, no)
