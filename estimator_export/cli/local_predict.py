@@ -53,6 +53,7 @@ def command(
         raise ConfigError(f"--framework {framework} is not supported: its models are pickles. Only tensorflow is.")
 
     from estimator_export.cli import printers
+    from estimator_export.runtime import c_api, locate
     from estimator_export.runtime.model import Model
     from estimator_export.runtime.predictor import predict_records
     from estimator_export.wire import files, image_files
@@ -60,7 +61,9 @@ def command(
 
     source = None if images else files.read(**instance_files)
     options.import_all(imports)
-    model = Model(model_dir)
+    folder = locate.find(model_dir)
+    c_api.preload_lazily()
+    model = Model(folder)
     signature = choose(model.signatures, signature_name or (source.signature_name if source else None))
     records = source.records if source else image_files.records(signature, image_files.find(paths))
     rows = predict_records(model, signature, records, batch_size or files.BATCH_SIZE)

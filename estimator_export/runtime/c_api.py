@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import importlib.util
+import os
 import types
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -28,6 +29,7 @@ _QUICK: dict[str, tuple[Any, ...]] = {
     "TF_NewGraph": (_P,),
     "TF_GraphOperationByName": (_P, _P, c_char_p),
     "TF_NewSessionOptions": (_P,),
+    "TF_SetConfig": (None, _P, c_char_p, c_size_t, _P),
     "TF_DeleteSessionOptions": (None, _P),
     "TF_AllocateTensor": (_P, c_int, _P, c_int, c_size_t),
     "TF_TensorMaybeMove": (_P, _P),
@@ -59,6 +61,16 @@ def find_library() -> Path | None:
         Path(folder, name) for folder in folders for name in ("libtensorflow_cc.so.2", "libtensorflow_cc.2.dylib")
     )
     return next((path for path in candidates if path.exists()), None)
+
+
+def preload_lazily() -> None:
+    """Opens the library without first resolving each of its 400,000 functions, as `ctypes` would.
+
+    This is only for a process that goes on to load no other native code: a function that is resolved late could be
+    taken from a library that was loaded in between.
+    """
+    if path := find_library():
+        ctypes.CDLL(None).dlopen(os.fsencode(path), os.RTLD_LAZY | os.RTLD_LOCAL)
 
 
 @functools.cache

@@ -14,7 +14,11 @@ import numpy as np
 from estimator_export.runtime import c_api
 from estimator_export.runtime.description import SERVE
 from estimator_export.runtime.engine import Code, EngineError
-from estimator_export.wire import dtypes
+from estimator_export.wire import dtypes, protos
+
+# The optimizer's MLIR passes tidy up functions and do no arithmetic. They take a quarter of a model's start-up if it
+# has many, as an image decoder does. The passes that fold and fuse ops stay on, so the digits are any other loader's.
+_CONFIG = protos.Config(graph_options={"rewrite_options": {"disable_tfg_optimizer": True}}).SerializeToString()
 
 
 class CEngine:
@@ -27,6 +31,8 @@ class CEngine:
         self._fed_strings: collections.deque[tuple[int, int]] = collections.deque()
         options, tags = tf.TF_NewSessionOptions(), (ctypes.c_char_p * 1)(SERVE.encode())
         try:
+            with _status(tf) as status:
+                tf.TF_SetConfig(options, _CONFIG, len(_CONFIG), status)
             with _status(tf) as status:
                 self._session = tf.TF_LoadSessionFromSavedModel(
                     options, None, os.fsencode(folder.resolve()), tags, 1, self._graph, None, status

@@ -1,4 +1,4 @@
-"""The few protocol buffer fields that we read, described here so that reading them needs no TensorFlow.
+"""The few protocol buffer fields that we use, described here so that using them needs no TensorFlow.
 
 Field names and numbers are TensorFlow's. Fields that are left out survive parsing and serializing untouched.
 """
@@ -93,6 +93,9 @@ _CLASSES = define(
             tensor=8:?Tensor func=10:?FunctionName""",
         "AttributeList": "type=6:*DataType shape=7:*Shape func=9:*FunctionName",
         "FunctionName": "name=1:string",
+        "Config": "graph_options=10:GraphOptions",
+        "GraphOptions": "rewrite_options=10:RewriteOptions",
+        "RewriteOptions": "disable_tfg_optimizer=32:bool",
         "Example": "features=1:Features",
         "Features": "feature=1:%Feature",
         "Feature": "bytes_list=1:?BytesList float_list=2:?FloatList int64_list=3:?Int64List",
@@ -102,6 +105,7 @@ _CLASSES = define(
     },
 )
 
+Config = _CLASSES["Config"]
 Example = _CLASSES["Example"]
 MetaGraph = _CLASSES["MetaGraph"]
 SavedModel = _CLASSES["SavedModel"]
