@@ -1,6 +1,8 @@
 """Nested JSON values to arrays and back. A value that the array cannot hold is refused, never cast."""
 
+import functools
 import itertools
+import operator
 from typing import Any
 
 import numpy as np
@@ -50,7 +52,7 @@ def from_json(value: Any, dtype: str, *, whole_floats: bool = True) -> np.ndarra
         if len(shape) == MAX_RANK:
             raise RequestError(f"got lists nested more than {MAX_RANK} deep")
         shape.append(lengths.pop())
-        level = list(itertools.chain.from_iterable(level))
+        level = functools.reduce(operator.iconcat, level, [])
     if not level:
         return np.empty(shape, dtypes.to_numpy(dtype))
     if dtype == "string":

@@ -3,6 +3,7 @@
 orjson does the work. It knows neither of those words, so text that holds one takes the standard library's slower road.
 """
 
+import gc
 import json
 from typing import Any
 
@@ -21,10 +22,15 @@ class JsonError(RequestError):
 
 def loads(text: str | bytes) -> Any:
     """Parses one JSON value."""
+    collecting = gc.isenabled()
+    gc.disable()  # JSON has no cycles, and searching an image's 50,000 new lists for one takes as long as parsing them.
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
         pass
+    finally:
+        if collecting:
+            gc.enable()
     try:
         return json.loads(text if isinstance(text, str) else text.decode("utf-8-sig"))
     except json.JSONDecodeError as error:

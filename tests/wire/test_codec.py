@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import gc
 import io
 import json
 import textwrap
@@ -188,3 +189,13 @@ def test_a_typed_field_that_would_be_misread_is_refused():
         tensor_protos.to_array(
             protos.Tensor(dtype=7, tensor_shape={"dim": [{"size": 10**5}]}, string_val=[bytes(10**6)])
         )
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_parsing_leaves_the_garbage_collector_as_it_was(collecting):
+    (gc.enable if collecting else gc.disable)()
+    try:
+        assert (jsontext.loads("[1]"), jsontext.loads("[Infinity]")) == ([1], [float("inf")])
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()
