@@ -132,3 +132,13 @@ def test_a_saved_model_that_rescales_gets_whole_pixels_and_the_guess_is_a_warnin
     assert "No --scale was given, so pixels are scaled to 0..255" in done.stderr
     (answer,) = ee.Predictor(tmp_path / "new").predict([{"image_bytes": png([[[255, 51, 0]]])}])
     np.testing.assert_allclose(answer["y"], [[[1, 0.2, 0]]], rtol=1e-6)
+
+
+def test_inputs_that_differ_only_in_letter_case_stay_apart(tmp_path):
+    def model(features):
+        return {"y": features["Age"] - features["age"]}
+
+    serving_input_fn = ee.build_serving_input_fn({"Age": ee.Tensor(), "age": ee.Tensor()})
+    export = ee.export_model(model, tmp_path, serving_input_fn)
+    assert ee.Predictor(export).predict([{"Age": 3, "age": 1}]) == [{"y": 2}]
+    assert ee.to_tf_function(serving_input_fn, model)(Age=[3.0], age=[1.0])["y"] == [2]

@@ -49,10 +49,9 @@ class Endpoint:
     def state(self) -> list[Any]:
         return [*self.front.state, *(self.source.state() if self.source else ())]
 
-    def function(self) -> Any:
-        """A `tf.function` whose inputs are named as in `saved_names`, the required ones first."""
+    def function(self, saved: Mapping[str, str]) -> Any:
+        """A `tf.function` whose inputs are named as `saved_names` gave, the required ones first."""
         specs, defaults = self.front.specs, self.front.defaults
-        saved = saved_names(specs)
         names = sorted(specs, key=lambda name: name in defaults)
         signature = inspect.Signature(
             [
@@ -99,7 +98,8 @@ def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, ou
     main, alternatives = receiving.translate(serving_input_fn, embed_tables=True)
 
     def translated(front: Front) -> Any:
-        if changed := [name for name, saved in saved_names(front.specs).items() if name != saved]:
+        saved = saved_names(front.specs, ignore_case=False)  # A call tells such names apart, though saving cannot.
+        if changed := [name for name in saved if name != saved[name]]:
             raise ExportError(
                 f"tf.saved_model.save cannot name an input {changed[0]!r}: it takes ASCII letters, digits and _./-, "
                 "no Python keyword, and no two names that differ only in punctuation. Rename the input, or use "
@@ -107,7 +107,7 @@ def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, ou
             )
         endpoint = Endpoint(front, source, outputs)
         state = endpoint.state()
-        function = endpoint.function()
+        function = endpoint.function(saved)
         function.state = tracking.holder([*state, *tracking.captured_state([function.get_concrete_function()])])
         return function
 
@@ -118,16 +118,20 @@ def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, ou
     return function
 
 
-def saved_names(names: Iterable[str]) -> dict[str, str]:
+def saved_names(names: Iterable[str], *, ignore_case: bool = True) -> dict[str, str]:
     """For each input, a name that `tf.saved_model.save` accepts: its own where possible."""
+
+    def identity(name: str) -> str:
+        return _parameter_name(name).lower() if ignore_case else _parameter_name(name)
+
     saved: dict[str, str] = {}
     taken = {"self"}
     for name in sorted(names, key=lambda name: not name.isidentifier()):
         choice = name if _NODE_NAME.fullmatch(name) else _parameter_name(re.sub(r"[^A-Za-z0-9]", "_", name) or "input")
-        while _parameter_name(choice) in taken or keyword.iskeyword(choice):
+        while identity(choice) in taken or keyword.iskeyword(choice):
             choice += "_"
         saved[name] = choice
-        taken.add(_parameter_name(choice))
+        taken.add(identity(choice))
     return saved
 
 

@@ -16,7 +16,7 @@ from estimator_export.wire import protos
 def save(endpoints: Mapping[str, Endpoint], folder: Path) -> list[tf.Variable]:
     """Writes one signature for each endpoint, and the state that they use. Gives the variables that it wrote."""
     state = [item for endpoint in endpoints.values() for item in endpoint.state()]
-    functions = {key: endpoint.function() for key, endpoint in endpoints.items()}
+    functions = {key: endpoint.function(saved_names(endpoint.front.specs)) for key, endpoint in endpoints.items()}
     traced = {key: function.get_concrete_function() for key, function in functions.items()}
     for function in traced.values():
         checks.refuse_python_callbacks(function.graph.as_graph_def())
