@@ -39,7 +39,8 @@ def open_model(model: str) -> Subject:
         server = remote.connect(model)
         url = server.address if isinstance(server, remote.RestModel) else local_url(server.metadata.name)
         return Subject(model, server.signatures, url, server.metadata.version)
-    if model == "-" or (Path(model).is_file() and Path(model).suffix not in (".pb", ".pbtxt", ".h5", ".keras")):
+    model_suffixes = (".pb", ".pbtxt", *locate.KERAS_SUFFIXES)
+    if model == "-" or (Path(model).is_file() and Path(model).suffix.lower() not in model_suffixes):
         reply = metadata.from_json(files.read_json(model), model)
         return Subject(model, reply.signatures, local_url(reply.name), reply.version)
     description = Description(locate.find(model))

@@ -24,6 +24,12 @@ class _Group(click.Group):
             return importlib.import_module(f"{__package__}.{self._modules[cmd_name]}").command
         return super().get_command(ctx, cmd_name)
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        homes = [name for name, group in self.commands.items() if args[0] in getattr(group, "_modules", ())]
+        if homes:
+            ctx.fail(f"No such command {args[0]!r}. Use {' or '.join(repr(f'{home} {args[0]}') for home in homes)}.")
+        return super().resolve_command(ctx, args)
+
 
 @click.group(
     "estimator-export",

@@ -1,7 +1,10 @@
 """Flags that several commands share."""
 
+import contextlib
 import importlib
+import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -48,13 +51,17 @@ gcloud_wide = together(
 
 
 def import_all(modules: Iterable[str]) -> None:
-    """Carries out `--import`."""
+    """Carries out `--import`. The current folder is searched last, and what a module prints stays out of the result."""
     for module in modules:
+        if (here := str(Path.cwd())) not in sys.path:
+            sys.path.append(here)
         try:
-            importlib.import_module(module)
+            with contextlib.redirect_stdout(sys.stderr):
+                importlib.import_module(module)
         except Exception as error:
             raise ConfigError(
-                f"--import {module}: {error}. Give the name of a module that is installed here, for this TensorFlow."
+                f"--import {module}: {error}. Give the name of a module in this folder, or of one that is installed "
+                "for this TensorFlow."
             ) from error
 
 

@@ -15,6 +15,7 @@ PathLike = str | bytes | os.PathLike
 WARMUP_FILE = "tf_serving_warmup_requests"
 """In `assets.extra`."""
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
+KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 
 
 def holds_model(folder: Path) -> bool:
@@ -38,7 +39,7 @@ def find(path: PathLike) -> Path:
     folder = local(path)
     if folder.name in GRAPH_FILES and folder.is_file():
         return folder.parent
-    if folder.suffix.lower() in (".keras", ".h5", ".hdf5") and folder.is_file():
+    if folder.suffix.lower() in KERAS_SUFFIXES and folder.is_file():
         raise ModelError(
             f"{folder} is a Keras file. Make a SavedModel of it first: estimator-export export FILE NEW_DIR"
         )

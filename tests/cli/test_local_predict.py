@@ -190,3 +190,19 @@ def test_import_runs_a_module_first_and_names_a_missing_one():
 def test_a_carriage_return_inside_a_line_stays_in_its_instance():
     result = predict("strings", "--text-instances", b"one\rstill one\ntwo\n", "--format=json")
     assert [row["echo"] for row in json.loads(result.stdout)["predictions"]] == ["one\rstill one", "two"]
+
+
+def test_a_command_outside_its_group_says_where_it_is():
+    result = invoke("predict", "--model-dir", "export")
+    assert result.exit_code == 2
+    assert "Use 'local predict' or 'batch predict'." in result.stderr
+
+
+def test_import_finds_a_module_in_the_current_folder_and_keeps_its_prints_off_stdout(tmp_path, monkeypatch):
+    (tmp_path / "chatty_ops.py").write_text("print('registered')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if folder])
+    result = predict("strings", "--text-instances", "a", "--import", "chatty_ops", "--format=json")
+    del sys.modules["chatty_ops"]
+    assert len(json.loads(result.stdout)["predictions"]) == 1
+    assert "registered" in result.stderr
