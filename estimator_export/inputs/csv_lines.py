@@ -31,9 +31,8 @@ class _CsvInputFn(ServingInputFn):
                 raise ConfigError(f"{field!r} must take a fixed number of CSV cells, but has shape {input.shape}.")
         self._cells: list[str] = []  # the column of each cell in a line
         for column in _checked_columns(columns, list(self.fields)):
-            self._cells += [column] * (
-                self.fields[column].request_spec.shape.num_elements() if column in self.fields else 1
-            )
+            count = self.fields[column].request_spec.shape.num_elements() if column in self.fields else 1
+            self._cells += [column] * count
 
     def _receive(self) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]:
         lines = tf.compat.v1.placeholder(tf.string, [None], name=_INPUT)
@@ -41,9 +40,8 @@ class _CsvInputFn(ServingInputFn):
         values: dict[str, tf.Tensor] = {}
         for field in sorted(self.fields, key=self._cells.index):
             own = [cell for cell, column in zip(cells, self._cells, strict=True) if column == field]
-            with tf.control_dependencies(
-                list(values.values())[-1:]
-            ):  # so that the same line always gets the same refusal
+            previous = list(values.values())[-1:]  # Waiting for it gives the same line the same refusal each time.
+            with tf.control_dependencies(previous):
                 values[field] = _parsed(tf.stack(own, 1), self.fields[field])
         return {_INPUT: lines}, values
 

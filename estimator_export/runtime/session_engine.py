@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export import _tf_private
 from estimator_export.runtime.description import SERVE
 from estimator_export.runtime.engine import Code, EngineError
 
@@ -26,11 +27,7 @@ class SessionEngine:
         key = tuple(feeds), tuple(fetches)
         with _engine_errors():
             if key not in self._callables:
-                options = tf.compat.v1.ConfigProto.DESCRIPTOR.file.message_types_by_name["CallableOptions"]
-                # `Session.run` refuses feeds by their declared shape, which TF Serving's clients do not keep to.
-                self._callables[key] = self._session._make_callable_from_options(
-                    options._concrete_class(feed=feeds, fetch=fetches)
-                )
+                self._callables[key] = _tf_private.unchecked_callable(self._session, feeds, fetches)
             results = self._callables[key](*feeds.values())
         return [np.array(result, object) if isinstance(result, bytes) else np.asarray(result) for result in results]
 

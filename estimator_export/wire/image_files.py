@@ -77,17 +77,19 @@ def layout(signature: Signature, *, field: str | None = None, example: bool = Fa
     inputs = _strings(signature.inputs)
     if not inputs:
         raise mismatch.as_error("An image file", signature, mismatch.explain(signature, {"image_bytes": b""}))
-    parsed = [name for name, info in inputs.items() if info.content.kind == "example"]
-    if not example and not (len(parsed) == 1 and field not in inputs and not _of_kind(inputs, "image")):
-        if field is not None and field not in inputs:
-            raise RequestError(
-                f"Signature {signature.key!r} has no string input {field!r}; it has {show_names(inputs)}."
-            )
-        image = field or _only(_of_kind(inputs, "image") or _not_keys(inputs), "inputs", signature)
-        return Layout(image, _key(inputs, image, signature), depth=_depth(inputs[image]))
-    record = _only(parsed or _not_keys(inputs), "inputs", signature)
+    only_place_is_a_record = len(_of_kind(inputs, "example")) == 1 and not _of_kind(inputs, "image")
+    if example or (only_place_is_a_record and field not in inputs):
+        return _layout_in_example(signature, inputs, field)
+    if field is not None and field not in inputs:
+        raise RequestError(f"Signature {signature.key!r} has no string input {field!r}; it has {show_names(inputs)}.")
+    image = field or _only(inputs, "image", "inputs", signature)
+    return Layout(image, _key(inputs, image, signature), depth=_depth(inputs[image]))
+
+
+def _layout_in_example(signature: Signature, inputs: Mapping[str, TensorInfo], field: str | None) -> Layout:
+    record = _only(inputs, "example", "inputs", signature)
     features = _strings(inputs[record].content.fields)
-    image = field or _only(_of_kind(features, "image") or _not_keys(features), "tf.Example features", signature)
+    image = field or _only(features, "image", "tf.Example features", signature)
     outer, inner = _key(inputs, record, signature), _key(features, image, signature)
     return Layout(image, outer or inner, record, key_in_example=not outer, depth=_depth(inputs[record]))
 
@@ -116,7 +118,9 @@ def _depth(info: TensorInfo) -> int:
     return max(0, len(info.shape or ()) - 1)
 
 
-def _only(names: list[str], what: str, signature: Signature) -> str:
+def _only(infos: Mapping[str, TensorInfo], kind: str, what: str, signature: Signature) -> str:
+    """The one string that the graph decodes as `kind`, or else the one whose name allows it."""
+    names = _of_kind(infos, kind) or _not_keys(infos)
     if len(names) != 1:
         raise RequestError(
             f"Signature {signature.key!r} needs one place for the image, but its {what} that could take one are: "

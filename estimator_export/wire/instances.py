@@ -82,23 +82,24 @@ def columns_to_feeds(signature: Signature, inputs: Any, dialect: Dialect) -> Fee
 
 def group(signature: Signature, instances: Sequence[Any]) -> list[list[int]]:
     """The indexes of instances that can run together: they omit the same inputs, and fit a fixed batch size."""
+    optional = frozenset(name for name, info in signature.inputs.items() if info.optional)
     groups: dict[frozenset[str], list[int]] = {}
-    optional = {name for name, info in signature.inputs.items() if info.optional}
-    if optional:
-        for index, instance in enumerate(instances):
-            groups.setdefault(frozenset(optional & mismatch.named(signature, instance).keys()), []).append(index)
-    else:
-        groups[frozenset()] = list(range(len(instances)))
+    for index, instance in enumerate(instances):
+        given = optional and optional.intersection(mismatch.named(signature, instance))
+        groups.setdefault(given, []).append(index)
     batches = []
     for given, indexes in groups.items():
-        # With nothing fed, or a default's one value replaced, the graph answers for one instance at a time.
-        alone = any(
-            signature.inputs[name].shape == () or (signature.inputs[name].shape or ())[:1] == (1,) for name in given
-        )
-        size = 1 if alone or (not given and len(optional) == len(signature.inputs)) else signature.fixed_batch
-        size = size or len(indexes) or 1
+        size = 1 if _runs_alone(signature, given) else signature.fixed_batch or len(indexes)
         batches += [indexes[start : start + size] for start in range(0, len(indexes), size)]
     return batches
+
+
+def _runs_alone(signature: Signature, given: frozenset[str]) -> bool:
+    """Whether the graph answers one instance at a time: nothing is fed, or a default's single row is replaced."""
+    if not given:
+        return all(info.optional for info in signature.inputs.values())
+    shapes = (signature.inputs[name].shape for name in given)
+    return any(shape is not None and shape[:1] in ((), (1,)) for shape in shapes)
 
 
 def check_count(signature: Signature, count: int) -> None:
