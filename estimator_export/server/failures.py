@@ -36,7 +36,17 @@ class Refusal(Error):
 
 
 def as_refusal(error: Exception) -> Refusal:
-    """What to tell the client about any error."""
+    """What to tell the client about any error, which then loses its traceback and its causes.
+
+    Those refer to frames that hold both the error and the request's body: a cycle, in which refused bodies would pile
+    up, outside every limit, until the garbage collector next ran.
+    """
+    refusal = _refusal_for(error)
+    error.__traceback__ = error.__cause__ = error.__context__ = None
+    return refusal
+
+
+def _refusal_for(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, RunError):

@@ -28,13 +28,11 @@ class Servable:
         description = self.model.description
         if not description.signatures:
             raise ModelError(f"{folder} has no signatures.")
-        allowed = (
-            independence.certified(description) if batching is None else description.signatures if batching else ()
-        )
+        certified = independence.certified(description)
         self.merged = frozenset(
             key
             for key, signature in description.signatures.items()
-            if key in allowed and independence.could_merge(description, signature)
+            if (key in certified if batching is None else batching) and independence.could_merge(description, signature)
         )
         self._warm_up()
 

@@ -1,8 +1,10 @@
 """The routes, the limits, and clients that misbehave."""
 
 import base64
+import contextlib
 import gzip
 import json
+import select
 import signal
 import socket
 import subprocess
@@ -22,10 +24,12 @@ from support.servers import free_ports, serving, wait_until
 MODELS = DATA / "gcloud" / "models"
 IMAGES = [json.loads(line) for line in (DATA / "gcloud" / "inputs" / "images.jsonl").read_text().splitlines()]
 PREDICT = "/v1/models/image_key:predict"
+SPARE_MIB = 192
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
+    """On Linux it runs under a hard cap: an allocation fails once it has grown by `SPARE_MIB`."""
     names = ["image_key", "multi_numeric", "signatures", "strings", "scalar_output", "rank0_image"]
     configs = [
         f"config {{ name: '{name}' base_path: '{MODELS / name}' version_labels {{ key: 'v1' value: 1 }} }}"
@@ -34,6 +38,9 @@ def server(tmp_path_factory):
     config = tmp_path_factory.mktemp("config") / "models.config"
     config.write_bytes(("\ufeffmodel_config_list {\r\n" + "\r\n\r\n".join(configs) + "\r\n}").encode())
     with serving("--model_config_file", config, "--max_body_mb=4", "--enable_batching") as running:
+        if psutil.LINUX:
+            process = psutil.Process(running.process.pid)
+            process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + SPARE_MIB * 2**20,) * 2)
         yield running
 
 
@@ -140,15 +147,26 @@ def test_large_bodies_are_refused_in_bounded_memory(server):
         bombs = [pool.submit(server.call, PREDICT, bomb, {"Content-Encoding": "gzip"}) for _ in range(4)]
         assert_serves(server)
     assert [future.result()[0] for future in bombs] == [413] * 4
-    assert server.call(PREDICT, bytes(50 * 2**20))[0] == 413
-    with server.connect() as connection:
-        connection.request("POST", PREDICT, (bytes(2**20) for _ in range(50)))  # Chunked, so of no stated length.
-        assert connection.getresponse().status == 413
+    for stated_or_chunked in ({"Content-Length": 2 * SPARE_MIB * 2**20}, {}):
+        with server.connect() as connection:
+            connection.request("POST", PREDICT, [bytes(2**20)] * 2 * SPARE_MIB, stated_or_chunked)
+            assert connection.getresponse().status == 413
     with raw(server, b"POST /v1/models/image_key:predict HTTP/1.1\r\nContent-Length: 99999999999\r\n\r\n") as client:
         assert client.recv(99).startswith(b"HTTP/1.1 413")
     with raw(server, b"GET /health HTTP/1.1\r\nCookie: " + b"x" * 70_000) as client:
         assert client.recv(99).startswith(b"HTTP/1.1 431")
     assert process.memory_info().rss - before < 100 * 2**20
+
+
+def test_many_bodies_that_each_fit_cannot_fill_the_memory_together(server):
+    unfinished = b"POST %s HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % (PREDICT.encode(), 2**22) + bytes(2**22 - 1)
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(raw(server, unfinished)) for _ in range(SPARE_MIB // 3)]
+        wait_until(lambda: len(select.select(clients, [], [], 0)[0]) >= len(clients) - 8)  # Eight may be held.
+        replies = [client.recv(12) for client in select.select(clients, [], [], 0)[0]]
+        assert {b"HTTP/1.1 503"} <= set(replies) <= {b"HTTP/1.1 503", b"HTTP/1.1 408"}
+        assert server.health() == 200
+    wait_until(lambda: server.call(PREDICT, {"instances": IMAGES})[0] == 200)
 
 
 def test_clients_that_stall_or_hang_up_hold_nobody_up(server):
