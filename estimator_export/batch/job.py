@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from estimator_export.batch import records, sources, storage
@@ -85,6 +85,8 @@ class Job:
             answer, original = (unreadable[number], None) if number in unreadable else next(answers)
             origin = {"source": record.source, "position": record.position}
             if isinstance(answer, str):
+                if (record.format, record.position) == ("lines", 1) and number not in unreadable:
+                    answer += " If this line is a header, give --skip-header."
                 lines["errors"].append({**origin, "reason": answer})
                 first_failure = first_failure or f"{record}: {answer}"
                 continue
@@ -137,9 +139,10 @@ def plan(
     skip_header: bool = False,
     max_error_rate: float = 0.01,
     imports: Iterable[str] = (),
+    is_output: Callable[[str], bool] = lambda _: False,
 ) -> Plan:
     """Finds the files and the model, and refuses what cannot work, before anything is written."""
-    found = sources.find(input_paths, data_format)
+    found = sources.find(input_paths, data_format, is_output)
     model = pin(model_dir, signature_name, imports)
     reader = Reader(model.signature, {source.format for source in found}, skip_header=skip_header)
     found = [reader.settled(source) for source in found]

@@ -85,8 +85,9 @@ def _predict_rows(entry: Any) -> list[Row]:
     outputs = {name: _to_array(name, tensor) for name, tensor in sorted(entry.response.outputs.items())}
     asked = {tensor.tensor_shape.dim[0].size for tensor in entry.request.inputs.values() if tensor.tensor_shape.dim}
     given = {len(array) if array.ndim else 1 for array in outputs.values()}
-    if asked == {1} or (not asked and (given == {1} or entry.request.inputs)):
-        # One instance, whose outputs need no batch axis.
+    # A request of scalars alone is one instance. With no request in the log, only the outputs can tell.
+    one_instance = asked <= {1} if entry.request.inputs else given == {1}
+    if one_instance:  # Its outputs need no batch axis.
         outputs = {name: array if array.shape[:1] == (1,) else array[np.newaxis] for name, array in outputs.items()}
     elif len(given) > 1 or (asked and not given <= asked):
         shapes = ", ".join(f"{name!r} is {show_shape(array.shape)}" for name, array in outputs.items())

@@ -39,6 +39,10 @@ class State:
     """The bytes in each file of the last shard that `tally` accounts for."""
     records_in_shard: int = 0
 
+    def changes(self, identity: dict[str, Any]) -> str:
+        """In words, what another job does not share with this one. Empty if they are the same."""
+        return ", ".join(name.replace("_", " ") for name in identity if self.identity.get(name) != identity[name])
+
 
 class Output:
     """One job's output folder."""
@@ -52,23 +56,30 @@ class Output:
         """Where a shard's file is until the job is done."""
         return storage.join(self._work, f"{shard}.{kind}")
 
+    def owns(self, path: str) -> bool:
+        """Whether a file is one of those that a job in this folder writes, and replaces."""
+        name = storage.name_of(path)
+        if not _FINAL_NAME.fullmatch(name):
+            return False
+        ours = storage.join(self.folder, name)
+        return path == ours if is_uri(path) else os.path.realpath(path) == os.path.realpath(ours)
+
     @contextlib.contextmanager
     def claim(self, identity: dict[str, Any], *, resume: bool, overwrite: bool) -> Iterator[State]:
         """Keeps other jobs out, and gives the state from which to go on."""
         with self._lock():
             earlier = None if overwrite else self.load()
             if earlier and resume:
-                if changed := [name for name, value in identity.items() if earlier.identity.get(name) != value]:
+                if changes := earlier.changes(identity):
                     raise ConfigError(
                         f"The job in {self.folder} cannot be resumed, because this has changed since it began: "
-                        f"{', '.join(changed).replace('_', ' ')}. {_START_AGAIN}"
+                        f"{changes}. Undo that, give --overwrite in place of --resume to start again, or choose "
+                        "another --output-path."
                     )
                 yield earlier
                 return
-            if earlier and earlier.stage != "done" and earlier.tally.results:
-                raise ConfigError(f"{self.folder} holds an unfinished job. Finish it with --resume. {_START_AGAIN}")
-            if not overwrite and self._final_names():
-                raise ConfigError(f"{self.folder} already holds results. {_START_AGAIN}")
+            if not overwrite:
+                self._protect(earlier, identity, resume)
             state = State(identity)
             self.save(state)
             storage.remove_folder(self._work)
@@ -121,6 +132,30 @@ class Output:
     def lost(self, path: str) -> ConfigError:
         """The error for a file that is not as the state says."""
         return ConfigError(f"{path}, which the job wrote, is missing or cut short. {_START_AGAIN}")
+
+    def _protect(self, earlier: State | None, identity: dict[str, Any], resume: bool) -> None:
+        """Refuses to start over earlier work, and names the flags that will do for this very command."""
+        changes = earlier.changes(identity) if earlier else ""
+        if earlier and earlier.stage != "done" and earlier.tally.results:
+            finish = f"To finish it, undo what has changed ({changes}) and" if changes else "To finish it,"
+            raise ConfigError(
+                f"{self.folder} holds an unfinished job, with {earlier.tally.results:,} predicted so far. "
+                f"{finish} add --resume. To discard it and start again, add --overwrite."
+            )
+        if not self._final_names():
+            return
+        if resume:
+            raise ConfigError(
+                f"{self.folder} already holds results, but no {STATE_FILE} to resume from. To replace them, give "
+                "--overwrite in place of --resume. To keep them, choose another --output-path."
+            )
+        whose = ""
+        if earlier and earlier.stage == "done":
+            whose = f", of a job that differs in: {changes}" if changes else ", of this same job, which finished"
+        raise ConfigError(
+            f"{self.folder} already holds results{whose}. To replace them, add --overwrite. To keep them, choose "
+            "another --output-path."
+        )
 
     def _final_names(self) -> list[str]:
         return [name for name in storage.names_in(self.folder) if _FINAL_NAME.fullmatch(name)]

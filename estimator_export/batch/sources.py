@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from estimator_export.batch import storage
@@ -37,23 +37,30 @@ class Source(NamedTuple):
     gzip: bool
 
 
-def find(patterns: Iterable[str], data_format: str | None) -> list[Source]:
-    """Each file that some paths, globs and folders name, once, in order."""
+def find(patterns: Iterable[str], data_format: str | None, is_output: Callable[[str], bool]) -> list[Source]:
+    """Each file that some paths, globs and folders name, once, in order, but for the job's own earlier output."""
     wanted = _ALIASES.get(data_format or "", data_format)
     start = os.getcwd()  # noqa: PTH109
     sources: dict[str, Source] = {}
-    for pattern in patterns:
-        for entry in _files(pattern, wanted):
-            named = _format_of(entry.path)
-            if not (chosen := named if wanted == "text" and named in _LINE_FORMATS else wanted or named):
-                raise ConfigError(
-                    f"{entry.path}: the name does not show the file's format. "
-                    "Give --data-format json, lines, csv, tf-record, tf-record-gzip or image."
-                )
-            gzip = data_format == "tf-record-gzip" or bool(_GZIP.search(entry.path))
-            same = os.path.normpath(os.path.join(start, entry.path))  # noqa: PTH118
-            sources.setdefault(same, Source(*entry, chosen, gzip))
+    for entry in _without_output([entry for pattern in patterns for entry in _files(pattern, wanted)], is_output):
+        named = _format_of(entry.path)
+        if not (chosen := named if wanted == "text" and named in _LINE_FORMATS else wanted or named):
+            raise ConfigError(
+                f"{entry.path}: the name does not show the file's format. "
+                "Give --data-format json, lines, csv, tf-record, tf-record-gzip or image."
+            )
+        gzip = data_format == "tf-record-gzip" or bool(_GZIP.search(entry.path))
+        same = os.path.normpath(os.path.join(start, entry.path))  # noqa: PTH118
+        sources.setdefault(same, Source(*entry, chosen, gzip))
     return list(sources.values())
+
+
+def _without_output(entries: list[storage.Entry], is_output: Callable[[str], bool]) -> list[storage.Entry]:
+    """The output folder may lie among the inputs, where a second run would predict the rows of the first."""
+    others = [entry for entry in entries if not is_output(entry.path)]
+    if 0 < len(others) < len(entries):  # With nothing else to read, they were meant.
+        _log.warning("Left out %d input file(s) that are earlier output in --output-path.", len(entries) - len(others))
+    return others or entries
 
 
 def _format_of(path: str) -> str | None:

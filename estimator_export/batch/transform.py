@@ -90,14 +90,13 @@ class _ElementHandler(Handler):
 
     def run_inference(self, batch: Sequence[Any], model: Scorer, inference_args: Any = None) -> list[Any]:
         answers = model.score([_instance(element[1] if _is_keyed(element) else element) for element in batch])
-        return [
-            Failure(element, answer)
-            if isinstance(answer, str)
-            else (element[0], answer)
-            if _is_keyed(element)
-            else answer
-            for element, answer in zip(batch, answers, strict=True)
-        ]
+        return [_outcome(element, answer) for element, answer in zip(batch, answers, strict=True)]
+
+
+def _outcome(element: Any, answer: Any) -> Any:
+    if isinstance(answer, str):
+        return Failure(element, answer)
+    return (element[0], answer) if _is_keyed(element) else answer
 
 
 def _is_keyed(element: Any) -> bool:

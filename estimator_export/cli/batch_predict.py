@@ -1,11 +1,13 @@
 """`estimator-export batch predict`."""
 
 import contextlib
+import itertools
 import logging
 import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -27,7 +29,14 @@ class _DataFormat(click.Choice):
         return super().convert(value.lower().replace("_", "-"), param, ctx)
 
 
-@click.command("predict", cls=Command, context_settings={"ignore_unknown_options": True})
+class _Command(Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Once click has taken out our own options, an input file may seem to follow a Beam switch, as its value.
+        ctx.meta["neighbours"] = set(itertools.pairwise(args))
+        return super().parse_args(ctx, args)
+
+
+@click.command("predict", cls=_Command, context_settings={"ignore_unknown_options": True})
 @click.option("--model-dir", required=True, metavar="DIR", help="A SavedModel, or a folder of versions for the newest.")
 @click.option(
     "--input-paths",
@@ -99,15 +108,21 @@ def command(
         raise click.UsageError(f"{'--output-path' if paths else '--input-paths'} is empty.")
 
     from estimator_export.batch import in_process, job, output, storage
+    from estimator_export.runtime import locate
 
+    if stray := [path for path in more_paths if locate.holds_model(Path(path))]:
+        raise click.UsageError(
+            f"{stray[0]} is a model, not an input. --model-dir takes one folder: for the newest version, name the "
+            "folder that holds the versions."
+        )
     if runner:
         with needs_extra("beam", "--runner"):
             from estimator_export.batch import pipeline
     elif uri := next(filter(is_uri, [*paths, output_path]), None):
         raise click.UsageError(f"{uri} is not on this machine. Add --runner DirectRunner to reach it through Beam.")
     options.import_all(settings["imports"])
-    plan = job.plan(model_dir, paths, **settings)
     folder = output.Output(output_path)
+    plan = job.plan(model_dir, paths, is_output=folder.owns, **settings)
     if runner:
         tally = pipeline.run(plan, folder, runner, flags, resume=resume, overwrite=overwrite)
     else:
@@ -125,24 +140,24 @@ def _sort_out(arguments: Sequence[str], runner: str | None) -> tuple[list[str], 
     """Parts the files of a glob that the shell expanded from Beam's options, and drops gcloud's job name."""
     paths: list[str] = []
     flags: list[str] = []
-    named = takes_value = False
+    context = click.get_current_context()
+    named, open_flag = False, None
     for argument in arguments:
         name, equals, _ = argument.partition("=")
         if argument.startswith("-"):
             if not runner or "-" in name[2:]:  # Beam spells its options with underscores.
-                context = click.get_current_context()
                 ours = [flag for parameter in context.command.params for flag in parameter.opts]
                 hint = f"No such option {name}. Beam's options need --runner." if "_" in name else None
                 raise click.NoSuchOption(name, hint, possibilities=ours, ctx=context)
             flags.append(argument)
-        elif takes_value:
+        elif (open_flag, argument) in context.meta["neighbours"]:
             flags.append(argument)
         elif not named and re.fullmatch(r"[A-Za-z]\w*", argument) and not os.path.lexists(argument):
             named = True
             _log.warning("%s is no file, so it is taken for gcloud's job name, which is not used.", argument)
         else:
             paths.append(argument)
-        takes_value = argument.startswith("-") and not equals
+        open_flag = argument if argument.startswith("-") and not equals else None
     return paths, flags
 
 
@@ -164,5 +179,5 @@ def _progress_bar(total_bytes: int, quiet: bool) -> Iterator[Any]:
                 task, completed=done, description=f"{tally.results:,} predicted, {tally.failed:,} failed"
             )
     except KeyboardInterrupt:
-        click.echo("Interrupted. To finish the job, run the same command with --resume.", err=True)
+        click.echo("Interrupted. To finish the job, run it again with --resume, and without --overwrite.", err=True)
         raise

@@ -131,6 +131,13 @@ def test_shards_keep_the_order_of_the_input(tmp_path, monkeypatch):
     assert predict("signatures", tmp_path / "in", tmp_path / "out", *flags, "--resume").stdout == first.stdout
 
 
+def test_a_beam_switch_does_not_take_an_input_file_for_its_value(tmp_path):
+    a, b = (write(tmp_path / f"{name}.txt", name.encode()) for name in "ab")
+    flags = ["--runner=direct", "--job_name", "mine", "--no_pipeline_type_check", "--input-paths", a, b]
+    predict("strings", a, tmp_path / "out", *flags)
+    assert [row["echo"] for row in read(tmp_path / "out")] == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("model", "instances", "runner", "words"),
     [

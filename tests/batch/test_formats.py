@@ -93,6 +93,11 @@ def test_the_index_gives_lines_as_an_editor_numbers_them(tmp_path, out):
     ]
 
 
+def test_a_header_that_fails_names_its_flag(tmp_path, out):
+    predict("csv", write(tmp_path / "a.csv", b"a,b,name\n1,2,x\na,b,name\n"), out, "--max-error-rate=1")
+    assert ["--skip-header" in line["reason"] for line in read(out, "errors")] == [True, False]
+
+
 def test_a_header_and_blank_lines_in_text(tmp_path, out):
     path = write(tmp_path / "a.csv", b"\nname\na\n\nb\n\n\n")
     predict("strings", path, out, "--skip-header", "--max-error-rate=1")
@@ -177,6 +182,7 @@ def test_a_pipe_is_refused(tmp_path, out):
         (["--runner=DirectRunner", "--signature-nam", "a"], "--signature-name"),
         (["--input-paths=test://a.jsonl"], "Add --runner"),
         (["--output-path="], "is empty"),
+        (["--model-dir", MODELS / "csv", MODELS / "strings"], "is a model, not an input"),
     ],
 )
 def test_wrong_usage(out, flags, words):

@@ -181,10 +181,36 @@ def test_earlier_work_is_replaced_only_when_asked_and_only_by_a_whole_job(number
         assert "already holds results" in predict("signatures", numbers, out, *flags, exit_code=1).stderr
     interrupt("signatures", numbers, out, overwrite=True)
     assert old.exists()
-    assert "Finish it with --resume" in predict("signatures", numbers, out, exit_code=1).stderr
+    assert "To finish it, add --resume" in predict("signatures", numbers, out, exit_code=1).stderr
     predict("signatures", numbers, out, "--resume")
     assert_whole(out)
     assert notes.exists()
+
+
+def test_a_second_run_is_told_which_flag_will_work(numbers, out):
+    def refusal(*flags):
+        return predict("signatures", numbers, out, *flags, exit_code=1).stderr
+
+    interrupt("signatures", numbers, out)
+    assert "To finish it, undo what has changed (batch size) and add --resume" in refusal("--batch-size=9")
+    assert "--overwrite in place of --resume" in refusal("--batch-size=9", "--resume")
+    predict("signatures", numbers, out, "--resume")
+    assert "of this same job, which finished. To replace them, add --overwrite" in refusal()
+    assert "differs in: batch size. To replace them, add --overwrite" in refusal("--batch-size=9")
+    (out / output.STATE_FILE).unlink()
+    assert "--overwrite in place of --resume" in refusal("--resume")
+    assert_whole(out)
+
+
+@pytest.mark.parametrize(("inputs", "folder"), [("in", "in/out"), ("in/*", "in/../in")])
+def test_a_second_run_does_not_read_the_output_of_the_first(tmp_path, inputs, folder):
+    write(tmp_path / "in" / "part-0", b"a")
+    out = tmp_path / folder
+    for flag in ("--overwrite", "--overwrite", "--resume"):
+        predict("strings", tmp_path / inputs, out, "--data-format=lines", flag)
+        assert [row["echo"] for row in read(out)] == ["a"]
+    predict("strings", out / "prediction.results-*", out, "--data-format=lines", "--overwrite")
+    assert [json.loads(row["echo"])["echo"] for row in read(out)] == ["a"]
 
 
 def test_two_jobs_cannot_share_a_folder(numbers, out):
