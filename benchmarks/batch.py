@@ -3,8 +3,6 @@
 import itertools
 import json
 import shutil
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,20 +10,14 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.harness import Row, race, seconds
+from benchmarks.harness import Row, race
+from benchmarks.processes import CLI, measure
 from estimator_export.batch import in_process, job, output
 from estimator_export.wire import binary
 
 COUNT = 1920
 BATCH_SIZE = 64
 TWO_PROCESSES = ["--runner=DirectRunner", "--direct_num_workers=2", "--direct_running_mode=multi_processing"]
-
-# A child's peak starts at its parent's size, so a small process stands between this one and the job.
-PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
-"""
 
 
 def export(folder: Path, size: int, filters: list[int]) -> Path:
@@ -68,7 +60,7 @@ def write(folder: Path, images: list[bytes]) -> dict[str, Path]:
 
 def command(model: Path, path: Path, out: Path) -> list[str]:
     flags = [f"--model-dir={model}", f"--input-paths={path}", f"--output-path={out}", "--overwrite"]
-    return [sys.executable, "-m", "estimator_export", "batch", "predict", *flags]
+    return [*CLI, "batch", "predict", *flags]
 
 
 def probabilities(out: Path) -> list[list[float]]:
@@ -95,10 +87,8 @@ def against_bare_loop(work: str, model: Path, images: list[bytes], path: Path, a
 
 def beam_rate(model: Path, path: Path) -> Row:
     here, there = model.parent / "here", model.parent / "beam"
-    alone, on_beam = (
-        seconds(lambda argv=argv: subprocess.run(argv, check=True, capture_output=True))
-        for argv in (command(model, path, here), command(model, path, there) + TWO_PROCESSES)
-    )
+    alone = measure(*command(model, path, here)).seconds
+    on_beam = measure(*command(model, path, there), *TWO_PROCESSES).seconds
     np.testing.assert_allclose(probabilities(there), probabilities(here), atol=1e-6)
     count = len(probabilities(here))
     note = f"{count / on_beam:,.0f} against {count / alone:,.0f} records/s, start-up included"
@@ -109,11 +99,9 @@ def memory(model: Path) -> Iterator[Row]:
     """With the smallest model, whose own memory hides the least."""
     small, large = (write(model.parent / str(count), jpegs(count, 8)) for count in (10_000, 100_000))
     for name in small:
-        before, after = (
-            float(subprocess.check_output([sys.executable, "-c", PEAK, *command(model, path, model.parent / "out")]))
-            for path in (small[name], large[name])
-        )
-        note = f"{after:.0f} MiB against {before:.0f} MiB"
+        out = model.parent / "out"
+        before, after = (measure(*command(model, files[name], out)).peak_bytes for files in (small, large))
+        note = f"{after >> 20} MiB against {before >> 20} MiB"
         yield Row(f"Batch peak memory, {name}, 100,000 / 10,000", [after / before], at_most=1.2, note=note)
 
 

@@ -22,6 +22,11 @@ def recipe(files: tf.Tensor) -> tf.Tensor:
     return tf.map_fn(one, files, fn_output_signature=tf.float32)
 
 
+def unguarded_at_an_eighth(files: tf.Tensor) -> tf.Tensor:
+    """The least that `fast=True` could do for one large JPEG."""
+    return tf.image.resize(tf.io.decode_jpeg(files[0], 3, ratio=8), SIZE)[tf.newaxis] / 255
+
+
 def in_session(decode: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[list[bytes]], np.ndarray]:
     """Runs `decode` behind a placeholder, as a server does."""
     with tf.Graph().as_default():
@@ -37,18 +42,22 @@ def photograph(width: int, height: int) -> bytes:
 
 
 def rows() -> Iterator[Row]:
-    peer, exact, fast = map(in_session, (recipe, Image(SIZE).decode, Image(SIZE, fast=True).decode))
+    sides = recipe, Image(SIZE).decode, Image(SIZE, fast=True).decode, unguarded_at_an_eighth
+    peer, exact, fast, floor = map(in_session, sides)
     large = [photograph(4000, 3000)]
     for work, ours, files, target, repeats in [
         ("Decode a 12-megapixel JPEG to 224x224", exact, large, 2.8, 3),
         ("The same with fast=True", fast, large, 9, 3),
+        ("  a bare decode_jpeg(ratio=8) and resize", floor, large, None, 3),
         ("Decode 32 JPEGs of 640x427", exact, [photograph(640, 427)] * 32, 0.95, 5),
         ("Decode 32 thumbnails of 100x36", exact, [photograph(100, 36)] * 32, 0.7, 30),
     ]:
         levels = 255 * np.abs(ours(files) - peer(files))
-        if ours is fast:
+        if ours is floor:
+            np.testing.assert_allclose(floor(files), fast(files), atol=1e-6)
+        elif ours is fast:
             assert levels.mean() < 10, "fast=True must still give the same picture"
             work += f" (levels off: mean {levels.mean():.1f}, max {levels.max():.0f})"
         else:
             assert levels.max() < 0.001, "the pixels must be the recipe's"
-        yield race(work, partial(ours, files), partial(peer, files), at_least=target, repeats=repeats)
+        yield race(work, partial(ours, files), partial(peer, files), at_least=target, rounds=15, repeats=repeats)

@@ -13,7 +13,7 @@ from benchmarks import harness, small_model
 from benchmarks.harness import Row
 from benchmarks.processes import CLI, Run, measure
 
-ROUNDS = 1
+ROUNDS = 2
 
 
 def _growth(work: str, pairs: list[tuple[Run, Run]], seconds: list[tuple[float, float]]) -> Iterator[Row]:
