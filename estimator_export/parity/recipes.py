@@ -118,7 +118,7 @@ class Files:
 
     def levels(self, recipe: Recipe) -> np.ndarray:
         """The resized pixels, from 0 to 255."""
-        return self.resize(dataclasses.replace(recipe, then="", scale="0..255", bgr=False))
+        return self._resize(dataclasses.replace(recipe, then="", scale="0..255", bgr=False))
 
     def pixels(self, recipe: Recipe) -> np.ndarray:
         return recipe.finish(self.levels(recipe))
