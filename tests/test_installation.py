@@ -1,4 +1,4 @@
-"""The main job, from a copy of the package that is installed outside the checkout."""
+"""The main job, from a copy of the package that is outside the checkout."""
 
 import re
 import shutil
@@ -30,4 +30,12 @@ def test_the_main_job_runs_when_installed(tmp_path, source):
     assert home.startswith(str(packages))
     output = run(python, shutil.copy(SAMPLES / "digits.py", tmp_path), cwd=tmp_path).stdout
     assert f"$ {python.with_name('estimator-export')} local predict" in output
+    assert float(re.search(r"through the export: ([\d.]+)%", output)[1]) >= 95
+
+
+@pytest.mark.long
+def test_the_readmes_first_command_runs_in_a_bare_clone(tmp_path):
+    run("git", "clone", "--quiet", ROOT, tmp_path)
+    command = re.search(r"^\$ (.*?) *#", (tmp_path / "README.md").read_text(encoding="utf-8"), re.MULTILINE)[1]
+    output = run(*command.split(), cwd=tmp_path, env={"MAKEFLAGS": "", "VENV": ".venv", "ARGS": ""}).stdout
     assert float(re.search(r"through the export: ([\d.]+)%", output)[1]) >= 95
