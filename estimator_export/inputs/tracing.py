@@ -49,7 +49,11 @@ def switch(index: tf.Tensor, branches: Sequence[Traced], *arguments: tf.Tensor) 
 
     `tf.switch_case` would wrap each in one more function. In a v1 graph, every level of nested functions doubles the
     time that tf.data takes to prepare a dataset.
+
+    It belongs in a traced function. Run eagerly, each nested branch would block one of TensorFlow's threads, and on a
+    small machine none would be left to go on.
     """
+    assert not tf.executing_eagerly()
     functions = [branch.concrete for branch in branches]
     for function in functions:
         function.add_to_graph()

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from estimator_export.errors import RequestError
 from estimator_export.inputs import Image
-from estimator_export.inputs.image import color, exif
+from estimator_export.inputs.image import binary, color, exif
 from estimator_export.inputs.image.decoder import Decoder
 from estimator_export.inputs.image.description import FITS, pipeline_of
 from estimator_export.inputs.image.loaders import LOADERS
@@ -125,13 +125,18 @@ class Files:
 
     def _decoded(self, decoder: Decoder) -> list[tuple[Any, Any]]:
         limit = tf.constant(Image((1, 1)).max_pixels, tf.int64)
-        results = [decoder.unusual(tf.constant(file), limit, limit) for file in self._files]
+        results = [_reader(decoder)(tf.constant(file), limit, limit) for file in self._files]
         if complaint := next((words for *_, text in results if (words := text.numpy().decode())), None):
             raise RequestError(f"One of the files {complaint}")
         return [(pixels, orientation) for pixels, orientation, _ in results]
 
     def _resized(self, recipe: Recipe) -> np.ndarray:
         return resized(self.decoded(recipe.like, recipe.channels, upright=recipe.exif), recipe)
+
+
+@functools.cache
+def _reader(decoder: Decoder) -> Any:
+    return Traced(decoder.unusual, binary.FILE, binary.NUMBER, binary.NUMBER)
 
 
 @functools.cache

@@ -154,7 +154,6 @@ def test_the_printed_line_reproduces_the_loader(usual, photos, loader, options):
     np.testing.assert_allclose(served, loaded, atol=np.ptp(loaded) / 200)
 
 
-@pytest.mark.long
 def test_a_gray_transposed_loader_is_reproduced(usual, photos):
     def loader(path):
         return np.array(PIL.Image.open(path).convert("L").resize((16, 12))).T[..., None] / 255
