@@ -171,7 +171,9 @@ def test_efficientnet_b2_matches_load_img_and_predict_on_photographs(package, tm
     keras = importlib.import_module(package)
     photos = sorted(Path(sklearn.datasets.__file__).with_name("images").glob("*.jpg"))
     batch = np.stack([keras.utils.img_to_array(keras.utils.load_img(path, target_size=(260, 260))) for path in photos])
+    keras.utils.set_random_seed(0)
     model = keras.applications.EfficientNetB2(weights=None)
+    model.layers[-1].kernel.assign(5 * model.layers[-1].kernel)
     # With the initial statistics every class gets 0.001 whatever the photograph, and any export would match.
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
