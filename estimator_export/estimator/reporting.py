@@ -17,23 +17,17 @@ _LIBRARIES = (f"{Path(tf.__file__).parent}{os.sep}", f"{Path(__file__).parents[1
 
 
 def inform(message: str, *args: Any, headline: bool = False) -> None:
-    """Logs at INFO level.
-
-    Old programs switch this on through TensorFlow's logger, so that one is used if only it is listening. If neither
-    is, a headline still shows on a terminal.
-    """
-    for log in (_log, tf.get_logger()):
-        if log.isEnabledFor(logging.INFO):
-            log.info(message, *args, stacklevel=2)
-            return
-    if headline and _on_terminal():
+    """Logs at INFO level. If no log is listening, a headline still shows on a terminal."""
+    if log := _listening():
+        log.info(message, *args, stacklevel=2)
+    elif headline and _on_terminal():
         print(message % args, file=sys.stderr)
 
 
 @contextlib.contextmanager
 def progress_bar() -> Iterator[rich.progress.Progress | None]:
     """A live bar on stderr. Gives `None` where stderr is no terminal, or the log is already reporting progress."""
-    if not _on_terminal() or any(log.isEnabledFor(logging.INFO) for log in (_log, tf.get_logger())):
+    if not _on_terminal() or _listening():
         yield None
         return
     with rich.progress.Progress(
@@ -63,6 +57,14 @@ def without_our_deprecations() -> Iterator[None]:
         yield
     finally:
         tf.get_logger().removeFilter(concerns_user)
+
+
+def _listening() -> logging.Logger | None:
+    """The log that takes INFO lines. Old programs switch those on, and off, through TensorFlow's logger."""
+    ours_is_set = _log.level or logging.getLogger("estimator_export").level
+    if tf.get_logger().level > logging.INFO and not ours_is_set:  # `tf.app.run` has put the root logger at INFO.
+        return None
+    return next((log for log in (_log, tf.get_logger()) if log.isEnabledFor(logging.INFO)), None)
 
 
 def _on_terminal() -> bool:

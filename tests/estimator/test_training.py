@@ -149,6 +149,15 @@ def test_tensorflows_verbosity_switches_the_log_on(tmp_path, caplog):
     ]
 
 
+def test_tensorflows_verbosity_switches_the_log_off_whatever_the_root_logger_takes(tmp_path, caplog):
+    with caplog.at_level(logging.ERROR, "tensorflow"), caplog.at_level(logging.INFO):
+        make(tmp_path).train(forever, steps=1)
+        assert "loss =" not in caplog.text
+        with caplog.at_level(logging.INFO, "estimator_export"):
+            make(tmp_path).train(forever, steps=1)
+        assert "loss =" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("arguments", "kind", "message"),
     [
