@@ -88,7 +88,13 @@ class Caller:
             images = None if pixels is None else pixels[start : start + size]
             if images is None and self.loads and self.loader:
                 images = [self.loader(case) for case in some]
-            for at, answer in self._batches(some, images, edit):
+            try:
+                answered = list(self._batches(some, images, edit))
+            except RequestError as error:
+                if images is not None and pixels is None:
+                    error.args = (f"{error} The pixels are the loader's, of shape {list(images[0].shape)}.",)
+                raise
+            for at, answer in answered:
                 for name, value in answer.items():
                     results.setdefault(name, [None] * len(cases))[start + at] = value
         return results

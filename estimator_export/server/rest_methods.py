@@ -17,6 +17,9 @@ T = TypeVar("T")
 
 _LARGE_BODY = 200_000
 _LARGE_OUTPUT = 10_000
+_ONE_REQUEST = (
+    'Send one {"instances": [...]}. `estimator-export request MODEL FILE... --format json` writes it for image files.'
+)
 
 
 async def _aside(large: bool, work: Callable[[], T]) -> T:
@@ -26,8 +29,13 @@ async def _aside(large: bool, work: Callable[[], T]) -> T:
 
 def _parse(body: bytes) -> dict[str, Any]:
     if binary.image_format(body) or body.startswith(b"--"):
-        raise RequestError('The body is a file or a form, not JSON. Send {"instances": [{"b64": "..."}]}.')
-    request = jsontext.loads(body)
+        raise RequestError(f"The body is a file or a form, not JSON. {_ONE_REQUEST}")
+    try:
+        request = jsontext.loads(body)
+    except jsontext.JsonError as error:
+        if error.reason != "Extra data":
+            raise
+        raise RequestError(f"{error} Is this one instance a line? {_ONE_REQUEST}") from error
     if not isinstance(request, dict):
         raise RequestError(f'Expected a JSON object such as {{"instances": [...]}}, got {arrays.describe(request)}.')
     if not isinstance(request.get("signature_name", ""), str):

@@ -201,3 +201,9 @@ def test_the_command_takes_a_keras_file_photos_and_a_loader(ours, usual, photos,
     assert [error.exit_code for error in errors] == [1, 1, 1, 2]
     for error, words in zip(errors, ["KeyError", "has no 'absent'", "cannot be imported", "train:load"], strict=True):
         assert words in error.stderr
+
+
+def test_pixels_that_do_not_fit_the_model_are_traced_to_the_loader(usual, photos):
+    in_color = tf.function(model, input_signature=[tf.TensorSpec([None, *SIZE, 3])])
+    with pytest.raises(ee.RequestError, match=r"The pixels are the loader's, of shape \[12, 16\]"):
+        ee.verify(in_color, usual, instances=[photos], loader=lambda path: np.zeros(SIZE))

@@ -97,6 +97,7 @@ def test_scalars_need_columns(server):
         ("signatures", [1], "Expected a JSON object"),
         ("signatures", {"signature_name": 3, "instances": [1]}, "must be a string"),
         ("signatures", b"\x89PNG", "a file or a form, not JSON"),
+        ("signatures", '{"x": 1}\n{"x": 2}\n', "--format json"),
         ("signatures", "", "JSON Parse error"),
         ("signatures", "[" * 100_000, "nested too deeply"),
         ("signatures", '{"instances": ' + "[" * 100 + "1" + "]" * 100 + "}", "nested more than 32 deep"),
