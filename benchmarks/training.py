@@ -1,5 +1,8 @@
-"""Training steps a second, against the real tf.estimator. That peer exists only on TensorFlow 2.15."""
+"""Training steps a second, against the real tf.estimator. That peer needs TensorFlow 2.15, in its own venv."""
 
+import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -62,9 +65,9 @@ def compare(work: str, hooks: list, at_least: float | None) -> Row:
 
 def rows() -> Iterator[Row]:
     if not tf.__version__.startswith("2.15."):
-        pins = "'tensorflow==2.15.1 tf-keras==2.15.*'"
-        print(f"Training: not measured here. Run: make bench ARGS=training VENV=.venv-2.15 PINS={pins}")
-        return
+        python = os.environ.get("PYTHON_FOR_2_15", "python3.11")
+        old = ["VENV=.venv-2.15", f"PYTHON={python}", "PINS=tensorflow==2.15.1 tf-keras==2.15.*"]
+        sys.exit(subprocess.call(["make", "--silent", "bench", "ARGS=training", *old]))
     tf.get_logger().setLevel("ERROR")
     yield compare("Training steps, two-layer MLP, batch 64, default hooks", [], 1.5)
     yield compare("The same with a user's hook", [v1.train.SessionRunHook()], None)
