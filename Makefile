@@ -2,10 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 # Extra requirements, such as PINS='tensorflow==2.16.* tf-keras==2.16.*'. Give each set its own VENV.
 PINS ?=
+# TensorFlow 2.15 has no wheels past Python 3.11.
+PYTHON_FOR_2_15 ?= python3.11
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 
-.PHONY: demo test test-long lint bench
+.PHONY: demo test test-long lint bench on-2.15
 
 demo: $(VENV)/.samples
 	$(BIN)/python samples/digits.py $(ARGS)
@@ -24,6 +26,10 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Makes GOAL beside the real tf.estimator, as in `make on-2.15 GOAL=test`.
+on-2.15:
+	$(MAKE) VENV=.venv-2.15 PYTHON='$(PYTHON_FOR_2_15)' PINS='tensorflow==2.15.1 tf-keras==2.15.*' $(GOAL)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

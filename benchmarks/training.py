@@ -1,6 +1,5 @@
 """Training steps a second, against the real tf.estimator. That peer needs TensorFlow 2.15, in its own venv."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -65,9 +64,7 @@ def compare(work: str, hooks: list, at_least: float | None) -> Row:
 
 def rows() -> Iterator[Row]:
     if not tf.__version__.startswith("2.15."):
-        python = os.environ.get("PYTHON_FOR_2_15", "python3.11")
-        old = ["VENV=.venv-2.15", f"PYTHON={python}", "PINS=tensorflow==2.15.1 tf-keras==2.15.*"]
-        sys.exit(subprocess.call(["make", "--silent", "bench", "ARGS=training", *old]))
+        sys.exit(subprocess.call(["make", "--silent", "on-2.15", "GOAL=bench", "ARGS=training"]))
     tf.get_logger().setLevel("ERROR")
     yield compare("Training steps, two-layer MLP, batch 64, default hooks", [], 1.5)
     yield compare("The same with a user's hook", [v1.train.SessionRunHook()], None)

@@ -33,7 +33,7 @@ def _parse(body: bytes) -> dict[str, Any]:
     try:
         request = jsontext.loads(body)
     except jsontext.JsonError as error:
-        if error.reason != "Extra data":
+        if not error.has_more_values:
             raise
         raise RequestError(f"{error} Is this one instance a line? {_ONE_REQUEST}") from error
     if not isinstance(request, dict):

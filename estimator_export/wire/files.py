@@ -69,7 +69,7 @@ def read_json(path: str) -> Any:
     try:
         return jsontext.loads(text)
     except jsontext.JsonError as error:
-        hint = " For one instance a line, use --json-instances." if error.reason == "Extra data" else ""
+        hint = " For one instance a line, use --json-instances." if error.has_more_values else ""
         raise RequestError(f"{_name(path)}, line {error.line}: {_not_json(error)}{hint}") from error
 
 

@@ -19,6 +19,11 @@ class JsonError(RequestError):
         super().__init__(f"JSON Parse error at line {line}, column {column}: {reason}.")
         self.reason, self.line, self.column = reason, line, column
 
+    @property
+    def has_more_values(self) -> bool:
+        """Whether a whole value was followed by more text, as in JSON lines."""
+        return self.reason == "Extra data"
+
 
 def loads(text: str | bytes) -> Any:
     """Parses one JSON value."""

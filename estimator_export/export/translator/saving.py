@@ -16,7 +16,8 @@ from estimator_export.wire import protos
 def save(endpoints: Mapping[str, Endpoint], folder: Path) -> list[tf.Variable]:
     """Writes one signature for each endpoint, and the state that they use. Gives the variables that it wrote."""
     state = [item for endpoint in endpoints.values() for item in endpoint.state()]
-    functions = {key: endpoint.function(saved_names(endpoint.front.specs)) for key, endpoint in endpoints.items()}
+    saved = {key: saved_names(endpoint.front.specs) for key, endpoint in endpoints.items()}
+    functions = {key: endpoint.function(saved[key]) for key, endpoint in endpoints.items()}
     traced = {key: function.get_concrete_function() for key, function in functions.items()}
     for function in traced.values():
         checks.refuse_python_callbacks(function.graph.as_graph_def())
@@ -31,18 +32,18 @@ def save(endpoints: Mapping[str, Endpoint], folder: Path) -> list[tf.Variable]:
             "The model uses a resource, such as a lookup table, whose Python object no longer exists. Create it once, "
             "outside the function that uses it, and keep a reference to it."
         ) from error
-    _finish_signatures(folder / "saved_model.pb", endpoints)
+    _finish_signatures(folder / "saved_model.pb", endpoints, saved)
     return list(root.weights)
 
 
-def _finish_signatures(path: Path, endpoints: Mapping[str, Endpoint]) -> None:
+def _finish_signatures(path: Path, endpoints: Mapping[str, Endpoint], saved: Mapping[str, Mapping[str, str]]) -> None:
     """Writes what `tf.saved_model.save` has no way to be told: methods, and input names that are not node names."""
     saved_model = protos.UnparsedSavedModel.FromString(path.read_bytes())
     meta_graph = tf.compat.v1.MetaGraphDef.FromString(saved_model.meta_graphs[0])
     changed = False
     for key, endpoint in endpoints.items():
         signature = meta_graph.signature_def[key]
-        names = {saved: name for name, saved in saved_names(endpoint.front.specs).items() if saved != name}
+        names = {stand_in: name for name, stand_in in saved[key].items() if stand_in != name}
         if names or endpoint.method != PREDICT:
             changed = True
             signature.method_name = endpoint.method
