@@ -4,6 +4,7 @@ import collections
 import contextlib
 import ctypes
 import os
+import platform
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -97,6 +98,8 @@ def _unload(tf: Any, session: int, graph: int, fed_strings: collections.deque[tu
         tf.TF_DeleteSession(session, status)
     tf.TF_DeleteGraph(graph)
     _free_strings(tf, fed_strings)
+    if platform.libc_ver()[0] == "glibc":  # It keeps freed blocks of up to 32 MiB, as most weights are, until asked.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _slots(tf: Any, tensor: int, count: int) -> range:

@@ -9,6 +9,7 @@ import socket
 import sys
 import threading
 import urllib.parse
+import weakref
 from collections.abc import Callable
 
 from estimator_export.errors import ConfigError, needs_extra
@@ -93,7 +94,12 @@ def _watch(
         end(error)
         return
     announced = False
+    in_memory: weakref.WeakSet[object] = weakref.WeakSet()
     while True:
+        served = [servable.model for versions in models.by_name.values() for servable in versions.loaded.values()]
+        in_memory.update(served)
+        if len(in_memory) > len(served):
+            gc.collect()  # A failed request's traceback refers to its version, and may come after the swap.
         if not announced and models.ready:
             announced = True
             if command := _curl(models):
@@ -101,13 +107,10 @@ def _watch(
         if stopping.wait(models.settings.poll_seconds if models.settings.poll_seconds > 0 else None):
             return
         for versions in models.by_name.values():
-            before = set(map(id, versions.loaded.values()))
             try:
                 versions.refresh()
             except Exception:
                 _log.exception("Model %r could not be refreshed.", versions.config.name)
-            if before != set(map(id, versions.loaded.values())):
-                gc.collect()  # A failed request's traceback may still refer to the old version.
 
 
 def _curl(models: Models) -> str | None:

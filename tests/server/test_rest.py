@@ -142,8 +142,7 @@ def test_gzip(server):
 def test_large_bodies_are_refused_in_bounded_memory(server):
     packer = zlib.compressobj(wbits=31)
     bomb = (packer.compress(bytes(2**26)) + packer.flush()) * 32  # Two gibibytes.
-    process = psutil.Process(server.process.pid)
-    before = process.memory_info().rss
+    before = server.resident_mib()
     with ThreadPoolExecutor(4) as pool:
         bombs = [pool.submit(server.call, PREDICT, bomb, {"Content-Encoding": "gzip"}) for _ in range(4)]
         assert_serves(server)
@@ -156,7 +155,7 @@ def test_large_bodies_are_refused_in_bounded_memory(server):
         assert client.recv(99).startswith(b"HTTP/1.1 413")
     with raw(server, b"GET /health HTTP/1.1\r\nCookie: " + b"x" * 70_000) as client:
         assert client.recv(99).startswith(b"HTTP/1.1 431")
-    assert process.memory_info().rss - before < 100 * 2**20
+    assert server.resident_mib() - before < 100
 
 
 def test_many_bodies_that_each_fit_cannot_fill_the_memory_together(server):

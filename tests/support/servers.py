@@ -11,6 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 from support.commands import CLI
 
 
@@ -55,6 +57,9 @@ class Server:
         with contextlib.suppress(OSError):
             return self.call("/health")[0]
         return None
+
+    def resident_mib(self):
+        return psutil.Process(self.process.pid).memory_info().rss >> 20
 
     def metric(self, name):
         """The sum of a metric over its labels."""

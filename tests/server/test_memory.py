@@ -1,0 +1,51 @@
+"""The memory of a version that is no longer served."""
+
+import platform
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import tensorflow as tf
+
+from support import graphs
+from support.servers import call, serving, wait_until
+
+pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="is about glibc's allocator")
+
+PREDICT = "/v1/models/default:predict"
+LAYERS, LAYER_MIB = 64, 4
+WEIGHTS_MIB = LAYERS * LAYER_MIB
+
+
+def layered(folder):
+    """Has weights of a size that glibc keeps when they are freed, needs little else, and refuses a negative index."""
+
+    def lookup(index):
+        layers = [tf.Variable(tf.ones([LAYER_MIB * 2**18])) for _ in range(LAYERS)]
+        return tf.add_n([tf.gather(layer, index) for layer in layers])
+
+    return graphs.elementwise(folder, lookup, "int32")
+
+
+def test_dropped_versions_give_their_memory_back_while_requests_succeed_and_fail(tmp_path):
+    base, model, done = tmp_path / "base", layered(tmp_path / "model"), threading.Event()
+    base.mkdir()
+    (base / "1").symlink_to(model)
+
+    def client(index, status):
+        with server.connect() as connection:
+            while not done.is_set():
+                assert call(connection, PREDICT, {"instances": [index]})[0] == status
+
+    with serving(base, "--file_system_poll_wait_seconds=0.1") as server, ThreadPoolExecutor(4) as pool:
+        bound = server.resident_mib() + WEIGHTS_MIB / 2
+        clients = [pool.submit(client, *case) for case in [(0, 200), (-1, 400)] * 2]
+        try:
+            for version in range(2, 7):
+                (base / str(version)).symlink_to(model)
+                wait_until(lambda v=version: f"version {v - 1} is unloaded" in server.log)
+                wait_until(lambda: server.resident_mib() < bound, 30)
+        finally:
+            done.set()
+        for future in clients:
+            future.result()
