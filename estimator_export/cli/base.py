@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from estimator_export.cli import native_log
 from estimator_export.errors import Error
 
 _LEVELS = {
@@ -56,8 +57,7 @@ class Command(click.Command):
         try:
             with contextlib.ExitStack() as stack:
                 if self._quiet:
-                    if not debug:
-                        stack.enter_context(_quiet_tensorflow())
+                    stack.enter_context(quiet_tensorflow(ctx))
                     stack.enter_context(_log_to_stderr(level))
                 return super().invoke(ctx)
         except BrokenPipeError:
@@ -92,8 +92,11 @@ def _log_to_stderr(level: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _quiet_tensorflow() -> Iterator[None]:
-    """Silences TensorFlow's log, both the Python and the C++ side."""
+def quiet_tensorflow(ctx: click.Context) -> Iterator[None]:
+    """Silences TensorFlow's log, both the Python and the C++ side, unless `--verbosity` is debug."""
+    if ctx.meta.get("verbosity") == logging.DEBUG:
+        yield
+        return
     with contextlib.ExitStack() as stack:
         variable = "TF_CPP_MIN_LOG_LEVEL"
         if variable in os.environ:
@@ -101,6 +104,7 @@ def _quiet_tensorflow() -> Iterator[None]:
         else:
             stack.callback(os.environ.pop, variable, None)
         os.environ[variable] = "3"
+        stack.enter_context(native_log.filtered())
         for name in ("tensorflow", "absl"):
             log = logging.getLogger(name)
             stack.callback(log.setLevel, log.level)

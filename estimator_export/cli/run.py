@@ -1,12 +1,11 @@
 """`estimator-export run`."""
 
-import os
 import sys
 from pathlib import Path
 
 import click
 
-from estimator_export.cli.base import Command
+from estimator_export.cli.base import Command, quiet_tensorflow
 
 
 class _PythonLikeCommand(Command):
@@ -41,7 +40,8 @@ def command(tf1: bool, force: bool, check: bool, is_module: bool, program: str, 
             raise click.UsageError(f"There is no file or folder {path!r}.")
 
     if check:
-        sys.exit(_check(paths, tf1, force))
+        with quiet_tensorflow(click.get_current_context()):
+            sys.exit(_check(paths, tf1, force))
 
     from estimator_export.legacy import install, running
 
@@ -53,7 +53,6 @@ def _check(paths: list[str], tf1: bool, force: bool) -> int:
     from estimator_export.legacy import check, install
 
     files = check.source_files(paths)
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     install(tf1=True, force=force)
     count = 0
     for file in files:
