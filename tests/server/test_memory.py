@@ -27,7 +27,17 @@ def layered(folder):
     return graphs.elementwise(folder, lookup, "int32")
 
 
-def test_dropped_versions_give_their_memory_back_while_requests_succeed_and_fail(tmp_path):
+@pytest.mark.parametrize(
+    ("env", "spare_versions"),
+    [
+        pytest.param({"TF_ENABLE_ONEDNN_OPTS": "0"}, 0, id="glibc gives it back"),
+        pytest.param({"TF_ENABLE_ONEDNN_OPTS": "1"}, 1, id="oneDNN's pool uses it again"),
+        pytest.param(
+            {"TF_ENABLE_ONEDNN_OPTS": "1", "TF_ONEDNN_USE_SYSTEM_ALLOCATOR": "true"}, 0, id="oneDNN without its pool"
+        ),
+    ],
+)
+def test_dropped_versions_are_freed_while_requests_succeed_and_fail(tmp_path, env, spare_versions):
     base, model, done = tmp_path / "base", layered(tmp_path / "model"), threading.Event()
     base.mkdir()
     (base / "1").symlink_to(model)
@@ -37,8 +47,8 @@ def test_dropped_versions_give_their_memory_back_while_requests_succeed_and_fail
             while not done.is_set():
                 assert call(connection, PREDICT, {"instances": [index]})[0] == status
 
-    with serving(base, "--file_system_poll_wait_seconds=0.1") as server, ThreadPoolExecutor(4) as pool:
-        bound = server.resident_mib() + WEIGHTS_MIB / 2
+    with serving(base, "--file_system_poll_wait_seconds=0.1", env=env) as server, ThreadPoolExecutor(4) as pool:
+        bound = server.resident_mib() + (spare_versions + 0.5) * WEIGHTS_MIB
         clients = [pool.submit(client, *case) for case in [(0, 200), (-1, 400)] * 2]
         try:
             for version in range(2, 7):
