@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import sys
 import weakref
 
 import numpy as np
@@ -186,7 +187,10 @@ def test_rounds_of_evaluate_and_export_leak_nothing(trained, tmp_path, rounds):
             model.evaluate(lambda: once().map(lambda x, y: (x, y + 1)))
             model.export_saved_model(tmp_path, serving_input_fn)
         gc.collect()
-        return np.array([process.num_fds(), process.num_threads(), process.memory_info().rss / 2**20])
+        # Bytes in use, since resident size steps by 8 MiB of freed blocks. Python's own blocks are at most 512 bytes.
+        heap = psutil.heap_info()
+        used = heap.heap_used + heap.mmap_used + 512 * sys.getallocatedblocks()
+        return np.array([process.num_fds(), process.num_threads(), used / 2**20])
 
     model = make(trained.model_dir, model_fn=model_fn)
     before = after(2)
@@ -195,4 +199,4 @@ def test_rounds_of_evaluate_and_export_leak_nothing(trained, tmp_path, rounds):
     assert not graphs
     assert files <= 0
     assert threads <= 0
-    assert megabytes < 10
+    assert megabytes < 2
