@@ -19,11 +19,12 @@ _NOISE = re.compile(rb"[IWE]\d{4} [\d:.]+ +\d+ \w+\.(cc|h):\d+\] |WARNING: All l
 @contextlib.contextmanager
 def filtered() -> Iterator[None]:
     """Filters what native code and child processes write to stderr. `sys.stderr` stays on the real one."""
-    if not sys.stderr or sys.stderr is not sys.__stderr__:
+    own = sys.__stderr__
+    if own is None or sys.stderr is not own:
         yield  # It is closed, or belongs to a program that calls us.
         return
     # Never closed, since a log handler that is made meanwhile keeps it.
-    real = os.fdopen(os.dup(_STDERR), "w", 1, sys.stderr.encoding, sys.stderr.errors, closefd=False)
+    real = os.fdopen(os.dup(_STDERR), "w", 1, own.encoding, own.errors, closefd=False)
     # A session of its own keeps Ctrl-C from it. It ends when its input does.
     process = subprocess.Popen(
         [sys.executable, "-I", "-S", __file__], stdin=subprocess.PIPE, stdout=real, start_new_session=True
