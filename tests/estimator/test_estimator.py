@@ -13,7 +13,7 @@ import tf_keras
 
 import estimator_export as ee
 from estimator_export import estimator
-from support.regression import Recorder, X, Y, forever, make, model_fn_for, once, scalars, serving_input_fn
+from support.regression import Recorder, X, Y, forever, make, model_fn_for, once, scalars
 
 v1 = tf.compat.v1
 
@@ -185,7 +185,8 @@ def test_rounds_of_evaluate_and_export_leak_nothing(trained, tmp_path, rounds):
     def after(count):
         for _ in range(count):
             model.evaluate(lambda: once().map(lambda x, y: (x, y + 1)))
-            model.export_saved_model(tmp_path, serving_input_fn)
+            # With one of our builders, each export is also loaded and tried.
+            model.export_saved_model(tmp_path, ee.build_serving_input_fn({"x": ee.Tensor((3,))}))
         gc.collect()
         # Bytes in use, since resident size steps by 8 MiB of freed blocks. Python's own blocks are at most 512 bytes.
         heap = psutil.heap_info()
