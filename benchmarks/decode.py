@@ -27,6 +27,12 @@ def unguarded_at_an_eighth(files: tf.Tensor) -> tf.Tensor:
     return tf.image.resize(tf.io.decode_jpeg(files[0], 3, ratio=8), SIZE)[tf.newaxis] / 255
 
 
+def last_row(files: tf.Tensor) -> tf.Tensor:
+    """The least that any decoder must do: read all the compressed data, which is the only way to the last row."""
+    height, width, _ = tf.unstack(tf.io.extract_jpeg_shape(files[0]))
+    return tf.io.decode_and_crop_jpeg(files[0], [height - 1, 0, 1, width], 3)
+
+
 def in_session(decode: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[list[bytes]], np.ndarray]:
     """Runs `decode` behind a placeholder, as a server does."""
     with tf.Graph().as_default():
@@ -42,9 +48,11 @@ def photograph(width: int, height: int) -> bytes:
 
 
 def rows() -> Iterator[Row]:
-    sides = recipe, Image(SIZE).decode, Image(SIZE, fast=True).decode, unguarded_at_an_eighth
-    peer, exact, fast, floor = map(in_session, sides)
+    sides = recipe, Image(SIZE).decode, Image(SIZE, fast=True).decode, unguarded_at_an_eighth, last_row
+    peer, exact, fast, floor, reading = map(in_session, sides)
     large = [photograph(4000, 3000)]
+    np.testing.assert_array_equal(reading(large), tf.io.decode_jpeg(large[0], 3)[-1:])
+    yield race("Only read a 12-megapixel JPEG's data", partial(reading, large), partial(peer, large), rounds=15)
     for work, ours, files, target, repeats in [
         ("Decode a 12-megapixel JPEG to 224x224", exact, large, 2.8, 3),
         ("The same with fast=True", fast, large, 9, 3),

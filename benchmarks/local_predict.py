@@ -24,7 +24,7 @@ def rows() -> Iterator[Row]:
         args = ["local", "predict", "--model-dir", small_model.export(folder), "--json-instances", instances]
         args += ["--framework=tensorflow", "--format=json"]
         offline = offline_variables(folder / "gcloud")
-        pairs = [(measure(*CLI, *args), measure("gcloud", "ai-platform", *args, env=offline)) for _ in range(6)][1:]
+        pairs = [(measure(*CLI, *args), measure("gcloud", "ai-platform", *args, env=offline)) for _ in range(12)][1:]
     assert all(ours.stdout == peer.stdout for ours, peer in pairs)
     ours_s, peer_s = (statistics.median(run.seconds for run in side) for side in zip(*pairs, strict=True))
     ratios = [peer.seconds / ours.seconds for ours, peer in pairs]
