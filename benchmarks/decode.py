@@ -52,7 +52,9 @@ def rows() -> Iterator[Row]:
     peer, exact, fast, floor, reading = map(in_session, sides)
     large = [photograph(4000, 3000)]
     np.testing.assert_array_equal(reading(large), tf.io.decode_jpeg(large[0], 3)[-1:])
-    yield race("Only read a 12-megapixel JPEG's data", partial(reading, large), partial(peer, large), rounds=15)
+    yield race(
+        "Only read a 12-megapixel JPEG's data", partial(reading, large), partial(peer, large), rounds=15, repeats=3
+    )
     for work, ours, files, target, repeats in [
         ("Decode a 12-megapixel JPEG to 224x224", exact, large, 2.8, 3),
         ("The same with fast=True", fast, large, 9, 3),
