@@ -11,7 +11,7 @@ from estimator_export.errors import ConfigError, Error, ExportError, ModelError,
 if TYPE_CHECKING:
     from estimator_export import estimator
     from estimator_export.batch import decode_prediction_log
-    from estimator_export.estimator.extenders import forward_features
+    from estimator_export.estimator._extenders import forward_features
     from estimator_export.export import export_model, to_serving_input_fn, to_tf_function
     from estimator_export.inputs import (
         Bytes,
@@ -61,7 +61,7 @@ __all__ = [
 
 _HOMES = {
     "batch": ["decode_prediction_log"],
-    "estimator.extenders": ["forward_features"],
+    "estimator._extenders": ["forward_features"],
     "export": ["export_model", "to_serving_input_fn", "to_tf_function"],
     "inputs": [
         "Bytes",

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from estimator_export import ConfigError, Predictor, estimator
-from estimator_export.estimator.keras_support import keras2
+from estimator_export.estimator._common.keras_support import keras2
 from estimator_export.wire import examples
 from support import canned
 from support.commands import run

@@ -19,7 +19,7 @@ from estimator_export.estimator import (
     TrainSpec,
     train_and_evaluate,
 )
-from estimator_export.estimator.events import write_metrics
+from estimator_export.estimator._saving.events import write_metrics
 from support.regression import forever, make, once, serving_input_fn
 
 

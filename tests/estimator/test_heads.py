@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from estimator_export import ConfigError, estimator
-from estimator_export.estimator.heads import v1 as contrib
+from estimator_export.estimator._heads import v1 as contrib
 from support import canned
 from support.canned import NAMES
 

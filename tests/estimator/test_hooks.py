@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from estimator_export import estimator
 from estimator_export.errors import ConfigError
-from estimator_export.estimator import events
+from estimator_export.estimator._saving import events
 from support import regression
 
 v1 = tf.compat.v1

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from estimator_export import ConfigError, ModelError, Predictor, estimator
-from estimator_export.estimator.keras_support import keras2
+from estimator_export.estimator._common.keras_support import keras2
 from support.canned import differences
 
 X = np.random.RandomState(0).randn(8, 3).astype(np.float32)

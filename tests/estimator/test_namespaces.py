@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from estimator_export import ConfigError, estimator
-from estimator_export.estimator.refusals import REFUSED
+from estimator_export.estimator._namespaces.refusals import REFUSED
 
 
 def parameters(function):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import estimator_export as ee
 from estimator_export.estimator import RunConfig
-from estimator_export.estimator.cluster import task_of
+from estimator_export.estimator._specs.cluster import task_of
 
 CLUSTER = {"chief": ["c:1"], "worker": ["w:1", "w:2"], "ps": ["p:1"]}
 PROPERTIES = [name for name, value in vars(RunConfig).items() if isinstance(value, property)]

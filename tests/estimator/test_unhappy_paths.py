@@ -12,7 +12,7 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export import _tf_private, estimator
-from estimator_export.estimator.checkpoints import saved_global_step
+from estimator_export.estimator._saving.checkpoints import saved_global_step
 from estimator_export.runtime import independence
 from estimator_export.runtime.description import Description
 from support.regression import X, forever, make, model_fn_for, once, serving_input_fn

@@ -107,7 +107,7 @@ def test_tf1_is_given_to_the_users_code_and_to_1x_libraries_only(tmp_path):
         assert "tensorflow" not in sys.modules
         import tensorflow as tf
         import dated, helper, modern, neutral, trainer.util
-        import estimator_export as ee, estimator_export.estimator.core as ours
+        import estimator_export as ee, estimator_export.estimator._estimator as ours
         real = sys.modules["tensorflow"]
 
         assert tf is dated.tf is helper.load() is trainer.util.tf and real is modern.tf is neutral.tf is ours.tf

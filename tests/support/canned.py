@@ -17,8 +17,8 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export import estimator
-from estimator_export.estimator.heads import v1 as v1_heads
-from estimator_export.estimator.keras_support import keras2
+from estimator_export.estimator._common.keras_support import keras2
+from estimator_export.estimator._heads import v1 as v1_heads
 from support.places import DATA
 
 v1, fc = tf.compat.v1, tf.feature_column

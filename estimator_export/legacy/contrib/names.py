@@ -123,12 +123,12 @@ def _estimator() -> dict[str, str]:
             "stop_if_lower_hook stop_if_no_decrease_hook stop_if_no_increase_hook",
         ),
         **names_in(
-            "estimator_export.estimator.heads.v1",
+            "estimator_export.estimator._heads.v1",
             "binary_classification_head logistic_regression_head multi_class_head multi_head multi_label_head "
             "poisson_regression_head regression_head",
         ),
-        **names_in("estimator_export.estimator.early_stopping", "read_eval_metrics"),
-        **names_in("estimator_export.estimator.extenders", "forward_features"),
+        **names_in("estimator_export.estimator._hooks.early_stopping", "read_eval_metrics"),
+        **names_in("estimator_export.estimator._extenders", "forward_features"),
         **names_in(f"{_HERE}.optimizing", "clip_gradients_by_norm"),
         **names_in(f"{_HERE}.renamed", "export_all_saved_models"),
     }

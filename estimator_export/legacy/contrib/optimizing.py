@@ -8,7 +8,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError
-from estimator_export.estimator.canned import optimizers
+from estimator_export.estimator._canned import optimizers
 
 _Pairs = list[tuple[Any, tf.Variable]]
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError, ModelError, RequestError
-from estimator_export.estimator.reporting import without_our_deprecations
+from estimator_export.estimator._common.reporting import without_our_deprecations
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

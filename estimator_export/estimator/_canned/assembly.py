@@ -1,0 +1,176 @@
+"""Networks, their optimizers and a head, put together as a `model_fn`."""
+
+import contextlib
+import dataclasses
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export import _tf_private
+from estimator_export.errors import ConfigError, ConfigTypeError
+from estimator_export.estimator._canned import columns, networks, optimizers
+from estimator_export.estimator._canned.dialects import V2, Dialect
+from estimator_export.estimator._common import keras_support
+from estimator_export.estimator._estimator import Estimator
+from estimator_export.estimator._heads import steps
+from estimator_export.estimator._heads.base import Head
+from estimator_export.estimator._heads.checks import count
+from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
+
+v1 = tf.compat.v1
+_log = logging.getLogger(__name__)
+_LARGE_SLICE = 64 << 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """A network, and the function that makes its optimizer."""
+
+    network: networks.Network
+    new_optimizer: Callable[[], Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """A canned model. Its logits are the sum of its parts'.
+
+    Attributes:
+        dialect: the API that it belongs to.
+        head: a head of either API.
+        parts: one part, or the deep and the linear one.
+        own_step: whether the model makes the training step, or hands its one optimizer to the head. In 1.x this
+            decides the scope, and so the name, of every optimizer variable.
+        partitioner: the user's partitioner for the variables that grow with a vocabulary.
+    """
+
+    dialect: Dialect
+    head: Any
+    parts: Sequence[Part]
+    own_step: bool
+    partitioner: Any
+
+    def model_fn(self, features: Any, labels: Any, mode: str, config: Any) -> EstimatorSpec:
+        """Builds the model in the current graph."""
+        training, servers = mode == ModeKeys.TRAIN, config.num_ps_replicas if config else 0
+        large = self.partitioner or v1.min_max_variable_partitioner(servers, min_slice_size=_LARGE_SLICE)
+        partitioners = {"dnn": v1.min_max_variable_partitioner(servers), "linear": large}
+        chosen = self._optimizers() if training else []
+        built = []
+        with contextlib.ExitStack() as scope:
+            for network in (part.network for part in self.parts):
+                scope.close()
+                prefix = scope.enter_context(self._scope(network.scope, partitioners.get(network.scope)))
+                built.append(network.build(features, self.head.logits_dimension, training, prefix, large))
+                if self.dialect.scoped:
+                    built[-1].variables = v1.trainable_variables(f"{re.escape(v1.get_variable_scope().name)}/")
+                if self.own_step and isinstance(network, networks.Linear):
+                    networks.summarize_layer(built[-1].logits, "linear/" if self.dialect.scoped else "")
+            if self.own_step or not self.dialect.scoped:
+                scope.close()
+            logits = sum((one.logits for one in built[1:]), built[0].logits)
+            arguments = self._training_arguments(chosen, built) if training else {}
+            return self.head.create_estimator_spec(
+                features=features, mode=mode, logits=logits, labels=labels, **arguments
+            )
+
+    @contextlib.contextmanager
+    def _scope(self, name: str, partitioner: Any) -> Iterator[str]:
+        """Opens a network's scope, and gives the prefix of its variables."""
+        if self.dialect.scoped:
+            with v1.variable_scope(name, partitioner=partitioner):
+                yield ""
+        else:
+            with v1.name_scope(name):
+                yield f"{name}/"
+
+    def _optimizers(self) -> list[Any]:
+        chosen = [part.new_optimizer() for part in self.parts]
+        if len(chosen) > 1 and any(isinstance(one, v1.train.SyncReplicasOptimizer) for one in chosen):
+            raise ConfigError("SyncReplicasOptimizer cannot share a model with a second optimizer. Use a plain one.")
+        if keras_support.is_graph_optimizer(chosen[0]):
+            chosen[0].iterations = v1.train.get_or_create_global_step()
+        return chosen
+
+    def _training_arguments(self, chosen: Sequence[Any], built: Sequence[networks.Built]) -> dict[str, Any]:
+        """What the head needs to make the training step."""
+        updates = [update for one in built for update in one.updates]
+        arguments: dict[str, Any] = {}
+        if isinstance(self.head, Head):
+            arguments = {"update_ops": updates} if updates else {}
+            if not self.own_step:
+                arguments["trainable_variables"] = built[0].variables
+        else:
+            for update in updates:
+                v1.add_to_collection(v1.GraphKeys.UPDATE_OPS, update)
+        if self.own_step:
+            return {**arguments, "train_op_fn": lambda loss: self._step(loss, chosen, built)}
+        return {**arguments, "optimizer": chosen[0]}
+
+    def _step(self, loss: tf.Tensor, chosen: Sequence[Any], built: Sequence[networks.Built]) -> Any:
+        reduction = getattr(self.head, "loss_reduction", steps.SUM_OVER_BATCH_SIZE)
+        global_step = v1.train.get_or_create_global_step()
+        if len(chosen) == 1:
+            return steps.minimize(chosen[0], loss, built[0].variables, reduction, global_step)
+        both = [steps.minimize(own, loss, one.variables, reduction) for own, one in zip(chosen, built, strict=True)]
+        if keras_support.is_graph_optimizer(chosen[0]):
+            return tf.group(both)
+        with tf.control_dependencies(both):
+            return tf.group(v1.assign_add(global_step, 1))
+
+
+class Canned(Estimator):
+    """What the canned estimators share. `canned.v1` sets the two class attributes for the 1.x forms."""
+
+    _dialect = V2
+    _partitioner: Any = None
+
+    def _assemble(
+        self,
+        head: Any,
+        parts: Sequence[Part],
+        model_dir: Any,
+        config: Any,
+        warm_start_from: Any = None,
+        *,
+        own_step: bool = False,
+    ) -> None:
+        if isinstance(head, type) or not hasattr(head, "create_estimator_spec"):
+            raise ConfigTypeError(f"head must be a head, such as RegressionHead(), got {type(head).__name__}.")
+        if not parts:
+            raise ConfigError("The model needs linear_feature_columns, dnn_feature_columns or both, got neither.")
+        model = Model(self._dialect, head, parts, own_step, self._partitioner)
+        Estimator.__init__(self, model.model_fn, model_dir, config, warm_start_from=warm_start_from)
+
+    def _part(self, network: networks.Network, optimizer: Any, rate: float | None, role: str = "optimizer") -> Part:
+        if not self._dialect.scoped:
+            _check_2x_columns(network.columns)
+        return Part(network, optimizers.factory(optimizer, role, rate, keras=self._dialect.keras_optimizers))
+
+    def _classifier_head(self, n_classes: int, weight_column: Any, vocabulary: Any, loss_reduction: str) -> Any:
+        options = {"weight_column": weight_column, "label_vocabulary": vocabulary, "loss_reduction": loss_reduction}
+        if count(n_classes, "n_classes", 2) == 2:
+            return self._dialect.binary_head(**options)
+        return self._dialect.multi_class_head(n_classes, **options)
+
+    def _regressor_head(self, label_dimension: int, weight_column: Any, loss_reduction: str) -> Any:
+        return self._dialect.regression_head(
+            label_dimension=label_dimension, weight_column=weight_column, loss_reduction=loss_reduction
+        )
+
+
+def _check_2x_columns(feature_columns: Sequence[Any]) -> None:
+    if old := columns.first_old_style(feature_columns):
+        raise ConfigError(
+            f"The feature column {old.name!r} is of a kind that only the 1.x models read. Use estimator.v1 "
+            "(or `estimator-export run --tf1`), or the column's 2.x form, such as tf.feature_column.shared_embeddings."
+        )
+    for column in feature_columns:
+        if _tf_private.is_trainable_shared_embedding(column):
+            _log.warning(
+                "The shared embedding %r keeps its initial values: as in tf.estimator, the 2.x canned models do not "
+                "train one. Use embedding_column, or the model of the same name in estimator.v1.",
+                column.name,
+            )

@@ -1,0 +1,58 @@
+"""The baseline models, which ignore the features."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from estimator_export.estimator._canned.assembly import Canned
+from estimator_export.estimator._canned.networks import Constant
+from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
+from estimator_export.estimator._specs.run_config import RunConfig
+from estimator_export.export.writer import AnyPath
+
+_RATE = 0.3
+
+
+class BaselineClassifier(Canned):
+    """Learns how common each class is. The arguments are `DNNClassifier`'s."""
+
+    def __init__(
+        self,
+        model_dir: AnyPath | None = None,
+        n_classes: int = 2,
+        weight_column: Any = None,
+        label_vocabulary: Sequence[str] | None = None,
+        optimizer: Any = "Ftrl",
+        config: RunConfig | None = None,
+        loss_reduction: str = SUM_OVER_BATCH_SIZE,
+    ) -> None:
+        head = self._classifier_head(n_classes, weight_column, label_vocabulary, loss_reduction)
+        self._assemble(head, [self._part(Constant(weight_column), optimizer, _RATE)], model_dir, config, own_step=True)
+
+
+class BaselineRegressor(Canned):
+    """Learns the labels' mean. The arguments are `DNNRegressor`'s."""
+
+    def __init__(
+        self,
+        model_dir: AnyPath | None = None,
+        label_dimension: int = 1,
+        weight_column: Any = None,
+        optimizer: Any = "Ftrl",
+        config: RunConfig | None = None,
+        loss_reduction: str = SUM_OVER_BATCH_SIZE,
+    ) -> None:
+        head = self._regressor_head(label_dimension, weight_column, loss_reduction)
+        self._assemble(head, [self._part(Constant(weight_column), optimizer, _RATE)], model_dir, config, own_step=True)
+
+
+class BaselineEstimator(Canned):
+    """Learns one set of logits for any `head`. The other arguments are `DNNClassifier`'s."""
+
+    def __init__(
+        self,
+        head: Any,
+        model_dir: AnyPath | None = None,
+        optimizer: Any = "Ftrl",
+        config: RunConfig | None = None,
+    ) -> None:
+        self._assemble(head, [self._part(Constant(), optimizer, _RATE)], model_dir, config, own_step=True)

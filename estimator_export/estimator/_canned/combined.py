@@ -1,0 +1,127 @@
+"""The wide-and-deep models: a linear model and a DNN whose logits are added."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError
+from estimator_export.estimator._canned.assembly import Canned, Part
+from estimator_export.estimator._canned.networks import Deep, Linear
+from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
+from estimator_export.estimator._specs.run_config import RunConfig
+from estimator_export.export.writer import AnyPath
+
+_DNN_RATE = 0.001
+_LINEAR_RATE = 0.005
+
+
+class _DNNLinearCombined(Canned):
+    def _deep(self, columns: Any, sizes: Any, activation: Any, dropout: Any, norm: bool, optimizer: Any) -> list[Part]:
+        if not columns:
+            return []
+        if sizes is None or not (sizes := list(sizes)):
+            raise ConfigError("dnn_feature_columns need dnn_hidden_units, such as [64, 32], got none.")
+        network = Deep(columns, sizes, activation, dropout, norm, role="dnn_")
+        return [self._part(network, optimizer, _DNN_RATE, "dnn_optimizer")]
+
+    def _wide(self, columns: Any, combiner: str, optimizer: Any) -> list[Part]:
+        if not columns:
+            return []
+        network = Linear(columns, combiner, role="linear_")
+        rate = min(_LINEAR_RATE, 1 / math.sqrt(len(network.columns)))
+        return [self._part(network, optimizer, rate, "linear_optimizer")]
+
+
+class DNNLinearCombinedClassifier(_DNNLinearCombined):
+    """A wide-and-deep classifier. Each half has its own columns and optimizer, and either may be left out.
+
+    The `linear_` arguments are `LinearClassifier`'s, and the others `DNNClassifier`'s.
+    """
+
+    def __init__(
+        self,
+        model_dir: AnyPath | None = None,
+        linear_feature_columns: Iterable[Any] | None = None,
+        linear_optimizer: Any = "Ftrl",
+        dnn_feature_columns: Iterable[Any] | None = None,
+        dnn_optimizer: Any = "Adagrad",
+        dnn_hidden_units: Iterable[int] | None = None,
+        dnn_activation_fn: Any = tf.nn.relu,
+        dnn_dropout: float | None = None,
+        n_classes: int = 2,
+        weight_column: Any = None,
+        label_vocabulary: Sequence[str] | None = None,
+        config: RunConfig | None = None,
+        warm_start_from: Any = None,
+        loss_reduction: str = SUM_OVER_BATCH_SIZE,
+        batch_norm: bool = False,
+        linear_sparse_combiner: str = "sum",
+    ) -> None:
+        head = self._classifier_head(n_classes, weight_column, label_vocabulary, loss_reduction)
+        parts = [
+            *self._deep(
+                dnn_feature_columns, dnn_hidden_units, dnn_activation_fn, dnn_dropout, batch_norm, dnn_optimizer
+            ),
+            *self._wide(linear_feature_columns, linear_sparse_combiner, linear_optimizer),
+        ]
+        self._assemble(head, parts, model_dir, config, warm_start_from, own_step=True)
+
+
+class DNNLinearCombinedRegressor(_DNNLinearCombined):
+    """Wide-and-deep regression on `label_dimension` numbers. See `DNNLinearCombinedClassifier`."""
+
+    def __init__(
+        self,
+        model_dir: AnyPath | None = None,
+        linear_feature_columns: Iterable[Any] | None = None,
+        linear_optimizer: Any = "Ftrl",
+        dnn_feature_columns: Iterable[Any] | None = None,
+        dnn_optimizer: Any = "Adagrad",
+        dnn_hidden_units: Iterable[int] | None = None,
+        dnn_activation_fn: Any = tf.nn.relu,
+        dnn_dropout: float | None = None,
+        label_dimension: int = 1,
+        weight_column: Any = None,
+        config: RunConfig | None = None,
+        warm_start_from: Any = None,
+        loss_reduction: str = SUM_OVER_BATCH_SIZE,
+        batch_norm: bool = False,
+        linear_sparse_combiner: str = "sum",
+    ) -> None:
+        head = self._regressor_head(label_dimension, weight_column, loss_reduction)
+        parts = [
+            *self._deep(
+                dnn_feature_columns, dnn_hidden_units, dnn_activation_fn, dnn_dropout, batch_norm, dnn_optimizer
+            ),
+            *self._wide(linear_feature_columns, linear_sparse_combiner, linear_optimizer),
+        ]
+        self._assemble(head, parts, model_dir, config, warm_start_from, own_step=True)
+
+
+class DNNLinearCombinedEstimator(_DNNLinearCombined):
+    """A wide-and-deep model under any `head`. See `DNNLinearCombinedClassifier`."""
+
+    def __init__(
+        self,
+        head: Any,
+        model_dir: AnyPath | None = None,
+        linear_feature_columns: Iterable[Any] | None = None,
+        linear_optimizer: Any = "Ftrl",
+        dnn_feature_columns: Iterable[Any] | None = None,
+        dnn_optimizer: Any = "Adagrad",
+        dnn_hidden_units: Iterable[int] | None = None,
+        dnn_activation_fn: Any = tf.nn.relu,
+        dnn_dropout: float | None = None,
+        config: RunConfig | None = None,
+        batch_norm: bool = False,
+        linear_sparse_combiner: str = "sum",
+    ) -> None:
+        parts = [
+            *self._deep(
+                dnn_feature_columns, dnn_hidden_units, dnn_activation_fn, dnn_dropout, batch_norm, dnn_optimizer
+            ),
+            *self._wide(linear_feature_columns, linear_sparse_combiner, linear_optimizer),
+        ]
+        self._assemble(head, parts, model_dir, config, own_step=True)

@@ -1,0 +1,232 @@
+"""From features to logits: the deep, the linear and the constant network.
+
+A network names its variables `<prefix><layer>/<weight>` inside the current variable scope. The 1.x models open a scope,
+which also carries their partitioner; the 2.x models open none and give a prefix.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError, ConfigTypeError
+from estimator_export.estimator._canned import columns
+from estimator_export.estimator._common import keras_support
+from estimator_export.estimator._heads.checks import count
+
+v1 = tf.compat.v1
+_NORM_MOMENTUM = 0.999
+_NORM_EPSILON = 0.001
+
+
+@dataclasses.dataclass
+class Built:
+    """A network in one graph: its logits, its trainable variables, and the ops to run with each training step."""
+
+    logits: tf.Tensor = None
+    variables: list[tf.Variable] = dataclasses.field(default_factory=list)
+    updates: list[tf.Operation] = dataclasses.field(default_factory=list)
+
+    def weight(self, name: str, shape: Sequence[int], initializer: Any) -> Any:
+        """A new trainable variable."""
+        variable = v1.get_variable(name, shape, tf.float32, initializer, use_resource=True)
+        self.variables += columns.slices(variable)
+        return variable
+
+
+class Deep:
+    """Dense layers over dense columns. Each hidden layer is followed by dropout, then by batch normalization."""
+
+    scope: ClassVar[str] = "dnn"
+
+    def __init__(
+        self,
+        feature_columns: Any,
+        hidden_units: Any,
+        activation_fn: Any,
+        dropout: Any,
+        batch_norm: bool,
+        *,
+        role: str = "",
+    ) -> None:
+        self.columns = columns.checked(feature_columns, f"{role}feature_columns", dense=True)
+        if isinstance(hidden_units, str) or not hasattr(hidden_units, "__iter__"):
+            raise ConfigTypeError(f"{role}hidden_units must be a list such as [64, 32], got {hidden_units!r}.")
+        # Sizes worked out by division, or split from a flag, are not always ints.
+        self._sizes = [count(int(size), f"Each of {role}hidden_units", 1) for size in hidden_units]
+        if isinstance(dropout, int | float) and not 0 <= dropout < 1:
+            raise ConfigError(f"{role}dropout is the share of units to drop, from 0 up to but not 1, got {dropout}.")
+        named = isinstance(activation_fn, str)
+        self._activation = keras_support.keras2().activations.get(activation_fn) if named else activation_fn
+        self._dropout = dropout
+        self._batch_norm = batch_norm
+
+    def build(
+        self, features: Any, units: int, training: bool, prefix: str = "", input_partitioner: Any = None
+    ) -> Built:
+        """Adds the network to the current graph. `input_partitioner` splits the embeddings."""
+        built = Built()
+        net = self._inputs(_as_dict(features), training, prefix, input_partitioner, built)
+        for index, size in enumerate(self._sizes):
+            layer = f"hiddenlayer_{index}"
+            with v1.name_scope(layer):
+                net = _dense(net, size, f"{prefix}{layer}", built)
+                net = self._activation(net) if self._activation else net
+            if training and self._dropout is not None:
+                net = tf.nn.dropout(net, self._dropout)
+            if self._batch_norm:
+                net = _normalized(net, training, f"{prefix}{layer}/batchnorm_{index}", built)
+            summarize_layer(net, _path(prefix, layer))
+        with v1.name_scope("logits"):
+            built.logits = _dense(net, units, f"{prefix}logits", built)
+        summarize_layer(built.logits, _path(prefix, "logits"))
+        return built
+
+    def _inputs(self, features: Any, training: bool, prefix: str, partitioner: Any, built: Built) -> tf.Tensor:
+        if prefix:  # No scope is opened, because a shared embedding would take its name.
+            layer = f"{prefix}input_from_feature_columns/input_layer"
+            return self._read(features, training, {column: f"{layer}/{column.name}" for column in self.columns}, built)
+        with v1.variable_scope("input_from_feature_columns", partitioner=partitioner):
+            if columns.first_old_style(self.columns):
+                return v1.feature_column.input_layer(features, self.columns)
+            scopes = {column: f"input_layer/{columns.scope_name(column)}" for column in self.columns}
+            return self._read(features, training, scopes, built)
+
+    def _read(self, features: Any, training: bool, scopes: Mapping[Any, str], built: Built) -> tf.Tensor:
+        reader = columns.Reader(features, scopes)
+        for column in self.columns:
+            column.create_state(reader)
+        net = tf.concat([reader.dense(column, training) for column in self.columns], -1)
+        built.variables += reader.trainable
+        return net
+
+
+class Linear:
+    """A bias plus one weighted sum for each column."""
+
+    scope: ClassVar[str] = "linear"
+
+    def __init__(self, feature_columns: Any, sparse_combiner: str, *, role: str = "") -> None:
+        self.columns = columns.checked(feature_columns, f"{role}feature_columns", dense=False)
+        if sparse_combiner not in ("sum", "mean", "sqrtn"):
+            raise ConfigError(f"{role}sparse_combiner must be 'sum', 'mean' or 'sqrtn', got {sparse_combiner!r}.")
+        self._combiner = sparse_combiner
+
+    def build(
+        self, features: Any, units: int, training: bool, prefix: str = "", input_partitioner: Any = None
+    ) -> Built:
+        """Adds the network to the current graph."""
+        features, built = _as_dict(features), Built()
+        if columns.first_old_style(self.columns):
+            made: dict[Any, list[Any]] = {}
+            built.logits = v1.feature_column.linear_model(
+                features, self.columns, units, self._combiner, cols_to_vars=made
+            )
+            bias, weights = tf.concat(made.pop("bias"), 0), [part for own in made.values() for part in own]
+        else:
+            model = f"{prefix}linear_model"
+            reader = columns.Reader(features, {c: f"{model}/{columns.scope_name(c)}" for c in self.columns})
+            with v1.name_scope("linear_model"):
+                for column in self.columns:
+                    column.create_state(reader)
+                terms = [reader.weighted_sum(column, units, self._combiner) for column in self.columns]
+                weights, built.variables = reader.trainable, list(reader.trainable)
+                bias = tf.convert_to_tensor(built.weight(f"{model}/bias_weights", [units], v1.zeros_initializer()))
+                built.logits = tf.nn.bias_add(tf.add_n(terms), bias, name="weighted_sum")
+        zeros = tf.add_n([tf.math.count_nonzero(tf.equal(part, 0)) for part in weights])
+        with v1.name_scope("") if prefix else contextlib.nullcontext():
+            if units > 1:
+                v1.summary.histogram("bias", bias)
+            else:
+                v1.summary.scalar("bias", bias[0])
+            v1.summary.scalar("fraction_of_zero_weights", zeros / sum(part.shape.num_elements() for part in weights))
+        return built
+
+
+class Constant:
+    """A bias alone. The features only say how many examples there are."""
+
+    scope: ClassVar[str] = "baseline"
+    columns: tuple[Any, ...] = ()
+
+    def __init__(self, weight_column: Any = None) -> None:
+        self._weight_key = getattr(weight_column, "key", weight_column)
+
+    def build(
+        self, features: Any, units: int, training: bool, prefix: str = "", input_partitioner: Any = None
+    ) -> Built:
+        """Adds the network to the current graph."""
+        features, built = _as_dict(features), Built()
+        counted = [value for key, value in features.items() if key != self._weight_key] or list(features.values())
+        if not counted:
+            raise ConfigError("A baseline model counts the examples by their features, but input_fn gave none.")
+        rows, *others = (tf.shape(value)[0] for value in counted)
+        bias = built.weight(f"{prefix}bias", [units], v1.zeros_initializer())
+        message = "Every feature must have one row per example."
+        with tf.control_dependencies([v1.assert_equal(rows, other, message=message) for other in others]):
+            built.logits = bias * tf.ones([rows, units])
+        return built
+
+
+Network = Deep | Linear | Constant
+
+
+def summarize_layer(values: tf.Tensor, tag: str) -> None:
+    """Shows a layer's output in TensorBoard, under tags that start with `tag`."""
+    v1.summary.scalar(f"{tag}fraction_of_zero_values", tf.reduce_mean(tf.cast(tf.equal(values, 0), tf.float32)))
+    v1.summary.histogram(f"{tag}activation", values)
+
+
+def _path(prefix: str, layer: str) -> str:
+    """A layer's tag in TensorBoard, within the current name scope."""
+    return f"{layer}/" if prefix else f"{v1.get_variable_scope().name or 'dnn'}/{layer}/"
+
+
+def _as_dict(features: Any) -> dict[str, Any]:
+    if not isinstance(features, Mapping):
+        raise ConfigError(
+            f"A canned model takes its features as a dict by column key, got {type(features).__name__}. "
+            'Have input_fn give ({"x": tensor}, labels).'
+        )
+    return dict(features)
+
+
+def _dense(net: tf.Tensor, units: int, layer: str, built: Built) -> tf.Tensor:
+    kernel = built.weight(f"{layer}/kernel", [net.shape.as_list()[-1], units], v1.glorot_uniform_initializer())
+    bias = built.weight(f"{layer}/bias", [units], v1.zeros_initializer())
+    return tf.nn.bias_add(tf.matmul(net, kernel), bias)
+
+
+def _normalized(net: tf.Tensor, training: bool, layer: str, built: Built) -> tf.Tensor:
+    shape = net.shape.as_list()[-1:]
+    gamma = built.weight(f"{layer}/gamma", shape, v1.ones_initializer())
+    beta = built.weight(f"{layer}/beta", shape, v1.zeros_initializer())
+    with v1.variable_scope(v1.get_variable_scope(), auxiliary_name_scope=False) as whole:
+        whole.set_partitioner(None)
+        moving = [
+            v1.get_variable(
+                f"{layer}/{name}",
+                shape,
+                tf.float32,
+                initializer,
+                trainable=False,
+                use_resource=True,
+                synchronization=tf.VariableSynchronization.ON_READ,
+                aggregation=tf.VariableAggregation.MEAN,
+            )
+            for name, initializer in [
+                ("moving_mean", v1.zeros_initializer()),
+                ("moving_variance", v1.ones_initializer()),
+            ]
+        ]
+    moments = tf.nn.moments(net, [0]) if training else moving
+    if training:
+        for average, value in zip(moving, moments, strict=True):
+            # An empty batch has no mean, and must not turn the average into NaN.
+            change = tf.where(tf.shape(net)[0] > 0, (average - value) * (1 - _NORM_MOMENTUM), tf.zeros_like(value))
+            built.updates.append(average.assign_sub(change, read_value=False))
+    return tf.nn.batch_normalization(
+        net, *moments, tf.convert_to_tensor(beta), tf.convert_to_tensor(gamma), _NORM_EPSILON
+    )

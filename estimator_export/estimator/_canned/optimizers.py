@@ -1,0 +1,59 @@
+"""A canned model's `optimizer` argument: a name, an optimizer, or a function that makes one."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError, ConfigTypeError
+from estimator_export.estimator._common import keras_support
+
+v1 = tf.compat.v1
+
+# Each name's class in tf.compat.v1.train and in Keras's optimizers.legacy.
+_CLASSES = {
+    "Adagrad": ("AdagradOptimizer", "Adagrad"),
+    "Adam": ("AdamOptimizer", "Adam"),
+    "Ftrl": ("FtrlOptimizer", "Ftrl"),
+    "RMSProp": ("RMSPropOptimizer", "RMSprop"),
+    "SGD": ("GradientDescentOptimizer", "SGD"),
+}
+
+
+def factory(optimizer: Any, role: str, rate: float | None, *, keras: bool) -> Callable[[], Any]:
+    """Checks the argument, and returns a function that gives the optimizer for the current graph.
+
+    Args:
+        optimizer: what the user gave.
+        role: the argument's name.
+        rate: the learning rate of an optimizer given by name; `None` for Keras's default.
+        keras: whether a name means a Keras optimizer or a 1.x one.
+    """
+    if isinstance(optimizer, str):
+        if optimizer not in _CLASSES:
+            raise ConfigError(f"{role} must be one of {list(_CLASSES)} or an optimizer, got {optimizer!r}.")
+        return functools.partial(_named, optimizer, rate, keras)
+    if callable(optimizer):
+        return lambda: _checked(optimizer(), f"What {role} returns")
+    if keras_support.package_of(type(optimizer)) and hasattr(optimizer, "apply_gradients"):
+        # A Keras optimizer belongs to the first graph that uses it, and every train() makes a new graph.
+        return functools.partial(copy.deepcopy, keras_support.unused_copy(optimizer, role))
+    _checked(optimizer, role)
+    return lambda: optimizer
+
+
+def _named(name: str, rate: float | None, keras: bool) -> Any:
+    family = keras_support.keras2().optimizers.legacy if keras else v1.train
+    return getattr(family, _CLASSES[name][keras])(**({"learning_rate": rate} if rate else {}))
+
+
+def _checked(optimizer: Any, role: str) -> Any:
+    keras_support.refuse_eager_optimizer(optimizer, role)
+    if not (isinstance(optimizer, v1.train.Optimizer) or keras_support.is_graph_optimizer(optimizer)):
+        raise ConfigTypeError(
+            f"{role} must be a tf_keras.optimizers.legacy or tf.compat.v1.train optimizer, "
+            f"got {type(optimizer).__name__}."
+        )
+    return optimizer

@@ -1,0 +1,48 @@
+"""What `tf.io.parse_example` needs in order to read a canned model's features, label and weight."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError, ConfigTypeError
+from estimator_export.estimator._canned.columns import first_old_style
+
+
+def classifier_parse_example_spec(
+    feature_columns: Iterable[Any],
+    label_key: str,
+    label_dtype: tf.DType = tf.int64,
+    label_default: Any = None,
+    weight_column: Any = None,
+) -> dict[str, Any]:
+    """The parsing spec of the columns, one label and the weight. A record may lack a label if there is a default."""
+    return regressor_parse_example_spec(feature_columns, label_key, label_dtype, label_default, 1, weight_column)
+
+
+def regressor_parse_example_spec(
+    feature_columns: Iterable[Any],
+    label_key: str,
+    label_dtype: tf.DType = tf.float32,
+    label_default: Any = None,
+    label_dimension: int = 1,
+    weight_column: Any = None,
+) -> dict[str, Any]:
+    """Like `classifier_parse_example_spec`, for a label of `label_dimension` numbers."""
+    feature_columns = list(feature_columns)
+    api = tf.compat.v1 if first_old_style(feature_columns) else tf.compat.v2
+    spec = api.feature_column.make_parse_example_spec(feature_columns)
+    added = [("label_key", label_key, tf.io.FixedLenFeature((label_dimension,), label_dtype, label_default))]
+    if isinstance(weight_column, str):
+        added.append(("weight_column", weight_column, tf.io.FixedLenFeature((1,), tf.float32)))
+    elif hasattr(weight_column, "normalizer_fn"):
+        added.append(("weight_column", weight_column.key, weight_column.parse_example_spec[weight_column.key]))
+    elif weight_column is not None:
+        raise ConfigTypeError(
+            f"weight_column must be a feature's name or a numeric_column, got {type(weight_column).__name__}."
+        )
+    for role, key, feature in added:
+        if key in spec:
+            raise ConfigError(f"{role} must have a key of its own, but {key!r} is already among {list(spec)}.")
+        spec[key] = feature
+    return spec

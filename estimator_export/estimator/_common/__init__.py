@@ -1,0 +1,1 @@
+"""Helpers for every part of the Estimator API."""

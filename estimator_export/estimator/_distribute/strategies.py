@@ -1,0 +1,99 @@
+"""Running one `model_fn` on several devices of one machine."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+
+from estimator_export import _tf_private
+from estimator_export.errors import ConfigError
+from estimator_export.estimator import _graphs
+from estimator_export.estimator._specs.estimator_spec import EstimatorSpec
+
+if TYPE_CHECKING:
+    from estimator_export.estimator._estimator import Estimator
+
+_SUPPORTED = (
+    tf.distribute.MirroredStrategy,
+    tf.distribute.OneDeviceStrategy,
+    v1.distribute.MirroredStrategy,
+    v1.distribute.OneDeviceStrategy,
+)
+
+
+def check_supported(strategy: Any, setting: str, *, in_cluster: bool) -> None:
+    """Refuses a strategy that would not be honoured."""
+    if not isinstance(strategy, _SUPPORTED):
+        raise ConfigError(
+            f"RunConfig.{setting} supports MirroredStrategy and OneDeviceStrategy, got {type(strategy).__name__}. "
+            "For several machines, leave it out and give TF_CONFIG a chief, workers and parameter servers."
+        )
+    if in_cluster:
+        raise ConfigError(
+            f"RunConfig.{setting} works on one machine, but TF_CONFIG describes a cluster. Leave one of them out."
+        )
+
+
+def session_config(config: v1.ConfigProto, strategy: Any) -> v1.ConfigProto:
+    """`config`, with as many logical CPUs as the strategy uses. A session does not inherit them from `tf.config`."""
+    if strategy is None or "CPU" in config.device_count:
+        return config
+    devices = [tf.DeviceSpec.from_string(name) for name in strategy.extended.worker_devices]
+    cpus = max((device.device_index or 0 for device in devices if device.device_type == "CPU"), default=0) + 1
+    widened = v1.ConfigProto(device_count={"CPU": cpus})
+    widened.MergeFrom(config)
+    return widened
+
+
+@contextlib.contextmanager
+def training_scope(strategy: Any) -> Iterator[None]:
+    """The strategy's scope, in which a 1.x optimizer divides a mean loss among the replicas."""
+    with strategy.scope(), _tf_private.optimizers_scale_loss(strategy):
+        yield
+
+
+def read_input(
+    estimator: "Estimator", strategy: Any, input_fn: Callable[..., Any], mode: str
+) -> tuple[Any, list[_graphs.Initializer]]:
+    """An iterator that gives each replica a whole batch of its own, and the hook that starts it."""
+
+    def dataset_fn(context: tf.distribute.InputContext) -> Any:
+        dataset = estimator._call_input_fn(input_fn, mode, context)
+        if not (isinstance(dataset, tf.data.Dataset) or callable(dataset)):
+            raise ConfigError(f"With a strategy, input_fn must return a tf.data.Dataset, got {type(dataset).__name__}.")
+        return dataset
+
+    iterator = strategy.make_input_fn_iterator(dataset_fn)
+    return iterator, [_graphs.Initializer(iterator.initializer)]
+
+
+def replicate(strategy: Any, iterator: Any, build: Callable[[Any, Any], EstimatorSpec]) -> EstimatorSpec:
+    """Calls `build(features, labels)` on each replica, and returns one spec that runs them all."""
+    specs: list[EstimatorSpec] = []  # Replicas take turns, so this fills in their order.
+
+    def on_replica(features: Any, labels: Any) -> tf.Tensor:
+        specs.append(build(features, labels))
+        return specs[-1].loss
+
+    losses = strategy.extended.call_for_each_replica(on_replica, args=_graphs.split_batch(iterator.get_next()))
+    first = specs[0]
+    return first._replace(
+        loss=strategy.reduce(_tf_private.reported_loss_reduction(), losses, axis=None),
+        train_op=_group(strategy, [spec.train_op for spec in specs]),
+        eval_metric_ops={
+            name: (value, _group(strategy, [spec.eval_metric_ops[name][1] for spec in specs]))
+            for name, (value, _) in first.eval_metric_ops.items()
+        },
+        scaffold=v1.train.Scaffold(
+            init_op=_group(strategy, [spec.scaffold.init_op for spec in specs]),
+            local_init_op=_group(strategy, [spec.scaffold.local_init_op for spec in specs]),
+            copy_from_scaffold=first.scaffold,
+        ),
+    )
+
+
+def _group(strategy: Any, ops: Sequence[Any]) -> tf.Operation | None:
+    parts = [part for op in ops if op is not None for part in strategy.experimental_local_results(op)]
+    return tf.group(parts) if parts else None

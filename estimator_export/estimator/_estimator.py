@@ -1,0 +1,275 @@
+"""`Estimator`: a facade over the training, evaluation, prediction and exporting modules."""
+
+import copy
+import logging
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
+from estimator_export.estimator._common import arguments
+from estimator_export.estimator._common.reporting import inform
+from estimator_export.estimator._modes import evaluation, exporting, prediction
+from estimator_export.estimator._saving import warm_start
+from estimator_export.estimator._saving.checkpoints import saved_global_step
+from estimator_export.estimator._specs.cluster import TaskType
+from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
+from estimator_export.estimator._specs.run_config import RunConfig, agreed_model_dir, default_session_config
+from estimator_export.estimator._train import training
+from estimator_export.export.writer import AnyPath
+
+_log = logging.getLogger(__name__)
+
+
+class Estimator:
+    """Trains, evaluates, predicts with and exports the model that a `model_fn` builds.
+
+    Every method builds a new graph and restores it from `model_dir`, so the folder is the model's only state.
+
+    Args:
+        model_fn: takes `features` and any of `labels`, `mode`, `params` and `config`; returns an `EstimatorSpec`.
+        model_dir: the folder for checkpoints, events and exports. By default the config's, or a temporary one.
+        config: a `RunConfig`.
+        params: hyperparameters. Each `model_fn` or `input_fn` that names `params` gets its own copy.
+        warm_start_from: a checkpoint, a SavedModel or `WarmStartSettings`, used while `model_dir` has no checkpoint.
+    """
+
+    def __init__(
+        self,
+        model_fn: Callable[..., Any],
+        model_dir: AnyPath | None = None,
+        config: RunConfig | None = None,
+        params: Any = None,
+        warm_start_from: Any = None,
+    ) -> None:
+        arguments.check_function(
+            model_fn, "model_fn", required=["features"], optional=["labels", "mode", "params", "config"]
+        )
+        if params is not None and "params" not in arguments.argument_names(model_fn):
+            raise ConfigError("The Estimator was given params, but model_fn has no parameter named 'params'.")
+        self._model_fn = model_fn
+        self._params = copy.deepcopy(params or {})
+        self._warm_start_settings = warm_start.as_settings(warm_start_from)
+        self._config = _completed(config, model_dir)
+        self._model_dir = self._config.model_dir
+        self._session_config = self._config.session_config
+
+    @property
+    def model_dir(self) -> str:
+        """The folder for checkpoints, events and exports."""
+        return self._model_dir
+
+    @property
+    def config(self) -> RunConfig:
+        """A copy of the configuration."""
+        return copy.deepcopy(self._config)
+
+    @property
+    def params(self) -> Any:
+        """A copy of the hyperparameters."""
+        return copy.deepcopy(self._params)
+
+    @property
+    def model_fn(self) -> Callable[..., EstimatorSpec]:
+        """The `model_fn` with its params bound: a function of `(features, labels, mode, config)`."""
+        return lambda features, labels, mode, config: self._call_model_fn(features, labels, mode, config)
+
+    def train(
+        self,
+        input_fn: Callable[..., Any],
+        hooks: Iterable[Any] | None = None,
+        steps: int | None = None,
+        max_steps: int | None = None,
+        saving_listeners: Iterable[Any] | None = None,
+    ) -> "Estimator":
+        """Trains from the latest checkpoint until a limit is reached or the input ends, and returns `self`.
+
+        Args:
+            input_fn: returns a dataset of `(features, labels)`, or those tensors. It may name `mode`, `params` and
+                `config`.
+            hooks: `SessionRunHook`s.
+            steps: how many steps to add.
+            max_steps: the global step to stop at. Give at most one of the two limits.
+            saving_listeners: `CheckpointSaverListener`s, called around each save.
+        """
+        if self._config.task_type in (TaskType.EVALUATOR, TaskType.PS):
+            raise ConfigError(f"TF_CONFIG makes this process the {self._config.task_type}: use train_and_evaluate.")
+        if steps is not None and max_steps is not None:
+            raise ConfigError("train() takes steps or max_steps, got both.")
+        arguments.check_steps(steps, "steps")
+        arguments.check_steps(max_steps, "max_steps")
+        hooks, listeners = arguments.checked_hooks(hooks), arguments.checked_listeners(saving_listeners)
+        if max_steps is not None and saved_global_step(self.model_dir) >= max_steps:
+            inform("Skipping training: %s has already reached step %d.", self.model_dir, max_steps, headline=True)
+        else:
+            training.train(self, input_fn, hooks, listeners, steps, max_steps)
+        return self
+
+    def evaluate(
+        self,
+        input_fn: Callable[..., Any],
+        steps: int | None = None,
+        hooks: Iterable[Any] | None = None,
+        checkpoint_path: AnyPath | None = None,
+        name: str | None = None,
+    ) -> dict[str, Any]:
+        """Returns the model's metrics, `loss` (the mean over batches) and `global_step`, and writes them as events.
+
+        Args:
+            input_fn: as for `train`.
+            steps: how many batches to read. By default, all.
+            hooks: `SessionRunHook`s.
+            checkpoint_path: the checkpoint to evaluate. By default, the latest.
+            name: keeps these results apart, in `eval_<name>`.
+        """
+        arguments.check_steps(steps, "steps")
+        hooks = arguments.checked_hooks(hooks)
+        return evaluation.evaluate(self, input_fn, steps, hooks, self._chosen(checkpoint_path), self.eval_dir(name))
+
+    def predict(
+        self,
+        input_fn: Callable[..., Any],
+        predict_keys: Iterable[str] | None = None,
+        hooks: Iterable[Any] | None = None,
+        checkpoint_path: AnyPath | None = None,
+        yield_single_examples: bool = True,
+    ) -> Iterator[Any]:
+        """Yields predictions lazily, until the input ends.
+
+        Args:
+            input_fn: as for `train`; labels are ignored.
+            predict_keys: which of a dict of predictions to compute. By default, all.
+            hooks: `SessionRunHook`s.
+            checkpoint_path: the checkpoint to use. By default, the latest.
+            yield_single_examples: false to yield whole batches.
+        """
+        hooks = arguments.checked_hooks(hooks)
+        for batch in prediction.batches(self, input_fn, predict_keys, hooks, self._chosen(checkpoint_path)):
+            yield from prediction.rows(batch) if yield_single_examples else [batch]
+
+    def export_saved_model(
+        self,
+        export_dir_base: AnyPath,
+        serving_input_receiver_fn: Callable[[], Any],
+        assets_extra: Mapping[str, AnyPath] | None = None,
+        as_text: bool = False,
+        checkpoint_path: AnyPath | None = None,
+        experimental_mode: str = ModeKeys.PREDICT,
+    ) -> bytes:
+        """Writes a SavedModel to a new version folder under `export_dir_base`, and returns that folder as bytes.
+
+        Args:
+            export_dir_base: the folder that holds the versions.
+            serving_input_receiver_fn: returns a `ServingInputReceiver`.
+            assets_extra: `{name in assets.extra: file to copy}`.
+            as_text: writes `saved_model.pbtxt` instead of `saved_model.pb`.
+            checkpoint_path: the checkpoint to export. By default, the latest.
+            experimental_mode: the mode whose graph is exported.
+        """
+        receiver_fns = {experimental_mode: serving_input_receiver_fn}
+        return self._export_all_saved_models(export_dir_base, receiver_fns, assets_extra, as_text, checkpoint_path)
+
+    def export_savedmodel(
+        self,
+        export_dir_base: AnyPath,
+        serving_input_receiver_fn: Callable[[], Any],
+        assets_extra: Mapping[str, AnyPath] | None = None,
+        as_text: bool = False,
+        checkpoint_path: AnyPath | None = None,
+        strip_default_attrs: bool = False,
+    ) -> bytes:
+        """The 1.x spelling of `export_saved_model`, which keeps ops' default attributes unless told otherwise."""
+        receiver_fns = {ModeKeys.PREDICT: serving_input_receiver_fn}
+        return self._export_all_saved_models(
+            export_dir_base, receiver_fns, assets_extra, as_text, checkpoint_path, strip_default_attrs
+        )
+
+    def experimental_export_all_saved_models(
+        self,
+        export_dir_base: AnyPath,
+        input_receiver_fn_map: Mapping[str, Callable[[], Any]],
+        assets_extra: Mapping[str, AnyPath] | None = None,
+        as_text: bool = False,
+        checkpoint_path: AnyPath | None = None,
+    ) -> bytes:
+        """Like `export_saved_model`, with one graph for each mode in `{mode: input receiver function}`."""
+        return self._export_all_saved_models(
+            export_dir_base, input_receiver_fn_map, assets_extra, as_text, checkpoint_path
+        )
+
+    def eval_dir(self, name: str | None = None) -> str:
+        """The folder that holds the events of the evaluations called `name`."""
+        return tf.io.gfile.join(self.model_dir, f"eval_{name}" if name else "eval")
+
+    def latest_checkpoint(self) -> str | None:
+        """The newest checkpoint's path, or `None`."""
+        return tf.train.latest_checkpoint(self.model_dir)
+
+    def get_variable_names(self) -> list[str]:
+        """The names of the variables in the latest checkpoint."""
+        return [name for name, _ in tf.train.list_variables(self._trained_checkpoint())]
+
+    def get_variable_value(self, name: str) -> Any:
+        """One variable of the latest checkpoint, as a NumPy value."""
+        return tf.train.load_variable(self._trained_checkpoint(), name)
+
+    def _chosen(self, checkpoint_path: AnyPath | None) -> str | None:
+        return os.fsdecode(checkpoint_path) if checkpoint_path else self.latest_checkpoint()
+
+    def _trained_checkpoint(self) -> str:
+        if checkpoint := self.latest_checkpoint():
+            return checkpoint
+        raise ModelError(f"There is no checkpoint in {self.model_dir}. Train the model first.")
+
+    # Subclasses written for tf.estimator call or override the methods below, so they keep its names.
+
+    def _create_and_assert_global_step(self, graph: tf.Graph) -> tf.Variable:
+        return tf.compat.v1.train.create_global_step(graph)
+
+    def _call_input_fn(self, input_fn: Callable[..., Any], mode: str, input_context: Any = None) -> Any:
+        arguments.check_callable(input_fn, "input_fn")
+        context = {"input_context": input_context} if input_context else {}
+        with tf.compat.v1.device("/cpu:0"):
+            return arguments.call_with_named(input_fn, mode=mode, params=self.params, config=self.config, **context)
+
+    def _call_model_fn(self, features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
+        spec = arguments.call_model_fn(self._model_fn, features, labels, mode, self.params, config)
+        if getattr(spec, "_fields", None) != EstimatorSpec._fields:  # The real tf.estimator's is welcome too.
+            raise ConfigError(f"model_fn must return an EstimatorSpec in mode {mode!r}, got {type(spec).__name__}.")
+        return spec
+
+    def _export_all_saved_models(
+        self,
+        export_dir_base: AnyPath,
+        input_receiver_fn_map: Mapping[str, Callable[[], Any]],
+        assets_extra: Mapping[str, AnyPath] | None = None,
+        as_text: bool = False,
+        checkpoint_path: AnyPath | None = None,
+        strip_default_attrs: bool = True,
+    ) -> bytes:
+        checkpoint = self._chosen(checkpoint_path)
+        return exporting.export(
+            self, export_dir_base, input_receiver_fn_map, assets_extra, as_text, checkpoint, strip_default_attrs
+        )
+
+
+def _completed(config: RunConfig | None, model_dir: AnyPath | None) -> RunConfig:
+    """A copy of `config` that has a model folder and a session configuration."""
+    config = RunConfig() if config is None else config
+    if not isinstance(config, RunConfig):
+        kind = type(config)
+        raise ConfigTypeError(f"config must be this package's RunConfig, got {kind.__module__}.{kind.__name__}.")
+    folder = agreed_model_dir(model_dir or None, config.model_dir, "the RunConfig")
+    if folder is None:
+        folder = tempfile.mkdtemp()
+        _log.warning("No model_dir was given, so the model goes to the temporary folder %s.", folder)
+    if re.search(r"\[.+\]", folder):
+        raise ConfigError(
+            f"model_dir {folder!r} has square brackets. TensorFlow reads them as a pattern, and would never find its "
+            "checkpoints again. Choose another folder."
+        )
+    return RunConfig.replace(config, model_dir=folder, session_config=config.session_config or default_session_config())

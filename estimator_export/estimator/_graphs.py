@@ -1,0 +1,68 @@
+"""The steps that training, evaluation, prediction and export share in building a graph."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+
+from estimator_export.errors import ConfigError
+from estimator_export.estimator._common.reporting import without_our_deprecations
+from estimator_export.estimator._saving import warm_start
+
+if TYPE_CHECKING:
+    from estimator_export.estimator._estimator import Estimator
+
+_log = logging.getLogger(__name__)
+
+
+class Initializer(v1.train.SessionRunHook):
+    """Runs an op in each new session."""
+
+    def __init__(self, op: Any) -> None:
+        self._op = op
+
+    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+        session.run(self._op)
+
+
+@contextlib.contextmanager
+def seeded_graph(estimator: "Estimator") -> Iterator[tf.Graph]:
+    """Makes a new graph the default one, with the configured seed.
+
+    TensorFlow derives an op's seed from the number of ops before it. To draw the same numbers as tf.estimator, add
+    no op of our own until the model has been built.
+    """
+    with tf.Graph().as_default() as graph, without_our_deprecations():
+        v1.set_random_seed(estimator._config.tf_random_seed)
+        yield graph
+
+
+def read_input(result: Any) -> tuple[Any, Any, list[Initializer]]:
+    """What an `input_fn` returned, as features, labels, and the hooks that start its iterator."""
+    if not isinstance(result, tf.data.Dataset):
+        return *split_batch(result), []
+    iterator = v1.data.make_initializable_iterator(result)
+    return *split_batch(iterator.get_next()), [Initializer(iterator.initializer)]
+
+
+def split_batch(batch: Any) -> tuple[Any, Any]:
+    """One batch as features and labels, which are `None` if it has none."""
+    if not isinstance(batch, list | tuple):
+        return batch, None
+    if len(batch) != 2:
+        raise ConfigError(
+            f"input_fn must give features or (features, labels), got {len(batch)} values. "
+            "Put the others in the features dict."
+        )
+    return batch[0], batch[1]
+
+
+def start_without_checkpoint(estimator: "Estimator", action: str) -> None:
+    """Prepares the current graph to `action` with a model that has not been trained."""
+    if estimator._warm_start_settings:
+        warm_start.apply(estimator._warm_start_settings)
+    elif v1.trainable_variables():
+        _log.warning("%s has no checkpoint, so %s uses untrained weights.", estimator.model_dir, action)

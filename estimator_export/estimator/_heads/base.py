@@ -1,0 +1,282 @@
+"""The `Head` interface, and all that the built-in heads share."""
+
+import abc
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from estimator_export._tf_private import ExportOutput, PredictOutput
+from estimator_export.errors import ConfigError, ConfigTypeError
+from estimator_export.estimator._common import arguments
+from estimator_export.estimator._heads import checks, steps
+from estimator_export.estimator._heads.keys import MetricKeys
+from estimator_export.estimator._heads.metrics import Metric
+from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
+from estimator_export.wire.signature import DEFAULT_SIGNATURE
+
+v1 = tf.compat.v1
+Tensors = dict[Any, Any]
+
+
+class Head(abc.ABC):
+    """The top of a model: turns logits into predictions, a loss, metrics and signatures.
+
+    A subclass implements the abstract members and `create_estimator_spec`.
+    """
+
+    @property
+    @abc.abstractmethod
+    def name(self) -> str | None:
+        """The suffix of this head's metrics and summaries."""
+
+    @property
+    @abc.abstractmethod
+    def logits_dimension(self) -> int:
+        """How many logits the model must give this head for each example."""
+
+    @property
+    @abc.abstractmethod
+    def loss_reduction(self) -> str:
+        """How the examples' losses become one number."""
+
+    @abc.abstractmethod
+    def loss(
+        self, labels: Any, logits: Any, features: Any = None, mode: Any = None, regularization_losses: Any = None
+    ) -> tf.Tensor:
+        """The scalar to minimise: the weighted, reduced loss plus the regularization losses."""
+
+    @abc.abstractmethod
+    def predictions(self, logits: Any, keys: Collection[str] | None = None) -> Tensors:
+        """The predictions named in `keys`; by default, all."""
+
+    @abc.abstractmethod
+    def metrics(self, regularization_losses: Any = None) -> dict[str, Any]:
+        """New Keras 2 metrics, by key."""
+
+    @abc.abstractmethod
+    def update_metrics(
+        self,
+        eval_metrics: dict[str, Any],
+        features: Any,
+        logits: Any,
+        labels: Any,
+        mode: Any = None,
+        regularization_losses: Any = None,
+    ) -> dict[str, Any]:
+        """Adds a batch to what `metrics` gave, and returns it."""
+
+    def create_estimator_spec(
+        self,
+        features: Any,
+        mode: str,
+        logits: Any,
+        labels: Any = None,
+        optimizer: Any = None,
+        trainable_variables: Any = None,
+        train_op_fn: Callable[[tf.Tensor], Any] | None = None,
+        update_ops: Any = None,
+        regularization_losses: Any = None,
+    ) -> EstimatorSpec:
+        """What a `model_fn` returns for these logits.
+
+        Args:
+            features: the features, which hold the weight column.
+            mode: the `model_fn`'s mode.
+            logits: a tensor of shape `[batch, ..., logits_dimension]`.
+            labels: the labels, except when predicting.
+            optimizer: a `tf_keras.optimizers.legacy` optimizer whose `iterations` is the global step, or a 1.x one.
+            trainable_variables: the variables that `optimizer` changes.
+            train_op_fn: in place of `optimizer`, a function from the loss to the training step.
+            update_ops: ops to run with each step, such as those of batch normalization.
+            regularization_losses: scalars to add to the loss.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must implement create_estimator_spec.")
+
+    def _summary_key(self, key: str) -> str:
+        return f"{key}/{self.name}" if self.name else key
+
+
+class SpecBuilder(Head):
+    """Builds the spec from the public methods, so that a subclass which overrides one of them is heard."""
+
+    @abc.abstractmethod
+    def _signatures(self, logits: Any, predictions: Tensors, features: Any) -> dict[str, ExportOutput]: ...
+
+    def create_estimator_spec(
+        self,
+        features: Any,
+        mode: str,
+        logits: Any,
+        labels: Any = None,
+        optimizer: Any = None,
+        trainable_variables: Any = None,
+        train_op_fn: Callable[[tf.Tensor], Any] | None = None,
+        update_ops: Any = None,
+        regularization_losses: Any = None,
+    ) -> EstimatorSpec:
+        check_mode(mode)
+        with v1.name_scope(self.name, "head"):
+            predictions = self.predictions(logits)
+            if mode == ModeKeys.PREDICT:
+                return EstimatorSpec(mode, predictions, export_outputs=self._signatures(logits, predictions, features))
+            loss = self.loss(labels, logits, features, mode, regularization_losses)
+            if mode == ModeKeys.EVAL:
+                penalties = {"regularization_losses": regularization_losses}
+                metrics = self.update_metrics(self.metrics(**penalties), features, logits, labels, **penalties)
+                return EstimatorSpec(mode, predictions, loss, eval_metric_ops=metrics)
+        self._before_training(features, logits, labels)
+        # Checkpoints hold the optimizer's state under this scope.
+        with v1.name_scope(""), v1.name_scope("training"):
+            step = steps.train_op(loss, self.loss_reduction, optimizer, trainable_variables, train_op_fn, update_ops)
+        summarize(self._summaries(loss_summaries(loss, regularization_losses)))
+        return EstimatorSpec(mode, predictions, loss, step)
+
+    def _before_training(self, features: Any, logits: Any, labels: Any) -> None:
+        pass
+
+    def _summaries(self, scalars: Tensors) -> Tensors:
+        return {self._summary_key(key): value for key, value in scalars.items()}
+
+
+class LossSpec(NamedTuple):
+    """A loss, before regularization, and its ingredients."""
+
+    training_loss: Any
+    unreduced_loss: Any
+    weights: Any
+    processed_labels: Any
+
+
+class SingleHead(SpecBuilder):
+    """A head with one objective. A subclass describes its labels, loss, predictions, metrics and signatures."""
+
+    _loss_width = 1
+
+    def __init__(self, width: int, weight_column: Any, loss_reduction: str, loss_fn: Any, name: str | None) -> None:
+        steps.reduction_of(loss_reduction)
+        if loss_fn:
+            optional = ["features", "loss_reduction"]
+            arguments.check_function(loss_fn, "loss_fn", required=["labels", "logits"], optional=optional)
+        if not (weight_column is None or isinstance(weight_column, str) or hasattr(weight_column, "get_dense_tensor")):
+            raise ConfigTypeError(
+                f"weight_column must be a feature's name or a numeric_column, got {type(weight_column).__name__}."
+            )
+        self._width = width
+        self._weight_column = weight_column
+        self._loss_reduction = loss_reduction
+        self._loss_fn = loss_fn
+        self._name = name
+
+    @abc.abstractmethod
+    def _processed_labels(self, logits: tf.Tensor, labels: Any) -> tf.Tensor: ...
+
+    @abc.abstractmethod
+    def _example_losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor: ...
+
+    @abc.abstractmethod
+    def _predict(self, logits: tf.Tensor) -> Tensors: ...
+
+    @abc.abstractmethod
+    def _own_metrics(self) -> dict[str, Metric]: ...
+
+    @abc.abstractmethod
+    def _typed_signatures(self, predictions: Tensors) -> dict[str, ExportOutput]:
+        """The classify and regress signatures, the default one first."""
+
+    @property
+    def name(self) -> str | None:
+        return self._name
+
+    @property
+    def logits_dimension(self) -> int:
+        return self._width
+
+    @property
+    def loss_reduction(self) -> str:
+        return self._loss_reduction
+
+    def loss(
+        self, labels: Any, logits: Any, features: Any = None, mode: Any = None, regularization_losses: Any = None
+    ) -> tf.Tensor:
+        return regularized(self._loss_spec(features, logits, labels).training_loss, regularization_losses)
+
+    def predictions(self, logits: Any, keys: Collection[str] | None = None) -> Tensors:
+        with tf.name_scope("predictions"):
+            found = self._predict(checks.checked_logits(logits, self._width))
+        if unknown := [key for key in keys or () if key not in found]:
+            raise ConfigError(f"keys must be among this head's predictions, {list(found)}, got {unknown}.")
+        return {key: found[key] for key in keys or found}
+
+    def metrics(self, regularization_losses: Any = None) -> dict[str, Any]:
+        with tf.name_scope("metrics"):
+            return {key: metric.as_keras(key) for key, metric in self._metric_table(regularization_losses).items()}
+
+    def update_metrics(  # type: ignore[override]
+        self, eval_metrics: dict[str, Any], features: Any, logits: Any, labels: Any, regularization_losses: Any = None
+    ) -> dict[str, Any]:
+        parts = self._loss_spec(features, logits, labels)
+        observed = self._observed(self.predictions(logits), parts, regularization_losses)
+        for key, metric in self._metric_table(regularization_losses).items():
+            metric.update(eval_metrics[key], observed)
+        return eval_metrics
+
+    def _loss_spec(self, features: Any, logits: Any, labels: Any) -> LossSpec:
+        with tf.name_scope("losses"):
+            logits = checks.checked_logits(logits, self._width)
+            labels = self._processed_labels(logits, labels)
+            if self._loss_fn:
+                losses = arguments.call_with_named(self._loss_fn, labels=labels, logits=logits, features=features)
+                losses = checks.row_for_row(
+                    tf.convert_to_tensor(losses), logits, [self._loss_width], "loss_fn's result"
+                )
+            else:
+                losses = self._example_losses(labels, logits)
+            weights = checks.example_weights(features, self._weight_column, logits, [1, self._loss_width])
+            reduction = steps.reduction_of(self._loss_reduction)
+            loss = v1.losses.compute_weighted_loss(losses, weights, loss_collection=None, reduction=reduction)
+        return LossSpec(loss, losses, weights, labels)
+
+    def _metric_table(self, penalties: Any) -> dict[str, Metric]:
+        table = {MetricKeys.LOSS_MEAN: Metric("mean", "losses"), **self._own_metrics()}
+        if penalties:
+            table[MetricKeys.LOSS_REGULARIZATION] = Metric("mean", "penalty", weighted=False)
+        return {self._summary_key(key): metric for key, metric in table.items()}
+
+    def _observed(self, predictions: Tensors, parts: LossSpec, penalties: Any) -> Tensors:
+        """Every tensor that a `Metric` can name."""
+        return {
+            **predictions,
+            "labels": parts.processed_labels,
+            "losses": parts.unreduced_loss,
+            "weights": parts.weights,
+            "penalty": tf.add_n(penalties) if penalties else None,
+        }
+
+    def _signatures(self, logits: Any, predictions: Tensors, features: Any) -> dict[str, ExportOutput]:
+        typed = self._typed_signatures(predictions)
+        return {DEFAULT_SIGNATURE: next(iter(typed.values())), **typed, "predict": PredictOutput(predictions)}
+
+
+def check_mode(mode: Any) -> None:
+    """Refuses what is not one of the three modes."""
+    modes = [ModeKeys.TRAIN, ModeKeys.EVAL, ModeKeys.PREDICT]
+    if mode not in modes:
+        raise ConfigError(f"mode must be one of ModeKeys, {modes}, got {mode!r}.")
+
+
+def regularized(loss: tf.Tensor, penalties: Sequence[Any] | None) -> tf.Tensor:
+    """`loss` plus the regularization losses, if any."""
+    return loss + tf.add_n(penalties) if penalties else loss
+
+
+def loss_summaries(loss: tf.Tensor, penalties: Sequence[Any] | None) -> Tensors:
+    """What every head shows in TensorBoard."""
+    return {MetricKeys.LOSS: loss, **({MetricKeys.LOSS_REGULARIZATION: tf.add_n(penalties)} if penalties else {})}
+
+
+def summarize(scalars: Mapping[str, Any]) -> None:
+    """Adds summaries under exactly these tags."""
+    with v1.name_scope(""):
+        for tag, value in scalars.items():
+            v1.summary.scalar(tag, value)

@@ -1,0 +1,252 @@
+"""The binary, multi-class and multi-label heads."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export._tf_private import ClassificationOutput, ExportOutput, RegressionOutput
+from estimator_export.errors import ConfigError, ConfigTypeError
+from estimator_export.estimator._heads import checks
+from estimator_export.estimator._heads.base import SingleHead, Tensors
+from estimator_export.estimator._heads.keys import MetricKeys, PredictionKeys
+from estimator_export.estimator._heads.metrics import Metric
+from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
+
+_log = logging.getLogger(__name__)
+_ONE_LABEL = " Give each example one class, not a one-hot row."
+
+
+class _Classifier(SingleHead):
+    # Where tf.estimator let a vocabulary of the wrong length pass, we only warn.
+    _vocabulary_must_fit = True
+
+    def _set_classes(self, n_classes: int, vocabulary: Any) -> None:
+        self._n_classes = n_classes
+        self._label_vocabulary = vocabulary
+        if vocabulary is None:
+            return
+        if not isinstance(vocabulary, list | tuple):
+            raise ConfigTypeError(f"label_vocabulary must be a list of strings, got {type(vocabulary).__name__}.")
+        if others := [type(label).__name__ for label in vocabulary if not isinstance(label, str | bytes)]:
+            raise ConfigTypeError(f"label_vocabulary must hold strings, got {others[0]}. Class numbers need none.")
+        if len(set(vocabulary)) < len(vocabulary):
+            raise ConfigError("label_vocabulary must name each class once, but it repeats a label.")
+        if len(vocabulary) != n_classes:
+            problem = f"label_vocabulary has {len(vocabulary)} labels, but n_classes is {n_classes}. Make them agree."
+            if self._vocabulary_must_fit or not vocabulary:
+                raise ConfigError(problem)
+            _log.warning(problem)
+
+    def _label_ids(self, labels: tf.Tensor, *, whole: bool) -> tf.Tensor:
+        if self._label_vocabulary:
+            labels = checks.ids_in_vocabulary(labels, self._label_vocabulary)
+        elif whole and (labels.dtype.is_floating or labels.dtype.is_bool):
+            raise ConfigError(f"labels must be integer class numbers, got {labels.dtype.name}. Cast them in input_fn.")
+        return checks.in_range(labels, self._n_classes - 1, " For more classes, set n_classes.")
+
+    def _class_names(self) -> tf.Tensor:
+        if self._label_vocabulary:
+            return tf.constant(list(self._label_vocabulary))
+        return tf.strings.as_string(tf.range(self._n_classes))
+
+    def _choice(self, class_logits: tf.Tensor) -> Tensors:
+        """The predictions of a head that picks one class."""
+        probabilities = tf.nn.softmax(class_logits, name=PredictionKeys.PROBABILITIES)
+        ids = tf.expand_dims(tf.argmax(class_logits, axis=-1, name=PredictionKeys.CLASS_IDS), -1)
+        if self._label_vocabulary:
+            unnamed = ["UNK"] * (self._n_classes - len(self._label_vocabulary))
+            classes = tf.gather([*self._label_vocabulary, *unnamed], ids)
+        else:
+            classes = tf.strings.as_string(ids, name="str_classes")
+        return {
+            PredictionKeys.PROBABILITIES: probabilities,
+            PredictionKeys.CLASS_IDS: ids,
+            PredictionKeys.CLASSES: classes,
+            PredictionKeys.ALL_CLASS_IDS: _for_each_row(tf.range(self._n_classes), class_logits),
+            PredictionKeys.ALL_CLASSES: _for_each_row(self._class_names(), class_logits),
+        }
+
+    def _typed_signatures(self, predictions: Tensors) -> dict[str, ExportOutput]:
+        scores = predictions[PredictionKeys.PROBABILITIES]
+        return {"classification": ClassificationOutput(scores, _for_each_row(self._class_names(), scores))}
+
+
+class BinaryClassHead(_Classifier):
+    """Two classes from one logit, with sigmoid cross-entropy.
+
+    Args:
+        weight_column: the name of the feature that weighs each example, or a `numeric_column`.
+        thresholds: probabilities at which to report accuracy, precision and recall as well.
+        label_vocabulary: the two labels, as strings. Without it, labels are numbers from 0 to 1.
+        loss_reduction: a `Reduction` other than `NONE`.
+        loss_fn: takes `labels`, `logits` and, if it likes, `features`; returns losses of shape `[batch, ..., 1]`.
+        name: the suffix of the metrics' keys.
+    """
+
+    _vocabulary_must_fit = False
+
+    def __init__(
+        self,
+        weight_column: Any = None,
+        thresholds: Iterable[float] | None = None,
+        label_vocabulary: Sequence[str] | None = None,
+        loss_reduction: str = SUM_OVER_BATCH_SIZE,
+        loss_fn: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(1, weight_column, loss_reduction, loss_fn, name)
+        self._set_classes(2, label_vocabulary)
+        self._at_thresholds = _threshold_metrics(thresholds, PredictionKeys.LOGISTIC)
+
+    def _processed_labels(self, logits: tf.Tensor, labels: Any) -> tf.Tensor:
+        return tf.cast(self._label_ids(checks.dense_labels(labels, logits, 1, _ONE_LABEL), whole=False), tf.float32)
+
+    def _example_losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        return tf.nn.sigmoid_cross_entropy_with_logits(labels, logits)
+
+    def _predict(self, logits: tf.Tensor) -> Tensors:
+        return {
+            PredictionKeys.LOGITS: logits,
+            PredictionKeys.LOGISTIC: tf.sigmoid(logits, name=PredictionKeys.LOGISTIC),
+            **self._choice(tf.concat([tf.zeros_like(logits), logits], -1, name="two_class_logits")),
+        }
+
+    def _own_metrics(self) -> dict[str, Metric]:
+        return {
+            MetricKeys.ACCURACY: Metric("accuracy", PredictionKeys.CLASS_IDS),
+            MetricKeys.PRECISION: Metric("precision", PredictionKeys.CLASS_IDS),
+            MetricKeys.RECALL: Metric("recall", PredictionKeys.CLASS_IDS),
+            MetricKeys.PREDICTION_MEAN: Metric("mean", PredictionKeys.LOGISTIC),
+            MetricKeys.LABEL_MEAN: Metric("mean", "labels"),
+            MetricKeys.ACCURACY_BASELINE: Metric("majority", "labels"),
+            MetricKeys.AUC: Metric("ROC", PredictionKeys.LOGISTIC),
+            MetricKeys.AUC_PR: Metric("PR", PredictionKeys.LOGISTIC),
+            **self._at_thresholds,
+        }
+
+    def _typed_signatures(self, predictions: Tensors) -> dict[str, ExportOutput]:
+        regression = RegressionOutput(predictions[PredictionKeys.LOGISTIC])
+        return {**super()._typed_signatures(predictions), "regression": regression}
+
+
+class MultiClassHead(_Classifier):
+    """One of three or more classes, with softmax cross-entropy.
+
+    Labels are class numbers, or strings from `label_vocabulary`. The other arguments are `BinaryClassHead`'s.
+    """
+
+    def __init__(
+        self,
+        n_classes: int,
+        weight_column: Any = None,
+        label_vocabulary: Sequence[str] | None = None,
+        loss_reduction: str = SUM_OVER_BATCH_SIZE,
+        loss_fn: Any = None,
+        name: str | None = None,
+    ) -> None:
+        n_classes = checks.count(n_classes, "n_classes", 3, " Two classes take the binary head.")
+        super().__init__(n_classes, weight_column, loss_reduction, loss_fn, name)
+        self._set_classes(n_classes, label_vocabulary)
+
+    def _processed_labels(self, logits: tf.Tensor, labels: Any) -> tf.Tensor:
+        return self._label_ids(checks.dense_labels(labels, logits, 1, _ONE_LABEL), whole=True)
+
+    def _example_losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        ids = tf.cast(tf.squeeze(labels, -1), tf.int64)
+        return tf.expand_dims(tf.nn.sparse_softmax_cross_entropy_with_logits(ids, logits), -1)
+
+    def _predict(self, logits: tf.Tensor) -> Tensors:
+        return {PredictionKeys.LOGITS: logits, **self._choice(logits)}
+
+    def _own_metrics(self) -> dict[str, Metric]:
+        return {MetricKeys.ACCURACY: Metric("accuracy", PredictionKeys.CLASS_IDS)}
+
+
+class MultiLabelHead(_Classifier):
+    """Any number of `n_classes` classes at once, with sigmoid cross-entropy averaged over the classes.
+
+    Labels are multi-hot rows, or a `SparseTensor` of class numbers or of strings from `label_vocabulary`.
+    `classes_for_class_based_metrics` lists the classes, by number or name, that get their own AUC and mean
+    probability. The other arguments are `BinaryClassHead`'s.
+    """
+
+    def __init__(
+        self,
+        n_classes: int,
+        weight_column: Any = None,
+        thresholds: Iterable[float] | None = None,
+        label_vocabulary: Sequence[str] | None = None,
+        loss_reduction: str = SUM_OVER_BATCH_SIZE,
+        loss_fn: Any = None,
+        classes_for_class_based_metrics: Iterable[int | str] | None = None,
+        name: str | None = None,
+    ) -> None:
+        n_classes = checks.count(n_classes, "n_classes", 2, " One label takes the binary head.")
+        super().__init__(n_classes, weight_column, loss_reduction, loss_fn, name)
+        self._set_classes(n_classes, label_vocabulary)
+        self._chosen_metrics = _threshold_metrics(thresholds, PredictionKeys.PROBABILITIES)
+        for chosen in () if classes_for_class_based_metrics is None else classes_for_class_based_metrics:
+            self._chosen_metrics.update(self._class_metrics(chosen))
+
+    def _class_metrics(self, chosen: Any) -> dict[str, Metric]:
+        known: Sequence[Any] = (self._label_vocabulary or ()) if isinstance(chosen, str) else range(self._n_classes)
+        if chosen not in known:
+            raise ConfigError(
+                f"classes_for_class_based_metrics must hold numbers below {self._n_classes} or names from "
+                f"label_vocabulary, got {chosen!r}."
+            )
+        column = known.index(chosen)
+        label = self._label_vocabulary[column] if self._label_vocabulary else f"class{column}"
+        scores = PredictionKeys.PROBABILITIES
+        return {
+            MetricKeys.PROBABILITY_MEAN_AT_NAME % label: Metric("mean", scores, column=column),
+            MetricKeys.AUC_AT_NAME % label: Metric("ROC", scores, column=column),
+            MetricKeys.AUC_PR_AT_NAME % label: Metric("PR", scores, column=column),
+        }
+
+    def _processed_labels(self, logits: tf.Tensor, labels: Any) -> tf.Tensor:
+        labels = checks.present_labels(labels)
+        advice = " Dense labels are multi-hot rows; give class numbers or names as a SparseTensor."
+        if isinstance(labels, tf.SparseTensor):
+            numbered = labels.dtype.is_integer  # Class numbers are welcome beside a vocabulary.
+            ids = labels.values if numbered else self._label_ids(labels.values, whole=True)
+            ids = tf.cast(checks.in_range(ids, self._n_classes - 1), tf.int64)
+            labels = tf.cast(tf.sparse.to_indicator(labels.with_values(ids), self._n_classes), tf.int64)
+        elif labels.dtype == tf.string:
+            raise ConfigError(f"labels are a dense tensor of strings.{advice}")
+        return checks.in_range(checks.dense_labels(labels, logits, self._n_classes, advice), 1, advice)
+
+    def _example_losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        losses = tf.nn.sigmoid_cross_entropy_with_logits(tf.cast(labels, tf.float32), logits)
+        return tf.reduce_mean(losses, -1, keepdims=True)
+
+    def _predict(self, logits: tf.Tensor) -> Tensors:
+        return {
+            PredictionKeys.LOGITS: logits,
+            PredictionKeys.PROBABILITIES: tf.sigmoid(logits, name=PredictionKeys.PROBABILITIES),
+            PredictionKeys.CLASSES: _for_each_row(self._class_names(), logits),
+        }
+
+    def _own_metrics(self) -> dict[str, Metric]:
+        return {
+            MetricKeys.AUC: Metric("ROC", PredictionKeys.PROBABILITIES),
+            MetricKeys.AUC_PR: Metric("PR", PredictionKeys.PROBABILITIES),
+            **self._chosen_metrics,
+        }
+
+
+def _for_each_row(values: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
+    return tf.tile(tf.expand_dims(values, 0), [tf.shape(batch)[0], 1])
+
+
+def _threshold_metrics(thresholds: Iterable[float] | None, scores: str) -> dict[str, Metric]:
+    found = {}
+    for threshold in () if thresholds is None else map(float, thresholds):
+        if not 0 < threshold < 1:
+            raise ConfigError(f"thresholds must lie strictly between 0 and 1, got {threshold}.")
+        found[MetricKeys.ACCURACY_AT_THRESHOLD % threshold] = Metric("accuracy", scores, threshold)
+        found[MetricKeys.PRECISION_AT_THRESHOLD % threshold] = Metric("precision", scores, threshold)
+        found[MetricKeys.RECALL_AT_THRESHOLD % threshold] = Metric("recall", scores, threshold)
+    return found

@@ -1,0 +1,247 @@
+"""The heads of `tf.contrib.estimator` and of the 1.x canned models: the same heads behind the 1.x interface.
+
+That interface has `create_loss`, reports `tf.compat.v1.metrics`, and runs the graph's `UPDATE_OPS` with each step.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.estimator._heads import base, classification, regression, steps
+from estimator_export.estimator._heads.base import LossSpec, Tensors
+from estimator_export.estimator._heads.keys import MetricKeys, PredictionKeys
+from estimator_export.estimator._heads.multi import Group
+from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
+
+__all__ = [
+    "binary_classification_head",
+    "logistic_regression_head",
+    "multi_class_head",
+    "multi_head",
+    "multi_label_head",
+    "poisson_regression_head",
+    "regression_head",
+]
+
+v1 = tf.compat.v1
+_SUM = v1.losses.Reduction.SUM
+_MEAN = v1.losses.Reduction.SUM_OVER_BATCH_SIZE
+
+
+class _Head:
+    """The 1.x interface. A subclass also has `name`, `logits_dimension` and `create_estimator_spec`."""
+
+    def create_loss(self, features: Any, mode: str, logits: Any, labels: Any) -> LossSpec:
+        """The loss and its ingredients."""
+        raise NotImplementedError(f"{type(self).__name__} must implement create_loss.")
+
+
+class _Single(_Head):
+    def __init__(self, head: base.SingleHead) -> None:
+        self._head = head
+        self.name = head.name
+        self.logits_dimension = head.logits_dimension
+        self.loss_reduction = steps.reduction_of(head.loss_reduction)
+
+    def create_loss(self, features: Any, mode: str, logits: Any, labels: Any) -> LossSpec:
+        parts = self._head._loss_spec(features, logits, labels)
+        v1.losses.add_loss(parts.training_loss)
+        return parts
+
+    def create_estimator_spec(
+        self,
+        features: Any,
+        mode: str,
+        logits: Any,
+        labels: Any = None,
+        optimizer: Any = None,
+        train_op_fn: Callable[[tf.Tensor], Any] | None = None,
+        regularization_losses: Any = None,
+    ) -> EstimatorSpec:
+        """What a `model_fn` returns for these logits. The arguments are `Head.create_estimator_spec`'s."""
+        base.check_mode(mode)
+        head, penalties = self._head, regularization_losses
+        with v1.name_scope(self.name, "head"):  # Adam's state is saved under this scope.
+            predictions = head.predictions(logits)
+            if mode == ModeKeys.PREDICT:
+                return EstimatorSpec(mode, predictions, export_outputs=head._signatures(logits, predictions, features))
+            parts = self.create_loss(features, mode, logits, labels)
+            loss = base.regularized(parts.training_loss, penalties)
+            if mode == ModeKeys.EVAL:
+                observed = head._observed(predictions, parts, penalties)
+                metrics = {key: metric.as_ops(observed) for key, metric in head._metric_table(penalties).items()}
+                return EstimatorSpec(mode, predictions, loss, eval_metric_ops=metrics)
+            step = _train_op(loss, self.loss_reduction, optimizer, train_op_fn)
+            shown = base.loss_summaries(loss, penalties)
+            if self.loss_reduction == _SUM:
+                total_weight = tf.reduce_sum(parts.weights * tf.ones_like(parts.unreduced_loss))
+                shown[MetricKeys.LOSS_MEAN] = parts.training_loss / total_weight
+        base.summarize({head._summary_key(key): value for key, value in shown.items()})
+        return EstimatorSpec(mode, predictions, loss, step)
+
+
+class _Multi(_Head):
+    def __init__(self, group: Group) -> None:
+        self._group = group
+        self.name = group.name
+        self.logits_dimension = group.width
+        self.loss_reduction = getattr(group.heads[-1], "loss_reduction", _MEAN)
+
+    def create_loss(self, features: Any, mode: str, logits: Any, labels: Any) -> LossSpec:
+        group = self._group
+        each = {head.name: head.create_loss(features, mode, *own) for head, *own in group.split(logits, labels)}
+        weights = dict(zip(each, group.weights, strict=True))
+        return LossSpec(
+            group.total(parts.training_loss for parts in each.values()),
+            {name: parts.unreduced_loss * weights[name] for name, parts in each.items()},
+            {name: tf.multiply(parts.weights, float(weights[name])) for name, parts in each.items()},
+            {name: parts.processed_labels for name, parts in each.items()},
+        )
+
+    def create_estimator_spec(
+        self,
+        features: Any,
+        mode: str,
+        logits: Any,
+        labels: Any = None,
+        optimizer: Any = None,
+        train_op_fn: Callable[[tf.Tensor], Any] | None = None,
+    ) -> EstimatorSpec:
+        """What a `model_fn` returns for these logits. The arguments are `Head.create_estimator_spec`'s."""
+        group = self._group
+        specs = [
+            head.create_estimator_spec(features, mode, *own, train_op_fn=lambda loss: tf.no_op())
+            for head, *own in group.split(logits, labels)
+        ]
+        predictions = group.predictions(spec.predictions for spec in specs)
+        if mode == ModeKeys.PREDICT:
+            signatures = group.signatures([spec.export_outputs for spec in specs])
+            return EstimatorSpec(mode, predictions, export_outputs=signatures)
+        loss = group.total(spec.loss for spec in specs)
+        if mode == ModeKeys.TRAIN:
+            base.summarize({MetricKeys.LOSS: loss})
+            return EstimatorSpec(mode, predictions, loss, _train_op(loss, self.loss_reduction, optimizer, train_op_fn))
+        metrics = {}
+        for head, spec in zip(group.heads, specs, strict=True):
+            metrics.update({f"{MetricKeys.LOSS}/{head.name}": v1.metrics.mean(spec.loss), **spec.eval_metric_ops})
+        return EstimatorSpec(mode, predictions, loss, eval_metric_ops=metrics)
+
+
+class _MultiClass(classification.MultiClassHead):
+    _vocabulary_must_fit = False
+
+
+class _MultiLabel(classification.MultiLabelHead):
+    def _predict(self, logits: tf.Tensor) -> Tensors:
+        return {key: value for key, value in super()._predict(logits).items() if key != PredictionKeys.CLASSES}
+
+
+def _train_op(loss: tf.Tensor, loss_reduction: str, optimizer: Any, train_op_fn: Any) -> Any:
+    variables = v1.trainable_variables() if hasattr(optimizer, "get_updates") else None
+    step = steps.train_op(loss, loss_reduction, optimizer, variables, train_op_fn, None)
+    updates = v1.get_collection(v1.GraphKeys.UPDATE_OPS)  # Read last, since `train_op_fn` may add to them.
+    return tf.group(step, *updates) if updates else step
+
+
+def multi_class_head(
+    n_classes: int,
+    weight_column: Any = None,
+    label_vocabulary: Sequence[str] | None = None,
+    loss_reduction: str = _MEAN,
+    loss_fn: Any = None,
+    name: str | None = None,
+) -> Any:
+    """The 1.x form of `MultiClassHead`."""
+    return _Single(_MultiClass(n_classes, weight_column, label_vocabulary, loss_reduction, loss_fn, name))
+
+
+def binary_classification_head(
+    weight_column: Any = None,
+    thresholds: Iterable[float] | None = None,
+    label_vocabulary: Sequence[str] | None = None,
+    loss_reduction: str = _MEAN,
+    loss_fn: Any = None,
+    name: str | None = None,
+) -> Any:
+    """The 1.x form of `BinaryClassHead`."""
+    head = classification.BinaryClassHead(weight_column, thresholds, label_vocabulary, loss_reduction, loss_fn, name)
+    return _Single(head)
+
+
+def multi_label_head(
+    n_classes: int,
+    weight_column: Any = None,
+    thresholds: Iterable[float] | None = None,
+    label_vocabulary: Sequence[str] | None = None,
+    loss_reduction: str = _MEAN,
+    loss_fn: Any = None,
+    classes_for_class_based_metrics: Iterable[int | str] | None = None,
+    name: str | None = None,
+) -> Any:
+    """The 1.x form of `MultiLabelHead`, which has no `classes` among its predictions."""
+    chosen = classes_for_class_based_metrics
+    head = _MultiLabel(n_classes, weight_column, thresholds, label_vocabulary, loss_reduction, loss_fn, chosen, name)
+    return _Single(head)
+
+
+def regression_head(
+    weight_column: Any = None,
+    label_dimension: int = 1,
+    loss_reduction: str = _MEAN,
+    loss_fn: Any = None,
+    inverse_link_fn: Any = None,
+    name: str | None = None,
+) -> Any:
+    """The 1.x form of `RegressionHead`."""
+    head = regression.RegressionHead(label_dimension, weight_column, loss_reduction, loss_fn, inverse_link_fn, name)
+    return _Single(head)
+
+
+def poisson_regression_head(
+    weight_column: Any = None,
+    label_dimension: int = 1,
+    loss_reduction: str = _MEAN,
+    compute_full_loss: bool = True,
+    name: str | None = None,
+) -> Any:
+    """The 1.x form of `PoissonRegressionHead`."""
+    head = regression.PoissonRegressionHead(label_dimension, weight_column, loss_reduction, compute_full_loss, name)
+    return _Single(head)
+
+
+def logistic_regression_head(weight_column: Any = None, loss_reduction: str = _MEAN, name: str | None = None) -> Any:
+    """The 1.x form of `LogisticRegressionHead`."""
+    return _Single(regression.LogisticRegressionHead(weight_column, loss_reduction, name))
+
+
+def multi_head(heads: Sequence[Any], head_weights: Sequence[float] | None = None) -> Any:
+    """The 1.x form of `MultiHead`."""
+    return _Multi(Group(heads, head_weights))
+
+
+def _summing(head_fn: Callable[..., Any]) -> Callable[..., Any]:
+    """`head_fn` with `SUM` as its default reduction."""
+
+    @functools.wraps(head_fn)
+    def summing(*args: Any, **kwargs: Any) -> Any:
+        given = {"loss_reduction": _SUM, **inspect.signature(head_fn).bind(*args, **kwargs).arguments}
+        return head_fn(**given)
+
+    return summing
+
+
+# Programs import these from tf.estimator's private `canned.head`.
+_multi_class_head_with_softmax_cross_entropy_loss = _summing(multi_class_head)
+_binary_logistic_head_with_sigmoid_cross_entropy_loss = _summing(binary_classification_head)
+_regression_head = _summing(regression_head)
+
+
+def _binary_logistic_or_multi_class_head(
+    n_classes: int, weight_column: Any, label_vocabulary: Sequence[str] | None, loss_reduction: str
+) -> Any:
+    if n_classes == 2:
+        return binary_classification_head(weight_column, None, label_vocabulary, loss_reduction)
+    return multi_class_head(n_classes, weight_column, label_vocabulary, loss_reduction)

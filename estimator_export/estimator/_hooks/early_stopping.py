@@ -1,0 +1,233 @@
+"""Hooks that stop training on what the evaluations so far have found."""
+
+import logging
+import operator
+import os
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+
+from estimator_export.errors import ConfigError, ConfigTypeError
+from estimator_export.estimator._common.arguments import check_callable
+from estimator_export.estimator._common.reporting import inform
+from estimator_export.estimator._saving import events
+
+if TYPE_CHECKING:
+    from estimator_export.estimator._estimator import Estimator
+
+_log = logging.getLogger(__name__)
+_SIGNAL = "signal_early_stopping/STOP"
+_Comparison = Callable[[float, float], bool]
+
+
+def make_early_stopping_hook(
+    estimator: "Estimator",
+    should_stop_fn: Callable[[], bool],
+    run_every_secs: float | None = 60,
+    run_every_steps: int | None = None,
+) -> v1.train.SessionRunHook:
+    """A training hook that stops the chief, and through it every worker, once `should_stop_fn()` is true.
+
+    Args:
+        estimator: the Estimator that is trained.
+        should_stop_fn: called on the chief, after the first step and then at each interval.
+        run_every_secs: the interval in seconds. Pass `None` to give it in steps.
+        run_every_steps: the interval in steps.
+    """
+    if not hasattr(estimator, "eval_dir"):
+        raise ConfigTypeError(f"estimator must be an Estimator, got {type(estimator).__name__}.")
+    check_callable(should_stop_fn, "should_stop_fn")
+    if (run_every_secs is None) == (run_every_steps is None):
+        raise ConfigError(
+            f"Early stopping needs one interval, got run_every_secs={run_every_secs} and "
+            f"run_every_steps={run_every_steps}. With run_every_steps, pass run_every_secs=None."
+        )
+    if not estimator.config.is_chief:
+        return _Follower(estimator.config)
+    return _Decider(estimator.config, should_stop_fn, v1.train.SecondOrStepTimer(run_every_secs, run_every_steps))
+
+
+def stop_if_higher_hook(
+    estimator: "Estimator",
+    metric_name: str,
+    threshold: float,
+    eval_dir: str | None = None,
+    min_steps: int = 0,
+    run_every_secs: float | None = 60,
+    run_every_steps: int | None = None,
+) -> v1.train.SessionRunHook:
+    """Stops once an evaluation in `eval_dir`, at `min_steps` or later, has the metric above `threshold`."""
+    history = _History(estimator, metric_name, eval_dir, min_steps)
+    return make_early_stopping_hook(
+        estimator, lambda: history.crossed(operator.gt, threshold), run_every_secs, run_every_steps
+    )
+
+
+def stop_if_lower_hook(
+    estimator: "Estimator",
+    metric_name: str,
+    threshold: float,
+    eval_dir: str | None = None,
+    min_steps: int = 0,
+    run_every_secs: float | None = 60,
+    run_every_steps: int | None = None,
+) -> v1.train.SessionRunHook:
+    """Stops once an evaluation in `eval_dir`, at `min_steps` or later, has the metric below `threshold`."""
+    history = _History(estimator, metric_name, eval_dir, min_steps)
+    return make_early_stopping_hook(
+        estimator, lambda: history.crossed(operator.lt, threshold), run_every_secs, run_every_steps
+    )
+
+
+def stop_if_no_increase_hook(
+    estimator: "Estimator",
+    metric_name: str,
+    max_steps_without_increase: int,
+    eval_dir: str | None = None,
+    min_steps: int = 0,
+    run_every_secs: float | None = 60,
+    run_every_steps: int | None = None,
+) -> v1.train.SessionRunHook:
+    """Stops once the metric's highest value, from `min_steps` on, is that many steps older than an evaluation."""
+    history = _History(estimator, metric_name, eval_dir, min_steps)
+    return make_early_stopping_hook(
+        estimator, lambda: history.stalled(operator.gt, max_steps_without_increase), run_every_secs, run_every_steps
+    )
+
+
+def stop_if_no_decrease_hook(
+    estimator: "Estimator",
+    metric_name: str,
+    max_steps_without_decrease: int,
+    eval_dir: str | None = None,
+    min_steps: int = 0,
+    run_every_secs: float | None = 60,
+    run_every_steps: int | None = None,
+) -> v1.train.SessionRunHook:
+    """Stops once the metric's lowest value, from `min_steps` on, is that many steps older than an evaluation."""
+    history = _History(estimator, metric_name, eval_dir, min_steps)
+    return make_early_stopping_hook(
+        estimator, lambda: history.stalled(operator.lt, max_steps_without_decrease), run_every_secs, run_every_steps
+    )
+
+
+def read_eval_metrics(eval_dir: str) -> dict[int, dict[str, float]]:
+    """The scalar metrics recorded in a folder, as `{global step: {name: value}}` in the order of steps."""
+    folder = os.fsdecode(eval_dir)
+    names = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
+    return events.read_metrics(
+        tf.io.gfile.join(folder, name) for name in names if name.startswith("events.out.tfevents.")
+    )
+
+
+class _History:
+    """One metric over the recorded evaluations, read afresh each time."""
+
+    def __init__(self, estimator: "Estimator", metric: str, folder: str | None, min_steps: int) -> None:
+        self._estimator = estimator
+        self._metric = metric
+        self._folder = folder
+        self._min_steps = min_steps
+        self._warned = False
+
+    def crossed(self, beyond: _Comparison, threshold: float) -> bool:
+        for step, value in self._values():
+            if beyond(value, threshold):
+                inform("At step %d, %s was %g, past the threshold %g.", step, self._metric, value, threshold)
+                return True
+        return False
+
+    def stalled(self, better: _Comparison, patience: int) -> bool:
+        best: tuple[int, float] | None = None
+        for step, value in self._values():
+            if best is None or better(value, best[1]):
+                best = step, value
+            if step - best[0] >= patience:
+                inform("At step %d, %s had not improved since step %d.", step, self._metric, best[0])
+                return True
+        return False
+
+    def _values(self) -> Iterator[tuple[int, float]]:
+        folder = self._folder or self._estimator.eval_dir()
+        evaluations = read_eval_metrics(folder)
+        if not evaluations and not self._warned:
+            self._warn_of_named_evaluations(folder)
+        for step, metrics in evaluations.items():
+            if step < self._min_steps:
+                continue
+            if self._metric not in metrics:
+                raise ConfigError(
+                    f"Early stopping watches {self._metric!r}, but the evaluation of step {step} in {folder} has "
+                    f"only {sorted(metrics)}."
+                )
+            yield step, metrics[self._metric]
+
+    def _warn_of_named_evaluations(self, watched: str) -> None:
+        model_dir = self._estimator.model_dir
+        for name in sorted(tf.io.gfile.listdir(model_dir)):
+            if name.startswith("eval_") and read_eval_metrics(tf.io.gfile.join(model_dir, name)):
+                self._warned = True
+                _log.warning(
+                    "Early stopping watches %s, which has no evaluations, while %s has some. If it should stop on "
+                    "those, give the hook eval_dir=estimator.eval_dir(%r).",
+                    watched,
+                    name,
+                    name.removeprefix("eval_").rstrip("/"),
+                )
+                return
+
+
+def _signal(config: Any) -> tf.Variable:
+    """The variable through which the chief stops the workers, with the name and type of tf.estimator's checkpoints."""
+    with v1.variable_scope("", reuse=v1.AUTO_REUSE):
+        dtype = tf.int32 if config.train_distribute else tf.bool
+        return v1.get_variable(_SIGNAL, [], dtype, v1.zeros_initializer(), trainable=False)
+
+
+class _Decider(v1.train.SessionRunHook):
+    def __init__(self, config: Any, should_stop: Callable[[], bool], timer: v1.train.SecondOrStepTimer) -> None:
+        self._config = config
+        self._should_stop = should_stop
+        self._timer = timer
+
+    def begin(self) -> None:
+        self._step = v1.train.get_global_step()
+        self._clear = self._set = tf.no_op()
+        checkpoint = tf.train.latest_checkpoint(self._config.model_dir)
+        if self._config.num_worker_replicas > 1:
+            signal = _signal(self._config)
+            self._clear, self._set = signal.initializer, signal.assign(True)
+        elif not checkpoint or tf.train.load_checkpoint(checkpoint).has_tensor(_SIGNAL):
+            _signal(self._config)  # Nobody reads it here, but the real hook cannot resume without it.
+
+    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+        session.run(self._clear)  # An earlier run's signal comes back with its checkpoint.
+
+    def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
+        return v1.train.SessionRunArgs(self._step)
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        if self._timer.should_trigger_for_step(run_values.results):
+            self._timer.update_last_triggered_step(run_values.results)
+            if self._should_stop():
+                inform("Stopping early, at step %d.", run_context.session.run(self._step), headline=True)
+                run_context.session.run(self._set)
+                run_context.request_stop()
+
+
+class _Follower(v1.train.SessionRunHook):
+    def __init__(self, config: Any) -> None:
+        self._config = config
+
+    def begin(self) -> None:
+        self._signal = _signal(self._config)
+
+    def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
+        return v1.train.SessionRunArgs(self._signal)
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        if run_values.results:
+            inform("Stopping early, as the chief has.")
+            run_context.request_stop()

@@ -1,0 +1,130 @@
+"""Training hooks that evaluate without a checkpoint, and that wait for one."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import tensorflow.compat.v1 as v1
+
+from estimator_export.errors import ConfigError
+from estimator_export.estimator import _graphs
+from estimator_export.estimator._common import arguments
+from estimator_export.estimator._modes import evaluation
+from estimator_export.estimator._saving.checkpoints import saved_global_step
+
+if TYPE_CHECKING:
+    from estimator_export.estimator._estimator import Estimator
+
+_log = logging.getLogger(__name__)
+
+
+class InMemoryEvaluatorHook(v1.train.SessionRunHook):
+    """Evaluates the weights being trained: at the start, every `every_n_iter` steps and at the end.
+
+    The results go to the same event files as those of `Estimator.evaluate`. It works on one machine only.
+
+    Args:
+        estimator: the Estimator whose evaluation graph is run.
+        input_fn: the evaluation's input.
+        steps: how many batches each evaluation reads. By default, all.
+        hooks: `SessionRunHook`s for the evaluations.
+        name: keeps these results apart, in `eval_<name>`.
+        every_n_iter: training steps between evaluations.
+    """
+
+    def __init__(
+        self,
+        estimator: "Estimator",
+        input_fn: Callable[..., Any],
+        steps: int | None = None,
+        hooks: Iterable[Any] | None = None,
+        name: str | None = None,
+        every_n_iter: int = 100,
+    ) -> None:
+        if every_n_iter is None or every_n_iter <= 0:
+            raise ConfigError(f"every_n_iter must be above 0, got {every_n_iter}.")
+        if estimator.config.num_ps_replicas or estimator.config.num_worker_replicas > 1:
+            raise ConfigError("InMemoryEvaluatorHook works on one machine. In a cluster, use an evaluator task.")
+        arguments.check_steps(steps, "steps")
+        self._estimator = estimator
+        self._input_fn = input_fn
+        self._steps = steps
+        self._hooks = arguments.checked_hooks(hooks)
+        self._folder = estimator.eval_dir(name)
+        self._every_n_iter = every_n_iter
+
+    def begin(self) -> None:
+        self._iterations = 0
+        with _graphs.seeded_graph(self._estimator) as self._graph:
+            built = evaluation.build(self._estimator, self._input_fn, self._hooks)
+            if built.scaffold.saver or built.scaffold.init_fn:
+                raise _unsupported("a Scaffold that has its own saver or init_fn")
+            variables = {variable.name: variable for variable in v1.global_variables()}
+            self._feeds = {name: v1.placeholder(variable.dtype.base_dtype) for name, variable in variables.items()}
+            self._loads = {name: variables[name].assign(feed).op for name, feed in self._feeds.items()}
+            scaffold = v1.train.Scaffold(init_fn=self._load, copy_from_scaffold=built.scaffold)
+            self._evaluation = dataclasses.replace(built, scaffold=scaffold)
+
+    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+        if session.graph.get_collection(v1.GraphKeys.SAVEABLE_OBJECTS):
+            raise _unsupported("saved state other than variables, such as a mutable table")
+        trained = session.graph.get_collection(v1.GraphKeys.GLOBAL_VARIABLES)
+        self._sources = {variable.name: variable for variable in trained if variable.name in self._feeds}
+        if untrained := sorted(self._feeds.keys() - self._sources.keys()):
+            _log.warning("Training has no variables named %s, so evaluation uses their initial values.", untrained)
+        self._evaluate(session)
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        self._iterations += 1
+        if self._iterations % self._every_n_iter == 0:
+            self._evaluate(run_context.session)
+
+    def end(self, session: v1.Session) -> None:
+        self._evaluate(session)
+
+    def _evaluate(self, training_session: v1.Session) -> None:
+        self._values = training_session.run(self._sources)
+        with self._graph.as_default():
+            evaluation.run(self._estimator, self._evaluation, self._steps, None, self._folder)
+
+    def _load(self, scaffold: v1.train.Scaffold, session: v1.Session) -> None:
+        values, self._values = self._values, {}
+        session.run([self._loads[name] for name in values], {self._feeds[name]: values[name] for name in values})
+
+
+def _unsupported(what: str) -> ConfigError:
+    return ConfigError(f"InMemoryEvaluatorHook cannot evaluate a model with {what}. Use train_and_evaluate.")
+
+
+def make_stop_at_checkpoint_step_hook(
+    estimator: "Estimator", last_step: int, wait_after_file_check_secs: float = 30
+) -> v1.train.SessionRunHook:
+    """A hook that stops the chief at `last_step`, and each worker once the chief has saved that step."""
+    if last_step is None:
+        raise ConfigError("last_step must be a number of steps, got None.")
+    if estimator.config.is_chief:
+        return v1.train.StopAtStepHook(last_step=last_step)
+    return _StopOnceSaved(estimator.model_dir, last_step, wait_after_file_check_secs)
+
+
+class _StopOnceSaved(v1.train.SessionRunHook):
+    def __init__(self, model_dir: str, last_step: int, wait_secs: float) -> None:
+        self._model_dir = model_dir
+        self._last_step = last_step
+        self._wait_secs = wait_secs
+
+    def begin(self) -> None:
+        self._step = v1.train.get_global_step()
+
+    def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
+        return v1.train.SessionRunArgs(self._step)
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        if run_values.results + 1 < self._last_step:
+            return
+        if saved_global_step(self._model_dir) >= self._last_step:
+            run_context.request_stop()
+        else:
+            time.sleep(self._wait_secs)

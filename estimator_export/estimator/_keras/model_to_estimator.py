@@ -1,0 +1,226 @@
+"""`model_to_estimator`. Keras 2's own function of that name imports a module like this one, and calls it."""
+
+import logging
+import os
+import re
+import tempfile
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export import _tf_private
+from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
+from estimator_export.estimator import _estimator
+from estimator_export.estimator._common import keras_support
+from estimator_export.estimator._common.arguments import MissingKeyError
+from estimator_export.estimator._keras.rebuilding import Blueprint
+from estimator_export.estimator._saving.warm_start import WarmStartSettings
+from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys, metric_pair
+from estimator_export.estimator._specs.run_config import RunConfig
+from estimator_export.export.writer import AnyPath
+from estimator_export.wire.signature import DEFAULT_SIGNATURE
+
+v1 = tf.compat.v1
+_log = logging.getLogger(__name__)
+_KERAS_3_ADVICE = (
+    f"Build the model with tf_keras, or {keras_support.SWITCH_TO_KERAS_2}. "
+    "To serve a Keras 3 model, use estimator_export.export_model."
+)
+
+
+def model_to_estimator(
+    keras_model: Any = None,
+    keras_model_path: AnyPath | None = None,
+    custom_objects: Mapping[str, Any] | None = None,
+    model_dir: AnyPath | None = None,
+    config: RunConfig | None = None,
+    checkpoint_format: str | None = None,
+    use_v2_estimator: bool = False,
+    metric_names_map: Mapping[str, str] | None = None,
+    export_outputs: Mapping[str, Any] | None = None,
+) -> _estimator.Estimator:
+    """The conversion behind both public forms. One `Estimator` class serves both, so `use_v2_estimator` is idle."""
+    if (keras_model is None) == (not keras_model_path):
+        given = "neither" if keras_model is None else "both"
+        raise ConfigError(f"model_to_estimator needs either keras_model or keras_model_path, got {given}.")
+    if checkpoint_format not in (None, "checkpoint", "saver"):
+        raise ConfigError(f"checkpoint_format must be 'checkpoint' or 'saver', got {checkpoint_format!r}.")
+    by_object = checkpoint_format != "saver"
+    model = _load(os.fsdecode(keras_model_path), custom_objects) if keras_model_path else keras_model
+    _check(model, custom_objects, by_object)
+    config = _estimator._completed(config, model_dir)
+    weights = _weights(model)
+    blueprint = Blueprint(model, custom_objects)
+
+    # Only a model that knows its inputs can be built, and so saved, before input_fn is known.
+    known_inputs = model._is_graph_network
+    start = _first_checkpoint(blueprint, weights, config, by_object) if known_inputs and config.is_chief else None
+
+    def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
+        if labels is None and mode != ModeKeys.PREDICT and any(tf.nest.flatten(model.loss)):
+            raise ConfigError("The Keras model's loss needs labels, got None. input_fn must give (features, labels).")
+        clone = blueprint.build(mode, features, labels)
+        predictions = dict(zip(clone.output_names, clone.outputs, strict=True))
+        return EstimatorSpec(
+            mode,
+            predictions,
+            loss=None if mode == ModeKeys.PREDICT else clone.total_loss,
+            train_op=clone.train_function.updates_op if mode == ModeKeys.TRAIN else None,
+            eval_metric_ops=None if mode == ModeKeys.PREDICT else _metrics(clone, metric_names_map),
+            export_outputs=_signatures(predictions, export_outputs or {}),
+            scaffold=v1.train.Scaffold(
+                saver=_object_saver(clone, config) if by_object else None,
+                init_fn=None if known_inputs or not weights else lambda _, session: _assign(session, clone, weights),
+            ),
+        )
+
+    return _estimator.Estimator(model_fn, config=config, warm_start_from=start)
+
+
+def _public_form(default_format: str) -> Callable[..., _estimator.Estimator]:
+    convert = model_to_estimator
+
+    def public(
+        keras_model: Any = None,
+        keras_model_path: AnyPath | None = None,
+        custom_objects: Mapping[str, Any] | None = None,
+        model_dir: AnyPath | None = None,
+        config: RunConfig | None = None,
+        checkpoint_format: str = default_format,
+        metric_names_map: Mapping[str, str] | None = None,
+        export_outputs: Mapping[str, Any] | None = None,
+    ) -> _estimator.Estimator:
+        """An `Estimator` that starts from a compiled Keras 2 model's weights, and trains it with its optimizer.
+
+        Features and labels are tensors, or dicts by the names of the model's inputs and outputs. To weigh examples,
+        give the features as `{"features": ..., "sample_weights": ...}`.
+
+        Args:
+            keras_model: a compiled tf_keras model.
+            keras_model_path: in its place, a file that `tf_keras.models.load_model` reads.
+            custom_objects: the user's own layers, losses and metrics, by name.
+            model_dir: as for `Estimator`.
+            config: as for `Estimator`.
+            checkpoint_format: "saver" stores variables by name, "checkpoint" by their place in the model.
+            metric_names_map: a new name for every metric.
+            export_outputs: `{output name: ExportOutput class}`, for one more signature each.
+        """
+        shared = (keras_model, keras_model_path, custom_objects, model_dir, config, checkpoint_format)
+        return convert(*shared, metric_names_map=metric_names_map, export_outputs=export_outputs)
+
+    public.__name__ = public.__qualname__ = convert.__name__
+    return public
+
+
+model_to_estimator_v1 = _public_form("saver")
+model_to_estimator_v2 = _public_form("checkpoint")
+
+
+def _load(path: str, custom_objects: Any) -> Any:
+    if not tf.io.gfile.exists(path):
+        raise ModelError(f"keras_model_path {path!r} does not exist.")
+    with tempfile.TemporaryDirectory() as scratch:
+        local = path
+        if "://" in path and not tf.io.gfile.isdir(path):  # HDF5 reads local files alone.
+            local = tf.io.gfile.join(scratch, path.rpartition("/")[2])
+            tf.io.gfile.copy(path, local)
+        try:
+            return keras_support.keras2().models.load_model(local, custom_objects)
+        except (OSError, TypeError, ValueError, KeyError) as error:
+            raise ModelError(
+                f"Keras 2 cannot load {path!r}: {str(error).strip().partition(chr(10))[0][:200]} "
+                "Name your own layers in custom_objects. A model that Keras 3 saved cannot become an Estimator."
+            ) from error
+
+
+def _check(model: Any, custom_objects: Any, by_object: bool) -> None:
+    if keras_support.is_keras3(model):
+        raise ConfigTypeError(f"keras_model is a Keras 3 model, which cannot run in an Estimator. {_KERAS_3_ADVICE}")
+    keras = keras_support.package_of(type(model))
+    if keras is None or not isinstance(model, keras.layers.Layer) or not hasattr(model, "compile"):
+        hint = " Give a file as keras_model_path." if isinstance(model, str | os.PathLike) else ""
+        raise ConfigTypeError(f"keras_model must be a Keras 2 model, got {type(model).__name__}.{hint}")
+    if not getattr(model, "optimizer", None):
+        raise ConfigError("keras_model has not been compiled. Call its compile() with an optimizer and a loss.")
+    if model._is_graph_network or isinstance(model, keras.Sequential):
+        return
+    if by_object:
+        raise ConfigError("A subclassed Keras model can only be saved by name. Pass checkpoint_format='saver'.")
+    try:
+        with keras.utils.custom_object_scope(dict(custom_objects or {})):
+            type(model).from_config(model.get_config())
+    except (NotImplementedError, TypeError) as error:
+        raise ConfigError(
+            f"{type(model).__name__} is rebuilt in each graph, so it needs get_config() and from_config()."
+        ) from error
+
+
+def _weights(model: Any) -> list[Any]:
+    """The model's weights; none if it has yet to draw them, which leaves that to `tf_random_seed`."""
+    if not model.built:
+        return []
+    drawn = tf.executing_eagerly() or any(hasattr(weight, "_keras_initialized") for weight in model.weights)
+    return model.get_weights() if drawn else []
+
+
+def _assign(session: tf.compat.v1.Session, clone: Any, weights: list[Any]) -> None:
+    """Sets the weights through their initialisers, which works in a graph that has been finalised."""
+    pairs = list(zip(clone.weights, weights, strict=True))
+    feeds = {variable.initializer.inputs[1]: value for variable, value in pairs}
+    session.run([variable.initializer for variable, _ in pairs], feeds)
+
+
+def _first_checkpoint(blueprint: Blueprint, weights: list[Any], config: RunConfig, by_object: bool) -> Any:
+    """Saves the weights under `keras/`, and returns the settings that start from there."""
+    folder = tf.io.gfile.join(config.model_dir, "keras")
+    path = tf.train.latest_checkpoint(folder)
+    if path and not tf.train.latest_checkpoint(config.model_dir):
+        _log.warning(
+            "Starting from the weights in %s, not from keras_model's. Delete that folder to use those.", folder
+        )
+    with tf.Graph().as_default():
+        v1.set_random_seed(config.tf_random_seed)
+        v1.train.create_global_step()
+        clone = blueprint.build(ModeKeys.TRAIN)
+        if not path:
+            saver = _object_saver(clone, config) if by_object else v1.train.Saver(save_relative_paths=True)
+            tf.io.gfile.makedirs(folder)
+            with v1.Session(config=config.session_config) as session:
+                session.run([v1.global_variables_initializer(), v1.tables_initializer()])
+                blueprint.keras.__internal__.backend.initialize_variables(session)
+                if weights:
+                    clone.set_weights(weights)
+                path = saver.save(session, tf.io.gfile.join(folder, "keras_model.ckpt"), write_meta_graph=False)
+        # Named one by one, since the default would leave out frozen layers and moving averages.
+        saved = {variable.name for variable in v1.global_variables()}
+        names = [f"{re.escape(weight.name)}$" for weight in clone.weights if getattr(weight, "name", None) in saved]
+    return WarmStartSettings(path, names) if names else None
+
+
+def _object_saver(clone: Any, config: RunConfig) -> tf.compat.v1.train.Saver:
+    clone._track_trackable(v1.train.get_or_create_global_step(), "estimator_global_step")
+    return v1.train.Saver(
+        _tf_private.saveables_of(clone),
+        sharded=True,
+        max_to_keep=config.keep_checkpoint_max,
+        keep_checkpoint_every_n_hours=config.keep_checkpoint_every_n_hours,
+        save_relative_paths=True,
+    )
+
+
+def _metrics(clone: Any, new_names: Mapping[str, str] | None) -> dict[str, Any]:
+    # With sample weights, a weighted metric is built twice, and its first update knows nothing of them.
+    metrics = {metric.name: metric_pair(metric, metric.updates[-1:]) for metric in clone._compile_metric_functions}
+    if not new_names:
+        return metrics
+    if set(new_names) != set(metrics):
+        raise ConfigError(f"metric_names_map must have exactly the keys {list(metrics)}, got {list(new_names)}.")
+    return {new_names[name]: metric for name, metric in metrics.items()}
+
+
+def _signatures(predictions: dict[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
+    if not set(extra) <= set(predictions):
+        raise MissingKeyError(f"export_outputs' keys must be among the outputs {list(predictions)}, got {list(extra)}.")
+    typed = {name: kind(predictions[name]) for name, kind in extra.items()}
+    return {DEFAULT_SIGNATURE: _tf_private.PredictOutput(predictions), **typed}

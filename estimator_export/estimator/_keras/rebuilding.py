@@ -1,0 +1,138 @@
+"""A compiled Keras 2 model, rebuilt in an Estimator's graph.
+
+In a graph, Keras 2 falls back on its 1.x engine, whose loss, metrics and training step are plain tensors and ops.
+"""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError
+from estimator_export.estimator._common import keras_support
+from estimator_export.estimator._common.arguments import MissingKeyError
+from estimator_export.estimator._specs.estimator_spec import ModeKeys
+
+v1 = tf.compat.v1
+
+
+class Blueprint:
+    """What it takes to rebuild a model, noted before any graph is open. The model itself is never changed."""
+
+    def __init__(self, model: Any, custom_objects: Mapping[str, Any] | None) -> None:
+        self.keras = keras_support.package_of(type(model))
+        self._model = model
+        self._custom_objects = dict(custom_objects or {})
+        self._compile_arguments = model._get_compile_args()
+        self._optimizers = tf.nest.map_structure(lambda one: self._own(_portable(one)), model.optimizer)
+
+    def _own(self, optimizer: Any) -> Any:
+        """The optimizer as one of the model's own Keras.
+
+        On TensorFlow 2.15, once tf_keras is imported, `keras` converts and loads optimizers as tf_keras's.
+        """
+        package, name = keras_support.package_of(type(optimizer)), type(optimizer).__name__
+        if package in (None, self.keras) or type(optimizer) is not getattr(package.optimizers.legacy, name, None):
+            return optimizer
+        return getattr(self.keras.optimizers.legacy, name).from_config(optimizer.get_config())
+
+    def build(self, mode: str, features: Any = None, labels: Any = None) -> Any:
+        """A copy of the model in the current graph, compiled unless it is to predict. Placeholders fill any gaps."""
+        weights = None
+        if isinstance(features, Mapping) and set(features) == {"features", "sample_weights"}:
+            features, weights = features["features"], features["sample_weights"]
+        with warnings.catch_warnings(), self.keras.utils.custom_object_scope(self._custom_objects):
+            warnings.filterwarnings("ignore", message=".*(set_learning_phase|updates).*")
+            self.keras.backend.set_learning_phase(int(mode == ModeKeys.TRAIN))
+            clone = self._clone(self._inputs(features))
+            if mode != ModeKeys.PREDICT:
+                self._compile(clone, labels, weights)
+                (clone._make_train_function if mode == ModeKeys.TRAIN else clone._make_test_function)()
+        return clone
+
+    def _clone(self, inputs: Any) -> Any:
+        if isinstance(inputs, dict) and isinstance(self._model, self.keras.Sequential):  # It starts with DenseFeatures.
+            clone = self.keras.models.clone_model(self._model)
+            clone._set_inputs(inputs)
+            return clone
+        return self.keras.__internal__.models.clone_and_build_model(
+            self._model, inputs, custom_objects=self._custom_objects, compile_clone=False
+        )
+
+    def _inputs(self, features: Any) -> Any:
+        if not isinstance(features, Mapping):
+            return _in_order(features, [], "features")
+        if self._model._is_graph_network:
+            return _in_order(features, self._model.input_names, "features")
+        numbered = [f"input_{number + 1}" for number in range(len(features))]
+        if isinstance(self._model.inputs, list) and set(numbered) == set(features):
+            return _in_order(features, numbered, "features")
+        return {name: _tensor(value) for name, value in features.items()}
+
+    def _compile(self, clone: Any, labels: Any, weights: Any) -> None:
+        step = v1.train.get_or_create_global_step()
+        self.keras.__internal__.backend.track_variable(step)
+        arguments = {
+            **self._compile_arguments,
+            "optimizer": tf.nest.map_structure(lambda optimizer: _counting(optimizer, step), self._optimizers),
+            "target_tensors": _in_order(labels, clone.output_names, "labels"),
+        }
+        for key in ("metrics", "weighted_metrics"):
+            arguments[key] = tf.nest.map_structure(self._new_metric, arguments[key])
+        clone.compile(**arguments)
+        if weights is not None:
+            clone._compile_weights_loss_and_weighted_metrics(_for_each_output(weights, clone.output_names))
+
+    def _new_metric(self, metric: Any) -> Any:
+        return (
+            type(metric).from_config(metric.get_config()) if isinstance(metric, self.keras.metrics.Metric) else metric
+        )
+
+
+def _wraps_1x_optimizer(optimizer: Any) -> bool:
+    return isinstance(getattr(optimizer, "optimizer", None), v1.train.Optimizer)
+
+
+def _portable(optimizer: Any) -> Any:
+    return (
+        optimizer if _wraps_1x_optimizer(optimizer) else keras_support.unused_copy(optimizer, "The model's optimizer")
+    )
+
+
+def _counting(optimizer: Any, step: tf.Variable) -> Any:
+    """A new optimizer like this one, which advances `step`."""
+    if _wraps_1x_optimizer(optimizer):
+        return type(optimizer)(optimizer.optimizer, step)
+    optimizer = copy.deepcopy(optimizer)
+    optimizer.iterations = step
+    return optimizer
+
+
+def _tensor(value: Any) -> Any:
+    return value if tf.is_tensor(value) else v1.convert_to_tensor_or_sparse_tensor(value)
+
+
+def _in_order(values: Any, names: list[str], role: str) -> list[Any] | None:
+    if values is None:
+        return None
+    if isinstance(values, Mapping):
+        if missing := [name for name in names if name not in values]:
+            side = "input" if role == "features" else "output"
+            raise MissingKeyError(
+                f"{role} must have a key for each of the Keras model's {side}s, {names}, got {list(values)}. "
+                f"Use the key {missing[0]!r}, or rename that layer."
+            )
+        values = [values[name] for name in names]
+    return [_tensor(value) for value in (values if isinstance(values, list | tuple) else [values])]
+
+
+def _for_each_output(weights: Any, outputs: list[str]) -> list[Any]:
+    if isinstance(weights, Mapping) and set(weights) <= set(outputs):
+        return [weights.get(name) for name in outputs]
+    listed = list(weights) if isinstance(weights, list | tuple) else [weights]
+    if isinstance(weights, Mapping) or len(listed) != len(outputs):
+        got = f"the keys {list(weights)}" if isinstance(weights, Mapping) else f"{len(listed)} tensor(s)"
+        raise ConfigError(f"sample_weights must be a list or a dict that follows the outputs {outputs}, got {got}.")
+    return listed

@@ -1,0 +1,1 @@
+"""`Estimator.evaluate`, `predict` and `export_saved_model`."""

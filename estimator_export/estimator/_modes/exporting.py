@@ -1,0 +1,134 @@
+"""`Estimator.export_saved_model` and its relatives."""
+
+import functools
+import logging
+import os
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+
+from estimator_export import _tf_private
+from estimator_export.errors import ConfigError, ExportError
+from estimator_export.estimator import _graphs
+from estimator_export.estimator._common.arguments import check_callable
+from estimator_export.estimator._common.reporting import inform
+from estimator_export.estimator._saving import warm_start
+from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
+from estimator_export.export import checks, probes, writer
+from estimator_export.export.signatures import build_signatures
+from estimator_export.inputs import call_serving_input_fn
+from estimator_export.wire.signature import show_names
+
+if TYPE_CHECKING:
+    from estimator_export.estimator._estimator import Estimator
+
+_log = logging.getLogger(__name__)
+
+# The first of these that is exported writes the variables, so training, which has the most, leads.
+_TAGS = {ModeKeys.TRAIN: "train", ModeKeys.EVAL: "eval", ModeKeys.PREDICT: "serve"}
+
+
+def export(
+    estimator: "Estimator",
+    export_dir_base: writer.AnyPath,
+    receiver_fns: Mapping[str, Callable[[], Any]],
+    assets_extra: Mapping[str, writer.AnyPath] | None,
+    as_text: bool,
+    checkpoint_path: str | None,
+    strip_default_attrs: bool,
+) -> bytes:
+    """Writes one SavedModel with a graph for each mode in `receiver_fns`, and returns its folder."""
+    modes = [mode for mode in _TAGS if receiver_fns.get(mode) is not None]
+    if not modes:
+        raise ConfigError(f"An export needs an input receiver function for one of the modes {list(_TAGS)}, got none.")
+    for mode in modes:
+        check_callable(receiver_fns[mode], "serving_input_receiver_fn")
+    settings = estimator._warm_start_settings
+    if not checkpoint_path:
+        if not settings:
+            raise ExportError(f"There is no checkpoint to export in {estimator.model_dir}. Train the model first.")
+        if settings[1:] == warm_start.WarmStartSettings(settings[0])[1:]:  # Nothing is chosen, renamed or remapped.
+            checkpoint_path = warm_start.source_checkpoint(settings)
+
+    with writer.new_version(export_dir_base) as version:
+        builder = v1.saved_model.Builder(version.staging)
+        for mode in modes:
+            with _graphs.seeded_graph(estimator) as graph:
+                estimator._create_and_assert_global_step(graph)
+                scaffold, saver, contents = _build(estimator, mode, receiver_fns[mode])
+                contents.update(tags=[_TAGS[mode]], saver=saver, strip_default_attrs=strip_default_attrs)
+                with v1.Session(config=estimator._config.session_config) as session:
+                    if checkpoint_path:
+                        _restore(saver, session, checkpoint_path, mode)
+                    else:
+                        _start_warm(settings, scaffold, session)
+                    if mode == modes[0]:
+                        builder.add_meta_graph_and_variables(session, **contents)
+                    else:
+                        builder.add_meta_graph(**contents)
+        builder.save(as_text)
+        writer.copy_extra_assets(version.staging, assets_extra)
+        probes.certify_export(version.staging, receiver_fns.get(ModeKeys.PREDICT))
+    inform("Exported %s", version.path, headline=True)
+    return os.fsencode(version.path)
+
+
+def _build(
+    estimator: "Estimator", mode: str, receiver_fn: Callable[[], Any]
+) -> tuple[v1.train.Scaffold, v1.train.Saver, dict[str, Any]]:
+    """Builds one mode in the current graph. Returns its scaffold and saver, and what else the SavedModel records."""
+    once = functools.cache(lambda: receiver_fn())
+    call_serving_input_fn(once)  # Explains the usual mistakes. The receiver itself may have more, such as labels.
+    receiver = once()
+    spec = estimator._call_model_fn(receiver.features, getattr(receiver, "labels", None), mode, estimator.config)
+    checks.refuse_python_callbacks(v1.get_default_graph().as_graph_def())
+    signatures = build_signatures(receiver, _outputs(spec), serving=mode == ModeKeys.PREDICT)
+    if mode == ModeKeys.PREDICT:
+        checks.warn_about_signatures(signatures)
+    if spec.train_op is not None:
+        v1.add_to_collection("saved_model_train_op", spec.train_op)
+    main_op = spec.scaffold.local_init_op
+    contents = {
+        "signature_def_map": signatures,
+        "main_op": v1.train.Scaffold.default_local_init_op() if main_op is None else main_op,
+        "assets_collection": v1.get_collection(v1.GraphKeys.ASSET_FILEPATHS),
+    }
+    saver = spec.scaffold.saver
+    if isinstance(saver, tf.train.Checkpoint):
+        saver = v1.train.Saver(_tf_private.saveables_of(saver), sharded=True)
+    return spec.scaffold, saver or v1.train.Saver(sharded=True), contents
+
+
+def _outputs(spec: EstimatorSpec) -> Mapping[str, Any]:
+    if spec.mode == ModeKeys.PREDICT:
+        return spec.export_outputs
+    kind = _tf_private.TrainOutput if spec.mode == ModeKeys.TRAIN else _tf_private.EvalOutput
+    return {spec.mode: kind(spec.loss, spec.predictions, spec.eval_metric_ops)}
+
+
+def _start_warm(
+    settings: warm_start.WarmStartSettings | None, scaffold: v1.train.Scaffold, session: v1.Session
+) -> None:
+    """Gives the variables the values that `predict` gives them before any training."""
+    initializers = [(variable, variable.initializer) for variable in v1.trainable_variables()]
+    warm_start.apply(settings)
+    init_op = v1.global_variables_initializer() if scaffold.init_op is None else scaffold.init_op
+    session.run(init_op, scaffold.init_feed_dict)
+    if scaffold.init_fn:
+        scaffold.init_fn(session)
+    elif cold := [variable.op.name for variable, initializer in initializers if variable.initializer is initializer]:
+        _log.warning("The warm start leaves out %s, so the export has them untrained. Train first.", show_names(cold))
+
+
+def _restore(saver: v1.train.Saver, session: v1.Session, checkpoint_path: str, mode: str) -> None:
+    try:
+        saver.restore(session, checkpoint_path)
+    except tf.errors.NotFoundError as error:
+        saved = {name for name, _ in tf.train.list_variables(checkpoint_path)}
+        missing = [variable.op.name for variable in v1.global_variables() if variable.op.name not in saved]
+        raise ExportError(
+            f"In mode {mode!r}, model_fn has variables that {checkpoint_path} lacks: {missing[:10]}. "
+            "It must create the same variables, under the same names, as it did in training."
+        ) from error

@@ -1,0 +1,86 @@
+"""`Estimator.predict`."""
+
+import logging
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import tensorflow.compat.v1 as v1
+
+from estimator_export.errors import ConfigError
+from estimator_export.estimator import _graphs
+from estimator_export.estimator._specs.estimator_spec import ModeKeys
+
+if TYPE_CHECKING:
+    from estimator_export.estimator._estimator import Estimator
+
+_log = logging.getLogger(__name__)
+_READERS = frozenset({"IteratorGetNext", "IteratorGetNextSync", "PyFunc", "EagerPyFunc", "Placeholder"})
+
+
+def batches(
+    estimator: "Estimator",
+    input_fn: Callable[..., Any],
+    predict_keys: Any,
+    hooks: Sequence[Any],
+    checkpoint_path: str | None,
+) -> Iterator[Any]:
+    """Yields the predictions of each batch. Between batches the caller's own graph, or eager mode, is in force."""
+    with _graphs.seeded_graph(estimator) as graph:
+        estimator._create_and_assert_global_step(graph)
+        features, _, input_hooks = _graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.PREDICT))
+        if not (v1.get_collection(v1.GraphKeys.QUEUE_RUNNERS) or _READERS & {op.type for op in graph.get_operations()}):
+            _log.warning("input_fn gives the same tensors for ever, so predict() will not end. Return a dataset.")
+        spec = estimator._call_model_fn(features, None, ModeKeys.PREDICT, estimator.config)
+        if not checkpoint_path:
+            _graphs.start_without_checkpoint(estimator, "predict()")
+        config = estimator._config
+        creator = v1.train.ChiefSessionCreator(
+            spec.scaffold, config.master, config.session_config, None, checkpoint_path
+        )
+    running = _run(creator, [*input_hooks, *hooks, *spec.prediction_hooks], _chosen(spec.predictions, predict_keys))
+    try:
+        while True:
+            with graph.as_default():
+                batch = next(running, None)
+            if batch is None:
+                return
+            yield batch
+    finally:
+        with graph.as_default():
+            running.close()
+
+
+def rows(batch: Any) -> Iterator[Any]:
+    """Splits one batch of predictions into examples."""
+    named = batch if isinstance(batch, dict) else {"predictions": batch}
+    lengths = {name: len(value) if np.ndim(value) else None for name, value in named.items()}
+    if None in lengths.values() or len(set(lengths.values())) > 1:
+        shapes = {name: np.shape(value) for name, value in named.items()}
+        raise ConfigError(
+            f"Each prediction must have one row per example, got the shapes {shapes}. "
+            "Choose some with predict_keys, or pass yield_single_examples=False."
+        )
+    if not isinstance(batch, dict):
+        return iter(batch)
+    return (dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True))
+
+
+def _run(creator: v1.train.SessionCreator, hooks: list[Any], predictions: Any) -> Generator[Any, None, None]:
+    with v1.train.MonitoredSession(creator, hooks) as session:
+        while not session.should_stop():
+            yield session.run(predictions)
+
+
+def _chosen(predictions: Any, keys: Any) -> Any:
+    if not keys:
+        return predictions
+    if not isinstance(predictions, dict):
+        raise ConfigError("predict_keys chooses from a dict of predictions, but model_fn gave one tensor.")
+    # `in` is tf.estimator's test, so one string also chooses every name that it contains.
+    chosen = {name: tensor for name, tensor in predictions.items() if name in keys}
+    if not chosen:
+        raise ConfigError(f"predict_keys must name some of {list(predictions)}, got {keys!r}.")
+    if not isinstance(keys, str) and (unknown := [key for key in keys if key not in predictions]):
+        _log.warning("predict_keys %s are not among the predictions %s.", unknown, list(predictions))
+    return chosen

@@ -1,0 +1,1 @@
+"""What a model folder holds: checkpoints, events and exported versions."""

@@ -1,0 +1,115 @@
+"""Exporters: what `train_and_evaluate` does with a checkpoint after evaluating it."""
+
+import abc
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from estimator_export import _tf_private
+from estimator_export.estimator._common.arguments import check_callable, check_steps
+from estimator_export.export import writer
+
+# The real EvalSpec takes only subclasses of the real Exporter.
+_Base: Any = _tf_private.real_exporter_class() or object
+
+
+class Exporter(_Base):
+    """The base of exporters. Subclasses give `name` and `export`."""
+
+    @property
+    @abc.abstractmethod
+    def name(self) -> str:
+        """The folder under `<model_dir>/export` that this exporter writes to."""
+
+    @abc.abstractmethod
+    def export(
+        self, estimator: Any, export_path: str, checkpoint_path: str, eval_result: Any, is_the_final_export: bool
+    ) -> Any:
+        """Called after each evaluation. Returns the new export's folder, or `None` if it wrote none.
+
+        Args:
+            estimator: the Estimator being trained.
+            export_path: the folder for this exporter's versions.
+            checkpoint_path: the checkpoint that was evaluated.
+            eval_result: what `evaluate` returned.
+            is_the_final_export: whether the checkpoint has reached `TrainSpec.max_steps`.
+        """
+
+
+def is_exporter(value: Any) -> bool:
+    """Whether `value` is one of our exporters or the real tf.estimator's."""
+    return isinstance(value, Exporter if _Base is object else _Base)
+
+
+class VersionExporter(Exporter):
+    """Writes SavedModel versions, and keeps the newest few."""
+
+    def __init__(
+        self, name: str, receiver_fn: Any, assets_extra: Any, as_text: bool, exports_to_keep: int | None
+    ) -> None:
+        check_steps(exports_to_keep, "exports_to_keep")
+        if receiver_fn is not None:
+            check_callable(receiver_fn, "serving_input_receiver_fn")
+        self._name = name
+        self._serving_input_receiver_fn = receiver_fn
+        self._assets_extra = assets_extra
+        self._as_text = as_text
+        self._exports_to_keep = exports_to_keep
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def _write(self, estimator: Any, export_path: str, checkpoint_path: str, **more_assets: str) -> bytes:
+        version = estimator.export_saved_model(
+            export_path,
+            self._serving_input_receiver_fn,
+            assets_extra={**(self._assets_extra or {}), **more_assets} or None,
+            as_text=self._as_text,
+            checkpoint_path=checkpoint_path,
+        )
+        if self._exports_to_keep is not None:
+            writer.keep_newest(export_path, self._exports_to_keep)
+        return version
+
+
+class LatestExporter(VersionExporter):
+    """Exports after every evaluation.
+
+    Args:
+        name: the folder under `<model_dir>/export`.
+        serving_input_receiver_fn: as for `Estimator.export_saved_model`, like `assets_extra` and `as_text`.
+        exports_to_keep: how many versions to keep; `None` keeps all.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        serving_input_receiver_fn: Callable[[], Any],
+        assets_extra: Mapping[str, str] | None = None,
+        as_text: bool = False,
+        exports_to_keep: int | None = 5,
+    ) -> None:
+        super().__init__(name, serving_input_receiver_fn, assets_extra, as_text, exports_to_keep)
+
+    def export(
+        self, estimator: Any, export_path: str, checkpoint_path: str, eval_result: Any, is_the_final_export: bool
+    ) -> bytes:
+        return self._write(estimator, export_path, checkpoint_path)
+
+
+class FinalExporter(VersionExporter):
+    """Exports once, when training reaches `TrainSpec.max_steps`. The arguments are `LatestExporter`'s."""
+
+    def __init__(
+        self,
+        name: str,
+        serving_input_receiver_fn: Callable[[], Any],
+        assets_extra: Mapping[str, str] | None = None,
+        as_text: bool = False,
+    ) -> None:
+        super().__init__(name, serving_input_receiver_fn, assets_extra, as_text, None)
+
+    def export(
+        self, estimator: Any, export_path: str, checkpoint_path: str, eval_result: Any, is_the_final_export: bool
+    ) -> bytes | None:
+        return self._write(estimator, export_path, checkpoint_path) if is_the_final_export else None

@@ -1,0 +1,1 @@
+"""TPU programs, run on CPU and GPU."""

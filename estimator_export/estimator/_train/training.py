@@ -1,0 +1,170 @@
+"""`Estimator.train`: the training graph, its hooks and its session."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+
+from estimator_export import _tf_private
+from estimator_export.errors import ConfigError
+from estimator_export.estimator import _graphs
+from estimator_export.estimator._common.reporting import progress_bar
+from estimator_export.estimator._distribute import strategies
+from estimator_export.estimator._saving import warm_start
+from estimator_export.estimator._saving.checkpoints import Checkpoints
+from estimator_export.estimator._specs.cluster import TaskType
+from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
+from estimator_export.estimator._specs.run_config import RunConfig
+from estimator_export.estimator._train import builtin_hooks
+from estimator_export.estimator._train.idle_updates import warn_about_idle_updates
+
+if TYPE_CHECKING:
+    from estimator_export.estimator._estimator import Estimator
+
+_SHARED_STEP_READ = "global_step_read_op_cache"  # The collection in which TensorFlow's hooks look for the step.
+
+
+def train(
+    estimator: "Estimator",
+    input_fn: Callable[..., Any],
+    hooks: Sequence[Any],
+    listeners: Sequence[Any],
+    steps: int | None,
+    max_steps: int | None,
+) -> None:
+    """Builds the training graph and runs it until the limit, the end of input or a hook stops it."""
+    config = estimator._config
+    with _graphs.seeded_graph(estimator) as graph, contextlib.ExitStack() as stack:
+        if strategy := config.train_distribute:
+            stack.enter_context(strategies.training_scope(strategy))
+            spec, input_hooks = _build_replicated(estimator, strategy, input_fn)
+        else:
+            stack.enter_context(graph.device(_placement(config)))
+            spec, input_hooks = _build(estimator, input_fn)
+        if estimator._warm_start_settings and not tf.train.latest_checkpoint(config.model_dir):
+            warm_start.apply(estimator._warm_start_settings)
+        _add_defaults(spec, config)
+        step = _step_of(spec)
+        warn_about_idle_updates([step.reached.op, step.loss.op])
+
+        # The order is tf.estimator's, since hooks can see one another's effects.
+        own_hooks = [*hooks, *spec.training_hooks, *spec.training_chief_hooks]
+        saving = _saving(step, config, spec, own_hooks, listeners, stack)
+        all_hooks = [
+            *([*saving, *spec.training_chief_hooks] if config.is_chief else []),
+            *_recording(step, config, spec),
+            *input_hooks,
+            *hooks,
+            builtin_hooks.Limit(
+                step, steps, max_steps, stack.enter_context(progress_bar()) if config.is_chief else None
+            ),
+            builtin_hooks.Health(step, config.log_step_count_steps),
+            *spec.training_hooks,
+        ]
+        if not own_hooks:
+            all_hooks.append(
+                builtin_hooks.Sprint(step, [hook for hook in all_hooks if isinstance(hook, builtin_hooks.Duty)])
+            )
+
+        with v1.train.MonitoredSession(_session_creator(config, spec.scaffold), all_hooks) as session:
+            while not session.should_stop():
+                session.run([spec.train_op, spec.loss])
+
+
+def _build(estimator: "Estimator", input_fn: Callable[..., Any]) -> tuple[EstimatorSpec, list[Any]]:
+    estimator._create_and_assert_global_step(v1.get_default_graph())
+    v1.train.StopAtStepHook(last_step=0).begin()  # Adds the graph's shared read of the step, where tf.estimator does.
+    features, labels, hooks = _graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.TRAIN))
+    return estimator._call_model_fn(features, labels, ModeKeys.TRAIN, estimator.config), hooks
+
+
+def _build_replicated(
+    estimator: "Estimator", strategy: Any, input_fn: Callable[..., Any]
+) -> tuple[EstimatorSpec, list[Any]]:
+    iterator, hooks = strategies.read_input(estimator, strategy, input_fn, ModeKeys.TRAIN)
+    global_step = estimator._create_and_assert_global_step(v1.get_default_graph())
+    v1.add_to_collection(_SHARED_STEP_READ, strategy.extended.read_var(global_step))
+
+    def build(features: Any, labels: Any) -> EstimatorSpec:
+        return estimator._call_model_fn(features, labels, ModeKeys.TRAIN, estimator.config)
+
+    return strategies.replicate(strategy, iterator, build), hooks
+
+
+def _placement(config: RunConfig) -> Any:
+    if config.device_fn or not config.num_ps_replicas:
+        return config.device_fn
+    worker = f"/job:{config.task_type}/task:{config.task_id}"
+    return v1.train.replica_device_setter(worker_device=worker, cluster=config.cluster_spec)
+
+
+def _add_defaults(spec: EstimatorSpec, config: RunConfig) -> None:
+    """Adds the loss summary and the saver, unless the model has its own."""
+    if not any(summary.op.name == "loss" for summary in v1.get_collection(v1.GraphKeys.SUMMARIES)):
+        v1.summary.scalar("loss", spec.loss)
+    v1.add_to_collection(v1.GraphKeys.LOSSES, spec.loss)
+    if not (spec.scaffold.saver or v1.get_collection(v1.GraphKeys.SAVERS)):
+        saver = v1.train.Saver(
+            sharded=True,
+            max_to_keep=config.keep_checkpoint_max,
+            keep_checkpoint_every_n_hours=config.keep_checkpoint_every_n_hours,
+            defer_build=True,  # Hooks may still add variables.
+            save_relative_paths=True,
+        )
+        v1.add_to_collection(v1.GraphKeys.SAVERS, saver)
+
+
+def _step_of(spec: EstimatorSpec) -> builtin_hooks.Step:
+    variable = v1.train.get_global_step()
+    with tf.name_scope("training_loop"), tf.device(variable.device):
+        current = variable.read_value()
+        with tf.control_dependencies([spec.train_op]):
+            reached = variable.read_value()
+    return builtin_hooks.Step(spec.train_op, spec.loss, current, reached)
+
+
+def _saving(
+    step: builtin_hooks.Step,
+    config: RunConfig,
+    spec: EstimatorSpec,
+    own_hooks: Sequence[Any],
+    listeners: Sequence[Any],
+    stack: contextlib.ExitStack,
+) -> list[Checkpoints]:
+    """Our saving duty, unless the user brought a `CheckpointSaverHook`, which then gets the listeners."""
+    for hook in own_hooks:
+        if isinstance(hook, v1.train.CheckpointSaverHook):
+            stack.enter_context(_tf_private.extra_listeners(hook, listeners))
+            return []
+    if config.save_checkpoints_secs or config.save_checkpoints_steps:
+        return [Checkpoints(step, config, spec.scaffold, listeners)]
+    if listeners:
+        raise ConfigError(
+            "Saving listeners and train_and_evaluate act on checkpoints, but this run saves none. "
+            "Set save_checkpoints_steps or save_checkpoints_secs in RunConfig."
+        )
+    return []
+
+
+def _recording(step: builtin_hooks.Step, config: RunConfig, spec: EstimatorSpec) -> list[builtin_hooks.Duty]:
+    """The duties that write events: the chief's, or the first worker's where a master pauses to evaluate."""
+    if {TaskType.MASTER, TaskType.WORKER} <= set(config.cluster_spec.jobs):
+        records = (config.task_type, config.task_id) == (TaskType.WORKER, 0)
+    else:
+        records = config.is_chief
+    found: list[builtin_hooks.Duty] = []
+    if records and config.log_step_count_steps:
+        found.append(builtin_hooks.Speed(step, config.model_dir, config.log_step_count_steps))
+    if records and config.save_summary_steps:
+        found.append(builtin_hooks.Summaries(step, config.model_dir, config.save_summary_steps, spec.scaffold))
+    return found
+
+
+def _session_creator(config: RunConfig, scaffold: v1.train.Scaffold) -> v1.train.SessionCreator:
+    session_config = strategies.session_config(config.session_config, config.train_distribute)
+    shared = {"scaffold": scaffold, "master": config.master, "config": session_config}
+    if config.is_chief:
+        return v1.train.ChiefSessionCreator(checkpoint_dir=config.model_dir, **shared)
+    return v1.train.WorkerSessionCreator(max_wait_secs=config.session_creation_timeout_secs, **shared)

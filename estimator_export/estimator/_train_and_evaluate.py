@@ -1,0 +1,209 @@
+"""`train_and_evaluate`: what a process does on its own, and in each role of a cluster."""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+
+from estimator_export import handshake
+from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
+from estimator_export.estimator._distribute.task_server import start_server
+from estimator_export.estimator._estimator import Estimator
+from estimator_export.estimator._saving.checkpoints import global_step_of, saved_global_step
+from estimator_export.estimator._saving.exporters import FinalExporter, LatestExporter
+from estimator_export.estimator._specs.cluster import TaskType
+from estimator_export.estimator._specs.run_config import RunConfig
+from estimator_export.estimator._specs.run_specs import EvalSpec, TrainSpec
+from estimator_export.export.writer import timestamped_versions
+
+_log = logging.getLogger(__name__)
+_POLL_SECS = 0.5
+
+
+def train_and_evaluate(estimator: Estimator, train_spec: TrainSpec, eval_spec: EvalSpec) -> Any:
+    """Trains, and evaluates and exports as checkpoints appear. In a cluster, plays the part that `TF_CONFIG` gives.
+
+    Returns:
+        The last evaluation's metrics and a list of what each exporter returned then; `(None, None)` if `max_steps`
+        had already been reached; `None` in a cluster.
+    """
+    if not hasattr(estimator, "latest_checkpoint"):
+        raise ConfigTypeError(f"estimator must be an Estimator, got {type(estimator).__name__}.")
+    for name, spec, kind in (("train_spec", train_spec, TrainSpec), ("eval_spec", eval_spec, EvalSpec)):
+        if getattr(spec, "_fields", None) != kind._fields:
+            raise ConfigTypeError(f"{name} must be a {kind.__name__}, got {type(spec).__name__}.")
+
+    config = estimator.config
+    evaluator = _Evaluator(estimator, eval_spec, train_spec.max_steps)
+    if config.task_type == TaskType.EVALUATOR:
+        if config.task_id > 0:
+            raise ConfigError(f"TF_CONFIG: a cluster has one evaluator, with index 0, got index {config.task_id}.")
+        evaluator.follow_checkpoints()
+        evaluator.warn_if_unfinished()
+    elif not config.cluster_spec:
+        _train(estimator, train_spec, [*train_spec.saving_listeners, evaluator])
+        evaluator.warn_if_unfinished()
+        return evaluator.metrics, evaluator.exports
+    else:
+        _play_part(estimator, config, train_spec, evaluator)
+    return None
+
+
+def _play_part(estimator: Estimator, config: RunConfig, spec: TrainSpec, evaluator: "_Evaluator") -> None:
+    roles = [TaskType.CHIEF, TaskType.MASTER, TaskType.WORKER, TaskType.PS, TaskType.EVALUATOR]
+    if config.task_type not in roles:
+        raise ConfigError(f"TF_CONFIG: the task's type must be one of {roles}, got {config.task_type!r}.")
+    server = start_server(config) if config.master else None
+    if server and config.task_type == TaskType.PS:
+        server.join()
+    elif config.task_type == TaskType.WORKER:
+        # Workers join one by one, since many stale gradients at the very start can make a model diverge.
+        cap = config.experimental_max_worker_delay_secs
+        time.sleep(min(60 if cap is None else cap, 5 * (config.task_id + 1)))
+        _train(estimator, spec, [])
+    elif config.task_type == TaskType.MASTER:
+        _train(estimator, spec, [*spec.saving_listeners, evaluator])
+        evaluator.warn_if_unfinished()
+    else:
+        _train(estimator, spec, spec.saving_listeners)
+        expected = handshake.from_environment() or TaskType.EVALUATOR in config.cluster_spec.jobs
+        if not (expected or tf.io.gfile.exists(estimator.eval_dir(evaluator.spec.name))):
+            _log.warning(
+                "Nothing has been evaluated or exported: in a cluster with a chief, that is the evaluator's job. "
+                "Start one (--evaluator-count 1), or call the chief's job 'master'."
+            )
+
+
+def _train(estimator: Estimator, spec: TrainSpec, listeners: Sequence[Any]) -> None:
+    estimator.train(input_fn=spec.input_fn, hooks=spec.hooks, max_steps=spec.max_steps, saving_listeners=listeners)
+
+
+def _exported_step(version: str) -> int | None:
+    """The global step among an export's variables, if it is there."""
+    variables = tf.io.gfile.join(version, "variables", "variables")
+    if not tf.io.gfile.exists(f"{variables}.index"):
+        return None
+    return global_step_of(variables) or None
+
+
+class _Evaluator(v1.train.CheckpointSaverListener):
+    """Evaluates and exports checkpoints: as a listener inside training, or by watching the model folder."""
+
+    def __init__(self, estimator: Estimator, spec: EvalSpec, max_steps: int | None) -> None:
+        self.spec = spec
+        self.metrics: dict[str, Any] | None = None
+        self.exports: list[Any] | None = None
+        self._estimator = estimator
+        self._max_steps = max_steps
+        self._due = -math.inf
+        self._saves = 0
+        self._last_step: int | None = None
+
+    def after_save(self, session: v1.Session, global_step_value: int) -> None:
+        self._saves += 1
+        if self._saves > 1 and time.monotonic() >= self._due:  # The first precedes training.
+            self._evaluate_saved(global_step_value)
+
+    def end(self, session: v1.Session, global_step_value: int) -> None:
+        if global_step_value != self._last_step:
+            self._evaluate_saved(global_step_value)
+
+    def follow_checkpoints(self) -> None:
+        """Evaluates each new checkpoint, within the throttle, until it has evaluated the last."""
+        launcher = handshake.from_environment()
+        if launcher:
+            launcher.evaluator_started.touch()
+        self._due, seen = time.monotonic() + self.spec.start_delay_secs, None
+        while not (self.metrics and self._is_final(self.metrics["global_step"])):
+            over = launcher is not None and launcher.training_ended.exists()
+            checkpoint = self._estimator.latest_checkpoint()
+            if checkpoint and checkpoint != seen:
+                seen = checkpoint if self._evaluate_if_due(checkpoint, over) else seen
+            elif over:
+                break
+            time.sleep(_POLL_SECS)
+
+    def warn_if_unfinished(self) -> None:
+        """Says so if training has ended and an exporter has had no turn at the last checkpoint."""
+        if self.metrics and self._is_final(self.metrics["global_step"]):
+            return
+        for exporter in self.spec.exporters:
+            if not isinstance(exporter, FinalExporter | LatestExporter):
+                continue
+            versions = timestamped_versions(self._folder_of(exporter))
+            if isinstance(exporter, FinalExporter) and (self.metrics or not versions):
+                self._warn_never_fired(exporter)
+            elif not self.metrics:
+                self._warn_if_behind(exporter, versions)
+
+    def _warn_never_fired(self, exporter: FinalExporter) -> None:
+        why = f"max_steps ({self._max_steps}) had been reached before this run"
+        if self.metrics:
+            step = self.metrics["global_step"]
+            why = f"training ended at step {step}, and it fires only at max_steps, which is {self._max_steps}"
+        _log.warning(
+            "FinalExporter %r never fired: %s. Use a LatestExporter, or call export_saved_model().", exporter.name, why
+        )
+
+    def _warn_if_behind(self, exporter: Any, versions: Sequence[str]) -> None:
+        """A run that is killed between its last save and the export leaves the next run nothing to train."""
+        saved = saved_global_step(self._estimator.model_dir)
+        exported = _exported_step(versions[-1]) if versions else 0
+        if exported is not None and exported < saved:
+            _log.warning(
+                "Exporter %r has not exported the latest checkpoint, of step %d: %s. To export it, call "
+                "estimator.export_saved_model(%r, serving_input_fn).",
+                exporter.name,
+                saved,
+                f"its newest version is of step {exported}" if versions else "it has no version",
+                self._folder_of(exporter),
+            )
+
+    def _evaluate_saved(self, step: int) -> None:
+        self._last_step = step
+        checkpoint = self._estimator.latest_checkpoint()
+        if not checkpoint:
+            raise ModelError(
+                f"Step {step} was saved, but {self._estimator.model_dir} has no checkpoint to evaluate. "
+                "A CheckpointSaverHook of your own must write to model_dir."
+            )
+        self._evaluate(checkpoint)
+
+    def _evaluate(self, checkpoint: str) -> None:
+        spec = self.spec
+        self._due = time.monotonic() + spec.throttle_secs
+        metrics = self._estimator.evaluate(
+            input_fn=spec.input_fn, steps=spec.steps, hooks=spec.hooks, checkpoint_path=checkpoint, name=spec.name
+        )
+        self.exports = [
+            exporter.export(
+                estimator=self._estimator,
+                export_path=self._folder_of(exporter),
+                checkpoint_path=checkpoint,
+                eval_result=metrics,
+                is_the_final_export=self._is_final(metrics["global_step"]),
+            )
+            for exporter in spec.exporters
+        ]
+        self.metrics = metrics
+
+    def _evaluate_if_due(self, checkpoint: str, is_last: bool) -> bool:
+        try:
+            if not (is_last or time.monotonic() >= self._due or self._is_final(global_step_of(checkpoint))):
+                return False
+            self._evaluate(checkpoint)
+        except (tf.errors.NotFoundError, ValueError):
+            if tf.io.gfile.exists(f"{checkpoint}.index"):
+                raise
+            _log.warning("%s was deleted while in use, so it is skipped. Raise keep_checkpoint_max.", checkpoint)
+        return True
+
+    def _is_final(self, step: int) -> bool:
+        return self._max_steps is not None and bool(step >= self._max_steps)
+
+    def _folder_of(self, exporter: Any) -> str:
+        return tf.io.gfile.join(self._estimator.model_dir, "export", exporter.name)
