@@ -83,9 +83,9 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     has_image = flags.pop("image") or image or flags["image_input"] or flags["transpose"]
     _check_destination(Path(export_dir_base))
 
-    from estimator_export.export.translator.loading import load_model
-    from estimator_export.export.translator.refit import Refit
-    from estimator_export.export.translator.saved_models import SavedSource
+    from estimator_export.export.models.loading import load_model
+    from estimator_export.export.models.saved_models import SavedSource
+    from estimator_export.export.tf2.interface_changes import Refit
     from estimator_export.wire import files
 
     records = next(files.batches(files.read(**instance_files).records, files.BATCH_SIZE)) if has_probe else None

@@ -10,10 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, RequestError
+from estimator_export.export.models.base import Outputs, Source
+from estimator_export.export.models.keras_models import library_of
 from estimator_export.export.signatures import build_signatures, with_passthrough
-from estimator_export.export.translator import receiving
-from estimator_export.export.translator.keras_models import library_of
-from estimator_export.export.translator.sources import Outputs, Source
+from estimator_export.export.translator import preprocessing
 from estimator_export.inputs import ServingInputReceiver, call_serving_input_fn
 from estimator_export.parity.checkpoints import Checkpoint
 from estimator_export.parity.sides import Side, Weights
@@ -35,9 +35,9 @@ class Live(Side):
         self.name, self._source, self._outputs = name, _Lenient(source), outputs
         self.decodes = input_fn is not None
         if input_fn is None:
-            self._front = receiving.Front(source.inputs or {})
+            self._front = preprocessing.Front(source.inputs or {})
         else:
-            self._front = receiving.translate(input_fn)[0]
+            self._front = preprocessing.translate(input_fn)[0]
         if sparse := [name for name, spec in self._front.specs.items() if not isinstance(spec, tf.TensorSpec)]:
             raise ConfigError(f"{name} takes {show_names(sparse)} as no dense tensor, so give its serving_input_fn.")
         inputs = {name: _info(spec, name in self._front.defaults) for name, spec in self._front.specs.items()}

@@ -56,7 +56,7 @@ class Opener:
         return Export(name, loaded, key, newest=loaded.folder.parent == path)
 
     def _in_process(self, model: Any, name: str, is_reference: bool) -> Side:
-        from estimator_export.export.translator.loading import load_model
+        from estimator_export.export.models.loading import load_model
         from estimator_export.parity.live import Live, Trained
 
         if hasattr(model, "model_fn") and hasattr(model, "model_dir"):

@@ -6,9 +6,9 @@ import tensorflow as tf
 import tf_keras
 
 import estimator_export as ee
-from estimator_export.export.translator.loading import load_model
-from estimator_export.export.translator.plan import own_front
-from estimator_export.export.translator.refit import Refit
+from estimator_export.export.models.loading import load_model
+from estimator_export.export.tf2.interface_changes import Refit
+from estimator_export.export.tf2.plan import own_front
 from support.commands import invoke
 from support.exports import HAS_KERAS_3, each_keras, png
 

@@ -8,9 +8,8 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export.export import probes
-from estimator_export.export.translator import checking
-from estimator_export.export.translator.loading import load_model
+from estimator_export.export.models.loading import load_model
+from estimator_export.export.validate import live_model, probes
 from estimator_export.runtime import independence
 from estimator_export.runtime.model import Model
 from support import graphs
@@ -304,4 +303,4 @@ def test_a_loaded_saved_model_is_a_model(tmp_path):
     [([1e6], [1e6 + 1], False), ([0.5], [0.501], True), ([np.nan], [np.nan], False), ([np.nan], [0.0], True)],
 )
 def test_the_tolerance_follows_the_size_of_an_output(live, served, differs):
-    assert bool(checking._difference(np.array(live), np.array(served), checking.TOLERANCE)) == differs
+    assert bool(live_model._difference(np.array(live), np.array(served), live_model.TOLERANCE)) == differs

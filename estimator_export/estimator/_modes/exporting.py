@@ -16,8 +16,9 @@ from estimator_export.estimator._common.arguments import check_callable
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._saving import warm_start
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
-from estimator_export.export import checks, probes, writer
+from estimator_export.export import checks, writer
 from estimator_export.export.signatures import build_signatures
+from estimator_export.export.validate import probes
 from estimator_export.inputs import call_serving_input_fn
 from estimator_export.wire.signature import show_names
 

@@ -9,12 +9,13 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, Error
-from estimator_export.export.translator import methods, receiving
-from estimator_export.export.translator.functions import PREDICT, Endpoint
-from estimator_export.export.translator.plan import Plan, own_front
-from estimator_export.export.translator.receiving import Front
-from estimator_export.export.translator.saved_models import SavedSource
-from estimator_export.export.translator.sources import Outputs, Source
+from estimator_export.export.models.base import Outputs, Source
+from estimator_export.export.models.saved_models import SavedSource
+from estimator_export.export.tf2 import classify_regress
+from estimator_export.export.tf2.plan import Plan, own_front
+from estimator_export.export.translator import preprocessing
+from estimator_export.export.translator.preprocessing import Front
+from estimator_export.export.translator.to_tf_function import PREDICT, Endpoint
 from estimator_export.inputs import Image, Tensor, build_example_serving_input_fn, build_serving_input_fn
 from estimator_export.inputs.base import check_field
 from estimator_export.outputs import named_outputs
@@ -64,12 +65,14 @@ class Refit:
             front = _changed(own, fields, images, self.keys)
             plan.put(DEFAULT_SIGNATURE, Endpoint(front, source, self._outputs(source), method))
         if self.classify or self.regress:
-            labelled = methods.classification(self.labels or True)
+            labelled = classify_regress.classification(self.labels or True)
             plan.add_methods(
                 source,
                 classify=self.classify and (lambda predictions: labelled(self._kept(source, predictions))),
                 regress=self.regress and (lambda predictions: self._kept(source, predictions)),
-                examples=None if self.example or methods.takes_examples(own) else _examples(own, fields, images, ()),
+                examples=None
+                if self.example or classify_regress.takes_examples(own)
+                else _examples(own, fields, images, ()),
             )
         if isinstance(source, SavedSource):
             _keep_other_signatures(plan, source)
@@ -168,7 +171,7 @@ def _fitted_image(name: str, spec: tf.TensorSpec, options: dict[str, Any], trans
 
 
 def _changed(own: Front, fields: Mapping[str, str], images: Mapping[str, Image], keys: Sequence[str]) -> Front:
-    decoders = {name: receiving.translate(build_serving_input_fn(image))[0] for name, image in images.items()}
+    decoders = {name: preprocessing.translate(build_serving_input_fn(image))[0] for name, image in images.items()}
     specs = {fields[name]: spec for name, spec in own.specs.items() if name not in images}
     if images:  # Its batches are of any size, and a model that takes one row at a time is called for each.
         specs = {

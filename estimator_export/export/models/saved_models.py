@@ -9,11 +9,11 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ExportError
-from estimator_export.export.translator.binding import bind
-from estimator_export.export.translator.program import Program
-from estimator_export.export.translator.receiving import refuse_computed_default
-from estimator_export.export.translator.snapshot import MUTABLE_TABLES, Snapshot, read_tables, tensor_name
-from estimator_export.export.translator.sources import Source, is_pixel_factor
+from estimator_export.export.models.base import Source, is_pixel_factor
+from estimator_export.export.models.binding import bind
+from estimator_export.export.translator.preprocessing import refuse_computed_default
+from estimator_export.export.v1_graph.program import Program
+from estimator_export.export.v1_graph.snapshot import MUTABLE_TABLES, Snapshot, read_tables, tensor_name
 from estimator_export.runtime import locate
 from estimator_export.runtime.description import VARIABLE_OPS, init_ops
 from estimator_export.runtime.graph import Scope, node_name

@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ExportError
-from estimator_export.export.translator.receiving import Front
-from estimator_export.export.translator.sources import Outputs
+from estimator_export.export.models.base import Outputs
+from estimator_export.export.translator.preprocessing import Front
 from estimator_export.outputs import apply_outputs, label_scores
 
 CLASSIFY = tf.saved_model.CLASSIFY_METHOD_NAME

@@ -10,11 +10,11 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ExportError
+from estimator_export.export.models.base import Outputs, Source
+from estimator_export.export.models.loading import load_model, require_eager
 from estimator_export.export.signatures import with_passthrough
-from estimator_export.export.translator import receiving, tracking
-from estimator_export.export.translator.loading import load_model, require_eager
-from estimator_export.export.translator.receiving import Front
-from estimator_export.export.translator.sources import Outputs, Source
+from estimator_export.export.translator import preprocessing, tracking
+from estimator_export.export.translator.preprocessing import Front
 from estimator_export.inputs.receivers import BARE_FEATURE
 from estimator_export.outputs import apply_outputs
 
@@ -95,7 +95,7 @@ def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, ou
     if isinstance(serving_input_fn, Mapping):
         raise ConfigError("to_tf_function makes one function from one serving_input_fn. Call it for each of them.")
     source = None if model is None else load_model(model)
-    main, alternatives = receiving.translate(serving_input_fn, embed_tables=True)
+    main, alternatives = preprocessing.translate(serving_input_fn, embed_tables=True)
 
     def translated(front: Front) -> Any:
         saved = saved_names(front.specs, ignore_case=False)  # A call tells such names apart, though saving cannot.

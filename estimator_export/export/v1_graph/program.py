@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ExportError
-from estimator_export.export.translator.snapshot import Snapshot
+from estimator_export.export.v1_graph.snapshot import Snapshot
 
 v1 = tf.compat.v1
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from estimator_export.errors import ConfigError
 from estimator_export.export import writer
-from estimator_export.export.translator import checking
-from estimator_export.export.translator.loading import load_model
-from estimator_export.export.translator.plan import InputFn, Plan, Probe
-from estimator_export.export.translator.sources import Outputs
+from estimator_export.export.models.base import Outputs
+from estimator_export.export.models.loading import load_model
+from estimator_export.export.tf2.plan import InputFn, Plan, Probe
+from estimator_export.export.validate import live_model
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 
@@ -25,7 +25,7 @@ def export_model(
     classify: bool | Iterable[str] | Outputs = False,
     regress: bool | Outputs = False,
     probe: Probe | None = None,
-    tolerance: float | None = checking.TOLERANCE,
+    tolerance: float | None = live_model.TOLERANCE,
     warmup: bool = False,
     assets_extra: Mapping[str, writer.AnyPath] | None = None,
 ) -> str:

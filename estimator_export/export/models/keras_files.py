@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from estimator_export.errors import ConfigError, Error, ModelError
-from estimator_export.export.translator.keras_models import cut
+from estimator_export.export.models.keras_models import cut
 from estimator_export.wire import protos
 from estimator_export.wire.signature import show_names
 

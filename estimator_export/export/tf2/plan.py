@@ -10,12 +10,14 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ExportError, RequestError
-from estimator_export.export import checks, probes, writer
-from estimator_export.export.translator import checking, methods, receiving, saving
-from estimator_export.export.translator.functions import Endpoint
-from estimator_export.export.translator.receiving import Front
-from estimator_export.export.translator.saved_models import SavedSource, read_meta_graph
-from estimator_export.export.translator.sources import Outputs, Source
+from estimator_export.export import checks, writer
+from estimator_export.export.models.base import Outputs, Source
+from estimator_export.export.models.saved_models import SavedSource, read_meta_graph
+from estimator_export.export.tf2 import classify_regress
+from estimator_export.export.translator import preprocessing, saving
+from estimator_export.export.translator.preprocessing import Front
+from estimator_export.export.translator.to_tf_function import Endpoint
+from estimator_export.export.validate import live_model, probes
 from estimator_export.inputs import Image, ServingInputFn, build_example_serving_input_fn
 from estimator_export.runtime import independence
 from estimator_export.runtime.description import writes_state
@@ -52,7 +54,7 @@ class Plan:
                 "The model divides its pixels by 255 or so itself, and the Image already scales them to 0..1. Unless "
                 "training did both too, use Image(scale='0..255')."
             )
-        main, alternatives = (own_front(source), {}) if input_fn is None else receiving.translate(input_fn)
+        main, alternatives = (own_front(source), {}) if input_fn is None else preprocessing.translate(input_fn)
         self.put(key, Endpoint(main, source, outputs), input_fn)
         for name, front in alternatives.items():
             self.put(f"{name}:{key}", Endpoint(front, source, outputs))
@@ -61,24 +63,24 @@ class Plan:
         """Adds classify and regress signatures, on an input for `tf.Example` records that exists or is made."""
         wanted = {}
         if classify is not False and classify is not None:
-            wanted["classification"] = methods.classification(classify), methods.CLASSIFY
+            wanted["classification"] = classify_regress.classification(classify), classify_regress.CLASSIFY
         if regress:
-            wanted["regression"] = methods.regression(regress), methods.REGRESS
+            wanted["regression"] = classify_regress.regression(regress), classify_regress.REGRESS
         if wanted:
             front, input_fn = self._example_front(examples)
             for key, (outputs, method) in wanted.items():
-                self.put(key, Endpoint(methods.renamed_input(front), source, outputs, method), input_fn)
+                self.put(key, Endpoint(classify_regress.renamed_input(front), source, outputs, method), input_fn)
 
     def _example_front(self, examples: InputFn | None) -> tuple[Front, InputFn | None]:
         for key, endpoint in self.endpoints.items():
-            if methods.takes_examples(endpoint.front):
+            if classify_regress.takes_examples(endpoint.front):
                 return endpoint.front, self.input_fns[key]
         for described in self.input_fns.values():
             if examples is None and isinstance(described, ServingInputFn):
                 features = next(iter(described.features.values())) if described.bare else described.features
                 examples = build_example_serving_input_fn(features)
         if examples is not None:
-            return receiving.translate(examples)[0], examples
+            return preprocessing.translate(examples)[0], examples
         raise ExportError(
             "Classify and regress requests carry tf.Example records, so they need a serving_input_fn whose one input "
             "is parsed as those, or one from our builders. Add build_example_serving_input_fn(...) to the mapping."
@@ -104,7 +106,7 @@ class Plan:
             writer.copy_extra_assets(str(folder), assets_extra)
             model = Model(folder)
             checks.warn_about_signatures(read_meta_graph(folder).signature_def)
-            checking.compare_variables(model, variables)
+            live_model.compare_variables(model, variables)
             tried = {key: self._try(model, key, given.get(key), variables, tolerance) for key in self.endpoints}
             passed = {key: feeds for key, feeds in tried.items() if feeds is not None}
             if warmup:
@@ -139,7 +141,7 @@ class Plan:
                 if tolerance is None:
                     model.run(signature, feeds)
                 else:
-                    checking.compare_answers(model, signature, endpoint, feeds, variables, tolerance)
+                    live_model.compare_answers(model, signature, endpoint, feeds, variables, tolerance)
                 return feeds
             reason = "No probe batch can be made up for it."
         except RequestError as error:
@@ -147,7 +149,7 @@ class Plan:
                 raise ExportError(f"The probe does not fit signature {key!r}. {error}") from error
             reason = f"It refuses a made-up batch. {error}"
         if tolerance is not None:
-            checking.refuse_random(model, signature, endpoint)
+            live_model.refuse_random(model, signature, endpoint)
             _log.warning(
                 "Signature %r was checked by its variables only. %s To compare answers too, give real instances "
                 "(probe=, --json-instances).",

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError
 from estimator_export.export.keras_packages import package_of
-from estimator_export.export.translator.binding import bind
-from estimator_export.export.translator.callables import CallableSource, call_model
-from estimator_export.export.translator.sources import Source, is_pixel_factor
+from estimator_export.export.models.base import Source, is_pixel_factor
+from estimator_export.export.models.binding import bind
+from estimator_export.export.models.callables import CallableSource, call_model
 from estimator_export.wire.signature import show_names
 
 _log = logging.getLogger(__name__)

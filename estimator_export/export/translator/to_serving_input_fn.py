@@ -8,11 +8,12 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError
-from estimator_export.export.translator import callables, saving
-from estimator_export.export.translator.functions import Endpoint
-from estimator_export.export.translator.program import build_in_graph
-from estimator_export.export.translator.receiving import Front
-from estimator_export.export.translator.saved_models import Saved
+from estimator_export.export.models import callables
+from estimator_export.export.models.saved_models import Saved
+from estimator_export.export.translator import saving
+from estimator_export.export.translator.preprocessing import Front
+from estimator_export.export.translator.to_tf_function import Endpoint
+from estimator_export.export.v1_graph.program import build_in_graph
 from estimator_export.inputs import Receiver, ServingInputReceiver, TensorServingInputReceiver
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
 

@@ -6,11 +6,11 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ModelError
-from estimator_export.export.translator import keras_files
-from estimator_export.export.translator.callables import CallableSource
-from estimator_export.export.translator.keras_models import cut, keras_source, library_of
-from estimator_export.export.translator.saved_models import Saved, SavedSource
-from estimator_export.export.translator.sources import Source
+from estimator_export.export.models import keras_files
+from estimator_export.export.models.base import Source
+from estimator_export.export.models.callables import CallableSource
+from estimator_export.export.models.keras_models import cut, keras_source, library_of
+from estimator_export.export.models.saved_models import Saved, SavedSource
 from estimator_export.runtime import locate
 from estimator_export.wire.signature import choose
 

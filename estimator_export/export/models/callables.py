@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from estimator_export._tf_private import argument_names
 from estimator_export.errors import ConfigError, ConfigTypeError, Error, ExportError
-from estimator_export.export.translator.binding import bind
-from estimator_export.export.translator.sources import Source
+from estimator_export.export.models.base import Source
+from estimator_export.export.models.binding import bind
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, show_names
 
 _MODE_ARGUMENTS = ("training", "is_training")

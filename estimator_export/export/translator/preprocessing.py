@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from estimator_export.errors import ExportError
 from estimator_export.export import checks
-from estimator_export.export.translator.program import Program
-from estimator_export.export.translator.snapshot import MUTABLE_TABLES, Snapshot, read_tables
+from estimator_export.export.v1_graph.program import Program
+from estimator_export.export.v1_graph.snapshot import MUTABLE_TABLES, Snapshot, read_tables
 from estimator_export.inputs import Receiver, call_serving_input_fn
 from estimator_export.runtime.graph import Graph, node_name
 

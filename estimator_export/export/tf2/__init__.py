@@ -1,0 +1,1 @@
+"""The export of a model that is not an Estimator."""

@@ -1,0 +1,1 @@
+"""The check that an export passes before it is published."""
