@@ -9,7 +9,7 @@ import pytest
 import estimator_export as ee
 from estimator_export.batch import in_process, output
 from estimator_export.runtime import independence, locate
-from estimator_export.runtime.description import Description
+from estimator_export.runtime.analysis.description import Description
 from support import batches, stored
 from support.places import DATA
 

@@ -10,7 +10,8 @@ from estimator_export.batch.records import Reader, Record
 from estimator_export.batch.scorer import BATCH_SIZE, PinnedModel, Scorer, pin
 from estimator_export.batch.sources import Source
 from estimator_export.errors import ConfigError, ModelError, RequestError
-from estimator_export.wire import binary, files, jsontext
+from estimator_export.wire import binary, jsontext
+from estimator_export.wire.files import instance_files
 
 KINDS = ("index", "errors", "results")
 """The files of a shard, in the order in which they get their final names."""
@@ -62,7 +63,7 @@ class Job:
 
     def batches(self, stream: Iterable[Record]) -> Iterator[list[Record]]:
         """A stream in the job's batches."""
-        return files.batches(stream, self.batch_size)
+        return instance_files.batches(stream, self.batch_size)
 
     def process(self, scorer: Scorer, batch: Sequence[Record]) -> Lines:
         """Gives every record either a result and an index line, or an error line."""

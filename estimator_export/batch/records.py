@@ -13,8 +13,9 @@ from typing import IO, Any, NamedTuple
 from estimator_export.batch import storage
 from estimator_export.batch.sources import Source
 from estimator_export.errors import ConfigError, RequestError
-from estimator_export.wire import binary, files, image_files, jsontext, mismatch, tfrecord
-from estimator_export.wire.paths import is_uri
+from estimator_export.wire import binary, jsontext, mismatch
+from estimator_export.wire.files import image_files, instance_files, tfrecord
+from estimator_export.wire.files.paths import is_uri
 from estimator_export.wire.signature import Signature
 
 BAD = "bad"
@@ -129,7 +130,7 @@ class Reader:
         is_json = source.format == "json"
         header = self._skip_header and not is_json
         last = 0
-        for number, line in files.lines(stream):
+        for number, line in instance_files.lines(stream):
             if not line or (is_json and line.isspace()):
                 continue
             if header:
@@ -179,7 +180,7 @@ def _tf_records(source: Source, stream: IO[bytes]) -> Iterator[Record]:
 
 
 def _text(line: str) -> str:
-    return files.checked_text(line, "The line cannot be read")
+    return instance_files.checked_text(line, "The line cannot be read")
 
 
 def _parse(line: str) -> Any:

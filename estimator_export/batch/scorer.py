@@ -10,13 +10,13 @@ from typing import Any
 
 from estimator_export.errors import ModelError, RequestError
 from estimator_export.runtime import locate
-from estimator_export.runtime.description import Description
-from estimator_export.runtime.engine import Code
+from estimator_export.runtime.analysis.description import Description
+from estimator_export.runtime.engines.base import Code
 from estimator_export.runtime.faults import RunError
 from estimator_export.runtime.model import Model, check_callable
 from estimator_export.runtime.predictor import Row, predict
-from estimator_export.wire import arrays, places, rows
-from estimator_export.wire.paths import is_uri
+from estimator_export.wire import arrays, error_location, rows
+from estimator_export.wire.files.paths import is_uri
 from estimator_export.wire.signature import Signature, choose
 
 BATCH_SIZE = 64
@@ -97,7 +97,7 @@ class Scorer:
                     failure = error if isinstance(error, RunError) else failure
                     answers.append(_reason(error))
                     continue
-                cuts = [start + cut for cut in _cuts(stop - start, places.culprit(error), splits)]
+                cuts = [start + cut for cut in _cuts(stop - start, error_location.culprit(error), splits)]
                 spans += [(cuts[end - 1], cuts[end], splits + 1) for end in range(len(cuts) - 1, 0, -1)]
         if failure and all(isinstance(answer, str) for answer in answers):
             raise failure  # Only batch mates that succeed show that running out of memory is one record's fault.
@@ -116,5 +116,5 @@ def _cuts(count: int, culprit: int | None, splits: int) -> list[int]:
 
 
 def _reason(error: Exception) -> str:
-    place = places.instance(0)
+    place = error_location.instance(0)
     return str(error).removeprefix(f"{place}: ").replace(place, "The record", 1)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from estimator_export.batch import storage
 from estimator_export.errors import ConfigError
-from estimator_export.wire import image_files
+from estimator_export.wire.files import image_files
 from estimator_export.wire.signature import show_names
 
 _log = logging.getLogger(__name__)

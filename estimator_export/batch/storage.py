@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from estimator_export.errors import ConfigError
-from estimator_export.wire import paths
+from estimator_export.wire.files import paths
 
 
 class Entry(NamedTuple):

@@ -15,7 +15,7 @@ import click
 from estimator_export.cli import options
 from estimator_export.cli.base import Command
 from estimator_export.errors import needs_extra
-from estimator_export.wire.paths import is_uri
+from estimator_export.wire.files.paths import is_uri
 
 _log = logging.getLogger(__name__)
 

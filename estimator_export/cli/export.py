@@ -86,9 +86,13 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     from estimator_export.export.models.loading import load_model
     from estimator_export.export.models.saved_models import SavedSource
     from estimator_export.export.tf2.interface_changes import Refit
-    from estimator_export.wire import files
+    from estimator_export.wire.files import instance_files
 
-    records = next(files.batches(files.read(**instance_files).records, files.BATCH_SIZE)) if has_probe else None
+    records = (
+        next(instance_files.batches(instance_files.read(**instance_files).records, instance_files.BATCH_SIZE))
+        if has_probe
+        else None
+    )
     labelled = _labelled(labels, flags.pop("top_k"), flags.pop("ctc_blank"))
     options.import_all(flags.pop("imports"))
     source = load_model(
@@ -121,10 +125,12 @@ def _labels(flags: dict[str, Any]) -> list[str] | None:
     if path is None:
         labels = text.split(",")
     else:
-        from estimator_export.wire import files
+        from estimator_export.wire.files import instance_files
 
         with Path(path).open("rb") as stream:
-            labels = [files.checked_text(line, f"{path}:{number}") for number, line in files.lines(stream)]
+            labels = [
+                instance_files.checked_text(line, f"{path}:{number}") for number, line in instance_files.lines(stream)
+            ]
         while labels and not (labels[-1] if ctc else labels[-1].strip()):
             labels.pop()
     if ctc:  # A space is a character, and the blank may be an empty entry.

@@ -9,10 +9,12 @@ from typing import Any
 
 from estimator_export.cli import printers
 from estimator_export.errors import ModelError
-from estimator_export.runtime import hazards, locate, remote
-from estimator_export.runtime.description import Description
-from estimator_export.wire import files, instances, jsontext, made_up, metadata, places
+from estimator_export.runtime import locate, remote
+from estimator_export.runtime.analysis import hazards
+from estimator_export.runtime.analysis.description import Description
+from estimator_export.wire import error_location, instances, jsontext, metadata, sample_requests
 from estimator_export.wire.dialects import GCLOUD, TF_SERVING
+from estimator_export.wire.files import instance_files
 from estimator_export.wire.signature import Signature, TensorInfo, choose, show_shape
 
 _HOLDS = {"image": "an image file", "example": "a serialized tf.Example", "csv": "a CSV line"}
@@ -41,7 +43,7 @@ def open_model(model: str) -> Subject:
         return Subject(model, server.signatures, url, server.metadata.version)
     model_suffixes = (".pb", ".pbtxt", *locate.KERAS_SUFFIXES)
     if model == "-" or (Path(model).is_file() and Path(model).suffix.lower() not in model_suffixes):
-        reply = metadata.from_json(files.read_json(model), model)
+        reply = metadata.from_json(instance_files.read_json(model), model)
         return Subject(model, reply.signatures, local_url(reply.name), reply.version)
     description = Description(locate.find(model))
     version = locate.version_number(description.folder.name)
@@ -70,8 +72,8 @@ def _signature(subject: Subject, signature: Signature) -> dict[str, Any]:
         "method": signature.method,
         "inputs": {name: _input(info) for name, info in signature.inputs.items()},
         "outputs": {name: _tensor(info) for name, info in signature.outputs.items()},
-        "example_request": made_up.request(signature),
-        "curl": made_up.curl(signature, f"{subject.url}:predict", subject.place),
+        "example_request": sample_requests.request(signature),
+        "curl": sample_requests.curl(signature, f"{subject.url}:predict", subject.place),
         "warnings": warnings,
     }
 
@@ -102,7 +104,7 @@ def render(found: dict[str, Any], form: str) -> str:
         lines += [f"  {line}" for line in printers.align(rows)]
         if signature["curl"]:
             request = jsontext.dumps(signature["example_request"]).decode()
-            if len(request) > made_up.LONGEST_SHOWN:
+            if len(request) > sample_requests.LONGEST_SHOWN:
                 request = f"{request[:200]}... (--format request prints it whole)"
             lines += ["  Example request:", f"    {request}", "  With TF Serving:", f"    {signature['curl']}"]
         lines += [f"  Warning: {warning}" for warning in signature["warnings"]]
@@ -118,22 +120,22 @@ def _row(role: str, name: str, facts: dict[str, Any]) -> list[str]:
 def example_request(subject: Subject, signature_name: str | None) -> str:
     """One request body that TF Serving would take."""
     signature = choose(subject.signatures, signature_name)
-    if (body := made_up.rest_request(signature)) is None:
+    if (body := sample_requests.rest_request(signature)) is None:
         raise ModelError(f"No JSON request can be made up for signature {signature.key!r}.")
     return jsontext.dumps(body).decode()
 
 
 def check_request(subject: Subject, signature_name: str | None, form: str, flags: dict[str, Any]) -> str:
     """Says that the instances in a file fit, or raises the error that `local predict` would."""
-    source = files.read(**flags, allow_columns=True)
+    source = instance_files.read(**flags, allow_columns=True)
     signature = choose(subject.signatures, signature_name or source.signature_name)
     if source.columns is not None:
         instances.columns_to_feeds(signature, source.columns, dataclasses.replace(TF_SERVING, checks_shapes=True))
     count = 0
-    for batch in files.batches(source.records, signature.fixed_batch or files.BATCH_SIZE):
+    for batch in instance_files.batches(source.records, signature.fixed_batch or instance_files.BATCH_SIZE):
         for indexes in instances.group(signature, [record.instance for record in batch]):
             records = [batch[index] for index in indexes]
-            with places.renamed([record.place for record in records].__getitem__):
+            with error_location.renamed([record.place for record in records].__getitem__):
                 instances.check_count(signature, len(records))
                 instances.to_feeds(signature, [record.instance for record in records], GCLOUD)
         count += len(batch)

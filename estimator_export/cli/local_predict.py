@@ -53,19 +53,20 @@ def command(
         raise ConfigError(f"--framework {framework} is not supported: its models are pickles. Only tensorflow is.")
 
     from estimator_export.cli import printers
-    from estimator_export.runtime import c_api, locate
+    from estimator_export.runtime import locate
+    from estimator_export.runtime.engines import c_api
     from estimator_export.runtime.model import Model
     from estimator_export.runtime.predictor import predict_records
-    from estimator_export.wire import files, image_files
+    from estimator_export.wire.files import image_files, instance_files
     from estimator_export.wire.signature import choose
 
-    source = None if images else files.read(**instance_files)
+    source = None if images else instance_files.read(**instance_files)
     options.import_all(imports)
     folder = locate.find(model_dir)
     c_api.preload_lazily()
     model = Model(folder)
     signature = choose(model.signatures, signature_name or (source.signature_name if source else None))
     records = source.records if source else image_files.records(signature, image_files.find(paths))
-    rows = predict_records(model, signature, records, batch_size or files.BATCH_SIZE)
+    rows = predict_records(model, signature, records, batch_size or instance_files.BATCH_SIZE)
     with printers.spooled_stdout() as out:
         out.writelines(text.encode() for text in printers.render(rows, output_format, terminal=sys.stdout.isatty()))

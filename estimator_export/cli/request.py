@@ -35,7 +35,8 @@ def command(
     MODEL is anything that `inspect` takes.
     """
     from estimator_export.cli import inspection, printers
-    from estimator_export.wire import binary, image_files, jsontext, mismatch
+    from estimator_export.wire import binary, jsontext, mismatch
+    from estimator_export.wire.files import image_files
     from estimator_export.wire.signature import DEFAULT_SIGNATURE, choose
 
     signature = choose(inspection.open_model(model).signatures, signature_name)

@@ -50,7 +50,8 @@ def command(models: tuple[str, ...], images: tuple[str, ...], output_format: str
     has_instances = options.one_of(required=False, **instance_files, images=images or None)
 
     from estimator_export.parity import verify
-    from estimator_export.wire import files, image_files, jsontext
+    from estimator_export.wire import jsontext
+    from estimator_export.wire.files import image_files, instance_files
 
     # A shell spreads `--images photos/*.jpg` over the arguments.
     spread = [path for path in models if images and Path(path).suffix.lower() in image_files.EXTENSIONS]
@@ -60,7 +61,7 @@ def command(models: tuple[str, ...], images: tuple[str, ...], output_format: str
     if images:
         instances = [Path(path) for path in image_files.find([*images, *spread])]
     elif has_instances:
-        source = files.read(**instance_files)
+        source = instance_files.read(**instance_files)
         instances = list(source.records)
         flags["signature_name"] = flags["signature_name"] or source.signature_name
     with _users_code():

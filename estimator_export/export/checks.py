@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ExportError
-from estimator_export.runtime import hazards
-from estimator_export.runtime.description import calls_python
+from estimator_export.runtime.analysis import hazards
+from estimator_export.runtime.analysis.description import calls_python
 from estimator_export.wire.signature import show_names, signatures_from_proto
 
 _log = logging.getLogger(__name__)

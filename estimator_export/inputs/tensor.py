@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError
 from estimator_export.inputs.base import Input, check_field
-from estimator_export.wire import made_up
+from estimator_export.wire import sample_requests
 from estimator_export.wire.dtypes import is_whole_number
 
 
@@ -57,8 +57,10 @@ class Tensor(Input):
         return batch
 
     def sample(self, count: int) -> np.ndarray:
-        shape = made_up.closed(self.shape)
-        rows = [made_up.varied(self.field or "sample", self.dtype.name, shape, row).ravel() for row in range(count)]
+        shape = sample_requests.closed(self.shape)
+        rows = [
+            sample_requests.varied(self.field or "sample", self.dtype.name, shape, row).ravel() for row in range(count)
+        ]
         return np.array(rows, self.dtype.as_numpy_dtype).reshape(count, *shape)
 
 

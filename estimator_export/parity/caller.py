@@ -11,7 +11,8 @@ from estimator_export.errors import ConfigError, RequestError
 from estimator_export.parity.cases import BARE, Case
 from estimator_export.parity.loader import Loader
 from estimator_export.parity.sides import Side
-from estimator_export.wire import arrays, image_files, mismatch, places, rows
+from estimator_export.wire import arrays, error_location, mismatch, rows
+from estimator_export.wire.files import image_files
 from estimator_export.wire.instances import Feeds, group, to_feeds
 from estimator_export.wire.signature import Signature, TensorInfo
 
@@ -106,7 +107,7 @@ class Caller:
             filled = indexes + indexes[-1:] * ((self.signature.fixed_batch or 0) - len(indexes))
             feeds = None
             try:
-                with places.renamed(lambda index: cases[filled[index]].place):
+                with error_location.renamed(lambda index: cases[filled[index]].place):
                     feeds = to_feeds(self.signature, [instances[index] for index in filled])
                     pixels = None if images is None or self.takes_pixels else [images[index] for index in filled]
                     outputs = self._run(feeds, pixels, edit)

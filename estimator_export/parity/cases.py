@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from estimator_export.errors import RequestError
-from estimator_export.wire import arrays, binary, image_files, mismatch, places
-from estimator_export.wire.files import Record
+from estimator_export.wire import arrays, binary, error_location, mismatch
+from estimator_export.wire.files import image_files
+from estimator_export.wire.files.instance_files import Record
 
 BARE = ""
 """The field of an instance that is a bare value or a file."""
@@ -39,7 +40,7 @@ def from_instances(instances: Any) -> list[Case]:
         )
     cases = []
     for index, item in enumerate(instances):
-        place, instance = item if isinstance(item, Record) else (places.instance(index), item)
+        place, instance = item if isinstance(item, Record) else (error_location.instance(index), item)
         if isinstance(instance, os.PathLike):
             paths = image_files.find([os.fspath(instance)])
             cases += [Case(path, {}, Path(path).read_bytes(), path=path) for path in paths]

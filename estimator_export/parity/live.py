@@ -18,7 +18,7 @@ from estimator_export.inputs import ServingInputReceiver, call_serving_input_fn
 from estimator_export.parity.checkpoints import Checkpoint
 from estimator_export.parity.sides import Side, Weights
 from estimator_export.runtime import faults
-from estimator_export.runtime.engine import EngineError
+from estimator_export.runtime.engines.base import EngineError
 from estimator_export.wire import dtypes
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, TensorInfo, show_names

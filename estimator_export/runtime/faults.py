@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from estimator_export.errors import Error, ModelError, RequestError
-from estimator_export.runtime.engine import Code, EngineError
+from estimator_export.runtime.engines.base import Code, EngineError
 from estimator_export.wire import binary, mismatch
 from estimator_export.wire.signature import Signature
 

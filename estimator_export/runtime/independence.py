@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from estimator_export.errors import Error
-from estimator_export.runtime.description import Description
+from estimator_export.runtime.analysis.description import Description
 from estimator_export.runtime.model import Model
 from estimator_export.wire import protos
 from estimator_export.wire.instances import Feeds, take

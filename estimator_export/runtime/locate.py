@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from estimator_export.errors import ModelError
-from estimator_export.wire import paths
+from estimator_export.wire.files import paths
 from estimator_export.wire.signature import show_names
 
 PathLike = str | bytes | os.PathLike

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from estimator_export.errors import ModelError
-from estimator_export.runtime import engine, faults, locate
-from estimator_export.runtime.description import Description
-from estimator_export.wire import dtypes, instances, places, rows
+from estimator_export.runtime import faults, locate
+from estimator_export.runtime.analysis.description import Description
+from estimator_export.runtime.engines import base as engine
+from estimator_export.wire import dtypes, error_location, instances, rows
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature
 
@@ -53,7 +54,7 @@ class Model:
         self, error: faults.RejectedError, signature: Signature, feeds: Feeds, count: int
     ) -> faults.RejectedError:
         """Finds the first instance that fails alone, by halving, since TensorFlow's own errors name none."""
-        if places.culprit(error) is not None:
+        if error_location.culprit(error) is not None:
             return error
         if count > 1 and (signature.fixed_batch or signature.key in self.description.stateful):
             return error
@@ -75,7 +76,7 @@ class Model:
                 f"{error} The instances fail only together: try them one at a time (--batch-size 1)."
             )
         clues = faults.clues(signature, instances.take(feeds, start, stop))
-        return faults.RejectedError(f"{places.instance(start)}: {alone}{clues}")
+        return faults.RejectedError(f"{error_location.instance(start)}: {alone}{clues}")
 
 
 def check_callable(signature: Signature) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from estimator_export.errors import RequestError
 from estimator_export.runtime import faults, locate
 from estimator_export.runtime.model import Model, check_callable
-from estimator_export.wire import arrays, places, rows
-from estimator_export.wire.files import Record, batches
+from estimator_export.wire import arrays, error_location, rows
+from estimator_export.wire.files.instance_files import Record, batches
 from estimator_export.wire.instances import Feeds, check_count, group, to_feeds
 from estimator_export.wire.signature import Signature, choose
 
@@ -61,7 +61,7 @@ def predict(model: Model, signature: Signature, instances: Sequence[Any]) -> Ite
     """The rows for some instances, in their order, in as few calls as the signature allows."""
     sources: list[Any] = [None] * len(instances)
     for indexes in group(signature, instances):
-        with places.renamed(lambda index, indexes=indexes: places.instance(indexes[index])):  # type: ignore[misc]
+        with error_location.renamed(lambda index, indexes=indexes: error_location.instance(indexes[index])):  # type: ignore[misc]
             feeds = to_feeds(signature, [instances[index] for index in indexes])
             answers = rows.from_outputs(_run(model, signature, feeds, len(indexes)))
         for index in indexes:
@@ -72,7 +72,7 @@ def predict(model: Model, signature: Signature, instances: Sequence[Any]) -> Ite
 def predict_records(model: Model, signature: Signature, records: Iterable[Record], batch_size: int) -> Iterator[Row]:
     """The rows for a stream of any length. An error names the record's own place."""
     for batch in batches(records, signature.fixed_batch or batch_size):
-        with places.renamed([record.place for record in batch].__getitem__):
+        with error_location.renamed([record.place for record in batch].__getitem__):
             answers = predict(model, signature, [record.instance for record in batch])
         yield from answers
 

@@ -3,7 +3,7 @@
 import logging
 
 from estimator_export.errors import Error, ModelError, RequestError
-from estimator_export.runtime.engine import Code
+from estimator_export.runtime.engines.base import Code
 from estimator_export.runtime.faults import RunError
 from estimator_export.wire.arrays import UnsupportedTypeError
 

@@ -19,7 +19,7 @@ from tensorflow_serving.apis import (
 )
 
 from estimator_export.errors import ConfigError, RequestError
-from estimator_export.runtime.engine import Code
+from estimator_export.runtime.engines.base import Code
 from estimator_export.server import example_methods
 from estimator_export.server.failures import Refusal, as_refusal
 from estimator_export.server.models import Models

@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 from estimator_export.errors import ConfigError, needs_extra
 from estimator_export.server.settings import Settings
-from estimator_export.wire import made_up
+from estimator_export.wire import sample_requests
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 with needs_extra("serve", "estimator-export serve"):
@@ -124,4 +124,4 @@ def _curl(models: Models) -> str | None:
     )
     url = f"http://{reachable.address(settings.rest_port)}/v1/models/{urllib.parse.quote(servable.name, safe='')}"
     signature = signatures.get(DEFAULT_SIGNATURE) or next(iter(signatures.values()))
-    return made_up.curl(signature, f"{url}:predict", str(servable.model.folder)) or f"curl '{url}/metadata'"
+    return sample_requests.curl(signature, f"{url}:predict", str(servable.model.folder)) or f"curl '{url}/metadata'"

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 
-from estimator_export.runtime.engine import Code
+from estimator_export.runtime.engines.base import Code
 from estimator_export.server.failures import Refusal
 from estimator_export.server.metrics import Metrics
 from estimator_export.server.scheduler import Scheduler

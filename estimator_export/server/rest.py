@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from estimator_export.runtime.engine import Code
+from estimator_export.runtime.engines.base import Code
 from estimator_export.server import bodies, rest_methods
 from estimator_export.server.failures import Refusal, as_refusal
 from estimator_export.server.models import Models

@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export.runtime.engine import Code
+from estimator_export.runtime.engines.base import Code
 from estimator_export.runtime.model import Model
 from estimator_export.server.failures import Refusal
 from estimator_export.server.settings import Limits
-from estimator_export.wire import mismatch, places, rows
+from estimator_export.wire import error_location, mismatch, rows
 from estimator_export.wire.instances import Feeds, take
 from estimator_export.wire.signature import Signature
 
@@ -143,7 +143,7 @@ def _divide(jobs: list[_Job], error: Exception) -> list[list[_Job]]:
 
     A merged batch's error goes to nobody. Only a request that fails alone gets one, so it speaks of its own rows.
     """
-    row = places.culprit(error)
+    row = error_location.culprit(error)
     ends = itertools.accumulate(job.part.count for job in jobs if job.part)
     if row is not None and (named := next((job for job, end in zip(jobs, ends, strict=True) if row < end), None)):
         return [[named], [job for job in jobs if job is not named]]

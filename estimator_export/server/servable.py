@@ -8,13 +8,14 @@ from google.protobuf import message
 
 from estimator_export.errors import Error, ModelError
 from estimator_export.runtime import independence
-from estimator_export.runtime.engine import Code
+from estimator_export.runtime.engines.base import Code
 from estimator_export.runtime.faults import RunError
 from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.runtime.model import Model
 from estimator_export.runtime.predictor import predict
 from estimator_export.server.scheduler import Part, Scheduler
-from estimator_export.wire import made_up, serving_protos, tensor_protos, tfrecord
+from estimator_export.wire import sample_requests, serving_protos, tensor_protos
+from estimator_export.wire.files import tfrecord
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, choose
 
@@ -53,7 +54,9 @@ class Servable:
     def _warm_up(self) -> None:
         """Makes the first calls, which are slow, and which show a version that loads but cannot run."""
         for signature in self.model.signatures.values():
-            if signature.key not in self.model.description.stateful and (instance := made_up.instance(signature)):
+            if signature.key not in self.model.description.stateful and (
+                instance := sample_requests.instance(signature)
+            ):
                 try:
                     list(predict(self.model, signature, [instance] * (signature.fixed_batch or 1)))
                 except RunError as error:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from estimator_export.errors import Error, ModelError
 from estimator_export.runtime import locate
-from estimator_export.runtime.engine import Code
+from estimator_export.runtime.engines.base import Code
 from estimator_export.server.failures import Refusal
 from estimator_export.server.scheduler import Scheduler
 from estimator_export.server.servable import Servable
 from estimator_export.server.settings import ModelConfig
-from estimator_export.wire.paths import is_uri
+from estimator_export.wire.files.paths import is_uri
 from estimator_export.wire.signature import show_names
 
 _log = logging.getLogger(__name__)

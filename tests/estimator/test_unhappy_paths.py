@@ -14,7 +14,7 @@ import estimator_export as ee
 from estimator_export import _tf_private, estimator
 from estimator_export.estimator._saving.checkpoints import saved_global_step
 from estimator_export.runtime import independence
-from estimator_export.runtime.description import Description
+from estimator_export.runtime.analysis.description import Description
 from support.regression import X, forever, make, model_fn_for, once, serving_input_fn
 
 v1 = tf.compat.v1

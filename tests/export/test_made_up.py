@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from estimator_export.runtime.model import Model
-from estimator_export.wire import made_up
+from estimator_export.wire import sample_requests
 from estimator_export.wire.instances import to_feeds
 from support import graphs
 
@@ -35,6 +35,8 @@ def parsed(records):
 def test_made_up_instances_are_accepted_and_distinct_ones_get_other_answers(function, spec, tmp_path):
     model = Model(graphs.elementwise(tmp_path / "1", function, *spec))
     signature = model.signatures["serving_default"]
-    assert len(model.run(signature, to_feeds(signature, [made_up.instance(signature)]))["y"]) == 1
-    first, second = model.run(signature, to_feeds(signature, made_up.distinct_instances(signature, 2)))["y"].tolist()
+    assert len(model.run(signature, to_feeds(signature, [sample_requests.instance(signature)]))["y"]) == 1
+    first, second = model.run(signature, to_feeds(signature, sample_requests.distinct_instances(signature, 2)))[
+        "y"
+    ].tolist()
     assert first != second

@@ -12,7 +12,8 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 import estimator_export as ee
-from estimator_export.runtime import c_api, independence
+from estimator_export.runtime import independence
+from estimator_export.runtime.engines import c_api
 from estimator_export.runtime.model import Model
 from estimator_export.wire import dtypes
 from support import graphs

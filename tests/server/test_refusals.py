@@ -5,7 +5,7 @@ import weakref
 import pytest
 
 from estimator_export import RequestError
-from estimator_export.runtime.engine import Code
+from estimator_export.runtime.engines.base import Code
 from estimator_export.server.failures import Refusal, as_refusal
 
 

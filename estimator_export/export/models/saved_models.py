@@ -15,8 +15,8 @@ from estimator_export.export.translator.preprocessing import refuse_computed_def
 from estimator_export.export.v1_graph.program import Program
 from estimator_export.export.v1_graph.snapshot import MUTABLE_TABLES, Snapshot, read_tables, tensor_name
 from estimator_export.runtime import locate
-from estimator_export.runtime.description import VARIABLE_OPS, init_ops
-from estimator_export.runtime.graph import Scope, node_name
+from estimator_export.runtime.analysis.description import VARIABLE_OPS, init_ops
+from estimator_export.runtime.analysis.graph import Scope, node_name
 from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.runtime.model import Model, check_callable
 from estimator_export.runtime.variables import read_variables

@@ -20,12 +20,12 @@ from estimator_export.export.translator.to_tf_function import Endpoint
 from estimator_export.export.validate import live_model, probes
 from estimator_export.inputs import Image, ServingInputFn, build_example_serving_input_fn
 from estimator_export.runtime import independence
-from estimator_export.runtime.description import writes_state
+from estimator_export.runtime.analysis.description import writes_state
 from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.runtime.model import Model
-from estimator_export.wire import made_up, serving_protos, tensor_protos
+from estimator_export.wire import sample_requests, serving_protos, tensor_protos
+from estimator_export.wire.files.paths import is_uri
 from estimator_export.wire.instances import Feeds, group, to_feeds
-from estimator_export.wire.paths import is_uri
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, show_names
 
 InputFn = Callable[[], Any]
@@ -174,7 +174,7 @@ def _made_up(signature: Signature, input_fn: InputFn | None) -> Feeds | None:
     """A batch from the input descriptions or else from what the graph shows, which the model may well refuse."""
     if feeds := probes.described(input_fn, signature):
         return feeds
-    instances = made_up.distinct_instances(signature, signature.fixed_batch or probes.ROWS)
+    instances = sample_requests.distinct_instances(signature, signature.fixed_batch or probes.ROWS)
     return _fed(signature, instances) if instances else None
 
 

@@ -13,7 +13,7 @@ from estimator_export.export import checks
 from estimator_export.export.v1_graph.program import Program
 from estimator_export.export.v1_graph.snapshot import MUTABLE_TABLES, Snapshot, read_tables
 from estimator_export.inputs import Receiver, call_serving_input_fn
-from estimator_export.runtime.graph import Graph, node_name
+from estimator_export.runtime.analysis.graph import Graph, node_name
 
 v1 = tf.compat.v1
 

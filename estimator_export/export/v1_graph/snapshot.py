@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export.runtime.graph import Scope, node_name
+from estimator_export.runtime.analysis.graph import Scope, node_name
 
 v1 = tf.compat.v1
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 from estimator_export.errors import Error, ExportError, RequestError
 from estimator_export.export.models.saved_models import SavedSource
 from estimator_export.export.translator.to_tf_function import Endpoint
-from estimator_export.runtime.description import samples, writes_state
+from estimator_export.runtime.analysis.description import samples, writes_state
 from estimator_export.runtime.model import Model
 from estimator_export.runtime.variables import read_variables
 from estimator_export.wire.instances import Feeds

@@ -9,8 +9,8 @@ from estimator_export.errors import Error
 from estimator_export.inputs import ServingInputFn
 from estimator_export.runtime import independence, locate
 from estimator_export.runtime.model import Model
+from estimator_export.wire.files.paths import is_uri
 from estimator_export.wire.instances import Feeds
-from estimator_export.wire.paths import is_uri
 from estimator_export.wire.signature import Signature
 
 ROWS = 4

@@ -8,8 +8,8 @@ import numpy as np
 from estimator_export.errors import Error
 from estimator_export.parity.report import Report
 from estimator_export.parity.sides import Export, Side
-from estimator_export.runtime.description import init_ops
-from estimator_export.runtime.graph import Graph, Scope
+from estimator_export.runtime.analysis.description import init_ops
+from estimator_export.runtime.analysis.graph import Graph, Scope
 from estimator_export.wire.signature import show_names
 
 _LOST = re.compile(r"Could not find variable|uninitialized|Table not initialized|Container \S+ does not exist")

@@ -12,8 +12,8 @@ from estimator_export.parity.caller import Caller
 from estimator_export.parity.cases import Case
 from estimator_export.parity.pairing import Answers
 from estimator_export.parity.report import Report
-from estimator_export.runtime.description import is_random, samples, uses_batch_statistics, writes_state
-from estimator_export.wire import made_up
+from estimator_export.runtime.analysis.description import is_random, samples, uses_batch_statistics, writes_state
+from estimator_export.wire import sample_requests
 from estimator_export.wire.instances import Feeds, to_feeds
 
 _CASES = 4
@@ -91,7 +91,7 @@ def _other_mixes(caller: Caller, cases: Sequence[Case]) -> list[tuple[Answers, A
 
 def _with_stranger(feeds: Feeds, caller: Caller) -> Feeds:
     """The feeds with another second row."""
-    made = made_up.instance(caller.signature) or {}
+    made = sample_requests.instance(caller.signature) or {}
     changed = {}
     for name, array in feeds.items():
         changed[name] = array = array.copy()

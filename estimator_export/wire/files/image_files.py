@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from estimator_export.errors import RequestError
-from estimator_export.wire import examples, mismatch, paths
-from estimator_export.wire.files import Record
+from estimator_export.wire import examples, mismatch
+from estimator_export.wire.files import paths
+from estimator_export.wire.files.instance_files import Record
 from estimator_export.wire.signature import Signature, TensorInfo, show_names
 
 EXTENSIONS = frozenset(

@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export import _tf_private
-from estimator_export.runtime.description import SERVE
-from estimator_export.runtime.engine import Code, EngineError
+from estimator_export.runtime.analysis.description import SERVE
+from estimator_export.runtime.engines.base import Code, EngineError
 
 
 class SessionEngine:

@@ -8,8 +8,8 @@ from typing import Any
 from google.protobuf import message
 
 from estimator_export.errors import ModelError
-from estimator_export.runtime import contents
-from estimator_export.runtime.graph import Graph, node_name
+from estimator_export.runtime.analysis import contents
+from estimator_export.runtime.analysis.graph import Graph, node_name
 from estimator_export.wire import protos
 from estimator_export.wire.signature import Signature, TensorInfo, signatures_from_proto
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 
 from estimator_export.errors import ModelError
-from estimator_export.runtime import description as graph_facts
 from estimator_export.runtime import locate
-from estimator_export.runtime.description import Description
-from estimator_export.runtime.graph import node_name
+from estimator_export.runtime.analysis import description as graph_facts
+from estimator_export.runtime.analysis.description import Description
+from estimator_export.runtime.analysis.graph import node_name
 from estimator_export.runtime.model import check_callable
 from estimator_export.wire import mismatch, rows
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, show_names

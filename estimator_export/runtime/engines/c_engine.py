@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export.runtime import c_api
-from estimator_export.runtime.description import SERVE
-from estimator_export.runtime.engine import Code, EngineError
+from estimator_export.runtime.analysis.description import SERVE
+from estimator_export.runtime.engines import c_api
+from estimator_export.runtime.engines.base import Code, EngineError
 from estimator_export.wire import dtypes, protos
 
 # The optimizer's MLIR passes tidy up functions and do no arithmetic. They take a quarter of a model's start-up if it

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-from estimator_export.runtime.graph import Graph, Scope, node_name
+from estimator_export.runtime.analysis.graph import Graph, Scope, node_name
 from estimator_export.wire import dtypes, tensor_protos
 from estimator_export.wire.signature import Content, TensorInfo, shape_from_proto
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple, TypeVar
 
 from estimator_export.errors import RequestError
-from estimator_export.wire import arrays, binary, jsontext, places
+from estimator_export.wire import arrays, binary, error_location, jsontext
 from estimator_export.wire.signature import show_names
 
 T = TypeVar("T")
@@ -171,5 +171,7 @@ def _read_request(path: str, allow_columns: bool) -> Source:
         raise RequestError(f'{name}: "instances" must be a list, got {arrays.describe(instances)}.')
     if not instances:
         raise RequestError(f"{name} holds no instances.")
-    records = [Record(f"{name}, {places.instance(index)}", instance) for index, instance in enumerate(instances)]
+    records = [
+        Record(f"{name}, {error_location.instance(index)}", instance) for index, instance in enumerate(instances)
+    ]
     return Source(records, signature_name)

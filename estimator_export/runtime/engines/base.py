@@ -47,12 +47,12 @@ class Engine(Protocol):
 
 def load(folder: Path) -> Engine:
     """Loads a SavedModel through TensorFlow's C library or, where the wheel has none, through its Python package."""
-    from estimator_export.runtime import c_api
+    from estimator_export.runtime.engines import c_api
 
     if c_api.find_library():
-        from estimator_export.runtime.c_engine import CEngine
+        from estimator_export.runtime.engines.c_engine import CEngine
 
         return CEngine(folder)
-    from estimator_export.runtime.session_engine import SessionEngine
+    from estimator_export.runtime.engines.session_engine import SessionEngine
 
     return SessionEngine(folder)

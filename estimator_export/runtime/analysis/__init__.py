@@ -1,0 +1,1 @@
+"""What a SavedModel's graph shows, read without running it."""
