@@ -5,10 +5,10 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from estimator_export.batch import records, sources, storage
+from estimator_export.batch import input_files, records, storage
+from estimator_export.batch.input_files import Source
 from estimator_export.batch.records import Reader, Record
 from estimator_export.batch.scorer import BATCH_SIZE, PinnedModel, Scorer, pin
-from estimator_export.batch.sources import Source
 from estimator_export.errors import ConfigError, ModelError, RequestError
 from estimator_export.wire import binary, jsontext
 from estimator_export.wire.files import instance_files
@@ -143,7 +143,7 @@ def plan(
     is_output: Callable[[str], bool] = lambda _: False,
 ) -> Plan:
     """Finds the files and the model, and refuses what cannot work, before anything is written."""
-    found = sources.find(input_paths, data_format, is_output)
+    found = input_files.find(input_paths, data_format, is_output)
     model = pin(model_dir, signature_name, imports)
     reader = Reader(model.signature, {source.format for source in found}, skip_header=skip_header)
     found = [reader.settled(source) for source in found]

@@ -10,11 +10,11 @@ import apache_beam as beam
 from apache_beam.ml.inference.base import RunInference
 
 from estimator_export.batch import runners, storage
+from estimator_export.batch.input_files import Source
 from estimator_export.batch.job import HOPELESS, KINDS, Job, Plan, Tally
 from estimator_export.batch.output import Output, State
 from estimator_export.batch.records import Record
 from estimator_export.batch.scorer import Scorer
-from estimator_export.batch.sources import Source
 from estimator_export.batch.transform import Handler
 from estimator_export.errors import Error
 

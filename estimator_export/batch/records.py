@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
 from estimator_export.batch import storage
-from estimator_export.batch.sources import Source
+from estimator_export.batch.input_files import Source
 from estimator_export.errors import ConfigError, RequestError
 from estimator_export.wire import binary, jsontext, mismatch
 from estimator_export.wire.files import image_files, instance_files, tfrecord

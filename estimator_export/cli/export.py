@@ -77,7 +77,7 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     from --json-instances and the like, or else made-up ones.
     """
     instance_files = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
-    has_probe = options.one_of(required=False, **instance_files)
+    has_probe = options.one_of(required=False, **file_flags)
     labels = _labels(flags)
     image = {name: value for name in _IMAGE_OPTIONS if (value := flags.pop(name)) is not None}
     has_image = flags.pop("image") or image or flags["image_input"] or flags["transpose"]
@@ -89,7 +89,7 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     from estimator_export.wire.files import instance_files
 
     records = (
-        next(instance_files.batches(instance_files.read(**instance_files).records, instance_files.BATCH_SIZE))
+        next(instance_files.batches(instance_files.read(**file_flags).records, instance_files.BATCH_SIZE))
         if has_probe
         else None
     )

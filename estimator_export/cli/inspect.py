@@ -18,19 +18,19 @@ from estimator_export.cli.base import Command
     help="`request` prints only an example request for TF Serving.",
 )
 @options.instance_files
-def command(model: str, signature_name: str | None, output_format: str, **instance_files: str | None) -> None:
+def command(model: str, signature_name: str | None, output_format: str, **file_flags: str | None) -> None:
     """Show a model's signatures, example requests and hazards, or say why a request does not fit.
 
     MODEL is a SavedModel, a folder of versions, a saved TF Serving metadata reply, or a live address:
     http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME. The model is read, never run.
     """
-    checking = options.one_of(required=False, **instance_files)
+    checking = options.one_of(required=False, **file_flags)
 
     from estimator_export.cli import inspection
 
     subject = inspection.open_model(model)
     if checking:
-        click.echo(inspection.check_request(subject, signature_name, output_format, instance_files))
+        click.echo(inspection.check_request(subject, signature_name, output_format, file_flags))
     elif output_format == "request":
         click.echo(inspection.example_request(subject, signature_name))
     else:

@@ -43,10 +43,10 @@ def command(
     batch_size: int | None,
     imports: tuple[str, ...],
     paths: tuple[str, ...],
-    **instance_files: Any,
+    **file_flags: Any,
 ) -> None:
     """Run an export on instances from a file, as `gcloud ai-platform local predict` does."""
-    options.one_of(required=True, **instance_files, images=images)
+    options.one_of(required=True, **file_flags, images=images)
     if images != bool(paths):
         raise click.UsageError("--images needs at least one file." if images else f"Unexpected argument {paths[0]!r}.")
     if framework != "tensorflow":
@@ -60,7 +60,7 @@ def command(
     from estimator_export.wire.files import image_files, instance_files
     from estimator_export.wire.signature import choose
 
-    source = None if images else instance_files.read(**instance_files)
+    source = None if images else instance_files.read(**file_flags)
     options.import_all(imports)
     folder = locate.find(model_dir)
     c_api.preload_lazily()

@@ -45,19 +45,19 @@ def command(
 
     Each process runs the module as `estimator-export run -m` does, with its part described in TF_CONFIG.
     """
-    from estimator_export.legacy import launch
+    from estimator_export.local_cluster import launcher
 
     args = [*user_args, *(["--job-dir", job_dir] if job_dir else [])]
-    job = launch.Job(module_name, Path(os.path.abspath(package_path)).parent, args, tf1)  # noqa: PTH100  # Links stay unresolved.
+    job = launcher.Job(module_name, Path(os.path.abspath(package_path)).parent, args, tf1)  # noqa: PTH100  # Links stay unresolved.
     if not distributed:
         for name in ("worker_count", "parameter_server_count", "evaluator_count", "start_port"):
             if ctx.params[name]:
                 _log.warning("--%s has no effect without --distributed.", name.replace("_", "-"))
-        ctx.exit(launch.run_alone(job))
+        ctx.exit(launcher.run_alone(job))
     workers = 2 if worker_count is None else worker_count
     servers = 2 if parameter_server_count is None else parameter_server_count
     ctx.exit(
-        launch.run_cluster(
+        launcher.run_cluster(
             job, workers=workers, parameter_servers=servers, evaluator=bool(evaluator_count), start_port=start_port
         )
     )

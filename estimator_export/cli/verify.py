@@ -47,7 +47,7 @@ def command(models: tuple[str, ...], images: tuple[str, ...], output_format: str
     the weights are compared.
     """
     instance_files = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
-    has_instances = options.one_of(required=False, **instance_files, images=images or None)
+    has_instances = options.one_of(required=False, **file_flags, images=images or None)
 
     from estimator_export.parity import verify
     from estimator_export.wire import jsontext
@@ -61,7 +61,7 @@ def command(models: tuple[str, ...], images: tuple[str, ...], output_format: str
     if images:
         instances = [Path(path) for path in image_files.find([*images, *spread])]
     elif has_instances:
-        source = instance_files.read(**instance_files)
+        source = instance_files.read(**file_flags)
         instances = list(source.records)
         flags["signature_name"] = flags["signature_name"] or source.signature_name
     with _users_code():

@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from estimator_export.legacy import attributes, importing, owners, tf1_api
-from estimator_export.legacy.virtual import FINDER
+from estimator_export.legacy import attributes, importing, tf1_api, who_gets_tf1
+from estimator_export.legacy.alias_modules import FINDER
 
 _log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class _Request:
     force: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _install_in_child, (self.tf1, self.force, set(owners.PROGRAM_PACKAGES))
+        return _install_in_child, (self.tf1, self.force, set(who_gets_tf1.PROGRAM_PACKAGES))
 
 
 _request = _Request()
@@ -100,5 +100,5 @@ def _follow_into_children() -> None:
 
 
 def _install_in_child(tf1: bool, force: bool, program_packages: set[str]) -> None:
-    owners.PROGRAM_PACKAGES.update(program_packages)
+    who_gets_tf1.PROGRAM_PACKAGES.update(program_packages)
     install(tf1=tf1, force=force)

@@ -13,7 +13,7 @@ from types import ModuleType
 
 from estimator_export.errors import ConfigError, Error
 from estimator_export.legacy import advice, tf1_api, uses
-from estimator_export.legacy.virtual import CONTRIB
+from estimator_export.legacy.alias_modules import CONTRIB
 
 _NOT_THE_USERS = frozenset({"site-packages", "dist-packages", "node_modules"})
 _PYTHON_CELL = re.compile(r"(?!\s*%%)|\s*%%(writefile|file|time|timeit|capture)\b")

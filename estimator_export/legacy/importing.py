@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from estimator_export.errors import Error
-from estimator_export.legacy import advice, owners, tf1_api
+from estimator_export.legacy import advice, tf1_api, who_gets_tf1
 
 _WATCHED = frozenset({"tensorflow", "tensorflow_estimator", "keras"})
 _plain_import = builtins.__import__
@@ -40,9 +40,9 @@ def _import(
     if level or name.partition(".")[0] not in _WATCHED or isinstance(fromlist, list):
         return _plain_import(name, globals, locals, fromlist, level)
     scope = globals or sys._getframe(1).f_globals
-    if owners.is_framework(scope) or _tensorflow_is_loading():
+    if who_gets_tf1.is_framework(scope) or _tensorflow_is_loading():
         return _plain_import(name, globals, locals, fromlist, level)
-    return explained_import(name, fromlist or (), tf1=_tf1 and owners.wants_tf1(scope))
+    return explained_import(name, fromlist or (), tf1=_tf1 and who_gets_tf1.wants_tf1(scope))
 
 
 def _tensorflow_is_loading() -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType, TracebackType
 
-from estimator_export.legacy import advice, importing, owners
+from estimator_export.legacy import advice, importing, who_gets_tf1
 
 
 def run(target: str, args: Sequence[str], *, is_module: bool) -> int:
@@ -19,7 +19,7 @@ def run(target: str, args: Sequence[str], *, is_module: bool) -> int:
     vars(main).update(__builtins__=builtins, __annotations__={})
     try:
         if is_module:
-            owners.PROGRAM_PACKAGES.add(target.partition(".")[0])
+            who_gets_tf1.PROGRAM_PACKAGES.add(target.partition(".")[0])
             _start(["-m", *args], Path.cwd())
             runpy._run_module_as_main(target)  # type: ignore[attr-defined]  # What `python -m` itself calls.
         elif pkgutil.get_importer(target):  # A folder or a zip file with a __main__.py.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from estimator_export.legacy.virtual import CONTRIB
+from estimator_export.legacy.alias_modules import CONTRIB
 
 # Programs choose between the two APIs by the version, so it must be that of the API they are given.
 _VERSION = "1.15.5"

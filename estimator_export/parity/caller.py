@@ -10,7 +10,7 @@ import numpy as np
 from estimator_export.errors import ConfigError, RequestError
 from estimator_export.parity.cases import BARE, Case
 from estimator_export.parity.loader import Loader
-from estimator_export.parity.sides import Side
+from estimator_export.parity.models.base import Side
 from estimator_export.wire import arrays, error_location, mismatch, rows
 from estimator_export.wire.files import image_files
 from estimator_export.wire.instances import Feeds, group, to_feeds

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from estimator_export.parity import gaps
-from estimator_export.parity.gaps import Gap, Rows
+from estimator_export.runtime import compare
+from estimator_export.runtime.compare import Gap, Rows
 
 Answers = Mapping[str, Rows]
 
@@ -60,12 +60,12 @@ class Outcome:
         return np.argsort(-excess, kind="stable").tolist()
 
 
-def compare(expected: Answers, got: Answers, tolerance: float, keys: Collection[str] = ()) -> Outcome:
+def pair_outputs(expected: Answers, got: Answers, tolerance: float, keys: Collection[str] = ()) -> Outcome:
     """Pairs outputs by name and then, where names differ, by value. `keys` are paired by name only."""
 
     def pair(source: str, output: str, rows: Rows | None = None, part: str = "") -> Pair:
         rows = expected[source] if rows is None else rows
-        return Pair(source, output, rows, got[output], gaps.measure(rows, got[output], tolerance), part)
+        return Pair(source, output, rows, got[output], compare.measure(rows, got[output], tolerance), part)
 
     def left() -> tuple[list[str], list[str]]:
         sources, outputs = {found.source for found in pairs}, {found.output for found in pairs}
@@ -79,10 +79,10 @@ def compare(expected: Answers, got: Answers, tolerance: float, keys: Collection[
     pairs += _closest([pair(source, output) for source in sources for output in outputs])
     for source in unpaired()[0]:
         rows, outputs = expected[source], unpaired()[1]
-        if not gaps.is_float(rows[0]) or {row.shape for row in rows} != {(rows[0].size,)}:
+        if not compare.is_float(rows[0]) or {row.shape for row in rows} != {(rows[0].size,)}:
             continue
         table = np.stack(rows)
-        scalars = [name for name in outputs if got[name][0].ndim == 0 and gaps.is_float(got[name][0])]
+        scalars = [name for name in outputs if got[name][0].ndim == 0 and compare.is_float(got[name][0])]
         if len(scalars) == table.shape[1]:  # One output a label, as `label_scores` gives.
             columns = _columns(table, np.stack([got[name] for name in scalars], 1))
             pairs += [pair(source, scalars[at], list(table[:, column]), f"[{column}]") for column, at in columns]

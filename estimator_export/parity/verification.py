@@ -9,17 +9,16 @@ import numpy as np
 
 from estimator_export.errors import ConfigError, Error, RequestError
 from estimator_export.parity import cases as case_forms
-from estimator_export.parity import gaps
 from estimator_export.parity.caller import Caller, Context
 from estimator_export.parity.cases import Case
 from estimator_export.parity.causes import identity, interface, loading, numbers, training, variables
+from estimator_export.parity.comparison import Trial
 from estimator_export.parity.loader import Loader
-from estimator_export.parity.opening import Opener
+from estimator_export.parity.models.base import Export, Server, Side
+from estimator_export.parity.models.opening import Opener
 from estimator_export.parity.pairing import Answers
 from estimator_export.parity.report import Difference, Identity, Report
-from estimator_export.parity.sides import Export, Server, Side
-from estimator_export.parity.trial import Trial
-from estimator_export.runtime import locate
+from estimator_export.runtime import compare, locate
 from estimator_export.wire.signature import show_names
 
 TOLERANCE = 1e-4
@@ -145,7 +144,7 @@ class _Run:
         telling = telling or list(answers.values())
         if not any(row.size for rows in telling for row in rows):
             raise RequestError("The reference's answers to these instances are empty, so nothing can be compared.")
-        same = (gaps.measure([rows[0]] * len(rows), rows, report.tolerance).ok for rows in telling)
+        same = (compare.measure([rows[0]] * len(rows), rows, report.tolerance).ok for rows in telling)
         if len(self.cases) > 1 and all(same):
             report.note("The reference gives every instance the same answer, so agreement shows little. Vary them.")
 

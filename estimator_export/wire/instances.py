@@ -55,8 +55,8 @@ def _first_fault(signature: Signature, instances: Sequence[Any], dialect: Dialec
             if first.setdefault(name, shape) != shape:
                 return RequestError(
                     f"{error_location.instance(index)}: input {name!r} has shape {show_shape(shape)}, but in "
-                    f"{error_location.instance(0)} it has shape {show_shape(first[name])}. Instances of one batch need the "
-                    "same lengths: pad them as in training, or send them one at a time (--batch-size 1)."
+                    f"{error_location.instance(0)} it has shape {show_shape(first[name])}. Instances of one "
+                    "batch need the same lengths: pad them as in training, or send them one at a time (--batch-size 1)."
                 )
     return None
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis.extra import numpy as arrays
 
 import estimator_export as ee
-from estimator_export.parity import gaps
+from estimator_export.runtime import compare
 from support import graphs
 from support.commands import invoke, run
 from support.parity import BIAS, INSTANCES, KERNEL, ROWS, clean, dense, linear, only_cause
@@ -238,18 +238,18 @@ def test_empty_answers_and_a_lone_side_are_refused(sound, tmp_path):
 
 @given(arrays.arrays("float32", (2, 3)), arrays.arrays("float32", (2, 3)))
 def test_floats_agree_only_when_they_are_close(first, second):
-    assert gaps.measure(list(first), list(first), 0).ok == (not np.isnan(first).any())
-    if gaps.measure(list(first), list(second), 1e-4).ok:
+    assert compare.measure(list(first), list(first), 0).ok == (not np.isnan(first).any())
+    if compare.measure(list(first), list(second), 1e-4).ok:
         assert np.allclose(second.astype(float), first.astype(float), rtol=1e-4, atol=1e-4)
 
 
 def test_large_integers_must_be_equal():
-    assert not gaps.measure([np.array(2**60)], [np.array(2**60 + 1)], 0.5).ok
+    assert not compare.measure([np.array(2**60)], [np.array(2**60 + 1)], 0.5).ok
 
 
 def test_an_integer_that_became_a_float_gets_no_tolerance():
-    assert gaps.measure([np.array(10**6)], [np.array(1e6)], 1e-4).ok
-    assert not gaps.measure([np.array(10**6)], [np.array(1e6 + 50)], 1e-4).ok
+    assert compare.measure([np.array(10**6)], [np.array(1e6)], 1e-4).ok
+    assert not compare.measure([np.array(10**6)], [np.array(1e6 + 50)], 1e-4).ok
 
 
 def test_weights_of_two_exports_that_the_instances_do_not_reach_are_noted(sound, tmp_path):

@@ -12,7 +12,7 @@ import tensorflow as tf
 from estimator_export import _tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._canned import columns, networks, optimizers
-from estimator_export.estimator._canned.dialects import V2, Dialect
+from estimator_export.estimator._canned.api_versions import V2, Dialect
 from estimator_export.estimator._common import keras_support
 from estimator_export.estimator._estimator import Estimator
 from estimator_export.estimator._heads import steps

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from estimator_export.estimator._canned import baseline, combined, dialects, dnn, linear
+from estimator_export.estimator._canned import api_versions, baseline, combined, dnn, linear
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -34,7 +34,7 @@ def _in_1x(partitioner: str | None = None, *, after: str = "") -> Callable[[_Cla
             inherited(**given.arguments)
 
         __init__.__signature__ = signature  # type: ignore[attr-defined]
-        cls.__init__, cls._dialect = __init__, dialects.V1
+        cls.__init__, cls._dialect = __init__, api_versions.V1
         return cls
 
     return convert

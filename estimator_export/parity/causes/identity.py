@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from estimator_export.errors import Error
-from estimator_export.parity.sides import Export, Server, Side
-from estimator_export.parity.trial import Trial
+from estimator_export.parity.comparison import Trial
+from estimator_export.parity.models.base import Export, Server, Side
 from estimator_export.runtime.model import Model
 
 _MOST_VERSIONS = 5

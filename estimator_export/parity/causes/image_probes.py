@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from estimator_export.inputs.image.color import SCALES
-from estimator_export.parity import recipes
+from estimator_export.parity import image_search
 from estimator_export.parity.caller import Caller
+from estimator_export.parity.comparison import Trial
+from estimator_export.parity.image_search import Files
 from estimator_export.parity.pairing import Answers
-from estimator_export.parity.recipes import Files
-from estimator_export.parity.trial import Trial
 
 _PLAIN_SCALES = ("0..1", "0..255", "-1..1")
 _SHARES = np.array([[1, 0.6, 0], [0, 0, 0.8], [0.2, 1, 0.4]])
@@ -29,7 +29,7 @@ def check(trial: Trial) -> bool:
 
     def solids(caller: Caller, colors: np.ndarray) -> Answers:
         pictures = (np.broadcast_to(color, stored[0].shape) for color in colors)
-        return caller.answers([trial.cases[0].with_file(recipes.png(picture)) for picture in pictures])
+        return caller.answers([trial.cases[0].with_file(image_search.png(picture)) for picture in pictures])
 
     for old, new, colors, others in _colors():
         expected = solids(trial.reference, colors)
@@ -67,7 +67,7 @@ def _colors() -> Iterator[tuple[str, str, np.ndarray, np.ndarray]]:
 def _geometry(trial: Trial, files: Files, stored: Sequence[Any]) -> tuple[str, str]:
     def copies(caller: Caller, images: Sequence[Any]) -> Answers:
         pairs = zip(trial.cases, images, strict=True)
-        return caller.answers([case.with_file(recipes.png(image)) for case, image in pairs])
+        return caller.answers([case.with_file(image_search.png(image)) for case, image in pairs])
 
     sides = (trial.reference, trial.expected), (trial.target, trial.got)
     lossless = [copies(caller, stored) for caller, _ in sides]

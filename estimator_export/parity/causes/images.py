@@ -13,14 +13,14 @@ import numpy as np
 from estimator_export.errors import Error
 from estimator_export.inputs.image.color import SCALES
 from estimator_export.inputs.image.description import FITS
-from estimator_export.parity import recipes
+from estimator_export.parity import image_search
 from estimator_export.parity.cases import Case
 from estimator_export.parity.causes import image_probes
+from estimator_export.parity.comparison import Trial
+from estimator_export.parity.image_search import Files, Recipe
 from estimator_export.parity.loader import Loader
 from estimator_export.parity.pairing import Answers, Outcome
-from estimator_export.parity.recipes import Files, Recipe
 from estimator_export.parity.report import Report
-from estimator_export.parity.trial import Trial
 
 _FILES = 4
 _EXACT = 0.02
@@ -90,7 +90,7 @@ def _with_pixels(trial: Trial) -> bool:
 
     levels = np.clip(np.round(files.levels(ours)), 0, 255)
     plain = served.answers(
-        [case.with_file(recipes.png(image)) for case, image in zip(trial.cases, levels, strict=True)]
+        [case.with_file(image_search.png(image)) for case, image in zip(trial.cases, levels, strict=True)]
     )
     colored, on_equal_pixels = _best(ours.colors(), lambda recipe: against(plain, recipe.finish(levels)))
     if not on_equal_pixels.ok:
@@ -111,8 +111,8 @@ def _with_pixels(trial: Trial) -> bool:
         evidence.append(f"{served.name} answers as: {theirs}")
     else:
         pairs = zip(trial.cases, files.decoded(), strict=True)
-        lossless = served.answers([case.with_file(recipes.png(image)) for case, image in pairs])
-        resized = recipes.resized(files.decoded(channels=ours.channels), colored)
+        lossless = served.answers([case.with_file(image_search.png(image)) for case, image in pairs])
+        resized = image_search.resized(files.decoded(channels=ours.channels), colored)
         aspects.append("decoder" if against(lossless, colored.finish(resized)).ok else "resize")
         evidence.append(f"No Image options give the answers of {served.name} to the real files.")
     if not fit.reproduces and fit.levels_off.mean() > 1:  # The closest recipe is then no guide to what differs.
@@ -129,7 +129,7 @@ def _fit(loader: Loader, cases: Sequence[Case]) -> _Fit | None:
     if len({array.shape for array in loaded}) > 1:
         return None
     files, pixels = Files([case.file or b"" for case in cases]), np.stack(loaded).astype(np.float32)
-    recipe = recipes.closest(files, pixels)
+    recipe = image_search.closest(files, pixels)
     return None if recipe is None else _Fit(files, pixels, recipe)
 
 
@@ -152,7 +152,7 @@ def _geometries(start: Recipe, files: Files) -> Iterator[Recipe]:
 def _geometric_aspects(files: Files, ours: Recipe, theirs: Recipe) -> list[str]:
     """The steps in which two recipes really give other pixels for these files."""
     decoded = [files.decoded(recipe.like, recipe.channels, upright=ours.exif) for recipe in (ours, theirs)]
-    apart = np.abs(recipes.resized(decoded[0], ours) - recipes.resized(decoded[0], theirs)).max()
+    apart = np.abs(image_search.resized(decoded[0], ours) - image_search.resized(decoded[0], theirs)).max()
     found = {
         "orientation": ours.exif != theirs.exif,
         "decoder": not all(np.array_equal(*pair) for pair in zip(*decoded, strict=True)),

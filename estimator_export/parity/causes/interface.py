@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from estimator_export.errors import Error, RequestError
+from estimator_export.parity.comparison import Trial
+from estimator_export.parity.models.base import Export, Server, Side
 from estimator_export.parity.report import Report
-from estimator_export.parity.sides import Export, Server, Side
-from estimator_export.parity.trial import Trial
 from estimator_export.wire import dtypes
 from estimator_export.wire.signature import Signature, show_names, show_shape
 

@@ -6,8 +6,8 @@ from collections.abc import Collection
 import numpy as np
 
 from estimator_export.errors import Error
+from estimator_export.parity.models.base import Export, Side
 from estimator_export.parity.report import Report
-from estimator_export.parity.sides import Export, Side
 from estimator_export.runtime.analysis.description import init_ops
 from estimator_export.runtime.analysis.graph import Graph, Scope
 from estimator_export.wire.signature import show_names
@@ -24,7 +24,7 @@ def reinitialised(report: Report, export: Export) -> None:
     suspects = [name for name in export.variables() if name in restored and _assigns(graph, graph.top, name, at_load)]
     if not suspects or not (loaded := export.weights()):
         return
-    from estimator_export.parity.checkpoints import read_checkpoint
+    from estimator_export.parity.models.checkpoints import read_checkpoint
 
     saved = read_checkpoint(str(export.folder / "variables" / "variables"))
     reset = [

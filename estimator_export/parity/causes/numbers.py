@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export.parity import gaps
-from estimator_export.parity.gaps import Rows
-from estimator_export.parity.sides import Server
-from estimator_export.parity.trial import Trial
+from estimator_export.parity.comparison import Trial
+from estimator_export.parity.models.base import Server
+from estimator_export.runtime import compare
+from estimator_export.runtime.compare import Rows
 from estimator_export.wire.instances import Feeds
 
 _MOST_ORDERS = 120
@@ -97,7 +97,7 @@ def short_digits(trial: Trial) -> bool:
         return False
     cut = []
     for pair in trial.outcome.pairs:
-        if pair.gap.largest > trial.report.tolerance and gaps.is_float(pair.got[0]) and pair.gap.comparable:
+        if pair.gap.largest > trial.report.tolerance and compare.is_float(pair.got[0]) and pair.gap.comparable:
             expected, got = _flat(pair.expected), _flat(pair.got)
             shortened = np.array([float(f"{value:.{_DIGITS}g}") for value in got]).astype(pair.got[0].dtype)
             if np.array_equal(shortened, got) and np.allclose(got, expected, rtol=6 * 10.0**-_DIGITS, atol=1e-6):
@@ -117,7 +117,7 @@ def rounding(trial: Trial) -> bool:
     for pair in failing:
         types = {pair.expected[0].dtype.name, pair.got[0].dtype.name}
         share = _HALF_ROUNDING if types & {"float16", "bfloat16"} else _FLOAT_ROUNDING
-        if not gaps.is_float(pair.got[0]) or pair.gap.largest > share * (size := gaps.magnitude(pair.expected)):
+        if not compare.is_float(pair.got[0]) or pair.gap.largest > share * (size := compare.magnitude(pair.expected)):
             return trial.rule_out("precision", "the difference is more than rounding")
         lines.append(
             f"{pair.output!r} ({', '.join(sorted(types))}) reaches {size:.3g} and is {pair.gap.largest:.3g} off."
@@ -129,7 +129,7 @@ def rounding(trial: Trial) -> bool:
 def not_numbers(trial: Trial) -> bool:
     """Whether both sides answer NaN, which is agreement on nothing, or the reference alone does."""
     for pair in trial.outcome.pairs:
-        bad = [gaps.is_float(row) and bool(np.isnan(row).any()) for row in pair.expected]
+        bad = [compare.is_float(row) and bool(np.isnan(row).any()) for row in pair.expected]
         if any(bad):
             trial.report.blame(
                 "nan",

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from estimator_export.errors import Error
-from estimator_export.parity import gaps
 from estimator_export.parity.caller import Caller
 from estimator_export.parity.cases import Case
 from estimator_export.parity.pairing import Answers
 from estimator_export.parity.report import Report
+from estimator_export.runtime import compare
 from estimator_export.runtime.analysis.description import is_random, samples, uses_batch_statistics, writes_state
 from estimator_export.wire import sample_requests
 from estimator_export.wire.instances import Feeds, to_feeds
@@ -51,7 +51,7 @@ def check(report: Report, caller: Caller, cases: Sequence[Case]) -> bool:
     fused = _named(node for node in nodes if uses_batch_statistics(node) and "layer_norm" not in node.name.lower())
     dropout = _named(node for node in nodes if is_random(node) and "dropout" in node.name.lower())
     # A class can hide what a float would show. Then the graph decides, unless something in it can turn the op off.
-    floats = any(gaps.is_float(rows[0]) for rows in first.values())
+    floats = any(compare.is_float(rows[0]) for rows in first.values())
     hidden = ("" if floats else dropout) or ("" if floats and mixes else fused)
     if hidden and not any(map(_picks_mode, nodes)):
         return blame("Its graph is in training mode, though these answers hide it.", f"{hidden} always runs.")
@@ -77,7 +77,7 @@ def _other_mixes(caller: Caller, cases: Sequence[Case]) -> list[tuple[Answers, A
     together = caller.answers(cases)
     if len(cases) > 1 and caller.signature.fixed_batch is None:
         mixes.append((together, caller.answers(cases, size=1)))
-    distinct = any(not gaps.measure([rows[0]] * len(rows), rows, 0).ok for rows in together.values())
+    distinct = any(not compare.measure([rows[0]] * len(rows), rows, 0).ok for rows in together.values())
     if mixes and distinct:
         return mixes
     try:  # Copies of one instance have that instance's statistics, so one copy is made into a stranger.
@@ -109,16 +109,16 @@ def _change(first: Answers, second: Answers, tolerance: float) -> str | None:
         if not alike:
             continue
         before, after = zip(*alike, strict=True)
-        gap = gaps.measure(before, after, tolerance)
+        gap = compare.measure(before, after, tolerance)
         rounding = 0.02 if "16" in rows[0].dtype.name else _ROUNDING
-        if not gap.ok and (not gaps.is_float(rows[0]) or gap.largest > rounding * gaps.magnitude(before)):
+        if not gap.ok and (not compare.is_float(rows[0]) or gap.largest > rounding * compare.magnitude(before)):
             return f"For the same instance, output {name!r} became {gap.words}."
     return None
 
 
 def _numbers(row: np.ndarray) -> np.ndarray:
     """NaN that stays NaN is another fault than this one."""
-    return np.where(np.isnan(row), np.zeros_like(row), row) if gaps.is_float(row) else row
+    return np.where(np.isnan(row), np.zeros_like(row), row) if compare.is_float(row) else row
 
 
 def _named(nodes: Iterable[Any]) -> str:

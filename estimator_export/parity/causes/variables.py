@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from estimator_export.errors import ModelError
-from estimator_export.parity import gaps
+from estimator_export.parity.comparison import Trial
+from estimator_export.parity.models.base import Side, Weights
 from estimator_export.parity.report import Difference, Report
-from estimator_export.parity.sides import Side, Weights
-from estimator_export.parity.trial import Trial
+from estimator_export.runtime import compare
 from estimator_export.wire.signature import show_names
 
 _SHOWN = 8
@@ -154,7 +154,7 @@ def _blame(report: Report, reference: Side, target: Side, got: Weights, found: M
 
 def _earlier_checkpoint(reference: Side, got: Weights) -> str | None:
     for checkpoint in reversed(getattr(reference, "earlier", ())):
-        from estimator_export.parity.checkpoints import read_checkpoint
+        from estimator_export.parity.models.checkpoints import read_checkpoint
 
         try:
             if not checkpoint.endswith("-0") and match(read_checkpoint(checkpoint), got).same:  # Step 0 is untrained.
@@ -169,7 +169,7 @@ def _floats(weights: Weights) -> Weights:
     whole: Weights = {}
     parts: dict[str, dict[int, np.ndarray]] = collections.defaultdict(dict)
     for name, value in weights.items():
-        if gaps.is_float(value) and value.size:
+        if compare.is_float(value) and value.size:
             if (part := _PART.fullmatch(name)) and value.ndim:
                 parts[part[1]][int(part[2])] = value
             else:
@@ -193,11 +193,11 @@ def _shared(first: str, second: str) -> int:
 def _equal(first: np.ndarray, second: np.ndarray) -> bool:
     if first.shape != second.shape:
         return False
-    return _digest(first) == _digest(second) or gaps.measure([first], [second], _SAME).ok
+    return _digest(first) == _digest(second) or compare.measure([first], [second], _SAME).ok
 
 
 def _distance(first: np.ndarray, second: np.ndarray) -> float:
-    return gaps.measure([first], [second], _SAME).largest
+    return compare.measure([first], [second], _SAME).largest
 
 
 def _is_initial(value: np.ndarray) -> bool:

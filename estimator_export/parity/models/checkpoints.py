@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ModelError
-from estimator_export.parity.sides import Side, Weights
+from estimator_export.parity.models.base import Side, Weights
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature
 

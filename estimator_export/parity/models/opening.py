@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from estimator_export.errors import ConfigError
-from estimator_export.parity.sides import Export, Server, Side
+from estimator_export.parity.models.base import Export, Server, Side
 from estimator_export.runtime import Predictor, locate, remote
 from estimator_export.runtime.model import Model
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, show_names
@@ -47,7 +47,7 @@ class Opener:
         path = locate.local(text)
         prefix = re.sub(r"\.index$", "", str(path))
         if Path(f"{prefix}.index").is_file() or ((path / "checkpoint").is_file() and not locate.holds_model(path)):
-            from estimator_export.parity.checkpoints import Checkpoint
+            from estimator_export.parity.models.checkpoints import Checkpoint
 
             return Checkpoint(name, prefix)
         if path.is_file() and path.name not in locate.GRAPH_FILES:
@@ -57,7 +57,7 @@ class Opener:
 
     def _in_process(self, model: Any, name: str, is_reference: bool) -> Side:
         from estimator_export.export.models.loading import load_model
-        from estimator_export.parity.live import Live, Trained
+        from estimator_export.parity.models.live import Live, Trained
 
         if hasattr(model, "model_fn") and hasattr(model, "model_dir"):
             return Trained(name, model, self.input_fn, self.signature_name)

@@ -16,8 +16,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from estimator_export import handshake
 from estimator_export.errors import ConfigError
+from estimator_export.local_cluster import handshake
 
 _log = logging.getLogger(__name__)
 _HOST = "127.0.0.1"

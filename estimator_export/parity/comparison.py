@@ -7,9 +7,9 @@ from estimator_export.errors import Error
 from estimator_export.parity import pairing
 from estimator_export.parity.caller import Caller, Edit
 from estimator_export.parity.cases import Case
+from estimator_export.parity.models.base import Side
 from estimator_export.parity.pairing import Answers, Outcome
 from estimator_export.parity.report import Kind, Report
-from estimator_export.parity.sides import Side
 
 _SAMPLE = 16
 
@@ -36,7 +36,7 @@ class Trial:
     def compare(self, expected: Answers, got: Answers) -> Outcome:
         if self.only:
             expected = {name: rows for name, rows in expected.items() if name in self.only}
-        return pairing.compare(expected, got, self.report.tolerance, self.reference.context.keys)
+        return pairing.pair_outputs(expected, got, self.report.tolerance, self.reference.context.keys)
 
     def narrowed(self, count: int = _SAMPLE) -> "Trial":
         """The same trial on the cases that differ most."""

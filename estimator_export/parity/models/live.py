@@ -15,8 +15,8 @@ from estimator_export.export.models.keras_models import library_of
 from estimator_export.export.signatures import build_signatures, with_passthrough
 from estimator_export.export.translator import preprocessing
 from estimator_export.inputs import ServingInputReceiver, call_serving_input_fn
-from estimator_export.parity.checkpoints import Checkpoint
-from estimator_export.parity.sides import Side, Weights
+from estimator_export.parity.models.base import Side, Weights
+from estimator_export.parity.models.checkpoints import Checkpoint
 from estimator_export.runtime import faults
 from estimator_export.runtime.engines.base import EngineError
 from estimator_export.wire import dtypes

@@ -1,0 +1,1 @@
+"""`local train`: a training job's processes on this machine."""
