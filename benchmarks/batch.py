@@ -75,7 +75,7 @@ def against_bare_loop(work: str, model: Path, images: list[bytes], path: Path, a
     batches = [tf.constant(images[start : start + BATCH_SIZE]) for start in range(0, len(images), BATCH_SIZE)]
 
     def ours() -> None:
-        in_process.run(job.plan(str(model), [str(path)]), output.Output(str(out)), overwrite=True)
+        in_process.run(job.plan(str(model), [str(path)]), output.OutputFolder(str(out)), overwrite=True)
 
     def bare() -> list[np.ndarray]:
         return [loaded.signatures["serving_default"](batch)["probabilities"].numpy() for batch in batches]

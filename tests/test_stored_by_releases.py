@@ -45,5 +45,5 @@ def test_its_unfinished_batch_job_resumes():
     assert state["tally"]["results"] == 2
     state["identity"]["input_files"] = plan.identity["input_files"]  # A copy has another path and time.
     path.write_text(json.dumps(state))
-    in_process.run(plan, output.Output("batch"), resume=True)
+    in_process.run(plan, output.OutputFolder("batch"), resume=True)
     assert_recorded(batches.read(Path("batch")))

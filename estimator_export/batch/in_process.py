@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import IO
 
 from estimator_export.batch import storage
-from estimator_export.batch.job import KINDS, Job, Lines, Plan, Tally
-from estimator_export.batch.output import Output, State
-from estimator_export.batch.records import Meter, Record
+from estimator_export.batch.job import KINDS, Job, JobPlan, Lines, Tally
+from estimator_export.batch.output import OutputFolder, State
+from estimator_export.batch.records import Meter, RawRecord
 from estimator_export.batch.scorer import Scorer
 
 SHARD_RECORDS = 100_000
@@ -25,7 +25,12 @@ Progress = Callable[[Tally, int], object]
 
 
 def run(
-    plan: Plan, output: Output, *, resume: bool = False, overwrite: bool = False, progress: Progress | None = None
+    plan: JobPlan,
+    output: OutputFolder,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: Progress | None = None,
 ) -> Tally:
     """Runs a job to its end, and gives the tally of all of it, whatever part was done before."""
     scorer = Scorer(plan.job.model)
@@ -44,7 +49,7 @@ def run(
         return state.tally
 
 
-def _in_order(job: Job, scorer: Scorer, records: Iterable[Record]) -> Iterator[Lines]:
+def _in_order(job: Job, scorer: Scorer, records: Iterable[RawRecord]) -> Iterator[Lines]:
     """Works on two batches at once, so that the model runs one while Python parses or formats the other."""
     threads = 1 if scorer.stateful else 2
     pending: collections.deque[Future[Lines]] = collections.deque()
@@ -63,7 +68,7 @@ def _in_order(job: Job, scorer: Scorer, records: Iterable[Record]) -> Iterator[L
 class _Shards:
     """Appends to the last shard. Whatever was written after the stored checkpoint is dropped when it is opened."""
 
-    def __init__(self, output: Output, state: State) -> None:
+    def __init__(self, output: OutputFolder, state: State) -> None:
         self._output, self._state = output, state
         self._streams: dict[str, IO[bytes]] = {}
         self._due = 0.0

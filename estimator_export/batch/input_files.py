@@ -26,7 +26,7 @@ _EXTENSION = re.compile(r"(\.[a-z]+)(?:-\d+(?:-of-\d+)?)?(?:\.gz(?:ip)?(?:-\d+-o
 _GZIP = re.compile(r"\.gz(?:ip)?(?:-\d+-of-\d+)?$", re.IGNORECASE)
 
 
-class Source(NamedTuple):
+class InputFile(NamedTuple):
     """One input file."""
 
     path: str
@@ -37,11 +37,11 @@ class Source(NamedTuple):
     gzip: bool
 
 
-def find(patterns: Iterable[str], data_format: str | None, is_output: Callable[[str], bool]) -> list[Source]:
+def find(patterns: Iterable[str], data_format: str | None, is_output: Callable[[str], bool]) -> list[InputFile]:
     """Each file that some paths, globs and folders name, once, in order, but for the job's own earlier output."""
     wanted = _ALIASES.get(data_format or "", data_format)
     start = os.getcwd()  # noqa: PTH109
-    sources: dict[str, Source] = {}
+    sources: dict[str, InputFile] = {}
     for entry in _without_output([entry for pattern in patterns for entry in _files(pattern, wanted)], is_output):
         named = _format_of(entry.path)
         if not (chosen := named if wanted == "text" and named in _LINE_FORMATS else wanted or named):
@@ -51,7 +51,7 @@ def find(patterns: Iterable[str], data_format: str | None, is_output: Callable[[
             )
         gzip = data_format == "tf-record-gzip" or bool(_GZIP.search(entry.path))
         same = os.path.normpath(os.path.join(start, entry.path))  # noqa: PTH118
-        sources.setdefault(same, Source(*entry, chosen, gzip))
+        sources.setdefault(same, InputFile(*entry, chosen, gzip))
     return list(sources.values())
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from estimator_export.batch import input_files, records, storage
-from estimator_export.batch.input_files import Source
-from estimator_export.batch.records import Reader, Record
+from estimator_export.batch.input_files import InputFile
+from estimator_export.batch.records import RawRecord, RecordReader
 from estimator_export.batch.scorer import BATCH_SIZE, PinnedModel, Scorer, pin
 from estimator_export.errors import ConfigError, ModelError, RequestError
 from estimator_export.wire import binary, jsontext
@@ -56,16 +56,16 @@ class Job:
     """All that a worker needs to know."""
 
     model: PinnedModel
-    reader: Reader
+    reader: RecordReader
     batch_size: int
     output_format: str
     max_error_rate: float
 
-    def batches(self, stream: Iterable[Record]) -> Iterator[list[Record]]:
+    def batches(self, stream: Iterable[RawRecord]) -> Iterator[list[RawRecord]]:
         """A stream in the job's batches."""
         return instance_files.batches(stream, self.batch_size)
 
-    def process(self, scorer: Scorer, batch: Sequence[Record]) -> Lines:
+    def process(self, scorer: Scorer, batch: Sequence[RawRecord]) -> Lines:
         """Gives every record either a result and an index line, or an error line."""
         instances, shown, unreadable = [], [], {}
         for number, record in enumerate(batch):
@@ -120,11 +120,11 @@ class Job:
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class JobPlan:
     """A job and its files."""
 
     job: Job
-    sources: list[Source]
+    sources: list[InputFile]
     identity: dict[str, Any]
     """All that decides the output. It is stored, and a job is resumed only if none of it has changed."""
 
@@ -141,11 +141,11 @@ def plan(
     max_error_rate: float = 0.01,
     imports: Iterable[str] = (),
     is_output: Callable[[str], bool] = lambda _: False,
-) -> Plan:
+) -> JobPlan:
     """Finds the files and the model, and refuses what cannot work, before anything is written."""
     found = input_files.find(input_paths, data_format, is_output)
     model = pin(model_dir, signature_name, imports)
-    reader = Reader(model.signature, {source.format for source in found}, skip_header=skip_header)
+    reader = RecordReader(model.signature, {source.format for source in found}, skip_header=skip_header)
     found = [reader.settled(source) for source in found]
     if next(reader.read(found), None) is None:
         raise ConfigError(f"{found[0].path} holds no records{', nor does any other input' if found[1:] else ''}.")
@@ -164,4 +164,4 @@ def plan(
         "output_format": output_format,
         "skip_header": skip_header,
     }
-    return Plan(Job(model, reader, batch_size, output_format, max_error_rate), found, identity)
+    return JobPlan(Job(model, reader, batch_size, output_format, max_error_rate), found, identity)

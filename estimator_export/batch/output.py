@@ -44,7 +44,7 @@ class State:
         return ", ".join(name.replace("_", " ") for name in identity if self.identity.get(name) != identity[name])
 
 
-class Output:
+class OutputFolder:
     """One job's output folder."""
 
     def __init__(self, folder: str) -> None:

@@ -10,10 +10,10 @@ import apache_beam as beam
 from apache_beam.ml.inference.base import RunInference
 
 from estimator_export.batch import runners, storage
-from estimator_export.batch.input_files import Source
-from estimator_export.batch.job import HOPELESS, KINDS, Job, Plan, Tally
-from estimator_export.batch.output import Output, State
-from estimator_export.batch.records import Record
+from estimator_export.batch.input_files import InputFile
+from estimator_export.batch.job import HOPELESS, KINDS, Job, JobPlan, Tally
+from estimator_export.batch.output import OutputFolder, State
+from estimator_export.batch.records import RawRecord
 from estimator_export.batch.scorer import Scorer
 from estimator_export.batch.transform import Handler
 from estimator_export.errors import Error
@@ -30,14 +30,14 @@ class _Part:
     """Files that one worker reads in turn."""
 
     number: int
-    sources: list[Source]
+    sources: list[InputFile]
 
 
 @dataclasses.dataclass(frozen=True)
 class _Batch:
     shard: tuple[int, int]
     number: int
-    records: list[Record]
+    records: list[RawRecord]
 
     def __len__(self) -> int:
         return len(self.records)
@@ -45,13 +45,19 @@ class _Batch:
 
 @dataclasses.dataclass(frozen=True)
 class _Shard:
-    place: tuple[int, int]
+    position: tuple[int, int]
     name: str
     tally: Tally
 
 
 def run(
-    plan: Plan, output: Output, runner: str, flags: Sequence[str], *, resume: bool = False, overwrite: bool = False
+    plan: JobPlan,
+    output: OutputFolder,
+    runner: str,
+    flags: Sequence[str],
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
 ) -> Tally:
     """Runs a job and waits for its end. Beam keeps no checkpoints, so a resumed job predicts every record again."""
     with (
@@ -88,7 +94,7 @@ def run(
         return finished.tally
 
 
-def _rehearse(plan: Plan) -> None:
+def _rehearse(plan: JobPlan) -> None:
     """Predicts here until one record succeeds, so that a job that cannot work starts no workers."""
     scorer, tally = Scorer(plan.job.model), Tally()
     for batch in plan.job.batches(plan.job.reader.read(plan.sources)):
@@ -98,7 +104,7 @@ def _rehearse(plan: Plan) -> None:
             return
 
 
-def _parts(sources: Iterable[Source]) -> Iterator[_Part]:
+def _parts(sources: Iterable[InputFile]) -> Iterator[_Part]:
     part, size = _Part(0, []), 0
     for source in sources:
         if size >= _PART_BYTES or len(part.sources) >= SHARD_RECORDS:
@@ -126,21 +132,21 @@ class _BatchHandler(Handler):
         return [(batch.shard, (batch.number, self._job.process(model, batch.records)))]
 
 
-def _write(group: Any, output: Output) -> _Shard:
-    place, batches = group
+def _write(group: Any, output: OutputFolder) -> _Shard:
+    position, batches = group
     ordered = [lines for _, lines in sorted(batches, key=lambda batch: batch[0])]
     name = uuid.uuid4().hex  # A runner may try a shard twice, even at the same time. It passes on one of them.
     for kind in KINDS:
         storage.write(output.draft(name, kind), b"".join(lines.text[kind] for lines in ordered))
-    return _Shard(place, name, sum((lines.tally for lines in ordered), Tally()))
+    return _Shard(position, name, sum((lines.tally for lines in ordered), Tally()))
 
 
-def _publish(shards: list[_Shard], output: Output, identity: dict[str, Any]) -> None:
+def _publish(shards: list[_Shard], output: OutputFolder, identity: dict[str, Any]) -> None:
     state = output.load()
     if not state or state.identity != identity:
         raise Error(f"{output.folder} is not the folder in which this job began, or another job has taken it.")
     if state.stage == "predicting":  # Otherwise the runner is trying this step again.
-        shards = sorted(shards, key=lambda shard: shard.place)
+        shards = sorted(shards, key=lambda shard: shard.position)
         tally = sum((shard.tally for shard in shards), Tally())
         state = State(identity, tally=tally, shards=[shard.name for shard in shards])
     output.publish(state)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
 from estimator_export.batch import storage
-from estimator_export.batch.input_files import Source
+from estimator_export.batch.input_files import InputFile
 from estimator_export.errors import ConfigError, RequestError
 from estimator_export.wire import binary, jsontext, mismatch
 from estimator_export.wire.files import image_files, instance_files, tfrecord
@@ -24,7 +24,7 @@ CUT_SHORT = "cut short"
 """In place of a format: neither the record nor any after it in its file can be read."""
 
 
-class Record(NamedTuple):
+class RawRecord(NamedTuple):
     """One record, not yet parsed."""
 
     source: str
@@ -38,7 +38,7 @@ class Record(NamedTuple):
         return self.source if self.format == "image" else f"{self.source}, position {self.position}"
 
 
-class Reader:
+class RecordReader:
     """How one job reads its files for one signature.
 
     Raises:
@@ -58,7 +58,7 @@ class Reader:
                 "with one string input (--signature-name)."
             )
 
-    def settled(self, source: Source) -> Source:
+    def settled(self, source: InputFile) -> InputFile:
         """Decides what a `text` file is. gcloud has that name for JSON lines too."""
         if source.format != "text":
             return source
@@ -75,12 +75,12 @@ class Reader:
                 )
         return source
 
-    def read(self, sources: Iterable[Source], meter: "Meter | None" = None) -> Iterator[Record]:
+    def read(self, sources: Iterable[InputFile], meter: "Meter | None" = None) -> Iterator[RawRecord]:
         """The records of some files, in order."""
         meter = meter or Meter()
         for source in sources:
             if source.format == "image":
-                yield Record(source.path, 1, "image", None)
+                yield RawRecord(source.path, 1, "image", None)
             else:
                 with self._open(source.path) as stored:
                     meter.stream = stored
@@ -88,7 +88,7 @@ class Reader:
             meter.stream = None
             meter.passed += source.size
 
-    def instance(self, record: Record) -> tuple[Any, Any]:
+    def instance(self, record: RawRecord) -> tuple[Any, Any]:
         """What the model gets for a record, and how Vertex AI's results would show that.
 
         Raises:
@@ -116,17 +116,17 @@ class Reader:
         except (FileNotFoundError, PermissionError) as error:  # Any other fault is the disk's or the network's.
             raise RequestError(f"The file cannot be read: {error.strerror}.") from error
 
-    def _records(self, source: Source, stream: Any) -> Iterator[Record]:
+    def _records(self, source: InputFile, stream: Any) -> Iterator[RawRecord]:
         records = _tf_records(source, stream) if source.format == "tf-record" else self._lines(source, stream)
-        record = Record(source.path, 0, BAD, None)
+        record = RawRecord(source.path, 0, BAD, None)
         try:
             for record in records:
                 yield record
         except (EOFError, gzip.BadGzipFile, zlib.error):
             reason = "Nothing from here on can be read: the file is damaged, cut short or not gzip."
-            yield Record(source.path, record.position + 1, CUT_SHORT, reason)
+            yield RawRecord(source.path, record.position + 1, CUT_SHORT, reason)
 
-    def _lines(self, source: Source, stream: IO[bytes]) -> Iterator[Record]:
+    def _lines(self, source: InputFile, stream: IO[bytes]) -> Iterator[RawRecord]:
         is_json = source.format == "json"
         header = self._skip_header and not is_json
         last = 0
@@ -138,8 +138,8 @@ class Reader:
             else:
                 # An empty string may have been meant, so a gap in text is reported. Blank lines at the end are not.
                 for blank in range(number if is_json else last + 1, number):
-                    yield Record(source.path, blank, BAD, "The line is blank. Each line is one instance.")
-                yield Record(source.path, number, source.format, line)
+                    yield RawRecord(source.path, blank, BAD, "The line is blank. Each line is one instance.")
+                yield RawRecord(source.path, number, source.format, line)
             last = number
 
 
@@ -154,7 +154,7 @@ class Meter:
         return self.passed + (self.stream.tell() if self.stream and self.stream.seekable() else 0)
 
 
-def describe(batch: Sequence[Record]) -> str:
+def describe(batch: Sequence[RawRecord]) -> str:
     """Where a batch came from."""
     return str(batch[0]) if len(batch) == 1 else f"the batch from {batch[0]} to {batch[-1]}"
 
@@ -168,15 +168,15 @@ def _string_input(signature: Signature) -> str | None:
     return needed[0] if info.dtype == "string" and mismatch.fits(info, ()) else None
 
 
-def _tf_records(source: Source, stream: IO[bytes]) -> Iterator[Record]:
+def _tf_records(source: InputFile, stream: IO[bytes]) -> Iterator[RawRecord]:
     for position, data in enumerate(tfrecord.read(stream), 1):
         if isinstance(data, bytes):
-            yield Record(source.path, position, "tf-record", data)
+            yield RawRecord(source.path, position, "tf-record", data)
         elif isinstance(data, tfrecord.ChecksumError):
-            yield Record(source.path, position, BAD, "The record fails its checksum.")
+            yield RawRecord(source.path, position, BAD, "The record fails its checksum.")
         else:
             hint = " For gzip, give --data-format tf-record-gzip." if position == 1 and not source.gzip else ""
-            yield Record(source.path, position, CUT_SHORT, f"Nothing from here on can be read: {data}.{hint}")
+            yield RawRecord(source.path, position, CUT_SHORT, f"Nothing from here on can be read: {data}.{hint}")
 
 
 def _text(line: str) -> str:

@@ -100,7 +100,7 @@ class Scorer:
                 cuts = [start + cut for cut in _cuts(stop - start, error_location.culprit(error), splits)]
                 spans += [(cuts[end - 1], cuts[end], splits + 1) for end in range(len(cuts) - 1, 0, -1)]
         if failure and all(isinstance(answer, str) for answer in answers):
-            raise failure  # Only batch mates that succeed show that running out of memory is one record's fault.
+            raise failure  # Only other records that succeed show that running out of memory is one record's fault.
         return answers
 
     def _predict(self, instances: Sequence[Any]) -> list[Row]:
@@ -116,5 +116,5 @@ def _cuts(count: int, culprit: int | None, splits: int) -> list[int]:
 
 
 def _reason(error: Exception) -> str:
-    place = error_location.instance(0)
-    return str(error).removeprefix(f"{place}: ").replace(place, "The record", 1)
+    location = error_location.instance(0)
+    return str(error).removeprefix(f"{location}: ").replace(location, "The record", 1)

@@ -52,7 +52,7 @@ class Predict(beam.PTransform):
     def with_exception_handling(self) -> "Predict":
         """A transform that gives two collections: the rows, and an `(element, reason)` for each bad element.
 
-        A bad element's batch mates still get their rows. A fault of the model itself still fails the pipeline.
+        A bad element fails alone. A fault of the model itself still fails the pipeline.
         """
         transform = copy.copy(self)
         transform._dead_letters = True

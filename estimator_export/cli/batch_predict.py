@@ -121,7 +121,7 @@ def command(
     elif uri := next(filter(is_uri, [*paths, output_path]), None):
         raise click.UsageError(f"{uri} is not on this machine. Add --runner DirectRunner to reach it through Beam.")
     options.import_all(settings["imports"])
-    folder = output.Output(output_path)
+    folder = output.OutputFolder(output_path)
     plan = job.plan(model_dir, paths, is_output=folder.owns, **settings)
     if runner:
         tally = pipeline.run(plan, folder, runner, flags, resume=resume, overwrite=overwrite)

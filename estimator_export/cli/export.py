@@ -74,9 +74,9 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     """Export MODEL as a new version under NEW_DIR, check it against MODEL, and print its folder.
 
     MODEL is a SavedModel folder, a .keras or .h5 file, or an architecture's .json file. The check uses the instances
-    from --json-instances and the like, or else made-up ones.
+    from --json-instances and the like, or else synthetic ones.
     """
-    instance_files = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
+    file_flags = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
     has_probe = options.one_of(required=False, **file_flags)
     labels = _labels(flags)
     image = {name: value for name in _IMAGE_OPTIONS if (value := flags.pop(name)) is not None}
@@ -84,8 +84,8 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     _check_destination(Path(export_dir_base))
 
     from estimator_export.export.models.loading import load_model
-    from estimator_export.export.models.saved_models import SavedSource
-    from estimator_export.export.tf2.interface_changes import Refit
+    from estimator_export.export.models.saved_models import SavedModelAdapter
+    from estimator_export.export.tf2.interface_changes import InterfaceChanges
     from estimator_export.wire.files import instance_files
 
     records = (
@@ -95,17 +95,17 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     )
     labelled = _labelled(labels, flags.pop("top_k"), flags.pop("ctc_blank"))
     options.import_all(flags.pop("imports"))
-    source = load_model(
+    adapter = load_model(
         model, **{name: flags.pop(name) for name in ("weights", "signature_name", "output_layer", "allow_code")}
     )
     tolerance, no_compare, warmup = flags.pop("tolerance"), flags.pop("no_compare"), flags.pop("warmup")
-    plan = Refit(image=image if has_image else None, labels=labels, labelled=labelled, **flags).plan(source)
+    plan = InterfaceChanges(image=image if has_image else None, labels=labels, labelled=labelled, **flags).plan(adapter)
     folder = plan.export(
         export_dir_base,
         probe=records and [record.instance for record in records],
         tolerance=None if no_compare else tolerance,
         warmup=warmup,
-        assets_extra=source.saved.extra_assets() if isinstance(source, SavedSource) else None,
+        assets_extra=adapter.saved.extra_assets() if isinstance(adapter, SavedModelAdapter) else None,
     )
     click.echo(folder)
 
@@ -137,8 +137,10 @@ def _labels(flags: dict[str, Any]) -> list[str] | None:
         return labels
     labels = [label.strip() for label in labels]
     if "" in labels:
-        place = f"{path}:{labels.index('') + 1}" if path else f"--labels: entry {labels.index('') + 1}"
-        raise ConfigError(f"{place} is empty. A label's position is its class, so remove the gap or name that class.")
+        location = f"{path}:{labels.index('') + 1}" if path else f"--labels: entry {labels.index('') + 1}"
+        raise ConfigError(
+            f"{location} is empty. A label's position is its class, so remove the gap or name that class."
+        )
     return labels
 
 

@@ -24,7 +24,7 @@ _HOLDS = {"image": "an image file", "example": "a serialized tf.Example", "csv":
 class Subject:
     """A model, as far as it can be seen. Only a folder shows the graph."""
 
-    place: str
+    location: str
     signatures: Mapping[str, Signature]
     url: str
     version: int | None
@@ -57,7 +57,7 @@ def report(subject: Subject, signature_name: str | None) -> dict[str, Any]:
     if subject.description:
         warnings += hazards.of_folder(subject.description)
     return {
-        "model": subject.place,
+        "model": subject.location,
         "version": subject.version,
         "signatures": {signature.key: _signature(subject, signature) for signature in shown},
         "warnings": warnings,
@@ -73,7 +73,7 @@ def _signature(subject: Subject, signature: Signature) -> dict[str, Any]:
         "inputs": {name: _input(info) for name, info in signature.inputs.items()},
         "outputs": {name: _tensor(info) for name, info in signature.outputs.items()},
         "example_request": sample_requests.request(signature),
-        "curl": sample_requests.curl(signature, f"{subject.url}:predict", subject.place),
+        "curl": sample_requests.curl(signature, f"{subject.url}:predict", subject.location),
         "warnings": warnings,
     }
 
@@ -121,7 +121,7 @@ def example_request(subject: Subject, signature_name: str | None) -> str:
     """One request body that TF Serving would take."""
     signature = choose(subject.signatures, signature_name)
     if (body := sample_requests.rest_request(signature)) is None:
-        raise ModelError(f"No JSON request can be made up for signature {signature.key!r}.")
+        raise ModelError(f"No JSON request can be made for signature {signature.key!r}.")
     return jsontext.dumps(body).decode()
 
 
@@ -135,7 +135,7 @@ def check_request(subject: Subject, signature_name: str | None, form: str, flags
     for batch in instance_files.batches(source.records, signature.fixed_batch or instance_files.BATCH_SIZE):
         for indexes in instances.group(signature, [record.instance for record in batch]):
             records = [batch[index] for index in indexes]
-            with error_location.renamed([record.place for record in records].__getitem__):
+            with error_location.renamed([record.location for record in records].__getitem__):
                 instances.check_count(signature, len(records))
                 instances.to_feeds(signature, [record.instance for record in records], GCLOUD)
         count += len(batch)

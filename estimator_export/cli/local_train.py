@@ -48,7 +48,7 @@ def command(
     from estimator_export.local_cluster import launcher
 
     args = [*user_args, *(["--job-dir", job_dir] if job_dir else [])]
-    job = launcher.Job(module_name, Path(os.path.abspath(package_path)).parent, args, tf1)  # noqa: PTH100  # Links stay unresolved.
+    job = launcher.TrainingProgram(module_name, Path(os.path.abspath(package_path)).parent, args, tf1)  # noqa: PTH100  # Links stay unresolved.
     if not distributed:
         for name in ("worker_count", "parameter_server_count", "evaluator_count", "start_port"):
             if ctx.params[name]:

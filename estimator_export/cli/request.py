@@ -44,13 +44,13 @@ def command(
     opening = jsontext.dumps(named | {"instances": []}).removesuffix(b"]}")
     sizes: dict[str, int] = {}
     with printers.spooled_stdout() as out:
-        for place, instance in image_files.records(signature, image_files.find(paths), field=field, example=example):
+        for location, instance in image_files.records(signature, image_files.find(paths), field=field, example=example):
             if not sizes:
                 for problem in mismatch.explain(signature, instance):
                     _log.warning("These instances are not enough for the model. %s", problem)
             text = jsontext.dumps(binary.wrap_all(instance))
             out.write(text + b"\n" if output_format == "jsonl" else (b"," if sizes else opening) + text)
-            sizes[place] = len(text)
+            sizes[location] = len(text)
         if output_format == "json":
             out.write(b"]}\n")
         total = out.tell()

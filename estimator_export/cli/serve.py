@@ -54,7 +54,7 @@ def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> No
     from estimator_export.server import settings
 
     vertex = settings.Vertex.from_environment()
-    given = [place for place in (model_dir, flags["model_base_path"], flags["model_config_file"]) if place]
+    given = [location for location in (model_dir, flags["model_base_path"], flags["model_config_file"]) if location]
     if len(given) > 1 or not (given or vertex.storage_uri):
         raise click.UsageError("Give exactly one of MODEL_DIR, --model_base_path, --model_config_file.")
     rest_port = (vertex.port or 8501) if flags["rest_api_port"] is None else flags["rest_api_port"]

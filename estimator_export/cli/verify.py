@@ -46,7 +46,7 @@ def command(models: tuple[str, ...], images: tuple[str, ...], output_format: str
     grpc://HOST:PORT/NAME. Add #NAME to choose one side's signature. REFERENCE may be a folder of checkpoints, of which
     the weights are compared.
     """
-    instance_files = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
+    file_flags = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
     has_instances = options.one_of(required=False, **file_flags, images=images or None)
 
     from estimator_export.parity import verify

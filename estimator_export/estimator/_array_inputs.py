@@ -105,7 +105,7 @@ def _copied(data: Any, role: str) -> Any:
 def _next_batch(x: Any, y: Any, batch_size: int, epochs: int | None, shuffle: bool) -> Any:
     """The tensors of the next batch. Each new session starts from the beginning."""
     columns = {**_columns(x, "x"), **({} if y is None else _columns(y, "y"))}
-    lengths = {place: len(column) for place, column in columns.items()}
+    lengths = {location: len(column) for location, column in columns.items()}
     if len(set(lengths.values())) > 1 or 0 in lengths.values():
         raise ConfigError(f"Every array must have the same number of rows, and at least one, got {lengths}.")
 
@@ -137,14 +137,14 @@ def _columns(data: Any, role: str) -> dict[str, np.ndarray]:
     named = {f"{role}[{key!r}]": value for key, value in data.items()} if isinstance(data, dict) else {role: data}
     if not named:
         raise ConfigError(f"{role} has no columns.")
-    columns = {place: np.asarray(value) for place, value in named.items()}
-    for place, column in columns.items():
+    columns = {location: np.asarray(value) for location, value in named.items()}
+    for location, column in columns.items():
         if column.ndim == 0 or column.dtype.kind not in "biufcSUO":
-            raise ConfigTypeError(f"{place} must hold rows of numbers or strings, got {column.dtype}{column.shape}.")
+            raise ConfigTypeError(f"{location} must hold rows of numbers or strings, got {column.dtype}{column.shape}.")
         for index, value in enumerate(column.flat if column.dtype == object else ()):
             if not isinstance(value, str | bytes):
                 raise ConfigTypeError(
-                    f"{place} has dtype object, so it must hold strings, but item {index} is a "
+                    f"{location} has dtype object, so it must hold strings, but item {index} is a "
                     f"{type(value).__name__}. Fill in missing values, or give the column a numeric dtype."
                 )
     return columns

@@ -50,7 +50,7 @@ def build_signatures(receiver: Any, outputs: Mapping[str, ExportOutput], *, serv
     return signatures
 
 
-def with_passthrough(outputs: Mapping[str, Any], passthrough: Mapping[str, Any], place: str) -> dict[str, Any]:
+def with_passthrough(outputs: Mapping[str, Any], passthrough: Mapping[str, Any], location: str) -> dict[str, Any]:
     """`outputs` and a copy of each passthrough tensor. Refuses a name that means something else in `outputs`."""
     merged = dict(outputs)
     for name, tensor in passthrough.items():
@@ -58,7 +58,7 @@ def with_passthrough(outputs: Mapping[str, Any], passthrough: Mapping[str, Any],
             merged[name] = tf.identity(tensor)
         elif _source(merged[name]) is not _source(tensor):
             raise ExportError(
-                f"{name!r} is to be passed through, but {place} already has an output of that name "
+                f"{name!r} is to be passed through, but {location} already has an output of that name "
                 f"(its outputs: {sorted(outputs)}). Rename one of the two."
             )
     return merged

@@ -31,7 +31,7 @@ class Input(abc.ABC):
 
     @abc.abstractmethod
     def sample(self, count: int) -> np.ndarray | None:
-        """A batch of made-up request values, the same each time, or `None` if this input cannot make any."""
+        """A batch of synthetic request values, the same each time, or `None` if this input cannot make any."""
 
 
 def check_field(field: Any, owner: str) -> None:

@@ -52,7 +52,7 @@ class ServingInputFn(abc.ABC):
         return ServingInputReceiver(features, placeholders, passthrough=passthrough)
 
     def sample(self, count: int = 2) -> dict[str, np.ndarray] | None:
-        """A made-up batch for the receiver's tensors, or `None` if some input cannot make values."""
+        """A synthetic batch for the receiver's tensors, or `None` if some input cannot make values."""
         values = {}
         for field, input in self.fields.items():
             if (batch := input.sample(count)) is None:
@@ -132,41 +132,41 @@ def _passthrough_by_name(passthrough: Any) -> Any:
     )
 
 
-def _described(inputs: Any, place: str, expected: type) -> dict[str, Input]:
+def _described(inputs: Any, location: str, expected: type) -> dict[str, Input]:
     """Checks `{name: input}`, and gives each input that has no field its name."""
     wanted = "a Tensor" if expected is Tensor else "an Image, a Tensor or Bytes"
     if not isinstance(inputs, Mapping):
-        raise ConfigError(f"{place} must be a dict whose values are each {wanted}, got {advice.kind(inputs)}.")
+        raise ConfigError(f"{location} must be a dict whose values are each {wanted}, got {advice.kind(inputs)}.")
     described = {}
     for name, input in inputs.items():
         if not isinstance(name, str):
-            raise ConfigError(f"{place} keys must be strings, got {name!r}.")
+            raise ConfigError(f"{location} keys must be strings, got {name!r}.")
         if not isinstance(input, expected):
             nested = f" {advice.b64_is_json_only(name)}" if isinstance(input, Mapping) and "b64" in input else ""
             raise ConfigError(
-                f"{place}[{name!r}] must be {wanted} of estimator_export, got {advice.kind(input)}.{nested}"
+                f"{location}[{name!r}] must be {wanted} of estimator_export, got {advice.kind(input)}.{nested}"
             )
-        described[name] = _with_field(input, name, f"{place}[{name!r}]")
+        described[name] = _with_field(input, name, f"{location}[{name!r}]")
     return described
 
 
-def _with_field(input: Any, name: str, place: str) -> Input:
+def _with_field(input: Any, name: str, location: str) -> Input:
     if input.field is not None:
         return input
-    check_field(name, place)
+    check_field(name, location)
     return dataclasses.replace(input, field=name)
 
 
 def _by_field(**groups: dict[str, Input]) -> dict[str, Input]:
     fields: dict[str, Input] = {}
-    places: dict[str, str] = {}
+    locations: dict[str, str] = {}
     for group, inputs in groups.items():
         for name, input in inputs.items():
-            place = f"{group}[{name!r}]"
+            location = f"{group}[{name!r}]"
             if input.field in fields:
                 raise ConfigError(
-                    f"{places[input.field]} and {place} both read the field {input.field!r}. "
+                    f"{locations[input.field]} and {location} both read the field {input.field!r}. "
                     "Give one of them another key with field=."
                 )
-            fields[input.field], places[input.field] = input, place
+            fields[input.field], locations[input.field] = input, location
     return fields

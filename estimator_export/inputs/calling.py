@@ -20,7 +20,7 @@ def call_serving_input_fn(serving_input_fn: Callable[[], Any]) -> Receiver:
         raise
     except (TypeError, ValueError) as error:
         if explanation := advice.explain(error):
-            raise ConfigTypeError(f"{_place(error)}{explanation}") from error
+            raise ConfigTypeError(f"{_location(error)}{explanation}") from error
         raise
     if isinstance(result, Receiver):
         return result
@@ -38,11 +38,11 @@ def _is_receiver(value: Any) -> bool:
     return hasattr(value, "features") and hasattr(value, "receiver_tensors")
 
 
-def _place(error: Exception) -> str:
+def _location(error: Exception) -> str:
     """The innermost line of the traceback that belongs to neither TensorFlow nor this package."""
-    place = ""
+    location = ""
     for frame, line in traceback.walk_tb(error.__traceback__):
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package not in ("tensorflow", "tensorflow_estimator", "estimator_export"):
-            place = f"{frame.f_code.co_filename}:{line}: "
-    return place
+            location = f"{frame.f_code.co_filename}:{line}: "
+    return location

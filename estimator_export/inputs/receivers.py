@@ -105,30 +105,30 @@ def _alternatives(groups: Any) -> dict[str, dict[str, Any]] | None:
     return {name: _request_tensors(group, f"receiver_tensors_alternatives[{name!r}]") for name, group in groups.items()}
 
 
-def _request_tensors(tensors: Any, place: str) -> dict[str, Any]:
-    named = _named_tensors(tensors, place, BARE_INPUT)
+def _request_tensors(tensors: Any, location: str) -> dict[str, Any]:
+    named = _named_tensors(tensors, location, BARE_INPUT)
     if "b64" in named:
-        raise ConfigError(f"{place} has an input named 'b64'. {advice.b64_is_json_only()}")
+        raise ConfigError(f"{location} has an input named 'b64'. {advice.b64_is_json_only()}")
     return named
 
 
-def _named_tensors(tensors: Any, place: str, bare_name: str, key_types: tuple[type, ...] = (str,)) -> dict[Any, Any]:
+def _named_tensors(tensors: Any, location: str, bare_name: str, key_types: tuple[type, ...] = (str,)) -> dict[Any, Any]:
     if tensors is None:
-        raise ConfigError(f"{place} must be defined: expected a tensor or a dict of tensors, got None.")
+        raise ConfigError(f"{location} must be defined: expected a tensor or a dict of tensors, got None.")
     if not isinstance(tensors, Mapping):
-        _check_tensor(tensors, place, bare_name)
+        _check_tensor(tensors, location, bare_name)
         return {bare_name: tensors}
     for name, tensor in tensors.items():
         if not isinstance(name, key_types):
-            raise ConfigError(f"{place} keys must be strings, got {name!r}.")
-        _check_tensor(tensor, f"{place}[{name!r}]", name)
+            raise ConfigError(f"{location} keys must be strings, got {name!r}.")
+        _check_tensor(tensor, f"{location}[{name!r}]", name)
     return tensors if isinstance(tensors, dict) else dict(tensors)
 
 
-def _check_tensor(value: Any, place: str, name: Any) -> None:
+def _check_tensor(value: Any, location: str, name: Any) -> None:
     if _is_tensor(value):
         return
-    problem = f"{place} must be a Tensor, SparseTensor or RaggedTensor, got {advice.kind(value)}."
+    problem = f"{location} must be a Tensor, SparseTensor or RaggedTensor, got {advice.kind(value)}."
     if isinstance(value, Mapping) and "b64" in value:
         raise ConfigError(f"{problem} {advice.b64_is_json_only(str(name))}")
     if isinstance(value, Mapping):

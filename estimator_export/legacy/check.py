@@ -36,7 +36,7 @@ def source_files(paths: Sequence[str]) -> list[Path]:
 
 def findings(file: Path, *, tf1: bool) -> Iterator[str]:
     """One line for each use of an unavailable name, and for code that cannot be read. Needs `install(tf1=True)`."""
-    places, trees = [], []
+    locations, trees = [], []
     try:
         parts = _cells(file) if file.suffix.lower() == ".ipynb" else {f"{file}": file.read_bytes()}
     except OSError as error:
@@ -45,19 +45,19 @@ def findings(file: Path, *, tf1: bool) -> Iterator[str]:
     except (ValueError, LookupError, TypeError):
         yield f"{file}: not checked: it is not a notebook in format 4."
         return
-    for place, source in parts.items():
+    for location, source in parts.items():
         tree = _parsed(source)
         if isinstance(tree, SyntaxError):
             fault, tree = tree, _parsed(_PRINT_STATEMENT.sub(rb"\1_ = ", source))
             skipped = ", so its names were not checked" if isinstance(tree, SyntaxError) else ""
-            yield f"{place}:{fault.lineno or 1}: not Python 3{skipped}: {fault.msg}"
+            yield f"{location}:{fault.lineno or 1}: not Python 3{skipped}: {fault.msg}"
         if isinstance(tree, ast.Module):
-            places.append(place)
+            locations.append(location)
             trees.append(tree)
     for part, line, path in uses.find(trees):
         if problem := _problem(path, tf1):
             name = advice.short(path)
-            yield f"{places[part]}:{line}: {problem if problem.startswith(f'{name} ') else f'{name}: {problem}'}"
+            yield f"{locations[part]}:{line}: {problem if problem.startswith(f'{name} ') else f'{name}: {problem}'}"
 
 
 def _parsed(source: bytes) -> ast.Module | SyntaxError:

@@ -29,7 +29,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 @dataclasses.dataclass(frozen=True)
-class Job:
+class TrainingProgram:
     """The program that every task runs.
 
     Attributes:
@@ -45,13 +45,15 @@ class Job:
     tf1: bool = False
 
 
-def run_alone(job: Job) -> int:
+def run_alone(job: TrainingProgram) -> int:
     """Runs the program once, with an empty cluster in `TF_CONFIG`, and returns its exit code."""
     with _ending_cleanly() as stack:
         return _exit_code(stack.enter_context(_Task(job, {}, {}, {})).process.wait())
 
 
-def run_cluster(job: Job, *, workers: int, parameter_servers: int, evaluator: bool, start_port: int | None) -> int:
+def run_cluster(
+    job: TrainingProgram, *, workers: int, parameter_servers: int, evaluator: bool, start_port: int | None
+) -> int:
     """Runs a cluster until its chief and its evaluator have ended. Returns the first failure's exit code, or 0."""
     # As with gcloud, a 1.x program is led by a master, which evaluates for itself.
     leader = "master" if job.tf1 and not evaluator else "chief"
@@ -81,7 +83,9 @@ def run_cluster(job: Job, *, workers: int, parameter_servers: int, evaluator: bo
 class _Task(contextlib.AbstractContextManager):
     """One process, in a process group of its own so that its children end with it."""
 
-    def __init__(self, job: Job, cluster: Mapping[str, Any], task: Mapping[str, Any], env: Mapping[str, str]) -> None:
+    def __init__(
+        self, job: TrainingProgram, cluster: Mapping[str, Any], task: Mapping[str, Any], env: Mapping[str, str]
+    ) -> None:
         self.kind = task.get("type")
         self.name = f"{self.kind} {task.get('index')}"
         self.restarts = 0

@@ -78,21 +78,21 @@ def ctc_text(vocabulary: Iterable[str], *, blank: int) -> Outputs:
     return outputs
 
 
-def _names(labels: Any, place: str) -> list[str]:
+def _names(labels: Any, location: str) -> list[str]:
     if isinstance(labels, Mapping):
         raise ConfigError(
-            f"{place} must be a list in the order of the classes, got a dict. "
+            f"{location} must be a list in the order of the classes, got a dict. "
             "For {name: class}, pass sorted(labels, key=labels.get)."
         )
     if isinstance(labels, str | bytes | Set) or not isinstance(labels, Iterable):
-        raise ConfigError(f"{place} must be a list in the order of the classes, got a {type(labels).__name__}.")
+        raise ConfigError(f"{location} must be a list in the order of the classes, got a {type(labels).__name__}.")
     names = []
     for index, label in enumerate(labels):
         if not (isinstance(label, str | bytes) or is_whole_number(label)):
-            raise ConfigError(f"{place}[{index}] must be a string, got a {type(label).__name__}.")
+            raise ConfigError(f"{location}[{index}] must be a string, got a {type(label).__name__}.")
         names.append(label.decode() if isinstance(label, bytes) else str(label))
     if not names:
-        raise ConfigError(f"{place} is empty.")
+        raise ConfigError(f"{location} is empty.")
     return names
 
 

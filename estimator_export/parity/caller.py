@@ -9,7 +9,7 @@ import numpy as np
 
 from estimator_export.errors import ConfigError, RequestError
 from estimator_export.parity.cases import BARE, Case
-from estimator_export.parity.loader import Loader
+from estimator_export.parity.loader import UserLoader
 from estimator_export.parity.models.base import Side
 from estimator_export.wire import arrays, error_location, mismatch, rows
 from estimator_export.wire.files import image_files
@@ -35,8 +35,8 @@ class Context:
 
     known: Mapping[str, TensorInfo]
     keys: frozenset[str]
-    loader: Loader | None
-    described: Loader | None
+    loader: UserLoader | None
+    described: UserLoader | None
 
 
 class Caller:
@@ -107,14 +107,14 @@ class Caller:
             filled = indexes + indexes[-1:] * ((self.signature.fixed_batch or 0) - len(indexes))
             feeds = None
             try:
-                with error_location.renamed(lambda index: cases[filled[index]].place):
+                with error_location.renamed(lambda index: cases[filled[index]].location):
                     feeds = to_feeds(self.signature, [instances[index] for index in filled])
                     pixels = None if images is None or self.takes_pixels else [images[index] for index in filled]
                     outputs = self._run(feeds, pixels, edit)
             except RequestError as error:
                 if len(indexes) == 1:
-                    place = cases[indexes[0]].place
-                    raise error if place in str(error) else RequestError(f"{place}: {error}") from error.__cause__
+                    location = cases[indexes[0]].location
+                    raise error if location in str(error) else RequestError(f"{location}: {error}") from error.__cause__
                 for index in indexes:  # Their lengths may differ. If one is bad, this names it.
                     yield from run([index])
                 self.only_alone |= feeds is not None and edit is None
@@ -148,12 +148,12 @@ class Caller:
         # A field that is another side's is left out. One that is nobody's stays, to be refused.
         row = {name: value for name, value in row.items() if name in inputs or name not in self.context.known}
         if self._layout and case.file is not None:
-            row = self._layout.instance(case.file, case.place) | row
+            row = self._layout.instance(case.file, case.location) | row
         for name, info in inputs.items():
             if name in row:
                 row[name] = _with_last_axis(row[name], info)
             elif self._is_key(name) and not info.optional:
-                row[name] = case.place if info.dtype == "string" else 0
+                row[name] = case.location if info.dtype == "string" else 0
         return row
 
     def _is_key(self, name: str) -> bool:

@@ -21,7 +21,7 @@ BARE = ""
 class Case:
     """One instance. Its image, if it has exactly one, is kept apart, as sides may want that in different forms."""
 
-    place: str
+    location: str
     fields: Mapping[str, Any]
     file: bytes | None = None
     file_field: str = BARE
@@ -40,12 +40,12 @@ def from_instances(instances: Any) -> list[Case]:
         )
     cases = []
     for index, item in enumerate(instances):
-        place, instance = item if isinstance(item, Record) else (error_location.instance(index), item)
+        location, instance = item if isinstance(item, Record) else (error_location.instance(index), item)
         if isinstance(instance, os.PathLike):
             paths = image_files.find([os.fspath(instance)])
             cases += [Case(path, {}, Path(path).read_bytes(), path=path) for path in paths]
         else:
-            cases.append(_case(place, instance))
+            cases.append(_case(location, instance))
     if not cases:
         raise RequestError("There are no instances, so nothing can be compared. Give a few real ones.")
     if len({case.file is None for case in cases}) > 1:  # The sides then get them as they are, and refuse what is bad.
@@ -53,18 +53,18 @@ def from_instances(instances: Any) -> list[Case]:
     return cases
 
 
-def _case(place: str, instance: Any) -> Case:
+def _case(location: str, instance: Any) -> Case:
     named = instance if mismatch.is_named(instance) else {BARE: instance}
     fields = {name: np.asarray(value) if hasattr(value, "numpy") else value for name, value in named.items()}
     images = {name: file for name, value in fields.items() if (file := _image(value))}
     if len(images) != 1:
-        return Case(place, fields)
+        return Case(location, fields)
     ((name, file),) = images.items()
-    return Case(place, {key: value for key, value in fields.items() if key != name}, file, name)
+    return Case(location, {key: value for key, value in fields.items() if key != name}, file, name)
 
 
 def _whole(case: Case) -> Case:
-    return case if case.file is None else Case(case.place, {**case.fields, case.file_field: case.file})
+    return case if case.file is None else Case(case.location, {**case.fields, case.file_field: case.file})
 
 
 def _image(value: Any) -> bytes | None:

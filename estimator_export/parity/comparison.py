@@ -15,7 +15,7 @@ _SAMPLE = 16
 
 
 @dataclasses.dataclass
-class Trial:
+class Comparison:
     """Both sides' answers to some cases.
 
     Attributes:
@@ -38,8 +38,8 @@ class Trial:
             expected = {name: rows for name, rows in expected.items() if name in self.only}
         return pairing.pair_outputs(expected, got, self.report.tolerance, self.reference.context.keys)
 
-    def narrowed(self, count: int = _SAMPLE) -> "Trial":
-        """The same trial on the cases that differ most."""
+    def narrowed(self, count: int = _SAMPLE) -> "Comparison":
+        """The same comparison on the cases that differ most."""
         chosen = self.outcome.ranked(len(self.cases))[:count]
         expected, got = (
             {name: [rows[index] for index in chosen] for name, rows in answers.items()}

@@ -15,7 +15,7 @@ from estimator_export.wire import binary
 _TAKES_BYTES = re.compile(r"byte|data|content|raw|buffer|blob|encoded", re.IGNORECASE)
 
 
-class Loader:
+class UserLoader:
     """Calls a function with a file's path or, if it wants those, its bytes. An `Image` stands for its `decode`."""
 
     def __init__(self, function: Any) -> None:
@@ -33,7 +33,7 @@ class Loader:
         if case.file not in self._loaded:
             if len(self._loaded) >= 64:
                 self._loaded.clear()
-            self._loaded[case.file] = _pixels(self._call(case, case.file), case.place)
+            self._loaded[case.file] = _pixels(self._call(case, case.file), case.location)
         return self._loaded[case.file]
 
     def _call(self, case: Case, file: bytes) -> Any:
@@ -55,7 +55,7 @@ class Loader:
                     return result
         reason = f"{type(failures[0]).__name__}: {str(failures[0]).strip().partition(chr(10))[0]:.200}"
         raise ConfigError(
-            f"{case.place}: the loader fails on this file's {' and on its '.join(self._forms)}. {reason}"
+            f"{case.location}: the loader fails on this file's {' and on its '.join(self._forms)}. {reason}"
         ) from failures[0]
 
 
@@ -66,7 +66,7 @@ def _first_parameter(function: Any) -> str:
         return ""
 
 
-def _pixels(result: Any, place: str) -> np.ndarray:
+def _pixels(result: Any, location: str) -> np.ndarray:
     if isinstance(result, tuple) and result:  # The image and its label.
         result = result[0]
     array = np.asarray(result)
@@ -74,7 +74,7 @@ def _pixels(result: Any, place: str) -> np.ndarray:
         array = array[0]
     if array.dtype.kind not in "iuf" or not array.ndim or not array.size:
         raise ConfigError(
-            f"{place}: the loader must return the array that the model takes for one image, "
+            f"{location}: the loader must return the array that the model takes for one image, "
             f"got {type(result).__name__}."
         )
     return array

@@ -12,8 +12,8 @@ from estimator_export.parity import cases as case_forms
 from estimator_export.parity.caller import Caller, Context
 from estimator_export.parity.cases import Case
 from estimator_export.parity.causes import identity, interface, loading, numbers, training, variables
-from estimator_export.parity.comparison import Trial
-from estimator_export.parity.loader import Loader
+from estimator_export.parity.comparison import Comparison
+from estimator_export.parity.loader import UserLoader
 from estimator_export.parity.models.base import Export, Server, Side
 from estimator_export.parity.models.opening import Opener
 from estimator_export.parity.pairing import Answers
@@ -93,17 +93,19 @@ class _Run:
         report = Report(len(self.cases) if reference.answers else 0, tolerance)
         for side in self.sides:
             self._examine(side, report)
-        trials: list[Trial] = []
+        comparisons: list[Comparison] = []
         for target in targets:
             if not reference.answers:
                 variables.against_checkpoint(report, reference, target)
             elif target in self.answers:
                 answers = self.answers[reference], self.answers[target]
-                trial = Trial(report, self.callers[reference], self.callers[target], self.cases, *answers, self.only)
-                report.differences += _differences(trial)
-                trials.append(trial)
-        for index, trial in enumerate(trials):
-            self._diagnose(trial, trials[:index])
+                comparison = Comparison(
+                    report, self.callers[reference], self.callers[target], self.cases, *answers, self.only
+                )
+                report.differences += _differences(comparison)
+                comparisons.append(comparison)
+        for index, comparison in enumerate(comparisons):
+            self._diagnose(comparison, comparisons[:index])
         if self.context.loader and report.image is None:
             from estimator_export.parity.causes import images
 
@@ -148,81 +150,87 @@ class _Run:
         if len(self.cases) > 1 and all(same):
             report.note("The reference gives every instance the same answer, so agreement shows little. Vary them.")
 
-    def _diagnose(self, whole: Trial, earlier: Sequence[Trial]) -> None:
+    def _diagnose(self, whole: Comparison, earlier: Sequence[Comparison]) -> None:
         reference, target, report = whole.reference.side, whole.target.side, whole.report
         blamed = {cause.side for cause in report.causes if cause.kind == "weights"} & {reference.name, target.name}
         if whole.outcome.ok:
             _check_agreement(whole, compare_weights=not blamed)
             return
         report.ruled_out[target.name] = []
-        trial = whole.narrowed()
+        comparison = whole.narrowed()
         if blamed or self.unsteady & {reference, target}:  # No experiment can be repeated on such a side.
             interface.check(whole)
             if not blamed:
-                variables.check(trial)
+                variables.check(comparison)
             return
-        trial.rule_out("training mode", "each side repeats its answers, alone and in a batch")
-        if identity.other_signature(trial) or identity.other_version(trial, self.sides):
+        comparison.rule_out("training mode", "each side repeats its answers, alone and in a batch")
+        if identity.other_signature(comparison) or identity.other_version(comparison, self.sides):
             return
         other_interface = interface.check(whole)
-        if variables.check(trial) or numbers.not_numbers(trial):
+        if variables.check(comparison) or numbers.not_numbers(comparison):
             return
         only_missing = whole.outcome.pairs and all(pair.gap.ok for pair in whole.outcome.pairs)
-        if only_missing or not all(pair.gap.comparable for pair in trial.outcome.pairs):
+        if only_missing or not all(pair.gap.comparable for pair in comparison.outcome.pairs):
             return
-        if _same_as_earlier(whole, earlier) or numbers.short_digits(whole) or _experiment(trial) or other_interface:
+        if (
+            _same_as_earlier(whole, earlier)
+            or numbers.short_digits(whole)
+            or _experiment(comparison)
+            or other_interface
+        ):
             return
-        if not (identity.other_number(trial, self.sides) or interface.unpaired(trial)):
+        if not (identity.other_number(comparison, self.sides) or interface.unpaired(comparison)):
             numbers.rounding(whole)
 
 
-def _check_agreement(trial: Trial, *, compare_weights: bool) -> None:
+def _check_agreement(comparison: Comparison, *, compare_weights: bool) -> None:
     """Looks for what equal answers can hide."""
-    interface.check(trial)
-    identity.note_version(trial)
-    numbers.short_digits(trial)
-    sides = trial.reference.side, trial.target.side
+    interface.check(comparison)
+    identity.note_version(comparison)
+    numbers.short_digits(comparison)
+    sides = comparison.reference.side, comparison.target.side
     if not compare_weights or any(isinstance(side, Server) for side in sides):
         return
     if all(isinstance(side, Export) for side in sides):
-        variables.note_unreached(trial)
+        variables.note_unreached(comparison)
     else:
-        variables.check(trial)
+        variables.check(comparison)
 
 
-def _experiment(trial: Trial) -> bool:
+def _experiment(comparison: Comparison) -> bool:
     """Changes what the target is fed until it agrees."""
-    if not trial.outcome.pairs:
+    if not comparison.outcome.pairs:
         return False
-    if numbers.input_order(trial):
+    if numbers.input_order(comparison):
         return True
-    if trial.target.takes_files or trial.reference.takes_files:
+    if comparison.target.takes_files or comparison.reference.takes_files:
         from estimator_export.parity.causes import images
 
-        return images.check(trial)
-    return numbers.input_range(trial)
+        return images.check(comparison)
+    return numbers.input_range(comparison)
 
 
-def _same_as_earlier(trial: Trial, earlier: Sequence[Trial]) -> bool:
+def _same_as_earlier(comparison: Comparison, earlier: Sequence[Comparison]) -> bool:
     """A server's weights cannot be read, but those of an export that answers just like it were."""
     for other in earlier:
-        causes = [cause for cause in trial.report.causes if cause.side == other.target.name and cause.kind == "weights"]
-        if causes and trial.compare(other.got, trial.got).ok:
-            return trial.blame("weights", f"It answers as {other.target.name} does, whose weights differ.")
+        causes = [
+            cause for cause in comparison.report.causes if cause.side == other.target.name and cause.kind == "weights"
+        ]
+        if causes and comparison.compare(other.got, comparison.got).ok:
+            return comparison.blame("weights", f"It answers as {other.target.name} does, whose weights differ.")
     return False
 
 
-def _differences(trial: Trial) -> list[Difference]:
-    name, found = trial.target.name, []
-    for pair in trial.outcome.pairs:
+def _differences(comparison: Comparison) -> list[Difference]:
+    name, found = comparison.target.name, []
+    for pair in comparison.outcome.pairs:
         gap, detail = pair.gap, ""
         if not gap.ok:
             count = np.count_nonzero(gap.excess > 1)
-            detail = (
-                f"{trial.cases[int(gap.excess.argmax())].place}: {gap.words} ({count} of {len(trial.cases)} differ)"
-            )
+            worst = comparison.cases[int(gap.excess.argmax())]
+            detail = f"{worst.location}: {gap.words} ({count} of {len(comparison.cases)} differ)"
         found.append(Difference(name, pair.label, gap.largest, gap.ok, detail))
-    return found + [Difference(name, output, math.inf, False, "missing") for output in trial.outcome.missing]
+    return found + [Difference(name, output, math.inf, False, "missing") for output in comparison.outcome.missing]
 
 
 def _fed(caller: Caller) -> str:
@@ -252,5 +260,5 @@ def _context(sides: Collection[Side], loader: Any, input_fn: Any) -> Context:
     keys = {name for side in sides for name in side.signature.inputs if name in side.signature.outputs}
     keys |= set(getattr(input_fn, "passthrough", ()))
     images = [input for input in getattr(input_fn, "features", {}).values() if hasattr(input, "like")]
-    described = Loader(images[0]) if len(images) == 1 else None
-    return Context(known, frozenset(keys), None if loader is None else Loader(loader), described)
+    described = UserLoader(images[0]) if len(images) == 1 else None
+    return Context(known, frozenset(keys), None if loader is None else UserLoader(loader), described)

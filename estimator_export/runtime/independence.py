@@ -1,4 +1,4 @@
-"""Whether a row's answer depends on its batch mates, and the record of that in an export.
+"""Whether a row's answer depends on the other rows in its batch, and the record of that in an export.
 
 A server may merge requests into one batch only if it does not. That cannot be read from a graph in general, so the
 exporter tries it on a probe batch and records the signatures that passed. The record is a collection inside

@@ -70,9 +70,9 @@ def predict(model: Model, signature: Signature, instances: Sequence[Any]) -> Ite
 
 
 def predict_records(model: Model, signature: Signature, records: Iterable[Record], batch_size: int) -> Iterator[Row]:
-    """The rows for a stream of any length. An error names the record's own place."""
+    """The rows for a stream of any length. An error names the record's own location."""
     for batch in batches(records, signature.fixed_batch or batch_size):
-        with error_location.renamed([record.place for record in batch].__getitem__):
+        with error_location.renamed([record.location for record in batch].__getitem__):
             answers = predict(model, signature, [record.instance for record in batch])
         yield from answers
 

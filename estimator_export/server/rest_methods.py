@@ -105,11 +105,11 @@ async def ai_platform_predict(servable: Servable, body: bytes) -> bytes:
 async def with_examples(method: str, servable: Servable, body: bytes, max_bytes: int) -> bytes:
     """TF Serving's classify or regress."""
 
-    def serialize(features: Any, place: str) -> bytes:
+    def serialize(features: Any, location: str) -> bytes:
         try:
             return examples.serialize(features)
         except RequestError as error:
-            raise RequestError(f"{place}: {error}.") from error
+            raise RequestError(f"{location}: {error}.") from error
 
     def read() -> tuple[Signature, list[bytes]]:
         request = _parse(body)

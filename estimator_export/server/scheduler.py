@@ -28,7 +28,7 @@ THREADS = max(2, (os.cpu_count() or 1) // 2)
 
 
 @dataclasses.dataclass(frozen=True)
-class Part:
+class Mergeable:
     """The rows of one request that may share a batch with others."""
 
     model: Model
@@ -39,7 +39,7 @@ class Part:
     """Equal for the requests that can be stacked."""
 
     @classmethod
-    def of(cls, model: Model, signature: Signature, feeds: Feeds) -> "Part | None":
+    def of(cls, model: Model, signature: Signature, feeds: Feeds) -> "Mergeable | None":
         """`None` unless each input plainly has one row per instance: any other shape could mix callers' values."""
         counts = {len(array) if array.ndim else 0 for array in feeds.values()}
         if len(counts) != 1 or not 0 < (count := counts.pop()) < MAX_MERGED_ROWS:
@@ -53,7 +53,7 @@ class Part:
 @dataclasses.dataclass(eq=False)
 class _Job:
     alone: Callable[[], Any]
-    part: Part | None
+    part: Mergeable | None
     answer: asyncio.Future
 
 
@@ -71,7 +71,7 @@ class Scheduler:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    async def run(self, alone: Callable[[], Any], part: Part | None = None) -> Any:
+    async def run(self, alone: Callable[[], Any], part: Mergeable | None = None) -> Any:
         """The result of `alone()`, or the same outputs cut from a batch that `part` joined."""
         if len(self._waiting) >= self._limits.queue:
             raise Refusal(Code.UNAVAILABLE, f"The queue is full, at {self._limits.queue} requests. Try again shortly.")
@@ -129,7 +129,7 @@ class Scheduler:
                 loop.call_soon_threadsafe(_settle, list(zip(jobs, results, strict=True)))
 
 
-def _run_merged(parts: list[Part]) -> list[Feeds]:
+def _run_merged(parts: list[Mergeable]) -> list[Feeds]:
     model, signature = parts[0].model, parts[0].signature
     feeds = {name: np.concatenate([part.feeds[name] for part in parts]) for name in parts[0].feeds}
     bounds = [0, *itertools.accumulate(part.count for part in parts)]

@@ -13,7 +13,7 @@ from estimator_export.runtime.faults import RunError
 from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.runtime.model import Model
 from estimator_export.runtime.predictor import predict
-from estimator_export.server.scheduler import Part, Scheduler
+from estimator_export.server.scheduler import Mergeable, Scheduler
 from estimator_export.wire import sample_requests, serving_protos, tensor_protos
 from estimator_export.wire.files import tfrecord
 from estimator_export.wire.instances import Feeds
@@ -48,7 +48,7 @@ class Servable:
         else:
             alone = functools.partial(self.model.run_rows, signature, feeds, count)
         return await self.scheduler.run(
-            alone, Part.of(self.model, signature, feeds) if signature.key in self.merged else None
+            alone, Mergeable.of(self.model, signature, feeds) if signature.key in self.merged else None
         )
 
     def _warm_up(self) -> None:
@@ -63,7 +63,7 @@ class Servable:
                     if signature.key == DEFAULT_SIGNATURE and error.code in (Code.FAILED_PRECONDITION, Code.NOT_FOUND):
                         raise
                 except Error:
-                    pass  # The model may well refuse made-up values.
+                    pass  # The model may well refuse synthetic values.
         path = self.model.folder / "assets.extra" / WARMUP_FILE
         with contextlib.suppress(FileNotFoundError), path.open("rb") as stream:
             for number, record in enumerate(tfrecord.read(stream), 1):

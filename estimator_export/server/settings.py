@@ -113,20 +113,20 @@ def read_model_config_file(path: str) -> tuple[ModelConfig, ...]:
 def _models(configs: list, path: str) -> Iterator[ModelConfig]:
     names = set()
     for config in configs:
-        place = f"{path}, model {config.name!r}"
+        location = f"{path}, model {config.name!r}"
         if not config.name or not config.base_path:
-            raise ConfigError(f"{place}: each config needs a name and a base_path.")
+            raise ConfigError(f"{location}: each config needs a name and a base_path.")
         if config.name in names:
-            raise ConfigError(f"{place}: the name is used twice.")
+            raise ConfigError(f"{location}: the name is used twice.")
         if config.model_platform not in ("", "tensorflow"):
-            raise ConfigError(f'{place}: model_platform must be "tensorflow", got {config.model_platform!r}.')
+            raise ConfigError(f'{location}: model_platform must be "tensorflow", got {config.model_platform!r}.')
         names.add(config.name)
         policy = config.model_version_policy
         specific = frozenset(policy.specific.versions) if policy.HasField("specific") else None
         labels = dict(config.version_labels)
         if specific is not None and not (specific and specific >= set(labels.values())):
             raise ConfigError(
-                f"{place}: `specific` must list at least one version, and every version that has a label."
+                f"{location}: `specific` must list at least one version, and every version that has a label."
             )
         latest = None if policy.HasField("all") or specific else policy.latest.num_versions or 1
         yield ModelConfig(config.name, config.base_path, latest=latest, specific=specific, labels=labels)

@@ -25,12 +25,12 @@ def culprit(error: Exception) -> int | None:
 
 
 @contextlib.contextmanager
-def renamed(place: Callable[[int], str]) -> Iterator[None]:
+def renamed(location: Callable[[int], str]) -> Iterator[None]:
     """Rewrites each `instances[N]` in an error of ours as `place(N)`."""
 
     def rename(match: re.Match[str]) -> str:
         try:
-            return place(int(match[1]))
+            return location(int(match[1]))
         except IndexError:  # The words came from the user's own text.
             return match[0]
 

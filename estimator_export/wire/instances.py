@@ -44,7 +44,7 @@ def _column(info: TensorInfo, values: list[Any], dialect: Dialect) -> np.ndarray
 
 
 def _first_fault(signature: Signature, instances: Sequence[Any], dialect: Dialect) -> RequestError | None:
-    """Goes through the instances one at a time, which is slow but finds the place."""
+    """Goes through the instances one at a time, which is slow but finds the bad one."""
     first: dict[str, tuple[int, ...]] = {}
     for index, instance in enumerate(instances):
         if problems := mismatch.explain(signature, instance, dialect):

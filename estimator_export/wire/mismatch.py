@@ -71,10 +71,10 @@ def explain(signature: Signature, instance: Any, dialect: Dialect = GCLOUD) -> l
     return problems
 
 
-def as_error(place: str, signature: Signature, problems: list[str]) -> RequestError:
-    """One error for all the problems of one place."""
+def as_error(location: str, signature: Signature, problems: list[str]) -> RequestError:
+    """One error for all the problems at one location."""
     separator = "\n  - " if len(problems) > 1 else " "
-    return RequestError(separator.join([f"{place} does not fit signature {signature.key!r}:", *problems]))
+    return RequestError(separator.join([f"{location} does not fit signature {signature.key!r}:", *problems]))
 
 
 def wrong_names(signature: Signature, row: Mapping[str, Any], dialect: Dialect) -> list[str]:

@@ -1,4 +1,4 @@
-"""Made-up instances that fit a signature: a blank one to show and to warm up with, distinct ones to test with."""
+"""Synthetic instances that fit a signature: a blank one to show and to warm up with, distinct ones to test with."""
 
 import dataclasses
 import math

@@ -38,7 +38,7 @@ def interrupt(model, path, out, after=200, **options):
 
     with pytest.raises(KeyboardInterrupt):
         in_process.run(
-            job.plan(str(MODELS / model), [str(path)]), output.Output(str(out)), progress=progress, **options
+            job.plan(str(MODELS / model), [str(path)]), output.OutputFolder(str(out)), progress=progress, **options
         )
 
 
@@ -64,7 +64,7 @@ def test_corrupt_images_and_a_sigkill(tmp_path, out, count):
             time.sleep(0.002)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    assert 0 < output.Output(str(out)).load().tally.records < count
+    assert 0 < output.OutputFolder(str(out)).load().tally.records < count
     assert not list(out.glob("prediction.*"))
 
     assert run(*command, "--resume").stdout.startswith(f"{count - len(corrupt):,} predicted, {len(corrupt)} failed.")
@@ -95,7 +95,9 @@ def test_resuming_does_not_predict_finished_records_again(numbers, out, monkeypa
     interrupt("signatures", numbers, out, 384)
     seen = []
     plan = job.plan(str(MODELS / "signatures"), [str(numbers)])
-    in_process.run(plan, output.Output(str(out)), resume=True, progress=lambda tally, _: seen.append(tally.records))
+    in_process.run(
+        plan, output.OutputFolder(str(out)), resume=True, progress=lambda tally, _: seen.append(tally.records)
+    )
     assert seen == [448, COUNT]
 
 
@@ -169,7 +171,7 @@ def test_a_state_of_format_1_is_read(out):
     tally = {"results": 3, "failed": 1, "cut_short": 0, "first_failure": "a"}
     stored = {"identity": {}, "stage": "predicting", "shards": ["00000"], "sizes": {"index": 9}, "records_in_shard": 4}
     write(out / ".batch-state.json", json.dumps({"format": 1, "tally": tally, **stored}).encode())
-    assert output.Output(str(out)).load() == output.State(
+    assert output.OutputFolder(str(out)).load() == output.State(
         {}, "predicting", job.Tally(3, 1, 0, "a"), *list(stored.values())[2:]
     )
 
@@ -218,9 +220,9 @@ def test_two_jobs_cannot_share_a_folder(numbers, out):
 
     def second_job(*_):
         with pytest.raises(ConfigError, match="Another job is writing"):
-            in_process.run(plan, output.Output(str(out)), overwrite=True)
+            in_process.run(plan, output.OutputFolder(str(out)), overwrite=True)
 
-    in_process.run(plan, output.Output(str(out)), progress=second_job)
+    in_process.run(plan, output.OutputFolder(str(out)), progress=second_job)
     assert_whole(out)
 
 

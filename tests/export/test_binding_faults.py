@@ -7,8 +7,8 @@ import tf_keras
 
 import estimator_export as ee
 from estimator_export.export.models.loading import load_model
-from estimator_export.export.tf2.interface_changes import Refit
-from estimator_export.export.tf2.plan import own_front
+from estimator_export.export.tf2.interface_changes import InterfaceChanges
+from estimator_export.export.tf2.plan import direct_preprocessor
 from support.commands import invoke
 from support.exports import HAS_KERAS_3, each_keras, png
 
@@ -74,7 +74,7 @@ def test_a_feature_named_mask_reaches_a_keras_subclass(keras):
 def test_pixels_are_not_clipped_to_fit_a_signed_byte():
     source = load_model(tf.function(lambda x: x, input_signature=[tf.TensorSpec([None, 1, 1, 3], tf.int8)]))
     with pytest.raises(ee.ConfigError, match="int8, which cannot hold"):
-        Refit(image={}).plan(source)
+        InterfaceChanges(image={}).plan(source)
 
 
 @each_keras
@@ -121,7 +121,7 @@ def test_only_a_guessed_scale_is_warned_about(tmp_path, caplog):
     save_traced(rescaling(tf_keras), tmp_path)
     source = load_model(tmp_path)
     for options, scale in (({"scale": "0..1"}, "0..1"), ({}, "0..255")):
-        assert Refit(image=options)._images(source, own_front(source), {})["x"].scale == scale
+        assert InterfaceChanges(image=options)._images(source, direct_preprocessor(source), {})["x"].scale == scale
         assert ("No --scale was given" in caplog.text) == (not options)
 
 

@@ -61,7 +61,7 @@ def record():
             raise KeyboardInterrupt
 
     try:
-        in_process.run(batch_plan(), output.Output("batch"), progress=interrupt)
+        in_process.run(batch_plan(), output.OutputFolder("batch"), progress=interrupt)
     except KeyboardInterrupt:
         return
     raise AssertionError("The job was to be left unfinished.")

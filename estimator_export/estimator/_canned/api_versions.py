@@ -10,7 +10,7 @@ from estimator_export.estimator._heads.regression import RegressionHead
 
 
 @dataclasses.dataclass(frozen=True)
-class Dialect:
+class ApiVersion:
     """One API's choices.
 
     Attributes:
@@ -30,7 +30,7 @@ class Dialect:
     scoped: bool
 
 
-V1 = Dialect(
+V1 = ApiVersion(
     v1_heads.binary_classification_head,
     v1_heads.multi_class_head,
     v1_heads.regression_head,
@@ -38,4 +38,4 @@ V1 = Dialect(
     dnn_rate=0.05,
     scoped=True,
 )
-V2 = Dialect(BinaryClassHead, MultiClassHead, RegressionHead, keras_optimizers=True, dnn_rate=None, scoped=False)
+V2 = ApiVersion(BinaryClassHead, MultiClassHead, RegressionHead, keras_optimizers=True, dnn_rate=None, scoped=False)

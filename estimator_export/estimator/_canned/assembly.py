@@ -12,7 +12,7 @@ import tensorflow as tf
 from estimator_export import _tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._canned import columns, networks, optimizers
-from estimator_export.estimator._canned.api_versions import V2, Dialect
+from estimator_export.estimator._canned.api_versions import V2, ApiVersion
 from estimator_export.estimator._common import keras_support
 from estimator_export.estimator._estimator import Estimator
 from estimator_export.estimator._heads import steps
@@ -34,11 +34,11 @@ class Part:
 
 
 @dataclasses.dataclass(frozen=True)
-class Model:
+class CannedModel:
     """A canned model. Its logits are the sum of its parts'.
 
     Attributes:
-        dialect: the API that it belongs to.
+        api: the API that it belongs to.
         head: a head of either API.
         parts: one part, or the deep and the linear one.
         own_step: whether the model makes the training step, or hands its one optimizer to the head. In 1.x this
@@ -46,7 +46,7 @@ class Model:
         partitioner: the user's partitioner for the variables that grow with a vocabulary.
     """
 
-    dialect: Dialect
+    api: ApiVersion
     head: Any
     parts: Sequence[Part]
     own_step: bool
@@ -64,11 +64,11 @@ class Model:
                 scope.close()
                 prefix = scope.enter_context(self._scope(network.scope, partitioners.get(network.scope)))
                 built.append(network.build(features, self.head.logits_dimension, training, prefix, large))
-                if self.dialect.scoped:
+                if self.api.scoped:
                     built[-1].variables = v1.trainable_variables(f"{re.escape(v1.get_variable_scope().name)}/")
                 if self.own_step and isinstance(network, networks.Linear):
-                    networks.summarize_layer(built[-1].logits, "linear/" if self.dialect.scoped else "")
-            if self.own_step or not self.dialect.scoped:
+                    networks.summarize_layer(built[-1].logits, "linear/" if self.api.scoped else "")
+            if self.own_step or not self.api.scoped:
                 scope.close()
             logits = sum((one.logits for one in built[1:]), built[0].logits)
             arguments = self._training_arguments(chosen, built) if training else {}
@@ -79,7 +79,7 @@ class Model:
     @contextlib.contextmanager
     def _scope(self, name: str, partitioner: Any) -> Iterator[str]:
         """Opens a network's scope, and gives the prefix of its variables."""
-        if self.dialect.scoped:
+        if self.api.scoped:
             with v1.variable_scope(name, partitioner=partitioner):
                 yield ""
         else:
@@ -124,7 +124,7 @@ class Model:
 class Canned(Estimator):
     """What the canned estimators share. `canned.v1` sets the two class attributes for the 1.x forms."""
 
-    _dialect = V2
+    _api = V2
     _partitioner: Any = None
 
     def _assemble(
@@ -141,22 +141,22 @@ class Canned(Estimator):
             raise ConfigTypeError(f"head must be a head, such as RegressionHead(), got {type(head).__name__}.")
         if not parts:
             raise ConfigError("The model needs linear_feature_columns, dnn_feature_columns or both, got neither.")
-        model = Model(self._dialect, head, parts, own_step, self._partitioner)
+        model = CannedModel(self._api, head, parts, own_step, self._partitioner)
         Estimator.__init__(self, model.model_fn, model_dir, config, warm_start_from=warm_start_from)
 
     def _part(self, network: networks.Network, optimizer: Any, rate: float | None, role: str = "optimizer") -> Part:
-        if not self._dialect.scoped:
+        if not self._api.scoped:
             _check_2x_columns(network.columns)
-        return Part(network, optimizers.factory(optimizer, role, rate, keras=self._dialect.keras_optimizers))
+        return Part(network, optimizers.factory(optimizer, role, rate, keras=self._api.keras_optimizers))
 
     def _classifier_head(self, n_classes: int, weight_column: Any, vocabulary: Any, loss_reduction: str) -> Any:
         options = {"weight_column": weight_column, "label_vocabulary": vocabulary, "loss_reduction": loss_reduction}
         if count(n_classes, "n_classes", 2) == 2:
-            return self._dialect.binary_head(**options)
-        return self._dialect.multi_class_head(n_classes, **options)
+            return self._api.binary_head(**options)
+        return self._api.multi_class_head(n_classes, **options)
 
     def _regressor_head(self, label_dimension: int, weight_column: Any, loss_reduction: str) -> Any:
-        return self._dialect.regression_head(
+        return self._api.regression_head(
             label_dimension=label_dimension, weight_column=weight_column, loss_reduction=loss_reduction
         )
 

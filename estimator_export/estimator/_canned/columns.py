@@ -49,7 +49,7 @@ def slices(variable: Any) -> list[tf.Variable]:
     return [variable] if isinstance(variable, tf.Variable) else list(variable)
 
 
-class Reader(_tf_private.StateManager):
+class ColumnReader(_tf_private.StateManager):
     """Reads columns from one batch of features, and owns their variables and tables.
 
     Args:

@@ -49,7 +49,7 @@ class DNNClassifier(Canned):
     ) -> None:
         head = self._classifier_head(n_classes, weight_column, label_vocabulary, loss_reduction)
         deep = Deep(feature_columns, hidden_units, activation_fn, dropout, batch_norm)
-        self._assemble(head, [self._part(deep, optimizer, self._dialect.dnn_rate)], model_dir, config, warm_start_from)
+        self._assemble(head, [self._part(deep, optimizer, self._api.dnn_rate)], model_dir, config, warm_start_from)
 
 
 class DNNRegressor(Canned):
@@ -72,7 +72,7 @@ class DNNRegressor(Canned):
     ) -> None:
         head = self._regressor_head(label_dimension, weight_column, loss_reduction)
         deep = Deep(feature_columns, hidden_units, activation_fn, dropout, batch_norm)
-        self._assemble(head, [self._part(deep, optimizer, self._dialect.dnn_rate)], model_dir, config, warm_start_from)
+        self._assemble(head, [self._part(deep, optimizer, self._api.dnn_rate)], model_dir, config, warm_start_from)
 
 
 class DNNEstimator(Canned):
@@ -92,4 +92,4 @@ class DNNEstimator(Canned):
         batch_norm: bool = False,
     ) -> None:
         deep = Deep(feature_columns, hidden_units, activation_fn, dropout, batch_norm)
-        self._assemble(head, [self._part(deep, optimizer, self._dialect.dnn_rate)], model_dir, config, warm_start_from)
+        self._assemble(head, [self._part(deep, optimizer, self._api.dnn_rate)], model_dir, config, warm_start_from)

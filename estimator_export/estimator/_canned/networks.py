@@ -95,7 +95,7 @@ class Deep:
             return self._read(features, training, scopes, built)
 
     def _read(self, features: Any, training: bool, scopes: Mapping[Any, str], built: Built) -> tf.Tensor:
-        reader = columns.Reader(features, scopes)
+        reader = columns.ColumnReader(features, scopes)
         for column in self.columns:
             column.create_state(reader)
         net = tf.concat([reader.dense(column, training) for column in self.columns], -1)
@@ -127,7 +127,7 @@ class Linear:
             bias, weights = tf.concat(made.pop("bias"), 0), [part for own in made.values() for part in own]
         else:
             model = f"{prefix}linear_model"
-            reader = columns.Reader(features, {c: f"{model}/{columns.scope_name(c)}" for c in self.columns})
+            reader = columns.ColumnReader(features, {c: f"{model}/{columns.scope_name(c)}" for c in self.columns})
             with v1.name_scope("linear_model"):
                 for column in self.columns:
                     column.create_state(reader)

@@ -1,4 +1,4 @@
-"""The 1.x canned models: the 2.x classes with the other dialect, a summed loss, and a partitioner argument."""
+"""The 1.x canned models: the 2.x classes with the other `ApiVersion`, a summed loss, and a partitioner argument."""
 
 import inspect
 from collections.abc import Callable
@@ -12,7 +12,7 @@ _Class = TypeVar("_Class", bound=type)
 
 
 def _in_1x(partitioner: str | None = None, *, after: str = "") -> Callable[[_Class], _Class]:
-    """Gives a subclass the 1.x dialect and signature, which has the argument `partitioner` after the one named."""
+    """Gives a subclass the 1.x `ApiVersion` and signature, which has the argument `partitioner` after the one named."""
 
     def convert(cls: Any) -> Any:
         inherited = cls.__init__
@@ -34,7 +34,7 @@ def _in_1x(partitioner: str | None = None, *, after: str = "") -> Callable[[_Cla
             inherited(**given.arguments)
 
         __init__.__signature__ = signature  # type: ignore[attr-defined]
-        cls.__init__, cls._dialect = __init__, api_versions.V1
+        cls.__init__, cls._api = __init__, api_versions.V1
         return cls
 
     return convert

@@ -123,15 +123,15 @@ class BestExporter(VersionExporter):
 class _Watched(dict):
     """Metrics that note which of them are read."""
 
-    def __init__(self, metrics: Metrics, read: list[str], place: str) -> None:
+    def __init__(self, metrics: Metrics, read: list[str], location: str) -> None:
         super().__init__(metrics)
         self._read = read
-        self._place = place
+        self._location = location
 
     def __getitem__(self, name: str) -> Any:
         if name not in self:
             raise MissingKeyError(
-                f"{self._place} has no metric {name!r} to compare. It has {sorted(self)}. Use one of those in "
+                f"{self._location} has no metric {name!r} to compare. It has {sorted(self)}. Use one of those in "
                 "compare_fn, or add the metric to eval_metric_ops."
             )
         self._read.append(name)

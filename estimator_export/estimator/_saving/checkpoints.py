@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._saving.events import event_writer
-from estimator_export.estimator._train.builtin_hooks import Duty, Step
+from estimator_export.estimator._train.builtin_hooks import Step, StepHook
 
 _HALF_WRITTEN = re.compile(r"model\.ckpt-[0-9]+_temp/?")
 # By name, and in an object-based checkpoint of `model_to_estimator`.
@@ -29,7 +29,7 @@ def global_step_of(checkpoint: str) -> int:
     return next((int(reader.get_tensor(key)) for key in _STEP_KEYS if reader.has_tensor(key)), 0)
 
 
-class Checkpoints(Duty):
+class CheckpointHook(StepHook):
     """Saves when a session starts, at each interval and at the end, and tells the listeners."""
 
     def __init__(self, step: Step, config: Any, scaffold: v1.train.Scaffold, listeners: Sequence[Any]) -> None:

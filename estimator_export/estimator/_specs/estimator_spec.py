@@ -91,13 +91,13 @@ class EstimatorSpec(
         return EstimatorSpec(**{**self._asdict(), **changes})
 
 
-def _check_element(value: Any, place: str, *, allow_op: bool = False) -> None:
+def _check_element(value: Any, location: str, *, allow_op: bool = False) -> None:
     if not (isinstance(value, tf.Tensor | tf.Variable) or (allow_op and isinstance(value, tf.Operation))):
         expected = "an op or a tensor" if allow_op else "a dense tensor"
-        raise ConfigTypeError(f"EstimatorSpec.{place} must be {expected}, got {type(value).__name__}.")
+        raise ConfigTypeError(f"EstimatorSpec.{location} must be {expected}, got {type(value).__name__}.")
     if not tf.executing_eagerly() and getattr(value, "graph", None) is not v1.get_default_graph():
         raise ConfigError(
-            f"EstimatorSpec.{place} does not belong to the current graph. Each call of model_fn gets a new graph, "
+            f"EstimatorSpec.{location} does not belong to the current graph. Each call of model_fn gets a new graph, "
             "so create every tensor, layer and metric inside it."
         )
 
@@ -125,27 +125,27 @@ def _metric_pairs(metrics: Any) -> dict[str, tuple[Any, Any]]:
         raise ConfigTypeError(f"EstimatorSpec.eval_metric_ops must be a dict, got {type(metrics).__name__}.")
     pairs = {}
     for name, metric in metrics.items():
-        place = f"eval_metric_ops[{name!r}]"
-        pair = _keras_pair(metric, place) if hasattr(metric, "update_state") else metric
+        location = f"eval_metric_ops[{name!r}]"
+        pair = _keras_pair(metric, location) if hasattr(metric, "update_state") else metric
         if not isinstance(pair, tuple) or len(pair) != 2:
             raise ConfigTypeError(
-                f"EstimatorSpec.{place} must be a (value, update_op) pair, got {type(metric).__name__}. "
+                f"EstimatorSpec.{location} must be a (value, update_op) pair, got {type(metric).__name__}. "
                 "tf.compat.v1.metrics.mean(tensor) makes one."
             )
         for element in tf.nest.flatten(pair, expand_composites=True):
-            _check_element(element, place, allow_op=True)
+            _check_element(element, location, allow_op=True)
         pairs[name] = pair
     return pairs
 
 
-def _keras_pair(metric: Any, place: str) -> tuple[Any, Any]:
+def _keras_pair(metric: Any, location: str) -> tuple[Any, Any]:
     if not hasattr(metric, "updates"):
         raise ConfigTypeError(
-            f"EstimatorSpec.{place} is a Keras 3 metric, which cannot be updated in a graph. Use tf_keras.metrics or "
+            f"EstimatorSpec.{location} is a Keras 3 metric, which no graph can update. Use tf_keras.metrics or "
             "tf.compat.v1.metrics, or start the program with `estimator-export run`, which switches Keras 2 on."
         )
     if not metric.updates:
-        raise ConfigError(f"EstimatorSpec.{place} has been given no data. Call its update_state() in model_fn.")
+        raise ConfigError(f"EstimatorSpec.{location} has been given no data. Call its update_state() in model_fn.")
     # The updates of a metric's own inner metrics lie in a function, which its outer update calls.
     return metric_pair(metric, [update for update in metric.updates if update.graph is metric.updates[0].graph])
 

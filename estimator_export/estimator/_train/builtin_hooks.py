@@ -1,8 +1,8 @@
 """The housekeeping of a training run, and the loop that keeps it cheap.
 
 A `MonitoredSession` spends longer on its hooks than a small model spends on a step. Our own hooks are therefore
-`Duty`s, which need only the step and the loss. When a run has no other hooks, `Sprint` runs the steps directly and
-calls the duties itself. With a user's hook present, every step goes through the session and all its hooks.
+`StepHook`s, which need only the step and the loss. When a run has no other hooks, `FastLoop` runs the steps directly
+and calls them itself. With a user's hook present, every step goes through the session and all its hooks.
 """
 
 import contextlib
@@ -42,7 +42,7 @@ class Step:
     reached: tf.Tensor
 
 
-class Duty(v1.train.SessionRunHook):
+class StepHook(v1.train.SessionRunHook):
     """A hook that looks only at the step and the loss."""
 
     #: True while the next step must go through `before_run` and `after_run`.
@@ -64,15 +64,15 @@ class Duty(v1.train.SessionRunHook):
             run_context.request_stop()
 
 
-class Sprint(v1.train.SessionRunHook):
-    """The last hook of a run whose hooks are all duties: it runs further steps until one needs the hooks again.
+class FastLoop(v1.train.SessionRunHook):
+    """The last hook of a run whose hooks are all `StepHook`s: it runs further steps until one needs the hooks again.
 
     Being a hook, it leaves the end of input, errors and recovery from a lost server to the `MonitoredSession`.
     """
 
-    def __init__(self, step: Step, duties: Sequence[Duty]) -> None:
+    def __init__(self, step: Step, hooks: Sequence[StepHook]) -> None:
         self._step = step
-        self._duties = duties
+        self._hooks = hooks
 
     def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
         self._run = session.make_callable([self._step.reached, self._step.loss, self._step.train_op])
@@ -80,15 +80,15 @@ class Sprint(v1.train.SessionRunHook):
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         session, stop = run_context.session, run_context.stop_requested
-        needs_hooks = any(duty.needs_hooks for duty in self._duties)
+        needs_hooks = any(hook.needs_hooks for hook in self._hooks)
         while not (stop or needs_hooks or self._coordinator.should_stop()):
             try:
                 step, loss, _ = self._run()
             except tf.errors.OpError as error:
                 raise _with_origin(error, session.graph) from None
-            for duty in self._duties:
-                stop = duty.after_step(session, step, loss) or stop
-                needs_hooks = needs_hooks or duty.needs_hooks
+            for hook in self._hooks:
+                stop = hook.after_step(session, step, loss) or stop
+                needs_hooks = needs_hooks or hook.needs_hooks
         if stop:
             run_context.request_stop()
 
@@ -102,7 +102,7 @@ def _with_origin(error: tf.errors.OpError, graph: tf.Graph) -> tf.errors.OpError
     return error
 
 
-class Limit(Duty):
+class StepLimitHook(StepHook):
     """Stops after `steps` more steps or at `max_steps`, and moves the progress bar towards that."""
 
     def __init__(
@@ -135,7 +135,7 @@ class Limit(Duty):
             self._bar.update(self._bar.task_ids[0], completed=int(session.run(self._step.current)))
 
 
-class Health(Duty):
+class LossHook(StepHook):
     """Raises on a NaN loss, logs the loss every `log_every` steps, and warns of a run that gets nowhere."""
 
     def __init__(self, step: Step, log_every: int | None) -> None:
@@ -177,7 +177,7 @@ class Health(Duty):
             )
 
 
-class Speed(Duty):
+class SpeedHook(StepHook):
     """Records `global_step/sec`."""
 
     def __init__(self, step: Step, folder: str, every: int) -> None:
@@ -201,7 +201,7 @@ class Speed(Duty):
         self._events.flush()
 
 
-class Summaries(Duty):
+class SummaryHook(StepHook):
     """Computes the scaffold's summaries along with the first step, and then every `every` steps."""
 
     needs_hooks = True

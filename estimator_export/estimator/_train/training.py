@@ -13,7 +13,7 @@ from estimator_export.estimator import _graphs
 from estimator_export.estimator._common.reporting import progress_bar
 from estimator_export.estimator._distribute import strategies
 from estimator_export.estimator._saving import warm_start
-from estimator_export.estimator._saving.checkpoints import Checkpoints
+from estimator_export.estimator._saving.checkpoints import CheckpointHook
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig
@@ -57,15 +57,15 @@ def train(
             *_recording(step, config, spec),
             *input_hooks,
             *hooks,
-            builtin_hooks.Limit(
+            builtin_hooks.StepLimitHook(
                 step, steps, max_steps, stack.enter_context(progress_bar()) if config.is_chief else None
             ),
-            builtin_hooks.Health(step, config.log_step_count_steps),
+            builtin_hooks.LossHook(step, config.log_step_count_steps),
             *spec.training_hooks,
         ]
         if not own_hooks:
             all_hooks.append(
-                builtin_hooks.Sprint(step, [hook for hook in all_hooks if isinstance(hook, builtin_hooks.Duty)])
+                builtin_hooks.FastLoop(step, [hook for hook in all_hooks if isinstance(hook, builtin_hooks.StepHook)])
             )
 
         with v1.train.MonitoredSession(_session_creator(config, spec.scaffold), all_hooks) as session:
@@ -132,14 +132,14 @@ def _saving(
     own_hooks: Sequence[Any],
     listeners: Sequence[Any],
     stack: contextlib.ExitStack,
-) -> list[Checkpoints]:
-    """Our saving duty, unless the user brought a `CheckpointSaverHook`, which then gets the listeners."""
+) -> list[CheckpointHook]:
+    """Our saving hook, unless the user brought a `CheckpointSaverHook`, which then gets the listeners."""
     for hook in own_hooks:
         if isinstance(hook, v1.train.CheckpointSaverHook):
             stack.enter_context(_tf_private.extra_listeners(hook, listeners))
             return []
     if config.save_checkpoints_secs or config.save_checkpoints_steps:
-        return [Checkpoints(step, config, spec.scaffold, listeners)]
+        return [CheckpointHook(step, config, spec.scaffold, listeners)]
     if listeners:
         raise ConfigError(
             "Saving listeners and train_and_evaluate act on checkpoints, but this run saves none. "
@@ -148,17 +148,17 @@ def _saving(
     return []
 
 
-def _recording(step: builtin_hooks.Step, config: RunConfig, spec: EstimatorSpec) -> list[builtin_hooks.Duty]:
-    """The duties that write events: the chief's, or the first worker's where a master pauses to evaluate."""
+def _recording(step: builtin_hooks.Step, config: RunConfig, spec: EstimatorSpec) -> list[builtin_hooks.StepHook]:
+    """The hooks that write events: the chief's, or the first worker's where a master pauses to evaluate."""
     if {TaskType.MASTER, TaskType.WORKER} <= set(config.cluster_spec.jobs):
         records = (config.task_type, config.task_id) == (TaskType.WORKER, 0)
     else:
         records = config.is_chief
-    found: list[builtin_hooks.Duty] = []
+    found: list[builtin_hooks.StepHook] = []
     if records and config.log_step_count_steps:
-        found.append(builtin_hooks.Speed(step, config.model_dir, config.log_step_count_steps))
+        found.append(builtin_hooks.SpeedHook(step, config.model_dir, config.log_step_count_steps))
     if records and config.save_summary_steps:
-        found.append(builtin_hooks.Summaries(step, config.model_dir, config.save_summary_steps, spec.scaffold))
+        found.append(builtin_hooks.SummaryHook(step, config.model_dir, config.save_summary_steps, spec.scaffold))
     return found
 
 

@@ -11,7 +11,7 @@ from estimator_export.outputs import apply_outputs
 Outputs = Callable[[Any], Any]
 
 
-class Source(abc.ABC):
+class ModelAdapter(abc.ABC):
     """A model that is called on features by name and in inference mode, eagerly or inside a `tf.function`.
 
     Attributes:

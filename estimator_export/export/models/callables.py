@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from estimator_export._tf_private import argument_names
 from estimator_export.errors import ConfigError, ConfigTypeError, Error, ExportError
-from estimator_export.export.models.base import Source
+from estimator_export.export.models.base import ModelAdapter
 from estimator_export.export.models.binding import bind
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, show_names
 
@@ -20,7 +20,7 @@ _Function = tf.types.experimental.GenericFunction
 _ConcreteFunction = tf.types.experimental.ConcreteFunction
 
 
-class CallableSource(Source):
+class CallableAdapter(ModelAdapter):
     """Binds features to a callable's input signature or, failing that, to its parameters.
 
     Args:

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError
 from estimator_export.export.keras_packages import package_of
-from estimator_export.export.models.base import Source, is_pixel_factor
+from estimator_export.export.models.base import ModelAdapter, is_pixel_factor
 from estimator_export.export.models.binding import bind
-from estimator_export.export.models.callables import CallableSource, call_model
+from estimator_export.export.models.callables import CallableAdapter, call_model
 from estimator_export.wire.signature import show_names
 
 _log = logging.getLogger(__name__)
@@ -23,8 +23,8 @@ def library_of(model: Any) -> Any:
     return package if package and isinstance(model, package.layers.Layer) else None
 
 
-def keras_source(model: Any) -> Source:
-    """A Keras layer or model as a `Source`."""
+def keras_adapter(model: Any) -> ModelAdapter:
+    """A Keras layer or model as a `ModelAdapter`."""
     if (backend := library_of(model).backend.backend()) != "tensorflow":
         raise ConfigError(f"Keras runs on {backend} in this process. Set KERAS_BACKEND=tensorflow to export a model.")
     return _Functional(model) if _has_graph(model) else _Subclassed(model)
@@ -70,7 +70,7 @@ def _rescales_pixels(model: Any) -> bool:
     return False
 
 
-class _Functional(Source):
+class _Functional(ModelAdapter):
     """A model that knows its inputs and outputs."""
 
     def __init__(self, model: Any) -> None:
@@ -100,7 +100,7 @@ class _Functional(Source):
         return dict(zip(unique, flat, strict=True))
 
 
-class _Subclassed(CallableSource):
+class _Subclassed(CallableAdapter):
     """A layer or a model that is described only by its `call`."""
 
     def __init__(self, model: Any) -> None:

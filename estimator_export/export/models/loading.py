@@ -1,4 +1,4 @@
-"""From whatever the user calls a model, an object or a path, to a `Source`."""
+"""From whatever the user calls a model, an object or a path, to a `ModelAdapter`."""
 
 import os
 from typing import Any
@@ -7,10 +7,10 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ModelError
 from estimator_export.export.models import keras_files
-from estimator_export.export.models.base import Source
-from estimator_export.export.models.callables import CallableSource
-from estimator_export.export.models.keras_models import cut, keras_source, library_of
-from estimator_export.export.models.saved_models import Saved, SavedSource
+from estimator_export.export.models.base import ModelAdapter
+from estimator_export.export.models.callables import CallableAdapter
+from estimator_export.export.models.keras_models import cut, keras_adapter, library_of
+from estimator_export.export.models.saved_models import LoadedSavedModel, SavedModelAdapter
 from estimator_export.runtime import locate
 from estimator_export.wire.signature import choose
 
@@ -22,7 +22,7 @@ def load_model(
     output_layer: str | None = None,
     signature_name: str | None = None,
     allow_code: bool = False,
-) -> Source:
+) -> ModelAdapter:
     """Makes any model callable on features. The arguments are `export_model`'s."""
     require_eager()
     is_path = isinstance(model, str | bytes | os.PathLike)
@@ -34,22 +34,22 @@ def load_model(
         raise ConfigError("A weights file goes with the path of a Keras file, such as architecture.json.")
     if signature_name is not None and not is_saved_model:
         raise ConfigError("A signature name chooses among the signatures of a SavedModel folder, and this is not one.")
-    if isinstance(model, Source):
+    if isinstance(model, ModelAdapter):
         return model
     if path is None:
         model = cut(model, output_layer) if output_layer else model
-        return keras_source(model) if library_of(model) else CallableSource(model)
+        return keras_adapter(model) if library_of(model) else CallableAdapter(model)
     if not is_saved_model:
         weights_path = None if weights is None else locate.local(weights)
-        return keras_source(
+        return keras_adapter(
             keras_files.load(path, weights=weights_path, output_layer=output_layer, allow_code=allow_code)
         )
     folder = locate.find(path)
     if output_layer and (folder / keras_files.METADATA).exists():
-        return keras_source(keras_files.load_saved_model(folder, output_layer))
-    saved = Saved(folder)
+        return keras_adapter(keras_files.load_saved_model(folder, output_layer))
+    saved = LoadedSavedModel(folder)
     signature = choose(saved.model.signatures, signature_name)
-    return SavedSource(saved, saved.inner_signature(signature, output_layer) if output_layer else signature)
+    return SavedModelAdapter(saved, saved.inner_signature(signature, output_layer) if output_layer else signature)
 
 
 def require_eager() -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ExportError
-from estimator_export.export.models.base import Source, is_pixel_factor
+from estimator_export.export.models.base import ModelAdapter, is_pixel_factor
 from estimator_export.export.models.binding import bind
 from estimator_export.export.translator.preprocessing import refuse_computed_default
 from estimator_export.export.v1_graph.program import Program
@@ -38,7 +38,7 @@ def read_meta_graph(folder: Path) -> Any:
     return next(graph for graph in meta_graphs if list(graph.meta_info_def.tags) == [tf.saved_model.SERVING])
 
 
-class Saved:
+class LoadedSavedModel:
     """A SavedModel, loaded once for all of its signatures."""
 
     def __init__(self, path: locate.PathLike) -> None:
@@ -95,10 +95,10 @@ class Saved:
         return Signature(signature.key, inputs, {name: TensorInfo(tensor, "float32", None)})
 
 
-class SavedSource(Source):
+class SavedModelAdapter(ModelAdapter):
     """One signature. Called eagerly it runs in the C++ runtime, so a new export is checked against the old one."""
 
-    def __init__(self, saved: Saved, signature: Signature) -> None:
+    def __init__(self, saved: LoadedSavedModel, signature: Signature) -> None:
         check_callable(signature)
         self.saved, self.signature, self.model = saved, signature, saved.model
         self.inputs = {name: tf.TensorSpec(info.shape, info.dtype) for name, info in signature.inputs.items()}

@@ -8,23 +8,26 @@ import tensorflow as tf
 
 from estimator_export.errors import ExportError
 from estimator_export.export.models.base import Outputs
-from estimator_export.export.translator.preprocessing import Front
+from estimator_export.export.translator.preprocessing import Preprocessor
 from estimator_export.outputs import apply_outputs, label_scores
 
 CLASSIFY = tf.saved_model.CLASSIFY_METHOD_NAME
 REGRESS = tf.saved_model.REGRESS_METHOD_NAME
 
 
-def takes_examples(front: Front) -> bool:
-    specs = list(front.specs.values())
-    return front.parses_examples and len(specs) == 1 and specs[0].dtype == tf.string
+def takes_examples(preprocessor: Preprocessor) -> bool:
+    specs = list(preprocessor.specs.values())
+    return preprocessor.parses_examples and len(specs) == 1 and specs[0].dtype == tf.string
 
 
-def renamed_input(front: Front) -> Front:
-    """The front with its one input under the name that both methods require."""
-    ((name, spec),) = front.specs.items()
+def renamed_input(preprocessor: Preprocessor) -> Preprocessor:
+    """The preprocessor with its one input under the name that both methods require."""
+    ((name, spec),) = preprocessor.specs.items()
     return dataclasses.replace(
-        front, specs={"inputs": spec}, defaults={}, receive=lambda tensors: front.receive({name: tensors["inputs"]})
+        preprocessor,
+        specs={"inputs": spec},
+        defaults={},
+        receive=lambda tensors: preprocessor.receive({name: tensors["inputs"]}),
     )
 
 

@@ -7,7 +7,7 @@ from estimator_export.errors import ConfigError
 from estimator_export.export import writer
 from estimator_export.export.models.base import Outputs
 from estimator_export.export.models.loading import load_model
-from estimator_export.export.tf2.plan import InputFn, Plan, Probe
+from estimator_export.export.tf2.plan import ExportPlan, InputFn, Probe
 from estimator_export.export.validate import live_model
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
@@ -46,7 +46,7 @@ def export_model(
             to `{"scores": ..., "classes": ...}`.
         regress: Adds the signature `regression`: `True`, or a function that picks the value from the predictions.
         probe: Instances to check the default signature with, or `{signature name: instances}`. By default they are
-            made up.
+            synthetic.
         tolerance: How far the export's answers may be from the model's, as a share of an output's largest value where
             that exceeds 1. `None` compares only the variables.
         warmup: Writes the probes as TF Serving's warm-up requests.
@@ -55,14 +55,14 @@ def export_model(
     Raises:
         ExportError: The export would not serve correctly. No version folder appears.
     """
-    source = load_model(
+    adapter = load_model(
         model, weights=weights, output_layer=output_layer, signature_name=signature_name, allow_code=allow_code
     )
     named = serving_input_fn if isinstance(serving_input_fn, Mapping) else {DEFAULT_SIGNATURE: serving_input_fn}
     if not named or not all(isinstance(key, str) and key for key in named):
         raise ConfigError(f"A mapping of serving_input_fns needs signature names as keys, got {list(named)}.")
-    plan = Plan()
+    plan = ExportPlan()
     for key, input_fn in named.items():
-        plan.add(key, source, input_fn, outputs)
-    plan.add_methods(source, classify=classify, regress=regress)
+        plan.add(key, adapter, input_fn, outputs)
+    plan.add_methods(adapter, classify=classify, regress=regress)
     return plan.export(export_dir_base, probe=probe, tolerance=tolerance, warmup=warmup, assets_extra=assets_extra)

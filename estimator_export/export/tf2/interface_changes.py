@@ -9,12 +9,12 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, Error
-from estimator_export.export.models.base import Outputs, Source
-from estimator_export.export.models.saved_models import SavedSource
+from estimator_export.export.models.base import ModelAdapter, Outputs
+from estimator_export.export.models.saved_models import SavedModelAdapter
 from estimator_export.export.tf2 import classify_regress
-from estimator_export.export.tf2.plan import Plan, own_front
+from estimator_export.export.tf2.plan import ExportPlan, direct_preprocessor
 from estimator_export.export.translator import preprocessing
-from estimator_export.export.translator.preprocessing import Front
+from estimator_export.export.translator.preprocessing import Preprocessor
 from estimator_export.export.translator.to_tf_function import PREDICT, Endpoint
 from estimator_export.inputs import Image, Tensor, build_example_serving_input_fn, build_serving_input_fn
 from estimator_export.inputs.base import check_field
@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Refit:
+class InterfaceChanges:
     """What to change. Each attribute is the flag of the same name.
 
     Attributes:
@@ -46,41 +46,41 @@ class Refit:
     classify: bool = False
     regress: bool = False
 
-    def plan(self, source: Source) -> Plan:
+    def plan(self, adapter: ModelAdapter) -> ExportPlan:
         """A changed default signature and, from a SavedModel, the other signatures as they are."""
-        own = own_front(source)
+        own = direct_preprocessor(adapter)
         fields = _renamed(own.specs, self.rename_inputs, "--rename-input", "input")
-        images = {} if self.image is None else self._images(source, own, fields)
+        images = {} if self.image is None else self._images(adapter, own, fields)
         fields |= {name: image.field for name, image in images.items()}
         names = [*fields.values(), *self.keys]
         for name in names:
             check_field(name, "An input's name")
         _refuse_repeats(names, "inputs")
-        plan = Plan()
+        plan = ExportPlan()
         if self.example:
-            plan.add(DEFAULT_SIGNATURE, source, _examples(own, fields, images, self.keys), self._outputs(source))
+            plan.add(DEFAULT_SIGNATURE, adapter, _examples(own, fields, images, self.keys), self._outputs(adapter))
         else:
-            unchanged = self == Refit(classify=self.classify, regress=self.regress)
-            method = _method(source) if unchanged else PREDICT
-            front = _changed(own, fields, images, self.keys)
-            plan.put(DEFAULT_SIGNATURE, Endpoint(front, source, self._outputs(source), method))
+            unchanged = self == InterfaceChanges(classify=self.classify, regress=self.regress)
+            method = _method(adapter) if unchanged else PREDICT
+            preprocessor = _changed(own, fields, images, self.keys)
+            plan.put(DEFAULT_SIGNATURE, Endpoint(preprocessor, adapter, self._outputs(adapter), method))
         if self.classify or self.regress:
             labelled = classify_regress.classification(self.labels or True)
             plan.add_methods(
-                source,
-                classify=self.classify and (lambda predictions: labelled(self._kept(source, predictions))),
-                regress=self.regress and (lambda predictions: self._kept(source, predictions)),
+                adapter,
+                classify=self.classify and (lambda predictions: labelled(self._kept(adapter, predictions))),
+                regress=self.regress and (lambda predictions: self._kept(adapter, predictions)),
                 examples=None
                 if self.example or classify_regress.takes_examples(own)
                 else _examples(own, fields, images, ()),
             )
-        if isinstance(source, SavedSource):
-            _keep_other_signatures(plan, source)
+        if isinstance(adapter, SavedModelAdapter):
+            _keep_other_signatures(plan, adapter)
         return plan
 
-    def _outputs(self, source: Source) -> Outputs:
+    def _outputs(self, adapter: ModelAdapter) -> Outputs:
         def outputs(predictions: Any) -> dict[str, tf.Tensor]:
-            results = self._kept(source, predictions)
+            results = self._kept(adapter, predictions)
             if self.labelled:
                 if len(results) > 1:
                     raise ConfigError(f"Labels go with one output. Choose it with --output: {show_names(results)}.")
@@ -91,19 +91,19 @@ class Refit:
 
         return outputs
 
-    def _kept(self, source: Source, predictions: Any) -> dict[str, tf.Tensor]:
-        results = named_outputs(source.named(predictions), "The model")
+    def _kept(self, adapter: ModelAdapter, predictions: Any) -> dict[str, tf.Tensor]:
+        results = named_outputs(adapter.named(predictions), "The model")
         _refuse_unknown(self.outputs, results, "--output", "output")
         return {name: results[name] for name in self.outputs or results}
 
-    def _images(self, source: Source, own: Front, fields: Mapping[str, str]) -> dict[str, Image]:
+    def _images(self, adapter: ModelAdapter, own: Preprocessor, fields: Mapping[str, str]) -> dict[str, Image]:
         name = self.image_input or _image_input(own.specs)
         _refuse_unknown([name], own.specs, "--image-input", "input")
         spec, options = own.specs[name], dict(self.image or {})
         if name in self.rename_inputs:
             options.setdefault("field", fields[name])
         guessed = "scale" not in options and not spec.dtype.is_integer
-        rescales = guessed and source.rescales_pixels()
+        rescales = guessed and adapter.rescales_pixels()
         if spec.dtype.is_integer or rescales:
             options.setdefault("scale", "0..255")
         image = _fitted_image(name, spec, options, self.transpose)
@@ -170,7 +170,9 @@ def _fitted_image(name: str, spec: tf.TensorSpec, options: dict[str, Any], trans
     return image
 
 
-def _changed(own: Front, fields: Mapping[str, str], images: Mapping[str, Image], keys: Sequence[str]) -> Front:
+def _changed(
+    own: Preprocessor, fields: Mapping[str, str], images: Mapping[str, Image], keys: Sequence[str]
+) -> Preprocessor:
     decoders = {name: preprocessing.translate(build_serving_input_fn(image))[0] for name, image in images.items()}
     specs = {fields[name]: spec for name, spec in own.specs.items() if name not in images}
     if images:  # Its batches are of any size, and a model that takes one row at a time is called for each.
@@ -190,10 +192,10 @@ def _changed(own: Front, fields: Mapping[str, str], images: Mapping[str, Image],
         return features, {key: tensors[key] for key in keys}
 
     defaults = {fields[name]: value for name, value in own.defaults.items() if name not in images}
-    return Front(specs, defaults, receive, parses_examples=own.parses_examples)
+    return Preprocessor(specs, defaults, receive, parses_examples=own.parses_examples)
 
 
-def _examples(own: Front, fields: Mapping[str, str], images: Mapping[str, Image], keys: Sequence[str]) -> Any:
+def _examples(own: Preprocessor, fields: Mapping[str, str], images: Mapping[str, Image], keys: Sequence[str]) -> Any:
     if own.parses_examples:
         raise ConfigError("The model already takes tf.Example records, so they cannot be put in front of it again.")
     if unknown := [name for name, spec in own.specs.items() if spec.shape.rank is None and name not in images]:
@@ -205,21 +207,21 @@ def _examples(own: Front, fields: Mapping[str, str], images: Mapping[str, Image]
     return build_example_serving_input_fn(features, passthrough=keys)
 
 
-def _keep_other_signatures(plan: Plan, source: SavedSource) -> None:
-    signatures = source.saved.model.signatures
-    if source.signature != signatures[source.signature.key]:  # An inner output: the others are the training graph's.
+def _keep_other_signatures(plan: ExportPlan, adapter: SavedModelAdapter) -> None:
+    signatures = adapter.saved.model.signatures
+    if adapter.signature != signatures[adapter.signature.key]:  # An inner output: the others are the training graph's.
         return
     for key, signature in signatures.items():
         if key not in plan.endpoints:
             try:
-                kept = SavedSource(source.saved, signature)
-                plan.put(key, Endpoint(own_front(kept), kept, None, _method(kept)))
+                kept = SavedModelAdapter(adapter.saved, signature)
+                plan.put(key, Endpoint(direct_preprocessor(kept), kept, None, _method(kept)))
             except Error as error:
                 _log.warning("Signature %r is left out. %s", key, error)
 
 
-def _method(source: Source) -> str:
-    return (source.signature.method if isinstance(source, SavedSource) else None) or PREDICT
+def _method(adapter: ModelAdapter) -> str:
+    return (adapter.signature.method if isinstance(adapter, SavedModelAdapter) else None) or PREDICT
 
 
 def _renamed(names: Collection[str], changes: Mapping[str, str], flag: str, kind: str) -> dict[str, str]:

@@ -11,11 +11,11 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ExportError, RequestError
 from estimator_export.export import checks, writer
-from estimator_export.export.models.base import Outputs, Source
-from estimator_export.export.models.saved_models import SavedSource, read_meta_graph
+from estimator_export.export.models.base import ModelAdapter, Outputs
+from estimator_export.export.models.saved_models import SavedModelAdapter, read_meta_graph
 from estimator_export.export.tf2 import classify_regress
 from estimator_export.export.translator import preprocessing, saving
-from estimator_export.export.translator.preprocessing import Front
+from estimator_export.export.translator.preprocessing import Preprocessor
 from estimator_export.export.translator.to_tf_function import Endpoint
 from estimator_export.export.validate import live_model, probes
 from estimator_export.inputs import Image, ServingInputFn, build_example_serving_input_fn
@@ -34,7 +34,7 @@ Probe = Sequence[Any] | Mapping[str, Sequence[Any]]
 _log = logging.getLogger(__name__)
 
 
-class Plan:
+class ExportPlan:
     """The signatures of an export that is yet to be written."""
 
     def __init__(self) -> None:
@@ -46,20 +46,24 @@ class Plan:
             raise ConfigError(f"Two signatures would be named {key!r}. Give one of them another name.")
         self.endpoints[key], self.input_fns[key] = endpoint, input_fn
 
-    def add(self, key: str, source: Source, input_fn: InputFn | None, outputs: Outputs | None) -> None:
+    def add(self, key: str, adapter: ModelAdapter, input_fn: InputFn | None, outputs: Outputs | None) -> None:
         """Adds a predict signature, and one for each alternative, named as an Estimator names them."""
         described = input_fn.features.values() if isinstance(input_fn, ServingInputFn) else ()
-        if [input.scale for input in described if isinstance(input, Image)] == ["0..1"] and source.rescales_pixels():
+        if [input.scale for input in described if isinstance(input, Image)] == ["0..1"] and adapter.rescales_pixels():
             _log.warning(
                 "The model divides its pixels by 255 or so itself, and the Image already scales them to 0..1. Unless "
                 "training did both too, use Image(scale='0..255')."
             )
-        main, alternatives = (own_front(source), {}) if input_fn is None else preprocessing.translate(input_fn)
-        self.put(key, Endpoint(main, source, outputs), input_fn)
-        for name, front in alternatives.items():
-            self.put(f"{name}:{key}", Endpoint(front, source, outputs))
+        main, alternatives = (
+            (direct_preprocessor(adapter), {}) if input_fn is None else preprocessing.translate(input_fn)
+        )
+        self.put(key, Endpoint(main, adapter, outputs), input_fn)
+        for name, preprocessor in alternatives.items():
+            self.put(f"{name}:{key}", Endpoint(preprocessor, adapter, outputs))
 
-    def add_methods(self, source: Source, *, classify: Any, regress: Any, examples: InputFn | None = None) -> None:
+    def add_methods(
+        self, adapter: ModelAdapter, *, classify: Any, regress: Any, examples: InputFn | None = None
+    ) -> None:
         """Adds classify and regress signatures, on an input for `tf.Example` records that exists or is made."""
         wanted = {}
         if classify is not False and classify is not None:
@@ -67,14 +71,16 @@ class Plan:
         if regress:
             wanted["regression"] = classify_regress.regression(regress), classify_regress.REGRESS
         if wanted:
-            front, input_fn = self._example_front(examples)
+            preprocessor, input_fn = self._example_preprocessor(examples)
             for key, (outputs, method) in wanted.items():
-                self.put(key, Endpoint(classify_regress.renamed_input(front), source, outputs, method), input_fn)
+                self.put(
+                    key, Endpoint(classify_regress.renamed_input(preprocessor), adapter, outputs, method), input_fn
+                )
 
-    def _example_front(self, examples: InputFn | None) -> tuple[Front, InputFn | None]:
+    def _example_preprocessor(self, examples: InputFn | None) -> tuple[Preprocessor, InputFn | None]:
         for key, endpoint in self.endpoints.items():
-            if classify_regress.takes_examples(endpoint.front):
-                return endpoint.front, self.input_fns[key]
+            if classify_regress.takes_examples(endpoint.preprocessor):
+                return endpoint.preprocessor, self.input_fns[key]
         for described in self.input_fns.values():
             if examples is None and isinstance(described, ServingInputFn):
                 features = next(iter(described.features.values())) if described.bare else described.features
@@ -136,18 +142,18 @@ class Plan:
         if any(writes_state(node) for node in model.description.path(signature)):
             model = Model(model.folder)  # So that the next signature is tried on the state that was saved.
         try:
-            feeds = _fed(signature, instances) if instances else _made_up(signature, self.input_fns[key])
+            feeds = _fed(signature, instances) if instances else _synthetic(signature, self.input_fns[key])
             if feeds is not None:
                 if tolerance is None:
                     model.run(signature, feeds)
                 else:
                     live_model.compare_answers(model, signature, endpoint, feeds, variables, tolerance)
                 return feeds
-            reason = "No probe batch can be made up for it."
+            reason = "No synthetic batch can be made for it."
         except RequestError as error:
             if instances:
                 raise ExportError(f"The probe does not fit signature {key!r}. {error}") from error
-            reason = f"It refuses a made-up batch. {error}"
+            reason = f"It refuses a synthetic batch. {error}"
         if tolerance is not None:
             live_model.refuse_random(model, signature, endpoint)
             _log.warning(
@@ -159,18 +165,18 @@ class Plan:
         return None
 
 
-def own_front(source: Source) -> Front:
-    """The front that hands a model's own inputs straight to it."""
-    if not source.inputs or not all(isinstance(spec, tf.TensorSpec) for spec in source.inputs.values()):
+def direct_preprocessor(adapter: ModelAdapter) -> Preprocessor:
+    """The preprocessor that hands a model's own inputs straight to it."""
+    if not adapter.inputs or not all(isinstance(spec, tf.TensorSpec) for spec in adapter.inputs.values()):
         raise ConfigError("The model does not declare dense inputs, so the export needs a serving_input_fn.")
-    specs = {name: tf.TensorSpec(spec.shape, spec.dtype) for name, spec in source.inputs.items()}
-    if not isinstance(source, SavedSource):
-        return Front(specs)
-    parses = any(info.content.kind == "example" for info in source.signature.inputs.values())
-    return Front(specs, source.defaults(), parses_examples=parses)
+    specs = {name: tf.TensorSpec(spec.shape, spec.dtype) for name, spec in adapter.inputs.items()}
+    if not isinstance(adapter, SavedModelAdapter):
+        return Preprocessor(specs)
+    parses = any(info.content.kind == "example" for info in adapter.signature.inputs.values())
+    return Preprocessor(specs, adapter.defaults(), parses_examples=parses)
 
 
-def _made_up(signature: Signature, input_fn: InputFn | None) -> Feeds | None:
+def _synthetic(signature: Signature, input_fn: InputFn | None) -> Feeds | None:
     """A batch from the input descriptions or else from what the graph shows, which the model may well refuse."""
     if feeds := probes.described(input_fn, signature):
         return feeds

@@ -19,7 +19,7 @@ v1 = tf.compat.v1
 
 
 @dataclasses.dataclass(frozen=True)
-class Front:
+class Preprocessor:
     """The part of a signature that comes before the model.
 
     Attributes:
@@ -37,8 +37,10 @@ class Front:
     parses_examples: bool = False
 
 
-def translate(serving_input_fn: Callable[[], Any], *, embed_tables: bool = False) -> tuple[Front, dict[str, Front]]:
-    """The front for a `serving_input_fn`'s receiver tensors, and one for each of its alternatives.
+def translate(
+    serving_input_fn: Callable[[], Any], *, embed_tables: bool = False
+) -> tuple[Preprocessor, dict[str, Preprocessor]]:
+    """The preprocessor for a `serving_input_fn`'s receiver tensors, and one for each of its alternatives.
 
     Args:
         serving_input_fn: Called once, in a graph of its own.
@@ -63,12 +65,12 @@ def translate(serving_input_fn: Callable[[], Any], *, embed_tables: bool = False
         reason = error.message.strip().splitlines()[0]
         raise ExportError(f"The serving_input_fn's lookup tables cannot be initialised: {reason}") from error
 
-    def front(inputs: Mapping[str, Any], place: str, *, main: bool = False) -> Front:
+    def preprocessor(inputs: Mapping[str, Any], location: str, *, main: bool = False) -> Preprocessor:
         for name, tensor in inputs.items():
             if not isinstance(tensor, tf.Tensor):
                 raise ExportError(
-                    f"{place}[{name!r}] is a {type(tensor).__name__}, but the inputs of a TensorFlow 2 signature are "
-                    "dense. Receive its parts as dense tensors, or a tf.Example, and make the feature from those."
+                    f"{location}[{name!r}] is a {type(tensor).__name__}, but the inputs of a TensorFlow 2 signature "
+                    "are dense. Receive its parts as dense tensors, or a tf.Example, and make the feature from those."
                 )
         fed = {tensor.name for tensor in inputs.values()} | set(captures)
         # An alternative that does not receive a key has none to give back.
@@ -76,7 +78,7 @@ def translate(serving_input_fn: Callable[[], Any], *, embed_tables: bool = False
         results = (receiver.features, keys)
         if unfed := _unfed(snapshot, results, fed):
             raise ExportError(
-                f"The features depend on the placeholder {unfed[0]!r}, which is not among {place} {sorted(inputs)}. "
+                f"The features depend on the placeholder {unfed[0]!r}, which is not among {location} {sorted(inputs)}. "
                 "Add it there, or give it a default."
             )
         fetches, structure = _names(results), tf.nest.map_structure(tf.type_spec_from_value, results)
@@ -88,24 +90,26 @@ def translate(serving_input_fn: Callable[[], Any], *, embed_tables: bool = False
         defaults = {}
         for name, tensor in inputs.items():
             if tensor.op.type == "PlaceholderWithDefault":
-                refuse_computed_default(snapshot.upstream([tensor.op.inputs[0].name], captures), f"{place}[{name!r}]")
+                refuse_computed_default(
+                    snapshot.upstream([tensor.op.inputs[0].name], captures), f"{location}[{name!r}]"
+                )
                 defaults[name] = np.asarray(program.run({}, [tensor.op.inputs[0].name])[0].numpy())
         specs = {name: tf.TensorSpec(tensor.shape, tensor.dtype) for name, tensor in inputs.items()}
         parses = any(node.op.startswith("Parse") for node in Graph(graph_def).path(fetches, fed))
-        return Front(specs, defaults, receive, program.state, parses)
+        return Preprocessor(specs, defaults, receive, program.state, parses)
 
     alternatives = receiver.receiver_tensors_alternatives or {}
-    return front(receiver.receiver_tensors, "receiver_tensors", main=True), {
-        name: front(group, f"receiver_tensors_alternatives[{name!r}]") for name, group in alternatives.items()
+    return preprocessor(receiver.receiver_tensors, "receiver_tensors", main=True), {
+        name: preprocessor(group, f"receiver_tensors_alternatives[{name!r}]") for name, group in alternatives.items()
     }
 
 
-def refuse_computed_default(sources: list[Any], place: str) -> None:
+def refuse_computed_default(sources: list[Any], location: str) -> None:
     """Refuses a default whose upstream nodes, `sources`, include another input."""
     if other := next((node.name for node in sources if node.op.startswith("Placeholder")), None):
         raise ExportError(
-            f"The default of {place} is computed from the placeholder {other!r}, but a TensorFlow 2 signature can only "
-            "hold a constant default. Give it one row and repeat that to the batch's size, as Tensor(default=...) "
+            f"The default of {location} is computed from the placeholder {other!r}, but a TensorFlow 2 signature can "
+            "only hold a constant default. Give it one row and repeat that to the batch's size, as Tensor(default=...) "
             "does, or make the two inputs alternatives."
         )
 

@@ -16,14 +16,14 @@ from estimator_export.wire import protos
 def save(endpoints: Mapping[str, Endpoint], folder: Path) -> list[tf.Variable]:
     """Writes one signature for each endpoint, and the state that they use. Gives the variables that it wrote."""
     state = [item for endpoint in endpoints.values() for item in endpoint.state()]
-    saved = {key: saved_names(endpoint.front.specs) for key, endpoint in endpoints.items()}
+    saved = {key: saved_names(endpoint.preprocessor.specs) for key, endpoint in endpoints.items()}
     functions = {key: endpoint.function(saved[key]) for key, endpoint in endpoints.items()}
     traced = {key: function.get_concrete_function() for key, function in functions.items()}
     for function in traced.values():
         checks.refuse_python_callbacks(function.graph.as_graph_def())
     root = tracking.holder([*state, *tracking.captured_state(traced.values())])
     # Only a tf.function carries defaults, but saving traces it a second time.
-    signatures = {key: functions[key] if endpoints[key].front.defaults else traced[key] for key in endpoints}
+    signatures = {key: functions[key] if endpoints[key].preprocessor.defaults else traced[key] for key in endpoints}
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     try:
         tf.saved_model.save(root, str(folder), signatures, options)

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError
 from estimator_export.export.models import callables
-from estimator_export.export.models.saved_models import Saved
+from estimator_export.export.models.saved_models import LoadedSavedModel
 from estimator_export.export.translator import saving
-from estimator_export.export.translator.preprocessing import Front
+from estimator_export.export.translator.preprocessing import Preprocessor
 from estimator_export.export.translator.to_tf_function import Endpoint
 from estimator_export.export.v1_graph.program import build_in_graph
 from estimator_export.inputs import Receiver, ServingInputReceiver, TensorServingInputReceiver
@@ -84,9 +84,9 @@ class _Detached:
             return {str(at): part for at, part in enumerate(tf.nest.flatten(features, expand_composites=True))}, {}
 
         self._scratch = tempfile.TemporaryDirectory(prefix="estimator-export-")  # It holds the assets.
-        endpoints = {DEFAULT_SIGNATURE: Endpoint(Front(specs, receive=flattened), None)}
+        endpoints = {DEFAULT_SIGNATURE: Endpoint(Preprocessor(specs, receive=flattened), None)}
         saving.save(endpoints, Path(self._scratch.name))
-        saved = Saved(self._scratch.name)
+        saved = LoadedSavedModel(self._scratch.name)
         self._signature = saved.model.signatures[DEFAULT_SIGNATURE]
         self._snapshot = saved.snapshot()
 

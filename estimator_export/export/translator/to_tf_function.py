@@ -10,11 +10,11 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ExportError
-from estimator_export.export.models.base import Outputs, Source
+from estimator_export.export.models.base import ModelAdapter, Outputs
 from estimator_export.export.models.loading import load_model, require_eager
 from estimator_export.export.signatures import with_passthrough
 from estimator_export.export.translator import preprocessing, tracking
-from estimator_export.export.translator.preprocessing import Front
+from estimator_export.export.translator.preprocessing import Preprocessor
 from estimator_export.inputs.receivers import BARE_FEATURE
 from estimator_export.outputs import apply_outputs
 
@@ -25,17 +25,17 @@ _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_./-]*")
 
 @dataclasses.dataclass(frozen=True)
 class Endpoint:
-    """One signature: a front, a model, and what is made of its predictions."""
+    """One signature: a preprocessor, a model, and what is made of its predictions."""
 
-    front: Front
-    source: Source | None
+    preprocessor: Preprocessor
+    adapter: ModelAdapter | None
     outputs: Outputs | None = None
     method: str = PREDICT
 
     def __call__(self, tensors: dict[str, tf.Tensor]) -> Any:
-        features, passthrough = self.front.receive(tensors)
-        if self.source is not None:
-            results = self.source.predict(features, self.outputs)
+        features, passthrough = self.preprocessor.receive(tensors)
+        if self.adapter is not None:
+            results = self.adapter.predict(features, self.outputs)
         elif self.outputs is not None:
             results = apply_outputs(self.outputs, features)
         elif isinstance(features, Mapping):
@@ -47,11 +47,11 @@ class Endpoint:
         return with_passthrough(results, passthrough if self.method == PREDICT else {}, "the model")
 
     def state(self) -> list[Any]:
-        return [*self.front.state, *(self.source.state() if self.source else ())]
+        return [*self.preprocessor.state, *(self.adapter.state() if self.adapter else ())]
 
     def function(self, saved: Mapping[str, str]) -> Any:
         """A `tf.function` whose inputs are named as `saved_names` gave, the required ones first."""
-        specs, defaults = self.front.specs, self.front.defaults
+        specs, defaults = self.preprocessor.specs, self.preprocessor.defaults
         names = sorted(specs, key=lambda name: name in defaults)
         signature = inspect.Signature(
             [
@@ -94,25 +94,27 @@ def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, ou
     require_eager()
     if isinstance(serving_input_fn, Mapping):
         raise ConfigError("to_tf_function makes one function from one serving_input_fn. Call it for each of them.")
-    source = None if model is None else load_model(model)
+    adapter = None if model is None else load_model(model)
     main, alternatives = preprocessing.translate(serving_input_fn, embed_tables=True)
 
-    def translated(front: Front) -> Any:
-        saved = saved_names(front.specs, ignore_case=False)  # A call tells such names apart, though saving cannot.
+    def translated(preprocessor: Preprocessor) -> Any:
+        saved = saved_names(
+            preprocessor.specs, ignore_case=False
+        )  # A call tells such names apart, though saving cannot.
         if changed := [name for name in saved if name != saved[name]]:
             raise ExportError(
                 f"tf.saved_model.save cannot name an input {changed[0]!r}: it takes ASCII letters, digits and _./-, "
                 "no Python keyword, and no two names that differ only in punctuation. Rename the input, or use "
                 "export_model, which keeps any name."
             )
-        endpoint = Endpoint(front, source, outputs)
+        endpoint = Endpoint(preprocessor, adapter, outputs)
         state = endpoint.state()
         function = endpoint.function(saved)
         function.state = tracking.holder([*state, *tracking.captured_state([function.get_concrete_function()])])
         return function
 
     function = translated(main)
-    function.alternatives = {name: translated(front) for name, front in alternatives.items()}
+    function.alternatives = {name: translated(preprocessor) for name, preprocessor in alternatives.items()}
     if model is None and outputs is None:
         function.made_from = serving_input_fn
     return function

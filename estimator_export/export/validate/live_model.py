@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import Error, ExportError, RequestError
-from estimator_export.export.models.saved_models import SavedSource
+from estimator_export.export.models.saved_models import SavedModelAdapter
 from estimator_export.export.translator.to_tf_function import Endpoint
 from estimator_export.runtime.analysis.description import samples, writes_state
 from estimator_export.runtime.model import Model
@@ -86,7 +86,7 @@ def refuse_random(model: Model, signature: Signature, endpoint: Endpoint) -> Non
     """Does without a probe what the graph allows."""
     if random := _random_node(model, signature):
         message = f"Signature {signature.key!r}: {random} Is a layer called with training=True?"
-        if not isinstance(endpoint.source, SavedSource):
+        if not isinstance(endpoint.adapter, SavedModelAdapter):
             raise ExportError(f"{message} {_ON_PURPOSE}")
         _log.warning(message)  # An old graph holds its training branch too, and may never take it.
 
@@ -110,7 +110,7 @@ def _live_answers(
     if statistics := [variable.name for variable, _ in changed if _RUNNING_STATISTIC.search(variable.name)]:
         raise _InTraining(
             f"Each call updates {show_names(statistics[:2])}: batch normalisation is in training mode, so a row's "
-            "answer would depend on its batch mates. Remove training=True from the call of that layer or model."
+            "answer would depend on the other rows in its batch. Remove training=True from that layer's call."
         )
     if changed:
         names = show_names(variable.name for variable, _ in changed)
@@ -119,7 +119,7 @@ def _live_answers(
 
 
 def _call(endpoint: Endpoint, feeds: Feeds) -> dict[str, np.ndarray]:
-    specs, values = endpoint.front.specs, endpoint.front.defaults | feeds
+    specs, values = endpoint.preprocessor.specs, endpoint.preprocessor.defaults | feeds
     results = endpoint({name: tf.constant(value, specs[name].dtype) for name, value in values.items()})
     return {name: np.asarray(tensor, tensor.dtype.as_numpy_dtype) for name, tensor in results.items()}
 

@@ -55,7 +55,7 @@ def header(files: tf.Tensor) -> binary.Header:
 
 
 def _walk(files: tf.Tensor, sizes: tf.Tensor) -> tuple[tf.Tensor, ...]:
-    """Steps through all the files together. Gives where the scan, the frame and EXIF start, and who never arrived."""
+    """Reads all the files' segments together. Gives where scan, frame and EXIF start, and which lack a scan."""
 
     def step(at: tf.Tensor, frame_at: tf.Tensor, exif_at: tf.Tensor, _: tf.Tensor) -> Any:
         lead, code, length, name = binary.unpack(">BBHI", files, at)

@@ -4,44 +4,47 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from estimator_export.errors import Error
-from estimator_export.parity.comparison import Trial
+from estimator_export.parity.comparison import Comparison
 from estimator_export.parity.models.base import Export, Server, Side
 from estimator_export.runtime.model import Model
 
 _MOST_VERSIONS = 5
 
 
-def other_signature(trial: Trial) -> bool:
+def other_signature(comparison: Comparison) -> bool:
     """Whether another signature of either side gives the other side's answers."""
-    reference, target = trial.reference.side, trial.target.side
+    reference, target = comparison.reference.side, comparison.target.side
     for key in _other_keys(target):
-        if trial.compare(trial.expected, trial.answers_of(target.switched(key))).ok:
-            return trial.blame(
+        if comparison.compare(comparison.expected, comparison.answers_of(target.switched(key))).ok:
+            return comparison.blame(
                 "signature",
                 f"Its signature {key!r} gives the reference's answers, and {target.signature.key!r} does not.",
                 f'Send "signature_name": "{key}" in each request, or export that signature as the default.',
             )
     for key in _other_keys(reference):
-        if trial.compare(trial.answers_of(reference.switched(key)), trial.got).ok:
-            return trial.blame(
+        if comparison.compare(comparison.answers_of(reference.switched(key)), comparison.got).ok:
+            return comparison.blame(
                 "signature",
                 f"It answers as the reference's signature {key!r} does, not as {reference.signature.key!r}.",
                 f"If that is meant, give the reference as {reference.name.partition('#')[0]}#{key}",
             )
     several = _other_keys(target) or _other_keys(reference)
-    return trial.rule_out("signature", "no other signature agrees" if several else "there is no other")
+    return comparison.rule_out("signature", "no other signature agrees" if several else "there is no other")
 
 
-def other_version(trial: Trial, sides: Sequence[Side]) -> bool:
+def other_version(comparison: Comparison, sides: Sequence[Side]) -> bool:
     """Whether a version on disk shows that the target is not the version that was meant."""
-    reference, target = trial.reference.side, trial.target.side
+    reference, target = comparison.reference.side, comparison.target.side
     if isinstance(target, Server):
         for export in (side for side in sides if isinstance(side, Export)):
-            if export is not reference and not trial.compare(trial.expected, trial.answers_of(export)).ok:
+            if (
+                export is not reference
+                and not comparison.compare(comparison.expected, comparison.answers_of(export)).ok
+            ):
                 continue
             for other in _versions(export.siblings(), export, near=target.version):
-                if trial.compare(trial.answers_of(other), trial.got).ok:
-                    return trial.blame(
+                if comparison.compare(comparison.answers_of(other), comparison.got).ok:
+                    return comparison.blame(
                         "version",
                         f"It serves version {other.version}, not {export.version}.",
                         f"Its answers are those of {other.folder}, and its metadata says version {target.version}.",
@@ -52,28 +55,32 @@ def other_version(trial: Trial, sides: Sequence[Side]) -> bool:
         if isinstance(reference, Export) and not target.newest:  # Two versions that the user compares on purpose.
             siblings = {number: folder for number, folder in siblings.items() if folder != reference.folder}
         for other in _versions(siblings, target, near=reference.version):
-            if trial.compare(trial.expected, trial.answers_of(other)).ok:
-                return trial.blame(
+            if comparison.compare(comparison.expected, comparison.answers_of(other)).ok:
+                return comparison.blame(
                     "version",
                     f"This is version {target.version}, but version {other.version} is the one that matches.",
                     f"{other.folder} gives the reference's answers.",
                     "A server and a base folder give the highest number." if target.newest else "",
                 )
-        trial.rule_out("version", "no other version tried agrees" if siblings else "there is no other beside it")
+        comparison.rule_out("version", "no other version tried agrees" if siblings else "there is no other beside it")
     return False
 
 
-def other_number(trial: Trial, sides: Sequence[Side]) -> bool:
+def other_number(comparison: Comparison, sides: Sequence[Side]) -> bool:
     """Whether a server says that it serves another version than an export that agrees with the reference."""
-    target = trial.target.side
+    target = comparison.target.side
     if not isinstance(target, Server) or target.version is None:
         return False
     for side in sides:
         numbered = side is not target and side.version is not None
-        if numbered and (side is trial.reference.side or trial.compare(trial.expected, trial.answers_of(side)).ok):
+        if numbered and (
+            side is comparison.reference.side or comparison.compare(comparison.expected, comparison.answers_of(side)).ok
+        ):
             if side.version == target.version:
-                return trial.rule_out("version", f"both are numbered {side.version}, though a number proves little")
-            return trial.blame(
+                return comparison.rule_out(
+                    "version", f"both are numbered {side.version}, though a number proves little"
+                )
+            return comparison.blame(
                 "version",
                 f"Its metadata says version {target.version}, and {side.name} is version {side.version}.",
                 "The served version's folder is not at hand, so only the numbers were compared.",
@@ -81,11 +88,11 @@ def other_number(trial: Trial, sides: Sequence[Side]) -> bool:
     return False
 
 
-def note_version(trial: Trial) -> None:
+def note_version(comparison: Comparison) -> None:
     """Says so when a server that agrees has another number."""
-    reference, target = trial.reference.side, trial.target.side
+    reference, target = comparison.reference.side, comparison.target.side
     if isinstance(target, Server) and len({reference.version, target.version} - {None}) == 2:
-        trial.report.note(f"{target.name} serves version {target.version}; the reference is {reference.version}.")
+        comparison.report.note(f"{target.name} serves version {target.version}; the reference is {reference.version}.")
 
 
 def _other_keys(side: Side) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 from estimator_export.inputs.image.color import SCALES
 from estimator_export.parity import image_search
 from estimator_export.parity.caller import Caller
-from estimator_export.parity.comparison import Trial
+from estimator_export.parity.comparison import Comparison
 from estimator_export.parity.image_search import Files
 from estimator_export.parity.pairing import Answers
 
@@ -22,35 +22,37 @@ _SHARES = np.array([[1, 0.6, 0], [0, 0, 0.8], [0.2, 1, 0.4]])
 """Three colors, of which none reads the same in reverse."""
 
 
-def check(trial: Trial) -> bool:
+def check(comparison: Comparison) -> bool:
     """Sends both sides pictures in which one step after another cannot matter."""
-    files = Files([case.file or b"" for case in trial.cases])
+    files = Files([case.file or b"" for case in comparison.cases])
     stored = files.decoded()
 
     def solids(caller: Caller, colors: np.ndarray) -> Answers:
         pictures = (np.broadcast_to(color, stored[0].shape) for color in colors)
-        return caller.answers([trial.cases[0].with_file(image_search.png(picture)) for picture in pictures])
+        return caller.answers([comparison.cases[0].with_file(image_search.png(picture)) for picture in pictures])
 
     for old, new, colors, others in _colors():
-        expected = solids(trial.reference, colors)
-        if trial.compare(expected, {name: [rows[0]] * len(rows) for name, rows in expected.items()}).ok:
+        expected = solids(comparison.reference, colors)
+        if comparison.compare(expected, {name: [rows[0]] * len(rows) for name, rows in expected.items()}).ok:
             continue  # The model does not tell these colors apart.
         for flip in (False, True):
-            outcome = trial.compare(expected, solids(trial.target, others[:, ::-1] if flip else others))
+            outcome = comparison.compare(expected, solids(comparison.target, others[:, ::-1] if flip else others))
             if not outcome.ok:
                 continue
             same_model = f"Model difference, on pictures of one color: {outcome.largest:.3g}"
             if old == new and not flip:
-                aspect, evidence = _geometry(trial, files, stored)
-                return trial.blame("preprocessing", f"The model gets other pixels: {aspect}.", evidence, same_model)
-            return trial.blame(
+                aspect, evidence = _geometry(comparison, files, stored)
+                return comparison.blame(
+                    "preprocessing", f"The model gets other pixels: {aspect}.", evidence, same_model
+                )
+            return comparison.blame(
                 "preprocessing",
                 f"The model gets other pixels: {', '.join(['range'] * (old != new) + ['channel order'] * flip)}.",
                 f"It scales pixels to {new}, and the reference to {old}." if old != new else "",
                 "It agrees when red and blue change places: one side has RGB, the other BGR." if flip else "",
                 same_model,
             )
-    return trial.rule_out("preprocessing", "no usual range or channel order agrees, even on pictures of one color")
+    return comparison.rule_out("preprocessing", "no usual range or channel order agrees, even on pictures of one color")
 
 
 def _colors() -> Iterator[tuple[str, str, np.ndarray, np.ndarray]]:
@@ -64,24 +66,24 @@ def _colors() -> Iterator[tuple[str, str, np.ndarray, np.ndarray]]:
         yield old, new, chosen, others[chosen]
 
 
-def _geometry(trial: Trial, files: Files, stored: Sequence[Any]) -> tuple[str, str]:
+def _geometry(comparison: Comparison, files: Files, stored: Sequence[Any]) -> tuple[str, str]:
     def copies(caller: Caller, images: Sequence[Any]) -> Answers:
-        pairs = zip(trial.cases, images, strict=True)
+        pairs = zip(comparison.cases, images, strict=True)
         return caller.answers([case.with_file(image_search.png(image)) for case, image in pairs])
 
-    sides = (trial.reference, trial.expected), (trial.target, trial.got)
+    sides = (comparison.reference, comparison.expected), (comparison.target, comparison.got)
     lossless = [copies(caller, stored) for caller, _ in sides]
     aspects, evidence = [], []
     if any(files.turned):
         upright = files.decoded(upright=True)
         turns = [
-            trial.compare(real, copies(caller, upright)).worst < trial.compare(real, unturned).worst
+            comparison.compare(real, copies(caller, upright)).worst < comparison.compare(real, unturned).worst
             for (caller, real), unturned in zip(sides, lossless, strict=True)
         ]
         if turns[0] != turns[1]:
             aspects.append("orientation")
             evidence.append(f"Only {sides[turns.index(True)][0].name} turns photos upright by their EXIF tag.")
-    if not (outcome := trial.compare(*lossless)).ok:
+    if not (outcome := comparison.compare(*lossless)).ok:
         aspects.append("resize")
         evidence.append(f"On lossless copies without EXIF data, the answers still differ by {outcome.largest:.3g}.")
     elif not aspects:

@@ -16,9 +16,9 @@ from estimator_export.inputs.image.description import FITS
 from estimator_export.parity import image_search
 from estimator_export.parity.cases import Case
 from estimator_export.parity.causes import image_probes
-from estimator_export.parity.comparison import Trial
+from estimator_export.parity.comparison import Comparison
 from estimator_export.parity.image_search import Files, Recipe
-from estimator_export.parity.loader import Loader
+from estimator_export.parity.loader import UserLoader
 from estimator_export.parity.pairing import Answers, Outcome
 from estimator_export.parity.report import Report
 
@@ -52,7 +52,7 @@ class _Fit:
         return f"No Image options reproduce {what}. The closest is {left}: {self.recipe}"
 
 
-def describe_loader(report: Report, loader: Loader, cases: Sequence[Case]) -> None:
+def describe_loader(report: Report, loader: UserLoader, cases: Sequence[Case]) -> None:
     """Adds the line that reproduces the loader to a report."""
     try:
         fit = _fit(loader, cases[:_FILES])
@@ -67,35 +67,35 @@ def describe_loader(report: Report, loader: Loader, cases: Sequence[Case]) -> No
         _note_untested(report, fit.files)
 
 
-def check(trial: Trial) -> bool:
+def check(comparison: Comparison) -> bool:
     """Whether the two sides make different pixels of the same files."""
-    trial = trial.narrowed(_FILES)
+    comparison = comparison.narrowed(_FILES)
     try:
-        return _with_pixels(trial) or image_probes.check(trial)
+        return _with_pixels(comparison) or image_probes.check(comparison)
     except Error as error:
-        trial.report.note(f"Preprocessing was not ruled out, as a test image was refused. {error}")
+        comparison.report.note(f"Preprocessing was not ruled out, as a test image was refused. {error}")
         return False
 
 
-def _with_pixels(trial: Trial) -> bool:
-    forward = trial.reference.loader is not None and trial.target.takes_files
-    model, served = (trial.reference, trial.target) if forward else (trial.target, trial.reference)
-    if model.loader is None or not served.takes_files or (fit := _fit(model.loader, trial.cases)) is None:
+def _with_pixels(comparison: Comparison) -> bool:
+    forward = comparison.reference.loader is not None and comparison.target.takes_files
+    model, served = (comparison.reference, comparison.target) if forward else (comparison.target, comparison.reference)
+    if model.loader is None or not served.takes_files or (fit := _fit(model.loader, comparison.cases)) is None:
         return False
     files, ours = fit.files, fit.recipe
 
     def against(answers: Answers, pixels: np.ndarray) -> Outcome:
-        own = model.answers(trial.cases, pixels=pixels)
-        return trial.compare(own, answers) if forward else trial.compare(answers, own)
+        own = model.answers(comparison.cases, pixels=pixels)
+        return comparison.compare(own, answers) if forward else comparison.compare(answers, own)
 
     levels = np.clip(np.round(files.levels(ours)), 0, 255)
     plain = served.answers(
-        [case.with_file(image_search.png(image)) for case, image in zip(trial.cases, levels, strict=True)]
+        [case.with_file(image_search.png(image)) for case, image in zip(comparison.cases, levels, strict=True)]
     )
     colored, on_equal_pixels = _best(ours.colors(), lambda recipe: against(plain, recipe.finish(levels)))
     if not on_equal_pixels.ok:
         return False
-    real = trial.got if forward else trial.expected
+    real = comparison.got if forward else comparison.expected
     theirs, outcome = _best(_geometries(colored, files), lambda recipe: against(real, files.pixels(recipe)))
     aspects = ["range"] * (colored.scale != ours.scale) + ["channel order"] * (colored.bgr != ours.bgr)
     what = "the loader" if model.loader is model.context.loader else "the serving_input_fn"
@@ -110,7 +110,7 @@ def _with_pixels(trial: Trial) -> bool:
         ]
         evidence.append(f"{served.name} answers as: {theirs}")
     else:
-        pairs = zip(trial.cases, files.decoded(), strict=True)
+        pairs = zip(comparison.cases, files.decoded(), strict=True)
         lossless = served.answers([case.with_file(image_search.png(image)) for case, image in pairs])
         resized = image_search.resized(files.decoded(channels=ours.channels), colored)
         aspects.append("decoder" if against(lossless, colored.finish(resized)).ok else "resize")
@@ -118,13 +118,13 @@ def _with_pixels(trial: Trial) -> bool:
     if not fit.reproduces and fit.levels_off.mean() > 1:  # The closest recipe is then no guide to what differs.
         aspects = [f"a step of {what} that Image does not have"]
     if what == "the loader":
-        trial.report.image = str(ours)
-        _note_untested(trial.report, files)
+        comparison.report.image = str(ours)
+        _note_untested(comparison.report, files)
     summary = f"The model gets other pixels: {', '.join(aspects or ['rounding'])}."
-    return trial.blame("preprocessing", summary, *evidence, fit.words(what))
+    return comparison.blame("preprocessing", summary, *evidence, fit.words(what))
 
 
-def _fit(loader: Loader, cases: Sequence[Case]) -> _Fit | None:
+def _fit(loader: UserLoader, cases: Sequence[Case]) -> _Fit | None:
     loaded = [loader(case) for case in cases]
     if len({array.shape for array in loaded}) > 1:
         return None

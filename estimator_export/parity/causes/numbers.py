@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export.parity.comparison import Trial
+from estimator_export.parity.comparison import Comparison
 from estimator_export.parity.models.base import Server
 from estimator_export.runtime import compare
 from estimator_export.runtime.compare import Rows
@@ -19,16 +19,18 @@ _FLOAT_ROUNDING = 1e-5
 _HALF_ROUNDING = 0.02
 
 
-def input_order(trial: Trial) -> bool:
+def input_order(comparison: Comparison) -> bool:
     """Whether the target agrees once the values of some inputs change places."""
     inputs = {
-        name: info for name, info in trial.target.signature.inputs.items() if name not in trial.target.context.keys
+        name: info
+        for name, info in comparison.target.signature.inputs.items()
+        if name not in comparison.target.context.keys
     }
     kinds: dict[str, list[str]] = {}
     for name, info in inputs.items():
         kinds.setdefault(str(info), []).append(name)
     groups = [names for names in kinds.values() if len(names) > 1]
-    declared = [name for name in trial.reference.signature.inputs if name in inputs]
+    declared = [name for name in comparison.reference.signature.inputs if name in inputs]
     orders = [dict(zip(declared, sorted(declared), strict=True)), dict(zip(sorted(declared), declared, strict=True))]
     for names in groups:
         orders += [{first: second, second: first} for first, second in itertools.combinations(names, 2)][:_MOST_ORDERS]
@@ -37,26 +39,28 @@ def input_order(trial: Trial) -> bool:
     for order in orders if groups else ():
         moved = {name: source for name, source in order.items() if name != source}
         alike = all(str(inputs[name]) == str(inputs[source]) for name, source in moved.items())
-        if moved and alike and trial.agrees_after(functools.partial(_moved, moved)):
+        if moved and alike and comparison.agrees_after(functools.partial(_moved, moved)):
             swaps = " and ".join(f"{name!r} gets the value of {source!r}" for name, source in moved.items())
-            return trial.blame(
+            return comparison.blame(
                 "input order",
                 "Its inputs reach the model in another order.",
                 f"It gives the reference's answers when {swaps}.",
                 "They were bound by position or in alphabetical order. ee.export_model binds them by name.",
             )
-    return bool(groups) and trial.rule_out("input order", "no exchange of like inputs agrees")
+    return bool(groups) and comparison.rule_out("input order", "no exchange of like inputs agrees")
 
 
 def _moved(moved: Mapping[str, str], feeds: Feeds) -> Feeds:
     return feeds | {name: feeds[source] for name, source in moved.items() if source in feeds}
 
 
-def input_range(trial: Trial) -> bool:
+def input_range(comparison: Comparison) -> bool:
     """Whether the target agrees once an input is rescaled, or its channels are reversed."""
-    ranges = {name: span for name, span in trial.target.ranges.items() if name in trial.target.signature.inputs}
+    ranges = {
+        name: span for name, span in comparison.target.ranges.items() if name in comparison.target.signature.inputs
+    }
     if not ranges:
-        return trial.rule_out("preprocessing", "there is no float input to rescale, and nothing else was tried")
+        return comparison.rule_out("preprocessing", "there is no float input to rescale, and nothing else was tried")
     from estimator_export.inputs.image.color import SCALES
 
     changes = [
@@ -64,22 +68,22 @@ def input_range(trial: Trial) -> bool:
         *((*pair, flip) for flip in (False, True) for pair in itertools.permutations(SCALES, 2)),
     ]
     for name, (low, high) in ranges.items():
-        shape = trial.target.signature.inputs[name].shape
+        shape = comparison.target.signature.inputs[name].shape
         colored = shape is None or (len(shape) > 2 and shape[-1] in (3, None))
         for old, new, flip in changes:
             plain = not flip and not {old, new} & {"caffe", "torch"}
             edit = functools.partial(_rescaled, name, SCALES.get(old or "0..255"), SCALES.get(new or "0..255"), flip)
-            if (colored or plain) and trial.agrees_after(edit):
+            if (colored or plain) and comparison.agrees_after(edit):
                 steps = [f"rescaled from {old} to {new}"] * bool(old) + ["reversed in its channels (RGB, BGR)"] * flip
                 aspects = ["range"] * bool(old) + ["channel order"] * flip
-                return trial.blame(
+                return comparison.blame(
                     "preprocessing",
                     f"It expects another {' and '.join(aspects)}.",
                     f"It gives the reference's answers when input {name!r} is {' and '.join(steps)}.",
                     f"The instances' values span {low:.3g}..{high:.3g}.",
                     "Put that step inside the signature, so that no client has to know it.",
                 )
-    return trial.rule_out("preprocessing", "no usual change of range or channel order agrees")
+    return comparison.rule_out("preprocessing", "no usual change of range or channel order agrees")
 
 
 def _rescaled(name: str, old: Any, new: Any, flip: bool, feeds: Feeds) -> Feeds:
@@ -90,14 +94,14 @@ def _rescaled(name: str, old: Any, new: Any, flip: bool, feeds: Feeds) -> Feeds:
     return feeds | {name: (changed[..., ::-1] if flip else changed).astype(values.dtype)}
 
 
-def short_digits(trial: Trial) -> bool:
+def short_digits(comparison: Comparison) -> bool:
     """Whether a REST server writes numbers with too few digits, so that more than the tolerance is lost."""
-    target = trial.target.side
+    target = comparison.target.side
     if not (isinstance(target, Server) and target.is_rest):
         return False
     cut = []
-    for pair in trial.outcome.pairs:
-        if pair.gap.largest > trial.report.tolerance and compare.is_float(pair.got[0]) and pair.gap.comparable:
+    for pair in comparison.outcome.pairs:
+        if pair.gap.largest > comparison.report.tolerance and compare.is_float(pair.got[0]) and pair.gap.comparable:
             expected, got = _flat(pair.expected), _flat(pair.got)
             shortened = np.array([float(f"{value:.{_DIGITS}g}") for value in got]).astype(pair.got[0].dtype)
             if np.array_equal(shortened, got) and np.allclose(got, expected, rtol=6 * 10.0**-_DIGITS, atol=1e-6):
@@ -107,35 +111,35 @@ def short_digits(trial: Trial) -> bool:
         if not pair.gap.ok:
             return False
     fix = "Use its gRPC API, or a server whose numbers read back exactly."
-    return bool(cut) and trial.blame("precision", f"It writes numbers with {_DIGITS} digits.", *cut, fix)
+    return bool(cut) and comparison.blame("precision", f"It writes numbers with {_DIGITS} digits.", *cut, fix)
 
 
-def rounding(trial: Trial) -> bool:
+def rounding(comparison: Comparison) -> bool:
     """Whether all differences are as small as floating-point arithmetic in another order makes them."""
-    failing = [pair for pair in trial.outcome.pairs if not pair.gap.ok]
+    failing = [pair for pair in comparison.outcome.pairs if not pair.gap.ok]
     lines = []
     for pair in failing:
         types = {pair.expected[0].dtype.name, pair.got[0].dtype.name}
         share = _HALF_ROUNDING if types & {"float16", "bfloat16"} else _FLOAT_ROUNDING
         if not compare.is_float(pair.got[0]) or pair.gap.largest > share * (size := compare.magnitude(pair.expected)):
-            return trial.rule_out("precision", "the difference is more than rounding")
+            return comparison.rule_out("precision", "the difference is more than rounding")
         lines.append(
             f"{pair.output!r} ({', '.join(sorted(types))}) reaches {size:.3g} and is {pair.gap.largest:.3g} off."
         )
     summary = "The difference is as small as rounding. If it does not matter, raise the tolerance."
-    return bool(lines) and trial.blame("precision", summary, *lines)
+    return bool(lines) and comparison.blame("precision", summary, *lines)
 
 
-def not_numbers(trial: Trial) -> bool:
+def not_numbers(comparison: Comparison) -> bool:
     """Whether both sides answer NaN, which is agreement on nothing, or the reference alone does."""
-    for pair in trial.outcome.pairs:
+    for pair in comparison.outcome.pairs:
         bad = [compare.is_float(row) and bool(np.isnan(row).any()) for row in pair.expected]
         if any(bad):
-            trial.report.blame(
+            comparison.report.blame(
                 "nan",
-                trial.reference.name,
+                comparison.reference.name,
                 f"Its output {pair.source!r} is NaN, which nothing can agree with.",
-                f"It is NaN for {trial.cases[bad.index(True)].place}. Check that instance, and the weights.",
+                f"It is NaN for {comparison.cases[bad.index(True)].location}. Check that instance, and the weights.",
             )
             return True
     return False

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export.errors import ModelError
-from estimator_export.parity.comparison import Trial
+from estimator_export.parity.comparison import Comparison
 from estimator_export.parity.models.base import Side, Weights
 from estimator_export.parity.report import Difference, Report
 from estimator_export.runtime import compare
@@ -44,21 +44,21 @@ class Match:
         return self.count > 0 and not self.differing and not self.alone
 
 
-def check(trial: Trial) -> bool:
+def check(comparison: Comparison) -> bool:
     """Compares the variables of both sides, where they can be read."""
-    reference, target, report = trial.reference.side, trial.target.side, trial.report
+    reference, target, report = comparison.reference.side, comparison.target.side, comparison.report
     got = target.weights()
     expected = None if got is None else reference.weights()
     if expected is None or got is None:
-        if not trial.outcome.ok:
+        if not comparison.outcome.ok:
             unread = target if got is None else reference
             report.note(f"The weights of {unread.name} cannot be read, so they are not ruled out.")
         return False
     found = match(expected, got)
-    if found.differing or (found.alone and found.unused and not trial.outcome.ok):
+    if found.differing or (found.alone and found.unused and not comparison.outcome.ok):
         _blame(report, reference, target, got, found)
         return True
-    if trial.outcome.ok:
+    if comparison.outcome.ok:
         return False
     if found.averaged:
         report.note(
@@ -67,16 +67,18 @@ def check(trial: Trial) -> bool:
         )
         return False
     if found.same or not (found.count or found.unused):
-        return trial.rule_out("weights", f"all {found.count} variables are equal" if found.count else "no variables")
+        return comparison.rule_out(
+            "weights", f"all {found.count} variables are equal" if found.count else "no variables"
+        )
     report.note(f"{reference.name} and {target.name} do not have the same variables, so weights are not ruled out.")
     return False
 
 
-def note_unreached(trial: Trial) -> None:
+def note_unreached(comparison: Comparison) -> None:
     """Says so when two exports that answer alike have other weights. That may be meant, as after fine-tuning."""
-    reference, target = trial.reference.side, trial.target.side
+    reference, target = comparison.reference.side, comparison.target.side
     if differing := match(reference.weights() or {}, target.weights() or {}).differing:
-        trial.report.note(
+        comparison.report.note(
             f"{target.name} agrees on these instances, but has other weights than the reference in "
             f"{show_names(name for name, *_ in differing)}, so it may not agree on others."
         )

@@ -62,7 +62,7 @@ class Side(abc.ABC):
         """The nodes that a call may run, if the graph is at hand."""
         return []
 
-    def is_made_up(self, name: str) -> bool:
+    def is_generated_name(self, name: str) -> bool:
         """Whether a library, and not the user, chose an input's or output's name."""
         return bool(re.fullmatch(r"(inputs?|outputs?|args|keras_tensor|input_layer)(_\d+)*|.*_input", name))
 

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, RequestError
-from estimator_export.export.models.base import Outputs, Source
+from estimator_export.export.models.base import ModelAdapter, Outputs
 from estimator_export.export.models.keras_models import library_of
 from estimator_export.export.signatures import build_signatures, with_passthrough
 from estimator_export.export.translator import preprocessing
@@ -31,22 +31,24 @@ InputFn = Callable[[], Any]
 class Live(Side):
     """Anything that `export_model` takes, called eagerly and in inference mode."""
 
-    def __init__(self, name: str, source: Source, input_fn: InputFn | None, outputs: Outputs | None) -> None:
-        self.name, self._source, self._outputs = name, _Lenient(source), outputs
+    def __init__(self, name: str, adapter: ModelAdapter, input_fn: InputFn | None, outputs: Outputs | None) -> None:
+        self.name, self._adapter, self._outputs = name, _Lenient(adapter), outputs
         self.decodes = input_fn is not None
         if input_fn is None:
-            self._front = preprocessing.Front(source.inputs or {})
+            self._preprocessor = preprocessing.Preprocessor(adapter.inputs or {})
         else:
-            self._front = preprocessing.translate(input_fn)[0]
-        if sparse := [name for name, spec in self._front.specs.items() if not isinstance(spec, tf.TensorSpec)]:
+            self._preprocessor = preprocessing.translate(input_fn)[0]
+        if sparse := [name for name, spec in self._preprocessor.specs.items() if not isinstance(spec, tf.TensorSpec)]:
             raise ConfigError(f"{name} takes {show_names(sparse)} as no dense tensor, so give its serving_input_fn.")
-        inputs = {name: _info(spec, name in self._front.defaults) for name, spec in self._front.specs.items()}
+        inputs = {
+            name: _info(spec, name in self._preprocessor.defaults) for name, spec in self._preprocessor.specs.items()
+        }
         self.signature = Signature(name, inputs, {})
         self._before: list[tuple[Any, np.ndarray]] | None = None
 
     def identity(self) -> str:
-        kind = type(self._source.model)
-        library = library_of(self._source.model)
+        kind = type(self._adapter.model)
+        library = library_of(self._adapter.model)
         words = f"{library.__name__} {kind.__name__}" if library else kind.__name__
         return f"{words} in this process{', behind the serving_input_fn' if self.decodes else ''}"
 
@@ -57,24 +59,24 @@ class Live(Side):
         return self._run(feeds, pixels)
 
     def _run(self, feeds: Feeds, pixels: np.ndarray | None) -> Feeds:
-        given = self._front.defaults | feeds
+        given = self._preprocessor.defaults | feeds
         with _our_errors(self.signature, feeds):
-            features, keys = self._front.receive({name: _tensor(array) for name, array in given.items()})
+            features, keys = self._preprocessor.receive({name: _tensor(array) for name, array in given.items()})
             if pixels is not None:
                 image = _image_feature(features)
                 replaced = tf.cast(_shaped(pixels, image), image.dtype)
                 features = tf.nest.map_structure(lambda feature: replaced if feature is image else feature, features)
             if self._before is None:
                 self._before = [(variable, np.array(variable.numpy())) for variable in self._variables(features)]
-            results = with_passthrough(self._source.predict(features, self._outputs), keys, "the model")
+            results = with_passthrough(self._adapter.predict(features, self._outputs), keys, "the model")
         return {name: np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype) for name, tensor in results.items()}
 
     def _variables(self, features: Any) -> list[Any]:
-        model = self._source.model
+        model = self._adapter.model
         if library_of(model):
             return list(model.variables) if model.built else []
         try:  # Only a trace shows what a closure or an untracked attribute holds.
-            return list(tf.function(lambda: self._source(features)).get_concrete_function().variables)
+            return list(tf.function(lambda: self._adapter(features)).get_concrete_function().variables)
         except Exception:  # It may use NumPy, which is no fault here.
             return list(getattr(model, "variables", ()))
 
@@ -85,9 +87,9 @@ class Live(Side):
             weights[f"{name} ({len(weights)})" if name in weights else name] = value
         return weights or None
 
-    def is_made_up(self, name: str) -> bool:
-        kinds = {type(layer).__name__.lower() for layer in getattr(self._source.model, "layers", ())}
-        return super().is_made_up(name) or re.sub(r"(_\d+)*$|_", "", name) in kinds
+    def is_generated_name(self, name: str) -> bool:
+        kinds = {type(layer).__name__.lower() for layer in getattr(self._adapter.model, "layers", ())}
+        return super().is_generated_name(name) or re.sub(r"(_\d+)*$|_", "", name) in kinds
 
     def restore(self) -> None:
         for variable, value in self._before or ():
@@ -95,19 +97,19 @@ class Live(Side):
                 variable.assign(value)
 
 
-class _Lenient(Source):
-    """A source that may answer with NumPy arrays, as `model.predict` does, or with a list."""
+class _Lenient(ModelAdapter):
+    """An adapter that may answer with NumPy arrays, as `model.predict` does, or with a list."""
 
-    def __init__(self, source: Source) -> None:
-        self._source, self.model = source, source.model
+    def __init__(self, adapter: ModelAdapter) -> None:
+        self._adapter, self.model = adapter, adapter.model
 
     def __call__(self, features: Any) -> Any:
         return tf.nest.map_structure(
-            lambda value: tf.constant(value) if isinstance(value, np.ndarray) else value, self._source(features)
+            lambda value: tf.constant(value) if isinstance(value, np.ndarray) else value, self._adapter(features)
         )
 
     def named(self, predictions: Any) -> Any:
-        named = self._source.named(predictions)
+        named = self._adapter.named(predictions)
         if type(named) in (list, tuple) and all(map(tf.is_tensor, named)):
             return {f"output_{index}": tensor for index, tensor in enumerate(named)}
         return named

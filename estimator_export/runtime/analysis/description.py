@@ -113,7 +113,7 @@ class Description:
 
     @functools.cached_property
     def stateful(self) -> frozenset[str]:
-        """The signatures for which a second call may differ from the first, because they write state or draw lots."""
+        """The signatures whose second call may differ from the first, because they write state or have random ops."""
         return frozenset(
             key
             for key, signature in self.signatures.items()

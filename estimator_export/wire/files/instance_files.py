@@ -23,12 +23,12 @@ _BYTE_ORDER_MARK = "\ufeff"
 class Record(NamedTuple):
     """An instance and where it came from."""
 
-    place: str
+    location: str
     instance: Any
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class InstanceFile:
     """The instances of one file. The line forms are read as they are asked for."""
 
     records: Iterable[Record]
@@ -43,14 +43,14 @@ def read(
     text_instances: str | None = None,
     json_request: str | None = None,
     allow_columns: bool = False,
-) -> Source:
+) -> InstanceFile:
     """Opens the one file that is given. `-` is stdin."""
     if json_request is not None:
         return _read_request(json_request, allow_columns)
     if json_instances is not None:
-        return Source(_at_least_one(_json_lines(json_instances), json_instances))
+        return InstanceFile(_at_least_one(_json_lines(json_instances), json_instances))
     assert text_instances is not None
-    return Source(_at_least_one(_text_lines(text_instances), text_instances))
+    return InstanceFile(_at_least_one(_text_lines(text_instances), text_instances))
 
 
 def batches(records: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -87,27 +87,27 @@ def lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
             text.detach()
 
 
-def checked_text(line: str, place: str) -> str:
+def checked_text(line: str, location: str) -> str:
     """A line from `lines`, if it was UTF-8 text."""
     with contextlib.suppress(UnicodeEncodeError):
         if "\0" not in line and (line.isascii() or line.encode()):
             return line
     if image := binary.image_format(line.encode(errors="surrogateescape")):
-        raise RequestError(f"{place}: this is a {image} image, not a file of instances. Give it to --images.")
+        raise RequestError(f"{location}: this is a {image} image, not a file of instances. Give it to --images.")
     raise RequestError(
-        f"{place}: this is not UTF-8 text. Save the file as UTF-8, not as UTF-16 or a Windows code page."
+        f"{location}: this is not UTF-8 text. Save the file as UTF-8, not as UTF-16 or a Windows code page."
     )
 
 
-def json_line(line: str, place: str) -> Any:
+def json_line(line: str, location: str) -> Any:
     """The instance on one line of a JSON lines file."""
     try:
-        return jsontext.loads(checked_text(line, place))
+        return jsontext.loads(checked_text(line, location))
     except jsontext.JsonError as error:
         hint = (
             "Each line must hold one whole instance; --json-request takes JSON that spans lines, --text-instances CSV."
         )
-        raise RequestError(f"{place}: {_not_json(error)} {hint}") from error
+        raise RequestError(f"{location}: {_not_json(error)} {hint}") from error
 
 
 def _not_json(error: jsontext.JsonError) -> str:
@@ -122,25 +122,25 @@ def _open(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
     return contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb")  # noqa: PTH123
 
 
-def _placed_lines(path: str) -> Iterator[tuple[str, str]]:
+def _located_lines(path: str) -> Iterator[tuple[str, str]]:
     with _open(path) as stream:
         for number, line in lines(stream):
             yield f"{_name(path)}, line {number}", line
 
 
 def _json_lines(path: str) -> Iterator[Record]:
-    return (Record(place, json_line(line, place)) for place, line in _placed_lines(path) if line.strip())
+    return (Record(location, json_line(line, location)) for location, line in _located_lines(path) if line.strip())
 
 
 def _text_lines(path: str) -> Iterator[Record]:
     blank = None
-    for place, line in _placed_lines(path):
+    for location, line in _located_lines(path):
         if not line:
-            blank = blank or place
+            blank = blank or location
         elif blank:  # Skipping it would shift every later result by a line.
             raise RequestError(f"{blank}: the line is blank. Each line is one instance, so remove it.")
         else:
-            yield Record(place, checked_text(line, place))
+            yield Record(location, checked_text(line, location))
 
 
 def _at_least_one(records: Iterator[Record], path: str) -> Iterator[Record]:
@@ -151,13 +151,13 @@ def _at_least_one(records: Iterator[Record], path: str) -> Iterator[Record]:
     yield from records
 
 
-def _read_request(path: str, allow_columns: bool) -> Source:
+def _read_request(path: str, allow_columns: bool) -> InstanceFile:
     name, body = _name(path), read_json(path)
     signature_name = body.get("signature_name") if isinstance(body, dict) else None
     if not isinstance(signature_name, str | None):
         raise RequestError(f'{name}: "signature_name" must be a string, got {arrays.describe(signature_name)}.')
     if allow_columns and isinstance(body, dict) and "instances" not in body and body.get("inputs") is not None:
-        return Source([], signature_name, body["inputs"])
+        return InstanceFile([], signature_name, body["inputs"])
     if isinstance(body, list):
         raise RequestError(f'{name}: expected an object, got a list. Wrap it: {{"instances": [...]}}.')
     if not isinstance(body, dict) or "instances" not in body:
@@ -174,4 +174,4 @@ def _read_request(path: str, allow_columns: bool) -> Source:
     records = [
         Record(f"{name}, {error_location.instance(index)}", instance) for index, instance in enumerate(instances)
     ]
-    return Source(records, signature_name)
+    return InstanceFile(records, signature_name)

@@ -32,7 +32,7 @@ def parsed(records):
         (lambda lines: tf.io.decode_csv(lines, [0, "", 0.0])[2], ["string"]),
     ],
 )
-def test_made_up_instances_are_accepted_and_distinct_ones_get_other_answers(function, spec, tmp_path):
+def test_synthetic_instances_are_accepted_and_distinct_ones_get_other_answers(function, spec, tmp_path):
     model = Model(graphs.elementwise(tmp_path / "1", function, *spec))
     signature = model.signatures["serving_default"]
     assert len(model.run(signature, to_feeds(signature, [sample_requests.instance(signature)]))["y"]) == 1
