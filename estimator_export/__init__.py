@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from estimator_export.legacy import install
     from estimator_export.outputs import ctc_text, label_scores, top_k
     from estimator_export.parity import verify
-    from estimator_export.runtime import Predictor, local_predict
+    from estimator_export.runtime.predictor import Predictor, local_predict
 
 __version__ = "0.1.0"
 
@@ -76,7 +76,7 @@ _HOMES = {
     "legacy": ["install"],
     "outputs": ["ctc_text", "label_scores", "top_k"],
     "parity": ["verify"],
-    "runtime": ["Predictor", "local_predict"],
+    "runtime.predictor": ["Predictor", "local_predict"],
 }
 
 

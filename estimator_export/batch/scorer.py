@@ -13,11 +13,11 @@ from estimator_export.runtime import locate
 from estimator_export.runtime.analysis.description import Description
 from estimator_export.runtime.engines.base import Code
 from estimator_export.runtime.faults import RunError
-from estimator_export.runtime.model import Model, check_callable
+from estimator_export.runtime.model import Model
 from estimator_export.runtime.predictor import Row, predict
 from estimator_export.wire import arrays, error_location, rows
 from estimator_export.wire.files.paths import is_uri
-from estimator_export.wire.signature import Signature, choose
+from estimator_export.wire.signature import Signature, check_callable, choose
 
 BATCH_SIZE = 64
 """The default of AI Platform and Vertex AI."""

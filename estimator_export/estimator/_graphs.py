@@ -3,17 +3,15 @@
 import contextlib
 import logging
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.reporting import without_our_deprecations
+from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import warm_start
-
-if TYPE_CHECKING:
-    from estimator_export.estimator._estimator import Estimator
 
 _log = logging.getLogger(__name__)
 
@@ -29,7 +27,7 @@ class Initializer(v1.train.SessionRunHook):
 
 
 @contextlib.contextmanager
-def seeded_graph(estimator: "Estimator") -> Iterator[tf.Graph]:
+def seeded_graph(estimator: EstimatorLike) -> Iterator[tf.Graph]:
     """Makes a new graph the default one, with the configured seed.
 
     TensorFlow derives an op's seed from the number of ops before it. To draw the same numbers as tf.estimator, add
@@ -60,7 +58,7 @@ def split_batch(batch: Any) -> tuple[Any, Any]:
     return batch[0], batch[1]
 
 
-def start_without_checkpoint(estimator: "Estimator", action: str) -> None:
+def start_without_checkpoint(estimator: EstimatorLike, action: str) -> None:
     """Prepares the current graph to `action` with a model that has not been trained."""
     if estimator._warm_start_settings:
         warm_start.apply(estimator._warm_start_settings)

@@ -1,16 +1,18 @@
 """A loaded SavedModel, called with arrays."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 
-from estimator_export.errors import ModelError
 from estimator_export.runtime import faults, locate
 from estimator_export.runtime.analysis.description import Description
-from estimator_export.runtime.engines import base as engine
-from estimator_export.wire import dtypes, error_location, instances, rows
+from estimator_export.runtime.engines import c_api
+from estimator_export.runtime.engines.base import Engine, EngineError
+from estimator_export.runtime.engines.c_engine import CEngine
+from estimator_export.wire import error_location, instances, rows
 from estimator_export.wire.instances import Feeds
-from estimator_export.wire.signature import Signature
+from estimator_export.wire.signature import Signature, check_callable
 
 
 class Model:
@@ -22,8 +24,8 @@ class Model:
         self.signatures = self.description.signatures
         self.description.check_complete()
         try:
-            self.engine = engine.load(self.folder)
-        except engine.EngineError as error:
+            self.engine = _load_engine(self.folder)
+        except EngineError as error:
             raise faults.on_load(error, self.folder) from error
 
     def run(self, signature: Signature, feeds: Mapping[str, np.ndarray]) -> Feeds:
@@ -34,7 +36,7 @@ class Model:
         try:
             if fetches:
                 tensors |= zip(fetches, self.engine.run(tensors, fetches), strict=True)
-        except engine.EngineError as error:
+        except EngineError as error:
             raise faults.on_run(error, signature, feeds) from error
         return {name: tensors[info.name] for name, info in signature.outputs.items()}
 
@@ -79,15 +81,10 @@ class Model:
         return faults.RejectedError(f"{error_location.instance(start)}: {alone}{clues}")
 
 
-def check_callable(signature: Signature) -> None:
-    """Refuses a signature that holds something other than plain tensors."""
-    if not signature.outputs:
-        raise ModelError(f"Signature {signature.key!r} has no outputs.")
-    for role, infos in (("Input", signature.inputs), ("Output", signature.outputs)):
-        for name, info in infos.items():
-            if not info.name or info.dtype not in dtypes.DTYPES:
-                kind = info.dtype if info.name else "sparse or ragged"
-                raise ModelError(
-                    f"{role} {name!r} of signature {signature.key!r} is a {kind} tensor, which no request or reply "
-                    "can carry. Export it as dense tensors."
-                )
+def _load_engine(folder: Path) -> Engine:
+    """Loads a SavedModel through TensorFlow's C library or, where the wheel has none, through its Python package."""
+    if c_api.find_library():
+        return CEngine(folder)
+    from estimator_export.runtime.engines.session_engine import SessionEngine
+
+    return SessionEngine(folder)

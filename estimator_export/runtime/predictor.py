@@ -7,11 +7,11 @@ import numpy as np
 
 from estimator_export.errors import RequestError
 from estimator_export.runtime import faults, locate
-from estimator_export.runtime.model import Model, check_callable
+from estimator_export.runtime.model import Model
 from estimator_export.wire import arrays, error_location, rows
 from estimator_export.wire.files.instance_files import Record, batches
 from estimator_export.wire.instances import Feeds, check_count, group, to_feeds
-from estimator_export.wire.signature import Signature, choose
+from estimator_export.wire.signature import Signature, check_callable, choose
 
 Row = dict[str, Any]
 

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from estimator_export.errors import RequestError
+from estimator_export.errors import ModelError, RequestError
 from estimator_export.wire import dtypes
 
 DEFAULT_SIGNATURE = "serving_default"
@@ -120,3 +120,17 @@ def choose(signatures: Mapping[str, Signature], name: str | None) -> Signature:
             'Choose one with --signature-name, or "signature_name" in the request.'
         )
     return signatures[name]
+
+
+def check_callable(signature: Signature) -> None:
+    """Refuses a signature that holds something other than plain tensors."""
+    if not signature.outputs:
+        raise ModelError(f"Signature {signature.key!r} has no outputs.")
+    for role, infos in (("Input", signature.inputs), ("Output", signature.outputs)):
+        for name, info in infos.items():
+            if not info.name or info.dtype not in dtypes.DTYPES:
+                kind = info.dtype if info.name else "sparse or ragged"
+                raise ModelError(
+                    f"{role} {name!r} of signature {signature.key!r} is a {kind} tensor, which no request or reply "
+                    "can carry. Export it as dense tensors."
+                )

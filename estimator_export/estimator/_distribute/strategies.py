@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -10,30 +10,8 @@ import tensorflow.compat.v1 as v1
 from estimator_export import _tf_private
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
+from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec
-
-if TYPE_CHECKING:
-    from estimator_export.estimator._estimator import Estimator
-
-_SUPPORTED = (
-    tf.distribute.MirroredStrategy,
-    tf.distribute.OneDeviceStrategy,
-    v1.distribute.MirroredStrategy,
-    v1.distribute.OneDeviceStrategy,
-)
-
-
-def check_supported(strategy: Any, setting: str, *, in_cluster: bool) -> None:
-    """Refuses a strategy that would not be honoured."""
-    if not isinstance(strategy, _SUPPORTED):
-        raise ConfigError(
-            f"RunConfig.{setting} supports MirroredStrategy and OneDeviceStrategy, got {type(strategy).__name__}. "
-            "For several machines, leave it out and give TF_CONFIG a chief, workers and parameter servers."
-        )
-    if in_cluster:
-        raise ConfigError(
-            f"RunConfig.{setting} works on one machine, but TF_CONFIG describes a cluster. Leave one of them out."
-        )
 
 
 def session_config(config: v1.ConfigProto, strategy: Any) -> v1.ConfigProto:
@@ -55,7 +33,7 @@ def training_scope(strategy: Any) -> Iterator[None]:
 
 
 def read_input(
-    estimator: "Estimator", strategy: Any, input_fn: Callable[..., Any], mode: str
+    estimator: EstimatorLike, strategy: Any, input_fn: Callable[..., Any], mode: str
 ) -> tuple[Any, list[_graphs.Initializer]]:
     """An iterator that gives each replica a whole batch of its own, and the hook that starts it."""
 

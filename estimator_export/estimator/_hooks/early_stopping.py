@@ -4,7 +4,7 @@ import logging
 import operator
 import os
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -12,10 +12,8 @@ import tensorflow.compat.v1 as v1
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import check_callable
 from estimator_export.estimator._common.reporting import inform
+from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import events
-
-if TYPE_CHECKING:
-    from estimator_export.estimator._estimator import Estimator
 
 _log = logging.getLogger(__name__)
 _SIGNAL = "signal_early_stopping/STOP"
@@ -23,7 +21,7 @@ _Comparison = Callable[[float, float], bool]
 
 
 def make_early_stopping_hook(
-    estimator: "Estimator",
+    estimator: EstimatorLike,
     should_stop_fn: Callable[[], bool],
     run_every_secs: float | None = 60,
     run_every_steps: int | None = None,
@@ -50,7 +48,7 @@ def make_early_stopping_hook(
 
 
 def stop_if_higher_hook(
-    estimator: "Estimator",
+    estimator: EstimatorLike,
     metric_name: str,
     threshold: float,
     eval_dir: str | None = None,
@@ -66,7 +64,7 @@ def stop_if_higher_hook(
 
 
 def stop_if_lower_hook(
-    estimator: "Estimator",
+    estimator: EstimatorLike,
     metric_name: str,
     threshold: float,
     eval_dir: str | None = None,
@@ -82,7 +80,7 @@ def stop_if_lower_hook(
 
 
 def stop_if_no_increase_hook(
-    estimator: "Estimator",
+    estimator: EstimatorLike,
     metric_name: str,
     max_steps_without_increase: int,
     eval_dir: str | None = None,
@@ -98,7 +96,7 @@ def stop_if_no_increase_hook(
 
 
 def stop_if_no_decrease_hook(
-    estimator: "Estimator",
+    estimator: EstimatorLike,
     metric_name: str,
     max_steps_without_decrease: int,
     eval_dir: str | None = None,
@@ -125,7 +123,7 @@ def read_eval_metrics(eval_dir: str) -> dict[int, dict[str, float]]:
 class _History:
     """One metric over the recorded evaluations, read afresh each time."""
 
-    def __init__(self, estimator: "Estimator", metric: str, folder: str | None, min_steps: int) -> None:
+    def __init__(self, estimator: EstimatorLike, metric: str, folder: str | None, min_steps: int) -> None:
         self._estimator = estimator
         self._metric = metric
         self._folder = folder

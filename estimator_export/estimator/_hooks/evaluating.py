@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import time
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow.compat.v1 as v1
 
@@ -12,10 +12,8 @@ from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common import arguments
 from estimator_export.estimator._modes import evaluation
+from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving.checkpoints import saved_global_step
-
-if TYPE_CHECKING:
-    from estimator_export.estimator._estimator import Estimator
 
 _log = logging.getLogger(__name__)
 
@@ -36,7 +34,7 @@ class InMemoryEvaluatorHook(v1.train.SessionRunHook):
 
     def __init__(
         self,
-        estimator: "Estimator",
+        estimator: EstimatorLike,
         input_fn: Callable[..., Any],
         steps: int | None = None,
         hooks: Iterable[Any] | None = None,
@@ -99,7 +97,7 @@ def _unsupported(what: str) -> ConfigError:
 
 
 def make_stop_at_checkpoint_step_hook(
-    estimator: "Estimator", last_step: int, wait_after_file_check_secs: float = 30
+    estimator: EstimatorLike, last_step: int, wait_after_file_check_secs: float = 30
 ) -> v1.train.SessionRunHook:
     """A hook that stops the chief at `last_step`, and each worker once the chief has saved that step."""
     if last_step is None:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -13,11 +13,9 @@ from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._distribute import strategies
+from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import events
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
-
-if TYPE_CHECKING:
-    from estimator_export.estimator._estimator import Estimator
 
 _log = logging.getLogger(__name__)
 
@@ -40,7 +38,7 @@ class Evaluation:
 
 
 def evaluate(
-    estimator: "Estimator",
+    estimator: EstimatorLike,
     input_fn: Callable[..., Any],
     steps: int | None,
     hooks: Sequence[Any],
@@ -57,7 +55,7 @@ def evaluate(
 
 
 def build(
-    estimator: "Estimator", input_fn: Callable[..., Any], hooks: Sequence[Any] = (), strategy: Any = None
+    estimator: EstimatorLike, input_fn: Callable[..., Any], hooks: Sequence[Any] = (), strategy: Any = None
 ) -> Evaluation:
     """Builds the evaluation in the current graph, and within the scope of `strategy` if there is one."""
     global_step = estimator._create_and_assert_global_step(v1.get_default_graph())
@@ -90,7 +88,7 @@ def build(
 
 
 def run(
-    estimator: "Estimator", evaluation: Evaluation, steps: int | None, checkpoint_path: str | None, folder: str
+    estimator: EstimatorLike, evaluation: Evaluation, steps: int | None, checkpoint_path: str | None, folder: str
 ) -> dict[str, Any]:
     """Runs an evaluation of the current graph for `steps` batches, or to the end of its input."""
     config = estimator._config

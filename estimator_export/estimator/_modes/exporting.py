@@ -4,7 +4,7 @@ import functools
 import logging
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -14,6 +14,7 @@ from estimator_export.errors import ConfigError, ExportError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common.arguments import check_callable
 from estimator_export.estimator._common.reporting import inform
+from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import warm_start
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.export import checks, writer
@@ -22,9 +23,6 @@ from estimator_export.export.validate import probes
 from estimator_export.inputs import call_serving_input_fn
 from estimator_export.wire.signature import show_names
 
-if TYPE_CHECKING:
-    from estimator_export.estimator._estimator import Estimator
-
 _log = logging.getLogger(__name__)
 
 # The first of these that is exported writes the variables, so training, which has the most, leads.
@@ -32,7 +30,7 @@ _TAGS = {ModeKeys.TRAIN: "train", ModeKeys.EVAL: "eval", ModeKeys.PREDICT: "serv
 
 
 def export(
-    estimator: "Estimator",
+    estimator: EstimatorLike,
     export_dir_base: writer.AnyPath,
     receiver_fns: Mapping[str, Callable[[], Any]],
     assets_extra: Mapping[str, writer.AnyPath] | None,
@@ -77,7 +75,7 @@ def export(
 
 
 def _build(
-    estimator: "Estimator", mode: str, receiver_fn: Callable[[], Any]
+    estimator: EstimatorLike, mode: str, receiver_fn: Callable[[], Any]
 ) -> tuple[v1.train.Scaffold, v1.train.Saver, dict[str, Any]]:
     """Builds one mode in the current graph. Returns its scaffold and saver, and what else the SavedModel records."""
     once = functools.cache(lambda: receiver_fn())

@@ -2,24 +2,22 @@
 
 import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
+from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
-
-if TYPE_CHECKING:
-    from estimator_export.estimator._estimator import Estimator
 
 _log = logging.getLogger(__name__)
 _READERS = frozenset({"IteratorGetNext", "IteratorGetNextSync", "PyFunc", "EagerPyFunc", "Placeholder"})
 
 
 def batches(
-    estimator: "Estimator",
+    estimator: EstimatorLike,
     input_fn: Callable[..., Any],
     predict_keys: Any,
     hooks: Sequence[Any],

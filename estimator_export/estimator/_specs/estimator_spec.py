@@ -141,8 +141,8 @@ def _metric_pairs(metrics: Any) -> dict[str, tuple[Any, Any]]:
 def _keras_pair(metric: Any, location: str) -> tuple[Any, Any]:
     if not hasattr(metric, "updates"):
         raise ConfigTypeError(
-            f"EstimatorSpec.{location} is a Keras 3 metric, which no graph can update. Use tf_keras.metrics or "
-            "tf.compat.v1.metrics, or start the program with `estimator-export run`, which switches Keras 2 on."
+            f"EstimatorSpec.{location} is a Keras 3 metric, which cannot be updated in a graph. Use tf_keras.metrics "
+            "or tf.compat.v1.metrics, or start the program with `estimator-export run`, which switches Keras 2 on."
         )
     if not metric.updates:
         raise ConfigError(f"EstimatorSpec.{location} has been given no data. Call its update_state() in model_fn.")

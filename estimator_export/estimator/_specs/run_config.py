@@ -11,10 +11,15 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.arguments import argument_names
-from estimator_export.estimator._distribute import strategies
 from estimator_export.estimator._specs import cluster
 
 _UNSET: Any = object()
+_STRATEGIES = (
+    tf.distribute.MirroredStrategy,
+    tf.distribute.OneDeviceStrategy,
+    tf.compat.v1.distribute.MirroredStrategy,
+    tf.compat.v1.distribute.OneDeviceStrategy,
+)
 
 _Rule = tuple[str, Callable[[Any], Any]]
 _NOT_NEGATIVE: _Rule = ("a number from 0", lambda value: isinstance(value, numbers.Real) and float(value) >= 0)
@@ -175,5 +180,18 @@ def _apply(config: RunConfig, settings: dict[str, Any]) -> None:
         raise ConfigError("RunConfig.experimental_distribute is not supported. Use train_distribute or TF_CONFIG.")
     for name in ("train_distribute", "eval_distribute"):
         if settings.get(name) is not None:
-            strategies.check_supported(settings[name], name, in_cluster=bool(config.cluster_spec and config.master))
+            _check_strategy(settings[name], name, in_cluster=bool(config.cluster_spec and config.master))
     vars(config).update({f"_{name}": value for name, value in settings.items()})
+
+
+def _check_strategy(strategy: Any, setting: str, *, in_cluster: bool) -> None:
+    """Refuses a strategy that would not be honoured."""
+    if not isinstance(strategy, _STRATEGIES):
+        raise ConfigError(
+            f"RunConfig.{setting} supports MirroredStrategy and OneDeviceStrategy, got {type(strategy).__name__}. "
+            "For several machines, leave it out and give TF_CONFIG a chief, workers and parameter servers."
+        )
+    if in_cluster:
+        raise ConfigError(
+            f"RunConfig.{setting} works on one machine, but TF_CONFIG describes a cluster. Leave one of them out."
+        )

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -12,22 +12,20 @@ from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common.reporting import progress_bar
 from estimator_export.estimator._distribute import strategies
+from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import warm_start
-from estimator_export.estimator._saving.checkpoints import CheckpointHook
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.estimator._train import builtin_hooks
+from estimator_export.estimator._train.checkpoint_hook import CheckpointHook
 from estimator_export.estimator._train.idle_updates import warn_about_idle_updates
-
-if TYPE_CHECKING:
-    from estimator_export.estimator._estimator import Estimator
 
 _SHARED_STEP_READ = "global_step_read_op_cache"  # The collection in which TensorFlow's hooks look for the step.
 
 
 def train(
-    estimator: "Estimator",
+    estimator: EstimatorLike,
     input_fn: Callable[..., Any],
     hooks: Sequence[Any],
     listeners: Sequence[Any],
@@ -73,7 +71,7 @@ def train(
                 session.run([spec.train_op, spec.loss])
 
 
-def _build(estimator: "Estimator", input_fn: Callable[..., Any]) -> tuple[EstimatorSpec, list[Any]]:
+def _build(estimator: EstimatorLike, input_fn: Callable[..., Any]) -> tuple[EstimatorSpec, list[Any]]:
     estimator._create_and_assert_global_step(v1.get_default_graph())
     v1.train.StopAtStepHook(last_step=0).begin()  # Adds the graph's shared read of the step, where tf.estimator does.
     features, labels, hooks = _graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.TRAIN))
@@ -81,7 +79,7 @@ def _build(estimator: "Estimator", input_fn: Callable[..., Any]) -> tuple[Estima
 
 
 def _build_replicated(
-    estimator: "Estimator", strategy: Any, input_fn: Callable[..., Any]
+    estimator: EstimatorLike, strategy: Any, input_fn: Callable[..., Any]
 ) -> tuple[EstimatorSpec, list[Any]]:
     iterator, hooks = strategies.read_input(estimator, strategy, input_fn, ModeKeys.TRAIN)
     global_step = estimator._create_and_assert_global_step(v1.get_default_graph())

@@ -11,17 +11,22 @@ import tensorflow as tf
 from estimator_export.errors import ConfigError, ExportError
 from estimator_export.export.models.base import ModelAdapter, is_pixel_factor
 from estimator_export.export.models.binding import bind
-from estimator_export.export.translator.preprocessing import refuse_computed_default
 from estimator_export.export.v1_graph.program import Program
-from estimator_export.export.v1_graph.snapshot import MUTABLE_TABLES, Snapshot, read_tables, tensor_name
+from estimator_export.export.v1_graph.snapshot import (
+    MUTABLE_TABLES,
+    Snapshot,
+    read_tables,
+    refuse_computed_default,
+    tensor_name,
+)
 from estimator_export.runtime import locate
 from estimator_export.runtime.analysis.description import VARIABLE_OPS, init_ops
 from estimator_export.runtime.analysis.graph import Scope, node_name
 from estimator_export.runtime.locate import WARMUP_FILE
-from estimator_export.runtime.model import Model, check_callable
+from estimator_export.runtime.model import Model
 from estimator_export.runtime.variables import read_variables
 from estimator_export.wire import protos
-from estimator_export.wire.signature import Signature, TensorInfo, show_names
+from estimator_export.wire.signature import Signature, TensorInfo, check_callable, show_names
 
 v1 = tf.compat.v1
 

@@ -14,8 +14,8 @@ from estimator_export.export.models.saved_models import SavedModelAdapter
 from estimator_export.export.tf2 import classify_regress
 from estimator_export.export.tf2.plan import ExportPlan, direct_preprocessor
 from estimator_export.export.translator import preprocessing
+from estimator_export.export.translator.endpoint import PREDICT, Endpoint
 from estimator_export.export.translator.preprocessing import Preprocessor
-from estimator_export.export.translator.to_tf_function import PREDICT, Endpoint
 from estimator_export.inputs import Image, Tensor, build_example_serving_input_fn, build_serving_input_fn
 from estimator_export.inputs.base import check_field
 from estimator_export.outputs import named_outputs

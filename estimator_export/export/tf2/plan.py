@@ -15,8 +15,8 @@ from estimator_export.export.models.base import ModelAdapter, Outputs
 from estimator_export.export.models.saved_models import SavedModelAdapter, read_meta_graph
 from estimator_export.export.tf2 import classify_regress
 from estimator_export.export.translator import preprocessing, saving
+from estimator_export.export.translator.endpoint import Endpoint
 from estimator_export.export.translator.preprocessing import Preprocessor
-from estimator_export.export.translator.to_tf_function import Endpoint
 from estimator_export.export.validate import live_model, probes
 from estimator_export.inputs import Image, ServingInputFn, build_example_serving_input_fn
 from estimator_export.runtime import independence

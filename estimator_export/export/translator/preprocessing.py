@@ -11,7 +11,7 @@ import tensorflow as tf
 from estimator_export.errors import ExportError
 from estimator_export.export import checks
 from estimator_export.export.v1_graph.program import Program
-from estimator_export.export.v1_graph.snapshot import MUTABLE_TABLES, Snapshot, read_tables
+from estimator_export.export.v1_graph.snapshot import MUTABLE_TABLES, Snapshot, read_tables, refuse_computed_default
 from estimator_export.inputs import Receiver, call_serving_input_fn
 from estimator_export.runtime.analysis.graph import Graph, node_name
 
@@ -102,16 +102,6 @@ def translate(
     return preprocessor(receiver.receiver_tensors, "receiver_tensors", main=True), {
         name: preprocessor(group, f"receiver_tensors_alternatives[{name!r}]") for name, group in alternatives.items()
     }
-
-
-def refuse_computed_default(sources: list[Any], location: str) -> None:
-    """Refuses a default whose upstream nodes, `sources`, include another input."""
-    if other := next((node.name for node in sources if node.op.startswith("Placeholder")), None):
-        raise ExportError(
-            f"The default of {location} is computed from the placeholder {other!r}, but a TensorFlow 2 signature can "
-            "only hold a constant default. Give it one row and repeat that to the batch's size, as Tensor(default=...) "
-            "does, or make the two inputs alternatives."
-        )
 
 
 def _build(serving_input_fn: Callable[[], Any]) -> tuple[Any, Receiver]:

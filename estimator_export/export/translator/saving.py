@@ -9,7 +9,7 @@ import tensorflow as tf
 from estimator_export.errors import ExportError
 from estimator_export.export import checks
 from estimator_export.export.translator import tracking
-from estimator_export.export.translator.to_tf_function import PREDICT, Endpoint, saved_names
+from estimator_export.export.translator.endpoint import PREDICT, Endpoint, saved_names
 from estimator_export.wire import protos
 
 

@@ -11,8 +11,8 @@ from estimator_export.errors import ConfigError
 from estimator_export.export.models import callables
 from estimator_export.export.models.saved_models import LoadedSavedModel
 from estimator_export.export.translator import saving
+from estimator_export.export.translator.endpoint import Endpoint
 from estimator_export.export.translator.preprocessing import Preprocessor
-from estimator_export.export.translator.to_tf_function import Endpoint
 from estimator_export.export.v1_graph.program import build_in_graph
 from estimator_export.inputs import Receiver, ServingInputReceiver, TensorServingInputReceiver
 from estimator_export.wire.signature import DEFAULT_SIGNATURE

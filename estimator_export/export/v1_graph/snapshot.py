@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export.errors import ExportError
 from estimator_export.runtime.analysis.graph import Scope, node_name
 
 v1 = tf.compat.v1
@@ -183,3 +184,13 @@ def _make_names_unique(graph_def: Any) -> None:
             node.attr["use_node_name_sharing"].b = True
         if "shared_name" in node.attr or "HashTable" in node.op:
             node.attr["shared_name"].s = (node.attr["shared_name"].s or node.name.encode()) + suffix.encode()
+
+
+def refuse_computed_default(sources: list[Any], location: str) -> None:
+    """Refuses a default whose upstream nodes, `sources`, include another input."""
+    if other := next((node.name for node in sources if node.op.startswith("Placeholder")), None):
+        raise ExportError(
+            f"The default of {location} is computed from the placeholder {other!r}, but a TensorFlow 2 signature can "
+            "only hold a constant default. Give it one row and repeat that to the batch's size, as Tensor(default=...) "
+            "does, or make the two inputs alternatives."
+        )

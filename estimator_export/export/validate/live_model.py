@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from estimator_export.errors import Error, ExportError, RequestError
 from estimator_export.export.models.saved_models import SavedModelAdapter
-from estimator_export.export.translator.to_tf_function import Endpoint
+from estimator_export.export.translator.endpoint import Endpoint
 from estimator_export.runtime.analysis.description import samples, writes_state
 from estimator_export.runtime.model import Model
 from estimator_export.runtime.variables import read_variables

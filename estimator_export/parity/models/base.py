@@ -15,10 +15,10 @@ from estimator_export.errors import ExportError
 from estimator_export.runtime import locate, remote
 from estimator_export.runtime.analysis.description import VARIABLE_OPS
 from estimator_export.runtime.engines.base import EngineError
-from estimator_export.runtime.model import Model, check_callable
+from estimator_export.runtime.model import Model
 from estimator_export.runtime.variables import read_variables
 from estimator_export.wire.instances import Feeds
-from estimator_export.wire.signature import Signature, UnknownSignatureError, choose
+from estimator_export.wire.signature import Signature, UnknownSignatureError, check_callable, choose
 
 Weights = dict[str, np.ndarray]
 

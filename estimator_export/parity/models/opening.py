@@ -9,8 +9,9 @@ from typing import Any
 
 from estimator_export.errors import ConfigError
 from estimator_export.parity.models.base import Export, Server, Side
-from estimator_export.runtime import Predictor, locate, remote
+from estimator_export.runtime import locate, remote
 from estimator_export.runtime.model import Model
+from estimator_export.runtime.predictor import Predictor
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, show_names
 
 

@@ -8,9 +8,8 @@ from estimator_export.runtime import locate
 from estimator_export.runtime.analysis import description as graph_facts
 from estimator_export.runtime.analysis.description import Description
 from estimator_export.runtime.analysis.graph import node_name
-from estimator_export.runtime.model import check_callable
 from estimator_export.wire import mismatch, rows
-from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, show_names
+from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, check_callable, show_names
 
 _MAKES_BYTES = {"EncodePng", "EncodeJpeg", "EncodeJpegVariableQuality", "EncodeWav", "SerializeTensor", "EncodeProto"}
 # Ops whose results owe none of their bytes to their inputs' bytes.

@@ -2,7 +2,6 @@
 
 import enum
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -43,16 +42,3 @@ class Engine(Protocol):
 
     def run(self, feeds: Mapping[str, np.ndarray], fetches: Sequence[str]) -> list[np.ndarray]:
         """Computes tensors from tensors, both by their names in the graph, whatever shapes the graph declares."""
-
-
-def load(folder: Path) -> Engine:
-    """Loads a SavedModel through TensorFlow's C library or, where the wheel has none, through its Python package."""
-    from estimator_export.runtime.engines import c_api
-
-    if c_api.find_library():
-        from estimator_export.runtime.engines.c_engine import CEngine
-
-        return CEngine(folder)
-    from estimator_export.runtime.engines.session_engine import SessionEngine
-
-    return SessionEngine(folder)

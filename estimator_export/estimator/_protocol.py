@@ -1,0 +1,30 @@
+"""What training, evaluation, prediction and export need from an Estimator, so that none of them imports the class."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import tensorflow as tf
+
+from estimator_export.estimator._specs.estimator_spec import EstimatorSpec
+from estimator_export.estimator._specs.run_config import RunConfig
+
+
+class EstimatorLike(Protocol):
+    """The names with an underscore are tf.estimator's, which old subclasses override."""
+
+    _config: RunConfig
+    _warm_start_settings: Any
+
+    @property
+    def config(self) -> RunConfig: ...
+
+    @property
+    def model_dir(self) -> str: ...
+
+    def eval_dir(self, name: str | None = None) -> str: ...
+
+    def _create_and_assert_global_step(self, graph: tf.Graph) -> tf.Variable: ...
+
+    def _call_input_fn(self, input_fn: Callable[..., Any], mode: str, input_context: Any = None) -> Any: ...
+
+    def _call_model_fn(self, features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec: ...
