@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from support.commands import run
-from support.places import ROOT, SAMPLES
+from support.paths import ROOT, SAMPLES
 from support.servers import free_ports
 
 TESTS = ROOT / "tests"

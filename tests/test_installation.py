@@ -9,7 +9,7 @@ import venv
 import pytest
 
 from support.commands import run
-from support.places import ROOT, SAMPLES
+from support.paths import ROOT, SAMPLES
 
 
 @pytest.mark.long

@@ -9,7 +9,7 @@ import click
 import estimator_export as ee
 from estimator_export.cli.main import root
 from support.commands import run
-from support.places import DATA, ROOT
+from support.paths import DATA, ROOT
 
 
 def call(name, function):

@@ -11,7 +11,7 @@ from estimator_export.batch import in_process, output
 from estimator_export.runtime import independence, locate
 from estimator_export.runtime.analysis.description import Description
 from support import batches, stored
-from support.places import DATA
+from support.paths import DATA
 
 EXPORTS = Path("model/export/best")
 

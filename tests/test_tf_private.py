@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from estimator_export import _tf_private
 from support import graphs
-from support.places import ROOT
+from support.paths import ROOT
 
 
 def test_no_other_module_imports_tensorflows_internals():

@@ -9,7 +9,7 @@ import pytest
 
 from support.batches import predict, read
 from support.commands import run
-from support.places import SAMPLES
+from support.paths import SAMPLES
 
 SAMPLE = SAMPLES / "tfrecord_beam.py"
 

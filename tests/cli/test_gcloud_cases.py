@@ -6,7 +6,7 @@ import pytest
 
 from estimator_export.runtime.engines import c_api
 from support.commands import invoke
-from support.places import DATA
+from support.paths import DATA
 
 FOLDER = DATA / "gcloud"
 CASES = {case["name"]: case for case in json.loads((FOLDER / "cases.json").read_text(encoding="utf-8"))}

@@ -10,7 +10,7 @@ import estimator_export as ee
 from support import graphs
 from support.commands import invoke
 from support.graphs import elementwise, placeholder, v1
-from support.places import DATA
+from support.paths import DATA
 
 MODELS = DATA / "gcloud" / "models"
 

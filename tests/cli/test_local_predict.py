@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from estimator_export.cli import printers
 from support import graphs
 from support.commands import CLI, gcloud, invoke, run
-from support.places import DATA
+from support.paths import DATA
 
 MODELS = DATA / "gcloud" / "models"
 FILES = {

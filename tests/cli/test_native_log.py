@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from support.commands import CLI, run
-from support.places import DATA
+from support.paths import DATA
 
 PREDICT = ["local", "predict", "--model-dir", DATA / "gcloud" / "models" / "vocab", "--json-instances", "-"]
 NOTICE = "oneDNN custom operations are on"

@@ -14,7 +14,7 @@ import pytest
 import estimator_export as ee
 from estimator_export import estimator
 from support.commands import CLI, gcloud, run
-from support.places import DATA
+from support.paths import DATA
 from support.regression import forever, make, once, saved_steps, serving_input_fn
 
 STEPS = 600

@@ -6,7 +6,7 @@ import pytest
 
 import estimator_export as ee
 from support.commands import run
-from support.places import DATA
+from support.paths import DATA
 
 
 def slope_after(steps):

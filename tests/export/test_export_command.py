@@ -16,7 +16,7 @@ from estimator_export.wire.instances import columns_to_feeds
 from support import graphs
 from support.commands import invoke
 from support.exports import assert_answers, ours, pixels, png
-from support.places import DATA
+from support.paths import DATA
 
 v1 = tf.compat.v1
 long = functools.partial(pytest.param, marks=pytest.mark.long)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from estimator_export import Image
 from support.commands import run
 from support.images import HAS_WEBP, IMAGES, encode, exif_with, opened, photographs, read, refusal_in, refused
-from support.places import third_party
+from support.paths import third_party
 
 SIZE = (30, 45)
 EXPECTED = dict(np.load(IMAGES / "expected.npz"))

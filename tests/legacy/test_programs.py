@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.commands import CLI, run
-from support.places import DATA
+from support.paths import DATA
 
 # Each takes a process of its own, so the default suite runs every model from one version, in turn.
 PROGRAMS = [

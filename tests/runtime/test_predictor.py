@@ -18,7 +18,7 @@ from estimator_export.runtime.model import Model
 from estimator_export.wire import dtypes
 from support import graphs
 from support.graphs import elementwise, placeholder, v1
-from support.places import DATA
+from support.paths import DATA
 
 MODELS = DATA / "gcloud" / "models"
 PNG = tf.io.encode_png(tf.zeros([2, 2, 3], tf.uint8)).numpy()

@@ -10,7 +10,7 @@ import tensorflow as tf
 from PIL import Image
 
 from support.commands import gcloud, run
-from support.places import SAMPLES
+from support.paths import SAMPLES
 
 
 def accuracy(stdout):

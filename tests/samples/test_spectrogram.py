@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from support.commands import run
-from support.places import SAMPLES
+from support.paths import SAMPLES
 
 
 @pytest.mark.long  # The README's example trains and exports this model in the default suite.

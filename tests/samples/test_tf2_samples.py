@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from estimator_export.runtime import independence
 from estimator_export.runtime.model import Model
-from support.places import SAMPLES
+from support.paths import SAMPLES
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ import tensorflow as tf
 import estimator_export as ee
 from support import graphs
 from support.commands import CLI, invoke, run
-from support.places import DATA
+from support.paths import DATA
 from support.servers import free_ports, serving, wait_until
 
 MODELS = DATA / "gcloud" / "models"

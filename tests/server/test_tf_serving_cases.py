@@ -19,7 +19,7 @@ from tensorflow_serving.apis import (
 
 import estimator_export as ee
 from support.commands import invoke
-from support.places import third_party
+from support.paths import third_party
 from support.servers import serving
 
 TWO = "saved_model_half_plus_two_2_versions"

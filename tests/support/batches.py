@@ -11,7 +11,7 @@ from PIL import Image
 from estimator_export.wire import binary
 from estimator_export.wire.files import tfrecord
 from support.commands import invoke
-from support.places import DATA
+from support.paths import DATA
 
 MODELS = DATA / "gcloud" / "models"
 

@@ -19,7 +19,7 @@ import tensorflow as tf
 from estimator_export import estimator
 from estimator_export.estimator._common.keras_support import keras2
 from estimator_export.estimator._heads import v1 as v1_heads
-from support.places import DATA
+from support.paths import DATA
 
 v1, fc = tf.compat.v1, tf.feature_column
 RECORDED = DATA / "canned" / "recorded.json"

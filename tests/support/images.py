@@ -12,7 +12,7 @@ import PIL.Image
 import pytest
 import tensorflow as tf
 
-from support.places import DATA
+from support.paths import DATA
 
 IMAGES = DATA / "images"
 HAS_WEBP = hasattr(tf.raw_ops, "DecodeWebP")

@@ -9,7 +9,7 @@ import keras
 import estimator_export as ee
 from support import stored
 from support.images import photographs
-from support.places import DATA
+from support.paths import DATA
 
 LOADER = """
 import keras
