@@ -3,7 +3,7 @@
 import contextlib
 import operator
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -92,6 +92,16 @@ def unchecked_callable(session: tf.compat.v1.Session, feeds: Iterable[str], fetc
     """Like `session.make_callable`, but takes feeds whatever shapes the graph declares, as TF Serving does."""
     options = tf.compat.v1.ConfigProto.DESCRIPTOR.file.message_types_by_name["CallableOptions"]
     return session._make_callable_from_options(options._concrete_class(feed=feeds, fetch=fetches))
+
+
+def prepared_on_first_call(function: Callable[..., Any]) -> Any:
+    """A `tf.function` that is neither inlined nor optimized before its first call.
+
+    A session otherwise optimizes every function that its graph could call, at about a millisecond an op. It leaves
+    tf.data's functions alone, so this one passes for one of those.
+    """
+    attributes = {"_noinline": True, "_tf_data_function": True}
+    return tf.function(function, autograph=False, experimental_attributes=attributes)
 
 
 def saveables_of(checkpoint: tf.train.Checkpoint) -> list[Any]:

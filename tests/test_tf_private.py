@@ -50,3 +50,9 @@ def test_the_behaviour_and_the_kinds_of_column_are_told_apart():
     assert [_tf_private.is_2x_column(column) for column in (old, new)] == [False, True]
     assert [_tf_private.is_trainable_shared_embedding(column) for column in (old, new, frozen)] == [False, True, False]
     assert _tf_private.behaves_as_tf2()
+
+
+def test_a_function_can_be_left_unprepared_until_its_first_call():
+    function = _tf_private.prepared_on_first_call(tf.square).get_concrete_function(tf.TensorSpec([]))
+    assert function.function_def.attr["_tf_data_function"].b
+    assert function(tf.constant(3.0)) == 9

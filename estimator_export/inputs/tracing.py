@@ -6,10 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-# A session optimizes every function that its graph could call before its first run, at about a millisecond an op: two
-# seconds for the image decoder, to no gain. These attributes keep a body out of its caller and out of that pass (which
-# leaves tf.data's functions alone), so that it is only prepared when first called.
-_PREPARED_ON_FIRST_CALL = {"_noinline": True, "_tf_data_function": True}
+from estimator_export import _tf_private
 
 
 class Traced:
@@ -28,8 +25,7 @@ class Traced:
     @functools.cached_property
     def concrete(self) -> Any:
         with tf.Graph().as_default():
-            wrapped = tf.function(self._function, autograph=False, experimental_attributes=_PREPARED_ON_FIRST_CALL)
-            return wrapped.get_concrete_function(*self._specs)
+            return _tf_private.prepared_on_first_call(self._function).get_concrete_function(*self._specs)
 
     def __call__(self, *arguments: tf.Tensor) -> Any:
         config = tf.compat.v1.ConfigProto()
