@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export.errors import RequestError
-from estimator_export.wire import arrays, binary, error_location, mismatch
+from estimator_export.wire import arrays, binary, error_location, file_kinds, mismatch
 from estimator_export.wire.files import image_files
 from estimator_export.wire.files.instance_files import Record
 
@@ -74,4 +74,4 @@ def _image(value: Any) -> bytes | None:
         data = arrays.from_json(value, "string").item()
     except RequestError:
         return None
-    return data if binary.image_format(data) else None
+    return data if file_kinds.image_format(data) else None

@@ -10,7 +10,7 @@ import numpy as np
 
 from estimator_export.errors import ConfigError, ConfigTypeError, Error
 from estimator_export.parity.cases import Case
-from estimator_export.wire import binary
+from estimator_export.wire import file_kinds
 
 _TAKES_BYTES = re.compile(r"byte|data|content|raw|buffer|blob|encoded", re.IGNORECASE)
 
@@ -41,7 +41,7 @@ class UserLoader:
         with tempfile.TemporaryDirectory() as scratch:
             path = case.path
             if path is None and "path" in self._forms:
-                path = str(Path(scratch, f"image.{(binary.image_format(file) or 'img').lower()}"))
+                path = str(Path(scratch, f"image.{(file_kinds.image_format(file) or 'img').lower()}"))
                 Path(path).write_bytes(file)
             for form in self._forms:
                 try:

@@ -8,7 +8,7 @@ import numpy as np
 
 from estimator_export.errors import Error, ModelError, RequestError
 from estimator_export.runtime.engines.base import Code, EngineError
-from estimator_export.wire import binary, mismatch
+from estimator_export.wire import file_kinds, mismatch
 from estimator_export.wire.signature import Signature
 
 _OUR_REFUSAL = re.compile(r"\[\[estimator-export: (.*?)\]\]")
@@ -87,5 +87,7 @@ def clues(signature: Signature, feeds: Mapping[str, np.ndarray]) -> str:
             )
         elif info.content.kind in ("image", "example") and array.size == 1:
             wanted = "an image file" if info.content.kind == "image" else "a serialized tf.Example"
-            found.append(f"Input {name!r} takes {wanted}, and got what looks like {binary.looks_like(array.flat[0])}.")
+            found.append(
+                f"Input {name!r} takes {wanted}, and got what looks like {file_kinds.looks_like(array.flat[0])}"
+            )
     return "".join(f" {clue}" for clue in found)

@@ -8,7 +8,7 @@ from estimator_export.errors import RequestError
 from estimator_export.runtime import predictor
 from estimator_export.server import example_methods
 from estimator_export.server.servable import Servable
-from estimator_export.wire import arrays, binary, examples, instances, jsontext, rows
+from estimator_export.wire import arrays, examples, file_kinds, instances, jsontext, rows
 from estimator_export.wire.dialects import GCLOUD, TF_SERVING, Dialect
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature, choose, show_names
@@ -28,7 +28,7 @@ async def _aside(large: bool, work: Callable[[], T]) -> T:
 
 
 def _parse(body: bytes) -> dict[str, Any]:
-    if binary.image_format(body) or body.startswith(b"--"):
+    if file_kinds.image_format(body) or body.startswith(b"--"):
         raise RequestError(f"The body is a file or a form, not JSON. {_ONE_REQUEST}")
     try:
         request = jsontext.loads(body)

@@ -10,24 +10,6 @@ from estimator_export.errors import RequestError
 _DATA_URI = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
 _FOREIGN = re.compile(r"[^A-Za-z0-9+/_-]")
 
-_IMAGE_FORMATS = {
-    "JPEG": rb"\xff\xd8\xff",
-    "PNG": rb"\x89PNG",
-    "GIF": rb"GIF8[79]a",
-    "WebP": rb"RIFF....WEBP",
-    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\0\0\0",
-}
-_SIGNATURES = [
-    *((pattern, f"a {name} file") for name, pattern in _IMAGE_FORMATS.items()),
-    (rb"II\*\0|MM\0\*", "a TIFF file, which TensorFlow cannot decode"),
-    (rb"....ftyp", "a HEIC, AVIF or video file, which TensorFlow cannot decode"),
-    (rb"\n.{1,5}\n.{1,5}\n", "a serialized tf.Example"),
-    (rb"data:|(b')?[A-Za-z0-9+/_\r\n-]{24}", 'base64 text (send {"b64": TEXT}, with the file encoded once)'),
-    (rb"[{\[]\s*[\"{\[]", "JSON text (a file of such lines goes to --json-instances)"),
-    (rb"[\t\r\n -~]+\Z", "plain text"),
-    (rb"\Z", "nothing (it is empty)"),
-]
-
 
 def is_wrapper(value: Any) -> bool:
     """Whether a JSON value is an object whose only key is `b64`."""
@@ -74,15 +56,3 @@ def decode(text: Any) -> bytes:
     if len(text) % 4 == 1:
         raise RequestError(f"the base64 text is cut short, at {len(text)} characters")
     return pybase64.b64decode(text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4), validate=True)
-
-
-def image_format(data: bytes) -> str | None:
-    """The name of the image format that some bytes start as, if TensorFlow decodes it."""
-    return next((name for name, pattern in _IMAGE_FORMATS.items() if re.match(pattern, data, re.DOTALL)), None)
-
-
-def looks_like(data: bytes) -> str:
-    """What some bytes seem to be, in words that do not quote them."""
-    head = data[:64]
-    known = (words for pattern, words in _SIGNATURES if re.match(pattern, head, re.DOTALL))
-    return next(known, f"{len(data)} bytes of no known file format (raw pixels, perhaps)")

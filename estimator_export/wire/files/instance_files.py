@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple, TypeVar
 
 from estimator_export.errors import RequestError
-from estimator_export.wire import arrays, binary, error_location, jsontext
+from estimator_export.wire import arrays, error_location, file_kinds, jsontext
 from estimator_export.wire.signature import show_names
 
 T = TypeVar("T")
@@ -92,7 +92,7 @@ def checked_text(line: str, location: str) -> str:
     with contextlib.suppress(UnicodeEncodeError):
         if "\0" not in line and (line.isascii() or line.encode()):
             return line
-    if image := binary.image_format(line.encode(errors="surrogateescape")):
+    if image := file_kinds.image_format(line.encode(errors="surrogateescape")):
         raise RequestError(f"{location}: this is a {image} image, not a file of instances. Give it to --images.")
     raise RequestError(
         f"{location}: this is not UTF-8 text. Save the file as UTF-8, not as UTF-16 or a Windows code page."
