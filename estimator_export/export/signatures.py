@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimator_export._tf_private import ClassificationOutput, ExportOutput, PredictOutput, RegressionOutput
 from estimator_export.errors import ExportError
+from estimator_export.runtime.analysis.graph import upstream
 
 _log = logging.getLogger(__name__)
 
@@ -64,16 +65,10 @@ def with_passthrough(outputs: Mapping[str, Any], passthrough: Mapping[str, Any],
     return merged
 
 
-def ops_behind(targets: Iterable[tf.Operation], fed: Collection[str] = ()) -> set[tf.Operation]:
-    """The ops that run when `targets` do, given the names of the tensors that are fed."""
-    pending, needed = list(targets), set()
-    while pending:
-        op = pending.pop()
-        if op not in needed:
-            needed.add(op)
-            pending += [tensor.op for tensor in op.inputs if tensor.name not in fed]
-            pending += op.control_inputs
-    return needed
+def nodes_behind(targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, Any]:
+    """The nodes of the default graph that run when `targets` do."""
+    graph = tf.compat.v1.get_default_graph()
+    return upstream(lambda name: graph.get_operation_by_name(name).node_def, targets, fed)
 
 
 def _source(tensor: Any) -> Any:
@@ -108,5 +103,5 @@ def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool) -> A
 def _unfed(results: list[Any], inputs: dict[str, Any]) -> list[str]:
     """The placeholders that `results` need and `inputs` do not supply."""
     fed = {tensor.name for tensor in tf.nest.flatten(list(inputs.values()), expand_composites=True)}
-    needed = ops_behind([t.op for t in tf.nest.flatten(results, expand_composites=True) if t.name not in fed], fed)
-    return sorted(op.name for op in needed if op.type == "Placeholder" and op.outputs[0].name not in fed)
+    needed = nodes_behind([tensor.name for tensor in tf.nest.flatten(results, expand_composites=True)], fed)
+    return sorted(name for name, node in needed.items() if node.op == "Placeholder")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from estimator_export.export.signatures import ops_behind
+from estimator_export.export.signatures import nodes_behind
 
 _log = logging.getLogger(__name__)
 _LAYER_STATE = ("moving_mean", "seed_generator_state")  # Of batch normalisation, and of Keras 3's dropout.
@@ -18,8 +18,8 @@ def warn_about_idle_updates(step_ops: Iterable[tf.Operation]) -> None:
         for variable in tf.compat.v1.get_default_graph().get_operations()
         if variable.type in ("VarHandleOp", "VariableV2") and variable.name.rpartition("/")[2].startswith(_LAYER_STATE)
     }
-    running = ops_behind(step_ops) if updates else set()
-    if idle := [name for name, ops in updates.items() if ops and running.isdisjoint(ops)]:
+    running = nodes_behind(op.name for op in step_ops) if updates else {}
+    if idle := [name for name, ops in updates.items() if ops and not any(op.name in running for op in ops)]:
         _log.warning(
             "train_op does not update %s, so the trained model may predict badly. Group the updates with it: "
             "tf.compat.v1.get_collection('update_ops') for 1.x layers, model.updates for Keras 2. "
@@ -32,4 +32,4 @@ def _is_update(op: tf.Operation, variable: tf.Operation) -> bool:
     """Whether `op` gives the variable a new value computed from its old one, unlike an initialiser or a restore."""
     if op.type in ("AssignSub", "AssignSubVariableOp"):
         return True
-    return op.type == "AssignVariableOp" and variable in ops_behind([op.inputs[1].op])
+    return op.type == "AssignVariableOp" and variable.name in nodes_behind([op.inputs[1].name])

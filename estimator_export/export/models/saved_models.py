@@ -17,11 +17,10 @@ from estimator_export.export.v1_graph.snapshot import (
     Snapshot,
     read_tables,
     refuse_computed_default,
-    tensor_name,
 )
 from estimator_export.runtime import locate
 from estimator_export.runtime.analysis.description import VARIABLE_OPS, init_ops
-from estimator_export.runtime.analysis.graph import Scope, node_name
+from estimator_export.runtime.analysis.graph import Scope, node_name, tensor_name
 from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.runtime.model import Model
 from estimator_export.runtime.variables import read_variables
@@ -95,8 +94,8 @@ class LoadedSavedModel:
                 "describe layers. If it came from Keras, give the .keras or .h5 file instead, which model.save writes."
             )
         self.fetches.add(tensor)
-        used = scope.upstream([tensor], {node_name(info.name) for info in signature.inputs.values()})
-        inputs = {key: info for key, info in signature.inputs.items() if node_name(info.name) in used}
+        used = scope.used([tensor], [info.name for info in signature.inputs.values()])
+        inputs = {key: info for key, info in signature.inputs.items() if info.name in used}
         return Signature(signature.key, inputs, {name: TensorInfo(tensor, "float32", None)})
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import ExportError
-from estimator_export.runtime.analysis.graph import Scope, node_name
+from estimator_export.runtime.analysis.graph import Scope, node_name, tensor_name, upstream
 
 v1 = tf.compat.v1
 
@@ -18,11 +18,6 @@ MUTABLE_TABLES = frozenset({"MutableHashTableV2", "MutableHashTableOfTensorsV2",
 _ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
 _REFERENCE_OPS = frozenset({"RefEnter", "RefExit", "RefIdentity", "RefMerge", "RefNextIteration", "RefSwitch"})
 _TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
-
-
-def tensor_name(reference: str) -> str:
-    """`node:0` for `node`, which is how a GraphDef spells a node's first output."""
-    return reference if ":" in reference else f"{reference}:0"
 
 
 @dataclasses.dataclass
@@ -51,16 +46,7 @@ class Snapshot:
 
     def upstream(self, targets: Iterable[str], fed: Collection[str] = ()) -> list[Any]:
         """The nodes that `targets` need when the tensors in `fed` are given."""
-        fed_nodes = {f"^{node_name(tensor)}" for tensor in fed}
-        found: dict[str, Any] = {}
-        pending = list(targets)
-        while pending:
-            reference = pending.pop()
-            name = node_name(reference)
-            if name not in found and tensor_name(reference) not in fed and reference not in fed_nodes:
-                found[name] = self.nodes[name]
-                pending += found[name].input
-        return list(found.values())
+        return list(upstream(self.nodes.get, targets, fed).values())
 
     def nodes_needed(self, targets: Iterable[str], ops: Collection[str]) -> list[Any]:
         """The nodes of some kinds that `targets` or the init ops use."""

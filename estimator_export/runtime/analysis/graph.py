@@ -17,6 +17,29 @@ def node_name(tensor: str) -> str:
     return tensor.lstrip("^").partition(":")[0]
 
 
+def tensor_name(reference: str) -> str:
+    """`node:0` for `node`, which is how a GraphDef spells a node's first output."""
+    return reference if ":" in reference else f"{reference}:0"
+
+
+def upstream(find: Callable[[str], Any], targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, Any]:
+    """The nodes that run to compute `targets` when the tensors in `fed` are given, by name.
+
+    Args:
+        find: Gives the `NodeDef` of a name, or `None` for a function's argument.
+    """
+    given = {*map(tensor_name, fed), *(f"^{node_name(tensor)}:0" for tensor in fed)}
+    found: dict[str, Any] = {}
+    pending = list(targets)
+    while pending:
+        reference = pending.pop()
+        name = node_name(reference)
+        if name not in found and tensor_name(reference) not in given and (node := find(name)):
+            found[name] = node
+            pending += node.input
+    return found
+
+
 class Scope:
     """The nodes of the graph itself, or of one function."""
 
@@ -36,17 +59,15 @@ class Scope:
                     readers[node_name(tensor)].append((node, position))
         return readers
 
-    def upstream(self, tensors: Iterable[str], stop: Collection[str] = ()) -> dict[str, Any]:
-        """The nodes that some tensors need, by name. Those named in `stop` are given, but not their own inputs."""
-        found = {}
-        pending = [node_name(tensor) for tensor in tensors]
-        while pending:
-            name = pending.pop()
-            if name not in found and name in self.nodes:
-                found[name] = self.nodes[name]
-                if name not in stop:
-                    pending += map(node_name, self.nodes[name].input)
-        return found
+    def upstream(self, targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, Any]:
+        """See the function `upstream`."""
+        return upstream(self.nodes.get, targets, fed)
+
+    def used(self, targets: Collection[str], fed: Collection[str]) -> set[str]:
+        """Those of the `fed` tensors that `targets` depend on."""
+        read = (reference for node in self.upstream(targets, fed).values() for reference in node.input)
+        names = set(map(node_name, (*targets, *read)))
+        return {tensor for tensor in fed if node_name(tensor) in names}
 
 
 class Graph:
@@ -70,9 +91,9 @@ class Graph:
                     self._functions[name] = Scope(function.node_def, function)
                 yield self._functions[name]
 
-    def path(self, outputs: Iterable[str], inputs: Iterable[str] = ()) -> list[Any]:
+    def path(self, outputs: Iterable[str], inputs: Collection[str] = ()) -> list[Any]:
         """Every node that may run to compute `outputs` from `inputs`."""
-        nodes = list(self.top.upstream(outputs, {node_name(tensor) for tensor in inputs}).values())
+        nodes = list(self.top.upstream(outputs, inputs).values())
         entered: set[Scope] = set()
         for node in nodes:  # The list grows as functions are entered.
             for function in self.callees(node):
@@ -104,17 +125,14 @@ class Graph:
                 if not functions and not stop(node):
                     pending += [(scope, source) for source in node.input]
 
-    def must_be_fed(self, outputs: Iterable[str], inputs: Iterable[str]) -> set[str]:
+    def must_be_fed(self, outputs: Collection[str], inputs: Collection[str]) -> set[str]:
         """Those of `inputs` that `outputs` use, and that the graph has no default for."""
-        inputs = set(inputs)
-        fed = {node_name(tensor) for tensor in inputs}
-        used = self.top.upstream(outputs, fed)
 
-        def has_default(name: str) -> bool:
-            sources = self.top.upstream([name], fed - {name})
-            return not any(node.op in _PLACEHOLDERS for key, node in sources.items() if key == name or key not in fed)
+        def has_default(tensor: str) -> bool:
+            sources = self.top.upstream([tensor], set(inputs) - {tensor})
+            return not any(node.op in _PLACEHOLDERS for node in sources.values())
 
-        return {tensor for tensor in inputs if node_name(tensor) in used and not has_default(node_name(tensor))}
+        return {tensor for tensor in self.top.used(outputs, inputs) if not has_default(tensor)}
 
     def downstream(
         self, starts: Iterable[tuple[Scope, Any, int]], stop: Collection[str] = ()
