@@ -13,7 +13,7 @@ from estimator_export.parity.loader import UserLoader
 from estimator_export.parity.models.base import Side
 from estimator_export.wire import arrays, error_location, mismatch, rows
 from estimator_export.wire.files import image_files
-from estimator_export.wire.instances import Feeds, group, to_feeds
+from estimator_export.wire.instances import Feeds, group, to_feeds, without_batch_axes
 from estimator_export.wire.signature import Signature, TensorInfo
 
 Edit = Callable[[Feeds], Feeds]
@@ -132,14 +132,12 @@ class Caller:
             if not edit and array.dtype.kind == "f" and array.size:
                 low, high = self.ranges.get(name, (np.inf, -np.inf))
                 self.ranges[name] = min(low, float(array.min())), max(high, float(array.max()))
-        inputs = self.signature.inputs
-        feeds = {name: array.reshape(()) if inputs[name].shape == () else array for name, array in feeds.items()}
+        feeds = without_batch_axes(self.signature, feeds)
         return self.side.run(feeds) if pixels is None else self.side.run_with_pixels(feeds, np.stack(pixels))
 
     def _row(self, name: str, array: np.ndarray, row: int, count: int) -> np.ndarray:
         """An instance's part of an output, which is all of one that has no batch axis."""
-        whole = name in self.signature.outputs and rows.lacks_batch_axis(self.signature, name)
-        return array if whole or array.shape[:1] != (count,) else array[row, ...]
+        return array[row, ...] if rows.is_per_row(self.signature, name, array, count) else array
 
     def _instance(self, case: Case, pixels: np.ndarray | None) -> dict[str, Any]:
         inputs = self.signature.inputs

@@ -30,9 +30,8 @@ _TELLING = 20
 
 def could_merge(description: Description, signature: Signature) -> bool:
     """Whether merging can be right at all: any batch size goes in, and no call changes the next."""
-    scalar = any(info.shape == () for info in (*signature.inputs.values(), *signature.outputs.values()))
-    fixed = any(info.shape and info.shape[0] for info in signature.inputs.values())
-    return not scalar and not fixed and signature.key not in description.stateful
+    any_size = all(info.shape is None or info.shape[:1] == (None,) for info in signature.inputs.values())
+    return any_size and not signature.unbatched and signature.key not in description.stateful
 
 
 def rows_are_independent(model: Model, signature: Signature, feeds: Feeds) -> bool:

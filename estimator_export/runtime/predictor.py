@@ -10,7 +10,7 @@ from estimator_export.runtime import faults, locate
 from estimator_export.runtime.model import Model
 from estimator_export.wire import arrays, error_location, rows
 from estimator_export.wire.files.instance_files import Record, batches
-from estimator_export.wire.instances import Feeds, check_count, group, to_feeds
+from estimator_export.wire.instances import Feeds, check_count, group, to_feeds, without_batch_axes
 from estimator_export.wire.signature import Signature, check_callable, choose
 
 Row = dict[str, Any]
@@ -82,14 +82,12 @@ def _run(model: Model, signature: Signature, feeds: Feeds, count: int) -> Feeds:
     if count > 1:
         return model.run_rows(signature, feeds, count)
     # One instance: an input of shape () takes its value bare, and an output need not have a batch axis.
-    bare = {name: array.reshape(()) for name, array in feeds.items() if signature.inputs[name].shape == ()}
     try:
-        outputs = model.run(signature, feeds | bare)
+        outputs = model.run(signature, without_batch_axes(signature, feeds))
     except faults.RejectedError as error:
         raise model.blame(error, signature, feeds, 1) from error.__cause__
     for name, array in outputs.items():
-        declared = signature.outputs[name].shape
-        if array.ndim == 0 or (signature.takes_scalars and declared and declared[0] not in (None, 1)):
+        if array.ndim == 0 or (signature.takes_scalars and name in signature.unbatched):
             outputs[name] = array[np.newaxis]
     rows.check(signature, outputs, 1)
     return outputs

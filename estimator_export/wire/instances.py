@@ -111,6 +111,11 @@ def check_count(signature: Signature, count: int) -> None:
         )
 
 
+def without_batch_axes(signature: Signature, feeds: Feeds) -> Feeds:
+    """One instance's feeds, with a bare value for each input of shape `()`."""
+    return {name: array.reshape(()) if signature.inputs[name].shape == () else array for name, array in feeds.items()}
+
+
 def take(feeds: Mapping[str, np.ndarray], start: int, stop: int) -> Feeds:
     """Some rows of every array."""
     return {name: array[start:stop] for name, array in feeds.items()}

@@ -18,19 +18,17 @@ class NoRowsError(RequestError):
     """An output does not have one row per instance."""
 
 
-def lacks_batch_axis(signature: Signature, name: str) -> bool:
-    """Whether an output's first size is fixed above 1 although the batch size is free.
-
-    Its length equals the number of instances only by chance, as when three labels meet three instances.
-    """
-    shape = signature.outputs[name].shape
-    return bool(shape and (shape[0] or 0) > 1 and signature.fixed_batch is None)
+def is_per_row(signature: Signature, name: str, array: np.ndarray, count: int) -> bool:
+    """Whether an output holds one row for each of `count` instances."""
+    # TF Serving feeds a batch whatever size the inputs declare, and the declared output shapes then say nothing.
+    declared_unbatched = signature.fixed_batch is None and name in signature.unbatched
+    return array.shape[:1] == (count,) and not declared_unbatched
 
 
 def check(signature: Signature, outputs: Mapping[str, np.ndarray], count: int) -> None:
     """Refuses outputs that cannot be split among `count` instances."""
     for name, array in outputs.items():
-        if array.shape[:1] != (count,) or lacks_batch_axis(signature, name):
+        if not is_per_row(signature, name, array, count):
             raise NoRowsError(
                 f"Output {name!r} of signature {signature.key!r} does not have one row per instance: it is declared "
                 f"{signature.outputs[name]} and has shape {show_shape(array.shape)} for {count} instance(s). "

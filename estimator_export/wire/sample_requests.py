@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export.wire import binary, dtypes, examples, jsontext, rows
+from estimator_export.wire import binary, dtypes, examples, jsontext
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, Content, Shape, Signature, TensorInfo
 
 _MAX_VALUES = 10_000_000
@@ -70,11 +70,8 @@ def request(signature: Signature, *, columns: bool = False) -> dict[str, Any] | 
 
 def rest_request(signature: Signature) -> dict[str, Any] | None:
     """A request in the form that TF Serving can answer: columns, if an input or an output has no batch axis."""
-    tensors = [*signature.inputs.values(), *signature.outputs.values()]
-    unbatched = any(info.shape == () for info in tensors) or any(
-        rows.lacks_batch_axis(signature, name) for name in signature.outputs
-    )
-    return request(signature, columns=unbatched)
+    scalar_input = any(info.shape == () for info in signature.inputs.values())
+    return request(signature, columns=scalar_input or bool(signature.unbatched))
 
 
 def curl(signature: Signature, url: str, model: str) -> str | None:

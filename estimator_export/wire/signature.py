@@ -70,6 +70,19 @@ class Signature:
             return 1
         return next((info.shape[0] for info in self.needed.values() if info.shape and info.shape[0]), None)
 
+    def has_batch_axis(self, info: TensorInfo) -> bool:
+        """Whether a tensor's declared shape lets its first axis count the instances.
+
+        A first size that is fixed at another number equals that count only by chance, as when three labels meet
+        three instances.
+        """
+        return info.shape is None or info.shape[:1] in ((None,), (1,), (self.fixed_batch,))
+
+    @functools.cached_property
+    def unbatched(self) -> dict[str, TensorInfo]:
+        """The outputs that have no batch axis."""
+        return {name: info for name, info in self.outputs.items() if not self.has_batch_axis(info)}
+
 
 def show_shape(shape: Iterable[int | None] | None) -> str:
     """A shape as TensorFlow's tools print it, with -1 for an unknown size."""

@@ -116,23 +116,17 @@ class SavedModelAdapter(ModelAdapter):
 
     def _row_by_row(self, features: Any) -> dict[str, tf.Tensor]:
         """Gives a batch of any size to a signature that takes one instance, with or without a batch axis."""
-        inputs, outputs = self.signature.inputs, self.signature.outputs
-        scalars = self.signature.takes_scalars
+        inputs, outputs, unbatched = self.signature.inputs, self.signature.outputs, self.signature.unbatched
         specs = {
             name: tf.TensorSpec(None if info.shape is None else [None, *info.shape[1:]], info.dtype)
             for name, info in inputs.items()
-        }
-        batched = {
-            name
-            for name, info in outputs.items()
-            if info.shape != () and not (scalars and info.shape and info.shape[0] not in (None, 1))
         }
 
         def one(row: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
             results = self._run(
                 {name: value if inputs[name].shape == () else value[None] for name, value in row.items()}
             )
-            return {name: tf.squeeze(value, [0]) if name in batched else value for name, value in results.items()}
+            return {name: value if name in unbatched else tf.squeeze(value, [0]) for name, value in results.items()}
 
         bound = bind(features, specs, optional=[name for name, info in inputs.items() if info.optional])
         return tf.map_fn(

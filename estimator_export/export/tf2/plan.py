@@ -25,7 +25,7 @@ from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.runtime.model import Model
 from estimator_export.wire import sample_requests, serving_protos, tensor_protos
 from estimator_export.wire.files.paths import is_uri
-from estimator_export.wire.instances import Feeds, group, to_feeds
+from estimator_export.wire.instances import Feeds, group, to_feeds, without_batch_axes
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, show_names
 
 InputFn = Callable[[], Any]
@@ -187,7 +187,7 @@ def _synthetic(signature: Signature, input_fn: InputFn | None) -> Feeds | None:
 def _fed(signature: Signature, instances: list[Any]) -> Feeds:
     """The first batch that some instances make."""
     feeds = to_feeds(signature, [instances[index] for index in group(signature, instances)[0]])
-    return {name: array.reshape(()) if signature.inputs[name].shape == () else array for name, array in feeds.items()}
+    return without_batch_axes(signature, feeds)
 
 
 def _write_warmup(folder: Path, batches: Mapping[str, Feeds]) -> None:

@@ -8,7 +8,7 @@ from estimator_export.runtime import locate
 from estimator_export.runtime.analysis import description as graph_facts
 from estimator_export.runtime.analysis.description import Description
 from estimator_export.runtime.analysis.graph import node_name
-from estimator_export.wire import mismatch, rows
+from estimator_export.wire import mismatch
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, check_callable, show_names
 
 _MAKES_BYTES = {"EncodePng", "EncodeJpeg", "EncodeJpegVariableQuality", "EncodeWav", "SerializeTensor", "EncodeProto"}
@@ -62,7 +62,7 @@ def of_signature(signature: Signature) -> Iterator[str]:
         if name == "b64":
             yield "An input is named 'b64', which in JSON marks bytes and never names an input. Rename it."
     for name, info in signature.outputs.items():
-        if info.shape == () or rows.lacks_batch_axis(signature, name):
+        if name in signature.unbatched:
             yield (
                 f"Output {name!r} is {info}, with no batch axis, so row requests fail. Give it one row per instance, "
                 'or use the columnar format, {"inputs": ...}.'
