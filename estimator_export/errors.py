@@ -8,7 +8,8 @@ Error
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 
 class Error(Exception):
@@ -19,8 +20,40 @@ class ConfigError(Error, ValueError):
     """A description or an argument cannot work."""
 
 
+class Instance(NamedTuple):
+    """An instance that a message points at, by its index in the batch that the code at fault was given."""
+
+    position: int
+
+    def __str__(self) -> str:
+        return f"instances[{self.position}]"
+
+
 class RequestError(Error, ValueError):
-    """Instances do not fit the model."""
+    """Instances do not fit the model. The message is made of text and of the `Instance`s that it points at."""
+
+    def __init__(self, *parts: object) -> None:
+        self.reword(*parts)
+
+    def reword(self, *parts: object) -> None:
+        """Replaces the message, and keeps the error's type, cause and other data."""
+        self.parts = parts
+        self.args = ("".join(map(str, parts)),)
+
+    @property
+    def index(self) -> int | None:
+        """The index of the instance at fault, if it is known."""
+        return next((part.position for part in self.parts if isinstance(part, Instance)), None)
+
+
+@contextlib.contextmanager
+def located(location: Callable[[int], Instance | str]) -> Iterator[None]:
+    """Says where the instances in an error came from: a position in a longer list, or text such as a file and line."""
+    try:
+        yield
+    except RequestError as error:
+        error.reword(*(location(part.position) if isinstance(part, Instance) else part for part in error.parts))
+        raise
 
 
 class ModelError(Error, ValueError, RuntimeError):

@@ -8,14 +8,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from estimator_export.errors import ModelError, RequestError
+from estimator_export.errors import Instance, ModelError, RequestError
 from estimator_export.runtime import locate
 from estimator_export.runtime.analysis.description import Description
-from estimator_export.runtime.engines.base import Code
-from estimator_export.runtime.faults import RunError
+from estimator_export.runtime.faults import OutOfMemoryError
+from estimator_export.runtime.isolation import isolate
 from estimator_export.runtime.model import Model
 from estimator_export.runtime.predictor import Row, predict
-from estimator_export.wire import arrays, error_location, rows
+from estimator_export.wire import arrays, rows
+from estimator_export.wire.files.instance_files import batches
 from estimator_export.wire.files.paths import is_uri
 from estimator_export.wire.signature import Signature, check_callable, choose
 
@@ -79,42 +80,30 @@ class Scorer:
             ModelError: the fault is not that of any one instance.
         """
         answers: list[Row | str] = []
-        failure = None
+        out_of_memory = None
         # A batch that fails is run again in parts, which a signature that keeps state must not be.
-        step = self._signature.fixed_batch or (1 if self.stateful else len(instances)) or 1
-        # A stack, with the span that comes first on top. Each has the number of times that it was split.
-        spans = [(start, min(start + step, len(instances)), 0) for start in range(0, len(instances), step)][::-1]
-        while spans:
-            start, stop, splits = spans.pop()
-            try:
-                answers += self._predict(instances[start:stop])
-            except (rows.NoRowsError, arrays.UnsupportedTypeError) as error:
-                raise ModelError(str(error)) from error
-            except (RequestError, RunError) as error:
-                if isinstance(error, RunError) and error.code != Code.RESOURCE_EXHAUSTED:
-                    raise  # Such as a missing file. Once that is mended, the job resumes here.
-                if stop - start == 1:
-                    failure = error if isinstance(error, RunError) else failure
-                    answers.append(_reason(error))
-                    continue
-                cuts = [start + cut for cut in _cuts(stop - start, error_location.culprit(error), splits)]
-                spans += [(cuts[end - 1], cuts[end], splits + 1) for end in range(len(cuts) - 1, 0, -1)]
-        if failure and all(isinstance(answer, str) for answer in answers):
-            raise failure  # Only other records that succeed show that running out of memory is one record's fault.
+        size = self._signature.fixed_batch or (1 if self.stateful else len(instances))
+        for batch in batches(instances, size):
+            # Any other failure, such as a missing file, stops the job. Once that is mended, it resumes here.
+            for _, outcome in isolate(batch, self._predict, (RequestError, OutOfMemoryError)):
+                if isinstance(outcome, OutOfMemoryError):
+                    out_of_memory = outcome
+                answers += [_reason(outcome)] if isinstance(outcome, Exception) else outcome
+        if out_of_memory and all(isinstance(answer, str) for answer in answers):
+            raise out_of_memory  # Only other records that succeed show that it is one record's fault.
         return answers
 
     def _predict(self, instances: Sequence[Any]) -> list[Row]:
         filling = [instances[-1]] * ((self._signature.fixed_batch or 0) - len(instances))
-        return list(predict(self._model, self._signature, [*instances, *filling]))[: len(instances)]
-
-
-def _cuts(count: int, culprit: int | None, splits: int) -> list[int]:
-    """Where to split a batch that failed: around its culprit, and in half once that proves not to be enough."""
-    if culprit is None or culprit >= count:
-        return [0, count // 2, count]
-    return sorted({0, culprit, culprit + 1, count // 2 if splits else 0, count})
+        try:
+            return list(predict(self._model, self._signature, [*instances, *filling]))[: len(instances)]
+        except (rows.NoRowsError, arrays.UnsupportedTypeError) as error:
+            raise ModelError(str(error)) from error
 
 
 def _reason(error: Exception) -> str:
-    location = error_location.instance(0)
-    return str(error).removeprefix(f"{location}: ").replace(location, "The record", 1)
+    """Why a record failed, for a line that already says which record it is."""
+    parts = error.parts if isinstance(error, RequestError) else [error]
+    return "".join("The record" if isinstance(part, Instance) else str(part) for part in parts).removeprefix(
+        "The record: "
+    )

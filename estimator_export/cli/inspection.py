@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from estimator_export.cli import printers
-from estimator_export.errors import ModelError
+from estimator_export.errors import ModelError, located
 from estimator_export.runtime import locate, remote
 from estimator_export.runtime.analysis import hazards
 from estimator_export.runtime.analysis.description import Description
-from estimator_export.wire import error_location, instances, jsontext, metadata, sample_requests
+from estimator_export.wire import instances, jsontext, metadata, sample_requests
 from estimator_export.wire.dialects import GCLOUD, TF_SERVING
 from estimator_export.wire.files import instance_files
 from estimator_export.wire.signature import Signature, TensorInfo, choose, show_shape
@@ -108,7 +108,8 @@ def render(found: dict[str, Any], form: str) -> str:
                 request = f"{request[:200]}... (--format request prints it whole)"
             lines += ["  Example request:", f"    {request}", "  With TF Serving:", f"    {signature['curl']}"]
         lines += [f"  Warning: {warning}" for warning in signature["warnings"]]
-    lines += [""] * bool(found["warnings"]) + [f"Warning: {warning}" for warning in found["warnings"]]
+    if found["warnings"]:
+        lines += ["", *(f"Warning: {warning}" for warning in found["warnings"])]
     return printers.printable("\n".join(lines))
 
 
@@ -135,7 +136,7 @@ def check_request(subject: Subject, signature_name: str | None, form: str, flags
     for batch in instance_files.batches(source.records, signature.fixed_batch or instance_files.BATCH_SIZE):
         for indexes in instances.group(signature, [record.instance for record in batch]):
             records = [batch[index] for index in indexes]
-            with error_location.renamed([record.location for record in records].__getitem__):
+            with located([record.location for record in records].__getitem__):
                 instances.check_count(signature, len(records))
                 instances.to_feeds(signature, [record.instance for record in records], GCLOUD)
         count += len(batch)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export.errors import ConfigError, RequestError
+from estimator_export.errors import ConfigError, Instance, RequestError, located
 from estimator_export.parity.cases import BARE, Case
 from estimator_export.parity.loader import UserLoader
 from estimator_export.parity.models.base import Side
-from estimator_export.wire import arrays, error_location, mismatch, rows
+from estimator_export.runtime.isolation import isolate
+from estimator_export.wire import arrays, mismatch, rows
 from estimator_export.wire.files import image_files
 from estimator_export.wire.instances import Feeds, group, to_feeds, without_batch_axes
 from estimator_export.wire.signature import Signature, TensorInfo
@@ -52,7 +53,7 @@ class Caller:
         self.side, self.name, self.context = side, side.name, context
         self.signature = side.signature
         self.ranges: dict[str, tuple[float, float]] = {}
-        self.only_alone = False
+        self.only_apart = False
         first = cases[0]
         fields = {name: value for case in reversed(cases) for name, value in case.fields.items()}
         self._layout = None if first.file is None else self._place_for_file(first, fields)
@@ -93,7 +94,7 @@ class Caller:
                 answered = list(self._batches(some, images, edit))
             except RequestError as error:
                 if images is not None and pixels is None:
-                    error.args = (f"{error} The pixels are the loader's, of shape {list(images[0].shape)}.",)
+                    error.reword(f"{error} The pixels are the loader's, of shape {list(images[0].shape)}.")
                 raise
             for at, answer in answered:
                 for name, value in answer.items():
@@ -103,27 +104,25 @@ class Caller:
     def _batches(self, cases: Sequence[Case], images: Any, edit: Edit | None) -> Iterator[tuple[int, Feeds]]:
         instances = [self._instance(case, None if images is None else images[at]) for at, case in enumerate(cases)]
 
-        def run(indexes: list[int]) -> Iterator[tuple[int, Feeds]]:
-            filled = indexes + indexes[-1:] * ((self.signature.fixed_batch or 0) - len(indexes))
-            feeds = None
+        def run(indexes: Sequence[int]) -> list[Feeds]:
+            filled = [*indexes, *[indexes[-1]] * ((self.signature.fixed_batch or 0) - len(indexes))]
+            feeds = to_feeds(self.signature, [instances[index] for index in filled])
+            pixels = None if images is None or self.takes_pixels else [images[index] for index in filled]
             try:
-                with error_location.renamed(lambda index: cases[filled[index]].location):
-                    feeds = to_feeds(self.signature, [instances[index] for index in filled])
-                    pixels = None if images is None or self.takes_pixels else [images[index] for index in filled]
-                    outputs = self._run(feeds, pixels, edit)
-            except RequestError as error:
-                if len(indexes) == 1:
-                    location = cases[indexes[0]].location
-                    raise error if location in str(error) else RequestError(f"{location}: {error}") from error.__cause__
-                for index in indexes:  # Their lengths may differ. If one is bad, this names it.
-                    yield from run([index])
-                self.only_alone |= feeds is not None and edit is None
-                return
-            for row, index in enumerate(indexes):
-                yield index, {name: self._row(name, array, row, len(filled)) for name, array in outputs.items()}
+                outputs = self._run(feeds, pixels, edit)
+            except RequestError:
+                self.only_apart |= len(indexes) > 1 and edit is None
+                raise
+            return [self._row(outputs, row, len(filled)) for row in range(len(indexes))]
 
-        for indexes in group(self.signature, instances):
-            yield from run(indexes)
+        for batch in group(self.signature, instances):
+            for indexes, outcome in isolate(batch, run):  # Their lengths may differ. If one is bad, this names it.
+                if isinstance(outcome, RequestError) and outcome.index is None:
+                    outcome.reword(Instance(0), f": {outcome}")
+                if isinstance(outcome, Exception):
+                    with located(lambda _, case=cases[indexes[0]]: case.location):  # type: ignore[misc]
+                        raise outcome
+                yield from zip(indexes, outcome, strict=True)
 
     def _run(self, feeds: Feeds, pixels: list[np.ndarray] | None, edit: Edit | None) -> Feeds:
         if edit:
@@ -135,9 +134,12 @@ class Caller:
         feeds = without_batch_axes(self.signature, feeds)
         return self.side.run(feeds) if pixels is None else self.side.run_with_pixels(feeds, np.stack(pixels))
 
-    def _row(self, name: str, array: np.ndarray, row: int, count: int) -> np.ndarray:
-        """An instance's part of an output, which is all of one that has no batch axis."""
-        return array[row, ...] if rows.is_per_row(self.signature, name, array, count) else array
+    def _row(self, outputs: Feeds, row: int, count: int) -> Feeds:
+        """An instance's part of each output, which is all of one that has no batch axis."""
+        return {
+            name: array[row, ...] if rows.is_per_row(self.signature, name, array, count) else array
+            for name, array in outputs.items()
+        }
 
     def _instance(self, case: Case, pixels: np.ndarray | None) -> dict[str, Any]:
         inputs = self.signature.inputs

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export.errors import RequestError
-from estimator_export.wire import arrays, binary, error_location, file_kinds, mismatch
+from estimator_export.errors import Instance, RequestError
+from estimator_export.wire import arrays, binary, file_kinds, mismatch
 from estimator_export.wire.files import image_files
 from estimator_export.wire.files.instance_files import Record
 
@@ -40,7 +40,7 @@ def from_instances(instances: Any) -> list[Case]:
         )
     cases = []
     for index, item in enumerate(instances):
-        location, instance = item if isinstance(item, Record) else (error_location.instance(index), item)
+        location, instance = item if isinstance(item, Record) else (str(Instance(index)), item)
         if isinstance(instance, os.PathLike):
             paths = image_files.find([os.fspath(instance)])
             cases += [Case(path, {}, Path(path).read_bytes(), path=path) for path in paths]

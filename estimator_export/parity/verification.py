@@ -134,8 +134,8 @@ class _Run:
             self.answers[side] = answers
             if side is self.sides[0]:
                 self._check_reference(answers, report)
-            if caller.only_alone:
-                report.note(f"{side.name} refuses these instances in one batch, so they were sent one at a time.")
+            if caller.only_apart:
+                report.note(f"{side.name} refuses these instances in one batch, so they were sent apart.")
             if training.check(report, caller, self.cases):
                 self.unsteady.add(side)
 

@@ -51,7 +51,7 @@ def measure(expected: Rows, got: Rows, tolerance: float) -> Gap:
     floats = is_float(expected[0])  # A class or an id gets no tolerance for having become a float.
     floor = min(1, magnitude([*expected, *got]) / _SMALL) if floats else 0
     largest, excess, words = 0.0, np.zeros(len(got)), ""
-    worst = 1.0
+    worst, same_shape = 1.0, True
     for index, (first, second) in enumerate(zip(expected, got, strict=True)):
         if first.shape != second.shape:
             apart, excess[index] = math.inf, math.inf
@@ -65,8 +65,8 @@ def measure(expected: Rows, got: Rows, tolerance: float) -> Gap:
             continue
         largest = max(largest, apart)
         if excess[index] > worst:
-            worst, words = excess[index], here
-    return Gap(largest, excess, words, comparable=expected[0].ndim == got[0].ndim and not words.startswith("shape"))
+            worst, words, same_shape = excess[index], here, first.shape == second.shape
+    return Gap(largest, excess, words, comparable=expected[0].ndim == got[0].ndim and same_shape)
 
 
 def magnitude(rows: Rows) -> float:

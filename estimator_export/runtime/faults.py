@@ -1,17 +1,19 @@
 """TensorFlow's failures as our errors: a line or two, with no stack of nodes and none of the request's bytes."""
 
+import enum
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from estimator_export.errors import Error, ModelError, RequestError
+from estimator_export.errors import Error, Instance, ModelError, RequestError
 from estimator_export.runtime.engines.base import Code, EngineError
 from estimator_export.wire import file_kinds, mismatch
 from estimator_export.wire.signature import Signature
 
 _OUR_REFUSAL = re.compile(r"\[\[estimator-export: (.*?)\]\]")
+_INSTANCE = re.compile(r"(?:^|(?<=, but ))instances\[(\d+)\]")
 _NOISE = re.compile(r"\d+ root error\(s\) found\.|\(\d+\) [A-Z_]+: |\{\{function_node \w+\}\}|Graph execution error:")
 _QUOTED_PAYLOAD = re.compile(
     r"(, value: '|(?<=convert string): |(?<=not a valid \w{5}): |(?<=not a valid \w{6}): ).*", re.DOTALL
@@ -21,14 +23,32 @@ _MAX_LENGTH = 400
 _SHORTEST_HIDDEN = 8
 
 
+class Symptom(enum.Enum):
+    """A failure that some caller treats apart, with TensorFlow's words for it."""
+
+    LOST_STATE = r"Could not find variable|uninitialized|Table not initialized|Container \S+ does not exist"
+    FEATURE_TYPE = r"types don't match"
+
+    @classmethod
+    def of(cls, message: str) -> "Symptom | None":
+        return next((symptom for symptom in cls if re.search(symptom.value, message)), None)
+
+
 class RejectedError(RequestError):
     """An op in the model refused its input."""
+
+    symptom: Symptom | None = None
 
 
 class RunError(ModelError):
     """The model failed for a reason that is not the request's."""
 
     code = Code.INTERNAL
+    symptom: Symptom | None = None
+
+
+class OutOfMemoryError(RunError):
+    """The model ran out of memory, which a smaller batch may not."""
 
 
 def summary(error: EngineError) -> str:
@@ -53,7 +73,8 @@ def on_load(error: EngineError, folder: Path) -> ModelError:
 def on_run(error: EngineError, signature: Signature, feeds: Mapping[str, np.ndarray]) -> Error:
     """Why a call failed."""
     if refusal := _OUR_REFUSAL.search(str(error)):
-        return RejectedError(refusal[1])
+        parts = _INSTANCE.split(refusal[1])  # Text and indexes alternate.
+        return RejectedError(*(Instance(int(part)) if at % 2 else part for at, part in enumerate(parts)))
     message = str(error)
     for value in (value for array in feeds.values() if array.dtype == object for value in array.flat):
         if _SHORTEST_HIDDEN <= len(value) <= len(message):
@@ -61,10 +82,14 @@ def on_run(error: EngineError, signature: Signature, feeds: Mapping[str, np.ndar
     reason = summary(EngineError(error.code, message))
     if "PyFunc" in message or "pyfunc_" in message:
         return RunError(f"Signature {signature.key!r} calls Python through py_func, which no SavedModel can hold.")
+    failure: RejectedError | RunError
     if error.code in (Code.INVALID_ARGUMENT, Code.OUT_OF_RANGE):
-        return RejectedError(f"The model refused the input: {reason}.")
-    failure = RunError(f"Signature {signature.key!r} failed: {reason}.")
-    failure.code = error.code
+        failure = RejectedError(f"The model refused the input: {reason}.")
+    else:
+        kind = OutOfMemoryError if error.code == Code.RESOURCE_EXHAUSTED else RunError
+        failure = kind(f"Signature {signature.key!r} failed: {reason}.")
+        failure.code = error.code
+    failure.symptom = Symptom.of(reason)
     return failure
 
 

@@ -1,16 +1,18 @@
 """A loaded SavedModel, called with arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from estimator_export.errors import Instance
 from estimator_export.runtime import faults, locate
 from estimator_export.runtime.analysis.description import Description
 from estimator_export.runtime.engines import c_api
 from estimator_export.runtime.engines.base import Engine, EngineError
 from estimator_export.runtime.engines.c_engine import CEngine
-from estimator_export.wire import error_location, instances, rows
+from estimator_export.runtime.isolation import isolate
+from estimator_export.wire import instances, rows
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature, check_callable
 
@@ -48,37 +50,28 @@ class Model:
         try:
             outputs = self.run(signature, feeds)
         except faults.RejectedError as error:
-            raise self.blame(error, signature, feeds, count) from error.__cause__
+            self.blame(error, signature, feeds, count)
+            raise
         rows.check(signature, outputs, count)
         return outputs
 
-    def blame(
-        self, error: faults.RejectedError, signature: Signature, feeds: Feeds, count: int
-    ) -> faults.RejectedError:
-        """Finds the first instance that fails alone, by halving, since TensorFlow's own errors name none."""
-        if error_location.culprit(error) is not None:
-            return error
-        if count > 1 and (signature.fixed_batch or signature.key in self.description.stateful):
-            return error
+    def blame(self, error: faults.RejectedError, signature: Signature, feeds: Feeds, count: int) -> None:
+        """Points an error at the first instance that fails alone, since TensorFlow's own errors name none."""
+        can_split = not signature.fixed_batch and signature.key not in self.description.stateful
+        if error.index is not None or (count > 1 and not can_split):
+            return
 
-        def failure(start: int, stop: int) -> faults.RejectedError | None:
-            try:
-                self.run(signature, instances.take(feeds, start, stop))
-            except faults.RejectedError as rejected:
-                return rejected
-            return None
+        def run(indexes: Sequence[int]) -> None:
+            if len(indexes) == count:  # Which has just been tried.
+                raise error
+            self.run(signature, instances.take(feeds, indexes[0], indexes[-1] + 1))
 
-        start, stop = 0, count
-        while stop - start > 1:
-            middle = (start + stop) // 2
-            start, stop = (start, middle) if failure(start, middle) else (middle, stop)
-        alone = failure(start, stop) if count > 1 else error
-        if alone is None:
-            return faults.RejectedError(
-                f"{error} The instances fail only together: try them one at a time (--batch-size 1)."
-            )
-        clues = faults.clues(signature, instances.take(feeds, start, stop))
-        return faults.RejectedError(f"{error_location.instance(start)}: {alone}{clues}")
+        for (index, *_), alone in isolate(range(count), run, faults.RejectedError):
+            if isinstance(alone, faults.RejectedError):
+                clues = faults.clues(signature, instances.take(feeds, index, index + 1))
+                error.reword(Instance(index), f": {alone}{clues}")
+                return
+        error.reword(f"{error} The instances fail only together: try them one at a time (--batch-size 1).")
 
 
 def _load_engine(folder: Path) -> Engine:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export.errors import RequestError
+from estimator_export.errors import Instance, RequestError, located
 from estimator_export.runtime import faults, locate
 from estimator_export.runtime.model import Model
-from estimator_export.wire import arrays, error_location, rows
+from estimator_export.wire import arrays, rows
 from estimator_export.wire.files.instance_files import Record, batches
 from estimator_export.wire.instances import Feeds, check_count, group, to_feeds, without_batch_axes
 from estimator_export.wire.signature import Signature, check_callable, choose
@@ -59,20 +59,19 @@ def local_predict(
 
 def predict(model: Model, signature: Signature, instances: Sequence[Any]) -> Iterator[Row]:
     """The rows for some instances, in their order, in as few calls as the signature allows."""
-    sources: list[Any] = [None] * len(instances)
+    answers_for: dict[int, Iterator[Row]] = {}  # Each batch's rows are converted to JSON only as they are asked for.
     for indexes in group(signature, instances):
-        with error_location.renamed(lambda index, indexes=indexes: error_location.instance(indexes[index])):  # type: ignore[misc]
+        with located([Instance(index) for index in indexes].__getitem__):
             feeds = to_feeds(signature, [instances[index] for index in indexes])
             answers = rows.from_outputs(_run(model, signature, feeds, len(indexes)))
-        for index in indexes:
-            sources[index] = answers
-    return map(next, sources)
+        answers_for |= dict.fromkeys(indexes, answers)
+    return (next(answers_for[index]) for index in range(len(instances)))
 
 
 def predict_records(model: Model, signature: Signature, records: Iterable[Record], batch_size: int) -> Iterator[Row]:
     """The rows for a stream of any length. An error names the record's own location."""
     for batch in batches(records, signature.fixed_batch or batch_size):
-        with error_location.renamed([record.location for record in batch].__getitem__):
+        with located([record.location for record in batch].__getitem__):
             answers = predict(model, signature, [record.instance for record in batch])
         yield from answers
 
@@ -85,7 +84,8 @@ def _run(model: Model, signature: Signature, feeds: Feeds, count: int) -> Feeds:
     try:
         outputs = model.run(signature, without_batch_axes(signature, feeds))
     except faults.RejectedError as error:
-        raise model.blame(error, signature, feeds, 1) from error.__cause__
+        model.blame(error, signature, feeds, 1)
+        raise
     for name, array in outputs.items():
         if array.ndim == 0 or (signature.takes_scalars and name in signature.unbatched):
             outputs[name] = array[np.newaxis]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export.errors import ConfigError, Error, ModelError, RequestError, needs_extra
+from estimator_export.runtime.faults import RejectedError, RunError, Symptom
 from estimator_export.wire import arrays, jsontext, metadata, tensor_protos
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature, signatures_from_proto
@@ -19,8 +20,8 @@ TIMEOUT_SECONDS = 60
 
 _ADDRESS = re.compile(r"(https?|grpc)://|(localhost|[\w-]+(\.[\w-]+)+|\[[0-9a-f:]+\]):\d+(/|$)")
 _MODEL = re.compile(
-    r"(?P<prefix>.*?)(?:/v1/models)?/(?P<name>[^/:]+)(?:/versions/(?P<version>\d+)|/labels/(?P<label>[^/:]+))?"
-    r"(?::predict|/metadata)?/?"
+    r"(?P<prefix>.*?)(?:/v1/models)?/(?P<name>[^/:]+)"
+    r"(?P<pin>/versions/(?P<version>\d+)|/labels/(?P<label>[^/:]+))?(?::predict|/metadata)?/?"
 )
 
 
@@ -45,8 +46,7 @@ def connect(address: str) -> "RestModel | GrpcModel":
         raise ConfigError(f"{address} names no model. Write http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME.")
     if url.scheme == "grpc":
         return GrpcModel(address, url.netloc, parts)
-    pin = f"/versions/{parts['version']}" if parts["version"] else f"/labels/{parts['label']}" if parts["label"] else ""
-    return RestModel(f"{url.scheme}://{url.netloc}{parts['prefix']}/v1/models/{parts['name']}{pin}")
+    return RestModel(f"{url.scheme}://{url.netloc}{parts['prefix']}/v1/models/{parts['name']}{parts['pin'] or ''}")
 
 
 class RestModel:
@@ -132,4 +132,6 @@ class GrpcModel:
 
 
 def _refusal(address: str, status: str, reason: str, *, the_requests: bool) -> Error:
-    return (RequestError if the_requests else ModelError)(f"{address} answered {status}: {reason:.1000}")
+    error = (RejectedError if the_requests else RunError)(f"{address} answered {status}: {reason:.1000}")
+    error.symptom = Symptom.of(reason)
+    return error

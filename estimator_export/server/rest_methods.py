@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from estimator_export.errors import RequestError
+from estimator_export.errors import RequestError, located
 from estimator_export.runtime import predictor
+from estimator_export.runtime.faults import RejectedError, Symptom
 from estimator_export.server import example_methods
 from estimator_export.server.servable import Servable
 from estimator_export.wire import arrays, examples, file_kinds, instances, jsontext, rows
@@ -122,11 +123,9 @@ async def with_examples(method: str, servable: Servable, body: bytes, max_bytes:
     signature, records = await _aside(len(body) > _LARGE_BODY, read)
     call = example_methods.classify if method == "classify" else example_methods.regress
     try:
-        return jsontext.dumps({"results": await call(servable, signature, records)})
-    except RequestError as error:
-        hint = (
-            " The token picks a feature's type: 80 is an int64 and 80.0 a float."
-            if "types don't match" in str(error)
-            else ""
-        )
-        raise RequestError(str(error).replace("instances[", "examples[") + hint) from error
+        with located(lambda index: f"examples[{index}]"):
+            return jsontext.dumps({"results": await call(servable, signature, records)})
+    except RejectedError as error:
+        if error.symptom is Symptom.FEATURE_TYPE:
+            error.reword(f"{error} The token picks a feature's type: 80 is an int64 and 80.0 a float.")
+        raise

@@ -5,21 +5,24 @@ waiting and fits it, so batches form only when the model is the bottleneck.
 """
 
 import asyncio
+import bisect
 import collections
 import dataclasses
 import itertools
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
+from estimator_export.errors import Instance, located
 from estimator_export.runtime.engines.base import Code
+from estimator_export.runtime.isolation import isolate
 from estimator_export.runtime.model import Model
 from estimator_export.server.failures import Refusal
 from estimator_export.server.settings import Limits
-from estimator_export.wire import error_location, mismatch, rows
+from estimator_export.wire import mismatch, rows
 from estimator_export.wire.instances import Feeds, take
 from estimator_export.wire.signature import Signature
 
@@ -111,43 +114,29 @@ class Scheduler:
             return jobs
 
     def _answer(self, jobs: list[_Job]) -> None:
-        pending = [[job for job in jobs if not job.answer.done()]]
-        results: list[Any]
-        while pending:
-            if not (jobs := pending.pop()):
-                continue
-            try:
-                results = [jobs[0].alone()] if len(jobs) == 1 else _run_merged([job.part for job in jobs if job.part])
-            except Exception as error:
-                if len(jobs) > 1:
-                    pending += _divide(jobs, error)
-                    continue
-                results = [error]
-            self._observe_batch(len(jobs))
-            loop = jobs[0].answer.get_loop()
+        """A merged batch's error goes to nobody. Only a request that fails alone gets one, about its own rows."""
+        if not (jobs := [job for job in jobs if not job.answer.done()]):
+            return
+        for answered, outcome in isolate(jobs, _run, Exception):
+            results = [outcome] if isinstance(outcome, Exception) else outcome
+            self._observe_batch(len(answered))
+            loop = answered[0].answer.get_loop()
             if not loop.is_closed():
-                loop.call_soon_threadsafe(_settle, list(zip(jobs, results, strict=True)))
+                loop.call_soon_threadsafe(_settle, list(zip(answered, results, strict=True)))
 
 
-def _run_merged(parts: list[Mergeable]) -> list[Feeds]:
+def _run(jobs: Sequence[_Job]) -> list[Any]:
+    """Each job's result, from one call of the model."""
+    if len(jobs) == 1:
+        return [jobs[0].alone()]
+    parts = [job.part for job in jobs if job.part]
     model, signature = parts[0].model, parts[0].signature
     feeds = {name: np.concatenate([part.feeds[name] for part in parts]) for name in parts[0].feeds}
     bounds = [0, *itertools.accumulate(part.count for part in parts)]
-    outputs = model.run(signature, feeds)
+    with located(lambda row: Instance(bisect.bisect(bounds, row) - 1)):  # The job that holds the row.
+        outputs = model.run(signature, feeds)
     rows.check(signature, outputs, bounds[-1])
     return [take(outputs, start, stop) for start, stop in itertools.pairwise(bounds)]
-
-
-def _divide(jobs: list[_Job], error: Exception) -> list[list[_Job]]:
-    """Splits a failed batch: the request that the error names from the rest, or else in halves.
-
-    A merged batch's error goes to nobody. Only a request that fails alone gets one, so it speaks of its own rows.
-    """
-    row = error_location.culprit(error)
-    ends = itertools.accumulate(job.part.count for job in jobs if job.part)
-    if row is not None and (named := next((job for job, end in zip(jobs, ends, strict=True) if row < end), None)):
-        return [[named], [job for job in jobs if job is not named]]
-    return [jobs[len(jobs) // 2 :], jobs[: len(jobs) // 2]]
 
 
 def _settle(results: list[tuple[_Job, Any]]) -> None:

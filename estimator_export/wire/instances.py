@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export.errors import RequestError
-from estimator_export.wire import arrays, error_location, mismatch
+from estimator_export.errors import Instance, RequestError
+from estimator_export.wire import arrays, mismatch
 from estimator_export.wire.dialects import GCLOUD, Dialect
 from estimator_export.wire.signature import Signature, TensorInfo, show_shape
 
@@ -48,15 +48,18 @@ def _first_fault(signature: Signature, instances: Sequence[Any], dialect: Dialec
     first: dict[str, tuple[int, ...]] = {}
     for index, instance in enumerate(instances):
         if problems := mismatch.explain(signature, instance, dialect):
-            return mismatch.as_error(error_location.instance(index), signature, problems)
+            return mismatch.as_error(Instance(index), signature, problems)
         row = mismatch.named(signature, instance)
         for name, value in row.items():
             shape = arrays.from_json(value, signature.inputs[name].dtype).shape
             if first.setdefault(name, shape) != shape:
                 return RequestError(
-                    f"{error_location.instance(index)}: input {name!r} has shape {show_shape(shape)}, but in "
-                    f"{error_location.instance(0)} it has shape {show_shape(first[name])}. Instances of one "
-                    "batch need the same lengths: pad them as in training, or send them one at a time (--batch-size 1)."
+                    Instance(index),
+                    f": input {name!r} has shape {show_shape(shape)}, but in ",
+                    Instance(0),
+                    f" it has shape {show_shape(first[name])}. Instances of one "
+                    "batch need the same lengths: pad them as in training, or send them one at a time "
+                    "(--batch-size 1).",
                 )
     return None
 
@@ -107,7 +110,9 @@ def check_count(signature: Signature, count: int) -> None:
     if signature.fixed_batch not in (None, count):
         raise RequestError(
             f"Signature {signature.key!r} takes batches of exactly {signature.fixed_batch} instances, and {count} "
-            f"are left from {error_location.instance(0)} on. Export the model with a batch size of None."
+            "are left from ",
+            Instance(0),
+            " on. Export the model with a batch size of None.",
         )
 
 

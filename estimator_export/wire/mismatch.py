@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export.errors import RequestError
+from estimator_export.errors import Instance, RequestError
 from estimator_export.wire import arrays, binary
 from estimator_export.wire.dialects import GCLOUD, Dialect
 from estimator_export.wire.signature import Signature, TensorInfo, show_names, show_shape
@@ -71,10 +71,10 @@ def explain(signature: Signature, instance: Any, dialect: Dialect = GCLOUD) -> l
     return problems
 
 
-def as_error(location: str, signature: Signature, problems: list[str]) -> RequestError:
+def as_error(location: Instance | str, signature: Signature, problems: list[str]) -> RequestError:
     """One error for all the problems at one location."""
     separator = "\n  - " if len(problems) > 1 else " "
-    return RequestError(separator.join([f"{location} does not fit signature {signature.key!r}:", *problems]))
+    return RequestError(location, separator.join([f" does not fit signature {signature.key!r}:", *problems]))
 
 
 def wrong_names(signature: Signature, row: Mapping[str, Any], dialect: Dialect) -> list[str]:

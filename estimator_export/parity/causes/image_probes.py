@@ -13,6 +13,7 @@ import numpy as np
 from estimator_export.inputs.image.color import SCALES
 from estimator_export.parity import image_search
 from estimator_export.parity.caller import Caller
+from estimator_export.parity.causes.numbers import color_aspects
 from estimator_export.parity.comparison import Comparison
 from estimator_export.parity.image_search import Files
 from estimator_export.parity.pairing import Answers
@@ -47,7 +48,7 @@ def check(comparison: Comparison) -> bool:
                 )
             return comparison.blame(
                 "preprocessing",
-                f"The model gets other pixels: {', '.join(['range'] * (old != new) + ['channel order'] * flip)}.",
+                f"The model gets other pixels: {', '.join(color_aspects(old != new, flip))}.",
                 f"It scales pixels to {new}, and the reference to {old}." if old != new else "",
                 "It agrees when red and blue change places: one side has RGB, the other BGR." if flip else "",
                 same_model,

@@ -15,7 +15,7 @@ from estimator_export.inputs.image.color import SCALES
 from estimator_export.inputs.image.description import FITS
 from estimator_export.parity import image_search
 from estimator_export.parity.cases import Case
-from estimator_export.parity.causes import image_probes
+from estimator_export.parity.causes import image_probes, numbers
 from estimator_export.parity.comparison import Comparison
 from estimator_export.parity.image_search import Files, Recipe
 from estimator_export.parity.loader import UserLoader
@@ -97,8 +97,9 @@ def _with_pixels(comparison: Comparison) -> bool:
         return False
     real = comparison.got if forward else comparison.expected
     theirs, outcome = _best(_geometries(colored, files), lambda recipe: against(real, files.pixels(recipe)))
-    aspects = ["range"] * (colored.scale != ours.scale) + ["channel order"] * (colored.bgr != ours.bgr)
-    what = "the loader" if model.loader is model.context.loader else "the serving_input_fn"
+    aspects = numbers.color_aspects(colored.scale != ours.scale, colored.bgr != ours.bgr)
+    is_users_loader = model.loader is model.context.loader
+    what = "the loader" if is_users_loader else "the serving_input_fn"
     evidence = [f"Model difference, on equal pixels: {on_equal_pixels.largest:.3g}"]
     if outcome.ok:
         pixels = files.pixels(theirs)
@@ -117,7 +118,7 @@ def _with_pixels(comparison: Comparison) -> bool:
         evidence.append(f"No Image options give the answers of {served.name} to the real files.")
     if not fit.reproduces and fit.levels_off.mean() > 1:  # The closest recipe is then no guide to what differs.
         aspects = [f"a step of {what} that Image does not have"]
-    if what == "the loader":
+    if is_users_loader:
         comparison.report.image = str(ours)
         _note_untested(comparison.report, files)
     summary = f"The model gets other pixels: {', '.join(aspects or ['rounding'])}."
@@ -156,8 +157,9 @@ def _geometric_aspects(files: Files, ours: Recipe, theirs: Recipe) -> list[str]:
     found = {
         "orientation": ours.exif != theirs.exif,
         "decoder": not all(np.array_equal(*pair) for pair in zip(*decoded, strict=True)),
+        "resize": apart > _ONE_LEVEL,
     }
-    return [*(name for name, differs in found.items() if differs), *["resize"] * bool(apart > _ONE_LEVEL)]
+    return [name for name, differs in found.items() if differs]
 
 
 def _note_untested(report: Report, files: Files) -> None:

@@ -1,6 +1,5 @@
 """State that an export loses as it loads."""
 
-import re
 from collections.abc import Collection
 
 import numpy as np
@@ -10,9 +9,8 @@ from estimator_export.parity.models.base import Export, Side
 from estimator_export.parity.report import Report
 from estimator_export.runtime.analysis.description import init_ops
 from estimator_export.runtime.analysis.graph import Graph, Scope
+from estimator_export.runtime.faults import Symptom
 from estimator_export.wire.signature import show_names
-
-_LOST = re.compile(r"Could not find variable|uninitialized|Table not initialized|Container \S+ does not exist")
 
 
 def reinitialised(report: Report, export: Export) -> None:
@@ -46,7 +44,7 @@ def reinitialised(report: Report, export: Export) -> None:
 
 def lost_state(report: Report, side: Side, error: Error) -> bool:
     """Whether a call failed for want of a variable or a table."""
-    if lost := _LOST.search(str(error)):
+    if lost := getattr(error, "symptom", None) is Symptom.LOST_STATE:
         report.blame(
             "weights",
             side.name,
@@ -54,7 +52,7 @@ def lost_state(report: Report, side: Side, error: Error) -> bool:
             str(error),
             "The saved object did not track it. ee.export_model tracks all that the model uses.",
         )
-    return bool(lost)
+    return lost
 
 
 def _assigns(graph: Graph, scope: Scope, variable: str, among: Collection[str] | None = None) -> bool:

@@ -74,8 +74,12 @@ def input_range(comparison: Comparison) -> bool:
             plain = not flip and not {old, new} & {"caffe", "torch"}
             edit = functools.partial(_rescaled, name, SCALES.get(old or "0..255"), SCALES.get(new or "0..255"), flip)
             if (colored or plain) and comparison.agrees_after(edit):
-                steps = [f"rescaled from {old} to {new}"] * bool(old) + ["reversed in its channels (RGB, BGR)"] * flip
-                aspects = ["range"] * bool(old) + ["channel order"] * flip
+                aspects = color_aspects(bool(old), flip)
+                words = {
+                    "range": f"rescaled from {old} to {new}",
+                    "channel order": "reversed in its channels (RGB, BGR)",
+                }
+                steps = [words[aspect] for aspect in aspects]
                 return comparison.blame(
                     "preprocessing",
                     f"It expects another {' and '.join(aspects)}.",
@@ -84,6 +88,11 @@ def input_range(comparison: Comparison) -> bool:
                     "Put that step inside the signature, so that no client has to know it.",
                 )
     return comparison.rule_out("preprocessing", "no usual change of range or channel order agrees")
+
+
+def color_aspects(other_range: bool, other_order: bool) -> list[str]:
+    """The names of the ways in which two sides' colors differ."""
+    return [name for name, differs in {"range": other_range, "channel order": other_order}.items() if differs]
 
 
 def _rescaled(name: str, old: Any, new: Any, flip: bool, feeds: Feeds) -> Feeds:

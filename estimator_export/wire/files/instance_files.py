@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple, TypeVar
 
-from estimator_export.errors import RequestError
-from estimator_export.wire import arrays, error_location, file_kinds, jsontext
+from estimator_export.errors import Instance, RequestError
+from estimator_export.wire import arrays, file_kinds, jsontext
 from estimator_export.wire.signature import show_names
 
 T = TypeVar("T")
@@ -79,8 +79,8 @@ def lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
     try:
         first = text.readline()
         # A carriage return alone ends a line only in a file with no line feed. Elsewhere it is part of an instance.
-        head = [first] if first.endswith("\n") else first.removesuffix("\r").split("\r") if first else []
-        for number, line in enumerate(itertools.chain(head, text), 1):
+        head = [first] if first.endswith("\n") else first.removesuffix("\r").split("\r")
+        for number, line in enumerate(itertools.chain(head, text) if first else (), 1):
             yield number, line.removeprefix(_BYTE_ORDER_MARK).rstrip("\r\n")
     finally:
         if not stream.closed:
@@ -171,7 +171,5 @@ def _read_request(path: str, allow_columns: bool) -> InstanceFile:
         raise RequestError(f'{name}: "instances" must be a list, got {arrays.describe(instances)}.')
     if not instances:
         raise RequestError(f"{name} holds no instances.")
-    records = [
-        Record(f"{name}, {error_location.instance(index)}", instance) for index, instance in enumerate(instances)
-    ]
+    records = [Record(f"{name}, {Instance(index)}", instance) for index, instance in enumerate(instances)]
     return InstanceFile(records, signature_name)
