@@ -86,8 +86,7 @@ def _run(model: Model, signature: Signature, feeds: Feeds, count: int) -> Feeds:
     except faults.RejectedError as error:
         model.blame(error, signature, feeds, 1)
         raise
-    for name, array in outputs.items():
-        if array.ndim == 0 or (signature.takes_scalars and name in signature.unbatched):
-            outputs[name] = array[np.newaxis]
-    rows.check(signature, outputs, 1)
-    return outputs
+    unbatched = signature.unbatched if signature.takes_scalars else {}
+    whole = {name: array[np.newaxis] for name, array in outputs.items() if array.ndim == 0 or name in unbatched}
+    rows.check(signature, {name: array for name, array in outputs.items() if name not in whole}, 1)
+    return outputs | whole
