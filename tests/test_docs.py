@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from support.commands import run
+from support.commands import first_on_python_path, run
 from support.paths import ROOT, SAMPLES
 from support.servers import free_ports
 
@@ -74,7 +74,7 @@ def test_the_examples_run(page, long, tmp_path):
     assert {kind for kind, _ in blocks(page, long)} <= {"python", "console", "text"}
     (tmp_path / "samples").symlink_to(SAMPLES)
     if long:
-        run(sys.executable, "-m", "support.readers_files", page.name, cwd=tmp_path, env={"PYTHONPATH": str(TESTS)})
+        run(sys.executable, "-m", "support.readers_files", page.name, cwd=tmp_path, env=first_on_python_path(TESTS))
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     run(sys.executable, __file__, page, *["--long"] * long, cwd=tmp_path, env={"PATH": path})
 

@@ -109,7 +109,9 @@ def test_a_loopback_clusters_server_listens_on_loopback_alone():
         address = f"127.0.0.1:{free.getsockname()[1]}"
     script = """
 import psutil, socket
-from estimator_export.estimator import RunConfig, run_config, task_server
+from estimator_export.estimator import RunConfig
+from estimator_export.estimator._distribute import task_server
+from estimator_export.estimator._specs import run_config
 server = task_server.start_server(RunConfig(session_config=run_config.default_session_config()))
 for each in psutil.Process().net_connections():
     if each.status == psutil.CONN_LISTEN:

@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 from estimator_export.legacy import estimator_paths
-from support.commands import CLI, run
+from support.commands import CLI, first_on_python_path, run
 
 HAS_REAL = importlib.metadata.version("tensorflow").startswith("2.15.")
 
@@ -151,7 +151,7 @@ def test_tf1_is_given_to_the_users_code_and_to_1x_libraries_only(tmp_path):
         assert failure("tf.absent", AttributeError) == "module 'tensorflow' has no attribute 'absent'"
         """,
     )
-    run(*CLI, "run", "--tf1", "--force", "-m", "trainer.task", cwd=tmp_path, env={"PYTHONPATH": str(libraries)})
+    run(*CLI, "run", "--tf1", "--force", "-m", "trainer.task", cwd=tmp_path, env=first_on_python_path(libraries))
 
 
 def test_install_after_tensorflow_works_and_says_what_it_is_too_late_for(tmp_path):

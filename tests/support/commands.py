@@ -31,8 +31,18 @@ def run(*argv, check=True, env=None, **options):
         **options,
     )
     if check:
-        assert done.returncode == 0, f"exit {done.returncode}\n{done.stdout[-2000:]}\n{done.stderr[-4000:]}"
+        assert_succeeded(done)
     return done
+
+
+def assert_succeeded(done):
+    assert done.returncode == 0, f"exit {done.returncode}\n{done.stdout[-2000:]}\n{done.stderr[-4000:]}"
+
+
+def first_on_python_path(folder):
+    """An `env` for `run`. It keeps the rest of the path, which may be what selects this checkout."""
+    folders = [str(folder), os.environ.get("PYTHONPATH")]
+    return {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
 
 
 def gcloud(*args, env=None, **options):
