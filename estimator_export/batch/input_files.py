@@ -44,7 +44,9 @@ def find(patterns: Iterable[str], data_format: str | None, is_output: Callable[[
     sources: dict[str, InputFile] = {}
     for entry in _without_output([entry for pattern in patterns for entry in _files(pattern, wanted)], is_output):
         named = _format_of(entry.path)
-        if not (chosen := named if wanted == "text" and named in _LINE_FORMATS else wanted or named):
+        name_decides = not wanted or (wanted == "text" and named in _LINE_FORMATS)
+        chosen = named if name_decides else wanted
+        if not chosen:
             raise ConfigError(
                 f"{entry.path}: the name does not show the file's format. "
                 "Give --data-format json, lines, csv, tf-record, tf-record-gzip or image."

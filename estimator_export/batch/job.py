@@ -159,7 +159,7 @@ def plan(
         "model_version": storage.name_of(model.path),
         "model_files": model.digest,
         "signature_name": model.signature.key,
-        "data_format": sorted({source.format + "-gzip" * source.gzip for source in found}),
+        "data_format": sorted({f"{one.format}-gzip" if one.gzip else one.format for one in found}),
         "batch_size": batch_size,
         "output_format": output_format,
         "skip_header": skip_header,

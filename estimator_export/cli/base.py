@@ -65,8 +65,9 @@ class Command(click.Command):
         except (Error, OSError) as error:
             if debug:
                 traceback.print_exc()
-            named = isinstance(error, OSError) and error.filename and error.strerror
-            raise click.ClickException(f"{error.filename}: {error.strerror}." if named else str(error)) from error  # type: ignore[union-attr]
+            if isinstance(error, OSError) and error.filename and error.strerror:
+                raise click.ClickException(f"{error.filename}: {error.strerror}.") from error
+            raise click.ClickException(str(error)) from error
 
 
 class _Formatter(logging.Formatter):

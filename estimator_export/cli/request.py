@@ -49,7 +49,10 @@ def command(
                 for problem in mismatch.explain(signature, instance):
                     _log.warning("These instances are not enough for the model. %s", problem)
             text = jsontext.dumps(binary.wrap_all(instance))
-            out.write(text + b"\n" if output_format == "jsonl" else (b"," if sizes else opening) + text)
+            if output_format == "jsonl":
+                out.write(text + b"\n")
+            else:
+                out.write((b"," if sizes else opening) + text)
             sizes[location] = len(text)
         if output_format == "json":
             out.write(b"]}\n")

@@ -52,6 +52,9 @@ _ALTERNATIVES = {
 class MissingNameError(Error, AttributeError):
     """An old name is not available. The message gives the alternative."""
 
+    path: str | None = None
+    """The name in full, if the message is `for_lacking`'s."""
+
 
 def for_lacking(path: str) -> str:
     """The message for a name that this package does not bring back."""
@@ -65,7 +68,9 @@ def for_tf1_name(path: str) -> str | None:
     if any(part.startswith("_") for part in parts):
         return None
     twin = functools.reduce(lambda at, part: getattr(at, part, None), parts, sys.modules.get("tensorflow.compat.v1"))
-    return None if twin is None and parts[0] != "contrib" else f"{short(path)} is a TensorFlow 1.x name. {_USE_TF1}"
+    if twin is None and parts[0] != "contrib":
+        return None
+    return f"{short(path)} is a TensorFlow 1.x name. {_USE_TF1}"
 
 
 def for_module(name: str, *, tf1: bool) -> str | None:

@@ -31,7 +31,11 @@ class _TableModule(ModuleType):
             return vars(self)[name]
         if FINDER.knows(path):
             return importlib.import_module(path)
-        raise AttributeError(name) if name.startswith("__") else advice.MissingNameError(advice.for_lacking(path))
+        if name.startswith("__"):
+            raise AttributeError(name)
+        error = advice.MissingNameError(advice.for_lacking(path))
+        error.path = path
+        raise error
 
     def __dir__(self) -> list[str]:
         return [*self.__targets, *FINDER.children(self.__name__)]

@@ -56,8 +56,7 @@ def findings(file: Path, *, tf1: bool) -> Iterator[str]:
             trees.append(tree)
     for part, line, path in uses.find(trees):
         if problem := _problem(path, tf1):
-            name = advice.short(path)
-            yield f"{locations[part]}:{line}: {problem if problem.startswith(f'{name} ') else f'{name}: {problem}'}"
+            yield f"{locations[part]}:{line}: {problem}"
 
 
 def _parsed(source: bytes) -> ast.Module | SyntaxError:
@@ -102,7 +101,7 @@ def _problem(path: str, tf1: bool) -> str | None:
 
 
 def _lacking(path: str, *, tf1: bool) -> str | None:
-    """Why a name does not resolve. It is followed through modules only."""
+    """Why a name does not resolve, in words that start with it. It is followed through modules only."""
     parts = path.split(".")
     found: object = None
     for count, part in enumerate(parts, 1):
@@ -112,7 +111,11 @@ def _lacking(path: str, *, tf1: bool) -> str | None:
         try:
             found = _step(found, part, prefix, tf1)
         except (AttributeError, ImportError) as error:
-            return str(error) if isinstance(error, Error) else advice.for_lacking(prefix)
+            if isinstance(error, Error):
+                subject, text = getattr(error, "path", None), str(error)
+            else:
+                subject, text = prefix, advice.for_lacking(prefix)
+            return text if subject == path else f"{advice.short(path)}: {text}"
     return None
 
 

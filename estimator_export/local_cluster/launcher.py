@@ -97,8 +97,9 @@ class _Task(contextlib.AbstractContextManager):
 
     def start(self) -> None:
         job = self._job
+        flags = ["--tf1"] if job.tf1 else []
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "estimator_export", "run", *["--tf1"] * job.tf1, "-m", job.module, *job.args],
+            [sys.executable, "-m", "estimator_export", "run", *flags, "-m", job.module, *job.args],
             cwd=job.folder,
             env=self._env,
             stdin=None if self.kind in (None, "chief", "master") else subprocess.DEVNULL,

@@ -45,8 +45,9 @@ def factory(optimizer: Any, role: str, rate: float | None, *, keras: bool) -> Ca
 
 
 def _named(name: str, rate: float | None, keras: bool) -> Any:
-    family = keras_support.keras2().optimizers.legacy if keras else v1.train
-    return getattr(family, _CLASSES[name][keras])(**({"learning_rate": rate} if rate else {}))
+    in_1x, in_keras = _CLASSES[name]
+    kind = getattr(keras_support.keras2().optimizers.legacy, in_keras) if keras else getattr(v1.train, in_1x)
+    return kind(learning_rate=rate) if rate else kind()
 
 
 def _checked(optimizer: Any, role: str) -> Any:

@@ -106,7 +106,8 @@ class MultiHead(SpecBuilder):
 
     def metrics(self, regularization_losses: Any = None) -> dict[str, Any]:
         keys = [f"{MetricKeys.LOSS}/{head.name}" for head in self._group.heads]
-        keys += [self._summary_key(MetricKeys.LOSS_REGULARIZATION)] if regularization_losses else []
+        if regularization_losses:
+            keys.append(self._summary_key(MetricKeys.LOSS_REGULARIZATION))
         return {key: Metric("mean", key).as_keras(key) for key in keys}
 
     def update_metrics(  # type: ignore[override]
