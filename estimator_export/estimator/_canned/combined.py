@@ -18,7 +18,7 @@ _LINEAR_RATE = 0.005
 
 
 class _DNNLinearCombined(Canned):
-    def _deep(self, columns: Any, sizes: Any, activation: Any, dropout: Any, norm: bool, optimizer: Any) -> list[Part]:
+    def _deep(self, columns: Any, optimizer: Any, sizes: Any, activation: Any, dropout: Any, norm: bool) -> list[Part]:
         if not columns:
             return []
         if sizes is None or not (sizes := list(sizes)):
@@ -26,7 +26,7 @@ class _DNNLinearCombined(Canned):
         network = Deep(columns, sizes, activation, dropout, norm, role="dnn_")
         return [self._part(network, optimizer, _DNN_RATE, "dnn_optimizer")]
 
-    def _wide(self, columns: Any, combiner: str, optimizer: Any) -> list[Part]:
+    def _wide(self, columns: Any, optimizer: Any, combiner: str) -> list[Part]:
         if not columns:
             return []
         network = Linear(columns, combiner, role="linear_")
@@ -60,13 +60,10 @@ class DNNLinearCombinedClassifier(_DNNLinearCombined):
         linear_sparse_combiner: str = "sum",
     ) -> None:
         head = self._classifier_head(n_classes, weight_column, label_vocabulary, loss_reduction)
-        parts = [
-            *self._deep(
-                dnn_feature_columns, dnn_hidden_units, dnn_activation_fn, dnn_dropout, batch_norm, dnn_optimizer
-            ),
-            *self._wide(linear_feature_columns, linear_sparse_combiner, linear_optimizer),
-        ]
-        self._assemble(head, parts, model_dir, config, warm_start_from, own_step=True)
+        layers = (dnn_hidden_units, dnn_activation_fn, dnn_dropout, batch_norm)
+        deep = self._deep(dnn_feature_columns, dnn_optimizer, *layers)
+        wide = self._wide(linear_feature_columns, linear_optimizer, linear_sparse_combiner)
+        self._assemble(head, deep + wide, model_dir, config, warm_start_from, own_step=True)
 
 
 class DNNLinearCombinedRegressor(_DNNLinearCombined):
@@ -91,13 +88,10 @@ class DNNLinearCombinedRegressor(_DNNLinearCombined):
         linear_sparse_combiner: str = "sum",
     ) -> None:
         head = self._regressor_head(label_dimension, weight_column, loss_reduction)
-        parts = [
-            *self._deep(
-                dnn_feature_columns, dnn_hidden_units, dnn_activation_fn, dnn_dropout, batch_norm, dnn_optimizer
-            ),
-            *self._wide(linear_feature_columns, linear_sparse_combiner, linear_optimizer),
-        ]
-        self._assemble(head, parts, model_dir, config, warm_start_from, own_step=True)
+        layers = (dnn_hidden_units, dnn_activation_fn, dnn_dropout, batch_norm)
+        deep = self._deep(dnn_feature_columns, dnn_optimizer, *layers)
+        wide = self._wide(linear_feature_columns, linear_optimizer, linear_sparse_combiner)
+        self._assemble(head, deep + wide, model_dir, config, warm_start_from, own_step=True)
 
 
 class DNNLinearCombinedEstimator(_DNNLinearCombined):
@@ -118,10 +112,7 @@ class DNNLinearCombinedEstimator(_DNNLinearCombined):
         batch_norm: bool = False,
         linear_sparse_combiner: str = "sum",
     ) -> None:
-        parts = [
-            *self._deep(
-                dnn_feature_columns, dnn_hidden_units, dnn_activation_fn, dnn_dropout, batch_norm, dnn_optimizer
-            ),
-            *self._wide(linear_feature_columns, linear_sparse_combiner, linear_optimizer),
-        ]
-        self._assemble(head, parts, model_dir, config, own_step=True)
+        layers = (dnn_hidden_units, dnn_activation_fn, dnn_dropout, batch_norm)
+        deep = self._deep(dnn_feature_columns, dnn_optimizer, *layers)
+        wide = self._wide(linear_feature_columns, linear_optimizer, linear_sparse_combiner)
+        self._assemble(head, deep + wide, model_dir, config, own_step=True)

@@ -16,16 +16,6 @@ from estimator_export.estimator._heads.keys import MetricKeys, PredictionKeys
 from estimator_export.estimator._heads.multi import Group
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 
-__all__ = [
-    "binary_classification_head",
-    "logistic_regression_head",
-    "multi_class_head",
-    "multi_head",
-    "multi_label_head",
-    "poisson_regression_head",
-    "regression_head",
-]
-
 v1 = tf.compat.v1
 _SUM = v1.losses.Reduction.SUM
 _MEAN = v1.losses.Reduction.SUM_OVER_BATCH_SIZE
