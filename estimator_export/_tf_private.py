@@ -2,6 +2,7 @@
 
 import contextlib
 import operator
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -21,25 +22,24 @@ from tensorflow.python.saved_model.model_utils.export_output import (
     TrainOutput,
 )
 
-__all__ = [
+__all__ = [  # Imported for other modules. The rest is defined below.
     "ClassificationOutput",
     "EvalOutput",
     "ExportOutput",
-    "FeatureTransformationCache",
     "PredictOutput",
     "RegressionOutput",
-    "StateManager",
     "TrainOutput",
-    "argument_names",
-    "extra_listeners",
     "lookup_ops",
-    "optimizers_scale_loss",
-    "real_exporter_class",
-    "reported_loss_reduction",
-    "restore_tf1_internals",
-    "saveables_of",
     "summary_ops_v2",
 ]
+
+# TensorFlow loads each of these modules twice, under its public name and under `_api`, and nests them in one another.
+ROOT_MODULE = re.compile(r"tensorflow(\._api\.v2)?(\.compat\.v[12])+|tensorflow")
+SECTION_MODULE = re.compile(r"tensorflow\._api\.v2\.(?!compat\b|_)(.+)")
+
+# The attributes by which a node names the nodes that it must be placed with, and its gradient function.
+COLOCATION_ATTRIBUTE = "_class"
+GRADIENT_ATTRIBUTE = "_gradient_op_type"
 
 # What a feature column needs in order to give its tensor.
 FeatureTransformationCache = tf.__internal__.feature_column.FeatureTransformationCache
@@ -104,6 +104,40 @@ def prepared_on_first_call(function: Callable[..., Any]) -> Any:
     return tf.function(function, autograph=False, experimental_attributes=attributes)
 
 
+class Initializer(tf.saved_model.experimental.TrackableResource):
+    """Not a resource, but what makes `tf.saved_model.save` put a function into the export's init op."""
+
+    def __init__(self, run: Callable[[], Any]) -> None:
+        super().__init__()
+        self.run = run
+
+    def _create_resource(self) -> tf.Tensor:
+        return tf.constant(0)
+
+    def _initialize(self) -> Any:
+        return self.run()
+
+
+def is_decorated(function: Any) -> bool:
+    """Whether one of TensorFlow's decorators made the function."""
+    return hasattr(function, "_tf_decorator")
+
+
+def share_step_read(step: tf.Tensor) -> None:
+    """Makes `step` the read of the global step that TensorFlow's hooks use in the current graph."""
+    tf.compat.v1.add_to_collection("global_step_read_op_cache", step)
+
+
+def summary_writer_initializers() -> list[tf.Operation]:
+    """The ops that open what `tf.summary.create_file_writer` has made in the current graph."""
+    return tf.compat.v1.get_collection("_SUMMARY_WRITER_V2")
+
+
+def track(owner: Any, variable: tf.Variable, name: str) -> None:
+    """Puts a variable into an object's checkpoints, without making it one of a model's weights."""
+    owner._track_trackable(variable, name)
+
+
 def saveables_of(checkpoint: tf.train.Checkpoint) -> list[Any]:
     """What a `tf.compat.v1.train.Saver` needs to read and write an object-based checkpoint."""
     return tf.__internal__.tracking.ObjectGraphView(checkpoint).frozen_saveable_objects()
@@ -134,6 +168,16 @@ def reported_loss_reduction() -> tf.distribute.ReduceOp:
 def behaves_as_tf2() -> bool:
     """False once `disable_v2_behavior` has been called."""
     return tf.__internal__.tf2.enabled()
+
+
+def is_column(value: Any) -> bool:
+    """Whether `value` is a feature column of either API."""
+    return hasattr(type(value), "transform_feature") or hasattr(type(value), "_transform_feature")
+
+
+def is_dense_column(column: Any) -> bool:
+    """Whether a feature column of either API gives a dense tensor."""
+    return hasattr(column, "get_dense_tensor") or hasattr(column, "_get_dense_tensor")
 
 
 def is_2x_column(column: Any) -> bool:

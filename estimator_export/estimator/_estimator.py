@@ -54,7 +54,7 @@ class Estimator:
         self._model_fn = model_fn
         self._params = copy.deepcopy(params or {})
         self._warm_start_settings = warm_start.as_settings(warm_start_from)
-        self._config = _completed(config, model_dir)
+        self._config = completed_config(config, model_dir)
         self._model_dir = self._config.model_dir
         self._session_config = self._config.session_config
 
@@ -257,7 +257,7 @@ class Estimator:
         )
 
 
-def _completed(config: RunConfig | None, model_dir: AnyPath | None) -> RunConfig:
+def completed_config(config: RunConfig | None, model_dir: AnyPath | None) -> RunConfig:
     """A copy of `config` that has a model folder and a session configuration."""
     config = RunConfig() if config is None else config
     if not isinstance(config, RunConfig):

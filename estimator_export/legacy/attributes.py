@@ -2,29 +2,26 @@
 
 import functools
 import importlib
-import re
 import sys
 from types import ModuleType
 from typing import Any
 
 from estimator_export.legacy import advice
 
-# TensorFlow loads each of these twice, under its public name and under `_api`, and nests them in one another.
-_ROOT = re.compile(r"tensorflow(\._api\.v2)?(\.compat\.v[12])+|tensorflow")
-_SECTION = re.compile(r"tensorflow\._api\.v2\.(?!compat\b|_)(.+)")
-
 
 def complete(*, with_estimator: bool) -> None:
     """Adds `estimator` to `tf` and its `compat` twins, and makes a failure on a 1.x name say so."""
+    from estimator_export import _tf_private
+
     for twin in ("tensorflow.compat.v1", "tensorflow.compat.v2"):
         importlib.import_module(twin)
     for name, module in list(sys.modules.items()):
-        if _ROOT.fullmatch(name):
+        if _tf_private.ROOT_MODULE.fullmatch(name):
             if with_estimator and "estimator" in vars(module):
                 _ = module.estimator  # TensorFlow's wrapper can only delete what it has cached.
                 del module.estimator
             _set_fallback(module, functools.partial(_root_name, name, with_estimator))
-        elif section := _SECTION.fullmatch(name):
+        elif section := _tf_private.SECTION_MODULE.fullmatch(name):
             _set_fallback(module, functools.partial(_missing, f"tensorflow.{section[1]}"))
 
 

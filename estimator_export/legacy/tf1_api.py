@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
+from estimator_export import _keras_private
 from estimator_export.legacy.alias_modules import CONTRIB
 
 # Programs choose between the two APIs by the version, so it must be that of the API they are given.
@@ -100,8 +101,7 @@ def module_named(name: str) -> ModuleType:
 def _keras_module(parts: list[str]) -> ModuleType:
     """A part of Keras 2: a public one, or else an internal one."""
     keras = view().keras
-    package = keras.Model.__module__.partition(".")[0]
-    return _reach(keras, parts) or importlib.import_module(".".join([package, "src", *parts]))
+    return _reach(keras, parts) or _keras_private.internal_module(keras, parts)
 
 
 def _reach(module: Any, parts: list[str]) -> ModuleType | None:

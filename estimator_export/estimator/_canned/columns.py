@@ -16,15 +16,15 @@ v1 = tf.compat.v1
 
 def checked(columns: Iterable[Any] | None, role: str, *, dense: bool) -> tuple[Any, ...]:
     """`columns` in order of name, which is the order of a first layer's inputs."""
-    if isinstance(columns, Mapping | str) or _is_column(columns):
+    if isinstance(columns, Mapping | str) or _tf_private.is_column(columns):
         raise ConfigTypeError(f"{role} must be a list of feature columns, got one {type(columns).__name__}.")
     columns = tuple(columns or ())
     if not columns:
         raise ConfigError(f"{role} must hold at least one feature column, got none.")
     for index, column in enumerate(columns):
-        if not _is_column(column):
+        if not _tf_private.is_column(column):
             raise ConfigTypeError(f"{role}[{index}] must come from tf.feature_column, got {type(column).__name__}.")
-        if dense and not (hasattr(column, "get_dense_tensor") or hasattr(column, "_get_dense_tensor")):
+        if dense and not _tf_private.is_dense_column(column):
             raise ConfigError(
                 f"{role}[{index}], {column.name!r}, is categorical, but a DNN needs dense columns. "
                 "Wrap it in embedding_column or indicator_column."
@@ -78,7 +78,8 @@ class ColumnReader(_tf_private.StateManager):
         path = f"{self._scopes[feature_column]}/{name}"
         variable = v1.get_variable(path, shape, dtype, initializer, trainable=trainable, use_resource=True)
         self._made[feature_column, name] = variable
-        self.trainable += slices(variable) if trainable else []
+        if trainable:
+            self.trainable += slices(variable)
         return variable
 
     def get_variable(self, feature_column: Any, name: str) -> Any:
@@ -108,7 +109,3 @@ class ColumnReader(_tf_private.StateManager):
             for part in column.get_sparse_tensors(self._cache, self)
         )
         return tf.nn.safe_embedding_lookup_sparse(weights, ids, id_weights, combiner)
-
-
-def _is_column(value: Any) -> bool:
-    return hasattr(type(value), "transform_feature") or hasattr(type(value), "_transform_feature")

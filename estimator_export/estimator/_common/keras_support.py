@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export import _keras_private
 from estimator_export.errors import ConfigError
 from estimator_export.export.keras_packages import package_of
 
@@ -53,7 +54,7 @@ def refuse_eager_optimizer(optimizer: Any, role: str) -> None:
 def unused_copy(optimizer: Any, role: str) -> Any:
     """A legacy optimizer with the settings of a Keras 2 `optimizer` and no variables. Deep-copy it for each graph."""
     if is_graph_optimizer(optimizer):
-        if getattr(optimizer, "_hypers_created", False) or optimizer.weights:
+        if _keras_private.has_made_variables(optimizer):
             return type(optimizer).from_config(optimizer.get_config())
         return copy.deepcopy(optimizer)  # Unlike the config, this keeps a rate that is a function.
     package, name = package_of(type(optimizer)), type(optimizer).__name__
@@ -70,7 +71,7 @@ def unused_copy(optimizer: Any, role: str) -> Any:
             f"{role} sets {lost[0]}, but an Estimator trains with tf.keras.optimizers.legacy.{name}, which lacks it. "
             "Remove that setting."
         )
-    return package.__internal__.optimizers.convert_to_legacy_optimizer(optimizer)
+    return _keras_private.as_legacy_optimizer(package, optimizer)
 
 
 def _is_third(package: Any) -> bool:

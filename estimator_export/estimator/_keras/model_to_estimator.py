@@ -9,12 +9,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export import _tf_private
+from estimator_export import _keras_private, _tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
-from estimator_export.estimator import _estimator
 from estimator_export.estimator._common import keras_support
 from estimator_export.estimator._common.arguments import MissingKeyError
+from estimator_export.estimator._estimator import Estimator, completed_config
 from estimator_export.estimator._keras.rebuilding import Blueprint
+from estimator_export.estimator._saving import checkpoints
 from estimator_export.estimator._saving.warm_start import WarmStartSettings
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys, metric_pair
 from estimator_export.estimator._specs.run_config import RunConfig
@@ -39,7 +40,7 @@ def model_to_estimator(
     use_v2_estimator: bool = False,
     metric_names_map: Mapping[str, str] | None = None,
     export_outputs: Mapping[str, Any] | None = None,
-) -> _estimator.Estimator:
+) -> Estimator:
     """The conversion behind both public forms. One `Estimator` class serves both, so `use_v2_estimator` is idle."""
     if (keras_model is None) == (not keras_model_path):
         given = "neither" if keras_model is None else "both"
@@ -49,12 +50,12 @@ def model_to_estimator(
     by_object = checkpoint_format != "saver"
     model = _load(os.fsdecode(keras_model_path), custom_objects) if keras_model_path else keras_model
     _check(model, custom_objects, by_object)
-    config = _estimator._completed(config, model_dir)
+    config = completed_config(config, model_dir)
     weights = _weights(model)
     blueprint = Blueprint(model, custom_objects)
 
     # Only a model that knows its inputs can be built, and so saved, before input_fn is known.
-    known_inputs = model._is_graph_network
+    known_inputs = _keras_private.knows_inputs(model)
     start = _first_checkpoint(blueprint, weights, config, by_object) if known_inputs and config.is_chief else None
 
     def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
@@ -75,10 +76,10 @@ def model_to_estimator(
             ),
         )
 
-    return _estimator.Estimator(model_fn, config=config, warm_start_from=start)
+    return Estimator(model_fn, config=config, warm_start_from=start)
 
 
-def _public_form(default_format: str) -> Callable[..., _estimator.Estimator]:
+def _public_form(default_format: str) -> Callable[..., Estimator]:
     convert = model_to_estimator
 
     def public(
@@ -90,7 +91,7 @@ def _public_form(default_format: str) -> Callable[..., _estimator.Estimator]:
         checkpoint_format: str = default_format,
         metric_names_map: Mapping[str, str] | None = None,
         export_outputs: Mapping[str, Any] | None = None,
-    ) -> _estimator.Estimator:
+    ) -> Estimator:
         """An `Estimator` that starts from a compiled Keras 2 model's weights, and trains it with its optimizer.
 
         Features and labels are tensors, or dicts by the names of the model's inputs and outputs. To weigh examples,
@@ -128,8 +129,9 @@ def _load(path: str, custom_objects: Any) -> Any:
         try:
             return keras_support.keras2().models.load_model(local, custom_objects)
         except (OSError, TypeError, ValueError, KeyError) as error:
+            first_line = str(error).strip().partition("\n")[0]
             raise ModelError(
-                f"Keras 2 cannot load {path!r}: {str(error).strip().partition(chr(10))[0][:200]} "
+                f"Keras 2 cannot load {path!r}: {first_line[:200]} "
                 "Name your own layers in custom_objects. A model that Keras 3 saved cannot become an Estimator."
             ) from error
 
@@ -143,7 +145,7 @@ def _check(model: Any, custom_objects: Any, by_object: bool) -> None:
         raise ConfigTypeError(f"keras_model must be a Keras 2 model, got {type(model).__name__}.{hint}")
     if not getattr(model, "optimizer", None):
         raise ConfigError("keras_model has not been compiled. Call its compile() with an optimizer and a loss.")
-    if model._is_graph_network or isinstance(model, keras.Sequential):
+    if _keras_private.knows_inputs(model) or isinstance(model, keras.Sequential):
         return
     if by_object:
         raise ConfigError("A subclassed Keras model can only be saved by name. Pass checkpoint_format='saver'.")
@@ -160,7 +162,7 @@ def _weights(model: Any) -> list[Any]:
     """The model's weights; none if it has yet to draw them, which leaves that to `tf_random_seed`."""
     if not model.built:
         return []
-    drawn = tf.executing_eagerly() or any(hasattr(weight, "_keras_initialized") for weight in model.weights)
+    drawn = tf.executing_eagerly() or any(map(_keras_private.is_initialized, model.weights))
     return model.get_weights() if drawn else []
 
 
@@ -188,7 +190,7 @@ def _first_checkpoint(blueprint: Blueprint, weights: list[Any], config: RunConfi
             tf.io.gfile.makedirs(folder)
             with v1.Session(config=config.session_config) as session:
                 session.run([v1.global_variables_initializer(), v1.tables_initializer()])
-                blueprint.keras.__internal__.backend.initialize_variables(session)
+                _keras_private.initialize_variables(blueprint.keras, session)
                 if weights:
                     clone.set_weights(weights)
                 path = saver.save(session, tf.io.gfile.join(folder, "keras_model.ckpt"), write_meta_graph=False)
@@ -199,19 +201,13 @@ def _first_checkpoint(blueprint: Blueprint, weights: list[Any], config: RunConfi
 
 
 def _object_saver(clone: Any, config: RunConfig) -> tf.compat.v1.train.Saver:
-    clone._track_trackable(v1.train.get_or_create_global_step(), "estimator_global_step")
-    return v1.train.Saver(
-        _tf_private.saveables_of(clone),
-        sharded=True,
-        max_to_keep=config.keep_checkpoint_max,
-        keep_checkpoint_every_n_hours=config.keep_checkpoint_every_n_hours,
-        save_relative_paths=True,
-    )
+    _tf_private.track(clone, v1.train.get_or_create_global_step(), "estimator_global_step")
+    return checkpoints.saver(config, var_list=_tf_private.saveables_of(clone))
 
 
 def _metrics(clone: Any, new_names: Mapping[str, str] | None) -> dict[str, Any]:
     # With sample weights, a weighted metric is built twice, and its first update knows nothing of them.
-    metrics = {metric.name: metric_pair(metric, metric.updates[-1:]) for metric in clone._compile_metric_functions}
+    metrics = {one.name: metric_pair(one, one.updates[-1:]) for one in _keras_private.compiled_metrics(clone)}
     if not new_names:
         return metrics
     if set(new_names) != set(metrics):

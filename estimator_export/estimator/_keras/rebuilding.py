@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export import _keras_private
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common import keras_support
 from estimator_export.estimator._common.arguments import MissingKeyError
@@ -25,7 +26,7 @@ class Blueprint:
         self.keras = keras_support.package_of(type(model))
         self._model = model
         self._custom_objects = dict(custom_objects or {})
-        self._compile_arguments = model._get_compile_args()
+        self._compile_arguments = _keras_private.compile_arguments(model)
         self._optimizers = tf.nest.map_structure(lambda one: self._own(_portable(one)), model.optimizer)
 
     def _own(self, optimizer: Any) -> Any:
@@ -46,34 +47,26 @@ class Blueprint:
         with warnings.catch_warnings(), self.keras.utils.custom_object_scope(self._custom_objects):
             warnings.filterwarnings("ignore", message=".*(set_learning_phase|updates).*")
             self.keras.backend.set_learning_phase(int(mode == ModeKeys.TRAIN))
-            clone = self._clone(self._inputs(features))
+            clone = _keras_private.clone_on(self.keras, self._model, self._inputs(features), self._custom_objects)
             if mode != ModeKeys.PREDICT:
-                self._compile(clone, labels, weights)
-                (clone._make_train_function if mode == ModeKeys.TRAIN else clone._make_test_function)()
+                self._compile(clone, labels)
+                weights = _for_each_output(weights, clone.output_names)
+                _keras_private.finish_compiling(clone, weights, training=mode == ModeKeys.TRAIN)
         return clone
-
-    def _clone(self, inputs: Any) -> Any:
-        if isinstance(inputs, dict) and isinstance(self._model, self.keras.Sequential):  # It starts with DenseFeatures.
-            clone = self.keras.models.clone_model(self._model)
-            clone._set_inputs(inputs)
-            return clone
-        return self.keras.__internal__.models.clone_and_build_model(
-            self._model, inputs, custom_objects=self._custom_objects, compile_clone=False
-        )
 
     def _inputs(self, features: Any) -> Any:
         if not isinstance(features, Mapping):
             return _in_order(features, [], "features")
-        if self._model._is_graph_network:
+        if _keras_private.knows_inputs(self._model):
             return _in_order(features, self._model.input_names, "features")
         numbered = [f"input_{number + 1}" for number in range(len(features))]
         if isinstance(self._model.inputs, list) and set(numbered) == set(features):
             return _in_order(features, numbered, "features")
         return {name: _tensor(value) for name, value in features.items()}
 
-    def _compile(self, clone: Any, labels: Any, weights: Any) -> None:
+    def _compile(self, clone: Any, labels: Any) -> None:
         step = v1.train.get_or_create_global_step()
-        self.keras.__internal__.backend.track_variable(step)
+        _keras_private.track_variable(self.keras, step)
         arguments = {
             **self._compile_arguments,
             "optimizer": tf.nest.map_structure(lambda optimizer: _counting(optimizer, step), self._optimizers),
@@ -82,13 +75,10 @@ class Blueprint:
         for key in ("metrics", "weighted_metrics"):
             arguments[key] = tf.nest.map_structure(self._new_metric, arguments[key])
         clone.compile(**arguments)
-        if weights is not None:
-            clone._compile_weights_loss_and_weighted_metrics(_for_each_output(weights, clone.output_names))
 
     def _new_metric(self, metric: Any) -> Any:
-        return (
-            type(metric).from_config(metric.get_config()) if isinstance(metric, self.keras.metrics.Metric) else metric
-        )
+        is_object = isinstance(metric, self.keras.metrics.Metric)
+        return type(metric).from_config(metric.get_config()) if is_object else metric
 
 
 def _wraps_1x_optimizer(optimizer: Any) -> bool:
@@ -96,9 +86,9 @@ def _wraps_1x_optimizer(optimizer: Any) -> bool:
 
 
 def _portable(optimizer: Any) -> Any:
-    return (
-        optimizer if _wraps_1x_optimizer(optimizer) else keras_support.unused_copy(optimizer, "The model's optimizer")
-    )
+    if _wraps_1x_optimizer(optimizer):
+        return optimizer
+    return keras_support.unused_copy(optimizer, "The model's optimizer")
 
 
 def _counting(optimizer: Any, step: tf.Variable) -> Any:
@@ -128,7 +118,9 @@ def _in_order(values: Any, names: list[str], role: str) -> list[Any] | None:
     return [_tensor(value) for value in (values if isinstance(values, list | tuple) else [values])]
 
 
-def _for_each_output(weights: Any, outputs: list[str]) -> list[Any]:
+def _for_each_output(weights: Any, outputs: list[str]) -> list[Any] | None:
+    if weights is None:
+        return None
     if isinstance(weights, Mapping) and set(weights) <= set(outputs):
         return [weights.get(name) for name in outputs]
     listed = list(weights) if isinstance(weights, list | tuple) else [weights]

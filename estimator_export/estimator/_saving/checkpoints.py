@@ -1,9 +1,22 @@
-"""The global step of a model folder's checkpoints."""
+"""A model folder's checkpoints: what writes them, and their global step."""
+
+from typing import Any
 
 import tensorflow as tf
 
 # By name, and in an object-based checkpoint of `model_to_estimator`.
 _STEP_KEYS = ("global_step", "estimator_global_step/.ATTRIBUTES/VARIABLE_VALUE")
+
+
+def saver(config: Any, **options: Any) -> tf.compat.v1.train.Saver:
+    """A saver that keeps as many checkpoints as the `RunConfig` says."""
+    return tf.compat.v1.train.Saver(
+        sharded=True,
+        max_to_keep=config.keep_checkpoint_max,
+        keep_checkpoint_every_n_hours=config.keep_checkpoint_every_n_hours,
+        save_relative_paths=True,
+        **options,
+    )
 
 
 def saved_global_step(model_dir: str) -> int:

@@ -13,15 +13,13 @@ from estimator_export.estimator import _graphs
 from estimator_export.estimator._common.reporting import progress_bar
 from estimator_export.estimator._distribute import strategies
 from estimator_export.estimator._protocol import EstimatorLike
-from estimator_export.estimator._saving import warm_start
+from estimator_export.estimator._saving import checkpoints, warm_start
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.estimator._train import builtin_hooks
 from estimator_export.estimator._train.checkpoint_hook import CheckpointHook
 from estimator_export.estimator._train.idle_updates import warn_about_idle_updates
-
-_SHARED_STEP_READ = "global_step_read_op_cache"  # The collection in which TensorFlow's hooks look for the step.
 
 
 def train(
@@ -83,7 +81,7 @@ def _build_replicated(
 ) -> tuple[EstimatorSpec, list[Any]]:
     iterator, hooks = strategies.read_input(estimator, strategy, input_fn, ModeKeys.TRAIN)
     global_step = estimator._create_and_assert_global_step(v1.get_default_graph())
-    v1.add_to_collection(_SHARED_STEP_READ, strategy.extended.read_var(global_step))
+    _tf_private.share_step_read(strategy.extended.read_var(global_step))
 
     def build(features: Any, labels: Any) -> EstimatorSpec:
         return estimator._call_model_fn(features, labels, ModeKeys.TRAIN, estimator.config)
@@ -104,13 +102,7 @@ def _add_defaults(spec: EstimatorSpec, config: RunConfig) -> None:
         v1.summary.scalar("loss", spec.loss)
     v1.add_to_collection(v1.GraphKeys.LOSSES, spec.loss)
     if not (spec.scaffold.saver or v1.get_collection(v1.GraphKeys.SAVERS)):
-        saver = v1.train.Saver(
-            sharded=True,
-            max_to_keep=config.keep_checkpoint_max,
-            keep_checkpoint_every_n_hours=config.keep_checkpoint_every_n_hours,
-            defer_build=True,  # Hooks may still add variables.
-            save_relative_paths=True,
-        )
+        saver = checkpoints.saver(config, defer_build=True)  # Hooks may still add variables.
         v1.add_to_collection(v1.GraphKeys.SAVERS, saver)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from estimator_export import _keras_private
 from estimator_export.errors import ConfigError, Error, ModelError
 from estimator_export.export.models.keras_models import cut
 from estimator_export.wire import protos
@@ -33,7 +34,7 @@ def load(path: Path, *, weights: Path | None, output_layer: str | None, allow_co
     A layer that cannot be loaded, because it is the user's own or holds code, does no harm beyond `output_layer`.
     """
     with _explained(path), tempfile.TemporaryDirectory() as scratch:
-        form = _Zip(path) if zipfile.is_zipfile(path) else _Hdf5(path) if _starts_with(path, _HDF5) else _Json(path)
+        form = _form_of(path)
         if isinstance(form, _Json) and weights is None:
             raise ConfigError(
                 f"{path} holds an architecture but no weights. Give their file too (weights=, --weights)."
@@ -55,7 +56,7 @@ def load(path: Path, *, weights: Path | None, output_layer: str | None, allow_co
         if weights is not None:
             _load_weights(model, weights)
     model = cut(model, output_layer) if output_layer else model
-    layers = model._flatten_layers()  # Unlike `layers`, this looks into wrappers such as TimeDistributed.
+    layers = _keras_private.all_layers(model)
     if needed := {layer.name: absent[layer.name] for layer in layers if isinstance(layer, stand_in)}:
         raise _unloadable(path, needed)
     return model
@@ -174,7 +175,8 @@ def _entries(config: Any) -> Iterator[dict[str, Any]]:
     """Every JSON object in a configuration, outermost first."""
     if isinstance(config, dict):
         yield config
-    for child in config.values() if isinstance(config, dict) else config if isinstance(config, list) else ():
+        config = list(config.values())
+    for child in config if isinstance(config, list) else ():
         yield from _entries(child)
 
 
@@ -255,9 +257,11 @@ def _explained(path: Path) -> Iterator[None]:
         raise ModelError(f"{path} does not load as a Keras model: {_first_line(error)}") from error
 
 
-def _starts_with(path: Path, magic: bytes) -> bool:
+def _form_of(path: Path) -> _Zip | _Hdf5 | _Json:
+    if zipfile.is_zipfile(path):
+        return _Zip(path)
     with path.open("rb") as file:
-        return file.read(len(magic)) == magic
+        return _Hdf5(path) if file.read(len(_HDF5)) == _HDF5 else _Json(path)
 
 
 def _first_line(error: Exception) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export import _keras_private
 from estimator_export.errors import ConfigError
 from estimator_export.export.keras_packages import package_of
 from estimator_export.export.models.base import ModelAdapter, is_pixel_factor
@@ -42,9 +43,8 @@ def cut(model: Any, layer_name: str) -> Any:
         raise ConfigError(
             f"The model has no layer {layer_name!r}. From its output back, it has {show_names(reversed(layers))}."
         )
-    graph = getattr(model, "_functional", None) or model
-    calls = [node for nodes in graph._nodes_by_depth.values() for node in nodes]
-    own = [node for node in calls if _operation(node) is layers[layer_name]]
+    calls = _keras_private.layer_calls(model)
+    own = [node for node in calls if _keras_private.layer_of(node) is layers[layer_name]]
     if len(own) != 1:
         raise ConfigError(f"The model calls {layer_name!r} {len(own)} times, so it has no one output. Choose another.")
     outputs = tf.nest.flatten(own[0].outputs)
@@ -54,7 +54,7 @@ def cut(model: Any, layer_name: str) -> Any:
         if id(tensor := pending.pop()) not in needed:
             needed.add(id(tensor))
             if id(tensor) in producers and not producers[id(tensor)].is_input:
-                pending += _arguments(producers[id(tensor)])
+                pending += _keras_private.arguments_of(producers[id(tensor)])
     inputs = {name: tensor for name, tensor in _named_inputs(model).items() if id(tensor) in needed}
     return library_of(model).Model(inputs, outputs[0] if len(outputs) == 1 else outputs)
 
@@ -80,10 +80,11 @@ class _Functional(ModelAdapter):
 
     def __call__(self, features: Any) -> Any:
         assert self.inputs is not None
-        aliases = {name: _layer_name(tensor) for name, tensor in self._tensors.items()}
+        aliases = {name: _keras_private.layer_name(tensor) for name, tensor in self._tensors.items()}
         bound = bind(features, self.inputs, aliases=aliases)
         by_tensor = {id(self._tensors[name]): feature for name, feature in bound.items()}
-        arguments = tf.nest.map_structure(lambda tensor: by_tensor[id(tensor)], _input_structure(self.model))
+        structure = _keras_private.graph_of(self.model).input
+        arguments = tf.nest.map_structure(lambda tensor: by_tensor[id(tensor)], structure)
         return call_model(self.model, arguments, training=False)
 
     def rescales_pixels(self) -> bool:
@@ -93,7 +94,7 @@ class _Functional(ModelAdapter):
         flat = tf.nest.flatten(predictions)
         if isinstance(predictions, Mapping) or len(flat) != len(self.model.outputs):
             return predictions
-        names = [_layer_name(tensor) for tensor in self.model.outputs]
+        names = [_keras_private.layer_name(tensor) for tensor in self.model.outputs]
         unique = [
             name if names.count(name) == 1 else f"{name}_{names[:at].count(name)}" for at, name in enumerate(names)
         ]
@@ -127,31 +128,14 @@ class _Subclassed(CallableAdapter):
 
 
 def _has_graph(model: Any) -> bool:
-    graph = getattr(model, "_functional", None) or model
-    return bool(getattr(graph, "_nodes_by_depth", None) and getattr(model, "inputs", None))
-
-
-def _input_structure(model: Any) -> Any:
-    return (getattr(model, "_functional", None) or model).input
+    return bool(_keras_private.layer_calls(model) and getattr(model, "inputs", None))
 
 
 def _named_inputs(model: Any) -> dict[str, Any]:
-    structure = _input_structure(model)
+    structure = _keras_private.graph_of(model).input
     if isinstance(structure, Mapping) and not any(map(tf.nest.is_nested, structure.values())):
         return dict(structure)
-    return {_layer_name(tensor): tensor for tensor in tf.nest.flatten(structure)}
-
-
-def _layer_name(tensor: Any) -> str:
-    return tensor._keras_history[0].name
-
-
-def _operation(node: Any) -> Any:
-    return node.operation if hasattr(node, "operation") else node.layer
-
-
-def _arguments(node: Any) -> list[Any]:
-    return list(node.keras_inputs if hasattr(node, "keras_inputs") else node.input_tensors)
+    return {_keras_private.layer_name(tensor): tensor for tensor in tf.nest.flatten(structure)}
 
 
 def _spec(tensor: Any) -> Any:

@@ -1,10 +1,11 @@
 """A `Snapshot` brought to life: in TensorFlow 2 as functions with trackable state, or inside a TensorFlow 1 graph."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
+from estimator_export import _tf_private
 from estimator_export.errors import ExportError
 from estimator_export.export.v1_graph.snapshot import Snapshot
 
@@ -33,8 +34,8 @@ class Program:
         self._functions: dict[Any, Any] = {}
         self.state: list[Any] = []
         if snapshot.needs_init:
-            initializer = _Initializer(lambda: self.run({}, snapshot.init_ops))
-            initializer._initialize()
+            initializer = _tf_private.Initializer(lambda: self.run({}, snapshot.init_ops))
+            initializer.run()
             self.state = [initializer, *files.values()]
 
     def run(self, feeds: Mapping[str, tf.Tensor], fetches: list[str]) -> list[tf.Tensor]:
@@ -65,20 +66,6 @@ class Program:
             raise ExportError(f"The graph cannot become a TensorFlow 2 function: {error}") from error
         graph.control_outputs.extend(result for result in results if isinstance(result, tf.Operation))
         return [tf.identity(result) if tf.is_tensor(result) else tf.constant(0) for result in results]
-
-
-class _Initializer(tf.saved_model.experimental.TrackableResource):
-    """Not a resource, but what makes `tf.saved_model.save` put a function into the export's init op."""
-
-    def __init__(self, initialize: Callable[[], Any]) -> None:
-        super().__init__()
-        self._run = initialize
-
-    def _create_resource(self) -> tf.Tensor:
-        return tf.constant(0)
-
-    def _initialize(self) -> Any:
-        return self._run()
 
 
 def build_in_graph(snapshot: Snapshot, feeds: Mapping[str, tf.Tensor], fetches: list[str]) -> list[tf.Tensor]:

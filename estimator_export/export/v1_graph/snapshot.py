@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export import _tf_private
 from estimator_export.errors import ExportError
 from estimator_export.runtime.analysis.graph import Scope, node_name, tensor_name, upstream
 
@@ -59,7 +60,7 @@ class Snapshot:
         for node in part.node:
             node.input[:] = [name for name in node.input if not name.startswith("^") or name[1:] in kept]
             node.ClearField("device")
-            node.attr.pop("_class", None)
+            node.attr.pop(_tf_private.COLOCATION_ATTRIBUTE, None)
             if node.op in _REFERENCE_OPS:  # A reference variable is fed as its value.
                 node.op = node.op.removeprefix("Ref")
         part.library.function.extend(_functions_called(part.node, self.graph_def.library))
@@ -165,7 +166,7 @@ def _make_names_unique(graph_def: Any) -> None:
             node.op += suffix
         for reference in _references(node):
             reference.name += suffix
-        node.attr.pop("_gradient_op_type", None)
+        node.attr.pop(_tf_private.GRADIENT_ATTRIBUTE, None)
         if node.op == "HashTableV2":  # Without this, tf.saved_model.load gives each function a table of its own.
             node.attr["use_node_name_sharing"].b = True
         if "shared_name" in node.attr or "HashTable" in node.op:

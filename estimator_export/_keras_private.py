@@ -1,0 +1,110 @@
+"""Everything that this package takes from Keras's internals, so that a new release can break only this file.
+
+No Keras is imported here. A function takes a model, or the package that the model comes from.
+"""
+
+import importlib
+from types import ModuleType
+from typing import Any
+
+# Models of Keras 3 and of Keras 2.
+
+
+def all_layers(model: Any) -> list[Any]:
+    """Unlike `model.layers`, this looks into inner models and into wrappers such as `TimeDistributed`."""
+    return list(model._flatten_layers())
+
+
+def graph_of(model: Any) -> Any:
+    """What knows a model's inputs and layer calls. A Keras 3 `Sequential` leaves that to a model within it."""
+    return getattr(model, "_functional", None) or model
+
+
+def layer_calls(model: Any) -> list[Any]:
+    """The nodes of a Functional or built Sequential model. Any other model has none."""
+    by_depth = getattr(graph_of(model), "_nodes_by_depth", None) or {}
+    return [node for nodes in by_depth.values() for node in nodes]
+
+
+def layer_of(node: Any) -> Any:
+    """The layer that a node calls."""
+    return node.operation if hasattr(node, "operation") else node.layer
+
+
+def arguments_of(node: Any) -> list[Any]:
+    """The symbolic tensors that a node is called with."""
+    return list(node.keras_inputs if hasattr(node, "keras_inputs") else node.input_tensors)
+
+
+def layer_name(tensor: Any) -> str:
+    """The name of the layer that made a symbolic tensor."""
+    return tensor._keras_history[0].name
+
+
+# Keras 2 alone, and its 1.x engine.
+
+
+def internal_module(keras: Any, parts: list[str]) -> ModuleType:
+    """The module that was `keras.<parts>` before Keras hid its source."""
+    package = keras.Model.__module__.partition(".")[0]
+    return importlib.import_module(".".join([package, "src", *parts]))
+
+
+def knows_inputs(model: Any) -> bool:
+    """Whether the model is a graph of layers that starts at `Input`s."""
+    return model._is_graph_network
+
+
+def is_initialized(weight: Any) -> bool:
+    """Whether Keras has given a value to a weight in a graph."""
+    return hasattr(weight, "_keras_initialized")
+
+
+def initialize_variables(keras: Any, session: Any) -> None:
+    """Initializes the variables that Keras made in the session's graph, which are in no collection."""
+    keras.__internal__.backend.initialize_variables(session)
+
+
+def has_made_variables(optimizer: Any) -> bool:
+    """Whether a legacy optimizer has variables, if only for its learning rate."""
+    return bool(getattr(optimizer, "_hypers_created", False) or optimizer.weights)
+
+
+def as_legacy_optimizer(keras: Any, optimizer: Any) -> Any:
+    """The optimizer of the same name and settings in `optimizers.legacy`."""
+    return keras.__internal__.optimizers.convert_to_legacy_optimizer(optimizer)
+
+
+def compile_arguments(model: Any) -> dict[str, Any]:
+    """What `compile` was given."""
+    return model._get_compile_args()
+
+
+def clone_on(keras: Any, model: Any, inputs: Any, custom_objects: dict[str, Any]) -> Any:
+    """A copy of the model in the current graph, built on `inputs` and not compiled."""
+    if isinstance(inputs, dict) and isinstance(model, keras.Sequential):  # It starts with DenseFeatures.
+        clone = keras.models.clone_model(model)
+        clone._set_inputs(inputs)
+        return clone
+    models = keras.__internal__.models
+    return models.clone_and_build_model(model, inputs, custom_objects=custom_objects, compile_clone=False)
+
+
+def track_variable(keras: Any, variable: Any) -> None:
+    """Has Keras initialize a variable along with its own."""
+    keras.__internal__.backend.track_variable(variable)
+
+
+def finish_compiling(clone: Any, sample_weights: list[Any] | None, *, training: bool) -> None:
+    """Weighs a compiled clone's loss and metrics, and adds their ops and those of training to the graph."""
+    if sample_weights is not None:
+        clone._compile_weights_loss_and_weighted_metrics(sample_weights)
+    if training:
+        clone._make_train_function()
+    else:
+        clone._make_test_function()
+
+
+def compiled_metrics(clone: Any) -> list[Any]:
+    """The metric objects that `compile` made."""
+    return clone._compile_metric_functions
