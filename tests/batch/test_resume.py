@@ -1,5 +1,6 @@
 """Interrupted jobs, and the safety of earlier results."""
 
+import contextlib
 import json
 import os
 import pty
@@ -7,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -19,6 +19,21 @@ from support.commands import CLI, run
 
 COUNT = 500
 HALVES = [{"half": number / 2} for number in range(COUNT) if number % 100]
+
+# The job kills itself, since a signal from outside may come after it has finished.
+KILLED_JOB = """
+import math, signal, sys
+from estimator_export.batch import in_process, job, output
+
+model, inputs, out, last_record = sys.argv[1:]
+
+def progress(tally, _):
+    if tally.records >= int(last_record):
+        signal.raise_signal(signal.SIGKILL)
+
+in_process.CHECKPOINT_SECONDS = math.inf  # Only the first batch is stored, so resuming must drop what follows it.
+in_process.run(job.plan(model, [inputs]), output.OutputFolder(out), progress=progress)
+"""
 
 
 @pytest.fixture
@@ -56,18 +71,15 @@ def test_corrupt_images_and_a_sigkill(tmp_path, out, count):
     for number in range(count):
         damaged = [png(number)[:40], b"", b"<html>Not found</html>"][number % 3]
         write(tmp_path / "in" / f"{number:05}.png", damaged if number in corrupt else png(number))
-    command = [*CLI, *map(str, batches.arguments("image_key", tmp_path / "in", out))]
-    results = out / output.WORK_FOLDER / "00000.results"
-    with subprocess.Popen(command) as process:
-        while not (results.exists() and results.stat().st_size > 10 * count):
-            assert process.poll() is None
-            time.sleep(0.002)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-    assert 0 < output.OutputFolder(str(out)).load().tally.records < count
+    killed = run(sys.executable, "-c", KILLED_JOB, MODELS / "image_key", tmp_path / "in", out, count // 2, check=False)
+    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    state = output.OutputFolder(str(out)).load()
+    assert 0 < state.tally.records < count // 2
+    assert (out / output.WORK_FOLDER / "00000.results").stat().st_size > state.sizes["results"]
     assert not list(out.glob("prediction.*"))
 
-    assert run(*command, "--resume").stdout.startswith(f"{count - len(corrupt):,} predicted, {len(corrupt)} failed.")
+    resumed = run(*CLI, *batches.arguments("image_key", tmp_path / "in", out, "--resume"))
+    assert resumed.stdout.startswith(f"{count - len(corrupt):,} predicted, {len(corrupt)} failed.")
     good = [number for number in range(count) if number not in corrupt]
     assert [line["source"] for line in read(out, "errors")] == [names[number] for number in sorted(corrupt)]
     assert [line["source"] for line in read(out, "index")] == [names[number] for number in good]
@@ -226,6 +238,16 @@ def test_two_jobs_cannot_share_a_folder(numbers, out):
     assert_whole(out)
 
 
+def read_until_closed(terminal):
+    """All that is written to a terminal. It holds only a few redraws of a bar, so it is read while they come."""
+    shown = b""
+    with contextlib.suppress(OSError):  # Linux ends a terminal with an error.
+        while chunk := os.read(terminal, 4096):
+            shown += chunk
+    os.close(terminal)
+    return shown.decode(errors="replace")
+
+
 def test_a_terminal_gets_a_progress_bar_and_nothing_needs_beam_or_tensorflows_python(numbers, out):
     program = """
 import sys
@@ -243,12 +265,11 @@ for needs_beam in (lambda: ee.batch.Predict, lambda: root([*sys.argv[1:], "--run
 """
     ours, theirs = pty.openpty()
     command = [sys.executable, "-c", program, *batches.arguments("signatures", numbers, out)]
-    done = subprocess.run(
-        command, stdout=subprocess.PIPE, stderr=theirs, env={**os.environ, "TERM": "xterm"}, check=False
-    )
-    shown = os.read(ours, 2**16).decode(errors="replace")
-    os.close(ours), os.close(theirs)
-    assert done.returncode == 0, shown
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env={**os.environ, "TERM": "xterm"}) as child:
+        os.close(theirs)
+        shown = read_until_closed(ours)
+        printed = child.stdout.read()
+    assert child.returncode == 0, shown
     assert "100%" in shown
-    assert done.stdout.count(b"pip install '.[beam]'") == 2
+    assert printed.count(b"pip install '.[beam]'") == 2
     assert_whole(out)

@@ -11,10 +11,14 @@ import tensorflow as tf
 
 from estimator_export.runtime import independence
 from estimator_export.runtime.model import Model
+from estimator_export.server import scheduler
 from support import graphs
 from support.servers import call, serving, wait_until
 
 PREDICT = "/v1/models/default:predict"
+CALLERS = 12 * scheduler.THREADS  # Enough for a queue to form, on any number of cores.
+# Freed tensors go straight back to the system, so an idle server's memory is only what it still holds.
+NO_MEMORY_POOLS = {"MALLOC_MMAP_THRESHOLD_": str(2**20), "TF_ONEDNN_USE_SYSTEM_ALLOCATOR": "true"}
 
 
 def keyed(folder, version, mix=lambda y: y, certify=True):
@@ -22,9 +26,10 @@ def keyed(folder, version, mix=lambda y: y, certify=True):
 
     def build():
         key, text = graphs.placeholder("string"), graphs.placeholder("string")
-        weights = graphs.v1.get_variable("weights", initializer=tf.fill([2**22], 1000.0 * version))
-        x = tf.strings.to_number(text)
-        return {"key": key, "x": text}, {"key": key, "y": mix(x + tf.reduce_max(weights + 0 * tf.reduce_sum(x)))}
+        weights = graphs.v1.get_variable("weights", initializer=tf.fill([2048, 2048], 1000.0 * version))
+        column_means = tf.fill([16, 2048], 1 / 2048) @ weights  # Takes time, but next to no memory.
+        y = tf.strings.to_number(text) + tf.reduce_max(column_means)
+        return {"key": key, "x": text}, {"key": key, "y": mix(y)}
 
     graphs.save(folder, build)
     if certify:
@@ -77,32 +82,51 @@ def test_no_answer_is_lost_or_misrouted_across_version_swaps(tmp_path, total):
             assert not future.done() or future.result() is None
         return len(answered) >= count
 
-    with serving(base, "--file_system_poll_wait_seconds=0.1") as server, ThreadPoolExecutor(16) as pool:
-        clients, memory = [pool.submit(client) for _ in range(16)], []
+    with (
+        serving(base, "--file_system_poll_wait_seconds=0.1", env=NO_MEMORY_POOLS) as server,
+        ThreadPoolExecutor(CALLERS) as pool,
+    ):
+        with server.connect() as connection:
+            ask(connection, 0)  # The first run sets TensorFlow up.
+        idle_mib = server.resident_mib()
+        clients = [pool.submit(client) for _ in range(CALLERS)]
         try:
             for version, folder in enumerate(staged[1:], 2):
                 wait_until(lambda v=version: progress(total * (v - 1) // 6), 300)
-                shutil.copytree(folder, base / str(version))
+                folder.rename(base / str(version))  # A slow copy could be tried, and refused, half done.
                 if version == 4:
                     wait_until(lambda: states(server).get(4, {}).get("state") == "END")
                     assert "does not load" in states(server)[4]["status"]["error_message"]
                     assert states(server)[3]["state"] == "AVAILABLE"
                 else:
                     wait_until(lambda v=version: progress(0) and v in answered[-50:])
-                memory.append(server.resident_mib())
+            wait_until(lambda: progress(0) and mean_batch(server) > 1.2)
         finally:
             swapped.set()
         for future in clients:
             future.result()
-        # Under load, glibc holds on to a changing number of the model's 16 MiB temporaries. An unload returns them.
-        shutil.rmtree(base / "6")
-        wait_until(lambda: "version 6 is unloaded" in server.log)
-        print("resident MiB after each swap:", memory)
         assert len(answered) >= total
         assert set(answered) == {None, 1, 2, 3, 5, 6}
-        assert mean_batch(server) > 1.2
         assert "version 4 is not loaded" in server.log
-        wait_until(lambda: server.resident_mib() < 1.15 * memory[0], 30)
+        wait_until(lambda: server.resident_mib() < 1.15 * idle_mib, 30)
+
+
+def merges_a_burst(server, name):
+    """Whether the model ran fewer times than it was asked to, with many callers at once."""
+
+    def runs():
+        lines = server.call("/metrics")[1].splitlines()
+        counter = f'estimator_export_batch_size_count{{model="{name}"}} '
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(counter))
+
+    def status(_):
+        return server.call(f"/v1/models/{name}:predict", {"instances": [{"key": "k", "x": "1"}]})[0]
+
+    before, requests = runs(), 3 * CALLERS
+    with ThreadPoolExecutor(CALLERS) as pool:
+        assert set(pool.map(status, range(requests))) == {200}
+    assert runs() > before
+    return runs() - before < requests
 
 
 def test_merging_is_on_only_where_it_is_known_to_be_right(tmp_path):
@@ -123,13 +147,13 @@ def test_merging_is_on_only_where_it_is_known_to_be_right(tmp_path):
         (["--enable_batching"], {"checked", "unchecked", "dependent"}),
         (["--enable_batching=false"], set()),
     ]:
-        with serving("--model_config_file", config, *flags) as server, ThreadPoolExecutor(24) as pool:
+        with serving("--model_config_file", config, *flags) as server:
             for name in names:
-                body = {"instances": [{"key": "k", "x": "1"}]}
-                assert {s for s, _ in pool.map(server.call, [f"/v1/models/{name}:predict"] * 72, [body] * 72)} == {200}
-            metrics = dict(line.rsplit(" ", 1) for line in server.call("/metrics")[1].splitlines())
-            runs = {name: float(metrics[f'estimator_export_batch_size_count{{model="{name}"}}']) for name in names}
-            assert {name for name in names if runs[name] < 72} == merged
+                if name in merged:
+                    # Requests merge only if they happen to meet in the queue.
+                    wait_until(lambda n=name: merges_a_burst(server, n))
+                else:
+                    assert not merges_a_burst(server, name), name
 
 
 def test_versions_are_awaited_completed_and_rolled_back(tmp_path):
