@@ -1,51 +1,121 @@
 """What users may rely on. A line may be added to the pinned list, but a released one never changes or leaves it."""
 
-import inspect
+import itertools
 import re
 import sys
 
-import click
+import pytest
+import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export.cli.main import root
+from estimator_export.server import grpc_api
+from support import surface
 from support.commands import run
-from support.paths import DATA, ROOT
+from support.paths import ROOT
+from support.servers import serving
+
+v1 = tf.compat.v1
+
+NAMESPACES = surface.namespaces(ee.estimator, "estimator")
+PAGE_OF_COMMAND = {
+    "batch predict": "batch.md",
+    "export": "tf2.md",
+    "inspect": "local-predict.md",
+    "local predict": "local-predict.md",
+    "local train": "estimator.md",
+    "request": "local-predict.md",
+    "run": "old-code.md",
+    "serve": "serving.md",
+    "verify": "verify.md",
+}
 
 
-def call(name, function):
-    signature = inspect.signature(function)
-    parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
-    return name + re.sub(r"<[^<>]*>", "...", str(inspect.Signature(parameters)))
+def pinned(*starts):
+    return [line for line in surface.pinned() if line.startswith(starts)]
 
 
-def names():
-    for name in ee.__all__:
-        value = getattr(ee, name)
-        is_error = inspect.isclass(value) and issubclass(value, Exception)
-        yield name if is_error or inspect.ismodule(value) else call(name, value)
-    yield call("Image.decode", ee.Image.decode)
-    yield call("Predictor.predict", ee.Predictor.predict)
-    yield call("batch.Predict", ee.batch.Predict.__init__)
+def test_the_names_and_flags_are_the_pinned_ones():
+    found = [*surface.top_level_names(), *surface.estimator_names(), *surface.report_fields(), *surface.flags(root)]
+    assert sorted([*found, *pinned("HTTP ", "gRPC ")]) == surface.pinned()
 
 
-def flags(command, path=""):
-    if isinstance(command, click.Group):
-        context = click.Context(command)
-        for name in command.list_commands(context):
-            yield from flags(command.get_command(context, name), f"{path}{name} ")
-    else:
-        options = (option for option in command.params if isinstance(option, click.Option))
-        yield from (path + spelling for option in options for spelling in (*option.opts, *option.secondary_opts))
+@pytest.mark.parametrize("path", NAMESPACES)
+def test_a_namespace_shows_its_public_names_and_nothing_else(path):
+    namespace = NAMESPACES[path]
+    assert {name for name in dir(namespace) if not name.startswith("_")} == set(namespace.__all__)
 
 
-def test_the_surface_is_the_pinned_one():
-    assert sorted([*names(), *flags(root)]) == (DATA / "public_surface.txt").read_text().splitlines()
+def save_model_for_every_method(folder):
+    with tf.Graph().as_default(), v1.Session() as session:
+        examples = v1.placeholder(tf.string, [None])
+        sizes = tf.cast(tf.strings.length(examples), tf.float32)
+        signatures = {
+            "serving_default": v1.saved_model.predict_signature_def({"x": examples}, {"y": sizes}),
+            "classify": v1.saved_model.classification_signature_def(examples, None, sizes[:, None]),
+            "regress": v1.saved_model.regression_signature_def(examples, sizes),
+        }
+        builder = v1.saved_model.Builder(str(folder))
+        builder.add_meta_graph_and_variables(session, ["serve"], signatures)
+        builder.save()
 
 
-def test_the_manual_has_every_name_and_flag():
-    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
-    wanted = {*ee.__all__, *(flag.split()[-1] for flag in flags(root) if " --" in flag)}
-    assert not [word for word in sorted(wanted) if word not in manual]
+def candidate_routes():
+    """Every mix of the parts that routes are made of, so that a route which is not pinned is found too."""
+    models = ["/v1/models/NAME", "/v1/projects/PROJECT/models/NAME"]
+    versions = ["", "/versions/1", "/versions/LABEL", "/labels/LABEL"]
+    endings = ["", "/metadata", ":predict", ":classify", ":regress", ":explain"]
+    paths = ["".join(parts) for parts in itertools.product(models, versions, endings)]
+    paths += ["/", "/health", "/metrics", "/monitoring/prometheus/metrics"]
+    routes = {f"HTTP {verb} {path}" for verb in ("GET", "POST", "PUT", "DELETE") for path in paths}
+    return sorted(routes | set(pinned("HTTP ")))
+
+
+def answers(server, route):
+    _, verb, path = route.split()
+    method = path.partition(":")[2]
+    body = {"instances": ["a"]}
+    if method in ("classify", "regress"):
+        body = {"signature_name": method, "examples": [{"x": 1}]}
+    return server.call(path, None if verb == "GET" else body, method=verb)[0] == 200
+
+
+def test_the_http_routes_are_the_pinned_ones(tmp_path):
+    save_model_for_every_method(tmp_path / "model" / "1")
+    model = f"name: 'NAME' base_path: '{tmp_path / 'model'}' version_labels {{ key: 'LABEL' value: 1 }}"
+    (tmp_path / "config").write_text(f"model_config_list {{ config {{ {model} }} }}")
+    with serving("--model_config_file", tmp_path / "config") as server:
+        assert [route for route in candidate_routes() if answers(server, route)] == pinned("HTTP ")
+
+
+def test_the_grpc_methods_are_the_pinned_ones():
+    service = grpc_api._Service
+    implemented = [
+        f"gRPC {servicer.__name__.removesuffix('Servicer')}/{name}"
+        for servicer in service.__bases__
+        for name, stub in vars(servicer).items()
+        if name[0].isupper() and getattr(service, name) not in (stub, grpc_api._unimplemented)
+    ]
+    assert sorted(implemented) == pinned("gRPC ")
+
+
+def words_in_code(page):
+    """The whole names and flags in a page's code spans and blocks."""
+    spans = re.findall(r"```.*?```|`[^`]+`", page.read_text(encoding="utf-8"), re.DOTALL)
+    return {word for span in spans for word in re.findall(r"[\w-]+", span)}
+
+
+def test_the_manual_has_every_name():
+    written = set().union(*map(words_in_code, (ROOT / "docs").glob("*.md")))
+    assert set(ee.__all__) - written == set()
+
+
+def test_each_commands_page_has_every_flag():
+    written = {command: words_in_code(ROOT / "docs" / page) for command, page in PAGE_OF_COMMAND.items()}
+    flags = [line.rsplit(" ", 1) for line in surface.flags(root)]
+    for words in written.values():
+        words |= written["local predict"] & {"--verbosity"}  # Every command has it, and one page describes it.
+    assert [f"{command} {flag}" for command, flag in flags if flag not in written[command]] == []
 
 
 def test_importing_the_package_loads_nothing_and_changes_nothing():
