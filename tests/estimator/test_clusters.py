@@ -13,6 +13,7 @@ import pytest
 
 import estimator_export as ee
 from estimator_export import estimator
+from support import warm
 from support.commands import CLI, gcloud, run
 from support.paths import DATA
 from support.regression import forever, make, once, saved_steps, serving_input_fn
@@ -118,4 +119,4 @@ for each in psutil.Process().net_connections():
         print(socket.fromfd(each.fd, each.family, each.type).getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16))
 """
     tf_config = json.dumps({"cluster": {"chief": [address]}, "task": {"type": "chief", "index": 0}})
-    assert run(sys.executable, "-c", script, env={"TF_CONFIG": tf_config}).stdout.split() == [r"b'lo\x00'"]
+    assert warm.python("-c", script, env={"TF_CONFIG": tf_config}).stdout.split() == [r"b'lo\x00'"]

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import estimator_export as ee
-from support.commands import run
+from support import warm
 from support.paths import DATA
 
 
@@ -15,9 +15,8 @@ def slope_after(steps):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks after importing TensorFlow")
 def test_training_resumes_after_each_of_ten_kills_and_no_version_is_half_written(tmp_path):
-    kills = [
-        json.loads(line) for line in run(sys.executable, "-m", "trainer.killed", tmp_path, cwd=DATA).stdout.splitlines()
-    ]
+    done = warm.python("-m", "trainer.killed", tmp_path, cwd=DATA)
+    kills = [json.loads(line) for line in done.stdout.splitlines()]
     steps = [kill["saved"][0] for kill in kills]
     assert len(steps) == 10
     assert all(before < after for before, after in itertools.pairwise(steps))

@@ -5,6 +5,7 @@ import pytest
 
 from estimator_export.errors import ConfigError
 from estimator_export.legacy import check, uses
+from support import warm
 from support.commands import CLI, run
 
 MODEL = """\
@@ -33,7 +34,7 @@ def test_findings_come_with_file_and_line_and_nothing_is_run(tmp_path):
             "!pip list \\\n  -v\nimport tensorflow as tf", "%%bash\ntf.no", "%time 1\nx = (1\n  % 2)\ntf.Session()"
         )
     )
-    done = run(*CLI, "run", "--check", ".", "--force", cwd=tmp_path, check=False)
+    done = warm.run_command("--check", ".", cwd=tmp_path, check=False)
     model = [
         "2: tf.contrib.lookup is a TensorFlow 1.x name, which needs --tf1.",
         "2: tf.contrib.slim is not provided by estimator-export. The tf-slim package",

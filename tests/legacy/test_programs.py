@@ -4,15 +4,16 @@ import json
 
 import pytest
 
+from support import warm
 from support.commands import CLI, run
 from support.paths import DATA
 
-# Each takes a process of its own, so the default suite runs every model from one version, in turn.
 PROGRAMS = [
-    pytest.param(f"{model}-{version}", marks=[pytest.mark.long] * ((row + column) % 2))
-    for row, model in enumerate(("cnn", "dnn", "keras", "linear", "widedeep"))
-    for column, version in enumerate(("tf115", "tf215"))
+    f"{model}-{version}" for model in ("cnn", "dnn", "keras", "linear", "widedeep") for version in ("tf115", "tf215")
 ]
+# The default suite forks every model from one version, in turn. The long run starts the rest as a user does.
+FORKED = ["cnn-tf115", "dnn-tf215", "keras-tf115", "linear-tf215", "widedeep-tf115"]
+CASES = [name if name in FORKED else pytest.param(name, marks=pytest.mark.long) for name in PROGRAMS]
 
 
 def leaves(value, place=""):
@@ -22,10 +23,14 @@ def leaves(value, place=""):
     return {place: value}
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", CASES)
 def test_a_program_reproduces_its_recorded_results(name):
     folder = DATA / "legacy" / name
-    done = run(*CLI, "run", "--force", *["--tf1"] * name.endswith("tf115"), folder / "program.py")
+    flags = ["--tf1"] if name.endswith("tf115") else []
+    if name in FORKED:
+        done = warm.run_command(*flags, folder / "program.py")
+    else:
+        done = run(*CLI, "run", "--force", *flags, folder / "program.py")
     got = leaves(json.loads(done.stdout.splitlines()[-1]))
     expected = leaves(json.loads((folder / "expected.json").read_text(encoding="utf-8")))
     assert got == {

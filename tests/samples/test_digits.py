@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
+from support import warm
 from support.commands import gcloud, run
 from support.paths import SAMPLES
 
@@ -20,7 +21,7 @@ def accuracy(stdout):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    stdout = run(sys.executable, SAMPLES / "digits.py", cwd=folder).stdout
+    stdout = warm.python(SAMPLES / "digits.py", cwd=folder).stdout
     command = shlex.split(re.findall(r"^\$ (.*)", stdout, re.MULTILINE)[-1])
     newest = max(folder.glob("runs/*/model/export/exporter/*"))
     rows = json.loads(run(*command, cwd=folder).stdout)["predictions"]
