@@ -6,8 +6,13 @@ PINS ?=
 PYTHON_FOR_2_15 ?= python3.11
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
+VERSION_DEPENDENT_TESTS := $(addprefix tests/,estimator export inputs legacy outputs parity runtime \
+	test_pickled_by_releases.py test_stored_by_releases.py test_tf_private.py)
 
-.PHONY: demo test test-long lint bench on-2.15
+# The tests start hundreds of processes, each of which would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-long test-2.15 lint bench on-2.15
 
 demo: $(VENV)/.samples
 	$(BIN)/python samples/digits.py $(ARGS)
@@ -16,7 +21,12 @@ test: $(VENV)/.dev
 	$(PYTEST) $(ARGS)
 
 test-long: $(VENV)/.dev
-	$(BIN)/python -m pytest -m long $(ARGS)
+	$(PYTEST) -m long $(ARGS)
+
+# Every comparison with the real tf.estimator, the long ones too, and then what depends on TensorFlow's version.
+test-2.15:
+	$(MAKE) on-2.15 GOAL=test ARGS='-m oracle $(ARGS)'
+	$(MAKE) on-2.15 GOAL=test ARGS='-m "not long and not oracle" $(VERSION_DEPENDENT_TESTS) $(ARGS)'
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

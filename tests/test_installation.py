@@ -12,6 +12,11 @@ from support.commands import run
 from support.paths import ROOT, SAMPLES
 
 
+@pytest.fixture(autouse=True)
+def _without_this_checkout(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_main_job_runs_when_installed(tmp_path, source):
@@ -34,6 +39,7 @@ def test_the_main_job_runs_when_installed(tmp_path, source):
 
 
 @pytest.mark.long
+@pytest.mark.timeout(1200)  # It downloads and installs TensorFlow.
 def test_the_readmes_first_command_runs_in_a_bare_clone(tmp_path):
     run("git", "clone", "--quiet", ROOT, tmp_path)
     command = re.search(r"^\$ (.*?) *#", (tmp_path / "README.md").read_text(encoding="utf-8"), re.MULTILINE)[1]
