@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from support import warm
+from support import once, warm
 from support.commands import gcloud, run
 from support.paths import SAMPLES
 
@@ -18,13 +18,20 @@ def accuracy(stdout):
     return float(re.search(r"Held-out accuracy.*: ([\d.]+)%", stdout)[1])
 
 
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
+def run_demo(folder):
+    """Runs the sample, and then the last command that it printed."""
     stdout = warm.python(SAMPLES / "digits.py", cwd=folder).stdout
     command = shlex.split(re.findall(r"^\$ (.*)", stdout, re.MULTILINE)[-1])
+    (folder / "stdout").write_text(stdout)
+    (folder / "answers.json").write_text(run(*command, cwd=folder).stdout)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = once.folder(tmp_path_factory, "demo", run_demo)
+    stdout = (folder / "stdout").read_text()
     newest = max(folder.glob("runs/*/model/export/exporter/*"))
-    rows = json.loads(run(*command, cwd=folder).stdout)["predictions"]
+    rows = json.loads((folder / "answers.json").read_text())["predictions"]
     return types.SimpleNamespace(folder=folder, stdout=stdout, export=newest, rows=rows)
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import tensorflow as tf
 
-from support import graphs
+from support import graphs, once
 from support.servers import call, serving, wait_until
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="is about glibc's allocator")
@@ -37,8 +37,9 @@ def layered(folder):
         ),
     ],
 )
-def test_dropped_versions_are_freed_while_requests_succeed_and_fail(tmp_path, env, spare_versions):
-    base, model, done = tmp_path / "base", layered(tmp_path / "model"), threading.Event()
+def test_dropped_versions_are_freed_while_requests_succeed_and_fail(tmp_path, tmp_path_factory, env, spare_versions):
+    model = once.folder(tmp_path_factory, "layered", layered)
+    base, done = tmp_path / "base", threading.Event()
     base.mkdir()
     (base / "1").symlink_to(model)
 
