@@ -40,7 +40,7 @@ def train(api, hooks):
     def model_fn(features, labels, mode):
         hidden = tf.nn.relu(features @ v1.get_variable("w1", [64, 64]) + v1.get_variable("b1", [64]))
         logits = hidden @ v1.get_variable("w2", [64, 10]) + v1.get_variable("b2", [10])
-        loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
+        loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits), name="loss_value")
         train_op = v1.train.AdamOptimizer().minimize(loss, v1.train.get_global_step())
         return api.EstimatorSpec(mode, loss=loss, train_op=train_op)
 
@@ -52,7 +52,7 @@ def train(api, hooks):
         return stopwatch.seconds, model.get_variable_value("w1")
 
 
-def compare(work: str, hooks: list, at_least: float | None) -> Row:
+def compare(work: str, hooks: list, at_least: float) -> Row:
     rates = []
     for _ in range(ROUNDS):
         (ours, our_weights), (real, real_weights) = train(estimator, hooks), train(tf.estimator, hooks)
@@ -66,5 +66,7 @@ def rows() -> Iterator[Row]:
     if not tf.__version__.startswith("2.15."):
         sys.exit(subprocess.call(["make", "--silent", "on-2.15", "GOAL=bench", "ARGS=training"]))
     tf.get_logger().setLevel("ERROR")
-    yield compare("Training steps, two-layer MLP, batch 64, default hooks", [], 1.5)
-    yield compare("The same with a user's hook", [v1.train.SessionRunHook()], None)
+    yield compare("Training steps, two-layer MLP, batch 64, default hooks", [], 1.6)
+    logging_hook = v1.train.LoggingTensorHook({"loss": "loss_value"}, every_n_iter=100)
+    yield compare("The same with a LoggingTensorHook", [logging_hook], 1.3)
+    yield compare("The same with an empty hook", [v1.train.SessionRunHook()], 1.3)

@@ -1,6 +1,7 @@
 """Everything that this package takes from TensorFlow's internals, so that a new release can break only this file."""
 
 import contextlib
+import functools
 import operator
 import re
 import sys
@@ -88,10 +89,21 @@ def argument_names(signature: Any) -> list[str]:
     return list(signature._arg_keywords)
 
 
-def unchecked_callable(session: tf.compat.v1.Session, feeds: Iterable[str], fetches: Iterable[str]) -> Any:
+def unchecked_callable(
+    session: tf.compat.v1.Session, feeds: Iterable[str], fetches: Iterable[str], targets: Iterable[str] = ()
+) -> Any:
     """Like `session.make_callable`, but takes feeds whatever shapes the graph declares, as TF Serving does."""
     options = tf.compat.v1.ConfigProto.DESCRIPTOR.file.message_types_by_name["CallableOptions"]
-    return session._make_callable_from_options(options._concrete_class(feed=feeds, fetch=fetches))
+    return session._make_callable_from_options(options._concrete_class(feed=feeds, fetch=fetches, target=targets))
+
+
+def flat_callable(session: tf.compat.v1.Session, tensors: list[str], ops: list[str]) -> Callable[[Any], list[Any]]:
+    """A function that runs the ops, fills in a `RunMetadata` and gives the tensors' values.
+
+    It is quicker than what `session.make_callable` gives, and its errors show their op as `session.run`'s do.
+    """
+    call = session._do_call(unchecked_callable, session, [], tensors, ops)
+    return functools.partial(session._do_call, lambda metadata: call(run_metadata=metadata))
 
 
 def prepared_on_first_call(function: Callable[..., Any]) -> Any:

@@ -249,3 +249,15 @@ def test_nodes_have_the_private_attributes():
 def test_the_names_of_tensorflows_own_modules_are_recognised():
     assert _tf_private.ROOT_MODULE.fullmatch(v1.__name__)
     assert _tf_private.SECTION_MODULE.fullmatch(tf.train.__name__)[1] == "train"
+
+
+def test_a_flat_callable_runs_ops_and_its_errors_name_theirs():
+    with tf.Graph().as_default(), v1.Session() as session:
+        count = tf.Variable(0)
+        check = tf.raw_ops.Assert(condition=count.assign_add(1) < 2, data=["twice"])
+        session.run(count.initializer)
+        run = _tf_private.flat_callable(session, [tf.constant(7).name], [check.name])
+        assert run(v1.RunMetadata()) == [7]
+        with pytest.raises(tf.errors.InvalidArgumentError) as failure:
+            run(v1.RunMetadata())
+    assert failure.value.op is check

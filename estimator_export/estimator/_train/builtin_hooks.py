@@ -1,17 +1,8 @@
-"""The housekeeping of a training run, and the loop that keeps it cheap.
+"""The hooks that every training run has: its limit, its loss, its speed and its summaries."""
 
-A `MonitoredSession` spends longer on its hooks than a small model spends on a step. Our own hooks are therefore
-`StepHook`s, which need only the step and the loss. When a run has no other hooks, `FastLoop` runs the steps directly
-and calls them itself. With a user's hook present, every step goes through the session and all its hooks.
-"""
-
-import contextlib
-import dataclasses
 import logging
 import math
-import re
 import time
-from collections.abc import Sequence
 from typing import Any
 
 import rich.progress
@@ -20,86 +11,9 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._saving.events import event_writer
+from estimator_export.estimator._train.fast_loop import Step, StepHook
 
 _log = logging.getLogger(__name__)
-_NODE = re.compile(r"\{\{node ([^\s}]+)\}\}")
-
-
-@dataclasses.dataclass(frozen=True)
-class Step:
-    """The tensors of one training step.
-
-    Attributes:
-        train_op: the step itself.
-        loss: its loss.
-        current: the global step, to be read between steps.
-        reached: the global step once `train_op` has run.
-    """
-
-    train_op: Any
-    loss: tf.Tensor
-    current: tf.Tensor
-    reached: tf.Tensor
-
-
-class StepHook(v1.train.SessionRunHook):
-    """A hook that looks only at the step and the loss."""
-
-    #: True while the next step must go through `before_run` and `after_run`.
-    needs_hooks = False
-
-    def __init__(self, step: Step) -> None:
-        self._step = step
-        self._request = v1.train.SessionRunArgs((step.reached, step.loss))
-
-    def after_step(self, session: v1.Session, step: int, loss: float) -> bool | None:
-        """Called after each step. Returns true to stop training."""
-        raise NotImplementedError
-
-    def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
-        return self._request
-
-    def after_run(self, run_context: Any, run_values: Any) -> None:
-        if self.after_step(run_context.session, *run_values.results):
-            run_context.request_stop()
-
-
-class FastLoop(v1.train.SessionRunHook):
-    """The last hook of a run whose hooks are all `StepHook`s: it runs further steps until one needs the hooks again.
-
-    Being a hook, it leaves the end of input, errors and recovery from a lost server to the `MonitoredSession`.
-    """
-
-    def __init__(self, step: Step, hooks: Sequence[StepHook]) -> None:
-        self._step = step
-        self._hooks = hooks
-
-    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
-        self._run = session.make_callable([self._step.reached, self._step.loss, self._step.train_op])
-        self._coordinator = coord
-
-    def after_run(self, run_context: Any, run_values: Any) -> None:
-        session, stop = run_context.session, run_context.stop_requested
-        needs_hooks = any(hook.needs_hooks for hook in self._hooks)
-        while not (stop or needs_hooks or self._coordinator.should_stop()):
-            try:
-                step, loss, _ = self._run()
-            except tf.errors.OpError as error:
-                raise _with_origin(error, session.graph) from None
-            for hook in self._hooks:
-                stop = hook.after_step(session, step, loss) or stop
-                needs_hooks = needs_hooks or hook.needs_hooks
-        if stop:
-            run_context.request_stop()
-
-
-def _with_origin(error: tf.errors.OpError, graph: tf.Graph) -> tf.errors.OpError:
-    """The error with its op, whose stack trace it then shows. `Session.run` adds that, and a callable does not."""
-    for name in _NODE.findall(error.message):
-        with contextlib.suppress(KeyError):  # A node inside a function.
-            op = graph.get_operation_by_name(name)
-            return type(error)(op.node_def, op, error.message)
-    return error
 
 
 class StepLimitHook(StepHook):
@@ -204,20 +118,21 @@ class SpeedHook(StepHook):
 class SummaryHook(StepHook):
     """Computes the scaffold's summaries along with the first step, and then every `every` steps."""
 
-    needs_hooks = True
-
     def __init__(self, step: Step, folder: str, every: int, scaffold: v1.train.Scaffold) -> None:
         super().__init__(step)
         self._folder = folder
         self._every = every
         self._scaffold = scaffold
         self._written_at: int | None = None
+        self._due = True
 
     def begin(self) -> None:
         self._events = event_writer(self._folder)
 
-    def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
-        ops = self._scaffold.summary_op if self.needs_hooks else None
+    def before_run(self, run_context: Any) -> v1.train.SessionRunArgs | None:
+        if not self._due:
+            return None
+        ops = self._scaffold.summary_op
         return v1.train.SessionRunArgs((self._step.reached, [] if ops is None else tf.nest.flatten(ops)))
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
@@ -225,14 +140,13 @@ class SummaryHook(StepHook):
         if self._written_at is None:
             # TensorBoard drops what an interrupted run wrote past this step.
             self._events.add_session_log(v1.SessionLog(status=v1.SessionLog.START), step)
-        if self.needs_hooks:
-            self._written_at = step
+        self._written_at = step
         for summary in summaries:
             self._events.add_summary(summary, step)
         self.after_step(run_context.session, step, math.nan)
 
     def after_step(self, session: v1.Session, step: int, loss: float) -> None:
-        self.needs_hooks = self._written_at is None or step + 1 >= self._written_at + self._every
+        self._due = self._written_at is None or step + 1 >= self._written_at + self._every
 
     def end(self, session: v1.Session) -> None:
         self._events.flush()

@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._saving.events import event_writer
-from estimator_export.estimator._train.builtin_hooks import Step, StepHook
+from estimator_export.estimator._train.fast_loop import Step, StepHook
 
 _HALF_WRITTEN = re.compile(r"model\.ckpt-[0-9]+_temp/?")
 

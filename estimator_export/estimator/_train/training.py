@@ -17,7 +17,7 @@ from estimator_export.estimator._saving import checkpoints, warm_start
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig
-from estimator_export.estimator._train import builtin_hooks
+from estimator_export.estimator._train import builtin_hooks, fast_loop
 from estimator_export.estimator._train.checkpoint_hook import CheckpointHook
 from estimator_export.estimator._train.idle_updates import warn_about_idle_updates
 
@@ -59,14 +59,7 @@ def train(
             builtin_hooks.LossHook(step, config.log_step_count_steps),
             *spec.training_hooks,
         ]
-        if not own_hooks:
-            all_hooks.append(
-                builtin_hooks.FastLoop(step, [hook for hook in all_hooks if isinstance(hook, builtin_hooks.StepHook)])
-            )
-
-        with v1.train.MonitoredSession(_session_creator(config, spec.scaffold), all_hooks) as session:
-            while not session.should_stop():
-                session.run([spec.train_op, spec.loss])
+        fast_loop.run(_session_creator(config, spec.scaffold), step, all_hooks)
 
 
 def _build(estimator: EstimatorLike, input_fn: Callable[..., Any]) -> tuple[EstimatorSpec, list[Any]]:
@@ -106,17 +99,17 @@ def _add_defaults(spec: EstimatorSpec, config: RunConfig) -> None:
         v1.add_to_collection(v1.GraphKeys.SAVERS, saver)
 
 
-def _step_of(spec: EstimatorSpec) -> builtin_hooks.Step:
+def _step_of(spec: EstimatorSpec) -> fast_loop.Step:
     variable = v1.train.get_global_step()
     with tf.name_scope("training_loop"), tf.device(variable.device):
         current = variable.read_value()
         with tf.control_dependencies([spec.train_op]):
             reached = variable.read_value()
-    return builtin_hooks.Step(spec.train_op, spec.loss, current, reached)
+    return fast_loop.Step(spec.train_op, spec.loss, current, reached)
 
 
 def _saving(
-    step: builtin_hooks.Step,
+    step: fast_loop.Step,
     config: RunConfig,
     spec: EstimatorSpec,
     own_hooks: Sequence[Any],
@@ -138,13 +131,13 @@ def _saving(
     return []
 
 
-def _recording(step: builtin_hooks.Step, config: RunConfig, spec: EstimatorSpec) -> list[builtin_hooks.StepHook]:
+def _recording(step: fast_loop.Step, config: RunConfig, spec: EstimatorSpec) -> list[fast_loop.StepHook]:
     """The hooks that write events: the chief's, or the first worker's where a master pauses to evaluate."""
     if {TaskType.MASTER, TaskType.WORKER} <= set(config.cluster_spec.jobs):
         records = (config.task_type, config.task_id) == (TaskType.WORKER, 0)
     else:
         records = config.is_chief
-    found: list[builtin_hooks.StepHook] = []
+    found: list[fast_loop.StepHook] = []
     if records and config.log_step_count_steps:
         found.append(builtin_hooks.SpeedHook(step, config.model_dir, config.log_step_count_steps))
     if records and config.save_summary_steps:
