@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
+from google.protobuf import text_format
 
 from estimator_export import ConfigError, estimator
 from support.regression import Listener, Recorder, forever, make, model_fn_for, once, saved_steps, scalars
@@ -56,6 +57,31 @@ def test_resuming_leaves_the_restored_checkpoint_untouched(tmp_path):
     assert (tmp_path / "model.ckpt-2.index").stat().st_mtime_ns == written
     assert ("after", 2) in listener.calls
     assert not (tmp_path / "model.ckpt-9_temp").exists()
+
+
+@pytest.mark.parametrize("kind", [v1.train.Saver, type("OwnSaver", (v1.train.Saver,), {})])
+def test_the_graph_files_are_what_tensorflow_would_write(tmp_path, kind):
+    expected, savers = {}, []
+
+    class Growing(Listener):
+        def before_save(self, session, global_step_value):
+            if global_step_value == 2:
+                session.graph._unsafe_unfinalize()
+                tf.no_op("late")
+            expected[global_step_value] = savers[0].export_meta_graph()
+
+    def scaffold(_):
+        tf.constant([np.inf, 1e-30, 0.1]), tf.constant([b'\xff"', "é".encode()])
+        savers.append(kind(pad_step_number=True))
+        return v1.train.Scaffold(saver=savers[0])
+
+    model = make(tmp_path, model_fn=model_fn_for(scaffold=scaffold), save_checkpoints_steps=1)
+    model.train(forever, steps=2, saving_listeners=[Growing()])
+    written = [v1.MetaGraphDef.FromString(path.read_bytes()) for path in sorted(tmp_path.glob("model.ckpt-0*.meta"))]
+    assert written == list(expected.values())
+    assert text_format.Parse((tmp_path / "graph.pbtxt").read_bytes(), v1.GraphDef()) == expected[0].graph_def
+    assert (tmp_path / "model.ckpt-00000002.meta").exists()
+    assert not list(tmp_path.glob("*.tmp"))
 
 
 def test_a_users_saver_hook_replaces_ours_and_only_borrows_the_listeners(tmp_path):

@@ -35,13 +35,12 @@ class CheckpointHook(StepHook):
             listener.begin()
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
-        graph_def = session.graph.as_graph_def(add_shapes=True)
+        meta_graph = self._describe(session.graph)
         if self._with_graph:
-            tf.io.write_graph(graph_def, self._folder, "graph.pbtxt")
+            # The same text as `tf.io.write_graph`'s but for the order of attributes, in a tenth of the time.
+            _write_whole(tf.io.gfile.join(self._folder, "graph.pbtxt"), str(meta_graph.graph_def))
         self._events.add_graph(session.graph)
-        self._events.add_meta_graph(
-            v1.train.export_meta_graph(graph_def=graph_def, saver_def=self._scaffold.saver.saver_def)
-        )
+        self._events.add_meta_graph(meta_graph)
         step = session.run(self._step.current)
         # TensorFlow overwrites a checkpoint in place, so rewriting the one just restored would put it at risk.
         restored = tf.train.latest_checkpoint(self._folder) == f"{self._prefix}-{step}"
@@ -68,9 +67,40 @@ class CheckpointHook(StepHook):
             listener.before_save(session, step)
         if write:
             inform("Saving checkpoints for %d into %s.", step, self._prefix)
-            self._scaffold.saver.save(session, self._prefix, global_step=step, write_meta_graph=self._with_graph)
+            self._write_checkpoint(session, step)
         elif self._with_graph:
-            self._scaffold.saver.export_meta_graph(f"{self._prefix}-{step}.meta")
+            self._write_meta_graph(session.graph, f"{self._prefix}-{step}")
         self._events.add_session_log(v1.SessionLog(status=v1.SessionLog.CHECKPOINT, checkpoint_path=self._prefix), step)
         answers = [listener.after_save(session, step) for listener in self._listeners]
         return any(answers)
+
+    def _write_checkpoint(self, session: v1.Session, step: int) -> None:
+        saver = self._scaffold.saver
+        # Any other saver may name or fill its .meta file in its own way.
+        stock = type(saver) is v1.train.Saver and saver.saver_def and saver.saver_def.version == v1.train.SaverDef.V2
+        path = saver.save(session, self._prefix, global_step=step, write_meta_graph=self._with_graph and not stock)
+        if self._with_graph and stock:
+            self._write_meta_graph(session.graph, path)
+
+    def _write_meta_graph(self, graph: tf.Graph, checkpoint: str) -> None:
+        if graph.version != self._described_version:  # A hook has unfinalized the graph and added to it.
+            self._describe(graph)
+        _write_whole(f"{checkpoint}.meta", self._meta_file)
+
+    def _describe(self, graph: tf.Graph) -> v1.MetaGraphDef:
+        """Gives the meta graph, and keeps its bytes for each checkpoint to come."""
+        graph_def = graph.as_graph_def(add_shapes=True)
+        meta_graph = v1.train.export_meta_graph(
+            graph=graph, graph_def=graph_def, saver_def=self._scaffold.saver.saver_def
+        )
+        self._meta_file = meta_graph.SerializeToString(deterministic=True) if self._with_graph else b""
+        self._described_version = graph.version
+        return meta_graph
+
+
+def _write_whole(path: str, content: str | bytes) -> None:
+    """Writes a file that no reader can find half-written."""
+    draft = f"{path}.tmp"
+    with tf.io.gfile.GFile(draft, "wb") as file:
+        file.write(content)
+    tf.io.gfile.rename(draft, path, overwrite=True)
