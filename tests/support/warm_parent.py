@@ -1,7 +1,7 @@
 """The process behind `support/warm.py`. It runs its argument, imports TensorFlow, and forks once for each request.
 
-A request is a line of JSON on stdin, and its reply is the child's exit code on stdout. It ends when stdin does.
-It must never run an op: the threads that TensorFlow would start do not survive a fork.
+A request is a line of JSON on stdin. The reply on stdout is the child's exit code, or its process id if the request
+does not wait. The parent ends when stdin does. It must never run an op: TensorFlow's threads do not survive a fork.
 """
 
 import gc
@@ -16,11 +16,15 @@ from pathlib import Path
 def fork_for_each_request():
     """Returns only in a child, with its request."""
     while line := sys.stdin.readline():
+        request = json.loads(line)
         child = os.fork()
         if not child:
-            return json.loads(line)
-        _, status = os.waitpid(child, 0)
-        print(os.waitstatus_to_exitcode(status), flush=True)
+            return request
+        if request["wait"]:
+            _, status = os.waitpid(child, 0)
+            print(os.waitstatus_to_exitcode(status), flush=True)
+        else:
+            print(child, flush=True)
     os._exit(0)
 
 
@@ -28,7 +32,7 @@ def take_surroundings(request):
     os.chdir(request["cwd"])
     os.environ.update(request["env"])
     for descriptor, path in enumerate([os.devnull, request["stdout"], request["stderr"]]):
-        opened = os.open(path, os.O_RDWR)
+        opened = os.open(path, os.O_RDWR | os.O_APPEND)
         os.dup2(opened, descriptor)
         os.close(opened)
 
