@@ -6,19 +6,26 @@ import logging
 import os
 import re
 import secrets
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import tensorflow as tf
 
 from estimator_export.errors import ExportError
+from estimator_export.wire.files.paths import is_uri
 
 AnyPath = str | bytes | os.PathLike
+
+FAULTS_FILE = "export_faults.txt"
+"""In `assets.extra` of a version that was published although it cannot serve its trained model."""
 
 _log = logging.getLogger(__name__)
 _gfile = tf.io.gfile
 _TIMESTAMP = re.compile(r"[0-9]{10}")
 _STAGING = re.compile(r"temp-([0-9]{10})-[0-9a-f]{8}")
+_MOST_ATTEMPTS = 100
 _ABANDONED_AFTER_SECS = 24 * 60 * 60
 
 
@@ -27,7 +34,7 @@ class Version:
     """An export being written.
 
     Attributes:
-        staging: the empty folder to write into.
+        staging: the empty folder to write into. It is on this machine, where the export can be loaded and checked.
         path: the version folder, known once the `new_version` block has ended.
     """
 
@@ -43,16 +50,20 @@ def new_version(export_dir_base: AnyPath) -> Iterator[Version]:
     the highest number.
     """
     base = os.fsdecode(export_dir_base)
-    if not base or (_gfile.exists(base) and not _gfile.isdir(base)):
-        raise ExportError(f"export_dir_base must be a folder to hold the versions, got {base!r}.")
-    _remove_abandoned(base)
-    version = Version(_staging_path(base))
-    _gfile.makedirs(version.staging)
-    try:
+    with _explained(base):
+        if not base or (_gfile.exists(base) and not _gfile.isdir(base)):
+            raise ExportError(f"export_dir_base must be a folder to hold the versions, got {base!r}.")
+        _remove_abandoned(base)
+        staging = _staging_path(base)
+        _gfile.makedirs(staging)
+    with contextlib.ExitStack() as stack:
+        stack.callback(_remove, staging)
+        version = Version(stack.enter_context(tempfile.TemporaryDirectory()) if is_uri(base) else staging)
         yield version
-        version.path = _publish(version.staging, base)
-    finally:
-        _remove(version.staging)
+        with _explained(base):
+            if is_uri(base):
+                _upload(version.staging, staging)
+            version.path = _publish(staging, base)
 
 
 def copy_extra_assets(folder: str, assets_extra: Mapping[str, AnyPath] | None) -> None:
@@ -74,30 +85,93 @@ def timestamped_versions(export_dir_base: AnyPath) -> list[str]:
     return [_gfile.join(base, name) for name in _names(base) if _TIMESTAMP.fullmatch(name)]
 
 
+def mark_faulty(folder: str, faults: str) -> None:
+    """Records, in a version that is being written, why it cannot serve."""
+    Path(folder, "assets.extra").mkdir(exist_ok=True)
+    Path(folder, "assets.extra", FAULTS_FILE).write_text(f"{faults}\n", encoding="utf-8")
+
+
+def is_faulty(version: str) -> bool:
+    """Whether `mark_faulty` was called for a version."""
+    return _gfile.exists(_gfile.join(version, "assets.extra", FAULTS_FILE))
+
+
 def keep_newest(export_dir_base: AnyPath, count: int) -> None:
-    """Deletes all but the newest `count` timestamped versions."""
+    """Deletes all but the newest `count` timestamped versions. Faulty ones push out only each other."""
     base = os.fsdecode(export_dir_base)
-    for path in timestamped_versions(base)[:-count]:
-        doomed = _staging_path(base)  # Renamed first, so that a crash cannot leave half a version.
-        with contextlib.suppress(tf.errors.NotFoundError):
-            _gfile.rename(path, doomed)
-        _remove(doomed)
+    sound = faulty = 0
+    for path in reversed(timestamped_versions(base)):
+        if sound < count and not is_faulty(path):
+            sound += 1
+        elif sound < count and faulty < count:
+            faulty += 1
+        else:
+            doomed = _staging_path(base)  # Renamed first, so that a crash cannot leave half a version.
+            with contextlib.suppress(tf.errors.OpError):
+                _gfile.rename(path, doomed)
+            _remove(doomed)
+            _remove(path)  # What a rename that failed has left.
+
+
+@contextlib.contextmanager
+def _explained(base: str) -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.OpError as error:
+        raise ExportError(f"The export cannot be written to {base}: {error.message}") from error
+
+
+def _upload(folder: str, destination: str) -> None:
+    for parent, _, names in os.walk(folder):
+        target = _gfile.join(destination, *Path(parent).relative_to(folder).parts)
+        _gfile.makedirs(target)
+        for name in names:
+            _gfile.copy(str(Path(parent, name)), _gfile.join(target, name))
 
 
 def _publish(staging: str, base: str) -> str:
-    while True:
+    """Renames the staging folder. A bucket does that object by object, so a failure may leave half a version."""
+    files = _files(staging)
+    for _ in range(_MOST_ATTEMPTS):
         names = _names(base)
         number = max([int(time.time()), *(int(name) + 1 for name in names if _TIMESTAMP.fullmatch(name))])
         path = _gfile.join(base, str(number))
         try:
             _gfile.rename(staging, path)
-        except tf.errors.OpError:
-            if str(number) in names or not _gfile.exists(path):
-                raise
-            continue  # Another process took the number first.
+            for name in _files(staging):  # ram:// renames the folder alone, and leaves its files behind.
+                _gfile.makedirs(_gfile.join(path, name).rpartition("/")[0])
+                _gfile.rename(_gfile.join(staging, name), _gfile.join(path, name))
+        except tf.errors.OpError as error:
+            if _is_taken(error, path) and _files(staging) == files:
+                continue
+            _remove(path)
+            raise
         if higher := [name for name in names if name.isdecimal() and int(name) > number]:
             _log.warning("%s will not be served by default: version %s beside it has a higher number.", path, higher[0])
         return path
+    raise ExportError(f"The export cannot be written to {base}: each version number was taken before it could be used.")
+
+
+def _is_taken(error: tf.errors.OpError, path: str) -> bool:
+    """Whether a rename failed because another process had just used the number."""
+    on_disk = not is_uri(path) or path.startswith("file://")
+    not_empty = on_disk and isinstance(error, tf.errors.FailedPreconditionError)
+    return (not_empty or isinstance(error, tf.errors.AlreadyExistsError)) and bool(_names(path))
+
+
+def _files(folder: str) -> set[str]:
+    """The files at any depth of a folder, by their paths inside it."""
+    walked = _gfile.walk(folder)
+    return {f"{parent.removeprefix(folder)}/{name}".lstrip("/") for parent, _, names in walked for name in names}
+
+
+def _remove(folder: str) -> None:
+    try:
+        _gfile.rmtree(folder)
+    except tf.errors.NotFoundError:
+        pass
+    except tf.errors.OpError as error:
+        _log.warning("%s is left over and could not be removed. Delete it: %s", folder, error.message)
 
 
 def _staging_path(base: str) -> str:
@@ -109,11 +183,6 @@ def _remove_abandoned(base: str) -> None:
     for name in _names(base):
         if (match := _STAGING.fullmatch(name)) and int(match[1]) < time.time() - _ABANDONED_AFTER_SECS:
             _remove(_gfile.join(base, name))
-
-
-def _remove(folder: str) -> None:
-    with contextlib.suppress(tf.errors.NotFoundError):
-        _gfile.rmtree(folder)
 
 
 def _names(base: str) -> list[str]:

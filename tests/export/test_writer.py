@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 
 from estimator_export import ExportError
 from estimator_export.export import writer
@@ -12,7 +13,7 @@ from estimator_export.export import writer
 def publish(base, content="x"):
     with writer.new_version(base) as version:
         Path(version.staging, "file").write_text(content)
-    return Path(version.path)
+    return Path(version.path.removeprefix("file://"))
 
 
 def test_a_version_appears_only_when_it_is_whole(tmp_path):
@@ -28,9 +29,10 @@ def test_a_failure_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_simultaneous_exports_each_get_a_number(tmp_path):
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_simultaneous_exports_each_get_a_number(tmp_path, scheme):
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
-        paths = list(pool.map(lambda index: publish(tmp_path, str(index)), range(64)))
+        paths = list(pool.map(lambda index: publish(f"{scheme}{tmp_path}", str(index)), range(64)))
     assert [(path / "file").read_text() for path in paths] == [str(index) for index in range(64)]
     assert sorted(tmp_path.iterdir()) == sorted(paths)
 
@@ -58,3 +60,24 @@ def test_bad_places_are_refused(tmp_path):
         with pytest.raises(ExportError, match="assets_extra"):
             writer.copy_extra_assets(str(tmp_path), assets)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "error", [tf.errors.AbortedError, tf.errors.AlreadyExistsError, tf.errors.PermissionDeniedError]
+)
+@pytest.mark.parametrize("moved", [0, 1])
+def test_a_rename_that_fails_as_a_buckets_does_raises_and_leaves_nothing(tmp_path, monkeypatch, error, moved):
+    """No file system here renames object by object, so one stands in for the bucket's."""
+    earlier = publish(tmp_path)
+
+    def rename(source, target):
+        old, new = (Path(path.removeprefix("file://")) for path in (source, target))
+        new.mkdir()
+        for file in list(old.iterdir())[:moved]:
+            file.rename(new / file.name)
+        raise error(None, None, "All retry attempts failed")
+
+    monkeypatch.setattr(tf.io.gfile, "rename", rename)
+    with pytest.raises(ExportError, match="All retry attempts failed"):
+        publish(f"file://{tmp_path}")
+    assert list(tmp_path.iterdir()) == [earlier]
