@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-MODULES = ["local_predict", "decode", "training", "parsing", "serving", "batch", "scaling"]
+MODULES = ["local_predict", "decode", "training", "parsing", "serving", "batch", "scaling", "export_memory"]
 
 
 def main(names: list[str]) -> int:

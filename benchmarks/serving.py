@@ -103,7 +103,8 @@ def rows() -> Iterator[Row]:
 
         peer = [sys.executable, "-m", "benchmarks.flask_peer"]
         commands = {
-            "ours": [*CLI, "serve", Path(scratch, "export"), "--rest_api_port"],
+            "ours": [*CLI, "serve", Path(scratch, "export"), "--enable_batching", "--rest_api_port"],
+            "unmerged": [*CLI, "serve", Path(scratch, "export"), "--rest_api_port"],
             "eager": [*peer, "eager", scratch],
             "compiled": [*peer, "compiled", scratch],
         }
@@ -115,11 +116,16 @@ def rows() -> Iterator[Row]:
             for (name, connections), results in loads.items():
                 results.append(asyncio.run(_load(ports[name], requests, texts, connections, SECONDS)))
 
-    for name, words, target in [("eager", "model.predict", 30), ("compiled", "the same signature", 2)]:
+    peers = [
+        ("eager", "Flask around model.predict", 30),
+        ("compiled", "Flask around the signature", 2),
+        ("unmerged", "serve without the flag", None),
+    ]
+    for name, words, target in peers:
         ours, theirs = loads["ours", 32], loads[name, 32]
         ratios = [mine.per_second / other.per_second for mine, other in zip(ours, theirs, strict=True)]
         yield Row(
-            f"serve, 32 connections / Flask around {words}",
+            f"serve --enable_batching / {words}",
             ratios,
             target,
             note=f"{_summary(ours)} against {_summary(theirs)}",
