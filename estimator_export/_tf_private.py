@@ -90,11 +90,16 @@ def argument_names(signature: Any) -> list[str]:
 
 
 def unchecked_callable(
-    session: tf.compat.v1.Session, feeds: Iterable[str], fetches: Iterable[str], targets: Iterable[str] = ()
+    session: tf.compat.v1.Session,
+    feeds: Iterable[str],
+    fetches: Iterable[str],
+    targets: Iterable[str] = (),
+    timeout_ms: int = 0,
 ) -> Any:
     """Like `session.make_callable`, but takes feeds whatever shapes the graph declares, as TF Serving does."""
     options = tf.compat.v1.ConfigProto.DESCRIPTOR.file.message_types_by_name["CallableOptions"]
-    return session._make_callable_from_options(options._concrete_class(feed=feeds, fetch=fetches, target=targets))
+    call = options._concrete_class(feed=feeds, fetch=fetches, target=targets, run_options={"timeout_in_ms": timeout_ms})
+    return session._make_callable_from_options(call)
 
 
 def flat_callable(session: tf.compat.v1.Session, tensors: list[str], ops: list[str]) -> Callable[[Any], list[Any]]:

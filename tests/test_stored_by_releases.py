@@ -8,8 +8,8 @@ import pytest
 
 import estimator_export as ee
 from estimator_export.batch import in_process, output
-from estimator_export.runtime import independence, locate
-from estimator_export.runtime.analysis.description import Description
+from estimator_export.runtime import locate
+from estimator_export.server.servable import Servable
 from support import batches, stored
 from support.paths import DATA
 
@@ -25,9 +25,10 @@ def assert_recorded(rows):
     assert rows == [pytest.approx(row, abs=1e-6) for row in json.loads(Path("answers.json").read_text())]
 
 
-def test_its_export_answers_and_may_still_be_batched():
+def test_its_export_answers_and_its_record_no_longer_merges_requests():
     assert_recorded(ee.Predictor(EXPORTS).predict(map(json.loads, Path("instances.jsonl").read_text().splitlines())))
-    assert "serving_default" in independence.certified(Description(locate.find(EXPORTS)))
+    merged = [Servable("m", 1, locate.find(EXPORTS), None, batching).merged for batching in (False, True)]
+    assert merged == [set(), {"serving_default"}]
 
 
 def test_training_resumes_and_the_best_export_is_remembered():

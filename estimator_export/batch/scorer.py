@@ -69,7 +69,7 @@ class Scorer:
         if _digest(self._model.folder) != pinned.digest:
             raise ModelError(f"{pinned.path} has changed since the job began. Export to a new version folder instead.")
         self._signature = pinned.signature
-        self.stateful = pinned.signature.key in self._model.description.stateful
+        self.stateful = pinned.signature.key in self._model.stateful
 
     def score(self, instances: Sequence[Any]) -> list[Row | str]:
         """For each instance, its row or the reason why it has none.

@@ -62,9 +62,18 @@ class Command(click.Command):
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise  # The reader of stdout left, which click ends without a word.
-        except (Error, OSError) as error:
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            expected = isinstance(error, Error | OSError)
+            if not (expected or self._quiet):
+                raise  # The user's own program failed, and its traceback is theirs.
             if debug:
                 traceback.print_exc()
+            if not expected:
+                reason = (str(error).strip() or "no message").partition("\n")[0]
+                hint = "" if debug else " Add --verbosity debug for the traceback."
+                raise click.ClickException(f"{type(error).__name__}: {reason:.400}{hint}") from error
             if isinstance(error, OSError) and error.filename and error.strerror:
                 raise click.ClickException(f"{error.filename}: {error.strerror}.") from error
             raise click.ClickException(str(error)) from error

@@ -12,6 +12,7 @@ from estimator_export.errors import ModelError, located
 from estimator_export.runtime import locate, remote
 from estimator_export.runtime.analysis import hazards
 from estimator_export.runtime.analysis.description import Description
+from estimator_export.runtime.checks import weights
 from estimator_export.wire import instances, jsontext, metadata, sample_requests
 from estimator_export.wire.dialects import GCLOUD, TF_SERVING
 from estimator_export.wire.files import instance_files
@@ -56,6 +57,8 @@ def report(subject: Subject, signature_name: str | None) -> dict[str, Any]:
     warnings = list(hazards.of_model(subject.signatures))
     if subject.description:
         warnings += hazards.of_folder(subject.description)
+        warnings += hazards.of_devices(subject.description)
+        warnings += map(str, weights.on_disk(subject.description))
     return {
         "model": subject.location,
         "version": subject.version,
@@ -68,6 +71,7 @@ def _signature(subject: Subject, signature: Signature) -> dict[str, Any]:
     warnings = list(hazards.of_signature(signature))
     if subject.description:
         warnings += hazards.of_graph(subject.description, signature)
+        warnings += map(str, hazards.without_running(subject.description, signature))
     return {
         "method": signature.method,
         "inputs": {name: _input(info) for name, info in signature.inputs.items()},

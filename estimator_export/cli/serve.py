@@ -41,8 +41,9 @@ class _Command(Command):
 @_flag(
     "enable_batching",
     type=bool,
+    default=False,
     metavar="[=false]",
-    help="Merge concurrent requests.  [default: only for exports that were checked for it]",
+    help="Merge concurrent requests. It assumes that no instance's answer depends on the others in its batch.",
 )
 @_flag("max_body_mb", type=click.FloatRange(0, 2000, min_open=True), default=32, help="After gzip too, in MiB.")
 @_flag("max_queue_length", type=click.IntRange(1), default=1024, help="Requests that may wait for one model.")

@@ -9,6 +9,7 @@ import tensorflow as tf
 from estimator_export._tf_private import ClassificationOutput, ExportOutput, PredictOutput, RegressionOutput
 from estimator_export.errors import ExportError
 from estimator_export.runtime.analysis.graph import upstream
+from estimator_export.wire.signature import DEFAULT_SIGNATURE, show_names
 
 _log = logging.getLogger(__name__)
 
@@ -46,9 +47,33 @@ def build_signatures(receiver: Any, outputs: Mapping[str, ExportOutput], *, serv
                 signatures[name] = _signature(output, inputs, serving)
             except _Unservable as reason:
                 dropped.setdefault(str(reason), []).append(name)
+    if builder := getattr(receiver, "builder", None):
+        _keep_request_format(signatures, dropped, builder)
     for why, names in dropped.items():
         _log.warning("Signature %s dropped from the export: %s", ", ".join(map(repr, names)), why)
     return signatures
+
+
+def _keep_request_format(signatures: dict[str, Any], dropped: dict[str, list[str]], builder: Any) -> None:
+    """Lets a canned model, whose default signature is for `tf.Example`, answer the request that a builder describes."""
+    if "predict" not in signatures:
+        return
+    default, fields = signatures.get(DEFAULT_SIGNATURE), sorted(signatures["predict"].inputs)
+    if default is None:
+        signatures[DEFAULT_SIGNATURE] = signatures["predict"]
+        for why in list(dropped):
+            dropped[why] = [name for name in dropped[why] if name != DEFAULT_SIGNATURE]
+            if not dropped[why]:
+                del dropped[why]
+    elif sorted(default.inputs) != fields and not builder.takes_examples:
+        _log.warning(
+            "Signature %r is a %s signature, whose input is always called 'inputs', so it does not take %s. Send "
+            '"signature_name": "predict" (--signature-name predict), or give the serving_input_fn '
+            "passthrough=['key'], which makes 'predict' the default.",
+            DEFAULT_SIGNATURE,
+            default.method_name.rpartition("/")[2],
+            show_names(fields),
+        )
 
 
 def with_passthrough(outputs: Mapping[str, Any], passthrough: Mapping[str, Any], location: str) -> dict[str, Any]:
@@ -89,6 +114,10 @@ def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool) -> A
         signature = output.as_signature_def(inputs)
     except ValueError as error:
         raise _Unservable(error) from error
+    fed = {tensor.name for tensor in tf.nest.flatten(list(inputs.values()), expand_composites=True)}
+    for info in signature.outputs.values():
+        if info.name in fed:  # TF Serving cannot fetch a tensor that it also feeds.
+            info.name = tf.identity(tf.compat.v1.saved_model.get_tensor_from_tensor_info(info)).name
     results = [tf.compat.v1.saved_model.get_tensor_from_tensor_info(info) for info in signature.outputs.values()]
     if unfed := _unfed(results, inputs):
         raise _Unservable(

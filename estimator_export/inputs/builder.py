@@ -27,7 +27,10 @@ class ServingInputFn(abc.ABC):
         bare: Whether the model takes its only feature as a bare tensor.
         passthrough: The inputs that are copied to the outputs, by output name.
         fields: Both kinds by field, features first.
+        takes_examples: Whether a request carries the fields in `tf.Example` records.
     """
+
+    takes_examples = False
 
     def __init__(self, features: Features, passthrough: Passthrough) -> None:
         self.bare = isinstance(features, Input)
@@ -47,9 +50,13 @@ class ServingInputFn(abc.ABC):
         features = {name: input.to_feature(values[input.field]) for name, input in self.features.items()}
         # TensorFlow Serving cannot fetch a tensor that it also feeds.
         passthrough = {name: tf.identity(values[input.field]) for name, input in self.passthrough.items()}
+        receiver: Receiver
         if self.bare:
-            return TensorServingInputReceiver(features[BARE_INPUT], placeholders, passthrough=passthrough)
-        return ServingInputReceiver(features, placeholders, passthrough=passthrough)
+            receiver = TensorServingInputReceiver(features[BARE_INPUT], placeholders, passthrough=passthrough)
+        else:
+            receiver = ServingInputReceiver(features, placeholders, passthrough=passthrough)
+        receiver.builder = self
+        return receiver
 
     def sample(self, count: int = 2) -> dict[str, np.ndarray] | None:
         """A synthetic batch for the receiver's tensors, or `None` if some input cannot make values."""

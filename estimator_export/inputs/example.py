@@ -16,6 +16,8 @@ _FEATURES_TAG = b"\n"  # The first byte of every record that is not empty.
 
 
 class _ExampleInputFn(ServingInputFn):
+    takes_examples = True
+
     def __init__(self, features: Features, passthrough: Passthrough) -> None:
         super().__init__(features, passthrough)
         for field, input in self.fields.items():

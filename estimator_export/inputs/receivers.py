@@ -25,6 +25,8 @@ class Receiver(_Fields):
     """The three fields of tf.estimator's receivers, with `passthrough` beside the tuple. Features are not checked."""
 
     passthrough: dict[str, Any]
+    builder: Any = None
+    """The `ServingInputFn` that made it, if one did."""
 
     def __new__(
         cls,

@@ -8,8 +8,9 @@ from estimator_export.parity import pairing
 from estimator_export.parity.caller import Caller, Edit
 from estimator_export.parity.cases import Case
 from estimator_export.parity.models.base import Side
-from estimator_export.parity.pairing import Answers, Outcome
+from estimator_export.parity.pairing import Outcome
 from estimator_export.parity.report import Kind, Report
+from estimator_export.runtime.compare import Answers
 
 _SAMPLE = 16
 

@@ -2,14 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import numpy as np
 
 from estimator_export.runtime import compare
-from estimator_export.runtime.compare import Gap, Rows
-
-Answers = Mapping[str, Rows]
+from estimator_export.runtime.compare import Answers, Gap, Rows
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,9 +3,30 @@
 import dataclasses
 from typing import Literal
 
+from estimator_export.runtime.analysis.findings import Fault, Finding
+
 Kind = Literal[
-    "version", "signature", "interface", "weights", "training mode", "input order", "preprocessing", "precision", "nan"
+    "version",
+    "signature",
+    "interface",
+    "weights",
+    "training mode",
+    "padding",
+    "input order",
+    "preprocessing",
+    "precision",
+    "nan",
 ]
+_KINDS: dict[Fault, Kind] = {
+    Fault.RANDOM: "training mode",
+    Fault.BATCH_STATISTICS: "training mode",
+    Fault.DEPENDENT_ROWS: "training mode",
+    Fault.CHANGING_STATE: "training mode",
+    Fault.PADDING: "padding",
+    Fault.NAN: "nan",
+    Fault.WRONG_STATE: "weights",
+    Fault.FED_AND_FETCHED: "interface",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +91,9 @@ class Report:
 
     def blame(self, kind: Kind, side: str, summary: str, *evidence: str) -> None:
         self.causes.append(Cause(kind, side, summary, tuple(filter(None, evidence))))
+
+    def blame_for(self, side: str, finding: Finding) -> None:
+        self.blame(_KINDS[finding.fault], side, finding.summary, *finding.details)
 
     def note(self, text: str) -> None:
         if text not in self.notes:

@@ -16,12 +16,10 @@ from estimator_export.parity.comparison import Comparison
 from estimator_export.parity.loader import UserLoader
 from estimator_export.parity.models.base import Export, Server, Side
 from estimator_export.parity.models.opening import Opener
-from estimator_export.parity.pairing import Answers
 from estimator_export.parity.report import Difference, Identity, Report
 from estimator_export.runtime import compare, locate
+from estimator_export.runtime.compare import Answers
 from estimator_export.wire.signature import show_names
-
-TOLERANCE = 1e-4
 
 
 def verify(
@@ -33,7 +31,7 @@ def verify(
     loader: Any = None,
     signature_name: str | None = None,
     only: Iterable[str] = (),
-    tolerance: float = TOLERANCE,
+    tolerance: float = compare.TOLERANCE,
     output_layer: str | None = None,
     weights: locate.PathLike | None = None,
     allow_code: bool = False,
@@ -117,14 +115,15 @@ class _Run:
     def _examine(self, side: Side, report: Report) -> None:
         """Gets one side's answers, and finds the faults that it has whatever the others say."""
         if isinstance(side, Export):
-            loading.reinitialised(report, side)
+            loading.check(report, side, is_reference=side is self.sides[0])
         caller = self.callers.get(side)
         try:
             answers = caller.answers(self.cases) if caller else None
         except Error as error:
             answers = None
             if isinstance(error, ConfigError) or side is self.sides[0]:
-                error.args = (f"{side.name}: {error}",)
+                causes = (cause.summary for cause in report.causes if cause.side == side.name)
+                error.args = (" ".join([f"{side.name}: {error}", *causes]),)
                 raise
             report.differences.append(Difference(side.name, "(no answer)", math.inf, False, str(error)))
             if not loading.lost_state(report, side, error):

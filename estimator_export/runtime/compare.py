@@ -1,8 +1,8 @@
-"""How far apart two sides' values for one output are."""
+"""The one comparison of answers: how far apart two sets of values for one output are."""
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,8 +10,14 @@ from estimator_export.wire.signature import show_shape
 
 Rows = Sequence[np.ndarray]
 
+Answers = Mapping[str, Rows]
+"""Each output's value for each instance."""
+
+TOLERANCE = 1e-4
+HALF_PRECISION_ROUNDING = 0.02
 _SMALL = 0.01
-"""Where all of an output's values are below this, the tolerance shrinks with them, or any two would agree."""
+"""Below this, the tolerance shrinks with the value, or any two small scores would agree."""
+_WIDE = 32
 _LONGEST_TEXT = 40
 
 
@@ -43,27 +49,37 @@ def is_float(array: np.ndarray) -> bool:
     return "float" in array.dtype.name
 
 
-def measure(expected: Rows, got: Rows, tolerance: float) -> Gap:
-    """Compares row by row. Shapes are never broadcast, integers and strings must be equal, and NaN equals nothing."""
+def measure(expected: Rows, got: Rows, tolerance: float, *, equal_nan: bool = False, half: bool = False) -> Gap:
+    """Compares element by element. Shapes are never broadcast, and integers and strings must be equal.
+
+    Args:
+        tolerance: How far a float may be off, in multiples of its `_scale`.
+        equal_nan: Whether NaN agrees with NaN.
+        half: Allow for the rounding of a model that computes in 16 bits, too.
+    """
     if (expected[0].dtype == object) != (got[0].dtype == object):
         words = "numbers, not strings" if expected[0].dtype == object else "strings, not numbers"
         return Gap(math.inf, np.full(len(got), math.inf), words, comparable=False)
     floats = is_float(expected[0])  # A class or an id gets no tolerance for having become a float.
-    floor = min(1, magnitude([*expected, *got]) / _SMALL) if floats else 0
-    largest, excess, words = 0.0, np.zeros(len(got)), ""
-    worst, same_shape = 1.0, True
+    size = magnitude([*expected, *got]) if floats else 0
+    floor = _floor(expected, size) if floats else 0
+    rounding = HALF_PRECISION_ROUNDING * max(size, 1) if half else 0
+    largest, excess = 0.0, np.zeros(len(got))
+    worst, words, same_shape = 1.0, "", True
     for index, (first, second) in enumerate(zip(expected, got, strict=True)):
         if first.shape != second.shape:
-            apart, excess[index] = math.inf, math.inf
+            largest = excess[index] = math.inf
             here = f"shape {show_shape(second.shape)}, not {show_shape(first.shape)}"
         elif first.size:
-            distances, ratios = _distances(first.ravel(), second.ravel(), tolerance, floor, floats)
+            distances = _distances(first.ravel(), second.ravel(), equal_nan)
+            ratios = np.where(distances > 0, math.inf, 0)
+            if floats:
+                with np.errstate(all="ignore"):
+                    allowed = np.maximum(tolerance * _scale(first, floor), rounding)
+                    ratios = np.fmin(distances / allowed, ratios)
             at = int(ratios.argmax())
-            apart, excess[index] = float(distances.max()), ratios[at]
-            here = f"{_shown(second.flat[at])}, not {_shown(first.flat[at])}" if ratios[at] > worst else ""
-        else:
-            continue
-        largest = max(largest, apart)
+            largest, excess[index] = max(largest, float(distances.max())), ratios[at]
+            here = f"{_shown(second.flat[at])}, not {_shown(first.flat[at])}"
         if excess[index] > worst:
             worst, words, same_shape = excess[index], here, first.shape == second.shape
     return Gap(largest, excess, words, comparable=expected[0].ndim == got[0].ndim and same_shape)
@@ -71,23 +87,46 @@ def measure(expected: Rows, got: Rows, tolerance: float) -> Gap:
 
 def magnitude(rows: Rows) -> float:
     """The largest finite absolute value."""
-    values = (np.abs(row.astype(np.float64)) for row in rows)
-    return max(float(row[np.isfinite(row)].max(initial=0)) for row in values)
+    return max(float(_sizes(row).max(initial=0)) for row in rows)
 
 
-def _distances(
-    first: np.ndarray, second: np.ndarray, tolerance: float, floor: float, floats: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    unequal = np.where(first == second, 0, math.inf)
+def _sizes(row: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(np.abs(row.ravel().astype(np.float64)), posinf=0)
+
+
+def _scale(row: np.ndarray, floor: np.ndarray | float) -> np.ndarray:
+    """What each value's tolerance is a share of: the value from 1 up, 1 down to `_SMALL`, and then less and less."""
+    sizes = _sizes(row)
+    return np.maximum(np.maximum(sizes, np.minimum(sizes / _SMALL, 1)), floor)
+
+
+def _floor(rows: Rows, size: float) -> np.ndarray | float:
+    """The least scale. A value near 0 is often a difference of larger ones, and carries their rounding.
+
+    It is a tenth, or less for an output whose values are all small. It rises to a hundredth of what that element
+    usually is in the other instances or, in a wide output, of what the other elements are.
+    """
+    least = min(0.1, size / _SMALL)
+    if len({row.shape for row in rows}) > 1 or not rows[0].size:
+        return least
+    table = np.stack([_sizes(row) for row in rows])
+    usual = np.quantile(table, 0.5, axis=0, method="lower")
+    if rows[0].size >= _WIDE:
+        usual = np.maximum(usual, np.quantile(usual, 0.9))
+    return np.maximum(least, usual / 100)
+
+
+def _distances(first: np.ndarray, second: np.ndarray, equal_nan: bool) -> np.ndarray:
+    """The absolute differences. They are infinite for unequal strings and for NaN."""
+    equal = first == second
     if first.dtype == object:
-        return unequal, unequal
+        return np.where(equal, 0, math.inf)
     first, second = first.astype(np.float64), second.astype(np.float64)
+    if equal_nan:
+        equal |= np.isnan(first) & np.isnan(second)
     with np.errstate(all="ignore"):
-        distances = np.where(unequal, np.nan_to_num(np.abs(first - second), nan=math.inf, posinf=math.inf), 0)
-        if not floats:
-            return distances, unequal
-        ratios = distances / (tolerance * np.maximum(np.abs(first), floor))
-    return distances, np.where(distances > 0, np.nan_to_num(ratios, nan=math.inf, posinf=math.inf), 0)
+        apart = np.nan_to_num(np.abs(first - second), nan=math.inf, posinf=math.inf)
+    return np.where(equal, 0, np.where(apart > 0, apart, 1))  # Large integers can differ and be the same double.
 
 
 def _shown(value: object) -> str:

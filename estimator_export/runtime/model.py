@@ -1,5 +1,6 @@
 """A loaded SavedModel, called with arrays."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from estimator_export.errors import Instance
 from estimator_export.runtime import faults, locate
+from estimator_export.runtime.analysis import state
 from estimator_export.runtime.analysis.description import Description
 from estimator_export.runtime.engines import c_api
 from estimator_export.runtime.engines.base import Engine, EngineError
@@ -20,9 +22,9 @@ from estimator_export.wire.signature import Signature, check_callable
 class Model:
     """A SavedModel in memory. It may be run from several threads, and is unloaded when nothing refers to it."""
 
-    def __init__(self, path: locate.PathLike) -> None:
+    def __init__(self, path: locate.PathLike, description: Description | None = None) -> None:
         self.folder = locate.find(path)
-        self.description = Description(self.folder)
+        self.description = description or Description(self.folder)
         self.signatures = self.description.signatures
         self.description.check_complete()
         try:
@@ -30,14 +32,20 @@ class Model:
         except EngineError as error:
             raise faults.on_load(error, self.folder) from error
 
-    def run(self, signature: Signature, feeds: Mapping[str, np.ndarray]) -> Feeds:
+    @functools.cached_property
+    def stateful(self) -> frozenset[str]:
+        """The signatures whose second call may differ from the first."""
+        return frozenset(key for key, each in self.signatures.items() if state.is_stateful(self.description, each))
+
+    def run(self, signature: Signature, feeds: Mapping[str, np.ndarray], timeout_ms: int = 0) -> Feeds:
         """Calls a signature once with whole tensors, keyed as in the signature."""
         check_callable(signature)
         tensors = {signature.inputs[name].name: array for name, array in feeds.items()}
+        # An output that is an input's own tensor is answered here. TF Serving refuses it, and the checks say so.
         fetches = list(dict.fromkeys(info.name for info in signature.outputs.values() if info.name not in tensors))
         try:
             if fetches:
-                tensors |= zip(fetches, self.engine.run(tensors, fetches), strict=True)
+                tensors |= zip(fetches, self.engine.run(tensors, fetches, timeout_ms), strict=True)
         except EngineError as error:
             raise faults.on_run(error, signature, feeds) from error
         return {name: tensors[info.name] for name, info in signature.outputs.items()}
@@ -57,7 +65,7 @@ class Model:
 
     def blame(self, error: faults.RejectedError, signature: Signature, feeds: Feeds, count: int) -> None:
         """Points an error at the first instance that fails alone, since TensorFlow's own errors name none."""
-        can_split = not signature.fixed_batch and signature.key not in self.description.stateful
+        can_split = not signature.fixed_batch and signature.key not in self.stateful
         if error.index is not None or (count > 1 and not can_split):
             return
 

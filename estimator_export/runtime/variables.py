@@ -1,21 +1,45 @@
-"""The values of a loaded model's variables."""
+"""The values of a model's variables, loaded or stored. Each is read alone, since all may not fit in memory twice."""
 
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
 from estimator_export.errors import ExportError
+from estimator_export.runtime import faults
+from estimator_export.runtime.engines import c_api, c_engine
+from estimator_export.runtime.engines.base import EngineError
 from estimator_export.runtime.model import Model
 
+Digest = tuple[tuple[int, ...], bytes]
 
-def read_variables(model: Model, names: Iterable[str]) -> dict[str, np.ndarray]:
-    """The values that some variable nodes have in a loaded model."""
+
+def loaded(model: Model, name: str) -> np.ndarray:
+    """The value of a variable node."""
     scope = model.description.graph.top
-    readable = {}
-    for name in names:
-        readers = (node.name for node, _ in scope.readers.get(name, ()) if node.op == "ReadVariableOp")
-        plain = (reader for reader in readers if len(scope.nodes[reader].input) == 1)
-        if (reader := next(plain, None) if scope.nodes[name].op == "VarHandleOp" else name) is None:
+    if scope.nodes[name].op == "VarHandleOp":
+        readers = (node for node, _ in scope.readers.get(name, ()) if node.op == "ReadVariableOp")
+        if not (reader := next((node for node in readers if len(node.input) == 1), None)):
             raise ExportError(f"{model.folder}: the graph has no node that reads the variable {name!r}.")
-        readable[name] = f"{reader}:0"
-    return dict(zip(readable, model.engine.run({}, list(readable.values())), strict=True)) if readable else {}
+        name = reader.name
+    try:
+        return model.engine.run({}, [f"{name}:0"])[0]
+    except EngineError as error:
+        raise faults.on_load(error, model.folder) from error
+
+
+def stored(folder: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """The float variables in a SavedModel's `variables/`, by their keys there. It takes TensorFlow's C library."""
+    if c_api.find_library() and (folder / "variables" / "variables.index").exists():
+        try:
+            yield from c_engine.stored_floats(folder / "variables" / "variables")
+        except EngineError as error:
+            raise faults.on_load(error, folder) from error
+
+
+def digest(value: np.ndarray | bytes) -> Digest:
+    """What is equal for equal values. Numbers are not copied to make it."""
+    array = np.asarray(value, object if isinstance(value, bytes) else None)
+    data = repr(array.tolist()).encode() if array.dtype == object else array.reshape(-1).view(np.uint8).data
+    return array.shape, hashlib.sha256(data).digest()

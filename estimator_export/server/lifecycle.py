@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable
 
 from estimator_export.errors import ConfigError, needs_extra
+from estimator_export.server import merging
 from estimator_export.server.settings import Settings
 from estimator_export.wire import sample_requests
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
@@ -59,6 +60,7 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
         grpc = grpc_api.make_server(models)
         await grpc.start()
         _log.info("gRPC is listening on %s.", settings.address(settings.grpc_port))
+    _log.info(merging.ASSUMPTION if settings.batching else merging.GAIN)
     _log.info("Loading. Requests get 503 until a version is ready.")
     watcher.start()
     error = await ended.get()

@@ -7,12 +7,12 @@ from pathlib import Path
 from google.protobuf import message
 
 from estimator_export.errors import Error, ModelError
-from estimator_export.runtime import independence
 from estimator_export.runtime.engines.base import Code
 from estimator_export.runtime.faults import RunError
 from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.runtime.model import Model
 from estimator_export.runtime.predictor import predict
+from estimator_export.server import merging
 from estimator_export.server.scheduler import Mergeable, Scheduler
 from estimator_export.wire import sample_requests, serving_protos, tensor_protos
 from estimator_export.wire.files import tfrecord
@@ -23,19 +23,19 @@ from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, choose
 class Servable:
     """A version that has loaded and been warmed up. A request keeps it in memory until it has its answer."""
 
-    def __init__(self, name: str, version: int, folder: Path, scheduler: Scheduler, batching: bool | None) -> None:
+    def __init__(self, name: str, version: int, folder: Path, scheduler: Scheduler, batching: bool) -> None:
         self.name, self.version, self.scheduler = name, version, scheduler
         self.model = Model(folder)
         description = self.model.description
         if not description.signatures:
             raise ModelError(f"{folder} has no signatures.")
-        certified = independence.certified(description)
-        self.merged = frozenset(
-            key
-            for key, signature in description.signatures.items()
-            if (key in certified if batching is None else batching) and independence.could_merge(description, signature)
-        )
-        self._warm_up()
+        requests = self._warm_up()
+        self.kept_apart: dict[str, str] = {}
+        """Why each of these signatures is not merged, although `batching` is on."""
+        for key, signature in description.signatures.items() if batching else ():
+            if reason := merging.obstacle(self.model, signature, requests.get(key)):
+                self.kept_apart[key] = reason
+        self.merged = frozenset(description.signatures.keys() - self.kept_apart.keys() if batching else ())
 
     def signature(self, name: str | None) -> Signature:
         """The signature that a request names. As in TF Serving, no name means `serving_default` and nothing else."""
@@ -51,12 +51,14 @@ class Servable:
             alone, Mergeable.of(self.model, signature, feeds) if signature.key in self.merged else None
         )
 
-    def _warm_up(self) -> None:
-        """Makes the first calls, which are slow, and which show a version that loads but cannot run."""
+    def _warm_up(self) -> dict[str, Feeds]:
+        """Makes the first calls, which are slow, and which show a version that loads but cannot run.
+
+        Gives the first of the export's own warm-up requests for each signature.
+        """
+        first: dict[str, Feeds] = {}
         for signature in self.model.signatures.values():
-            if signature.key not in self.model.description.stateful and (
-                instance := sample_requests.instance(signature)
-            ):
+            if signature.key not in self.model.stateful and (instance := sample_requests.instance(signature)):
                 try:
                     list(predict(self.model, signature, [instance] * (signature.fixed_batch or 1)))
                 except RunError as error:
@@ -68,15 +70,19 @@ class Servable:
         with contextlib.suppress(FileNotFoundError), path.open("rb") as stream:
             for number, record in enumerate(tfrecord.read(stream), 1):
                 try:
-                    self._replay(record)
+                    if request := self._predict_request(record):
+                        self.model.run(*request)
+                        first.setdefault(request[0].key, request[1])
                 except (Error, KeyError, message.DecodeError) as error:
                     raise ModelError(f"Warm-up request {number} in {path} fails: {error}") from error
+        return first
 
-    def _replay(self, record: bytes | Error) -> None:
+    def _predict_request(self, record: bytes | Error) -> tuple[Signature, Feeds] | None:
         if isinstance(record, Error):
             raise record
         log = serving_protos.PredictionLog.FromString(record)
-        if log.HasField("predict_log"):
-            request = log.predict_log.request
-            feeds = {name: tensor_protos.to_array(tensor) for name, tensor in request.inputs.items()}
-            self.model.run(self.signature(request.model_spec.signature_name), feeds)
+        if not log.HasField("predict_log"):
+            return None
+        request = log.predict_log.request
+        feeds = {name: tensor_protos.to_array(tensor) for name, tensor in request.inputs.items()}
+        return self.signature(request.model_spec.signature_name), feeds

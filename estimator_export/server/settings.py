@@ -56,8 +56,7 @@ class Settings:
     rest_port: int
     grpc_port: int
     poll_seconds: float
-    batching: bool | None
-    """`None` merges requests only for signatures that were checked at export."""
+    batching: bool
     limits: Limits
     access_log: bool = False
     health_route: str | None = None

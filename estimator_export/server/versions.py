@@ -42,7 +42,7 @@ class Status:
 class Versions:
     """The versions of one model. One thread calls `refresh`; requests read mappings that it only ever replaces."""
 
-    def __init__(self, config: ModelConfig, scheduler: Scheduler, batching: bool | None) -> None:
+    def __init__(self, config: ModelConfig, scheduler: Scheduler, batching: bool) -> None:
         self.config = config
         self.loaded: Mapping[int, Servable] = {}
         self._statuses: Mapping[int, Status] = {}
@@ -161,6 +161,8 @@ class Versions:
             f"merging requests for {show_names(sorted(servable.merged))}" if servable.merged else "not merging requests"
         )
         _log.info("Model %r version %d is ready, %s.", self.config.name, number, merging)
+        for key, reason in servable.kept_apart.items():
+            _log.warning("Model %r keeps the requests for signature %r apart. %s", self.config.name, key, reason)
         return servable
 
     def _set(self, status: Status) -> None:

@@ -88,11 +88,12 @@ _CLASSES = define(
         "Function": "signature=1:Op node_def=3:*Node ret=4:%string control_ret=6:%string",
         "Op": "name=1:string input_arg=2:*Argument output_arg=3:*Argument",
         "Argument": "name=1:string",
-        "Node": "name=1:string op=2:string input=3:*string attr=5:%Attribute",
+        "Node": "name=1:string op=2:string input=3:*string device=4:string attr=5:%Attribute",
         "Attribute": """list=1:?AttributeList s=2:?bytes i=3:?int64 b=5:?bool type=6:?DataType shape=7:?Shape
             tensor=8:?Tensor func=10:?FunctionName""",
         "AttributeList": "type=6:*DataType shape=7:*Shape func=9:*FunctionName",
         "FunctionName": "name=1:string",
+        "RunOptions": "timeout_in_ms=2:int64",
         "Config": "graph_options=10:GraphOptions",
         "GraphOptions": "rewrite_options=10:RewriteOptions",
         "RewriteOptions": "disable_tfg_optimizer=32:bool",
@@ -107,7 +108,7 @@ _CLASSES = define(
 
 Config = _CLASSES["Config"]
 Example = _CLASSES["Example"]
-MetaGraph = _CLASSES["MetaGraph"]
+RunOptions = _CLASSES["RunOptions"]
 SavedModel = _CLASSES["SavedModel"]
 SignatureMap = _CLASSES["SignatureMap"]
 Tensor = _CLASSES["Tensor"]

@@ -118,7 +118,7 @@ def _encoded(name: str, content: Content, row: int | None) -> Any:
         data = examples.serialize(features, content.fields)
     else:
         shape = (*(content.image_size or _IMAGE_SIZE), 3)
-        data = _png(np.zeros(shape, np.uint8) if row is None else varied(name, "float32", shape, row) * 255)
+        data = png(np.zeros(shape, np.uint8) if row is None else varied(name, "float32", shape, row) * 255)
     wrapped = binary.wrap(data)
     return wrapped["b64"].replace("+", "-").replace("/", "_") if content.base64 else wrapped
 
@@ -137,7 +137,9 @@ def _feature(name: str, info: TensorInfo, row: int | None) -> list[Any]:
     return values.tolist() if isinstance(values, np.ndarray) else values
 
 
-def _png(pixels: np.ndarray) -> bytes:
+def png(pixels: np.ndarray) -> bytes:
+    """RGB levels as a file."""
+
     def chunk(kind: bytes, body: bytes) -> bytes:
         return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 

@@ -70,6 +70,26 @@ class Signature:
             return 1
         return next((info.shape[0] for info in self.needed.values() if info.shape and info.shape[0]), None)
 
+    @property
+    def why_not_callable(self) -> str | None:
+        """What the signature holds other than plain tensors, if anything."""
+        if not self.outputs:
+            return f"Signature {self.key!r} has no outputs."
+        for role, infos in (("Input", self.inputs), ("Output", self.outputs)):
+            for name, info in infos.items():
+                if not info.name or info.dtype not in dtypes.DTYPES:
+                    kind = info.dtype if info.name else "sparse or ragged"
+                    return (
+                        f"{role} {name!r} of signature {self.key!r} is a {kind} tensor, which no request or reply "
+                        "can carry. Export it as dense tensors."
+                    )
+        return None
+
+    @property
+    def tensors(self) -> tuple[list[str], list[str]]:
+        """The graph's names of the outputs, and of the inputs."""
+        return [info.name for info in self.outputs.values()], [info.name for info in self.inputs.values()]
+
     def has_batch_axis(self, info: TensorInfo) -> bool:
         """Whether a tensor's declared shape lets its first axis count the instances.
 
@@ -136,14 +156,6 @@ def choose(signatures: Mapping[str, Signature], name: str | None) -> Signature:
 
 
 def check_callable(signature: Signature) -> None:
-    """Refuses a signature that holds something other than plain tensors."""
-    if not signature.outputs:
-        raise ModelError(f"Signature {signature.key!r} has no outputs.")
-    for role, infos in (("Input", signature.inputs), ("Output", signature.outputs)):
-        for name, info in infos.items():
-            if not info.name or info.dtype not in dtypes.DTYPES:
-                kind = info.dtype if info.name else "sparse or ragged"
-                raise ModelError(
-                    f"{role} {name!r} of signature {signature.key!r} is a {kind} tensor, which no request or reply "
-                    "can carry. Export it as dense tensors."
-                )
+    """Refuses a signature that no request can call."""
+    if reason := signature.why_not_callable:
+        raise ModelError(reason)

@@ -13,7 +13,6 @@ import tensorflow as tf
 import estimator_export as ee
 from estimator_export import _tf_private, estimator
 from estimator_export.estimator._saving.checkpoints import saved_global_step
-from estimator_export.runtime import independence
 from estimator_export.runtime.analysis.description import Description
 from support.regression import X, forever, make, model_fn_for, once, serving_input_fn
 
@@ -26,10 +25,11 @@ def trained(tmp_path_factory):
 
 
 @pytest.mark.parametrize("mode", [contextlib.nullcontext, lambda: tf.Graph().as_default()], ids=["eager", "graph"])
-def test_an_export_with_our_builders_is_certified_for_batching(trained, mode, tmp_path):
-    with mode():
+def test_an_export_with_our_builders_is_probed_and_left_as_tensorflow_wrote_it(trained, mode, tmp_path, caplog):
+    with mode(), caplog.at_level("INFO", "estimator_export.estimator._modes"):
         export = trained.export_saved_model(tmp_path, ee.build_serving_input_fn({"x": ee.Tensor((3,))}))
-    assert independence.certified(Description(Path(os.fsdecode(export)))) == {"serving_default"}
+    assert "checked" not in caplog.text.replace(str(tmp_path), "")
+    assert "estimator_export" not in Description(Path(os.fsdecode(export))).meta_graph.collection_def
 
 
 def test_an_export_before_training_has_the_remapped_weights(trained, tmp_path, caplog):

@@ -9,8 +9,7 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export.export.models.loading import load_model
-from estimator_export.export.validate import live_model, probes
-from estimator_export.runtime import independence
+from estimator_export.runtime import compare
 from estimator_export.runtime.model import Model
 from support import graphs
 from support.exports import assert_answers, each_keras, ours, tf2_loader
@@ -126,7 +125,6 @@ def test_dropout_and_batch_normalisation_are_in_inference_mode_or_refused(keras,
     model = keras.Sequential([keras.Input((2,)), dropout, normalise])
     folder = ee.export_model(model, tmp_path / "sound", X, outputs=lambda y: {"y": y})
     assert_answers(folder, {"x": ROWS}, {"y": ROWS / np.sqrt(1.001, dtype="float32")}, loaders=[ours])
-    assert independence.certified(Model(folder).description) == {"serving_default"}
 
     wide = ee.build_serving_input_fn(ee.Tensor((64,)))
     refused("random numbers at node", lambda x: dropout(x, training=True), tmp_path / "no", wide)
@@ -139,7 +137,7 @@ def test_a_model_that_is_random_on_purpose_can_be_exported(tmp_path):
         return x + tf.random.normal(tf.shape(x))
 
     refused("tolerance=None", noisy, tmp_path, X)
-    assert not independence.certified(Model(ee.export_model(noisy, tmp_path, X, tolerance=None)).description)
+    assert Model(ee.export_model(noisy, tmp_path, X, tolerance=None)).stateful == {"serving_default"}
 
 
 def test_a_model_that_differs_when_traced_is_refused(tmp_path):
@@ -200,36 +198,27 @@ def test_a_variable_that_loading_resets_is_named(tmp_path):
 def test_without_a_probe_the_variables_are_compared_and_a_given_probe_is_used(tmp_path, caplog):
     def numerals():
         text = v1.placeholder(tf.string, [None])
-        return ee.ServingInputReceiver({"x": tf.strings.to_number(text)}, {"text": text})
+        return ee.ServingInputReceiver({"x": tf.strings.to_number(tf.strings.substr(text, 2, 9))}, {"text": text})
 
     def drifting(x):
         return x + float(tf.executing_eagerly())
 
     ee.export_model(drifting, tmp_path / "unprobed", numerals)
     assert "checked by its variables only" in caplog.text
-    refused("differs by up to 1", drifting, tmp_path / "no", numerals, probe=["1", "2"])
+    refused("differs by up to 1", drifting, tmp_path / "no", numerals, probe=["n=1", "n=2"])
     refused("probe does not fit", drifting, tmp_path / "no", numerals, probe=["one"])
     refused("random numbers", lambda x: tf.nn.dropout(x, 0.5), tmp_path / "no", numerals)
     refused("Warm-up", drifting, tmp_path / "no", numerals, warmup=True)
 
 
-def test_rows_that_depend_on_each_other_are_not_certified_and_a_record_is_not_inherited(tmp_path, caplog):
+def test_rows_that_depend_on_each_other_are_warned_about(tmp_path, caplog):
     sound = ee.export_model(lambda x: x * 2, tmp_path / "sound", X)
-    assert independence.certified(Model(sound).description) == {"serving_default"}
-    mixing = ee.export_model(
+    assert not caplog.text
+    ee.export_model(
         sound, tmp_path / "mixing", outputs=lambda p: {"y": tf.cumsum(p["output"]), "constant": tf.constant(1)}
     )
-    assert not independence.certified(Model(mixing).description)
+    assert "depends on the other instances" in caplog.text
     assert "Output 'constant' is int32 [], with no batch axis" in caplog.text
-
-
-def test_certifying_an_estimator_export_needs_descriptions_and_never_fails(tmp_path):
-    folder = graphs.elementwise(tmp_path / "model", lambda x: x * 2, "float32", 2)
-    probes.certify_export(folder, lambda: None)
-    probes.certify_export(tmp_path / "missing", X)
-    assert not independence.certified(Model(folder).description)
-    probes.certify_export(folder, X)
-    assert independence.certified(Model(folder).description) == {"serving_default"}
 
 
 def test_warm_up_requests_are_prediction_logs_that_the_export_accepts(tmp_path):
@@ -300,7 +289,19 @@ def test_a_loaded_saved_model_is_a_model(tmp_path):
 
 @pytest.mark.parametrize(
     ("live", "served", "differs"),
-    [([1e6], [1e6 + 1], False), ([0.5], [0.501], True), ([np.nan], [np.nan], False), ([np.nan], [0.0], True)],
+    [
+        ([1e6], [1e6 + 1], False),
+        ([0.5], [0.501], True),
+        ([np.nan], [np.nan], False),
+        ([np.nan], [0.0], True),
+        ([np.inf, 1.0], [np.inf, 1.0], False),
+        ([np.inf], [1e30], True),
+        ([5e-5], [1e-4], True),
+        ([0.99, 5e-5], [0.99, 1e-4], True),
+        ([0.99, 0.0], [0.99, 2e-6], False),
+        ([1e6, 0.5], [1e6, 0.6], True),
+        ([500.0] * 40 + [0.0], [500.0] * 40 + [3e-4], False),
+    ],
 )
 def test_the_tolerance_follows_the_size_of_an_output(live, served, differs):
-    assert bool(live_model._difference(np.array(live), np.array(served), live_model.TOLERANCE)) == differs
+    assert compare.measure([np.array(live)], [np.array(served)], compare.TOLERANCE, equal_nan=True).ok != differs

@@ -163,3 +163,12 @@ def test_a_signature_for_one_instance_is_called_for_each_row(shape, tmp_path):
     batches = ee.build_serving_input_fn({"x": ee.Tensor()})
     folder = ee.export_model(graphs.save(tmp_path / "old", build), tmp_path / "new", batches)
     assert_answers(folder, {"x": [1.0, 2.0, 3.0]}, {"y": [[1.0, -1.0], [2.0, -2.0], [3.0, -3.0]]}, loaders=[ours])
+
+
+def test_a_large_table_is_exported_again_unchanged_and_the_old_export_too(tmp_path):
+    table = tf.Variable(tf.reshape(tf.range(5_000_000, dtype=tf.float32), [-1, 2]))
+    ids = ee.build_serving_input_fn({"id": ee.Tensor((), "int64")})
+    old = ee.export_model(lambda id: {"y": tf.gather(table, id)}, tmp_path / "old", ids)
+    new = ee.export_model(old, tmp_path / "new", {"serving_default": ids, "second": None})
+    for folder in (old, new):
+        assert ee.Predictor(folder).predict([1, 2_499_999]) == [{"y": [2, 3]}, {"y": [4_999_998, 4_999_999]}]

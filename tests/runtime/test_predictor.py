@@ -1,6 +1,5 @@
 """`Predictor`, on both engines."""
 
-import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,6 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 import estimator_export as ee
-from estimator_export.runtime import independence
 from estimator_export.runtime.engines import c_api
 from estimator_export.runtime.model import Model
 from estimator_export.wire import dtypes
@@ -209,26 +207,6 @@ def test_requests_that_do_not_match_the_encoding(tmp_path):
         predict(twice, [PNG])
 
 
-@pytest.mark.parametrize(
-    ("function", "independent"),
-    [
-        (tf.sin, True),
-        (lambda x: x / tf.reduce_max(x), False),
-        (lambda x: x + 1e-3 * tf.cumsum(x), False),
-        (tf.zeros_like, False),
-        (lambda x: x + 0 * tf.random.uniform([]), False),
-        (lambda x: tf.sequence_mask(tf.cast(x, "int32")), False),
-    ],
-    ids=["rowwise", "normalised", "slightly", "shows nothing", "random", "padded"],
-)
-def test_only_independent_rows_are_recorded(tmp_path, function, independent):
-    before = predict(elementwise(tmp_path, function), [1, 2])
-    independence.certify(Model(tmp_path), {"serving_default": {"x": np.float32([1, 2, 3])}})
-    assert bool(independence.certified(Model(tmp_path).description)) == independent
-    assert json.dumps(predict(tmp_path, [1, 2])) == json.dumps(before)
-    assert "serving_default" in tf.saved_model.load(str(tmp_path)).signatures
-
-
 def test_a_bare_value_is_never_dropped_for_defaults(tmp_path):
     def build():
         a, b = (v1.placeholder_with_default([value], [None]) for value in (1.0, 2.0))
@@ -248,10 +226,15 @@ def test_a_table_is_not_read_as_its_column_names():
         predict(MODELS / "strings", pandas.DataFrame({"text": ["cat", "dog"]}))
 
 
-def test_padding_that_the_probe_does_not_bring_out_is_not_recorded(tmp_path):
-    def mean_length(text):
-        return tf.reduce_mean(tf.cast(tf.strings.length(tf.strings.split(text).to_tensor()), "float32"), 1)
+def test_a_large_result_outlives_its_model_and_a_slow_call_can_be_stopped(tmp_path):
+    def build():
+        x = placeholder("int32")
+        endless = tf.while_loop(lambda i: tf.reduce_all(x > 0), lambda i: i + 1.0, [0.0])
+        return {"large": ({"x": x}, {"y": tf.fill([5_000_000], x[0])}), "endless": ({"x": x}, {"y": endless[0]})}
 
-    model = Model(elementwise(tmp_path, mean_length, "string"))
-    independence.certify(model, {"serving_default": {"x": np.array([b"a", b"bb", b"ccc"], object)}})
-    assert not independence.certified(Model(tmp_path).description)
+    model = Model(graphs.save(tmp_path, build))
+    results = [model.run(model.signatures["large"], {"x": np.int32([value])})["y"] for value in (1, 2)]
+    with pytest.raises(ee.ModelError, match="Timed out"):
+        model.run(model.signatures["endless"], {"x": np.int32([1])}, timeout_ms=50)
+    del model
+    assert [(result.min(), result.max()) for result in results] == [(1, 1), (2, 2)]

@@ -13,8 +13,8 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export.runtime import independence
 from estimator_export.runtime.model import Model
+from estimator_export.server import merging
 from support.paths import SAMPLES
 
 
@@ -71,7 +71,7 @@ def test_captcha(tmp_path, monkeypatch, capsys, trained):
     model = Model(tmp_path / "export")
     signature = model.signatures["serving_default"]
     assert (list(signature.inputs), list(signature.outputs)) == (["image_bytes"], ["confidence", "text"])
-    assert independence.certified(model.description) == {"serving_default"}
+    assert merging.obstacle(model, model.signatures["serving_default"], None) is None
 
 
 def test_keras_files(run_sample):

@@ -5,12 +5,9 @@ import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 import tensorflow as tf
 
-from estimator_export.runtime import independence
-from estimator_export.runtime.model import Model
 from estimator_export.server import scheduler
 from support import graphs
 from support.servers import call, serving, wait_until
@@ -21,7 +18,7 @@ CALLERS = 12 * scheduler.THREADS  # Enough for a queue to form, on any number of
 NO_MEMORY_POOLS = {"MALLOC_MMAP_THRESHOLD_": str(2**20), "TF_ONEDNN_USE_SYSTEM_ALLOCATOR": "true"}
 
 
-def keyed(folder, version, mix=lambda y: y, certify=True):
+def keyed(folder, version, mix=lambda y: y):
     """Gives y = x + 1000 * version, refuses text that is no number, and is slow enough for a queue to form."""
 
     def build():
@@ -32,9 +29,6 @@ def keyed(folder, version, mix=lambda y: y, certify=True):
         return {"key": key, "x": text}, {"key": key, "y": mix(y)}
 
     graphs.save(folder, build)
-    if certify:
-        texts = np.array([b"1", b"200", b"30"], object)
-        independence.certify(Model(folder), {"serving_default": {"key": texts[::-1], "x": texts}})
     return folder
 
 
@@ -83,7 +77,7 @@ def test_no_answer_is_lost_or_misrouted_across_version_swaps(tmp_path, total):
         return len(answered) >= count
 
     with (
-        serving(base, "--file_system_poll_wait_seconds=0.1", env=NO_MEMORY_POOLS) as server,
+        serving(base, "--file_system_poll_wait_seconds=0.1", "--enable_batching", env=NO_MEMORY_POOLS) as server,
         ThreadPoolExecutor(CALLERS) as pool,
     ):
         with server.connect() as connection:
@@ -129,12 +123,11 @@ def merges_a_burst(server, name):
     return runs() - before < requests
 
 
-def test_merging_is_on_only_where_it_is_known_to_be_right(tmp_path):
+def test_merging_takes_the_flag_and_a_signature_that_the_probe_does_not_refute(tmp_path):
     def with_a_counter(y):
         return y + 0 * graphs.v1.get_variable("calls", initializer=0.0).assign_add(1.0)
 
-    keyed(tmp_path / "checked", 1)
-    keyed(tmp_path / "unchecked", 1, certify=False)
+    keyed(tmp_path / "sound", 1)
     keyed(tmp_path / "dependent", 1, lambda y: y - tf.reduce_mean(y))
     keyed(tmp_path / "stateful", 1, with_a_counter)
     names = sorted(folder.name for folder in tmp_path.iterdir())
@@ -143,8 +136,8 @@ def test_merging_is_on_only_where_it_is_known_to_be_right(tmp_path):
         "model_config_list {" + "".join(f"config {{name: '{n}' base_path: '{tmp_path / n}'}}" for n in names) + "}"
     )
     for flags, merged in [
-        ([], {"checked"}),
-        (["--enable_batching"], {"checked", "unchecked", "dependent"}),
+        ([], set()),
+        (["--enable_batching"], {"sound"}),
         (["--enable_batching=false"], set()),
     ]:
         with serving("--model_config_file", config, *flags) as server:

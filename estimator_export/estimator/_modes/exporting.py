@@ -4,6 +4,7 @@ import functools
 import logging
 import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -17,16 +18,19 @@ from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import warm_start
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
-from estimator_export.export import checks, writer
+from estimator_export.export import writer
 from estimator_export.export.signatures import build_signatures
-from estimator_export.export.validate import probes
+from estimator_export.export.validate.callbacks import refuse_python_callbacks
+from estimator_export.export.validate.check import Check
 from estimator_export.inputs import call_serving_input_fn
+from estimator_export.runtime.analysis.findings import Fault
 from estimator_export.wire.signature import show_names
 
 _log = logging.getLogger(__name__)
 
 # The first of these that is exported writes the variables, so training, which has the most, leads.
 _TAGS = {ModeKeys.TRAIN: "train", ModeKeys.EVAL: "eval", ModeKeys.PREDICT: "serve"}
+_CANNOT_SERVE = (Fault.DOES_NOT_RUN, Fault.WRONG_STATE, Fault.NAN)
 
 
 def export(
@@ -56,7 +60,8 @@ def export(
         for mode in modes:
             with _graphs.seeded_graph(estimator) as graph:
                 estimator._create_and_assert_global_step(graph)
-                scaffold, saver, contents = _build(estimator, mode, receiver_fns[mode])
+                receiver = _receiver(receiver_fns[mode])
+                scaffold, saver, contents = _build(estimator, mode, receiver)
                 contents.update(tags=[_TAGS[mode]], saver=saver, strip_default_attrs=strip_default_attrs)
                 with v1.Session(config=estimator._config.session_config) as session:
                     if checkpoint_path:
@@ -69,23 +74,40 @@ def export(
                         builder.add_meta_graph(**contents)
         builder.save(as_text)
         writer.copy_extra_assets(version.staging, assets_extra)
-        probes.certify_export(version.staging, receiver_fns.get(ModeKeys.PREDICT))
+        if ModeKeys.PREDICT in modes:  # It is built last.
+            _check(version.staging, dict.fromkeys(contents["signature_def_map"], getattr(receiver, "builder", None)))
     inform("Exported %s", version.path, headline=True)
     return os.fsencode(version.path)
 
 
-def _build(
-    estimator: EstimatorLike, mode: str, receiver_fn: Callable[[], Any]
-) -> tuple[v1.train.Scaffold, v1.train.Saver, dict[str, Any]]:
-    """Builds one mode in the current graph. Returns its scaffold and saver, and what else the SavedModel records."""
+def _check(folder: str, input_fns: Mapping[str, Any]) -> None:
+    """Warns of each fault. tf.estimator refused none of them, and an error here would end a training run."""
+    check = Check(Path(folder), input_fns)
+    try:
+        check.run()
+    except Exception as error:
+        _log.warning("The export could not be checked. %s: %s", type(error).__name__, error)
+    for finding in check.findings:
+        # Many a hand-written serving_input_fn takes only real data, and there is no way to give it any.
+        _log.log(logging.INFO if finding.fault is Fault.NOT_PROBED else logging.WARNING, "%s", check.sentence(finding))
+    if fatal := [finding for finding in check.findings if finding.certain and finding.fault in _CANNOT_SERVE]:
+        writer.mark_faulty(folder, "\n".join(map(check.sentence, fatal)))
+        _log.warning("The export is written all the same. It does not count towards exports_to_keep.")
+
+
+def _receiver(receiver_fn: Callable[[], Any]) -> Any:
     once = functools.cache(lambda: receiver_fn())
     call_serving_input_fn(once)  # Explains the usual mistakes. The receiver itself may have more, such as labels.
-    receiver = once()
+    return once()
+
+
+def _build(
+    estimator: EstimatorLike, mode: str, receiver: Any
+) -> tuple[v1.train.Scaffold, v1.train.Saver, dict[str, Any]]:
+    """Builds one mode in the current graph. Returns its scaffold and saver, and what else the SavedModel records."""
     spec = estimator._call_model_fn(receiver.features, getattr(receiver, "labels", None), mode, estimator.config)
-    checks.refuse_python_callbacks(v1.get_default_graph().as_graph_def())
+    refuse_python_callbacks(v1.get_default_graph().as_graph_def())
     signatures = build_signatures(receiver, _outputs(spec), serving=mode == ModeKeys.PREDICT)
-    if mode == ModeKeys.PREDICT:
-        checks.warn_about_signatures(signatures)
     if spec.train_op is not None:
         v1.add_to_collection("saved_model_train_op", spec.train_op)
     main_op = spec.scaffold.local_init_op

@@ -93,7 +93,9 @@ class BestExporter(VersionExporter):
         versions = writer.timestamped_versions(export_path)
         if not versions:
             return None
-        record = tf.io.gfile.join(versions[-1], "assets.extra", _RECORD)
+        # One that cannot serve must not keep sound ones from being exported.
+        best_version = next((version for version in reversed(versions) if not writer.is_faulty(version)), versions[-1])
+        record = tf.io.gfile.join(best_version, "assets.extra", _RECORD)
         if tf.io.gfile.exists(record):
             with tf.io.gfile.GFile(record) as file:
                 saved = json.load(file)

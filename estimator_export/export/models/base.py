@@ -43,6 +43,9 @@ class ModelAdapter(abc.ABC):
         """What a SavedModel must track besides what its functions capture. Call it before tracing."""
         return []
 
+    def release(self) -> None:  # noqa: B027
+        """Frees what only tracing and saving needed."""
+
 
 def is_pixel_factor(scale: float) -> bool:
     """Whether a factor brings 0..255 to a range that is 1 or 2 wide."""

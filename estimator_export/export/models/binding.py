@@ -47,7 +47,8 @@ def bind(
             f"and the serving_input_fn gives {show_names(features)}. Features are bound by name, so rename them. If an "
             "input is only for training, such as a label, export an inner layer (output_layer=, --output-layer)."
         )
-    if (unused := [name for name in features if name not in chosen.values()]) and not tf.executing_eagerly():
+    unused = [name for name in features if name not in chosen.values()]
+    if unused and not tf.executing_eagerly():
         _log.warning(
             "The model has no input for the feature %s, which is ignored. It takes %s.",
             show_names(unused),

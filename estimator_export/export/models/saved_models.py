@@ -1,6 +1,7 @@
 """A finished SavedModel, from TensorFlow 1 or 2, as a model. It is read as TF Serving reads it: by its graph."""
 
 import functools
+import gc
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,14 +19,17 @@ from estimator_export.export.v1_graph.snapshot import (
     read_tables,
     refuse_computed_default,
 )
+from estimator_export.export.writer import FAULTS_FILE
 from estimator_export.runtime import locate
-from estimator_export.runtime.analysis.description import VARIABLE_OPS, init_ops
+from estimator_export.runtime.analysis.description import init_ops
 from estimator_export.runtime.analysis.graph import Scope, node_name, tensor_name
+from estimator_export.runtime.analysis.ops import VARIABLE_OPS
+from estimator_export.runtime.checks import weights
 from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.runtime.model import Model
-from estimator_export.runtime.variables import read_variables
+from estimator_export.runtime.variables import loaded
 from estimator_export.wire import protos
-from estimator_export.wire.signature import Signature, TensorInfo, check_callable, show_names
+from estimator_export.wire.signature import Signature, TensorInfo, check_callable
 
 v1 = tf.compat.v1
 
@@ -64,13 +68,7 @@ class LoadedSavedModel:
         snapshot = Snapshot(meta_graph.graph_def, init_ops(meta_graph), _assets(meta_graph, folder))
         fetches = [name for name in self.fetches if name]
         variables = [node.name for node in snapshot.nodes_needed(fetches, VARIABLE_OPS)]
-        if reset := [name for name in variables if name in restored and name in snapshot.initialised]:
-            raise ExportError(
-                f"Loading {folder} restores its weights and then runs the initialiser of {show_names(reset)}, so it "
-                "serves untrained values. Export it again with a main_op that initialises only tables and local "
-                "variables, not tf.global_variables_initializer()."
-            )
-        snapshot.variables = read_variables(self.model, variables)
+        snapshot.variables = {name: loaded(self.model, name) for name in variables}
         if tables := [node for node in snapshot.nodes_needed(fetches, MUTABLE_TABLES) if node.name in restored]:
             with tf.Graph().as_default(), v1.Session() as session:
                 v1.saved_model.load(session, [tf.saved_model.SERVING], str(folder))
@@ -79,10 +77,12 @@ class LoadedSavedModel:
         return snapshot
 
     def extra_assets(self) -> dict[str, Path]:
-        """The files of `assets.extra`, except the warm-up requests, which another signature would fail on."""
+        """The files of `assets.extra`, except the warm-up requests and the faults, which are this export's own."""
         extra = self.model.folder / "assets.extra"
         files = (file for file in extra.rglob("*") if file.is_file() and not file.is_symlink())
-        return {file.relative_to(extra).as_posix(): file for file in files if file.name != WARMUP_FILE}
+        return {
+            file.relative_to(extra).as_posix(): file for file in files if file.name not in (WARMUP_FILE, FAULTS_FILE)
+        }
 
     def inner_signature(self, signature: Signature, name: str) -> Signature:
         """A signature that ends at one of its outputs or at a node of the graph, with just the inputs that it needs."""
@@ -104,6 +104,8 @@ class SavedModelAdapter(ModelAdapter):
 
     def __init__(self, saved: LoadedSavedModel, signature: Signature) -> None:
         check_callable(signature)
+        if fault := next(weights.after_loading(saved.model, signature), None):
+            raise ExportError(f"{saved.model.folder} cannot be exported again. {fault}")
         self.saved, self.signature, self.model = saved, signature, saved.model
         self.inputs = {name: tf.TensorSpec(info.shape, info.dtype) for name, info in signature.inputs.items()}
 
@@ -157,6 +159,11 @@ class SavedModelAdapter(ModelAdapter):
 
     def state(self) -> list[Any]:
         return self.saved.program.state
+
+    def release(self) -> None:
+        """Frees the program's copy of the weights. Eager calls do not use it."""
+        if vars(self.saved).pop("program", None):
+            gc.collect()  # Traced functions hold the variables, in cycles.
 
     def defaults(self) -> dict[str, np.ndarray]:
         """The values of the inputs that have a default."""

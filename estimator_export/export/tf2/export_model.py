@@ -8,7 +8,7 @@ from estimator_export.export import writer
 from estimator_export.export.models.base import Outputs
 from estimator_export.export.models.loading import load_model
 from estimator_export.export.tf2.plan import ExportPlan, InputFn, Probe
-from estimator_export.export.validate import live_model
+from estimator_export.runtime import compare
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 
@@ -25,7 +25,7 @@ def export_model(
     classify: bool | Iterable[str] | Outputs = False,
     regress: bool | Outputs = False,
     probe: Probe | None = None,
-    tolerance: float | None = live_model.TOLERANCE,
+    tolerance: float | None = compare.TOLERANCE,
     warmup: bool = False,
     assets_extra: Mapping[str, writer.AnyPath] | None = None,
 ) -> str:
@@ -47,8 +47,8 @@ def export_model(
         regress: Adds the signature `regression`: `True`, or a function that picks the value from the predictions.
         probe: Instances to check the default signature with, or `{signature name: instances}`. By default they are
             synthetic.
-        tolerance: How far the export's answers may be from the model's, as a share of an output's largest value where
-            that exceeds 1. `None` compares only the variables.
+        tolerance: How far the export's answers may be from the model's, as in `verify`. `None` is for a model that
+            is random on purpose: its answers are not compared.
         warmup: Writes the probes as TF Serving's warm-up requests.
         assets_extra: `{name in assets.extra: file to copy}`.
 

@@ -1,37 +1,39 @@
 """The signatures of an export, and the steps from them to a version folder that has passed its check."""
 
 import logging
-import os
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
-from estimator_export.errors import ConfigError, ExportError, RequestError
-from estimator_export.export import checks, writer
+from estimator_export.errors import ConfigError, ExportError
+from estimator_export.export import writer
 from estimator_export.export.models.base import ModelAdapter, Outputs
-from estimator_export.export.models.saved_models import SavedModelAdapter, read_meta_graph
+from estimator_export.export.models.saved_models import SavedModelAdapter
 from estimator_export.export.tf2 import classify_regress
+from estimator_export.export.tf2.live_model import LiveEndpoints
 from estimator_export.export.translator import preprocessing, saving
 from estimator_export.export.translator.endpoint import Endpoint
 from estimator_export.export.translator.preprocessing import Preprocessor
-from estimator_export.export.validate import live_model, probes
+from estimator_export.export.validate.check import Check
 from estimator_export.inputs import Image, ServingInputFn, build_example_serving_input_fn
-from estimator_export.runtime import independence
-from estimator_export.runtime.analysis.description import writes_state
+from estimator_export.runtime.analysis.findings import Fault
 from estimator_export.runtime.locate import WARMUP_FILE
-from estimator_export.runtime.model import Model
-from estimator_export.wire import sample_requests, serving_protos, tensor_protos
-from estimator_export.wire.files.paths import is_uri
-from estimator_export.wire.instances import Feeds, group, to_feeds, without_batch_axes
-from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, show_names
+from estimator_export.wire import serving_protos, tensor_protos
+from estimator_export.wire.instances import Feeds
+from estimator_export.wire.signature import DEFAULT_SIGNATURE, show_names
 
 InputFn = Callable[[], Any]
 Probe = Sequence[Any] | Mapping[str, Sequence[Any]]
 
 _log = logging.getLogger(__name__)
+_ADVICE = {
+    Fault.RANDOM: "If the answers are random on purpose, pass tolerance=None (--no-compare).",
+    Fault.BATCH_STATISTICS: "If that is on purpose, pass tolerance=None (--no-compare).",
+    Fault.NAN: "If only these instances are at fault, give real ones (probe=, --json-instances).",
+    Fault.NOT_PROBED: "To compare answers too, give real instances (probe=, --json-instances).",
+}
 
 
 class ExportPlan:
@@ -105,21 +107,18 @@ class ExportPlan:
         if tolerance is not None and not tolerance >= 0:
             raise ConfigError(f"tolerance must be a number that is not negative, or None, got {tolerance!r}.")
         given = self._given_probes(probe)
-        with writer.new_version(export_dir_base) as version, tempfile.TemporaryDirectory() as scratch:
-            # The C++ loader is tried on a local folder, so an export to a URI is copied there afterwards.
-            folder = Path(scratch if is_uri(version.staging) else version.staging)
-            variables = saving.save(self.endpoints, folder)
-            writer.copy_extra_assets(str(folder), assets_extra)
-            model = Model(folder)
-            checks.warn_about_signatures(read_meta_graph(folder).signature_def)
-            live_model.compare_variables(model, variables)
-            tried = {key: self._try(model, key, given.get(key), variables, tolerance) for key in self.endpoints}
-            passed = {key: feeds for key, feeds in tried.items() if feeds is not None}
+        with writer.new_version(export_dir_base) as version:
+            folder = Path(version.staging)
+            live = LiveEndpoints(self.endpoints, saving.save(self.endpoints, folder))
+            for endpoint in self.endpoints.values():
+                if endpoint.adapter:
+                    endpoint.adapter.release()
+            writer.copy_extra_assets(version.staging, assets_extra)
+            check = Check(folder, self.input_fns, given, tolerance, live)
+            check.run()
+            _refuse_or_warn(check)
             if warmup:
-                _write_warmup(folder, passed)
-            independence.certify(model, passed)
-            if folder == Path(scratch):
-                _upload(folder, version.staging)
+                _write_warmup(folder, check.accepted)
         _log.info("Exported %s", version.path)
         return version.path
 
@@ -134,36 +133,6 @@ class ExportPlan:
                 )
         return {key: list(instances) for key, instances in given.items()}
 
-    def _try(
-        self, model: Model, key: str, instances: list[Any] | None, variables: list[tf.Variable], tolerance: float | None
-    ) -> Feeds | None:
-        """Checks one signature. Gives the probe, if there is one that it accepts."""
-        signature, endpoint = model.signatures[key], self.endpoints[key]
-        if any(writes_state(node) for node in model.description.path(signature)):
-            model = Model(model.folder)  # So that the next signature is tried on the state that was saved.
-        try:
-            feeds = _fed(signature, instances) if instances else _synthetic(signature, self.input_fns[key])
-            if feeds is not None:
-                if tolerance is None:
-                    model.run(signature, feeds)
-                else:
-                    live_model.compare_answers(model, signature, endpoint, feeds, variables, tolerance)
-                return feeds
-            reason = "No synthetic batch can be made for it."
-        except RequestError as error:
-            if instances:
-                raise ExportError(f"The probe does not fit signature {key!r}. {error}") from error
-            reason = f"It refuses a synthetic batch. {error}"
-        if tolerance is not None:
-            live_model.refuse_random(model, signature, endpoint)
-            _log.warning(
-                "Signature %r was checked by its variables only. %s To compare answers too, give real instances "
-                "(probe=, --json-instances).",
-                key,
-                reason,
-            )
-        return None
-
 
 def direct_preprocessor(adapter: ModelAdapter) -> Preprocessor:
     """The preprocessor that hands a model's own inputs straight to it."""
@@ -176,18 +145,16 @@ def direct_preprocessor(adapter: ModelAdapter) -> Preprocessor:
     return Preprocessor(specs, adapter.defaults(), parses_examples=parses)
 
 
-def _synthetic(signature: Signature, input_fn: InputFn | None) -> Feeds | None:
-    """A batch from the input descriptions or else from what the graph shows, which the model may well refuse."""
-    if feeds := probes.described(input_fn, signature):
-        return feeds
-    instances = sample_requests.distinct_instances(signature, signature.fixed_batch or probes.ROWS)
-    return _fed(signature, instances) if instances else None
-
-
-def _fed(signature: Signature, instances: list[Any]) -> Feeds:
-    """The first batch that some instances make."""
-    feeds = to_feeds(signature, [instances[index] for index in group(signature, instances)[0]])
-    return without_batch_axes(signature, feeds)
+def _refuse_or_warn(check: Check) -> None:
+    refusals = []
+    for finding in check.findings:
+        sentence = " ".join([check.sentence(finding), _ADVICE.get(finding.fault, "")]).rstrip()
+        if finding.certain:
+            refusals.append(sentence)
+        else:
+            _log.warning("%s", sentence)
+    if refusals:
+        raise ExportError("\n".join(["The export was not written.", *refusals]))
 
 
 def _write_warmup(folder: Path, batches: Mapping[str, Feeds]) -> None:
@@ -204,11 +171,3 @@ def _write_warmup(folder: Path, batches: Mapping[str, Feeds]) -> None:
             for name, array in feeds.items():
                 tensor_protos.fill(log.predict_log.request.inputs[name], array)
             records.write(log.SerializeToString())
-
-
-def _upload(folder: Path, destination: str) -> None:
-    for parent, _, names in os.walk(folder):
-        target = "/".join([destination, *Path(parent).relative_to(folder).parts])
-        tf.io.gfile.makedirs(target)
-        for name in names:
-            tf.io.gfile.copy(str(Path(parent, name)), f"{target}/{name}")

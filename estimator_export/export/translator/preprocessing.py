@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import ExportError
-from estimator_export.export import checks
 from estimator_export.export.v1_graph.program import Program
 from estimator_export.export.v1_graph.snapshot import MUTABLE_TABLES, Snapshot, read_tables, refuse_computed_default
+from estimator_export.export.validate.callbacks import refuse_python_callbacks
 from estimator_export.inputs import Receiver, call_serving_input_fn
 from estimator_export.runtime.analysis.graph import Graph, node_name
 
@@ -48,7 +48,7 @@ def translate(
     """
     graph, receiver = _build(serving_input_fn)
     graph_def = graph.as_graph_def(add_shapes=True)
-    checks.refuse_python_callbacks(graph_def)
+    refuse_python_callbacks(graph_def)
     assets = {
         tensor.name: os.fsdecode(np.asarray(tf.get_static_value(tensor)).item())
         for tensor in graph.get_collection(v1.GraphKeys.ASSET_FILEPATHS)

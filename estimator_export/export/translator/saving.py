@@ -7,9 +7,9 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ExportError
-from estimator_export.export import checks
 from estimator_export.export.translator import tracking
 from estimator_export.export.translator.endpoint import PREDICT, Endpoint, saved_names
+from estimator_export.export.validate.callbacks import refuse_python_callbacks
 from estimator_export.wire import protos
 
 
@@ -20,7 +20,7 @@ def save(endpoints: Mapping[str, Endpoint], folder: Path) -> list[tf.Variable]:
     functions = {key: endpoint.function(saved[key]) for key, endpoint in endpoints.items()}
     traced = {key: function.get_concrete_function() for key, function in functions.items()}
     for function in traced.values():
-        checks.refuse_python_callbacks(function.graph.as_graph_def())
+        refuse_python_callbacks(function.graph.as_graph_def())
     root = tracking.holder([*state, *tracking.captured_state(traced.values())])
     # Only a tf.function carries defaults, but saving traces it a second time.
     signatures = {key: functions[key] if endpoints[key].preprocessor.defaults else traced[key] for key in endpoints}

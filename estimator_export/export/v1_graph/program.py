@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from estimator_export import _tf_private
@@ -10,6 +11,7 @@ from estimator_export.errors import ExportError
 from estimator_export.export.v1_graph.snapshot import Snapshot
 
 v1 = tf.compat.v1
+_LARGE = 2**20
 
 
 class Program:
@@ -26,8 +28,9 @@ class Program:
     def __init__(self, snapshot: Snapshot, captures: Mapping[str, tf.Tensor] | None = None) -> None:
         self._snapshot = snapshot
         self._captures = dict(captures or {})
-        self._variables = {
-            name: tf.Variable(value, name=name, trainable=False) for name, value in snapshot.variables.items()
+        self._variables = {  # The snapshot gives up each value, so that it is not held twice.
+            name: tf.Variable(_without_copying(snapshot.variables.pop(name)), name=name, trainable=False)
+            for name in list(snapshot.variables)
         }
         files = {path: tf.saved_model.Asset(path) for path in snapshot.assets.values()}
         self._assets = {tensor: files[path] for tensor, path in snapshot.assets.items()}
@@ -84,6 +87,14 @@ def build_in_graph(snapshot: Snapshot, feeds: Mapping[str, tf.Tensor], fetches: 
     for init_op in results[len(fetches) :]:
         v1.add_to_collection(v1.GraphKeys.TABLE_INITIALIZERS, init_op)
     return results[: len(fetches)]
+
+
+def _without_copying(value: Any) -> Any:
+    """A tensor on an array's own bytes, where TensorFlow allows that. `tf.constant` would copy them twice."""
+    is_aligned = isinstance(value, np.ndarray) and value.ctypes.data % 64 == 0
+    if is_aligned and value.nbytes > _LARGE and value.dtype.kind in "fiu":
+        return tf.experimental.dlpack.from_dlpack(value.__dlpack__())
+    return value
 
 
 def _stand_in(node: Any, variable: tf.Variable) -> tf.Tensor:

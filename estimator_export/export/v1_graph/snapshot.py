@@ -40,7 +40,6 @@ class Snapshot:
     def __post_init__(self) -> None:
         _make_names_unique(self.graph_def)
         self.nodes = Scope(self.graph_def.node).nodes
-        self.initialised: list[str] = []
         for node in self.upstream(self.init_ops):
             if node.op in _ASSIGNMENTS:
                 self._drop_assignment(node)
@@ -109,8 +108,6 @@ class Snapshot:
             for node in self.nodes.values():
                 if node.op == "ReadVariableOp" and node_name(node.input[0]) == variable:
                     self.assets[f"{node.name}:0"] = self.assets[value]
-        else:
-            self.initialised.append(variable)
         _disable(assignment)
 
 

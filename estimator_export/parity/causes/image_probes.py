@@ -16,7 +16,7 @@ from estimator_export.parity.caller import Caller
 from estimator_export.parity.causes.numbers import color_aspects
 from estimator_export.parity.comparison import Comparison
 from estimator_export.parity.image_search import Files
-from estimator_export.parity.pairing import Answers
+from estimator_export.runtime.compare import Answers
 
 _PLAIN_SCALES = ("0..1", "0..255", "-1..1")
 _SHARES = np.array([[1, 0.6, 0], [0, 0, 0.8], [0.2, 1, 0.4]])

@@ -19,8 +19,9 @@ from estimator_export.parity.causes import image_probes, numbers
 from estimator_export.parity.comparison import Comparison
 from estimator_export.parity.image_search import Files, Recipe
 from estimator_export.parity.loader import UserLoader
-from estimator_export.parity.pairing import Answers, Outcome
+from estimator_export.parity.pairing import Outcome
 from estimator_export.parity.report import Report
+from estimator_export.runtime.compare import Answers
 
 _FILES = 4
 _EXACT = 0.02

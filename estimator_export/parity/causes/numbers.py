@@ -10,13 +10,13 @@ import numpy as np
 from estimator_export.parity.comparison import Comparison
 from estimator_export.parity.models.base import Server
 from estimator_export.runtime import compare
+from estimator_export.runtime.checks import answers
 from estimator_export.runtime.compare import Rows
 from estimator_export.wire.instances import Feeds
 
 _MOST_ORDERS = 120
 _DIGITS = 6
 _FLOAT_ROUNDING = 1e-5
-_HALF_ROUNDING = 0.02
 
 
 def input_order(comparison: Comparison) -> bool:
@@ -129,7 +129,7 @@ def rounding(comparison: Comparison) -> bool:
     lines = []
     for pair in failing:
         types = {pair.expected[0].dtype.name, pair.got[0].dtype.name}
-        share = _HALF_ROUNDING if types & {"float16", "bfloat16"} else _FLOAT_ROUNDING
+        share = compare.HALF_PRECISION_ROUNDING if types & {"float16", "bfloat16"} else _FLOAT_ROUNDING
         if not compare.is_float(pair.got[0]) or pair.gap.largest > share * (size := compare.magnitude(pair.expected)):
             return comparison.rule_out("precision", "the difference is more than rounding")
         lines.append(
@@ -140,16 +140,14 @@ def rounding(comparison: Comparison) -> bool:
 
 
 def not_numbers(comparison: Comparison) -> bool:
-    """Whether both sides answer NaN, which is agreement on nothing, or the reference alone does."""
-    for pair in comparison.outcome.pairs:
-        bad = [compare.is_float(row) and bool(np.isnan(row).any()) for row in pair.expected]
-        if any(bad):
-            comparison.report.blame(
-                "nan",
-                comparison.reference.name,
-                f"Its output {pair.source!r} is NaN, which nothing can agree with.",
-                f"It is NaN for {comparison.cases[bad.index(True)].location}. Check that instance, and the weights.",
-            )
+    """Whether either side answers NaN, which agrees with nothing."""
+    pairs = comparison.outcome.pairs
+    for caller, outputs in (
+        (comparison.reference, {pair.source: pair.expected for pair in pairs}),
+        (comparison.target, {pair.output: pair.got for pair in pairs}),
+    ):
+        for output, indexes in answers.nan_rows(outputs).items():
+            comparison.report.blame_for(caller.name, answers.nan_finding(output, comparison.cases[indexes[0]].location))
             return True
     return False
 

@@ -2,10 +2,8 @@
 
 import collections
 import dataclasses
-import hashlib
 import math
 import re
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from estimator_export.parity.comparison import Comparison
 from estimator_export.parity.models.base import Side, Weights
 from estimator_export.parity.report import Difference, Report
 from estimator_export.runtime import compare
+from estimator_export.runtime.variables import digest
 from estimator_export.wire.signature import show_names
 
 _SHOWN = 8
@@ -110,12 +109,12 @@ def match(expected: Weights, got: Weights) -> Match:
     pairs |= {name: name + _AVERAGE for name in averaged}
     by_value = collections.defaultdict(list)
     for name, value in ({} if pairs else expected).items():
-        by_value[_digest(value)].append(name)
+        by_value[digest(value)].append(name)
     copies = set()
     for name in [name for name in got if name not in pairs]:
-        if twins := by_value.get(digest := _digest(got[name])):
+        if twins := by_value.get(fingerprint := digest(got[name])):
             pairs[name] = twins.pop(0)
-        elif digest in by_value:
+        elif fingerprint in by_value:
             copies.add(name)
     taken = set(pairs.values())
     free = {name: value for name, value in expected.items() if name not in taken}
@@ -183,10 +182,6 @@ def _floats(weights: Weights) -> Weights:
     return whole
 
 
-def _digest(value: np.ndarray) -> Any:
-    return value.shape, hashlib.sha256(value.tobytes()).digest()
-
-
 def _shared(first: str, second: str) -> int:
     """How many parts two names have in common."""
     return len(set(first.split("/")) & set(second.split("/")))
@@ -195,7 +190,7 @@ def _shared(first: str, second: str) -> int:
 def _equal(first: np.ndarray, second: np.ndarray) -> bool:
     if first.shape != second.shape:
         return False
-    return _digest(first) == _digest(second) or compare.measure([first], [second], _SAME).ok
+    return digest(first) == digest(second) or compare.measure([first], [second], _SAME).ok
 
 
 def _distance(first: np.ndarray, second: np.ndarray) -> float:

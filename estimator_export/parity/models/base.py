@@ -7,16 +7,14 @@ import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from estimator_export.errors import ExportError
-from estimator_export.runtime import locate, remote
-from estimator_export.runtime.analysis.description import VARIABLE_OPS
-from estimator_export.runtime.engines.base import EngineError
+from estimator_export.errors import Error
+from estimator_export.runtime import locate, remote, variables
+from estimator_export.runtime.analysis import state
+from estimator_export.runtime.analysis.training_mode import Clues
 from estimator_export.runtime.model import Model
-from estimator_export.runtime.variables import read_variables
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature, UnknownSignatureError, check_callable, choose
 
@@ -58,9 +56,9 @@ class Side(abc.ABC):
         """The variables as they were before any call, or `None` if they cannot be read."""
         return None
 
-    def nodes(self) -> list[Any]:
-        """The nodes that a call may run, if the graph is at hand."""
-        return []
+    def clues(self) -> Clues | None:
+        """What the graph shows of training mode, if it is at hand."""
+        return None
 
     def is_generated_name(self, name: str) -> bool:
         """Whether a library, and not the user, chose an input's or output's name."""
@@ -103,25 +101,20 @@ class Export(Side):
     def run(self, feeds: Feeds) -> Feeds:
         return self.model.run(self.signature, feeds)
 
-    def nodes(self) -> list[Any]:
-        return self.model.description.path(self.signature)
-
-    def variables(self) -> list[str]:
-        """The variables that the signature uses."""
-        top = self.model.description.graph.top.nodes
-        return sorted({node.name for node in self.nodes() if node.op in VARIABLE_OPS} & top.keys())
+    def clues(self) -> Clues:
+        return Clues.of(self.model.description, self.signature)
 
     def weights(self) -> Weights | None:
         return self._weights
 
     @functools.cached_property
     def _weights(self) -> Weights | None:
-        if not (names := self.variables()):
+        if not (names := state.variables(self.model.description, self.signature)):
             return {}
-        changes = self.signature.key in self.model.description.stateful
         try:
-            return read_variables(Model(self.folder) if changes else self.model, names)
-        except (ExportError, EngineError):
+            model = Model(self.folder) if self.clues().written else self.model
+            return {name: variables.loaded(model, name) for name in names}
+        except Error:
             return None
 
     def siblings(self) -> dict[int, Path]:

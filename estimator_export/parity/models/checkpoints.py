@@ -1,4 +1,4 @@
-"""Variables as they are stored on disk. Those of a loaded export are read by `runtime.variables`."""
+"""A training run's checkpoints. An export's variables are read by `runtime.variables`."""
 
 import numpy as np
 import tensorflow as tf

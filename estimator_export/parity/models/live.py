@@ -76,7 +76,7 @@ class Live(Side):
         if library_of(model):
             return list(model.variables) if model.built else []
         try:  # Only a trace shows what a closure or an untracked attribute holds.
-            return list(tf.function(lambda: self._adapter(features)).get_concrete_function().variables)
+            return list(tf.function(lambda: self._adapter(features), autograph=False).get_concrete_function().variables)
         except Exception:  # It may use NumPy, which is no fault here.
             return list(getattr(model, "variables", ()))
 

@@ -1,7 +1,6 @@
 """What `saved_model.pb` says about a model, read without loading it."""
 
 import dataclasses
-import functools
 from pathlib import Path
 from typing import Any
 
@@ -9,48 +8,16 @@ from google.protobuf import message
 
 from estimator_export.errors import ModelError
 from estimator_export.runtime.analysis import contents
+from estimator_export.runtime.analysis.flow import Frame
 from estimator_export.runtime.analysis.graph import Graph, node_name
+from estimator_export.runtime.analysis.ops import VARIABLE_OPS
 from estimator_export.wire import protos
 from estimator_export.wire.signature import Signature, TensorInfo, signatures_from_proto
 
 SERVE = "serve"
 
-VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
 _INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
-_RANDOM_OPS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "Stateful", "Rng")
-_WRITING_OPS = (
-    *("Assign", "Apply", "ResourceApply", "ResourceSparseApply", "SparseApply", "ResourceScatter", "ScatterUpdate"),
-    *("ScatterAdd", "ScatterSub", "ScatterMul", "ScatterDiv", "ScatterMin", "ScatterMax", "ScatterNdUpdate"),
-    *("ScatterNdAdd", "ScatterNdSub", "StridedSliceAssign", "ResourceStridedSliceAssign", "CountUpTo"),
-    *("ResourceCountUpTo", "LookupTableInsert", "LookupTableRemove", "LookupTableImport", "Queue", "IteratorGetNext"),
-    "WriteFile",
-)
-
-
-def calls_python(node: Any) -> bool:
-    """Whether a node is a `py_func` of any kind."""
-    return node.op in ("PyFunc", "PyFuncStateless", "EagerPyFunc")
-
-
-def is_random(node: Any) -> bool:
-    """Whether a node draws new random numbers on each call."""
-    return node.op.startswith(_RANDOM_OPS) and node.op != "StatefulPartitionedCall"
-
-
-def samples(node: Any) -> bool:
-    """Whether a node draws random numbers at all, be it from a seed that it is given, as Keras 3's dropout does."""
-    return is_random(node) or "StatelessRandom" in node.op
-
-
-def writes_state(node: Any) -> bool:
-    """Whether a node changes something that outlives the call."""
-    return node.op.startswith(_WRITING_OPS)
-
-
-def uses_batch_statistics(node: Any) -> bool:
-    """Whether a node is a fused batch normalisation in training mode, which is that op's default."""
-    return node.op.startswith("FusedBatchNorm") and ("is_training" not in node.attr or node.attr["is_training"].b)
 
 
 def read_saved_model(folder: Path) -> Any:
@@ -95,12 +62,13 @@ class Description:
         self.folder = folder
         self.meta_graph = serving_meta_graph(read_saved_model(folder), folder)
         self.graph = Graph(self.meta_graph.graph_def)
+        self.frame = Frame(self.graph, self.graph.top)
         declared = signatures_from_proto(self.meta_graph.signature_def)
         self.signatures = {key: self._complete(signature) for key, signature in declared.items()}
 
     def path(self, signature: Signature) -> list[Any]:
         """Every node that a call of the signature may run."""
-        return self.graph.path(*_tensors(signature))
+        return self.graph.path(*signature.tensors)
 
     def check_complete(self) -> None:
         """Refuses a folder that has lost its weights, which TensorFlow would load and then fail to run."""
@@ -111,25 +79,12 @@ class Description:
                 f"{self.folder} lacks variables/variables.index, its weights. Copy the whole folder again."
             )
 
-    @functools.cached_property
-    def stateful(self) -> frozenset[str]:
-        """The signatures whose second call may differ from the first, because they write state or have random ops."""
-        return frozenset(
-            key
-            for key, signature in self.signatures.items()
-            if any(is_random(node) or writes_state(node) for node in self.path(signature))
-        )
-
     def _complete(self, signature: Signature) -> Signature:
         """Adds what only the graph knows about the inputs."""
-        required = self.graph.must_be_fed(*_tensors(signature))
+        required = self.graph.must_be_fed(*signature.tensors)
 
         def complete(info: TensorInfo) -> TensorInfo:
             content = contents.of_input(self.graph, info.name) if info.dtype == "string" else info.content
             return dataclasses.replace(info, optional=bool(info.name) and info.name not in required, content=content)
 
         return dataclasses.replace(signature, inputs={name: complete(info) for name, info in signature.inputs.items()})
-
-
-def _tensors(signature: Signature) -> tuple[list[str], list[str]]:
-    return [info.name for info in signature.outputs.values()], [info.name for info in signature.inputs.values()]

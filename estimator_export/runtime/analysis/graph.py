@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 _PLACEHOLDERS = {"Placeholder", "PlaceholderV2"}
-_BRANCHES = {"If", "StatelessIf", "Case", "StatelessCase"}
-_FUNCTION_ATTRIBUTES = ("f", "body", "then_branch", "else_branch", "branches")
-_CALLS = {*_BRANCHES, "While", "StatelessWhile", "PartitionedCall", "StatefulPartitionedCall", "BatchFunction"}
+BRANCHES = {"If", "StatelessIf", "Case", "StatelessCase"}
+_FUNCTION_ATTRIBUTES = ("f", "body", "then_branch", "else_branch", "branches", "cond")
+LOOPS = {"While", "StatelessWhile"}
+_CALLS = {*BRANCHES, *LOOPS, "PartitionedCall", "StatefulPartitionedCall", "BatchFunction"}
 _SIZES_ONLY = {"Shape", "ShapeN", "Size", "Rank", "StringLength", "Assert"}
 
 
@@ -78,12 +79,11 @@ class Graph:
         self._definitions = {function.signature.name: function for function in graph_def.library.function}
         self._functions: dict[str, Scope] = {}
 
-    def callees(self, node: Any, *, conditions: bool = True) -> Iterator[Scope]:
-        """The functions that a node calls, with or without the one that decides whether a loop goes on."""
+    def callees(self, node: Any) -> Iterator[Scope]:
+        """The functions that a node calls: the branches in order, or a loop's body and then its condition."""
         names = [node.op] if node.op in self._definitions else []
         if node.op in _CALLS:
-            keys = (*_FUNCTION_ATTRIBUTES, "cond") if conditions else _FUNCTION_ATTRIBUTES
-            for attribute in (node.attr[key] for key in keys if key in node.attr):
+            for attribute in (node.attr[key] for key in _FUNCTION_ATTRIBUTES if key in node.attr):
                 names += [attribute.func.name, *(function.name for function in attribute.list.func)]
         for name in names:
             if function := self._definitions.get(name):
@@ -101,29 +101,6 @@ class Graph:
                     entered.add(function)
                     nodes += function.upstream([*function.results, *function.effects]).values()
         return nodes
-
-    def sources(self, tensor: str, stop: Callable[[Any], bool]) -> Iterator[Any]:
-        """The nodes whose values flow into one tensor, back to and including those for which `stop` is true."""
-        pending: list[tuple[Scope, str]] = [(self.top, tensor)]
-        callers: dict[Scope, tuple[Scope, Any]] = {}
-        seen = set()
-        while pending:
-            scope, tensor = place = pending.pop()
-            if place in seen or tensor.startswith("^"):
-                continue
-            seen.add(place)
-            if tensor in scope.arguments:
-                outer, call = callers[scope]
-                pending.append((outer, call.input[scope.arguments.index(tensor) + (call.op in _BRANCHES)]))
-            elif node := scope.nodes.get(node_name(tensor)):
-                yield node
-                index = int(tensor.rpartition(":")[2]) if ":" in tensor else 0
-                functions = list(self.callees(node, conditions=False))
-                for function in functions:
-                    callers[function] = scope, node
-                    pending += [(function, result) for result in function.results[index : index + 1]]
-                if not functions and not stop(node):
-                    pending += [(scope, source) for source in node.input]
 
     def must_be_fed(self, outputs: Collection[str], inputs: Collection[str]) -> set[str]:
         """Those of `inputs` that `outputs` use, and that the graph has no default for."""
@@ -158,7 +135,7 @@ class Graph:
             if node.op in stop:
                 yield scope, node
                 continue
-            position -= node.op in _BRANCHES  # Their first input picks the branch.
+            position -= node.op in BRANCHES  # Their first input picks the branch.
             for function in self.callees(node):
                 if 0 <= position < len(function.arguments):
                     follow(function, function.arguments[position])

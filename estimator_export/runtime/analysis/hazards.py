@@ -3,19 +3,29 @@
 import re
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from estimator_export.errors import ModelError
 from estimator_export.runtime import locate
-from estimator_export.runtime.analysis import description as graph_facts
+from estimator_export.runtime.analysis import ops, state
 from estimator_export.runtime.analysis.description import Description
+from estimator_export.runtime.analysis.findings import Fault, Finding
+from estimator_export.runtime.analysis.flow import Frame
 from estimator_export.runtime.analysis.graph import node_name
+from estimator_export.runtime.analysis.training_mode import Clues
 from estimator_export.wire import mismatch
-from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, check_callable, show_names
+from estimator_export.wire.signature import DEFAULT_SIGNATURE, Signature, show_names
 
 _MAKES_BYTES = {"EncodePng", "EncodeJpeg", "EncodeJpegVariableQuality", "EncodeWav", "SerializeTensor", "EncodeProto"}
-# Ops whose results owe none of their bytes to their inputs' bytes.
-_MAKES_TEXT = re.compile(
-    r"AsString|EncodeBase64|LookupTable.*|Decode.*|Parse.*|Extract.*|Shape|Size|StringLength|Regex.*"
+
+
+# Ops that hand on their inputs' bytes. Any other makes numbers, or text of its own.
+_MOVES_BYTES = re.compile(
+    r"Identity|Reshape|Squeeze|ExpandDims|EnsureShape|Pack|Unpack|ConcatV2|(Strided)?Slice|Tile|Gather.*|Select.*"
+    r"|TensorList.*|TensorArray.*|Enter|Exit|Merge|Switch|NextIteration|StringJoin|ReduceJoin|Substr"
 )
+_ARITHMETIC = {"Add", "AddV2", "Sub", "Mul", "RealDiv", "BiasAdd", "MatMul"}
+_ELSEWHERE = re.compile(r"/job:(?!localhost)|[GT]PU", re.IGNORECASE)
 
 
 def of_folder(description: Description) -> Iterator[str]:
@@ -32,6 +42,15 @@ def of_folder(description: Description) -> Iterator[str]:
         )
 
 
+def of_devices(description: Description) -> Iterator[str]:
+    """Hazards of where the graph asks to run."""
+    if pinned := next((node for node in description.graph.top.nodes.values() if _ELSEWHERE.search(node.device)), None):
+        yield (
+            f"Node {pinned.name!r} is pinned to {pinned.device}, so the model does not load where there is no such "
+            "device. Build the graph for serving without tf.device."
+        )
+
+
 def of_model(signatures: Mapping[str, Signature]) -> Iterator[str]:
     """Hazards of the set of signatures."""
     if not signatures:
@@ -45,10 +64,10 @@ def of_model(signatures: Mapping[str, Signature]) -> Iterator[str]:
 
 def of_signature(signature: Signature) -> Iterator[str]:
     """Hazards that the declared inputs and outputs show."""
-    try:
-        check_callable(signature)
-    except ModelError as error:
-        yield str(error)
+    if signature.why_not_callable:
+        yield signature.why_not_callable
+    if doubled := fed_and_fetched(signature):
+        yield str(doubled)
     if not signature.inputs:
         yield "It has no inputs, so it cannot be called over REST."
     for name, info in signature.inputs.items():
@@ -73,20 +92,29 @@ def of_signature(signature: Signature) -> Iterator[str]:
         yield f"This looks like the training graph: {evidence}. {mismatch.TRAINING_GRAPH_FIX}"
 
 
+def fed_and_fetched(signature: Signature) -> Finding | None:
+    """Finds a tensor that stands twice among a call's feeds and fetches, which TensorFlow's C++ session refuses."""
+    inputs: dict[str, str] = {}
+    for name, info in signature.inputs.items():
+        if info.name and inputs.setdefault(info.name, name) != name:
+            summary = f"Inputs {inputs[info.name]!r} and {name!r} are one tensor, so TF Serving refuses every call."
+            return Finding(Fault.FED_AND_FETCHED, summary, ("Give each a placeholder of its own.",), certain=False)
+    if not (names := [name for name, info in signature.outputs.items() if info.name in inputs]):
+        return None
+    return Finding(
+        Fault.FED_AND_FETCHED,
+        f"Output {show_names(names)} is an input's own tensor, so TF Serving refuses it as both fed and fetched.",
+        ("Wrap it in tf.identity, or run: estimator-export export MODEL NEW_DIR",),
+    )
+
+
 def of_graph(description: Description, signature: Signature) -> Iterator[str]:
-    """Hazards in the ops that a signature runs."""
-    path = description.path(signature)
-    for finds, words in (
-        (
-            graph_facts.calls_python,
-            "calls Python through py_func, which a SavedModel cannot hold, so every request fails",
-        ),
-        (graph_facts.is_random, "is a random op, so answers change between calls. Was dropout left in training mode?"),
-        (graph_facts.uses_batch_statistics, "is batch normalisation in training mode, so batch mates change answers"),
-    ):
-        if nodes := [node for node in path if finds(node)]:
-            others = f", with {len(nodes) - 1} more like it," if len(nodes) > 1 else ""
-            yield f"Node {nodes[0].name!r} ({nodes[0].op}){others} {words}{'' if words.endswith('?') else '.'}"
+    """Hazards in the ops that a signature runs, other than those of training mode and state."""
+    if callback := next(filter(ops.calls_python, description.path(signature)), None):
+        yield (
+            f"Node {ops.named(callback)} calls Python through py_func, which a SavedModel cannot hold, so every "
+            "request fails."
+        )
     for name, info in signature.inputs.items():
         if info.content.base64:
             yield (
@@ -96,6 +124,23 @@ def of_graph(description: Description, signature: Signature) -> Iterator[str]:
     files = {node_name(info.name) for info in signature.inputs.values() if info.content.kind in ("image", "example")}
     for name, info in signature.outputs.items():
         if info.dtype == "string" and info.name and not name.endswith("_bytes"):
-            sources = description.graph.sources(info.name, lambda node: bool(_MAKES_TEXT.fullmatch(node.op)))
-            if any(node.op in _MAKES_BYTES or (node.name in files and "Placeholder" in node.op) for node in sources):
+            sources = description.frame.sources([info.name], stop=lambda node: not _MOVES_BYTES.fullmatch(node.op))
+            if any(node.op in _MAKES_BYTES or (node.name in files and "Placeholder" in node.op) for _, node in sources):
                 yield f"Output {name!r} is binary, so TF Serving writes invalid JSON for it. Name it '{name}_bytes'."
+
+
+def without_running(description: Description, signature: Signature) -> Iterator[Finding]:
+    """What the graph alone shows of the faults that an export's check confirms by loading and calling the model."""
+    yield from Clues.of(description, signature).findings()
+    yield from state.never_set(description, signature)
+    if reset := state.overwritten_on_load(description, signature):
+        yield state.reset_finding(description, reset)
+    for frame, node in description.frame.sources(*signature.tensors):
+        if node.op in _ARITHMETIC and frame.always_runs(node) and any(_is_nan(frame, name) for name in node.input[:2]):
+            yield Finding(Fault.NAN, f"Node {ops.named(node)} computes with a constant NaN, so its answers are NaN.")
+            return
+
+
+def _is_nan(frame: Frame, tensor: str) -> bool:
+    value = frame.constant(tensor)
+    return value is not None and value.dtype.kind == "f" and bool(np.isnan(value).any())

@@ -40,5 +40,8 @@ class EngineError(Exception):
 class Engine(Protocol):
     """A loaded model. It may be run from several threads, and is unloaded when nothing refers to it."""
 
-    def run(self, feeds: Mapping[str, np.ndarray], fetches: Sequence[str]) -> list[np.ndarray]:
-        """Computes tensors from tensors, both by their names in the graph, whatever shapes the graph declares."""
+    def run(self, feeds: Mapping[str, np.ndarray], fetches: Sequence[str], timeout_ms: int = 0) -> list[np.ndarray]:
+        """Computes tensors from tensors, both by their names in the graph, whatever shapes the graph declares.
+
+        Never write to a result: a large one may share its bytes with a variable. A timeout of 0 is none.
+        """

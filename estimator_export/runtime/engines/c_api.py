@@ -1,4 +1,4 @@
-"""The functions of TensorFlow's stable C API that we call, from the library in its wheel."""
+"""The functions of TensorFlow's C API that we call, from the library in its wheel."""
 
 import ctypes
 import functools
@@ -31,6 +31,11 @@ _QUICK: dict[str, tuple[Any, ...]] = {
     "TF_NewSessionOptions": (_P,),
     "TF_SetConfig": (None, _P, c_char_p, c_size_t, _P),
     "TF_DeleteSessionOptions": (None, _P),
+    "TF_NewBufferFromString": (_P, c_char_p, c_size_t),
+    "TF_CheckpointReaderSize": (c_int, _P),
+    "TF_CheckpointReaderGetVariable": (c_char_p, _P, c_int),
+    "TF_CheckpointReaderGetVariableDataType": (c_int, _P, c_char_p),
+    "TF_DeleteCheckpointReader": (None, _P),
     "TF_AllocateTensor": (_P, c_int, _P, c_int, c_size_t),
     "TF_TensorMaybeMove": (_P, _P),
     "TF_DeleteTensor": (None, _P),
@@ -47,6 +52,8 @@ _QUICK: dict[str, tuple[Any, ...]] = {
 _SLOW: dict[str, tuple[Any, ...]] = {
     "TF_LoadSessionFromSavedModel": (_P, _P, _P, c_char_p, _P, c_int, _P, _P, _P),
     "TF_SessionRun": (None, _P, _P, _P, _P, c_int, _P, _P, c_int, _P, c_int, _P, _P),
+    "TF_NewCheckpointReader": (_P, c_char_p, _P),
+    "TF_CheckpointReaderGetTensor": (_P, _P, c_char_p, _P),
     "TF_CloseSession": (None, _P, _P),
     "TF_DeleteSession": (None, _P, _P),
     "TF_DeleteGraph": (None, _P),

@@ -3,6 +3,8 @@
 import collections
 import contextlib
 import ctypes
+import functools
+import math
 import os
 import platform
 import weakref
@@ -20,6 +22,7 @@ from estimator_export.wire import dtypes, protos
 # The optimizer's MLIR passes tidy up functions and do no arithmetic. They take a quarter of a model's start-up if it
 # has many, as an image decoder does. The passes that fold and fuse ops stay on, so the digits are any other loader's.
 _CONFIG = protos.Config(graph_options={"rewrite_options": {"disable_tfg_optimizer": True}}).SerializeToString()
+_LARGEST_COPY = 16 * 2**20
 
 
 class CEngine:
@@ -45,20 +48,21 @@ class CEngine:
             tf.TF_DeleteSessionOptions(options)
         weakref.finalize(self, _unload, tf, self._session, self._graph, self._fed_strings).atexit = False
 
-    def run(self, feeds: Mapping[str, np.ndarray], fetches: Sequence[str]) -> list[np.ndarray]:
+    def run(self, feeds: Mapping[str, np.ndarray], fetches: Sequence[str], timeout_ms: int = 0) -> list[np.ndarray]:
         """See `Engine.run`."""
         tf = self._tf
         fed, fetched = self._find(tuple(feeds)), self._find(tuple(fetches))
         inputs: Any = (ctypes.c_void_p * len(feeds))()
         results: Any = (ctypes.c_void_p * len(fetches))()
+        options = _run_options(timeout_ms) if timeout_ms else None
         try:
             for index, array in enumerate(feeds.values()):
                 inputs[index] = _to_tensor(tf, array)
             with _status(tf) as status:
                 tf.TF_SessionRun(
-                    self._session, None, fed, inputs, len(fed), fetched, results, len(fetched), None, 0, None, status
+                    self._session, options, fed, inputs, len(fed), fetched, results, len(fetched), None, 0, None, status
                 )
-            return [_to_array(tf, tensor) for tensor in results]
+            return [_take_array(tf, results, index) for index in range(len(results))]
         finally:
             for tensor in results:
                 tf.TF_DeleteTensor(tensor)
@@ -79,6 +83,34 @@ class CEngine:
                 outputs[position] = c_api.Output(operation, int(index or 0))
             self._outputs[tensors] = outputs
         return self._outputs[tensors]
+
+
+def stored_floats(prefix: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """The float tensors of a checkpoint, read one at a time."""
+    tf = c_api.functions()
+    with _status(tf) as status:
+        reader = tf.TF_NewCheckpointReader(os.fsencode(prefix.resolve()), status)
+    try:
+        names = [
+            tf.TF_CheckpointReaderGetVariable(reader, index) for index in range(tf.TF_CheckpointReaderSize(reader))
+        ]
+        for name in names:
+            dtype = dtypes.from_number(tf.TF_CheckpointReaderGetVariableDataType(reader, name))
+            if dtype in dtypes.DTYPES and "float" in dtype:
+                with _status(tf) as status:
+                    tensors = [tf.TF_CheckpointReaderGetTensor(reader, name, status)]
+                try:
+                    yield name.decode(errors="replace"), _take_array(tf, tensors, 0)
+                finally:
+                    tf.TF_DeleteTensor(tensors[0])
+    finally:
+        tf.TF_DeleteCheckpointReader(reader)
+
+
+@functools.cache
+def _run_options(timeout_ms: int) -> int:
+    options = protos.RunOptions(timeout_in_ms=timeout_ms).SerializeToString()
+    return c_api.functions().TF_NewBufferFromString(options, len(options))
 
 
 @contextlib.contextmanager
@@ -138,9 +170,18 @@ def _to_tensor(tf: Any, array: np.ndarray) -> int:
     return tensor
 
 
-def _to_array(tf: Any, tensor: int) -> np.ndarray:
+def _take_array(tf: Any, tensors: Any, position: int) -> np.ndarray:
+    """One of some tensors as an array. A large one is not copied: the array takes it over, and leaves `None`."""
+    tensor = tensors[position]
     dtype = dtypes.from_number(tf.TF_TensorType(tensor))
-    array = np.empty([tf.TF_Dim(tensor, axis) for axis in range(tf.TF_NumDims(tensor))], dtypes.to_numpy(dtype))
+    shape = [tf.TF_Dim(tensor, axis) for axis in range(tf.TF_NumDims(tensor))]
+    size = math.prod(shape) * dtypes.to_numpy(dtype).itemsize
+    if dtype != "string" and size > _LARGEST_COPY:
+        buffer = (ctypes.c_char * size).from_address(tf.TF_TensorData(tensor))
+        weakref.finalize(buffer, tf.TF_DeleteTensor, tensor).atexit = False
+        tensors[position] = None
+        return np.frombuffer(buffer, dtypes.to_numpy(dtype)).reshape(shape)
+    array = np.empty(shape, dtypes.to_numpy(dtype))
     if dtype == "string":
         flat = array.reshape(-1)
         for index, slot in enumerate(_slots(tf, tensor, array.size)):

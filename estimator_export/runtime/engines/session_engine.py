@@ -18,16 +18,18 @@ class SessionEngine:
 
     def __init__(self, folder: Path) -> None:
         self._session = tf.compat.v1.Session(graph=tf.Graph())
-        self._callables: dict[tuple[tuple[str, ...], ...], Any] = {}
+        self._callables: dict[Any, Any] = {}
         with _engine_errors(), self._session.graph.as_default():
             tf.compat.v1.saved_model.load(self._session, [SERVE], str(folder.resolve()))
 
-    def run(self, feeds: Mapping[str, np.ndarray], fetches: Sequence[str]) -> list[np.ndarray]:
+    def run(self, feeds: Mapping[str, np.ndarray], fetches: Sequence[str], timeout_ms: int = 0) -> list[np.ndarray]:
         """See `Engine.run`."""
-        key = tuple(feeds), tuple(fetches)
+        key = tuple(feeds), tuple(fetches), timeout_ms
         with _engine_errors():
             if key not in self._callables:
-                self._callables[key] = _tf_private.unchecked_callable(self._session, feeds, fetches)
+                self._callables[key] = _tf_private.unchecked_callable(
+                    self._session, feeds, fetches, timeout_ms=timeout_ms
+                )
             results = self._callables[key](*feeds.values())
         return [np.array(result, object) if isinstance(result, bytes) else np.asarray(result) for result in results]
 

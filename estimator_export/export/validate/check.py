@@ -1,0 +1,201 @@
+"""The one check behind every export: the new folder, loaded afresh by the C++ loader, is read and probed."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from estimator_export.errors import Error, ExportError, RequestError
+from estimator_export.inputs import ServingInputFn
+from estimator_export.runtime import compare
+from estimator_export.runtime.analysis import hazards
+from estimator_export.runtime.analysis.description import Description
+from estimator_export.runtime.analysis.findings import Fault, Finding
+from estimator_export.runtime.analysis.training_mode import Clues
+from estimator_export.runtime.checks import answers, weights
+from estimator_export.runtime.checks.probe import ROWS, Probe, first_batch, synthetic_batches
+from estimator_export.runtime.faults import Symptom
+from estimator_export.runtime.model import Model
+from estimator_export.wire.instances import Feeds
+from estimator_export.wire.signature import Signature, show_names
+
+_TRACING = (
+    "The model computes something else when it is traced, as Python state or NumPy randomness would. If this is only "
+    "rounding, raise the tolerance."
+)
+
+
+class LiveModel(Protocol):
+    """The model that an export was traced from. An Estimator has none, since its export is the very graph."""
+
+    def wrong_variables(self, model: Model) -> Finding | None: ...
+
+    def answers(self, model: Model, signature: Signature, feeds: Feeds) -> Feeds: ...
+
+    def is_tied(self, model: Model, signature: Signature, feeds: Feeds, output: str) -> bool: ...
+
+
+@dataclasses.dataclass
+class Check:
+    """Finds the faults of an export that is not yet published. The caller decides which of them refuse it.
+
+    Attributes:
+        input_fns: Each signature's `serving_input_fn`. One from our builders describes a batch to probe with.
+        instances: The user's own instances for some signatures.
+        tolerance: `None` for a model that is random on purpose, whose answers then refuse nothing.
+        findings: Each fault, with the signatures that have it.
+        accepted: The batch that each signature answered.
+    """
+
+    folder: Path
+    input_fns: Mapping[str, Any]
+    instances: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
+    tolerance: float | None = compare.TOLERANCE
+    live: LiveModel | None = None
+    findings: dict[Finding, list[str]] = dataclasses.field(default_factory=dict)
+    accepted: dict[str, Feeds] = dataclasses.field(default_factory=dict)
+
+    def run(self) -> None:
+        try:
+            description = Description(self.folder)
+            self._read(description)
+            model = Model(self.folder, description)
+        except Error as error:
+            self._add(Finding(Fault.DOES_NOT_RUN, str(error).replace(str(self.folder), "The export")))
+            return
+        if self.live and (wrong := self.live.wrong_variables(model)):
+            self._add(wrong)
+        callable_ones = [signature for signature in model.signatures.values() if not signature.why_not_callable]
+        broken = set()
+        for signature in callable_ones:
+            for finding in weights.after_loading(model, signature):
+                self._add(finding, signature)
+                broken.add(signature.key)
+        is_spent = False
+        for signature in (signature for signature in callable_ones if signature.key not in broken):
+            if is_spent:  # Each signature is tried on the state that was saved.
+                del model
+                model = Model(self.folder, description)
+            for finding in self._probe(model, signature):
+                self._add(finding, signature)
+            is_spent = signature.key in model.stateful
+
+    def sentence(self, finding: Finding) -> str:
+        keys = self.findings[finding]
+        return f"Signature {show_names(keys)}: {finding}" if keys else str(finding)
+
+    def _add(self, finding: Finding, signature: Signature | None = None) -> None:
+        self.findings.setdefault(finding, []).extend([signature.key] if signature else [])
+
+    def _read(self, description: Description) -> None:
+        for words in (*hazards.of_model(description.signatures), *hazards.of_devices(description)):
+            self._add(Finding(Fault.AWKWARD_INTERFACE, words, certain=False))
+        for signature in description.signatures.values():
+            for words in (*hazards.of_signature(signature), *hazards.of_graph(description, signature)):
+                self._add(Finding(Fault.AWKWARD_INTERFACE, words, certain=False), signature)
+
+    def _probe(self, model: Model, signature: Signature) -> Iterator[Finding]:
+        clues = Clues.of(model.description, signature)
+        probe = self._first_answered(model, signature, clues)
+        if isinstance(probe, Probe):
+            self.accepted[signature.key] = probe.feeds
+            found = list(self._judge(model, probe, clues))
+        elif probe.fault is Fault.NOT_PROBED:
+            found = [*clues.findings(), probe]
+        else:
+            yield probe
+            return
+        if self.tolerance is None:
+            unwanted = (Fault.RANDOM, Fault.NOT_PROBED)
+            found = [dataclasses.replace(one, certain=False) for one in found if one.fault not in unwanted]
+        yield from found
+
+    def _first_answered(self, model: Model, signature: Signature, clues: Clues) -> Probe | Finding:
+        """A probe on the first batch that the export answers, or why there is none."""
+        reason = "No synthetic batch can be made for it."
+        try:
+            for feeds in self._batches(signature):
+                try:
+                    return Probe(model, signature, feeds, clues)
+                except Error as error:
+                    if failure := self._failure(error, model, signature, feeds):
+                        return failure
+                    if signature.key in self.instances:
+                        raise
+                    reason = f"It refuses a synthetic batch. {error}"
+        except RequestError as error:
+            raise ExportError(f"The probe does not fit signature {signature.key!r}. {error}") from error
+        return Finding(
+            Fault.NOT_PROBED, "It was checked by its variables only, and its graph.", (reason,), certain=False
+        )
+
+    def _batches(self, signature: Signature) -> Iterator[Feeds]:
+        if instances := self.instances.get(signature.key):
+            yield first_batch(signature, instances)
+            return
+        input_fn = self.input_fns.get(signature.key)
+        sample = input_fn.sample(ROWS) if isinstance(input_fn, ServingInputFn) else None
+        if sample and len(sample) == len(signature.inputs) == 1:  # Classify and regress rename their input.
+            yield dict(zip(signature.inputs, sample.values(), strict=True))
+        elif sample and sample.keys() == signature.inputs.keys():
+            yield sample
+        yield from synthetic_batches(signature)
+
+    def _failure(self, error: Error, model: Model, signature: Signature, feeds: Feeds) -> Finding | None:
+        """The fault behind a failed call, unless the batch is to blame."""
+        if getattr(error, "symptom", None) is Symptom.LOST_STATE:
+            return Finding(Fault.WRONG_STATE, "Nothing initialises or restores a table or variable.", (str(error),))
+        reads_files = any(node.op == "ReadFile" for node in model.description.path(signature))
+        if reads_files and signature.key not in self.instances:
+            return None
+        if isinstance(error, RequestError) and self._live_answers(model, signature, feeds) is None:
+            return None
+        return Finding(Fault.DOES_NOT_RUN, "The export fails on the probe batch.", (str(error),))
+
+    def _live_answers(self, model: Model, signature: Signature, feeds: Feeds) -> Feeds | None:
+        try:
+            return self.live.answers(model, signature, feeds) if self.live and self.tolerance is not None else None
+        except RequestError:
+            return None
+
+    def _judge(self, model: Model, probe: Probe, clues: Clues) -> Iterator[Finding]:
+        signature = probe.signature
+
+        @functools.cache
+        def is_tied(output: str) -> bool:
+            return bool(self.live and self.live.is_tied(model, signature, probe.feeds, output))
+
+        unsteady = probe.diagnose(self.tolerance or 0, is_tied)
+        if unsteady:
+            yield unsteady
+        elif clues.changed:
+            yield clues.state_finding()
+        for output, rows in answers.nan_rows(probe.answers).items():
+            is_given = signature.key in self.instances
+            which = f"{len(rows)} of the {probe.count} {'given' if is_given else 'synthetic'} instances"
+            yield answers.nan_finding(output, which, certain=probe.is_always_nan(output))
+            break
+        if not self.live or self.tolerance is None or (unsteady and unsteady.fault is Fault.RANDOM):
+            return
+        if (live := self._live_answers(model, signature, probe.feeds)) is None:
+            if signature.key in self.instances:
+                raise ExportError(f"The probe does not fit signature {signature.key!r}. The live model refuses it.")
+            yield Finding(
+                Fault.NOT_PROBED, "The live model refuses a synthetic batch, so it was not compared.", certain=False
+            )
+            return
+        for name, expected in probe.split(live, probe.count).items():
+            served = probe.answers[name]
+            if len(served) != len(expected):
+                expected, served = [live[name]], [probe.outputs[name]]
+            gap = compare.measure(expected, served, self.tolerance, equal_nan=True, half=clues.half_precision)
+            if not gap.ok and (compare.is_float(expected[0]) or not is_tied(name)):
+                how = f"differs in {np.count_nonzero(gap.excess > 1)} of {len(expected)} instances"
+                if compare.is_float(expected[0]):
+                    how = f"differs by up to {gap.largest:.3g}"
+                summary = f"It does not answer as the live model does: output {name!r} {how} ({gap.words})."
+                yield Finding(Fault.DIFFERENT_ANSWERS, summary, (_TRACING,))
+                return

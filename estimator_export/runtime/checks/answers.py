@@ -1,0 +1,71 @@
+"""What answers show by themselves: NaN, and changes from one call to another."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from estimator_export.runtime import compare
+from estimator_export.runtime.analysis.findings import Fault, Finding
+from estimator_export.runtime.analysis.training_mode import Change
+from estimator_export.runtime.compare import Answers
+
+_TIE = 1e-6
+
+
+def nan_rows(answers: Answers) -> dict[str, list[int]]:
+    """For each output that holds NaN, the instances for which it does."""
+    floats = {name: rows for name, rows in answers.items() if compare.is_float(rows[0])}
+    found = {name: [at for at, row in enumerate(rows) if np.isnan(row).any()] for name, rows in floats.items()}
+    return {name: indexes for name, indexes in found.items() if indexes}
+
+
+def nan_finding(output: str, instances: str, *, certain: bool = True) -> Finding:
+    """The fault of an output that is NaN for some instances."""
+    advice = f"It is NaN for {instances}. Check the weights, and for a division by 0 or a log of 0."
+    return Finding(Fault.NAN, f"Its output {output!r} is NaN.", (advice,), certain)
+
+
+def change(
+    before: Answers,
+    after: Answers,
+    tolerance: float,
+    *,
+    half: bool = False,
+    is_tied: Callable[[str], bool] = lambda _: False,
+) -> Change | None:
+    """How the same instances' answers differ between two calls, if by more than rounding.
+
+    Args:
+        is_tied: Whether rounding alone can change an output that is a class or a label.
+    """
+    for name in (name for name in before if name in after):
+        pairs = [_overlap(*pair) for pair in zip(before[name], after[name], strict=True)]
+        first, second = zip(*pairs, strict=True)
+        is_half = half or (compare.is_float(first[0]) and first[0].itemsize == 2)
+        gap = compare.measure(first, second, max(tolerance, compare.TOLERANCE), equal_nan=True, half=is_half)
+        if gap.ok:
+            continue
+        if compare.is_float(first[0]) or not (has_ties(before, np.flatnonzero(gap.excess > 1)) or is_tied(name)):
+            return Change(f"For the same instance, output {name!r} became {gap.words}.", gap.excess > 1)
+    return None
+
+
+def has_ties(answers: Answers, instances: Collection[int]) -> bool:
+    """Whether each of some instances has two scores so close that rounding can change their order."""
+
+    def is_tied(row: np.ndarray) -> bool:
+        scores = np.sort(row.ravel().astype(np.float64))
+        with np.errstate(invalid="ignore"):
+            return bool((np.diff(scores) < _TIE * np.abs(scores[1:])).any())
+
+    floats = [rows for rows in answers.values() if compare.is_float(rows[0])]
+    return all(any(is_tied(rows[index]) for rows in floats) for index in instances)
+
+
+def _overlap(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The part that two answers share. An output may be padded to the batch's longest row, which is no fault."""
+    if first.ndim != second.ndim:  # A model that squeezes its output drops the batch axis of a lone instance too.
+        return (first.ravel(), second.ravel()) if first.size == second.size else (first, first)
+    common: Any = (*(slice(min(sizes)) for sizes in zip(first.shape, second.shape, strict=True)), Ellipsis)
+    return first[common], second[common]

@@ -1,0 +1,113 @@
+"""Instances that bring out a dependence between rows: large, negative, longer and empty versions of a real one."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from estimator_export.wire import protos, sample_requests
+from estimator_export.wire.instances import Feeds
+from estimator_export.wire.signature import Content, Signature
+
+Change = Callable[[np.ndarray], np.ndarray]
+
+_LARGE = 120  # It fits every integer type, and does no harm as a size or a count.
+_LONGER = 5
+
+
+def of(signature: Signature, row: Feeds) -> Iterator[Feeds]:
+    """Versions of one instance's feeds. Each changes one kind of value, since the model may refuse any of them."""
+    changes: list[tuple[str, Change]] = [
+        ("f", lambda values: (np.abs(values) + 1) * _LARGE),
+        ("f", lambda values: -np.abs(values) - 1),
+        ("f", np.zeros_like),
+        ("iu", lambda values: np.full_like(values, _LARGE)),
+        ("i", lambda values: np.full_like(values, -1)),
+        ("O", lambda values: _each(values, lambda text: b"%s %s,%s" % (text, text, b" ".join([text] * _LONGER)))),
+        ("O", lambda values: _each(values, lambda text: text + b"00")),  # A larger number, if it is one.
+        ("O", lambda values: _each(values, lambda text: b"-" + text)),
+        ("O", lambda values: _each(values, lambda _: b"")),
+    ]
+    contents = {name: signature.inputs[name].content for name in row}
+    versions = [
+        {name: _changed(array, contents[name], kinds, change) for name, array in row.items()}
+        for kinds, change in changes
+    ]
+    for repeats in (_LONGER, 0):
+        versions.append({name: _resized(array, contents[name], repeats) for name, array in row.items()})
+    return (version for version in versions if any(not np.array_equal(version[name], row[name]) for name in row))
+
+
+def with_digits(signature: Signature, feeds: Feeds) -> Feeds:
+    """Feeds whose plain strings are numbers, for a model that parses them."""
+    digits = dict(feeds)
+    for name, array in feeds.items():
+        if array.dtype == object and signature.inputs[name].content.kind == "other":
+            digits[name] = np.array([b"%d" % (index + 1) for index in range(array.size)], object).reshape(array.shape)
+    return digits
+
+
+def _each(strings: np.ndarray, change: Callable[[bytes], bytes]) -> np.ndarray:
+    return np.fromiter(map(change, strings.flat), object, strings.size).reshape(strings.shape)
+
+
+def _changed(array: np.ndarray, content: Content, kinds: str, change: Change) -> np.ndarray:
+    """Changes the values of some NumPy kinds, inside records and lines too."""
+    if content.base64 or content.kind == "image":
+        return array
+    if content.kind == "example":
+
+        def feature(name: str, values: np.ndarray) -> np.ndarray:
+            inner = content.fields[name].content if name in content.fields else Content()
+            return _changed(values, inner, kinds, change)
+
+        return _each(array, lambda record: _with_features(record, feature))
+    if content.kind == "csv":
+        return _each(array, lambda line: _with_cells(line, content, kinds, change))
+    with np.errstate(over="ignore"):
+        return change(array).astype(array.dtype) if array.dtype.kind in kinds else array
+
+
+def _resized(array: np.ndarray, content: Content, repeats: int) -> np.ndarray:
+    """Repeats the values of each feature of open length. An image becomes a larger white one, or a black one."""
+    if content.base64:
+        return array
+    if content.kind == "image":
+        size = content.image_size or (8 * repeats + 8, 12 * repeats + 8)
+        return _each(array, lambda _: sample_requests.png(np.full((*size, 3), 255 if repeats else 0)))
+    if content.kind != "example":
+        return array
+
+    def feature(name: str, values: np.ndarray) -> np.ndarray:
+        info = content.fields.get(name)
+        if info and info.content.kind == "image":
+            return _resized(values, info.content, repeats)
+        return np.tile(values, repeats) if not info or None in (info.shape or ()) else values
+
+    return _each(array, lambda record: _with_features(record, feature))
+
+
+def _with_features(record: bytes, change: Callable[[str, np.ndarray], np.ndarray]) -> bytes:
+    try:
+        example = protos.Example.FromString(record)
+    except DecodeError:
+        return record
+    for name, feature in example.features.feature.items():
+        if kind := feature.WhichOneof("kind"):
+            values = getattr(feature, kind).value
+            dtype = {"bytes_list": object, "float_list": np.float32, "int64_list": np.int64}[kind]
+            values[:] = change(name, np.array(list(values), dtype)).tolist()
+    return example.SerializeToString(deterministic=True)
+
+
+def _with_cells(line: bytes, content: Content, kinds: str, change: Change) -> bytes:
+    delimiter = content.delimiter.encode("latin-1")
+    cells = line.split(delimiter)
+    for index, cell in enumerate(cells):
+        if b'"' in cell:
+            continue
+        with contextlib.suppress(ValueError):  # It is text.
+            number = np.array(int(cell) if cell.lstrip(b"-").isdigit() else float(cell))
+            cells[index] = str(_changed(number, Content(), kinds, change)).encode()
+    return delimiter.join(cells)

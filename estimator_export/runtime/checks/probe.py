@@ -1,0 +1,153 @@
+"""Calls a signature again and again, with instances alone and together, to see what its answers depend on."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from estimator_export.errors import Error, RequestError
+from estimator_export.runtime import compare
+from estimator_export.runtime.analysis.findings import Finding
+from estimator_export.runtime.analysis.training_mode import Change, Clues
+from estimator_export.runtime.checks import answers, hard_rows
+from estimator_export.runtime.compare import Answers
+from estimator_export.runtime.isolation import isolate
+from estimator_export.runtime.model import Model
+from estimator_export.wire import rows, sample_requests
+from estimator_export.wire.instances import Feeds, group, take, to_feeds, without_batch_axes
+from estimator_export.wire.signature import Signature
+
+ROWS = 4
+"""The size of a synthetic batch."""
+_MOST_ROWS = 100
+_TIMEOUT_MS = 30_000
+_HARD_TOLERANCE = 0.01
+"""For the hard rows' own answers: values far outside a model's range magnify its rounding."""
+
+
+def first_batch(signature: Signature, instances: Sequence[Any]) -> Feeds:
+    """The feeds of the first call that some instances make."""
+    batch = [instances[index] for index in group(signature, instances)[0]]
+    return without_batch_axes(signature, to_feeds(signature, batch))
+
+
+def synthetic_batches(signature: Signature) -> Iterator[Feeds]:
+    """Batches made from what the graph shows of the inputs, to try in turn. The model may refuse them all."""
+    with contextlib.suppress(RequestError):
+        if instances := sample_requests.distinct_instances(signature, signature.fixed_batch or ROWS):
+            feeds = first_batch(signature, instances)
+            yield feeds
+            if any(array.dtype == object for array in feeds.values()):
+                yield hard_rows.with_digits(signature, feeds)
+
+
+class _Row(NamedTuple):
+    """One instance, and what the model gives when it is sent alone."""
+
+    feeds: Feeds
+    outputs: Feeds
+    is_hard: bool
+
+
+class Probe:
+    """A signature, and a batch that it accepts.
+
+    Raises:
+        Error: The model does not answer the batch.
+    """
+
+    def __init__(self, model: Model, signature: Signature, feeds: Feeds, clues: Clues) -> None:
+        self.signature, self.feeds, self._clues = signature, feeds, clues
+        self._run = functools.partial(model.run, signature, timeout_ms=_TIMEOUT_MS)
+        self.count = min((len(array) if array.ndim else 1 for array in feeds.values()), default=1)
+        self.outputs = self._run(feeds)
+        self.answers = self.split(self.outputs, self.count)
+
+    def split(self, outputs: Feeds, count: int) -> Answers:
+        """Each output's rows, or its whole value once if it has none."""
+        return {
+            name: [array[row, ...] for row in range(count)] if self._has_rows(name, array, count) else [array]
+            for name, array in outputs.items()
+        }
+
+    def diagnose(self, tolerance: float, is_tied: Callable[[str], bool] = lambda _: False) -> Finding | None:
+        """Finds training mode, padding, state and other dependences on more than the instance."""
+        differ = functools.partial(answers.change, half=self._clues.half_precision, is_tied=is_tied)
+        repeated = mixed = None
+        if self._clues.random or self._clues.changed:
+            repeated = _first(differ(self.answers, self._again(), tolerance) for _ in range(2))
+        if not repeated:
+            mixed = _first(
+                differ(alone, together, max(tolerance, _HARD_TOLERANCE) if is_hard else tolerance)
+                for alone, together, is_hard in self._mixes
+            )
+        floats = not repeated and any(compare.is_float(rows[0]) for mix in self._mixes for rows in mix[0].values())
+        return self._clues.diagnose(repeated, mixed, mix_shows_floats=floats)
+
+    def reshaped_output(self) -> str | None:
+        """An output whose shape for one instance depends on the batch that the instance is in."""
+        for row in self._rows:
+            for name, array in row.outputs.items():
+                if not self._has_rows(name, array, 1):
+                    return name
+        for alone, together, _ in self._mixes:
+            for name in self.signature.outputs:
+                if name not in together or [row.shape for row in alone[name]] != [row.shape for row in together[name]]:
+                    return name
+        return None
+
+    def is_always_nan(self, output: str) -> bool:
+        """Whether an output is NaN for every instance that was tried, the hard ones too."""
+        values = [*self.answers[output], *(row.outputs[output] for row in self._rows)]
+        return all(np.isnan(value).any() for value in values)
+
+    def _has_rows(self, name: str, array: np.ndarray, count: int) -> bool:
+        return rows.is_per_row(self.signature, name, array, count)
+
+    def _again(self) -> Answers:
+        return self.split(self._run(self.feeds), self.count)
+
+    @functools.cached_property
+    def _rows(self) -> list[_Row]:
+        """The batch's instances and hard versions of the first, without those that the model refuses."""
+        if self.signature.fixed_batch or not self.feeds or any(not array.ndim for array in self.feeds.values()):
+            return []
+        ordinary = [take(self.feeds, index, index + 1) for index in range(min(self.count, _MOST_ROWS))]
+        found = []
+        for is_hard, batches in ((False, ordinary), (True, hard_rows.of(self.signature, ordinary[0]))):
+            for feeds in batches:
+                with contextlib.suppress(Error):
+                    found.append(_Row(feeds, self._run(feeds), is_hard))
+        return found
+
+    @functools.cached_property
+    def _mixes(self) -> list[tuple[Answers, Answers, bool]]:
+        """Instances' answers alone and in a batch, and whether those instances are hard ones."""
+        ordinary = [row for row in self._rows if not row.is_hard]
+        hard = [row for row in self._rows if row.is_hard]
+        # One hard row could hide the effect of another, so each stands in a batch of its own, between ordinary ones.
+        batches = [[*ordinary, *ordinary[:1]], *([*ordinary[:1], row, *ordinary[-1:]] for row in hard)]
+        mixes: list[tuple[Answers, Answers, bool]] = []
+        for batch in filter(None, batches):
+            for part, outputs in isolate(batch, self._run_together, Error):
+                if len(part) > 1 and not isinstance(outputs, Exception):
+                    mixes += self._pairs(part, outputs)
+        return mixes
+
+    def _run_together(self, batch: Sequence[_Row]) -> Feeds:
+        return self._run({name: np.concatenate([row.feeds[name] for row in batch]) for name in self.feeds})
+
+    def _pairs(self, batch: Sequence[_Row], outputs: Feeds) -> Iterator[tuple[Answers, Answers, bool]]:
+        outputs = {name: array for name, array in outputs.items() if self._has_rows(name, array, len(batch))}
+        for is_hard in (False, True):
+            if indexes := [index for index, row in enumerate(batch) if row.is_hard == is_hard]:
+                singles = [self.split(batch[index].outputs, 1) for index in indexes]
+                alone = {name: [single[name][0] for single in singles] for name in outputs}
+                together = {name: [array[index, ...] for index in indexes] for name, array in outputs.items()}
+                yield alone, together, is_hard
+
+
+def _first(changes: Iterable[Change | None]) -> Change | None:
+    return next(filter(None, changes), None)

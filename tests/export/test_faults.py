@@ -1,0 +1,222 @@
+"""One catalogue of models through an Estimator's export, `export_model`, `inspect`, `verify` and the server's probe."""
+
+import contextlib
+import json
+import logging
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import estimator_export as ee
+from estimator_export.runtime.model import Model
+from estimator_export.server import merging
+from support import faults, graphs
+from support.commands import invoke
+from support.exports import HAS_KERAS_3, each_keras
+
+v1 = tf.compat.v1
+needs_keras_3 = pytest.mark.skipif(not HAS_KERAS_3, reason="needs Keras 3")
+
+
+@pytest.fixture
+def warnings(caplog):
+    """Gives the package's warnings since the last call."""
+
+    def take():
+        ours = [r for r in caplog.records if r.name.startswith("estimator_export") and r.levelno >= logging.WARNING]
+        caplog.clear()
+        return "\n".join(record.getMessage() for record in ours)
+
+    return take
+
+
+def inspected(folder):
+    found = json.loads(invoke("inspect", folder, "--format", "json").stdout)
+    return "\n".join([*found["warnings"], *(w for one in found["signatures"].values() for w in one["warnings"])])
+
+
+def obstacle(folder):
+    model = Model(folder)
+    return merging.obstacle(model, model.signatures["serving_default"], None)
+
+
+def exported(case, tmp_path):
+    return os.fsdecode(case.trained(tmp_path / "run").export_saved_model(tmp_path / "export", case.input_fn))
+
+
+def tf2_routes(case, folder):
+    """The arguments of `export_model` for the Estimator's export, and for the function itself."""
+    return [(folder, None), *([(lambda x: {"y": case.function(x)}, case.input_fn)] if case.live else [])]
+
+
+@pytest.mark.parametrize("case", faults.FAULTY, ids=str)
+def test_every_route_names_the_same_fault(case, tmp_path, warnings):
+    folder = exported(case, tmp_path)
+    assert re.search(case.words, warnings())
+
+    for model, input_fn in tf2_routes(case, folder):
+        with pytest.raises(ee.ExportError, match=case.words) if case.refused else contextlib.nullcontext():
+            ee.export_model(model, tmp_path / "again", input_fn)
+        assert case.refused or re.search(case.words, warnings())
+    assert bool(list(tmp_path.glob("again/*"))) != case.refused
+
+    assert bool(re.search(case.words, inspected(folder))) == case.in_graph
+
+    sound = ee.export_model(lambda x: {"y": x}, tmp_path / "sound", faults.FLOATS) if case.kind == "weights" else folder
+    report = ee.verify(sound, folder, instances=case.instances)
+    assert {cause.kind for cause in report.causes} == {case.kind}
+    assert re.search(case.words, str(report), re.DOTALL)
+
+    if case.kind in ("training mode", "padding"):
+        assert obstacle(folder)
+
+
+@pytest.mark.parametrize("case", faults.SUBTLE, ids=str)
+def test_hard_rows_show_what_ordinary_ones_do_not(case, tmp_path, warnings):
+    folder = ee.export_model(lambda x: {"y": case.function(x)}, tmp_path, case.input_fn)
+    assert case.words in warnings()
+    assert case.words in obstacle(folder)
+
+
+@pytest.mark.parametrize("case", faults.SOUND, ids=str)
+def test_a_sound_model_raises_no_alarm(case, tmp_path, warnings):
+    folder = exported(case, tmp_path)
+    for model, input_fn in tf2_routes(case, folder):
+        assert not inspected(ee.export_model(model, tmp_path / "again", input_fn))
+    assert not warnings()
+    assert not inspected(folder)
+    assert ee.verify(folder, folder, instances=case.instances).ok
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype", "words"),
+    [
+        (tf.sin, "float32", None),
+        (tf.zeros_like, "float32", None),
+        (lambda x: tf.map_fn(tf.io.read_file, x), "string", None),
+        (lambda x: tf.squeeze(x[:, None]), "float32", "shape of output 'y' changes"),
+        (lambda x: tf.sequence_mask(tf.cast(x, "int32")), "float32", "the batch's longest row"),
+        (lambda x: x + 0 * tf.random.uniform([]), "float32", "random op"),
+        (lambda x: tf.strings.to_number(x) / tf.reduce_max(tf.strings.to_number(x)), "string", "other instances"),
+        (
+            lambda x: tf.reduce_mean(tf.cast(tf.sequence_mask(tf.strings.length(x)), "float32"), 1),
+            "string",
+            "other ins",
+        ),
+        (lambda x: tf.reduce_mean(tf.strings.length(tf.strings.split(x).to_tensor()), 1), "string", "Padding counts"),
+        (lambda x: x - tf.minimum(tf.reduce_min(x), 0), "int64", "other instances"),
+    ],
+)
+def test_which_signatures_are_kept_apart(function, dtype, words, tmp_path):
+    reason = obstacle(graphs.elementwise(tmp_path, function, dtype))
+    assert words in reason if words else reason is None
+
+
+def test_hard_values_reach_into_records_and_lines(tmp_path, warnings):
+    for builder in (ee.build_example_serving_input_fn, ee.build_csv_serving_input_fn):
+        ee.export_model(lambda x: tf.clip_by_norm(x, 10.0), tmp_path, builder({"x": ee.Tensor()}))
+        assert "other instances" in warnings()
+
+
+def test_the_users_own_instances_are_probed(tmp_path, warnings):
+    def model(x):
+        return x * tf.where(tf.reduce_any(tf.equal(x, 42)), 2.0, 1.0)
+
+    single = ee.build_serving_input_fn({"x": ee.Tensor()})
+    folder = ee.export_model(model, tmp_path, single)
+    assert (warnings(), obstacle(folder)) == ("", None)
+    served = Model(ee.export_model(model, tmp_path, single, probe=[1, 42], warmup=True))
+    assert "other instances" in warnings()
+    assert merging.obstacle(served, served.signatures["serving_default"], {"x": np.float32([1, 42])})
+
+
+@needs_keras_3
+def test_a_sparse_feature_into_keras_3_is_called_padding(tmp_path, warnings):
+    import keras
+
+    words = keras.Input((None,), dtype="string", name="x")
+    hot = keras.layers.StringLookup(vocabulary=["a", "b", "c"], output_mode="multi_hot")(words)
+    model = keras.Model(words, keras.layers.Dense(1, kernel_initializer="ones", name="count")(hot))
+    folder = ee.export_model(model, tmp_path, faults.WORDS)
+    assert "Padding counts" in warnings()
+    assert "Padding counts" in inspected(folder)
+    report = ee.verify(model, folder, instances=faults.RECORDS["instances"], serving_input_fn=faults.WORDS)
+    assert [cause.kind for cause in report.causes] == ["padding", "padding"]
+
+
+@each_keras
+def test_layers_in_inference_mode_raise_no_alarm(keras, tmp_path, warnings):
+    layers = keras.layers
+    stack = [layers.LSTM(3, dropout=0.2, recurrent_dropout=0.2), layers.LayerNormalization(), layers.Dropout(0.5)]
+    model = keras.Sequential([keras.Input((2, 4), name="x"), *stack, layers.BatchNormalization(), layers.Dense(3)])
+    folder = ee.export_model(model, tmp_path, outputs=ee.top_k(["a", "b", "c"], 2))
+    assert (warnings(), inspected(folder), obstacle(folder)) == ("", "", None)
+
+
+def test_labels_of_an_image_model_are_not_called_binary(tmp_path):
+    image = ee.build_serving_input_fn(ee.Image((4, 4)))
+    assert not inspected(
+        ee.export_model(lambda x: tf.reduce_mean(x, [1, 2]), tmp_path, image, outputs=ee.top_k(list("rgb"), 1))
+    )
+
+
+def test_a_counter_is_named_and_the_live_one_is_left_alone(tmp_path, warnings):
+    calls = tf.Variable(0.0, name="calls")
+    folder = ee.export_model(lambda x: x + tf.floor(calls.assign_add(1.0) / 100), tmp_path, faults.FLOATS)
+    assert "alter the next one's answer" in warnings()
+    assert "changes 'calls'" in inspected(folder)
+    assert calls.numpy() == 0
+
+
+@pytest.mark.parametrize("others", [[], [0.99]], ids=["alone", "beside a large one"])
+def test_small_scores_may_not_double(others, tmp_path):
+    def model(x):
+        return x[:, :1] * 0 + [*others, 5e-5 if tf.executing_eagerly() else 1e-4]
+
+    with pytest.raises(ee.ExportError, match="differs by up to 5e-05"):
+        ee.export_model(model, tmp_path, faults.FLOATS)
+
+
+def test_nan_for_some_instances_is_only_a_warning(tmp_path, warnings):
+    ee.export_model(lambda x: tf.sqrt(x - 5), tmp_path, faults.FLOATS)
+    assert "NaN for 4 of the 4 synthetic instances" in warnings()
+    ee.export_model(lambda x: tf.sqrt(x - 5), tmp_path, faults.FLOATS, probe=[[6] * 4, [7] * 4])
+    assert not warnings()
+
+
+def test_a_tensor_that_is_fed_and_fetched_is_named_and_mended(tmp_path):
+    def build():
+        x, key = graphs.placeholder(), graphs.placeholder("string")
+        return {"x": x, "key": key}, {"y": x * 2, "key": key}
+
+    old, instances = graphs.save(tmp_path / "old" / "1", build), [{"x": 1, "key": "a"}, {"x": 2, "key": "b"}]
+    assert ee.Predictor(old).predict(instances[:1]) == [{"key": "a", "y": 2}]
+    assert "'key' is an input's own tensor" in inspected(old)
+    assert [cause.kind for cause in ee.verify(old, old, instances=instances).causes] == ["interface"]
+    report = ee.verify(old, ee.export_model(old, tmp_path / "new"), instances=instances)
+    assert report.ok
+    assert "both fed and fetched" in str(report)
+
+
+def test_damaged_weights_are_found_without_loading(tmp_path):
+    folder = Path(exported(faults.SOUND[0], tmp_path))
+    (data,) = folder.glob("variables/*.data-*")
+    data.write_bytes(data.read_bytes()[:2])
+    assert "missing or damaged" in inspected(folder)
+
+
+@needs_keras_3
+def test_variables_that_keras_3_did_not_track_end_in_a_short_error(tmp_path):
+    import keras
+
+    holder = tf.Module()
+    holder.net = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2)])
+    holder.call = tf.function(lambda x: {"y": holder.net(x)}, input_signature=[tf.TensorSpec([None, 2], name="x")])
+    tf.saved_model.save(holder, str(tmp_path / "old" / "1"), signatures=holder.call)
+    assert "was not saved" in inspected(tmp_path / "old")
+    result = invoke("export", tmp_path / "old", tmp_path / "new")
+    assert (result.exit_code, "was not saved" in result.stderr) == (1, True)
