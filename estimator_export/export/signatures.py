@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimator_export._tf_private import ClassificationOutput, ExportOutput, PredictOutput, RegressionOutput
 from estimator_export.errors import ExportError
+from estimator_export.inputs.receivers import builder_of
 from estimator_export.runtime.analysis.graph import upstream
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, show_names
 
@@ -47,7 +48,7 @@ def build_signatures(receiver: Any, outputs: Mapping[str, ExportOutput], *, serv
                 signatures[name] = _signature(output, inputs, serving)
             except _Unservable as reason:
                 dropped.setdefault(str(reason), []).append(name)
-    if builder := getattr(receiver, "builder", None):
+    if builder := builder_of(receiver):
         _keep_request_format(signatures, dropped, builder)
     for why, names in dropped.items():
         _log.warning("Signature %s dropped from the export: %s", ", ".join(map(repr, names)), why)

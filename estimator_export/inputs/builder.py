@@ -55,7 +55,7 @@ class ServingInputFn(abc.ABC):
             receiver = TensorServingInputReceiver(features[BARE_INPUT], placeholders, passthrough=passthrough)
         else:
             receiver = ServingInputReceiver(features, placeholders, passthrough=passthrough)
-        receiver.builder = self
+        receiver._builder = self
         return receiver
 
     def sample(self, count: int = 2) -> dict[str, np.ndarray] | None:

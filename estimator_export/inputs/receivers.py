@@ -25,8 +25,7 @@ class Receiver(_Fields):
     """The three fields of tf.estimator's receivers, with `passthrough` beside the tuple. Features are not checked."""
 
     passthrough: dict[str, Any]
-    builder: Any = None
-    """The `ServingInputFn` that made it, if one did."""
+    _builder: Any = None
 
     def __new__(
         cls,
@@ -85,6 +84,11 @@ class TensorServingInputReceiver(Receiver):
                 f"{advice.kind(features)}. For a dict of features, use ServingInputReceiver."
             )
         return features
+
+
+def builder_of(receiver: Any) -> Any:
+    """The `ServingInputFn` that made a receiver, if one did. It may have been called from the user's own function."""
+    return receiver._builder if isinstance(receiver, Receiver) else None
 
 
 def graph_passthrough() -> dict[str, Any]:

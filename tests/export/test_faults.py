@@ -1,10 +1,10 @@
 """One catalogue of models through an Estimator's export, `export_model`, `inspect`, `verify` and the server's probe."""
 
 import contextlib
-import json
 import logging
 import os
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,15 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
+from estimator_export.export.validate.check import Check
+from estimator_export.runtime import locate
+from estimator_export.runtime.analysis.findings import Fault
 from estimator_export.runtime.model import Model
 from estimator_export.server import merging
 from support import faults, graphs
-from support.commands import invoke
+from support.commands import inspected, invoke
 from support.exports import HAS_KERAS_3, each_keras
+from support.paths import DATA
 
 v1 = tf.compat.v1
 needs_keras_3 = pytest.mark.skipif(not HAS_KERAS_3, reason="needs Keras 3")
@@ -32,11 +36,6 @@ def warnings(caplog):
         return "\n".join(record.getMessage() for record in ours)
 
     return take
-
-
-def inspected(folder):
-    found = json.loads(invoke("inspect", folder, "--format", "json").stdout)
-    return "\n".join([*found["warnings"], *(w for one in found["signatures"].values() for w in one["warnings"])])
 
 
 def obstacle(folder):
@@ -220,3 +219,34 @@ def test_variables_that_keras_3_did_not_track_end_in_a_short_error(tmp_path):
     assert "was not saved" in inspected(tmp_path / "old")
     result = invoke("export", tmp_path / "old", tmp_path / "new")
     assert (result.exit_code, "was not saved" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("program", sorted(DATA.glob("legacy/*-tf*")), ids=lambda folder: folder.name)
+def test_what_the_real_estimator_exported_raises_no_alarm(program, tmp_path):
+    folder = shutil.copytree(locate.find(program / "export"), tmp_path / "1")
+    check = Check(folder, {})
+    check.run()
+    # The wide and deep programs take raw features, so tf.estimator left out their default signature.
+    expected = ["There is no 'serving_default' signature"] if program.name.startswith("widedeep") else []
+    for found in (inspected(folder).splitlines(), map(str, check.findings)):
+        assert [text.partition(",")[0] for text in found] == expected
+    assert check.accepted.keys() == Model(folder).signatures.keys()
+
+
+@pytest.mark.parametrize("shape", [(), None])
+def test_a_switch_in_the_signature_is_probed_at_its_default(shape, tmp_path):
+    def build():
+        x, rate = graphs.placeholder("float32", 64), v1.placeholder_with_default(0.0, shape)
+        return {"x": x, "rate": rate}, {"y": tf.cumsum(faults.old_dropout(x, 1 - rate))}
+
+    check = Check(graphs.save(tmp_path, build), {})
+    check.run()
+    assert {finding.fault for finding in check.findings} - {Fault.AWKWARD_INTERFACE} == {Fault.DEPENDENT_ROWS}
+
+
+def test_strings_of_unknown_rank_are_probed_as_a_batch(tmp_path):
+    def build():
+        text = v1.placeholder(tf.string)
+        return {"x": text}, {"y": tf.cumsum(tf.strings.length(text))}
+
+    assert "other instances" in obstacle(graphs.save(tmp_path, build))

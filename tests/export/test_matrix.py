@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export import estimator
-from support.commands import gcloud
+from support.commands import gcloud, inspected
 from support.exports import KERAS_PACKAGES, assert_answers, pixels, png
 
 v1 = tf.compat.v1
@@ -145,9 +145,12 @@ CELLS = [
 
 
 @pytest.mark.parametrize(("model_kind", "input_kind"), CELLS)
-def test_every_loader_gives_the_answer_of_the_model_in_process(exported, model_kind, input_kind):
+def test_every_loader_gives_the_answer_of_the_model_in_process(exported, model_kind, input_kind, caplog):
     folder, feeds, answer = exported(model_kind, input_kind)
     assert_answers(folder, feeds, {"y": answer, "key": KEYS})
+    assert not inspected(folder)
+    warnings = [record.message for record in caplog.records if record.name.startswith("estimator_export")]
+    assert not [text for text in warnings if "checked by its variables only" not in text]
 
 
 @pytest.mark.long

@@ -10,7 +10,7 @@ import tensorflow as tf
 from PIL import Image
 
 from support import once, warm
-from support.commands import gcloud, run
+from support.commands import gcloud, inspected, run
 from support.paths import SAMPLES
 
 
@@ -39,6 +39,7 @@ def test_the_demo_reaches_95_percent_and_its_printed_command_repeats_that(demo):
     right = np.mean([row["label"] == row["key"][0] for row in demo.rows])
     assert right >= 0.95
     assert accuracy(demo.stdout) == pytest.approx(100 * right, abs=0.05)
+    assert not inspected(demo.export)
 
 
 def test_the_real_gcloud_agrees(demo):

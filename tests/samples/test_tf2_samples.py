@@ -15,6 +15,7 @@ import tensorflow as tf
 import estimator_export as ee
 from estimator_export.runtime.model import Model
 from estimator_export.server import merging
+from support.commands import inspected
 from support.paths import SAMPLES
 
 
@@ -29,10 +30,12 @@ def own_seeds():
 
 
 @pytest.fixture
-def run_sample(tmp_path, monkeypatch, capsys, own_seeds):
+def run_sample(tmp_path, monkeypatch, capsys, caplog, own_seeds):
     def run(name):
         monkeypatch.setattr(sys, "argv", [name, str(tmp_path)])
         runpy.run_path(str(SAMPLES / name), run_name="__main__")
+        assert not [record.message for record in caplog.records if record.name.startswith("estimator_export")]
+        assert {inspected(graph.parent) for graph in tmp_path.rglob("saved_model.pb")} == {""}
         return capsys.readouterr().out
 
     return run
@@ -72,6 +75,7 @@ def test_captcha(tmp_path, monkeypatch, capsys, trained):
     signature = model.signatures["serving_default"]
     assert (list(signature.inputs), list(signature.outputs)) == (["image_bytes"], ["confidence", "text"])
     assert merging.obstacle(model, model.signatures["serving_default"], None) is None
+    assert not inspected(tmp_path / "export")
 
 
 def test_keras_files(run_sample):

@@ -1,5 +1,6 @@
 """Ways to run our command line, Python and the real gcloud."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -51,3 +52,9 @@ def gcloud(*args, env=None, **options):
         pytest.skip("gcloud is not installed")
     with tempfile.TemporaryDirectory() as config:
         return run("gcloud", *args, env={**offline_variables(config), **(env or {})}, **options)
+
+
+def inspected(folder):
+    """The warnings of `inspect`, one a line."""
+    found = json.loads(invoke("inspect", folder, "--format", "json").stdout)
+    return "\n".join([*found["warnings"], *(w for one in found["signatures"].values() for w in one["warnings"])])

@@ -23,6 +23,7 @@ from estimator_export.export.signatures import build_signatures
 from estimator_export.export.validate.callbacks import refuse_python_callbacks
 from estimator_export.export.validate.check import Check
 from estimator_export.inputs import call_serving_input_fn
+from estimator_export.inputs.receivers import builder_of
 from estimator_export.runtime.analysis.findings import Fault
 from estimator_export.wire.signature import show_names
 
@@ -75,7 +76,7 @@ def export(
         builder.save(as_text)
         writer.copy_extra_assets(version.staging, assets_extra)
         if ModeKeys.PREDICT in modes:  # It is built last.
-            _check(version.staging, dict.fromkeys(contents["signature_def_map"], getattr(receiver, "builder", None)))
+            _check(version.staging, dict.fromkeys(contents["signature_def_map"], builder_of(receiver)))
     inform("Exported %s", version.path, headline=True)
     return os.fsencode(version.path)
 

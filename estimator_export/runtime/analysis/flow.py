@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from estimator_export.runtime.analysis.graph import BRANCHES, LOOPS, Graph, Scope, node_name, tensor_name
-from estimator_export.wire import tensor_protos
+from estimator_export.wire import dtypes, tensor_protos
 
 _SWITCHES = ("Switch", "RefSwitch")
 _SAME_VALUE = {*_SWITCHES, "Identity", "PlaceholderWithDefault", "Enter", "RefEnter", "Cast", "Squeeze"}
+_EVALUATED: dict[str, Any] = {"LogicalNot": np.logical_not, "Sub": np.subtract}  # `not training`, `1 - keep_prob`
 _LARGEST_CONSTANT = 8
 
 
@@ -59,16 +60,19 @@ class Frame:
             else:
                 return frame, node
 
-    def constant(self, tensor: str) -> np.ndarray | None:
+    def constant(self, tensor: str, depth: int = 3) -> np.ndarray | None:
         """A small tensor's value, if it is the same for every request that leaves the defaults alone."""
         frame, node = self.origin(tensor)
         if node.op == "Const":
             proto = node.attr["value"].tensor
-            small = math.prod(dim.size for dim in proto.tensor_shape.dim) <= _LARGEST_CONSTANT
-            return tensor_protos.to_array(proto) if small else None
-        function = {"LogicalNot": np.logical_not, "Sub": np.subtract}.get(node.op)
-        values = [frame.constant(name) for name in _data_inputs(node)] if function else []
-        return np.asarray(function(*values)) if function and all(value is not None for value in values) else None
+            is_small = 0 < math.prod(dim.size for dim in proto.tensor_shape.dim) <= _LARGEST_CONSTANT
+            return (
+                tensor_protos.to_array(proto) if is_small and dtypes.from_number(proto.dtype) in dtypes.DTYPES else None
+            )
+        if not depth or node.op not in _EVALUATED:
+            return None
+        values = [frame.constant(name, depth - 1) for name in _data_inputs(node)]
+        return None if any(value is None for value in values) else np.asarray(_EVALUATED[node.op](*values))
 
     def always_runs(self, node: Any) -> bool:
         """Whether a node runs for every request, as far as the branches show."""

@@ -46,6 +46,11 @@ def pads(node: Any) -> bool:
     return node.op in ("RaggedTensorToTensor", "SparseToDense")
 
 
+def embeds(node: Any) -> bool:
+    """Whether a node looks up rows of a weight by id."""
+    return node.op == "ResourceGather" or "embedding_lookup" in node.name
+
+
 def is_half_precision(node: Any) -> bool:
     """Whether a node computes in 16-bit floats."""
     return "T" in node.attr and node.attr["T"].type in _HALF_PRECISION

@@ -16,8 +16,12 @@ _LARGE = 120  # It fits every integer type, and does no harm as a size or a coun
 _LONGER = 5
 
 
-def of(signature: Signature, row: Feeds) -> Iterator[Feeds]:
-    """Versions of one instance's feeds. Each changes one kind of value, since the model may refuse any of them."""
+def of(signature: Signature, row: Feeds, *, has_ids: bool) -> Iterator[Feeds]:
+    """Versions of one instance's feeds. Each changes one kind of value, since the model may refuse any of them.
+
+    Args:
+        has_ids: Integers index an embedding. Hard ones would be out of range, which TensorFlow logs as a warning.
+    """
     changes: list[tuple[str, Change]] = [
         ("f", lambda values: (np.abs(values) + 1) * _LARGE),
         ("f", lambda values: -np.abs(values) - 1),
@@ -33,6 +37,7 @@ def of(signature: Signature, row: Feeds) -> Iterator[Feeds]:
     versions = [
         {name: _changed(array, contents[name], kinds, change) for name, array in row.items()}
         for kinds, change in changes
+        if not (has_ids and "i" in kinds)
     ]
     for repeats in (_LONGER, 0):
         versions.append({name: _resized(array, contents[name], repeats) for name, array in row.items()})

@@ -1,6 +1,7 @@
 """Calls a signature again and again, with instances alone and together, to see what its answers depend on."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from estimator_export.errors import Error, RequestError
 from estimator_export.runtime import compare
+from estimator_export.runtime.analysis import ops
 from estimator_export.runtime.analysis.findings import Finding
 from estimator_export.runtime.analysis.training_mode import Change, Clues
 from estimator_export.runtime.checks import answers, hard_rows
@@ -35,6 +37,13 @@ def first_batch(signature: Signature, instances: Sequence[Any]) -> Feeds:
 
 def synthetic_batches(signature: Signature) -> Iterator[Feeds]:
     """Batches made from what the graph shows of the inputs, to try in turn. The model may refuse them all."""
+    inputs = {}
+    for name, info in signature.inputs.items():
+        if info.optional and not info.shape:  # A switch such as `is_training` keeps its default.
+            continue
+        is_bare_text = info.shape is None and info.dtype == "string"
+        inputs[name] = dataclasses.replace(info, shape=(None,)) if is_bare_text else info
+    signature = dataclasses.replace(signature, inputs=inputs)
     with contextlib.suppress(RequestError):
         if instances := sample_requests.distinct_instances(signature, signature.fixed_batch or ROWS):
             feeds = first_batch(signature, instances)
@@ -61,6 +70,7 @@ class Probe:
     def __init__(self, model: Model, signature: Signature, feeds: Feeds, clues: Clues) -> None:
         self.signature, self.feeds, self._clues = signature, feeds, clues
         self._run = functools.partial(model.run, signature, timeout_ms=_TIMEOUT_MS)
+        self._has_ids = any(map(ops.embeds, model.description.path(signature)))
         self.count = min((len(array) if array.ndim else 1 for array in feeds.values()), default=1)
         self.outputs = self._run(feeds)
         self.answers = self.split(self.outputs, self.count)
@@ -115,8 +125,9 @@ class Probe:
         if self.signature.fixed_batch or not self.feeds or any(not array.ndim for array in self.feeds.values()):
             return []
         ordinary = [take(self.feeds, index, index + 1) for index in range(min(self.count, _MOST_ROWS))]
+        hard = hard_rows.of(self.signature, ordinary[0], has_ids=self._has_ids)
         found = []
-        for is_hard, batches in ((False, ordinary), (True, hard_rows.of(self.signature, ordinary[0]))):
+        for is_hard, batches in ((False, ordinary), (True, hard)):
             for feeds in batches:
                 with contextlib.suppress(Error):
                     found.append(_Row(feeds, self._run(feeds), is_hard))
