@@ -12,7 +12,13 @@ import tensorflow as tf
 from estimator_export.errors import ConfigError
 from estimator_export.inputs import advice
 from estimator_export.inputs.base import Input, check_field
-from estimator_export.inputs.receivers import BARE_INPUT, Receiver, ServingInputReceiver, TensorServingInputReceiver
+from estimator_export.inputs.receivers import (
+    BARE_INPUT,
+    Receiver,
+    ServingInputReceiver,
+    TensorServingInputReceiver,
+    built_by,
+)
 from estimator_export.inputs.tensor import Tensor
 
 Features = Mapping[str, Input] | Input
@@ -50,13 +56,11 @@ class ServingInputFn(abc.ABC):
         features = {name: input.to_feature(values[input.field]) for name, input in self.features.items()}
         # TensorFlow Serving cannot fetch a tensor that it also feeds.
         passthrough = {name: tf.identity(values[input.field]) for name, input in self.passthrough.items()}
-        receiver: Receiver
         if self.bare:
-            receiver = TensorServingInputReceiver(features[BARE_INPUT], placeholders, passthrough=passthrough)
-        else:
-            receiver = ServingInputReceiver(features, placeholders, passthrough=passthrough)
-        receiver._builder = self
-        return receiver
+            return built_by(
+                self, TensorServingInputReceiver(features[BARE_INPUT], placeholders, passthrough=passthrough)
+            )
+        return built_by(self, ServingInputReceiver(features, placeholders, passthrough=passthrough))
 
     def sample(self, count: int = 2) -> dict[str, np.ndarray] | None:
         """A synthetic batch for the receiver's tensors, or `None` if some input cannot make values."""

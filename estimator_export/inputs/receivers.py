@@ -86,6 +86,12 @@ class TensorServingInputReceiver(Receiver):
         return features
 
 
+def built_by(builder: Any, receiver: Receiver) -> Receiver:
+    """Records what `builder_of` gives. The receiver's public attributes are tf.estimator's, and `passthrough`."""
+    receiver._builder = builder
+    return receiver
+
+
 def builder_of(receiver: Any) -> Any:
     """The `ServingInputFn` that made a receiver, if one did. It may have been called from the user's own function."""
     return receiver._builder if isinstance(receiver, Receiver) else None

@@ -68,7 +68,7 @@ def test_a_fed_string_that_a_variable_keeps_stays_whole(tmp_path):
     model = Model(graphs.save(tmp_path, build))
     model.run(model.signatures["put"], {"x": np.array([b"long enough for the heap" * 9], object)})
     assert model.run(model.signatures["get"], {})["y"].tolist() == [b"long enough for the heap" * 9]
-    assert model.description.stateful == {"put"}
+    assert model.stateful == {"put"}
 
 
 def test_threads_share_a_predictor():

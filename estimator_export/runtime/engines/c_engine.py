@@ -180,7 +180,7 @@ def _take_array(tf: Any, tensors: Any, position: int) -> np.ndarray:
         buffer = (ctypes.c_char * size).from_address(tf.TF_TensorData(tensor))
         weakref.finalize(buffer, tf.TF_DeleteTensor, tensor).atexit = False
         tensors[position] = None
-        return np.frombuffer(buffer, dtypes.to_numpy(dtype)).reshape(shape)
+        return np.frombuffer(memoryview(buffer), dtypes.to_numpy(dtype)).reshape(shape)
     array = np.empty(shape, dtypes.to_numpy(dtype))
     if dtype == "string":
         flat = array.reshape(-1)
