@@ -1,11 +1,14 @@
 """`estimator-export run`."""
 
+import logging
 import sys
 from pathlib import Path
 
 import click
 
 from estimator_export.cli.base import Command, quiet_tensorflow
+
+_TAKE_A_VALUE = ("--verbosity", "--tf1-for", "--tf2-for")
 
 
 class _PythonLikeCommand(Command):
@@ -18,20 +21,35 @@ class _PythonLikeCommand(Command):
                 break
             if arg == "--check":
                 ctx.allow_interspersed_args = True
-            if arg == "--" or not (arg.startswith("-") or args[index - 1 : index] == ["--verbosity"]):
+            if arg == "--" or not (arg.startswith("-") or (index and args[index - 1] in _TAKE_A_VALUE)):
                 break
         return super().parse_args(ctx, args)
 
 
 @click.command("run", cls=_PythonLikeCommand, quiet=False, context_settings={"allow_interspersed_args": False})
 @click.option("--tf1", is_flag=True, help="Make `import tensorflow as tf` give the 1.x API, with tf.contrib.")
+@click.option("--tf1-for", multiple=True, metavar="PACKAGE", help="With --tf1: give this library the 1.x API too.")
+@click.option("--tf2-for", multiple=True, metavar="PACKAGE", help="With --tf1: leave this library the 2.x API.")
 @click.option("--force", is_flag=True, help="Replace the real tf.estimator too, on TensorFlow 2.15.")
 @click.option("--check", is_flag=True, help="Run nothing: list the unavailable names in the given files or folders.")
 @click.option("-m", "is_module", is_flag=True, help="PROGRAM is a module, as with `python -m`.")
 @click.argument("program")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
-def command(tf1: bool, force: bool, check: bool, is_module: bool, program: str, args: tuple[str, ...]) -> None:
-    """Run a program written for tf.estimator, unchanged, as `python PROGRAM ARGS...` would."""
+def command(
+    tf1: bool,
+    tf1_for: tuple[str, ...],
+    tf2_for: tuple[str, ...],
+    force: bool,
+    check: bool,
+    is_module: bool,
+    program: str,
+    args: tuple[str, ...],
+) -> None:
+    """Run a program or a notebook written for tf.estimator, unchanged, as `python PROGRAM ARGS...` would.
+
+    With --tf1, `--verbosity info` says which API each library gets, and why.
+    """
+    _check_choices(tf1, tf1_for, tf2_for)
     if check and is_module:
         raise click.UsageError("--check takes files or folders, not -m.")
     paths = [program, *args] if check else [program]
@@ -43,10 +61,30 @@ def command(tf1: bool, force: bool, check: bool, is_module: bool, program: str, 
         with quiet_tensorflow(click.get_current_context()):
             sys.exit(_check(paths, tf1, force))
 
-    from estimator_export.legacy import install, running
+    from estimator_export.legacy import cells, install, running, who_gets_tf1
 
+    who_gets_tf1.choose(tf1_for, tf1=True)
+    who_gets_tf1.choose(tf2_for, tf1=False)
+    if click.get_current_context().meta.get("verbosity", logging.WARNING) <= logging.INFO:
+        who_gets_tf1.log.addHandler(logging.StreamHandler())
+        who_gets_tf1.log.setLevel(logging.INFO)
+        who_gets_tf1.log.propagate = False
     install(tf1=tf1, force=force)
+    if not is_module and cells.is_notebook(Path(program)):
+        from estimator_export.legacy import notebook
+
+        sys.exit(notebook.run(Path(program), args, tf1=tf1, force=force))
     sys.exit(running.run(program, args, is_module=is_module))
+
+
+def _check_choices(tf1: bool, tf1_for: tuple[str, ...], tf2_for: tuple[str, ...]) -> None:
+    for name in (*tf1_for, *tf2_for):
+        if not tf1:
+            raise click.UsageError("--tf1-for and --tf2-for need --tf1. Without it, all code gets the 2.x API.")
+        if not all(part.isidentifier() for part in name.split(".")):
+            raise click.UsageError(f"Expected one package's name as it is imported, such as tf_slim, got {name!r}.")
+        if name in tf1_for and name in tf2_for:
+            raise click.UsageError(f"{name} is given to both --tf1-for and --tf2-for.")
 
 
 def _check(paths: list[str], tf1: bool, force: bool) -> int:

@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from estimator_export.legacy import advice, estimator_paths
+from estimator_export.legacy import advice, estimator_paths, refused_imports
 from estimator_export.legacy.contrib import names as contrib_names
 
 CONTRIB = "tensorflow.contrib"
@@ -76,7 +76,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if self.knows(fullname):
             return ModuleSpec(fullname, self, is_package=True)
         if _is_under(fullname, self._roots):  # Python would search the folder of the module that stands in.
-            raise ModuleNotFoundError(advice.for_lacking(fullname), name=fullname)
+            raise refused_imports.noted(ModuleNotFoundError(advice.for_lacking(fullname), name=fullname))
         return None
 
     def exec_module(self, module: ModuleType) -> None:

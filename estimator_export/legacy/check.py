@@ -3,7 +3,7 @@
 import ast
 import functools
 import importlib
-import json
+import operator
 import os
 import re
 import warnings
@@ -12,11 +12,14 @@ from pathlib import Path
 from types import ModuleType
 
 from estimator_export.errors import ConfigError, Error
-from estimator_export.legacy import advice, tf1_api, uses
+from estimator_export.legacy import advice, cells, tf1_api, uses
 from estimator_export.legacy.alias_modules import CONTRIB
 
 _NOT_THE_USERS = frozenset({"site-packages", "dist-packages", "node_modules"})
-_PYTHON_CELL = re.compile(r"(?!\s*%%)|\s*%%(writefile|file|time|timeit|capture)\b")
+_MAGICS_AROUND_PYTHON = (None, "time", "timeit", "capture", "prun")
+_WRITTEN_MODULE = re.compile(r"""([^\s"']+\.py)["']?(\s|$)""", re.IGNORECASE)
+_MAGIC_WITHOUT_PERCENT = re.compile(r"\s*(pip|conda|ls|cd|cat|rm|cp|mv|mkdir|env|run|load_ext|matplotlib) .*\s*")
+_VERSION_NAME = re.compile(r"tensorflow(\.compat\.v[12])?\.(__version__|(version\.)?VERSION)")
 _PRINT_STATEMENT = re.compile(rb"^([ \t]*)print +(?=[^\s=])", re.MULTILINE)
 _TIME_MAGIC = re.compile(r"^([ \t]*(?:\w[\w, ]*= *)?)%time +", re.MULTILINE)
 _IPYTHON_LINE = re.compile(r"^([ \t]*)(?:\w[\w, ]*= *)?(?:!(?!=)|%%?[A-Za-z]|[\w.]*\?)(?:.*\\\r?\n)*.*", re.MULTILINE)
@@ -36,15 +39,19 @@ def source_files(paths: Sequence[str]) -> list[Path]:
 
 def findings(file: Path, *, tf1: bool) -> Iterator[str]:
     """One line for each use of an unavailable name, and for code that cannot be read. Needs `install(tf1=True)`."""
-    locations, trees = [], []
     try:
-        parts = _cells(file) if file.suffix.lower() == ".ipynb" else {f"{file}": file.read_bytes()}
+        modules = _modules_in_notebook(file) if cells.is_notebook(file) else [{f"{file}": file.read_bytes()}]
     except OSError as error:
         yield f"{file}: not checked: {error.strerror}."
-        return
-    except (ValueError, LookupError, TypeError):
+    except cells.NotANotebookError:
         yield f"{file}: not checked: it is not a notebook in format 4."
-        return
+    else:
+        for parts in modules:
+            yield from _findings_in_module(parts, tf1)
+
+
+def _findings_in_module(parts: dict[str, bytes], tf1: bool) -> Iterator[str]:
+    locations, trees = [], []
     for location, source in parts.items():
         tree = _parsed(source)
         if isinstance(tree, SyntaxError):
@@ -54,7 +61,7 @@ def findings(file: Path, *, tf1: bool) -> Iterator[str]:
         if isinstance(tree, ast.Module):
             locations.append(location)
             trees.append(tree)
-    for part, line, path in uses.find(trees):
+    for part, line, path in uses.find(trees, functools.partial(_version, tf1=tf1)):
         if problem := _problem(path, tf1):
             yield f"{locations[part]}:{line}: {problem}"
 
@@ -72,22 +79,39 @@ def _is_the_users(folder: Path) -> bool:
     return not (folder.name.startswith(".") or folder.name in _NOT_THE_USERS or (folder / "pyvenv.cfg").exists())
 
 
-def _cells(file: Path) -> dict[str, bytes]:
-    """The Python in a notebook, by cell."""
-    found = {}
-    for number, cell in enumerate(json.loads(file.read_bytes())["cells"], 1):
-        source = "".join(cell["source"])
-        if cell["cell_type"] == "code" and _PYTHON_CELL.match(source):
-            found[f"{file}:cell {number}"] = _as_python(source)
-    return found
+def _modules_in_notebook(file: Path) -> list[dict[str, bytes]]:
+    """The Python in a notebook, by cell: the notebook's own, and that of each module that it writes."""
+    modules: dict[str, dict[str, bytes]] = {}
+    for cell in cells.read(file):
+        written = _WRITTEN_MODULE.search(cell.arguments) if cell.magic in ("writefile", "file") else None
+        if written or cell.magic in _MAGICS_AROUND_PYTHON:
+            parts = modules.setdefault(written[1] if written else "", {})
+            source = cell.body.encode() if written else _as_python(cell.body)
+            parts[f"{file}:cell {cell.number}"] = b"\n" * cell.lines_above_body + source
+    return list(modules.values())
 
 
 def _as_python(cell: str) -> bytes:
     """A cell with IPython's own lines replaced, and every line number kept."""
     if isinstance(_parsed(cell.encode()), SyntaxError):  # In plain Python, a line may start with `%` or `!` too.
+        if _MAGIC_WITHOUT_PERCENT.fullmatch(cell):
+            return b""
+        if indent := re.match(r"(?:[ \t]*\n)*([ \t]+)\S", cell):  # IPython takes the first line's off every line.
+            cell = re.sub(f"(?m)^{indent[1]}", "", cell)
         cell = _TIME_MAGIC.sub(r"\1", cell)
         cell = _IPYTHON_LINE.sub(lambda line: f"{line[1]}pass" + "\n" * line[0].count("\n"), cell)
     return cell.encode()
+
+
+def _version(path: str, *, tf1: bool) -> str | None:
+    """The version that the program would read under this name, if it is one for the version."""
+    if not _VERSION_NAME.fullmatch(path):
+        return None
+    tensorflow = tf1_api.view() if tf1 else importlib.import_module("tensorflow")
+    try:
+        return operator.attrgetter(path.partition(".")[2])(tensorflow)
+    except AttributeError:
+        return None
 
 
 @functools.cache
@@ -125,6 +149,7 @@ def _step(parent: object, part: str, path: str, tf1: bool) -> object:
         try:
             return getattr(parent, part)
         except AttributeError as error:
-            if isinstance(error, Error):
+            # A public section has all its parts. An import would replace it with a copy that lacks some.
+            if isinstance(error, Error) or getattr(parent, "__name__", "").startswith("tensorflow._api."):
                 raise
     return tf1_api.module_named(path) if tf1 else importlib.import_module(path)

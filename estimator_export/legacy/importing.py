@@ -9,8 +9,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from estimator_export.errors import Error
-from estimator_export.legacy import advice, tf1_api, who_gets_tf1
+from estimator_export.errors import Error, MissingExtraError
+from estimator_export.legacy import advice, refused_imports, tf1_api, who_gets_tf1
 
 _WATCHED = frozenset({"tensorflow", "tensorflow_estimator", "keras"})
 _plain_import = builtins.__import__
@@ -42,7 +42,11 @@ def _import(
     scope = globals or sys._getframe(1).f_globals
     if who_gets_tf1.is_framework(scope) or _tensorflow_is_loading():
         return _plain_import(name, globals, locals, fromlist, level)
-    return explained_import(name, fromlist or (), tf1=_tf1 and who_gets_tf1.wants_tf1(scope))
+    try:
+        return explained_import(name, fromlist or (), tf1=_tf1 and who_gets_tf1.wants_tf1(scope))
+    except MissingExtraError as error:
+        refused_imports.noted(error)
+        raise
 
 
 def _tensorflow_is_loading() -> bool:
@@ -56,14 +60,14 @@ def explained_import(name: str, fromlist: Sequence[str], *, tf1: bool) -> Module
         module = tf1_api.imported(name, fromlist) if tf1 else _plain_import(name, None, None, fromlist, 0)
     except ModuleNotFoundError as error:
         if error.name and f"{name}.".startswith(f"{error.name}.") and (text := advice.for_module(error.name, tf1=tf1)):
-            raise ModuleNotFoundError(text, name=error.name) from None
+            raise refused_imports.noted(ModuleNotFoundError(text, name=error.name)) from None
         raise
     for item in [item for item in fromlist if item != "*"]:
         try:
             getattr(module, item)
         except AttributeError as error:
             if isinstance(error, Error):  # Python would replace our message with its own.
-                raise ImportError(str(error), name=name) from None
+                raise refused_imports.noted(ImportError(str(error), name=name)) from None
     return module
 
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType, TracebackType
 
-from estimator_export.legacy import advice, importing, who_gets_tf1
+from estimator_export.legacy import advice, importing, refused_imports, who_gets_tf1
 
 
 def run(target: str, args: Sequence[str], *, is_module: bool) -> int:
@@ -20,19 +20,21 @@ def run(target: str, args: Sequence[str], *, is_module: bool) -> int:
     try:
         if is_module:
             who_gets_tf1.PROGRAM_PACKAGES.add(target.partition(".")[0])
-            _start(["-m", *args], Path.cwd())
+            start(["-m", *args], Path.cwd())
             runpy._run_module_as_main(target)  # type: ignore[attr-defined]  # What `python -m` itself calls.
         elif pkgutil.get_importer(target):  # A folder or a zip file with a __main__.py.
-            _start([target, *args], Path(target).absolute(), always=True)
+            start([target, *args], Path(target).absolute(), always=True)
             runpy._run_module_as_main("__main__", alter_argv=False)  # type: ignore[attr-defined]
         else:
-            _start([target, *args], Path(target).resolve().parent)
+            start([target, *args], Path(target).resolve().parent)
             file = str(Path(target).absolute())
             vars(main).update(
                 __file__=file, __cached__=None, __loader__=importlib.machinery.SourceFileLoader("__main__", file)
             )
             exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(main))
-    except SystemExit:
+    except SystemExit as error:
+        if error.code:
+            print_hints(error)
         raise
     except BaseException as error:
         _report(error)
@@ -40,7 +42,8 @@ def run(target: str, args: Sequence[str], *, is_module: bool) -> int:
     return 0
 
 
-def _start(argv: list[str], folder: Path, *, always: bool = False) -> None:
+def start(argv: list[str], folder: Path, *, always: bool = False) -> None:
+    """Gives the program its arguments, and its folder to import from."""
     sys.argv = argv
     if not getattr(sys.flags, "safe_path", False):
         sys.path[0] = str(folder)  # In place of the folder that Python put there for our own command.
@@ -48,16 +51,27 @@ def _start(argv: list[str], folder: Path, *, always: bool = False) -> None:
         sys.path.insert(0, str(folder))
 
 
+def print_hints(error: BaseException) -> None:
+    """Adds what we know about the error that ended the program."""
+    shown = [] if isinstance(error, SystemExit) else _chain(error)  # An exit has no traceback.
+    for hint in (refused_imports.report(shown), advice.for_uncaught(error)):
+        if hint:
+            print(hint, file=sys.stderr)
+
+
 def _report(error: BaseException) -> None:
-    seen: set[int] = set()
-    link: BaseException | None = error
-    while link is not None and id(link) not in seen:
-        seen.add(id(link))
+    for link in _chain(error):
         link.__traceback__ = _without_our_frames(link.__traceback__)
-        link = link.__cause__ or link.__context__
     sys.excepthook(type(error), error, error.__traceback__)
-    if hint := advice.for_uncaught(error):
-        print(hint, file=sys.stderr)
+    print_hints(error)
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    """An error, and those that led to it."""
+    chain = [error]
+    while (link := chain[-1].__cause__ or chain[-1].__context__) and not any(link is seen for seen in chain):
+        chain.append(link)
+    return chain
 
 
 def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None:

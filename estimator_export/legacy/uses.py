@@ -1,15 +1,22 @@
 """Finding the TensorFlow names in source code, without running it."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+from estimator_export.legacy import version_guards
 
 _PACKAGES = ("tensorflow", "tensorflow_estimator")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
-def find(trees: Iterable[ast.Module]) -> list[tuple[int, int, str]]:
-    """Each use in the parts of one module, as the part's index, the line, and the name spelled out in full."""
-    reader = _Reader()
+def find(
+    trees: Iterable[ast.Module], version_of: Callable[[str], str | None] = lambda path: None
+) -> list[tuple[int, int, str]]:
+    """Each use in the parts of one module, as the part's index, the line, and the name spelled out in full.
+
+    `version_of` gives the value of a name that holds TensorFlow's version. Branches that it rules out are not read.
+    """
+    reader = _Reader(version_of)
     for reader.part, tree in enumerate(trees):
         reader.visit(tree)
     while reader.bodies:
@@ -21,7 +28,8 @@ def find(trees: Iterable[ast.Module]) -> list[tuple[int, int, str]]:
 class _Reader(ast.NodeVisitor):
     """Follows which variables stand for a part of TensorFlow. A function's body is read after what surrounds it."""
 
-    def __init__(self) -> None:
+    def __init__(self, version_of: Callable[[str], str | None]) -> None:
+        self.version_of = version_of
         self.part = 0
         self.aliases: dict[str, str] = {}
         self.bodies: list[tuple[int, dict[str, str], _Function]] = []
@@ -61,6 +69,26 @@ class _Reader(ast.NodeVisitor):
             if isinstance(target, ast.Name):
                 self._bind(target.id, path)
 
+    def visit_If(self, node: ast.If) -> None:
+        self.visit(node.test)
+        taken = version_guards.outcome(node.test, self._version_in)
+        if taken is not None:
+            self._read(node.body if taken else node.orelse)
+            return
+        before = dict(self.aliases)
+        self._read(node.body)
+        bound_in_body = dict(self.aliases.items() - before.items())
+        self.aliases.clear()  # In place, since the functions that are still to be read share it.
+        self.aliases.update(before)
+        self._read(node.orelse)
+        self.aliases.update(bound_in_body)
+
+    def visit_IfExp(self, node: ast.IfExp) -> None:
+        if chosen := self._chosen(node):
+            self.visit(chosen)
+        else:
+            self.generic_visit(node)
+
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> None:
         preferred = dict(self.aliases)  # A fallback import does not replace the one that was tried first.
         self.generic_visit(node)
@@ -76,7 +104,23 @@ class _Reader(ast.NodeVisitor):
         else:
             self.visit(node.value)
 
+    def _read(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            self.visit(statement)
+
+    def _version_in(self, node: ast.expr) -> str | None:
+        path = self._path(node)
+        return self.version_of(path) if path else None
+
+    def _chosen(self, node: ast.IfExp) -> ast.expr | None:
+        taken = version_guards.outcome(node.test, self._version_in)
+        if taken is None:
+            return None
+        return node.body if taken else node.orelse
+
     def _path(self, node: ast.expr) -> str | None:
+        if isinstance(node, ast.IfExp) and (chosen := self._chosen(node)):
+            return self._path(chosen)
         if isinstance(node, ast.Attribute):
             return (base := self._path(node.value)) and f"{base}.{node.attr}"
         return self.aliases.get(node.id) if isinstance(node, ast.Name) else None

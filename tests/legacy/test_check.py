@@ -72,6 +72,42 @@ def test_the_python_in_a_cell_is_told_from_ipythons_lines(cell):
     assert uses.find(trees)[1:] == [(1, 2, "tensorflow.a")]
 
 
+def test_sound_code_raises_no_alarm(tmp_path):
+    (tmp_path / "a.py").write_text("import tensorflow.compat.v1 as tf\ntf.app.Nothing\ntf.app.flags\n")
+    (tmp_path / "b.ipynb").write_text(
+        notebook(
+            "%%writefile a.yaml\na: [b\n",
+            "%bash\nls -l $HOME\n",
+            "#@title Set up\n%%bash\nls -l $HOME",
+            "pip install pandas",
+            "  import tensorflow as tf\n  if tf.__version__ >= '2.0':\n    tf = tf.compat.v1\n  else:\n    tf.no",
+            "%writefile task.py\nimport tensorflow as tf\ntf.Session",
+            "%%time\ntf.Session",
+        )
+    )
+    done = warm.run_command("--check", ".", cwd=tmp_path, check=False)
+    assert [line.partition(": ")[0] for line in done.stdout.splitlines()] == ["a.py:2", "b.ipynb:cell 6:3"]
+
+
+@pytest.mark.parametrize(
+    ("guard", "branches"),
+    [
+        ("tf.__version__ >= '2.0'", "a"),
+        ("tf.__version__.startswith('1.')", "b"),
+        ("int(tf.__version__.split('.')[0]) < 2 or 'PAI' in tf.__version__", "b"),
+        ("not tf.__version__[:2] == '1.'", "a"),
+        ("version.parse(tf.__version__) > version.parse('2.3')", "a"),
+        ("tf.__version__ >= '2' and wanted", "ab"),
+        ("wanted", "ab"),
+    ],
+)
+def test_a_branch_that_the_version_rules_out_is_not_read(guard, branches):
+    for code in (f"if {guard}:\n tf.a\n tf = tf.v1\nelse: tf.b", f"tf.a if {guard} else tf.b"):
+        found = uses.find([ast.parse(f"import tensorflow as tf\n{code}")], {"tensorflow.__version__": "2.22.1"}.get)
+        names = [path.removeprefix("tensorflow.") for _, _, path in found]
+        assert "".join(name for name in names if name in ("a", "b")) == branches
+
+
 @pytest.mark.long
 def test_a_program_that_will_resolve_passes(tmp_path):
     (tmp_path / "a.py").write_text(

@@ -83,6 +83,9 @@ def test_a_spawned_process_is_set_up_like_its_parent(tmp_path):
         ([], "Missing argument"),
         (["absent.py"], "There is no file or folder 'absent.py'"),
         (["--check", ".", "absent"], "There is no file or folder 'absent'"),
+        (["--tf1-for", "a", "x.py"], "need --tf1"),
+        (["--tf1", "--tf2-for", "tf-slim", "x.py"], "as it is imported"),
+        (["--tf1", "--tf1-for", "a", "--tf2-for", "a", "-m", "x"], "both"),
         (["--check", "-m", "trainer"], "--check takes files or folders"),
     ],
 )
