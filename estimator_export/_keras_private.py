@@ -108,3 +108,8 @@ def finish_compiling(clone: Any, sample_weights: list[Any] | None, *, training: 
 def compiled_metrics(clone: Any) -> list[Any]:
     """The metric objects that `compile` made."""
     return clone._compile_metric_functions
+
+
+def reuse_argument(reuse: Any) -> dict[str, Any]:
+    """The keyword by which a 1.x layer's constructor is told to share existing variables."""
+    return {"_reuse": reuse}

@@ -23,6 +23,9 @@ from tensorflow.python.saved_model.model_utils.export_output import (
     TrainOutput,
 )
 
+# tf.contrib.tpu's loops, which run on any device.
+from tensorflow.python.tpu import training_loop
+
 __all__ = [  # Imported for other modules. The rest is defined below.
     "ClassificationOutput",
     "EvalOutput",
@@ -32,6 +35,7 @@ __all__ = [  # Imported for other modules. The rest is defined below.
     "TrainOutput",
     "lookup_ops",
     "summary_ops_v2",
+    "training_loop",
 ]
 
 # TensorFlow loads each of these modules twice, under its public name and under `_api`, and nests them in one another.

@@ -27,7 +27,7 @@ def notebook(*cells):
 def test_findings_come_with_file_and_line_and_nothing_is_run(tmp_path):
     (tmp_path / "model.py").write_text(MODEL)
     (tmp_path / "saved.PY").write_bytes(b"\xef\xbb\xbf" + MODEL.replace("\n", "\r\n").encode())
-    (tmp_path / "two.py").write_text("import tensorflow as tf\nprint tf.contrib.crf\n")
+    (tmp_path / "two.py").write_text("import tensorflow as tf\nprint tf.contrib.gan\n")
     (tmp_path / "broken.ipynb").write_text("{")
     (tmp_path / "nb.ipynb").write_text(
         notebook(
@@ -49,7 +49,7 @@ def test_findings_come_with_file_and_line_and_nothing_is_run(tmp_path):
         "nb.ipynb:cell 3:4: tf.Session is a TensorFlow 1.x name",
         *(f"saved.PY:{line}" for line in model),
         "two.py:2: not Python 3: ",
-        "two.py:2: tf.contrib.crf is not provided",
+        "two.py:2: tf.contrib.gan is not provided",
     ]
     assert [line[: len(start)] for line, start in zip(done.stdout.splitlines(), expected, strict=True)] == expected
     assert done.returncode == 1

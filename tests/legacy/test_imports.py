@@ -146,7 +146,7 @@ def test_tf1_is_given_to_the_users_code_and_to_1x_libraries_only(tmp_path):
         assert not hasattr(contrib, "slim") and not hasattr(layers, "conv2d")
         assert "tf-slim" in failure("contrib.slim", AttributeError)
         assert "tf-slim" in failure("import tensorflow.contrib.slim as slim", ImportError)
-        assert "train_and_evaluate" in failure("from tensorflow.contrib.learn import Experiment", ImportError)
+        assert "tf.estimator" in failure("from tensorflow.contrib.learn import DNNClassifier", ImportError)
         assert "tf.keras.datasets" in failure("from tensorflow.examples.tutorials import mnist", ImportError)
         assert failure("tf.absent", AttributeError) == "module 'tensorflow' has no attribute 'absent'"
         """,

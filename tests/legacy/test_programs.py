@@ -1,12 +1,11 @@
 """Ten programs and checkpoints from TensorFlow 1.15 and 2.15 give their recorded results, with no edit."""
 
-import json
-
 import pytest
 
 from support import warm
 from support.commands import CLI, run
 from support.paths import DATA
+from support.recorded import assert_as_recorded
 
 PROGRAMS = [
     f"{model}-{version}" for model in ("cnn", "dnn", "keras", "linear", "widedeep") for version in ("tf115", "tf215")
@@ -14,13 +13,6 @@ PROGRAMS = [
 # The default suite forks every model from one version, in turn. The long run starts the rest as a user does.
 FORKED = ["cnn-tf115", "dnn-tf215", "keras-tf115", "linear-tf215", "widedeep-tf115"]
 CASES = [name if name in FORKED else pytest.param(name, marks=pytest.mark.long) for name in PROGRAMS]
-
-
-def leaves(value, place=""):
-    if isinstance(value, dict | list) and value:
-        items = value.items() if isinstance(value, dict) else enumerate(value)
-        return {path: leaf for key, item in items for path, leaf in leaves(item, f"{place}/{key}").items()}
-    return {place: value}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -31,9 +23,4 @@ def test_a_program_reproduces_its_recorded_results(name):
         done = warm.run_command(*flags, folder / "program.py")
     else:
         done = run(*CLI, "run", "--force", *flags, folder / "program.py")
-    got = leaves(json.loads(done.stdout.splitlines()[-1]))
-    expected = leaves(json.loads((folder / "expected.json").read_text(encoding="utf-8")))
-    assert got == {
-        place: pytest.approx(value, rel=1e-5, abs=1e-5) if isinstance(value, float) else value
-        for place, value in expected.items()
-    }
+    assert_as_recorded(done, folder / "expected.json")

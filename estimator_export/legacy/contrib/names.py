@@ -14,6 +14,8 @@ def modules() -> dict[str, dict[str, str]]:
     tpu_estimator = names_in(f"{_ESTIMATOR}.tpu.", "TPUEstimator TPUEstimatorSpec")
     tpu_optimizer = names_in(f"{_V1}.tpu.", "CrossShardOptimizer")
     bfloat16 = names_in(f"{_V1}.tpu.", "bfloat16_scope")
+    async_checkpoint = {"AsyncCheckpointSaverHook": f"{_V1}.train.CheckpointSaverHook"}  # Training waits for it.
+    tpu_loops = names_in(f"{_PRIVATE}:training_loop.", "repeat while_loop")
     hparams = names_in(f"{_HERE}.hparams", "HParams")
     checkpoints = names_in(f"{_V1}.train.", "checkpoints_iterator")
     predictors = names_in(f"{_HERE}.predictor", "from_estimator from_saved_model")
@@ -53,18 +55,12 @@ def modules() -> dict[str, dict[str, str]]:
             ),
             "xavier_initializer_conv2d": f"{_HERE}.weights:xavier_initializer",
         },
-        "learn": names_in(f"{_HERE}.renamed", "ModeKeys RunConfig"),
+        **_learn(),
         "lookup": _lookup(),
+        **_losses_and_metrics(),
         "predictor": predictors,
         "predictor.predictor_factories": predictors,
-        "rnn": {
-            **names_in(
-                f"{_V1}.nn.rnn_cell.",
-                "BasicLSTMCell BasicRNNCell DeviceWrapper DropoutWrapper GRUCell LSTMCell LSTMStateTuple MultiRNNCell "
-                "RNNCell ResidualWrapper",
-            ),
-            **names_in(f"{_V1}.nn.", "static_bidirectional_rnn static_rnn static_state_saving_rnn"),
-        },
+        **_sequences(),
         "signal": names_in(
             f"{_V1}.signal.",
             "frame hamming_window hann_window inverse_stft inverse_stft_window_fn linear_to_mel_weight_matrix "
@@ -78,11 +74,13 @@ def modules() -> dict[str, dict[str, str]]:
             ),
             "all_summary_ops": f"{_V1}.summary.all_v2_summary_ops",
         },
-        "tpu": {**tpu_config, **tpu_estimator, **tpu_optimizer, **bfloat16},
+        "tpu": {**tpu_config, **tpu_estimator, **tpu_optimizer, **bfloat16, **async_checkpoint, **tpu_loops},
+        "tpu.python.tpu.async_checkpoint": async_checkpoint,
         "tpu.python.tpu.bfloat16": bfloat16,
         "tpu.python.tpu.tpu_config": tpu_config,
         "tpu.python.tpu.tpu_estimator": tpu_estimator,
         "tpu.python.tpu.tpu_optimizer": tpu_optimizer,
+        "tpu.python.tpu.training_loop": tpu_loops,
         "training": {**hparams, **checkpoints},
         "training.python.training.evaluation": checkpoints,
         "training.python.training.hparam": hparams,
@@ -131,6 +129,114 @@ def _estimator() -> dict[str, str]:
         **names_in("estimator_export.estimator._extenders", "forward_features"),
         **names_in(f"{_HERE}.optimizing", "clip_gradients_by_norm"),
         **names_in(f"{_HERE}.renamed", "export_all_saved_models"),
+    }
+
+
+def _learn() -> dict[str, dict[str, str]]:
+    strategies = f"{_HERE}.export_strategies"
+    inputs = names_in(strategies, "InputFnOps build_default_serving_input_fn build_parsing_serving_input_fn")
+    exports = names_in(strategies, "garbage_collect_exports make_export_strategy make_parsing_export_strategy")
+    strategy = names_in(strategies, "ExportStrategy")
+    experiment = names_in(f"{_HERE}.experiment", "Experiment")
+    modes = names_in(f"{_HERE}.renamed", "ModeKeys")
+    config = {
+        **names_in(f"{_HERE}.learn_config", "Environment RunConfig"),
+        **names_in("estimator_export.estimator._specs.cluster", "TaskType"),
+    }
+    utils = {**inputs, **names_in(strategies, "make_export_strategy")}
+    top = {
+        **config,
+        **experiment,
+        **modes,
+        **strategy,
+        **utils,
+        **names_in(f"{_V1}.train.", "NanLossDuringTrainingError"),
+    }
+    below = {
+        "estimators": {**config, **modes},
+        "estimators.model_fn": modes,
+        "estimators.run_config": config,
+        "experiment": experiment,
+        "export_strategy": strategy,
+        "learn_runner": names_in(f"{_HERE}.learn_runner", "run"),
+        "utils": utils,
+        "utils.input_fn_utils": inputs,
+        "utils.saved_model_export_utils": exports,
+    }
+    tables = {}
+    for root in ("learn", "learn.python", "learn.python.learn"):
+        tables[root] = top
+        tables.update({f"{root}.{name}": table for name, table in below.items()})
+    return tables
+
+
+def _losses_and_metrics() -> dict[str, dict[str, str]]:
+    losses = {
+        **names_in(
+            f"{_HERE}.losses",
+            "absolute_difference compute_weighted_loss hinge_loss log_loss mean_squared_error sigmoid_cross_entropy "
+            "softmax_cross_entropy sparse_softmax_cross_entropy",
+        ),
+        **names_in(f"{_V1}.losses.", "add_loss get_losses get_regularization_losses get_total_loss"),
+    }
+    triplets = names_in(f"{_HERE}.losses", "triplet_semihard_loss")
+    streaming = (
+        "accuracy auc false_negatives false_positives mean_absolute_error mean_iou mean_relative_error "
+        "mean_squared_error precision precision_at_thresholds recall recall_at_k recall_at_thresholds "
+        "root_mean_squared_error sensitivity_at_specificity sparse_average_precision_at_k sparse_precision_at_k "
+        "sparse_recall_at_k specificity_at_sensitivity true_negatives true_positives"
+    )
+    metrics = {
+        **{f"streaming_{name}": f"{_HERE}.metrics:streaming_{name}" for name in streaming.split()},
+        **names_in(f"{_HERE}.metrics", "accuracy aggregate_metric_map aggregate_metrics f1_score"),
+        "confusion_matrix": f"{_V1}.confusion_matrix",
+        "streaming_mean": f"{_V1}.metrics.mean",
+        "streaming_mean_tensor": f"{_V1}.metrics.mean_tensor",
+        "streaming_percentage_less": f"{_V1}.metrics.percentage_below",
+        **{f"set_{name}": f"{_V1}.sets.{name}" for name in ("difference", "intersection", "size", "union")},
+    }
+    return {
+        "losses": losses,
+        "losses.metric_learning": triplets,
+        "losses.python.losses": losses,
+        "losses.python.losses.loss_ops": losses,
+        "losses.python.metric_learning": triplets,
+        "losses.python.metric_learning.metric_loss_ops": triplets,
+        "metrics": metrics,
+        "metrics.python.ops.metric_ops": metrics,
+    }
+
+
+def _sequences() -> dict[str, dict[str, str]]:
+    crf = names_in(
+        f"{_HERE}.crf",
+        "crf_binary_score crf_decode crf_log_likelihood crf_log_norm crf_multitag_sequence_score crf_sequence_score "
+        "crf_unary_score viterbi_decode",
+    )
+    lstms = names_in(f"{_HERE}.block_cells", "LSTMBlockCell LSTMBlockFusedCell")
+    grus = names_in(f"{_HERE}.block_cells", "GRUBlockCell GRUBlockCellV2")
+    fused = names_in(f"{_HERE}.block_cells", "FusedRNNCell FusedRNNCellAdaptor TimeReversedFusedRNN")
+    normalised = names_in(f"{_HERE}.recurrent", "LayerNormBasicLSTMCell")
+    projections = names_in(f"{_HERE}.recurrent", "InputProjectionWrapper OutputProjectionWrapper")
+    stacks = names_in(f"{_HERE}.recurrent", "stack_bidirectional_dynamic_rnn stack_bidirectional_rnn")
+    core = {
+        **names_in(
+            f"{_V1}.nn.rnn_cell.",
+            "BasicLSTMCell BasicRNNCell DeviceWrapper DropoutWrapper GRUCell LSTMCell LSTMStateTuple MultiRNNCell "
+            "RNNCell ResidualWrapper",
+        ),
+        **names_in(f"{_V1}.nn.", "static_bidirectional_rnn static_rnn static_state_saving_rnn"),
+    }
+    return {
+        "crf": crf,
+        "crf.python.ops.crf": crf,
+        "rnn": {**core, **fused, **grus, **lstms, **normalised, **projections, **stacks},
+        "rnn.python.ops.core_rnn_cell": projections,
+        "rnn.python.ops.fused_rnn_cell": fused,
+        "rnn.python.ops.gru_ops": grus,
+        "rnn.python.ops.lstm_ops": lstms,
+        "rnn.python.ops.rnn": stacks,
+        "rnn.python.ops.rnn_cell": normalised,
     }
 
 

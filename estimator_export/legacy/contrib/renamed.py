@@ -19,11 +19,6 @@ class ModeKeys:
     INFER = "infer"
 
 
-def RunConfig(**settings: Any) -> Any:
-    """tf.estimator's `RunConfig`, for the settings that it shares with tf.contrib.learn's."""
-    return v1.estimator.RunConfig(**settings)
-
-
 def batch_and_drop_remainder(batch_size: Any) -> _Transformation:
     """`Dataset.batch` with `drop_remainder`, for `Dataset.apply`."""
     return lambda dataset: dataset.batch(batch_size, drop_remainder=True)

@@ -1,0 +1,283 @@
+"""tf.contrib.learn's `Experiment`, on the `train_and_evaluate` that is in force."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError
+from estimator_export.estimator._common.arguments import argument_names, check_callable, check_steps
+from estimator_export.estimator._distribute.task_server import start_server
+from estimator_export.estimator._saving.exporters import Exporter
+from estimator_export.estimator._specs.cluster import TaskType
+from estimator_export.legacy.contrib.export_strategies import ExportStrategy
+
+v1 = tf.compat.v1
+_Metrics = dict[str, Any]
+_Predicate = Callable[..., bool] | None
+
+
+class Experiment:
+    """An Estimator with its inputs and limits. Each public method is a schedule that `learn_runner.run` can start.
+
+    Args:
+        eval_metrics: must be `None`. Metrics belong in the `EstimatorSpec`.
+        train_steps: the global step at which training ends.
+        train_monitors: hooks for training.
+        min_eval_frequency: 0 evaluates only after training. Any other value evaluates each new checkpoint.
+        check_interval_secs: the least time between two such evaluations.
+        checkpoint_and_export: evaluates and exports every checkpoint, instead of exporting only the last.
+        train_steps_per_iteration: for `continuous_train_and_eval`; by default a tenth of `train_steps`, or 1000.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        train_input_fn: Callable[..., Any],
+        eval_input_fn: Callable[..., Any],
+        eval_metrics: Any = None,
+        train_steps: int | None = None,
+        eval_steps: int | None = 100,
+        train_monitors: Iterable[Any] | None = None,
+        eval_hooks: Iterable[Any] | None = None,
+        local_eval_frequency: int | None = None,
+        eval_delay_secs: float = 120,
+        continuous_eval_throttle_secs: float = 60,
+        min_eval_frequency: int | None = None,
+        delay_workers_by_global_step: bool = False,
+        export_strategies: Any = None,
+        train_steps_per_iteration: int | None = None,
+        checkpoint_and_export: bool = False,
+        saving_listeners: Iterable[Any] | None = None,
+        check_interval_secs: float | None = 5,
+    ) -> None:
+        if not hasattr(estimator, "latest_checkpoint"):
+            raise ConfigError(f"An Experiment needs a tf.estimator.Estimator, got {type(estimator).__name__}.")
+        if eval_metrics is not None:
+            raise ConfigError("eval_metrics must be None. Use eval_metric_ops, or tf.estimator.add_metrics.")
+        check_steps(train_steps_per_iteration, "train_steps_per_iteration")
+        self.estimator = self._estimator = estimator
+        self.eval_metrics = None
+        self._train_input_fn = train_input_fn
+        self._eval_input_fn = eval_input_fn
+        self._train_steps = train_steps
+        self._eval_steps = eval_steps
+        self._train_monitors = list(train_monitors or [])
+        self._eval_hooks = list(eval_hooks or [])
+        self._local_eval_frequency = local_eval_frequency
+        self._eval_delay_secs = eval_delay_secs
+        self._continuous_eval_throttle_secs = continuous_eval_throttle_secs
+        self._min_eval_frequency = min_eval_frequency
+        self._delay_workers_by_global_step = delay_workers_by_global_step
+        self._export_strategies = _checked_strategies(export_strategies)
+        self._train_steps_per_iteration = train_steps_per_iteration
+        self._checkpoint_and_export = checkpoint_and_export
+        self._saving_listeners = list(saving_listeners or [])
+        self._check_interval_secs = check_interval_secs
+
+    @property
+    def train_steps(self) -> int | None:
+        """The global step at which training ends."""
+        return self._train_steps
+
+    @property
+    def eval_steps(self) -> int | None:
+        """How many batches an evaluation reads."""
+        return self._eval_steps
+
+    def extend_train_hooks(self, additional_hooks: Iterable[Any]) -> None:
+        """Adds hooks for training."""
+        self._train_monitors.extend(additional_hooks)
+
+    def reset_export_strategies(self, new_export_strategies: Any = None) -> tuple[ExportStrategy, ...]:
+        """Replaces the export strategies, and returns the old ones."""
+        old = self._export_strategies
+        self._export_strategies = _checked_strategies(new_export_strategies)
+        return old
+
+    def train_and_evaluate(self) -> tuple[_Metrics | None, list[Any] | None]:
+        """Trains, then exports however training ended. Returns the last metrics, and what each strategy returned."""
+        return self._train_and_evaluate(during_training=self._min_eval_frequency != 0)
+
+    def local_run(self) -> tuple[_Metrics | None, list[Any] | None]:
+        """`train_and_evaluate`, with `local_eval_frequency` in the place of `min_eval_frequency`."""
+        return self._train_and_evaluate(during_training=bool(self._local_eval_frequency))
+
+    def train(self, delay_secs: float | None = None) -> Any:
+        """Trains, and returns the Estimator. By default the workers of a cluster join one by one."""
+        config = self.estimator.config
+        if config.cluster_spec and config.master:
+            self._server = start_server(config)
+        waits = []
+        if delay_secs is None and self._delay_workers_by_global_step:
+            waits.append(v1.train.GlobalStepWaiterHook(int(8000 * math.log(config.task_id + 1))))
+        else:
+            time.sleep(min(60, 5 * config.task_id) if delay_secs is None else delay_secs)
+        return self._train(waits, max_steps=self._train_steps)
+
+    def evaluate(self, delay_secs: float | None = None, name: str | None = None) -> _Metrics:
+        """Waits, by default for `eval_delay_secs`, and evaluates the latest checkpoint."""
+        self._wait_to_evaluate(delay_secs)
+        return self._evaluate(name or "one_pass")
+
+    def run_std_server(self) -> None:
+        """Serves this task of the cluster, and never returns."""
+        config = self.estimator.config
+        if not (config.cluster_spec and config.master):
+            raise ConfigError("run_std_server needs a cluster and a task in TF_CONFIG, got none.")
+        start_server(config).join()
+
+    def test(self) -> _Metrics:
+        """Trains and evaluates for one step each, and exports."""
+        self._train(steps=1)
+        metrics = self.estimator.evaluate(self._eval_input_fn, steps=1, name="one_pass")
+        self._export(metrics)
+        return metrics
+
+    def continuous_train_and_eval(
+        self, continuous_eval_predicate_fn: _Predicate = None
+    ) -> tuple[_Metrics | None, list[Any] | None]:
+        """Trains, evaluates and exports in turns, until `train_steps` is reached or the predicate is false."""
+        steps = self._train_steps_per_iteration
+        if steps is None:
+            steps = max(1, self._train_steps // 10) if self._train_steps else 1000
+        metrics = exports = checkpoint = None
+        while self._goes_on(continuous_eval_predicate_fn, metrics, checkpoint):
+            self._train(steps=steps)
+            checkpoint = self.estimator.latest_checkpoint()
+            metrics = self._evaluate("one_pass", checkpoint)
+            exports = self._export(metrics)
+        return metrics, exports
+
+    def continuous_eval(
+        self,
+        delay_secs: float | None = None,
+        throttle_delay_secs: float | None = None,
+        evaluate_checkpoint_only_once: bool = True,
+        continuous_eval_predicate_fn: _Predicate = None,
+        name: str = "continuous",
+    ) -> None:
+        """Evaluates and exports another process's checkpoints, until `train_steps` or a false predicate."""
+
+        def visit(checkpoint: str) -> _Metrics:
+            metrics = self._evaluate(name, checkpoint)
+            self._export(metrics, checkpoint)
+            return metrics
+
+        self._wait_to_evaluate(delay_secs)
+        self._follow(visit, throttle_delay_secs, continuous_eval_predicate_fn, once=evaluate_checkpoint_only_once)
+
+    def continuous_eval_on_train_data(
+        self,
+        delay_secs: float | None = None,
+        throttle_delay_secs: float | None = None,
+        continuous_eval_predicate_fn: _Predicate = None,
+        name: str = "continuous_on_train_data",
+    ) -> None:
+        """`continuous_eval` on the training input, with no export."""
+
+        def visit(checkpoint: str) -> _Metrics:
+            return self.estimator.evaluate(self._train_input_fn, self._eval_steps, self._eval_hooks, checkpoint, name)
+
+        self._wait_to_evaluate(delay_secs)
+        self._follow(visit, throttle_delay_secs, continuous_eval_predicate_fn, once=True)
+
+    def _train_and_evaluate(self, *, during_training: bool) -> tuple[_Metrics | None, list[Any] | None]:
+        config = self.estimator.config
+        name = "intermediate_export" if self._checkpoint_and_export else None
+        metrics = exports = None
+        if config.task_type == TaskType.CHIEF or (config.is_chief and not (during_training or name)):
+            self.train(delay_secs=0)
+        else:
+            metrics, exports = v1.estimator.train_and_evaluate(self.estimator, *self._specs(name)) or (None, None)
+        if not config.is_chief:
+            return None, None
+        metrics = metrics or self._evaluate(name)
+        return metrics, exports[0] if exports else self._export(metrics)
+
+    def _specs(self, name: str | None) -> tuple[Any, Any]:
+        training = v1.estimator.TrainSpec(
+            self._train_input_fn, self._train_steps, self._train_monitors, self._saving_listeners
+        )
+        evaluation = v1.estimator.EvalSpec(
+            self._eval_input_fn,
+            self._eval_steps,
+            name,
+            self._eval_hooks,
+            exporters=[_AllStrategies(self._export)] if self._checkpoint_and_export else [],
+            start_delay_secs=self._eval_delay_secs or 0,
+            throttle_secs=0 if self._checkpoint_and_export else self._check_interval_secs or 0,
+        )
+        return training, evaluation
+
+    def _train(self, more_hooks: Iterable[Any] = (), **limit: int | None) -> Any:
+        hooks = [*self._train_monitors, *more_hooks]
+        return self.estimator.train(self._train_input_fn, hooks, saving_listeners=self._saving_listeners, **limit)
+
+    def _evaluate(self, name: str | None, checkpoint: str | None = None) -> _Metrics:
+        return self.estimator.evaluate(self._eval_input_fn, self._eval_steps, self._eval_hooks, checkpoint, name)
+
+    def _export(self, metrics: _Metrics, checkpoint: str | None = None) -> list[Any]:
+        results = []
+        for strategy in self._export_strategies:
+            folder = os.fsencode(tf.io.gfile.join(self.estimator.model_dir, "export", strategy.name))
+            results.append(strategy.export(self.estimator, folder, checkpoint_path=checkpoint, eval_result=metrics))
+        return results
+
+    def _wait_to_evaluate(self, seconds: float | None) -> None:
+        time.sleep((self._eval_delay_secs if seconds is None else seconds) or 0)
+
+    def _follow(
+        self, visit: Callable[[str], _Metrics], interval: float | None, predicate: _Predicate, *, once: bool
+    ) -> None:
+        """Visits the latest checkpoint at each interval. After a turn with none, the predicate is given `{}`."""
+        interval = self._continuous_eval_throttle_secs if interval is None else interval
+        metrics: _Metrics | None = None
+        visited = None
+        due = time.monotonic()
+        while self._goes_on(predicate, metrics, visited):
+            time.sleep(max(0, due - time.monotonic()))
+            due = time.monotonic() + interval
+            checkpoint = self.estimator.latest_checkpoint()
+            metrics = {}
+            if checkpoint and not (once and checkpoint == visited):
+                metrics, visited = visit(checkpoint), checkpoint
+
+    def _goes_on(self, predicate: _Predicate, metrics: _Metrics | None, checkpoint: str | None) -> bool:
+        if predicate is not None:
+            check_callable(predicate, "continuous_eval_predicate_fn")
+            extra = {"checkpoint_path": checkpoint} if "checkpoint_path" in argument_names(predicate) else {}
+            if not predicate(metrics, **extra):
+                return False
+        return not (metrics and self._train_steps and metrics["global_step"] >= self._train_steps)
+
+
+class _AllStrategies(Exporter):
+    """An experiment's strategies as one exporter, since they choose their own folders and may share a name."""
+
+    def __init__(self, export: Callable[[_Metrics, str], list[Any]]) -> None:
+        self._export = export
+
+    @property
+    def name(self) -> str:
+        return "strategies"
+
+    def export(
+        self, estimator: Any, export_path: str, checkpoint_path: str, eval_result: Any, is_the_final_export: bool
+    ) -> list[Any]:
+        return self._export(eval_result, checkpoint_path)
+
+
+def _checked_strategies(given: Any) -> tuple[ExportStrategy, ...]:
+    single = isinstance(given, ExportStrategy) or not isinstance(given, Iterable | None)
+    strategies = (given,) if single else tuple(given or ())
+    for strategy in strategies:
+        if not isinstance(strategy, ExportStrategy):
+            raise ConfigError(
+                f"export_strategies must be an ExportStrategy or a list of them, got {type(strategy).__name__}. "
+                "Wrap a serving_input_fn as make_export_strategy(serving_input_fn)."
+            )
+    return strategies
