@@ -13,6 +13,9 @@ import tensorflow as tf
 # tf.contrib.lookup and tf.contrib.summary were these very modules, and have no public successor with their arguments.
 from tensorflow.python.ops import lookup_ops, summary_ops_v2
 
+# tf.estimator's export_lib was made of these functions and tables.
+from tensorflow.python.saved_model import model_utils
+
 # The real Estimator accepts these very classes and no look-alikes.
 from tensorflow.python.saved_model.model_utils.export_output import (
     ClassificationOutput,
@@ -34,6 +37,7 @@ __all__ = [  # Imported for other modules. The rest is defined below.
     "RegressionOutput",
     "TrainOutput",
     "lookup_ops",
+    "model_utils",
     "summary_ops_v2",
     "training_loop",
 ]

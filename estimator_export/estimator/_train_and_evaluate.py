@@ -118,7 +118,7 @@ class _Evaluator(v1.train.CheckpointSaverListener):
         if launcher:
             launcher.evaluator_started.touch()
         self._due, seen = time.monotonic() + self.spec.start_delay_secs, None
-        while not (self.metrics and self._is_final(self.metrics["global_step"])):
+        while self.keeps_following():
             over = launcher is not None and launcher.training_ended.exists()
             checkpoint = self._estimator.latest_checkpoint()
             if checkpoint and checkpoint != seen:
@@ -126,6 +126,10 @@ class _Evaluator(v1.train.CheckpointSaverListener):
             elif over:
                 break
             time.sleep(_POLL_SECS)
+
+    def keeps_following(self) -> bool:
+        """Whether the last checkpoint is still to come."""
+        return not (self.metrics and self._is_final(self.metrics["global_step"]))
 
     def warn_if_unfinished(self) -> None:
         """Says so if training has ended and an exporter has had no turn at the last checkpoint."""

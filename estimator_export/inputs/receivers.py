@@ -40,7 +40,7 @@ class Receiver(_Fields):
         self = super().__new__(cls, cls._checked_features(features), inputs, alternatives)
         if passthrough is not None and not isinstance(passthrough, Mapping):
             raise ConfigError(f"A receiver's passthrough must be a dict of tensors, got {advice.kind(passthrough)}.")
-        self.passthrough = _named_tensors(dict(passthrough or {}), "passthrough", BARE_INPUT)
+        self.passthrough = named_tensors(dict(passthrough or {}), "passthrough", BARE_INPUT)
         if self.passthrough and not tf.executing_eagerly():
             tf.compat.v1.add_to_collection(_PASSTHROUGH_COLLECTION, self.passthrough)
         return self
@@ -70,7 +70,7 @@ class ServingInputReceiver(Receiver):
 
     @staticmethod
     def _checked_features(features: Any) -> Any:
-        return _named_tensors(features, "features", BARE_FEATURE, key_types=(str, int))
+        return named_tensors(features, "features", BARE_FEATURE, key_types=(str, int))
 
 
 class TensorServingInputReceiver(Receiver):
@@ -118,13 +118,14 @@ def _alternatives(groups: Any) -> dict[str, dict[str, Any]] | None:
 
 
 def _request_tensors(tensors: Any, location: str) -> dict[str, Any]:
-    named = _named_tensors(tensors, location, BARE_INPUT)
+    named = named_tensors(tensors, location, BARE_INPUT)
     if "b64" in named:
         raise ConfigError(f"{location} has an input named 'b64'. {advice.b64_is_json_only()}")
     return named
 
 
-def _named_tensors(tensors: Any, location: str, bare_name: str, key_types: tuple[type, ...] = (str,)) -> dict[Any, Any]:
+def named_tensors(tensors: Any, location: str, bare_name: str, key_types: tuple[type, ...] = (str,)) -> dict[Any, Any]:
+    """A checked dict of tensors, in which a bare tensor gets `bare_name`."""
     if tensors is None:
         raise ConfigError(f"{location} must be defined: expected a tensor or a dict of tensors, got None.")
     if not isinstance(tensors, Mapping):

@@ -19,6 +19,7 @@ _ALTERNATIVES = {
     r"(?i)kmeans|\.factorization\b": KMEANS,
     r"(?i)sdca|linear_optimizer": SDCA,
     r"\.RNN(Classifier|Estimator)|\.canned\.rnn|contrib\.(rnn|cudnn_rnn|grid_rnn)\b": RNN,
+    r"estimator\..*\.ExamplesPerSecondHook$": "Use tf.estimator.StepCounterHook, and multiply by the batch size.",
     r"\.tpu\b|TPU|_tpu_": _NO_TPU,
     r"\.timeseries\b": "Write the model as a model_fn, or use TensorFlow Probability's sts.",
     r"\.(replicate_model_fn|TowerOptimizer)$": "Use RunConfig(train_distribute=tf.distribute.MirroredStrategy()).",
@@ -41,6 +42,27 @@ _ALTERNATIVES = {
     r"contrib\.predictor\b": "Use tf.contrib.predictor.from_saved_model, or estimator_export.Predictor.",
     r"contrib\.saved_model\b": "Use estimator_export.export_model.",
     r"contrib\.training\b": "Use tf.train, or tf_slim.training from the tf-slim package.",
+    r"estimator\..*(testing_utils|\.canned\.v1\b|fake_summary_writer)": (
+        "It served tf.estimator's own tests. Use tf.test.TestCase, and tf.compat.v1.train.summary_iterator."
+    ),
+    r"\.dnn_logit_fn_builder_v2$": "Use tf.compat.v1.estimator.experimental.dnn_logit_fn_builder, or DNNEstimator.",
+    r"\.(linear_logit_fn_builder_v2|canned\.linear\.LinearModel)$": (
+        "Use tf.compat.v1.feature_column.linear_model, or LinearEstimator."
+    ),
+    r"saved_model_estimator|SavedModelEstimator": (
+        "Use estimator_export.Predictor to predict, or warm_start_from to train on from an export's variables."
+    ),
+    r"estimator\.export\.function\b": "Use Estimator.export_saved_model, then tf.saved_model.load.",
+    r"\.sequential_head\b": "Give a plain head logits of shape [batch, time, n], with the mask as its weight_column.",
+    r"estimator\.inputs\.queues\b": "Use numpy_input_fn, pandas_input_fn or tf.data.Dataset.from_generator.",
+    r"\.keras_lib\.(FormattedKeyError|standardize_sample_weights)$": (
+        "model_to_estimator takes sample weights as it is, and raises a KeyError for a missing feature or label."
+    ),
+    r"\.create_per_replica_ready_for_local_init_op$": "Leave it out of the Scaffold, which has a default.",
+    r"estimator\.tools\b": (
+        "Open a 1.x canned model's checkpoint with its class in tf.compat.v1.estimator, or use warm_start_from. "
+        "Calls to tools.analytics can be deleted."
+    ),
     r"estimator\b": "Use the public names of tf.estimator or tf.compat.v1.estimator.",
     r"\.keras\.": "Use its successor in Keras 2, the tf-keras package.",
     r"^tensorflow\.python\.": "It is one of TensorFlow's internals, and has moved or gone. Use its public name.",

@@ -4,6 +4,8 @@ from typing import Any
 
 _V2 = "estimator_export.estimator"
 _V1 = f"{_V2}.v1"
+_PARTS = f"{__package__}.estimator_internals"
+_MODEL_UTILS = "estimator_export._tf_private:model_utils."
 
 _PUBLIC = {
     "tensorflow.estimator": _V2,
@@ -17,8 +19,14 @@ _PUBLIC = {
 }
 _SECTIONS = {_V2: ["experimental", "export"], _V1: ["experimental", "export", "inputs", "tpu", "tpu.experimental"]}
 _INTERNAL = ["tensorflow.python.estimator", "tensorflow_estimator.python.estimator"]
+_COORDINATOR = "tensorflow.python.distribute.estimator_training"
 
-ROOTS = [*(path for path in _PUBLIC if path.startswith("tensorflow.")), _INTERNAL[0], "tensorflow_estimator"]
+ROOTS = [
+    *(path for path in _PUBLIC if path.startswith("tensorflow.")),
+    _INTERNAL[0],
+    _COORDINATOR,
+    "tensorflow_estimator",
+]
 
 
 def modules() -> dict[str, Any]:
@@ -26,14 +34,26 @@ def modules() -> dict[str, Any]:
     found: dict[str, Any] = dict(_PUBLIC)
     for path, namespace in _PUBLIC.items():
         found.update({f"{path}.{section}": f"{namespace}.{section}" for section in _SECTIONS[namespace]})
-    for name, table in _internal_modules().items():
+    tables = _internal_modules()
+    for name, more in _library_parts().items():
+        tables[name] = {**tables.get(name, {}), **more}
+    for name, table in tables.items():
         found.update({f"{root}.{name}": table for root in _INTERNAL})
+    for api, namespace in (("v1", _V1), ("v2", _V2)):
+        for path in (f"tensorflow_estimator._api.{api}.{api}", f"{_INTERNAL[1]}.api._{api}.{api}"):
+            found[path] = {"estimator": namespace}
+    found[_COORDINATOR] = names_in(f"{_PARTS}.executor", "should_run_distribute_coordinator train_and_evaluate")
     return found
 
 
 def names_in(home: str, names: str) -> dict[str, str]:
     """A table of names that keep their spelling. `home` is a module, or `module:attribute.`."""
     return {name: f"{home}{'' if ':' in home else ':'}{name}" for name in names.split()}
+
+
+def _private(home: str, names: str) -> dict[str, str]:
+    """Like `names_in`, for old names that began with an underscore."""
+    return {f"_{name}": target for name, target in names_in(home, names).items()}
 
 
 def _twins(names: str, suffix: str = "V2") -> dict[str, str]:
@@ -79,7 +99,17 @@ def _internal_modules() -> dict[str, dict[str, str]]:
     everything = {name: target for table in tables.values() for name, target in table.items()}
     return {
         **tables,
-        "estimator_lib": {**everything, "export": f"{_V1}.export", "inputs": f"{_V1}.inputs"},
+        "estimator_lib": {
+            **everything,
+            **{
+                name: f"{_INTERNAL[1]}.hooks.{name}"
+                for name in ("basic_session_run_hooks", "hooks", "session_run_hook")
+            },
+            **names_in(f"{_V1}.tpu", "TPUEstimator"),
+            **names_in(f"{_V2}._keras.model_to_estimator", "model_to_estimator"),
+            "export": f"{_V1}.export",
+            "inputs": f"{_V1}.inputs",
+        },
         "early_stopping": names_in(
             f"{_V2}._hooks.early_stopping",
             "make_early_stopping_hook read_eval_metrics stop_if_higher_hook stop_if_lower_hook "
@@ -111,4 +141,74 @@ def _internal_modules() -> dict[str, dict[str, str]]:
         "inputs.pandas_io": names_in(f"{_V1}.inputs", "pandas_input_fn"),
         "tpu.tpu_config": names_in(f"{_V1}.tpu", "InputPipelineConfig RunConfig TPUConfig"),
         "tpu.tpu_estimator": names_in(f"{_V1}.tpu", "TPUEstimator TPUEstimatorSpec"),
+    }
+
+
+def _library_parts() -> dict[str, dict[str, str]]:
+    """What tf.estimator was made of, and libraries build on."""
+    heads, utilities = f"{_PARTS}.head_parts", f"{_PARTS}.utilities"
+    serving_keys = "CLASSIFY_SERVING_KEY DEFAULT_SERVING_KEY PREDICT_SERVING_KEY REGRESS_SERVING_KEY"
+    head_functions = (
+        "all_class_ids all_classes call_loss_fn check_dense_labels_match_logits_and_reshape check_logits_final_dim "
+        "classification_output create_eval_metrics_tuple get_weights_and_check_match_logits validate_loss_fn_args"
+    )
+    train_output = names_in("estimator_export._tf_private", "TrainOutput")
+    exporting = {
+        **names_in(_MODEL_UTILS, "build_all_signature_defs get_temp_export_dir get_timestamped_export_dir"),
+        **names_in(f"{_V2}._modes.supervised", "SupervisedInputReceiver"),
+        **names_in(
+            f"{_PARTS}.exporting",
+            "UnsupervisedInputReceiver build_supervised_input_receiver_fn_from_input_fn wrap_and_check_input_tensors",
+        ),
+    }
+    return {
+        "canned.dnn": {
+            **names_in(f"{_PARTS}.canned_parts", "dnn_model_fn_v2"),
+            **_private(f"{_PARTS}.canned_parts", "dnn_model_fn"),
+        },
+        "canned.head": _private(heads, f"{serving_keys} {head_functions}"),
+        "canned.optimizers": names_in(f"{_PARTS}.canned_parts", "get_optimizer_instance_v2"),
+        "estimator": {"maybe_overwrite_model_dir_and_session_config": f"{_V2}._estimator:completed_config"},
+        "estimator_export": names_in(utilities, "T estimator_export"),
+        "export.export": exporting,
+        "export.export_lib": {
+            **exporting,
+            **train_output,
+            **names_in(_MODEL_UTILS, "EXPORT_TAG_MAP SIGNATURE_KEY_MAP export_outputs_for_mode get_export_outputs"),
+        },
+        "export.export_output": train_output,
+        "exporter": _private(f"{_PARTS}.exporting", "SavedModelExporter"),
+        "gc": {
+            **names_in(f"{_PARTS}.old_versions", "Path"),
+            **_private(
+                f"{_PARTS}.old_versions",
+                "get_paths largest_export_versions mod_export_version negation one_of_every_n_export_versions union",
+            ),
+        },
+        "head.base_head": names_in(
+            heads,
+            f"{serving_keys} {head_functions} check_label_range check_prediction_keys create_estimator_spec_summary "
+            "create_estimator_spec_train_op update_metric_with_broadcast_weights validate_loss_reduction "
+            "validate_n_classes validate_trainable_variables validate_update_ops validate_v2_optimizer",
+        ),
+        "head.head_utils": names_in(heads, "binary_or_multi_class_head"),
+        "model_fn": {
+            **names_in(utilities, "verify_model_fn_args"),
+            **_private(f"{_V1}.tpu", "TPUEstimatorSpec"),
+            "AVERAGE_LOSS_METRIC_KEY": f"{_V2}._heads.keys:MetricKeys.LOSS_MEAN",
+            "LOSS_METRIC_KEY": f"{_V2}._heads.keys:MetricKeys.LOSS",
+        },
+        "run_config": {
+            **names_in(utilities, "path_to_str"),
+            "get_default_session_config": f"{_V2}._specs.run_config:default_session_config",
+        },
+        "training": _private(
+            f"{_PARTS}.executor", "ContinuousEvalListener EvalResult EvalStatus TrainingExecutor assert_eval_spec"
+        ),
+        "util": {
+            **names_in(utilities, "DistributedIteratorInitializerHook MultiHostDatasetInitializerHook fn_args"),
+            "MAX_DIRECTORY_CREATION_ATTEMPTS": f"{_MODEL_UTILS}export_utils.MAX_DIRECTORY_CREATION_ATTEMPTS",
+            "parse_input_fn_result": f"{_V2}._graphs:read_input",
+            "parse_iterator_result": f"{_V2}._graphs:split_batch",
+        },
     }

@@ -1,0 +1,65 @@
+"""The canned networks and optimizers as functions, for a `model_fn` of a library's own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export import estimator as api
+from estimator_export.errors import ConfigError
+from estimator_export.estimator import v1 as api_v1
+from estimator_export.estimator._canned import optimizers
+
+
+def get_optimizer_instance_v2(opt: Any, learning_rate: float | None = None) -> Any:
+    """A Keras optimizer, from its name, from a function that makes it, or as it is."""
+    make = optimizers.factory(opt, "optimizer", learning_rate, keras=True)
+    return make() if isinstance(opt, str) or callable(opt) else opt
+
+
+def dnn_model_fn_v2(
+    features: Any,
+    labels: Any,
+    mode: str,
+    head: Any,
+    hidden_units: Any,
+    feature_columns: Any,
+    optimizer: Any = "Adagrad",
+    activation_fn: Any = tf.nn.relu,
+    dropout: float | None = None,
+    config: Any = None,
+    use_tpu: bool = False,
+    batch_norm: bool = False,
+) -> api.EstimatorSpec:
+    """The `model_fn` of the 2.x `DNNEstimator`."""
+    options = {"optimizer": optimizer, "activation_fn": activation_fn, "dropout": dropout, "batch_norm": batch_norm}
+    model_fn = _model_fn(api.DNNEstimator, use_tpu, head, hidden_units, feature_columns, **options)
+    return model_fn(features, labels, mode, config)
+
+
+def dnn_model_fn(
+    features: Any,
+    labels: Any,
+    mode: str,
+    head: Any,
+    hidden_units: Any,
+    feature_columns: Any,
+    optimizer: Any = "Adagrad",
+    activation_fn: Any = tf.nn.relu,
+    dropout: float | None = None,
+    input_layer_partitioner: Any = None,
+    config: Any = None,
+    use_tpu: bool = False,
+    batch_norm: bool = False,
+) -> api.EstimatorSpec:
+    """The `model_fn` of the 1.x `DNNEstimator`."""
+    options = {"optimizer": optimizer, "activation_fn": activation_fn, "dropout": dropout, "batch_norm": batch_norm}
+    options["input_layer_partitioner"] = input_layer_partitioner
+    model_fn = _model_fn(api_v1.DNNEstimator, use_tpu, head, hidden_units, feature_columns, **options)
+    return model_fn(features, labels, mode, config)
+
+
+def _model_fn(kind: Any, use_tpu: bool, *args: Any, **options: Any) -> Callable[..., api.EstimatorSpec]:
+    if use_tpu:
+        raise ConfigError("Real TPUs are not supported. Pass use_tpu=False.")
+    return kind(*args, model_dir=".", **options).model_fn  # An Estimator touches no file until it is used.

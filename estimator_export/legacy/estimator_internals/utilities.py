@@ -1,0 +1,53 @@
+"""Small helpers and constants from tf.estimator's `util`, `model_fn` and `run_config`, and its API decorator."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import tensorflow.compat.v1 as v1
+
+from estimator_export.estimator import Estimator
+from estimator_export.estimator._common.arguments import argument_names
+from estimator_export.estimator._graphs import Initializer
+
+T = TypeVar("T")
+
+
+def fn_args(fn: Callable[..., Any]) -> tuple[str, ...]:
+    """The names of the parameters that a caller has left to fill."""
+    return tuple(argument_names(fn))
+
+
+def path_to_str(path: Any) -> Any:
+    """A path object as text. Anything else is returned as it is."""
+    return os.fsdecode(path) if isinstance(path, os.PathLike) else path
+
+
+def verify_model_fn_args(model_fn: Callable[..., Any], params: Any) -> None:
+    """Refuses a `model_fn` that an Estimator would refuse."""
+    Estimator(model_fn, model_dir=os.curdir, params=params)  # It touches no file until it is used.
+
+
+def estimator_export(*names: str, v1: Sequence[str] | None = None) -> Callable[[T], T]:
+    """A decorator that listed a name for TensorFlow's build. It never made the name importable, and does not here."""
+    return lambda symbol: symbol
+
+
+class MultiHostDatasetInitializerHook(Initializer):
+    """Runs iterators' initializers in each new session."""
+
+    def __init__(self, dataset_initializers: Any) -> None:
+        super().__init__(dataset_initializers)
+
+
+class DistributedIteratorInitializerHook(v1.train.SessionRunHook):
+    """Starts a strategy's iterator in each new session."""
+
+    def __init__(self, iterator: Any) -> None:
+        self._iterator = iterator
+
+    def begin(self) -> None:
+        self._op = self._iterator.initialize()
+
+    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+        session.run(self._op)
