@@ -51,6 +51,15 @@ def goes_on(metrics, checkpoint_path):
 experiment("run", train_steps=9).continuous_eval(0, 0, continuous_eval_predicate_fn=goes_on)
 assert seen == [(None, None), (2, "run/model.ckpt-2"), ({}, "run/model.ckpt-2")], seen
 
+class Counter(tf.train.SessionRunHook):
+    evaluations = 0
+    def begin(self):
+        self.evaluations += 1
+counter, often = Counter(), learn.RunConfig(save_checkpoints_steps=1)
+options = {"train_steps": 5, "min_eval_frequency": 3, "check_interval_secs": 0, "eval_hooks": [counter]}
+experiment("paced", often, **options).train_and_evaluate()
+assert counter.evaluations == 2
+
 class Config(learn.RunConfig):
     pass
 config = Config(None, 3, model_dir="run", save_checkpoints_steps=7)
@@ -67,6 +76,7 @@ assert "config=run_config" in refusal(run, lambda config, hparams: experiment("o
 assert "needs a cluster" in refusal(run, experiment, "run", "run_std_server")
 assert "eval_metric_ops" in refusal(experiment, "run", eval_metrics={})
 assert "make_export_strategy(serving_input_fn)" in refusal(experiment, "run", export_strategies=serving)
+assert "numpy_input_fn" in refusal(learn.monitors.ValidationMonitor, [[1.0]], [1.0])
 assert "export_outputs" in refusal(learn.make_export_strategy, serving, "head")
 """
 

@@ -81,6 +81,13 @@ class LSTMBlockCell(_BlockLSTM, _cells.LSTMCell):
         return output, _cells.LSTMStateTuple(memory, output)
 
 
+class CudnnCompatibleLSTMCell(LSTMBlockCell):
+    """The cell that opens, on any device, a checkpoint of cuDNN's LSTM."""
+
+    def __init__(self, num_units: int, reuse: Any = None) -> None:
+        super().__init__(num_units, forget_bias=0.0, reuse=reuse, name="cudnn_compatible_lstm_cell")
+
+
 class LSTMBlockFusedCell(_BlockLSTM, v1.layers.Layer):
     """An LSTM whose whole sequence is one op. Its outputs are 0 past each row's `sequence_length`."""
 

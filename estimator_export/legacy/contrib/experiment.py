@@ -14,6 +14,7 @@ from estimator_export.estimator._distribute.task_server import start_server
 from estimator_export.estimator._saving.exporters import Exporter
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.legacy.contrib.export_strategies import ExportStrategy
+from estimator_export.legacy.contrib.monitors import ValidationMonitor, replace_monitors_with_hooks
 
 v1 = tf.compat.v1
 _Metrics = dict[str, Any]
@@ -26,8 +27,8 @@ class Experiment:
     Args:
         eval_metrics: must be `None`. Metrics belong in the `EstimatorSpec`.
         train_steps: the global step at which training ends.
-        train_monitors: hooks for training.
-        min_eval_frequency: 0 evaluates only after training. Any other value evaluates each new checkpoint.
+        train_monitors: hooks and `ValidationMonitor`s for training.
+        min_eval_frequency: the least number of steps between evaluations of new checkpoints; 0 for none but the last.
         check_interval_secs: the least time between two such evaluations.
         checkpoint_and_export: evaluates and exports every checkpoint, instead of exporting only the last.
         train_steps_per_iteration: for `continuous_train_and_eval`; by default a tenth of `train_steps`, or 1000.
@@ -100,17 +101,16 @@ class Experiment:
 
     def train_and_evaluate(self) -> tuple[_Metrics | None, list[Any] | None]:
         """Trains, then exports however training ended. Returns the last metrics, and what each strategy returned."""
-        return self._train_and_evaluate(during_training=self._min_eval_frequency != 0)
+        return self._train_and_evaluate(1 if self._min_eval_frequency is None else self._min_eval_frequency)
 
     def local_run(self) -> tuple[_Metrics | None, list[Any] | None]:
         """`train_and_evaluate`, with `local_eval_frequency` in the place of `min_eval_frequency`."""
-        return self._train_and_evaluate(during_training=bool(self._local_eval_frequency))
+        return self._train_and_evaluate(self._local_eval_frequency or 0)
 
     def train(self, delay_secs: float | None = None) -> Any:
         """Trains, and returns the Estimator. By default the workers of a cluster join one by one."""
         config = self.estimator.config
-        if config.cluster_spec and config.master:
-            self._server = start_server(config)
+        self._join_cluster()
         waits = []
         if delay_secs is None and self._delay_workers_by_global_step:
             waits.append(v1.train.GlobalStepWaiterHook(int(8000 * math.log(config.task_id + 1))))
@@ -185,12 +185,15 @@ class Experiment:
         self._wait_to_evaluate(delay_secs)
         self._follow(visit, throttle_delay_secs, continuous_eval_predicate_fn, once=True)
 
-    def _train_and_evaluate(self, *, during_training: bool) -> tuple[_Metrics | None, list[Any] | None]:
+    def _train_and_evaluate(self, steps_between: int) -> tuple[_Metrics | None, list[Any] | None]:
         config = self.estimator.config
         name = "intermediate_export" if self._checkpoint_and_export else None
         metrics = exports = None
-        if config.task_type == TaskType.CHIEF or (config.is_chief and not (during_training or name)):
-            self.train(delay_secs=0)
+        # `train_and_evaluate` cannot count steps between evaluations, and it has a cluster's chief evaluate nothing.
+        counts_steps = steps_between != 1 and not self._checkpoint_and_export
+        if config.is_chief and (counts_steps or config.task_type == TaskType.CHIEF):
+            self._join_cluster()
+            self._train([self._monitor(steps_between)] if steps_between else [], max_steps=self._train_steps)
         else:
             metrics, exports = v1.estimator.train_and_evaluate(self.estimator, *self._specs(name)) or (None, None)
         if not config.is_chief:
@@ -198,10 +201,23 @@ class Experiment:
         metrics = metrics or self._evaluate(name)
         return metrics, exports[0] if exports else self._export(metrics)
 
-    def _specs(self, name: str | None) -> tuple[Any, Any]:
-        training = v1.estimator.TrainSpec(
-            self._train_input_fn, self._train_steps, self._train_monitors, self._saving_listeners
+    def _join_cluster(self) -> None:
+        config = self.estimator.config
+        if config.cluster_spec and config.master:
+            self._server = start_server(config)
+
+    def _monitor(self, every_n_steps: int) -> ValidationMonitor:
+        return ValidationMonitor(
+            input_fn=self._eval_input_fn,
+            eval_steps=self._eval_steps,
+            every_n_steps=every_n_steps,
+            hooks=self._eval_hooks,
+            check_interval_secs=self._check_interval_secs,
         )
+
+    def _specs(self, name: str | None) -> tuple[Any, Any]:
+        hooks = replace_monitors_with_hooks(self._train_monitors, self.estimator)
+        training = v1.estimator.TrainSpec(self._train_input_fn, self._train_steps, hooks, self._saving_listeners)
         evaluation = v1.estimator.EvalSpec(
             self._eval_input_fn,
             self._eval_steps,
@@ -214,7 +230,7 @@ class Experiment:
         return training, evaluation
 
     def _train(self, more_hooks: Iterable[Any] = (), **limit: int | None) -> Any:
-        hooks = [*self._train_monitors, *more_hooks]
+        hooks = replace_monitors_with_hooks([*self._train_monitors, *more_hooks], self.estimator)
         return self.estimator.train(self._train_input_fn, hooks, saving_listeners=self._saving_listeners, **limit)
 
     def _evaluate(self, name: str | None, checkpoint: str | None = None) -> _Metrics:

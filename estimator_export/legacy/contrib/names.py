@@ -159,6 +159,7 @@ def _learn() -> dict[str, dict[str, str]]:
         "experiment": experiment,
         "export_strategy": strategy,
         "learn_runner": names_in(f"{_HERE}.learn_runner", "run"),
+        "monitors": names_in(f"{_HERE}.monitors", "ValidationMonitor replace_monitors_with_hooks"),
         "utils": utils,
         "utils.input_fn_utils": inputs,
         "utils.saved_model_export_utils": exports,
@@ -230,6 +231,7 @@ def _sequences() -> dict[str, dict[str, str]]:
     return {
         "crf": crf,
         "crf.python.ops.crf": crf,
+        "cudnn_rnn": names_in(f"{_HERE}.block_cells", "CudnnCompatibleLSTMCell"),
         "rnn": {**core, **fused, **grus, **lstms, **normalised, **projections, **stacks},
         "rnn.python.ops.core_rnn_cell": projections,
         "rnn.python.ops.fused_rnn_cell": fused,

@@ -60,6 +60,20 @@ def in_output_dir(output_dir):
     return learn.Experiment(tf.estimator.Estimator(model_fn, output_dir), data, data, train_steps=2)
 
 
+def stop_early():
+    """The loss only falls, so the highest is that of the first evaluation."""
+    monitor = learn.monitors.ValidationMonitor(
+        input_fn=data,
+        every_n_steps=1,
+        early_stopping_rounds=2,
+        early_stopping_metric_minimize=False,
+        check_interval_secs=None,
+    )
+    found = run("i", save_steps=1, train_monitors=[monitor], min_eval_frequency=100)
+    found["monitor"] = [monitor.early_stopped, monitor.best_step, monitor.best_metrics]
+    return found
+
+
 def results():
     servo = [saved_model_export_utils.make_export_strategy(serving, exports_to_keep=1)]
     now = {"eval_delay_secs": 0, "continuous_eval_throttle_secs": 0}
@@ -77,6 +91,7 @@ def results():
     found["local_run"] = run("f", "local_run", train_steps=2)
     found["every checkpoint"] = run("g", save_steps=2, train_steps=4, checkpoint_and_export=True)
     found["every checkpoint"]["calls"] = [call for call in found["every checkpoint"]["calls"] if call[2] > 0]
+    found["stopped early"] = stop_early()
     found["output_dir"] = learn.learn_runner.run(in_output_dir, "h")
     return plain(found)
 

@@ -71,9 +71,10 @@ CELLS = {  # Each is given [3 steps, 3 rows, 2 features].
     "block": dynamic(lambda: rnn.LSTMBlockCell(2)),
     "block, with every option": static(lambda: rnn.LSTMBlockCell(2, **PEEPING)),
     "block, stacked": static(lambda: rnn.MultiRNNCell([rnn.LSTMBlockCell(1), rnn.LSTMBlockCell(1)])),
+    "block, for cuDNN": static(lambda: tf.contrib.cudnn_rnn.CudnnCompatibleLSTMCell(1)),
     "gru": static(lambda: rnn.GRUBlockCell(2)),
     "gru, second": static(lambda: rnn.GRUBlockCellV2(cell_size=2)),
-    "layer norm": static(lambda: rnn.LayerNormBasicLSTMCell(4)),
+    "layer norm": lambda x: rnn.static_rnn(rnn.LayerNormBasicLSTMCell(6), [x[0], x[1]], dtype=tf.float32),
     "layer norm, off": dynamic(lambda: rnn.LayerNormBasicLSTMCell(2, layer_norm=False)),
     "projections": static(
         lambda: rnn.OutputProjectionWrapper(rnn.InputProjectionWrapper(rnn.BasicRNNCell(2), 3), 1, tf.tanh)
