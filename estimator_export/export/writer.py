@@ -14,6 +14,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from estimator_export.errors import ExportError
+from estimator_export.runtime.locate import GRAPH_FILES
 from estimator_export.wire.files.paths import is_uri
 
 AnyPath = str | bytes | os.PathLike
@@ -25,6 +26,7 @@ _log = logging.getLogger(__name__)
 _gfile = tf.io.gfile
 _TIMESTAMP = re.compile(r"[0-9]{10}")
 _STAGING = re.compile(r"temp-([0-9]{10})-[0-9a-f]{8}")
+_PENDING = "pending-"
 _MOST_ATTEMPTS = 100
 _ABANDONED_AFTER_SECS = 24 * 60 * 60
 
@@ -122,6 +124,10 @@ def _explained(base: str) -> Iterator[None]:
 
 
 def _upload(folder: str, destination: str) -> None:
+    """Where a rename is not one step, the graph gets its name last, so that no server loads it without its weights."""
+    for name in () if _is_on_disk(destination) else GRAPH_FILES:
+        if Path(folder, name).exists():
+            Path(folder, name).rename(Path(folder, _PENDING + name))
     for parent, _, names in os.walk(folder):
         target = _gfile.join(destination, *Path(parent).relative_to(folder).parts)
         _gfile.makedirs(target)
@@ -141,10 +147,15 @@ def _publish(staging: str, base: str) -> str:
             for name in _files(staging):  # ram:// renames the folder alone, and leaves its files behind.
                 _gfile.makedirs(_gfile.join(path, name).rpartition("/")[0])
                 _gfile.rename(_gfile.join(staging, name), _gfile.join(path, name))
+            for name in (name for name in GRAPH_FILES if _PENDING + name in files):
+                _gfile.rename(_gfile.join(path, _PENDING + name), _gfile.join(path, name))
         except tf.errors.OpError as error:
-            if _is_taken(error, path) and _files(staging) == files:
-                continue
-            _remove(path)
+            is_untouched, exists = _files(staging) == files, isinstance(error, tf.errors.AlreadyExistsError)
+            not_empty = _is_on_disk(path) and isinstance(error, tf.errors.FailedPreconditionError)
+            if is_untouched and (exists or not_empty) and _names(path):
+                continue  # Another process took the number first.
+            if not is_untouched or (not exists and _files(path) < files):  # A whole version there is another's.
+                _remove(path)
             raise
         if higher := [name for name in names if name.isdecimal() and int(name) > number]:
             _log.warning("%s will not be served by default: version %s beside it has a higher number.", path, higher[0])
@@ -152,11 +163,8 @@ def _publish(staging: str, base: str) -> str:
     raise ExportError(f"The export cannot be written to {base}: each version number was taken before it could be used.")
 
 
-def _is_taken(error: tf.errors.OpError, path: str) -> bool:
-    """Whether a rename failed because another process had just used the number."""
-    on_disk = not is_uri(path) or path.startswith("file://")
-    not_empty = on_disk and isinstance(error, tf.errors.FailedPreconditionError)
-    return (not_empty or isinstance(error, tf.errors.AlreadyExistsError)) and bool(_names(path))
+def _is_on_disk(path: str) -> bool:
+    return not is_uri(path) or path.startswith("file://")
 
 
 def _files(folder: str) -> set[str]:

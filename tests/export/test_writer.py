@@ -80,4 +80,18 @@ def test_a_rename_that_fails_as_a_buckets_does_raises_and_leaves_nothing(tmp_pat
     monkeypatch.setattr(tf.io.gfile, "rename", rename)
     with pytest.raises(ExportError, match="All retry attempts failed"):
         publish(f"file://{tmp_path}")
-    assert list(tmp_path.iterdir()) == [earlier]
+    is_anothers = error is tf.errors.AlreadyExistsError and not moved
+    assert list(tmp_path.glob("*/*")) == [earlier / "file"]
+    assert len(list(tmp_path.iterdir())) == 1 + is_anothers
+
+
+def test_a_rename_that_fails_leaves_another_processs_version_alone(tmp_path, monkeypatch):
+    def rename(source, target):
+        Path(target).mkdir()
+        Path(target, "file").write_text("theirs")
+        raise tf.errors.UnavailableError(None, None, "503")
+
+    monkeypatch.setattr(tf.io.gfile, "rename", rename)
+    with pytest.raises(ExportError, match="503"):
+        publish(tmp_path)
+    assert [file.read_text() for file in tmp_path.glob("*/*")] == ["theirs"]
