@@ -115,9 +115,8 @@ def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool) -> A
         signature = output.as_signature_def(inputs)
     except ValueError as error:
         raise _Unservable(error) from error
-    fed = {tensor.name for tensor in tf.nest.flatten(list(inputs.values()), expand_composites=True)}
     for info in signature.outputs.values():
-        if info.name in fed:  # TF Serving cannot fetch a tensor that it also feeds.
+        if info.name in tensor_names(inputs):  # TF Serving cannot fetch a tensor that it also feeds.
             info.name = tf.identity(tf.compat.v1.saved_model.get_tensor_from_tensor_info(info)).name
     results = [tf.compat.v1.saved_model.get_tensor_from_tensor_info(info) for info in signature.outputs.values()]
     if unfed := _unfed(results, inputs):
@@ -132,6 +131,10 @@ def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool) -> A
 
 def _unfed(results: list[Any], inputs: dict[str, Any]) -> list[str]:
     """The placeholders that `results` need and `inputs` do not supply."""
-    fed = {tensor.name for tensor in tf.nest.flatten(list(inputs.values()), expand_composites=True)}
-    needed = nodes_behind([tensor.name for tensor in tf.nest.flatten(results, expand_composites=True)], fed)
+    needed = nodes_behind(tensor_names(results), tensor_names(inputs))
     return sorted(name for name, node in needed.items() if node.op == "Placeholder")
+
+
+def tensor_names(tensors: Any) -> list[str]:
+    """The names of the dense tensors that make up some nested, sparse or ragged ones."""
+    return [tensor.name for tensor in tf.nest.flatten(tensors, expand_composites=True)]

@@ -18,6 +18,7 @@ from estimator_export.parity.models.base import Export, Server, Side
 from estimator_export.parity.models.opening import Opener
 from estimator_export.parity.report import Difference, Identity, Report
 from estimator_export.runtime import compare, locate
+from estimator_export.runtime.checks.answers import vary
 from estimator_export.runtime.compare import Answers
 from estimator_export.wire.signature import show_names
 
@@ -145,8 +146,7 @@ class _Run:
         telling = telling or list(answers.values())
         if not any(row.size for rows in telling for row in rows):
             raise RequestError("The reference's answers to these instances are empty, so nothing can be compared.")
-        same = (compare.measure([rows[0]] * len(rows), rows, report.tolerance).ok for rows in telling)
-        if len(self.cases) > 1 and all(same):
+        if len(self.cases) > 1 and not any(vary(rows, report.tolerance) for rows in telling):
             report.note("The reference gives every instance the same answer, so agreement shows little. Vary them.")
 
     def _diagnose(self, whole: Comparison, earlier: Sequence[Comparison]) -> None:

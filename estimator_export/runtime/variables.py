@@ -30,10 +30,10 @@ def loaded(model: Model, name: str) -> np.ndarray:
 
 
 def stored(folder: Path) -> Iterator[tuple[str, np.ndarray]]:
-    """The float variables in a SavedModel's `variables/`, by their keys there. It takes TensorFlow's C library."""
+    """The numeric variables in a SavedModel's `variables/`, by their keys there. It takes TensorFlow's C library."""
     if c_api.find_library() and (folder / "variables" / "variables.index").exists():
         try:
-            yield from c_engine.stored_floats(folder / "variables" / "variables")
+            yield from c_engine.stored_numbers(folder / "variables" / "variables")
         except EngineError as error:
             raise faults.on_load(error, folder) from error
 

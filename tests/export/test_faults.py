@@ -250,3 +250,32 @@ def test_strings_of_unknown_rank_are_probed_as_a_batch(tmp_path):
         return {"x": text}, {"y": tf.cumsum(tf.strings.length(text))}
 
     assert "other instances" in obstacle(graphs.save(tmp_path, build))
+
+
+def test_what_the_graph_shows_counts_when_every_synthetic_word_is_unknown(tmp_path, warnings):
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "b"], [5.0, 7.0]), 1.0)
+    words = ee.build_serving_input_fn({"x": ee.Tensor((), "string")})
+    with pytest.raises(ee.ExportError, match=faults.STATISTICS):
+        ee.export_model(lambda x: faults.batch_norm(table.lookup(x)), tmp_path, words)
+
+    def mean_of_words(x):
+        return tf.reduce_mean(table.lookup(tf.strings.split(x + " .").to_tensor()), 1)
+
+    ee.export_model(mean_of_words, tmp_path, words)
+    assert "Padding counts" in warnings()
+
+
+def test_nan_refuses_only_on_evidence(tmp_path, warnings):
+    ee.export_model(lambda x: tf.math.log(x - 1900), tmp_path, faults.FLOATS)
+    assert "is NaN" in warnings()
+    with pytest.raises(ee.ExportError, match="'b' is NaN"):
+        ee.export_model(
+            lambda x: {"a": tf.sqrt(x), "b": tf.sqrt(-1 - x * x)}, tmp_path, faults.FLOATS, probe=[[1] * 4, [-1] * 4]
+        )
+
+
+def test_a_long_id_in_a_csv_line_is_left_as_it_is(tmp_path, warnings):
+    lines = ee.build_csv_serving_input_fn({"x": ee.Tensor()}, passthrough=["id"])
+    folder = ee.export_model(lambda x: x * 2, tmp_path, lines, probe=["1.5,89014103211118510720"])
+    assert not warnings()
+    assert ee.Predictor(folder).predict(["2,7"]) == [{"id": "7", "output": 4}]

@@ -92,6 +92,19 @@ def bag_of_words(x, *, masked):
     return tf.reduce_sum(buckets * tf.cast(tf.not_equal(words, ""), tf.float32) if masked else buckets, 1)
 
 
+def dropout_after_the_first_round(x):
+    def body(first, rounds, x):
+        return False, rounds + 1, tf.cond(first, lambda: x, lambda: tf.nn.dropout(x, 0.5))
+
+    return tf.while_loop(lambda first, rounds, x: rounds < 2, body, (tf.constant(True), tf.constant(0), x))[2]
+
+
+def weight_from_step():
+    """A `local_init_op` that derives a weight from another restored variable, as moving averages are swapped in."""
+    (weight,) = v1.trainable_variables()
+    return weight.assign(3 * tf.cast(v1.train.get_global_step(), tf.float32), read_value=False)
+
+
 def local(initial_value):
     return v1.Variable(initial_value, name="local", collections=[v1.GraphKeys.LOCAL_VARIABLES])
 
@@ -108,6 +121,7 @@ FAULTY = [
     Case("dropout behind a class", lambda x: tf.cast(tf.nn.dropout(x, 0.5) > 1e9, tf.int32), DROPOUT),
     Case("flag left on", lambda x: switched(x, True), DROPOUT, live=False),
     Case("1.x flag left on", lambda x: switched(x, True, v1_branches=True), DROPOUT, live=False),
+    Case("dropout in a loop", dropout_after_the_first_round, DROPOUT, live=False),
     Case("fused batch norm", fused_batch_norm, STATISTICS),
     Case("batch norm", batch_norm, STATISTICS),
     Case("nan constant", lambda x: x * np.nan, "NaN", "nan"),
@@ -141,5 +155,6 @@ SOUND = [
     Case("nan for missing", lambda x: tf.where(x < 100, x, np.nan)),
     Case("table", looked_up, live=False),
     Case("local constant", lambda x: x * local(2.0), live=False),
+    Case("weights swapped on load", tf.identity, local_init_op=weight_from_step, live=False),
     Case("masked padding", lambda x: bag_of_words(x, masked=True), **RECORDS),
 ]

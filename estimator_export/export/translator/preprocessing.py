@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import ExportError
+from estimator_export.export.signatures import tensor_names
 from estimator_export.export.v1_graph.program import Program
 from estimator_export.export.v1_graph.snapshot import MUTABLE_TABLES, Snapshot, read_tables, refuse_computed_default
 from estimator_export.export.validate.callbacks import refuse_python_callbacks
@@ -81,7 +82,7 @@ def translate(
                 f"The features depend on the placeholder {unfed[0]!r}, which is not among {location} {sorted(inputs)}. "
                 "Add it there, or give it a default."
             )
-        fetches, structure = _names(results), tf.nest.map_structure(tf.type_spec_from_value, results)
+        fetches, structure = tensor_names(results), tf.nest.map_structure(tf.type_spec_from_value, results)
 
         def receive(tensors: dict[str, tf.Tensor]) -> tuple[Any, dict[str, tf.Tensor]]:
             flat = program.run({inputs[name].name: tensor for name, tensor in tensors.items()}, fetches)
@@ -118,7 +119,7 @@ def _build(serving_input_fn: Callable[[], Any]) -> tuple[Any, Receiver]:
 
 
 def _refuse_untrained(snapshot: Snapshot, graph: Any, receiver: Receiver) -> None:
-    needed = snapshot.upstream(_names((receiver.features, receiver.passthrough)))
+    needed = snapshot.upstream(tensor_names((receiver.features, receiver.passthrough)))
     used = {node.name for node in needed}
     made = graph.get_collection(v1.GraphKeys.GLOBAL_VARIABLES)
     if names := [variable.name for variable in made if graph.building_function or variable.op.name in used]:
@@ -153,9 +154,5 @@ def _read_state(snapshot: Snapshot, graph: tf.Graph, embed_tables: bool) -> None
                 snapshot.embed_table(table, *contents)
 
 
-def _names(tensors: Any) -> list[str]:
-    return [tensor.name for tensor in tf.nest.flatten(tensors, expand_composites=True)]
-
-
 def _unfed(snapshot: Snapshot, results: Any, fed: set[str]) -> list[str]:
-    return sorted(node.name for node in snapshot.upstream(_names(results), fed) if node.op == "Placeholder")
+    return sorted(node.name for node in snapshot.upstream(tensor_names(results), fed) if node.op == "Placeholder")

@@ -16,12 +16,15 @@ from estimator_export.runtime.analysis.description import Description
 from estimator_export.runtime.analysis.findings import Fault, Finding
 from estimator_export.runtime.analysis.training_mode import Clues
 from estimator_export.runtime.checks import answers, weights
-from estimator_export.runtime.checks.probe import ROWS, Probe, first_batch, synthetic_batches
+from estimator_export.runtime.checks.probe import ROWS, TIMEOUT_MS, Probe, largest_batch, synthetic_batches
+from estimator_export.runtime.engines.base import Code
 from estimator_export.runtime.faults import Symptom
 from estimator_export.runtime.model import Model
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature, show_names
 
+_ROUNDING = 1e-6
+"""A smaller difference may be the rounding of a value such as `1 - p`, so it refuses nothing."""
 _TRACING = (
     "The model computes something else when it is traced, as Python state or NumPy randomness would. If this is only "
     "rounding, raise the tolerance."
@@ -119,7 +122,7 @@ class Check:
         try:
             for feeds in self._batches(signature):
                 try:
-                    return Probe(model, signature, feeds, clues)
+                    return Probe(model, signature, feeds, clues, 0 if signature.key in self.instances else TIMEOUT_MS)
                 except Error as error:
                     if failure := self._failure(error, model, signature, feeds):
                         return failure
@@ -134,7 +137,7 @@ class Check:
 
     def _batches(self, signature: Signature) -> Iterator[Feeds]:
         if instances := self.instances.get(signature.key):
-            yield first_batch(signature, instances)
+            yield largest_batch(signature, instances)
             return
         input_fn = self.input_fns.get(signature.key)
         sample = input_fn.sample(ROWS) if isinstance(input_fn, ServingInputFn) else None
@@ -149,7 +152,8 @@ class Check:
         if getattr(error, "symptom", None) is Symptom.LOST_STATE:
             return Finding(Fault.WRONG_STATE, "Nothing initialises or restores a table or variable.", (str(error),))
         reads_files = any(node.op == "ReadFile" for node in model.description.path(signature))
-        if reads_files and signature.key not in self.instances:
+        is_slow = getattr(error, "code", None) is Code.DEADLINE_EXCEEDED
+        if is_slow or (reads_files and signature.key not in self.instances):
             return None
         if isinstance(error, RequestError) and self._live_answers(model, signature, feeds) is None:
             return None
@@ -164,6 +168,20 @@ class Check:
         except RequestError:
             return None
 
+    def _nan(self, model: Model, probe: Probe) -> Finding | None:
+        """Synthetic values may lie outside a sound model's range, as for `log(year - 1900)`, so they prove nothing."""
+        if not (found := answers.nan_rows(probe.answers)):
+            return None
+        output = max(found, key=probe.is_always_nan)
+        is_given = probe.signature.key in self.instances
+        certain = probe.is_always_nan(output) and bool(
+            is_given
+            or hazards.nan_constant(model.description, probe.signature)
+            or any(weights.on_disk(model.description))
+        )
+        which = f"{len(found[output])} of the {probe.count} {'given' if is_given else 'synthetic'} instances"
+        return answers.nan_finding(output, which, certain=certain)
+
     def _judge(self, model: Model, probe: Probe, clues: Clues) -> Iterator[Finding]:
         signature = probe.signature
 
@@ -176,11 +194,8 @@ class Check:
             yield unsteady
         elif clues.changed:
             yield clues.state_finding()
-        for output, rows in answers.nan_rows(probe.answers).items():
-            is_given = signature.key in self.instances
-            which = f"{len(rows)} of the {probe.count} {'given' if is_given else 'synthetic'} instances"
-            yield answers.nan_finding(output, which, certain=probe.is_always_nan(output))
-            break
+        if nan := self._nan(model, probe):
+            yield nan
         if not self.live or self.tolerance is None or (unsteady and unsteady.fault is Fault.RANDOM):
             return
         if (live := self._live_answers(model, signature, probe.feeds)) is None:
@@ -200,5 +215,5 @@ class Check:
                 if compare.is_float(expected[0]):
                     how = f"differs by up to {gap.largest:.3g}"
                 summary = f"It does not answer as the live model does: output {name!r} {how} ({gap.words})."
-                yield Finding(Fault.DIFFERENT_ANSWERS, summary, (_TRACING,))
+                yield Finding(Fault.DIFFERENT_ANSWERS, summary, (_TRACING,), certain=gap.largest > _ROUNDING)
                 return

@@ -35,7 +35,7 @@ def check(report: Report, caller: Caller, cases: Sequence[Case]) -> bool:
     mixed = first_change(iter(mixes))
     clues = clues or Clues(padding=Suspect(None, False) if mixed and _is_like_padding(mixed, cases) else None)
     shows_floats = bool(mixes) and any(compare.is_float(rows[0]) for rows in first.values())
-    if finding := clues.diagnose(repeated, mixed, mix_shows_floats=shows_floats):
+    if finding := clues.diagnose(repeated, mixed, is_telling=shows_floats):
         report.blame_for(caller.name, finding)
         return True
     if suspect := clues.random or clues.statistics:
@@ -73,7 +73,7 @@ def _other_batches(caller: Caller, cases: Sequence[Case], together: Answers) -> 
     mixes: list[tuple[Answers, Answers]] = []
     if len(cases) > 1 and caller.signature.fixed_batch is None:
         mixes.append((caller.answers(cases, size=1), together))
-    distinct = any(not compare.measure([rows[0]] * len(rows), rows, 0).ok for rows in together.values())
+    distinct = any(answers.vary(rows, 0) for rows in together.values())
     if mixes and distinct:
         return mixes
     try:  # Copies of one instance have that instance's statistics, so the second copy is changed.

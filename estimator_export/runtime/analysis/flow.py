@@ -52,6 +52,8 @@ class Frame:
         frame = self
         while True:
             if frame.caller and tensor in frame.scope.arguments:
+                if frame._changes_each_round(tensor):
+                    return frame.caller, frame.call
                 frame, tensor = frame.caller, frame._passed_as(tensor)
             elif (node := frame.scope.nodes[node_name(tensor)]).op in _SAME_VALUE:
                 tensor = node.input[0]
@@ -120,6 +122,16 @@ class Frame:
     def _passed_as(self, argument: str) -> str:
         first = self.call.op in BRANCHES  # Their first input picks the branch.
         return self.call.input[first + self.scope.arguments.index(argument)]
+
+    def _changes_each_round(self, argument: str) -> bool:
+        """Whether an argument is a loop's variable, as opposed to a value that its body only hands on."""
+        if not self.caller or self.call.op not in LOOPS:
+            return False
+        body, index = self.caller.callees(self.call)[0].scope, self.scope.arguments.index(argument)
+        result = body.results[index]
+        while (node := body.nodes.get(node_name(result))) and node.op == "Identity":
+            result = node.input[0]
+        return result != body.arguments[index]
 
     def _results(self, call: Any, index: int) -> list[tuple["Frame", str]]:
         """What decides one output of a call."""

@@ -135,10 +135,16 @@ def without_running(description: Description, signature: Signature) -> Iterator[
     yield from state.never_set(description, signature)
     if reset := state.overwritten_on_load(description, signature):
         yield state.reset_finding(description, reset)
+    if nan := nan_constant(description, signature):
+        yield nan
+
+
+def nan_constant(description: Description, signature: Signature) -> Finding | None:
+    """Finds arithmetic on a constant NaN that reaches an output."""
     for frame, node in description.frame.sources(*signature.tensors):
         if node.op in _ARITHMETIC and frame.always_runs(node) and any(_is_nan(frame, name) for name in node.input[:2]):
-            yield Finding(Fault.NAN, f"Node {ops.named(node)} computes with a constant NaN, so its answers are NaN.")
-            return
+            return Finding(Fault.NAN, f"Node {ops.named(node)} computes with a constant NaN, so its answers are NaN.")
+    return None
 
 
 def _is_nan(frame: Frame, tensor: str) -> bool:

@@ -48,9 +48,17 @@ def is_stateful(description: Description, signature: Signature) -> bool:
 
 
 def overwritten_on_load(description: Description, signature: Signature) -> list[str]:
-    """The variables that the loader restores and that the init op then assigns."""
-    restored, assigned = _restored(description), written(description, init_ops(description.meta_graph))
-    return [name for name in variables(description, signature) if name in restored and name in assigned]
+    """The variables that the loader restores and that the init op then gives an untrained value.
+
+    A value that comes from other restored variables is meant, as when moving averages take the weights' place.
+    """
+    restored, top, reset = _restored(description), description.frame, set()
+    for frame, node in top.running(init_ops(description.meta_graph)):
+        if ops.writes_state(node) and (target := frame.origin(node.input[0])[1].name) in restored:
+            sources = (source for inner, source in frame.sources(node.input[1:2]) if inner is top)
+            if not any(one.op in ops.VARIABLE_OPS and one.name in restored and one.name != target for one in sources):
+                reset.add(target)
+    return sorted(reset.intersection(variables(description, signature)))
 
 
 def reset_finding(description: Description, names: Iterable[str]) -> Finding:

@@ -96,13 +96,14 @@ class Clues:
         if self.changed and not (self.random or self.statistics):
             yield self.state_finding()
 
-    def diagnose(self, repeated: Change | None, mixed: Change | None, *, mix_shows_floats: bool) -> Finding | None:
+    def diagnose(self, repeated: Change | None, mixed: Change | None, *, is_telling: bool) -> Finding | None:
         """The fault, given what calls showed.
 
         Args:
             repeated: The change when the same call was made again.
             mixed: The change when an instance was sent beside other instances.
-            mix_shows_floats: Whether that was tried on float outputs. A class can hide what a float would show.
+            is_telling: Whether that was tried on instances whose float outputs differ. Equal instances, such as words
+                that no vocabulary holds, show nothing, and a class can hide what a float would show.
         """
         if repeated:
             if self.changed and not self.random:
@@ -120,8 +121,10 @@ class Clues:
         hidden = "Its graph is in training mode, though these answers hide it."
         if self.random and self.random.certain:
             return self._random(hidden)
-        if self.statistics and self.statistics.certain and not mix_shows_floats:
+        if self.statistics and self.statistics.certain and (self.written or not is_telling):
             return self._statistics(hidden)
+        if self.padding and self.padding.certain and not is_telling:
+            return self._padding()
         return None
 
     def _random(self, summary: str, change: str = "", *, certain: bool = True) -> Finding:

@@ -26,6 +26,11 @@ def nan_finding(output: str, instances: str, *, certain: bool = True) -> Finding
     return Finding(Fault.NAN, f"Its output {output!r} is NaN.", (advice,), certain)
 
 
+def vary(rows: compare.Rows, tolerance: float) -> bool:
+    """Whether some instances get different values for an output."""
+    return not compare.measure([rows[0]] * len(rows), rows, tolerance).ok
+
+
 def change(
     before: Answers,
     after: Answers,

@@ -112,7 +112,7 @@ def _with_cells(line: bytes, content: Content, kinds: str, change: Change) -> by
     for index, cell in enumerate(cells):
         if b'"' in cell:
             continue
-        with contextlib.suppress(ValueError):  # It is text.
-            number = np.array(int(cell) if cell.lstrip(b"-").isdigit() else float(cell))
+        with contextlib.suppress(ValueError, OverflowError):  # It is text, or a long id.
+            number = np.array(int(cell), np.int64) if cell.lstrip(b"-").isdigit() else np.array(float(cell))
             cells[index] = str(_changed(number, Content(), kinds, change)).encode()
     return delimiter.join(cells)

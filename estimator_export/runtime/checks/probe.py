@@ -24,14 +24,14 @@ from estimator_export.wire.signature import Signature
 ROWS = 4
 """The size of a synthetic batch."""
 _MOST_ROWS = 100
-_TIMEOUT_MS = 30_000
+TIMEOUT_MS = 30_000
 _HARD_TOLERANCE = 0.01
 """For the hard rows' own answers: values far outside a model's range magnify its rounding."""
 
 
-def first_batch(signature: Signature, instances: Sequence[Any]) -> Feeds:
-    """The feeds of the first call that some instances make."""
-    batch = [instances[index] for index in group(signature, instances)[0]]
+def largest_batch(signature: Signature, instances: Sequence[Any]) -> Feeds:
+    """The feeds of the largest call that some instances make."""
+    batch = [instances[index] for index in max(group(signature, instances), key=len)]
     return without_batch_axes(signature, to_feeds(signature, batch))
 
 
@@ -46,7 +46,7 @@ def synthetic_batches(signature: Signature) -> Iterator[Feeds]:
     signature = dataclasses.replace(signature, inputs=inputs)
     with contextlib.suppress(RequestError):
         if instances := sample_requests.distinct_instances(signature, signature.fixed_batch or ROWS):
-            feeds = first_batch(signature, instances)
+            feeds = largest_batch(signature, instances)
             yield feeds
             if any(array.dtype == object for array in feeds.values()):
                 yield hard_rows.with_digits(signature, feeds)
@@ -67,12 +67,15 @@ class Probe:
         Error: The model does not answer the batch.
     """
 
-    def __init__(self, model: Model, signature: Signature, feeds: Feeds, clues: Clues) -> None:
+    def __init__(
+        self, model: Model, signature: Signature, feeds: Feeds, clues: Clues, timeout_ms: int = TIMEOUT_MS
+    ) -> None:
         self.signature, self.feeds, self._clues = signature, feeds, clues
-        self._run = functools.partial(model.run, signature, timeout_ms=_TIMEOUT_MS)
+        self._run = functools.partial(model.run, signature, timeout_ms=TIMEOUT_MS)
+        self._run_batch = functools.partial(model.run, signature, feeds, timeout_ms)
         self._has_ids = any(map(ops.embeds, model.description.path(signature)))
         self.count = min((len(array) if array.ndim else 1 for array in feeds.values()), default=1)
-        self.outputs = self._run(feeds)
+        self.outputs = self._run_batch()
         self.answers = self.split(self.outputs, self.count)
 
     def split(self, outputs: Feeds, count: int) -> Answers:
@@ -93,8 +96,7 @@ class Probe:
                 differ(alone, together, max(tolerance, _HARD_TOLERANCE) if is_hard else tolerance)
                 for alone, together, is_hard in self._mixes
             )
-        floats = not repeated and any(compare.is_float(rows[0]) for mix in self._mixes for rows in mix[0].values())
-        return self._clues.diagnose(repeated, mixed, mix_shows_floats=floats)
+        return self._clues.diagnose(repeated, mixed, is_telling=not repeated and self._is_telling())
 
     def reshaped_output(self) -> str | None:
         """An output whose shape for one instance depends on the batch that the instance is in."""
@@ -109,15 +111,20 @@ class Probe:
         return None
 
     def is_always_nan(self, output: str) -> bool:
-        """Whether an output is NaN for every instance that was tried, the hard ones too."""
+        """Whether all of an output is NaN for every instance that was tried, the hard ones too."""
         values = [*self.answers[output], *(row.outputs[output] for row in self._rows)]
-        return all(np.isnan(value).any() for value in values)
+        return all(np.isnan(value).all() for value in values)
+
+    def _is_telling(self) -> bool:
+        """Whether the first batch that was tried holds instances with different float outputs."""
+        alone = self._mixes[0][0] if self._mixes else {}
+        return any(compare.is_float(rows[0]) and answers.vary(rows, compare.TOLERANCE) for rows in alone.values())
 
     def _has_rows(self, name: str, array: np.ndarray, count: int) -> bool:
         return rows.is_per_row(self.signature, name, array, count)
 
     def _again(self) -> Answers:
-        return self.split(self._run(self.feeds), self.count)
+        return self.split(self._run_batch(), self.count)
 
     @functools.cached_property
     def _rows(self) -> list[_Row]:

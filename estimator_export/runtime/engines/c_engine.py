@@ -85,8 +85,8 @@ class CEngine:
         return self._outputs[tensors]
 
 
-def stored_floats(prefix: Path) -> Iterator[tuple[str, np.ndarray]]:
-    """The float tensors of a checkpoint, read one at a time."""
+def stored_numbers(prefix: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """The numeric tensors of a checkpoint, read one at a time."""
     tf = c_api.functions()
     with _status(tf) as status:
         reader = tf.TF_NewCheckpointReader(os.fsencode(prefix.resolve()), status)
@@ -96,7 +96,7 @@ def stored_floats(prefix: Path) -> Iterator[tuple[str, np.ndarray]]:
         ]
         for name in names:
             dtype = dtypes.from_number(tf.TF_CheckpointReaderGetVariableDataType(reader, name))
-            if dtype in dtypes.DTYPES and "float" in dtype:
+            if dtype in dtypes.DTYPES and dtype != "string":
                 with _status(tf) as status:
                     tensors = [tf.TF_CheckpointReaderGetTensor(reader, name, status)]
                 try:
