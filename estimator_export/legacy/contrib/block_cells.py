@@ -7,12 +7,11 @@ import abc
 from typing import Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export import _keras_private
 from estimator_export.errors import ConfigError
 
-v1 = tf.compat.v1
-_cells = v1.nn.rnn_cell
 _unconverted = tf.autograph.experimental.do_not_convert  # Keras would spend a second on rewriting each `call`.
 
 
@@ -59,7 +58,7 @@ class _BlockLSTM:
         return result.cs, result.h
 
 
-class LSTMBlockCell(_BlockLSTM, _cells.LSTMCell):
+class LSTMBlockCell(_BlockLSTM, v1.nn.rnn_cell.LSTMCell):
     """An LSTM cell whose step is one op."""
 
     def __init__(
@@ -78,7 +77,7 @@ class LSTMBlockCell(_BlockLSTM, _cells.LSTMCell):
     @_unconverted
     def call(self, inputs: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
         memory, output = (tf.squeeze(one_step, 0) for one_step in self._run(inputs[None], state, 1))
-        return output, _cells.LSTMStateTuple(memory, output)
+        return output, v1.nn.rnn_cell.LSTMStateTuple(memory, output)
 
 
 class CudnnCompatibleLSTMCell(LSTMBlockCell):
@@ -125,7 +124,7 @@ class LSTMBlockFusedCell(_BlockLSTM, v1.layers.Layer):
             initial_state = [tf.zeros([rows, self._units], dtype or inputs.dtype)] * 2
         if sequence_length is None:
             memories, outputs = self._run(inputs, initial_state, steps)
-            return outputs, _cells.LSTMStateTuple(memories[-1], outputs[-1])
+            return outputs, v1.nn.rnn_cell.LSTMStateTuple(memories[-1], outputs[-1])
 
         lengths = tf.cast(sequence_length, tf.int32)
         fits = v1.assert_less_equal(lengths, steps, message="An LSTM's sequence_length is longer than its inputs.")
@@ -136,10 +135,10 @@ class LSTMBlockFusedCell(_BlockLSTM, v1.layers.Layer):
         ends = tf.stack([lengths, tf.range(rows)], axis=1)
         memory = tf.gather_nd(tf.concat([[initial_state[0]], memories], axis=0), ends)
         output = tf.gather_nd(tf.concat([[initial_state[1]], outputs], axis=0), ends)
-        return outputs, _cells.LSTMStateTuple(memory, output)
+        return outputs, v1.nn.rnn_cell.LSTMStateTuple(memory, output)
 
 
-class GRUBlockCellV2(_cells.GRUCell):
+class GRUBlockCellV2(v1.nn.rnn_cell.GRUCell):
     """A `GRUCell`, whose size may also be given as `cell_size`."""
 
     def __init__(

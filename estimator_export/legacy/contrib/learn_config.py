@@ -3,11 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
-import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.estimator._specs.cluster import read_tf_config
 
-v1 = tf.compat.v1
 _FREE_TO_DIFFER = (
     "keep_checkpoint_every_n_hours keep_checkpoint_max log_step_count_steps save_checkpoints_secs "
     "save_checkpoints_steps save_summary_steps session_config tf_random_seed"

@@ -5,11 +5,9 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError
-
-v1 = tf.compat.v1
 
 
 class ValidationMonitor(v1.train.SessionRunHook):

@@ -4,16 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export import _keras_private
 from estimator_export.errors import ConfigError
 
-v1 = tf.compat.v1
-_cells = v1.nn.rnn_cell
 _unconverted = tf.autograph.experimental.do_not_convert
 
 
-class LayerNormBasicLSTMCell(_cells.RNNCell):
+class LayerNormBasicLSTMCell(v1.nn.rnn_cell.RNNCell):
     """An LSTM cell that normalises each gate and its memory, and can drop out what it writes to the memory."""
 
     def __init__(
@@ -41,7 +40,7 @@ class LayerNormBasicLSTMCell(_cells.RNNCell):
 
     @property
     def state_size(self) -> Any:
-        return _cells.LSTMStateTuple(self._units, self._units)
+        return v1.nn.rnn_cell.LSTMStateTuple(self._units, self._units)
 
     @property
     def output_size(self) -> int:
@@ -61,7 +60,7 @@ class LayerNormBasicLSTMCell(_cells.RNNCell):
             candidate = tf.nn.dropout(candidate, 1.0 - self._keep, seed=self._seed)
         memory = self._normalised(memory * tf.sigmoid(keep + self._forget) + tf.sigmoid(write) * candidate, "state")
         output = self._activation(memory) * tf.sigmoid(read)
-        return output, _cells.LSTMStateTuple(memory, output)
+        return output, v1.nn.rnn_cell.LSTMStateTuple(memory, output)
 
     def _normalised(self, values: tf.Tensor, scope: str) -> tf.Tensor:
         if not self._normalises:
@@ -73,7 +72,7 @@ class LayerNormBasicLSTMCell(_cells.RNNCell):
         return tf.nn.batch_normalization(values, mean, variance, beta, gamma, 1e-12)
 
 
-class _Projecting(_cells.RNNCell):
+class _Projecting(v1.nn.rnn_cell.RNNCell):
     """A cell with a dense layer on one side of it."""
 
     def __init__(self, cell: Any, width: int, activation: Any, reuse: Any) -> None:
