@@ -119,14 +119,13 @@ def flat_callable(session: tf.compat.v1.Session, tensors: list[str], ops: list[s
     return functools.partial(session._do_call, lambda metadata: call(run_metadata=metadata))
 
 
-def prepared_on_first_call(function: Callable[..., Any]) -> Any:
-    """A `tf.function` that is neither inlined nor optimized before its first call.
+def leave_unoptimized(function_def: Any) -> None:
+    """Keeps a function from a session's optimizer.
 
-    A session otherwise optimizes every function that its graph could call, at about a millisecond an op. It leaves
-    tf.data's functions alone, so this one passes for one of those.
+    A session otherwise optimizes every function that its graph could call, at over half a millisecond a node. It
+    leaves tf.data's functions alone, so this one passes for one of those.
     """
-    attributes = {"_noinline": True, "_tf_data_function": True}
-    return tf.function(function, autograph=False, experimental_attributes=attributes)
+    function_def.attr["_tf_data_function"].b = True
 
 
 class Initializer(tf.saved_model.experimental.TrackableResource):

@@ -180,10 +180,13 @@ def test_the_behaviour_and_the_kinds_of_column_are_told_apart():
     assert [_tf_private.is_dense_column(column) for column in (old, new, ids[0])] == [True, True, False]
 
 
-def test_a_function_can_be_left_unprepared_until_its_first_call():
-    function = _tf_private.prepared_on_first_call(tf.square).get_concrete_function(tf.TensorSpec([]))
-    assert function.function_def.attr["_tf_data_function"].b
-    assert function(tf.constant(3.0)) == 9
+def test_a_function_that_is_left_unoptimized_is_marked_as_those_of_tf_data_are():
+    function = v1.GraphDef().library.function.add()
+    _tf_private.leave_unoptimized(function)
+    with tf.Graph().as_default() as graph:
+        tf.data.Dataset.range(1).map(tf.square)
+    [mapped] = graph.as_graph_def().library.function
+    assert [mapped.attr[name] for name in function.attr] == list(function.attr.values()) != []
 
 
 def test_a_callable_takes_feeds_of_any_shape():

@@ -6,7 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export import _tf_private
+# Only the passes that take needless identities out of loops. All of them would take half a millisecond a node.
+_PASSES = {"optimizers": ["pruning", "dependency"], "meta_optimizer_iterations": "ONE", "disable_tfg_optimizer": True}
+_CONFIG = tf.compat.v1.ConfigProto(graph_options={"rewrite_options": _PASSES}).SerializeToString()
 
 
 class Traced:
@@ -20,48 +22,69 @@ class Traced:
     """
 
     def __init__(self, function: Callable[..., Any], *specs: tf.TensorSpec) -> None:
-        self._function, self._specs = function, specs
+        self._function, self.specs = function, specs
 
     @functools.cached_property
     def concrete(self) -> Any:
         with tf.Graph().as_default():
-            return _tf_private.prepared_on_first_call(self._function).get_concrete_function(*self._specs)
+            return tf.function(self._function, autograph=False).get_concrete_function(*self.specs)
+
+    def add_to_graph(self) -> str:
+        """Puts the function in the current graph's library, and gives its name there."""
+        self.concrete.add_to_graph()
+        return self.concrete.name.decode()
+
+    @property
+    def dtypes(self) -> list[tf.DType]:
+        return [output.dtype for output in self.concrete.outputs]
+
+    def as_results(self, tensors: Sequence[tf.Tensor]) -> Any:
+        """The outputs of an op that called the function, with the shapes and the structure that it gives them."""
+        for tensor, output in zip(tensors, self.concrete.outputs, strict=True):
+            tensor.set_shape(output.shape)
+        return tf.nest.pack_sequence_as(self.concrete.structured_outputs, tensors)
 
     def __call__(self, *arguments: tf.Tensor) -> Any:
-        config = tf.compat.v1.ConfigProto()
-        config.graph_options.rewrite_options.disable_meta_optimizer = True
-        self.concrete.add_to_graph()
-        dtypes = [output.dtype for output in self.concrete.outputs]
-        results = tf.raw_ops.PartitionedCall(
-            args=list(arguments), Tout=dtypes, f=self.concrete, config_proto=config.SerializeToString()
+        return self.as_results(
+            tf.raw_ops.PartitionedCall(args=arguments, Tout=self.dtypes, f=self.add_to_graph(), config_proto=_CONFIG)
         )
-        for result, output in zip(results, self.concrete.outputs, strict=True):
-            result.set_shape(output.shape)
-        return tf.nest.pack_sequence_as(self.concrete.structured_outputs, results)
 
+    def only_if(self, needed: Any, *arguments: tf.Tensor) -> Any:
+        """Calls the function if `needed` is true. Otherwise the results are zeros, with no length on any open axis.
 
-def switch(index: tf.Tensor, branches: Sequence[Traced], *arguments: tf.Tensor) -> list[tf.Tensor]:
-    """Calls one of some functions, or the last if `index` is out of range.
+        Unlike `tf.cond` this is never inlined, so the function gets its kernels only once it is needed. Its own loops
+        run one iteration at a time.
+        """
+        results = tf.raw_ops.StatelessIf(
+            cond=needed,
+            input=arguments,
+            Tout=self.dtypes,
+            then_branch=self.add_to_graph(),
+            else_branch=self._instead.add_to_graph(),
+            output_shapes=[output.shape for output in self.concrete.outputs],
+        )
+        return self.as_results(results)
 
-    `tf.switch_case` would wrap each in one more function. In a v1 graph, every level of nested functions doubles the
-    time that tf.data takes to prepare a dataset.
+    @functools.cached_property
+    def _instead(self) -> "Traced":
+        def zeros(*unused: tf.Tensor) -> list[tf.Tensor]:
+            return [tf.zeros([n or 0 for n in out.shape.as_list()], out.dtype) for out in self.concrete.outputs]
 
-    It belongs in a traced function. Run eagerly, each nested branch would block one of TensorFlow's threads, and on a
-    small machine none would be left to go on.
-    """
-    assert not tf.executing_eagerly()
-    functions = [branch.concrete for branch in branches]
-    for function in functions:
-        function.add_to_graph()
-    return tf.raw_ops.StatelessCase(
-        branch_index=index,
-        input=list(arguments),
-        Tout=[output.dtype for output in functions[0].outputs],
-        branches=functions,
-        output_shapes=[[None] * output.shape.rank for output in functions[0].outputs],
-    )
+        return Traced(zeros, *self.specs)
 
 
 def traced(*specs: tf.TensorSpec) -> Callable[[Callable[..., Any]], Traced]:
     """Decorates a function so that it is a `Traced`."""
     return lambda function: Traced(function, *specs)
+
+
+def switch(index: tf.Tensor, branches: Sequence[Callable[[], tf.Tensor]], default: tf.Tensor) -> tf.Tensor:
+    """The result of the branch that `index` names, or `default` if there is none.
+
+    LiteRT has no op for `tf.switch_case`. The conditions follow one another, since every level of nested functions
+    doubles the time that tf.data takes to prepare a dataset.
+    """
+    result = default
+    for number, branch in enumerate(branches):
+        result = tf.cond(tf.equal(index, number), branch, lambda earlier=result: earlier)
+    return result

@@ -12,7 +12,7 @@ import tensorflow as tf
 from estimator_export.errors import RequestError
 from estimator_export.inputs import Image
 from estimator_export.inputs.image import binary, color, exif
-from estimator_export.inputs.image.decoder import Decoder
+from estimator_export.inputs.image.decoder import Decoder, screen
 from estimator_export.inputs.image.description import FITS, pipeline_of
 from estimator_export.inputs.image.loaders import LOADERS
 from estimator_export.inputs.tracing import Traced
@@ -104,7 +104,7 @@ class Files:
     @property
     def turned(self) -> list[bool]:
         """Whether each file has an EXIF orientation that changes it."""
-        return [int(orientation) != exif.UPRIGHT for _, orientation in self._decode(Decoder(None, False, False))]
+        return [int(orientation) != exif.UPRIGHT for _, orientation in self._decode(Decoder(None, native=False))]
 
     @property
     def exif_choices(self) -> tuple[bool | None, ...]:
@@ -113,7 +113,7 @@ class Files:
     def decoded(self, like: str = "pillow", channels: int = 3, *, upright: bool | None = False) -> list[Any]:
         """Each file's pixels at its own size."""
         loader = LOADERS[like]
-        decoded = self._decode(Decoder(loader.gray if channels == 1 else None, loader.native, False))
+        decoded = self._decode(Decoder(loader.gray if channels == 1 else None, loader.native))
         return [_turner(channels)(pixels, orientation) if upright else pixels for pixels, orientation in decoded]
 
     def levels(self, recipe: Recipe) -> np.ndarray:
@@ -124,8 +124,7 @@ class Files:
         return recipe.finish(self.levels(recipe))
 
     def _decoded(self, decoder: Decoder) -> list[tuple[Any, Any]]:
-        limit = tf.constant(Image((1, 1)).max_pixels, tf.int64)
-        results = [_reader(decoder)(tf.constant(file), limit, limit) for file in self._files]
+        results = [_reader(decoder)(tf.constant(file)) for file in self._files]
         if complaint := next((words for *_, text in results if (words := text.numpy().decode())), None):
             raise RequestError(f"One of the files {complaint}")
         return [(pixels, orientation) for pixels, orientation, _ in results]
@@ -136,7 +135,12 @@ class Files:
 
 @functools.cache
 def _reader(decoder: Decoder) -> Any:
-    return Traced(decoder.unusual, binary.FILE, binary.NUMBER, binary.NUMBER)
+    def read(file: tf.Tensor) -> Any:
+        _, headers = screen(file[tf.newaxis], Image.max_pixels)
+        pixels, exif_at, complaint = decoder.unusual(file, headers.row(0), Image.max_pixels)
+        return pixels, exif.orientation_of_one(file, exif_at), complaint
+
+    return Traced(read, binary.FILE)
 
 
 @functools.cache

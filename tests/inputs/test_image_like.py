@@ -11,8 +11,6 @@ import pytest
 import tensorflow as tf
 
 from estimator_export import Image
-from estimator_export.inputs.image import bands
-from estimator_export.inputs.image.decoder import screen
 from estimator_export.inputs.image.loaders import LOADERS
 from support.images import encode, exif_with, opened, photographs
 
@@ -158,7 +156,6 @@ def test_a_large_jpeg_gives_the_same_pixels_alone_and_in_a_batch(options, saved_
     size = (2051, 2049)
     file = encode(np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8), "JPEG", **saved_as)
     image = Image(size, **options)
-    assert bands.pay(screen(tf.constant([file]), image.max_pixels)[1]) == ("progressive" not in saved_as)
     assert np.array_equal(image.decode(file), image.decode([file, photographs()[3]])[0])
 
 

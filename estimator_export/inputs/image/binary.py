@@ -29,7 +29,15 @@ class Header(NamedTuple):
     problem: Any  # Why the file cannot be decoded, as words to follow "a JPEG image that". Empty if it can.
     exif_at: Any = NOWHERE
     color_only: Any = False  # TensorFlow's decoder cannot give it in gray.
-    sequential: Any = False  # A JPEG stored from top to bottom, so that a band of it costs less than the whole.
+
+    def row(self, index: Any) -> "Header":
+        """One file's header, out of those of a batch."""
+        return Header(*(tf.gather(values, index) for values in self))
+
+
+def stand_in(channels: int) -> tf.Tensor:
+    """The pixels of a file that is not decoded."""
+    return tf.zeros([1, 1, channels], tf.uint8)
 
 
 def size(files: tf.Tensor) -> tf.Tensor:
@@ -39,7 +47,9 @@ def size(files: tf.Tensor) -> tf.Tensor:
 def cut(files: tf.Tensor, at: Any, length: Any) -> tf.Tensor:
     """Up to `length` bytes from offset `at`."""
     start = tf.minimum(size(files), at)
-    return tf.strings.substr(files, start, tf.zeros_like(start) + length)
+    if files.shape.rank and not tf.is_tensor(length):
+        length = tf.zeros_like(start) + length
+    return tf.strings.substr(files, start, length)
 
 
 def starts_with(files: tf.Tensor, prefix: bytes) -> tf.Tensor:
@@ -63,7 +73,9 @@ def unpack(layout: str, files: tf.Tensor, at: Any = None) -> list[tf.Tensor]:
             fields[-1][offset : offset + width] = 256 ** np.arange(width)[:: -1 if layout[0] == ">" else 1]
         offset += width
     data = tf.io.decode_raw(files if at is None else cut(files, at, length), tf.uint8, fixed_length=length)
-    return tf.unstack(tf.linalg.matvec(tf.constant(np.stack(fields)), tf.cast(data, tf.int64)), len(fields), axis=-1)
+    digits, weights = tf.cast(data, tf.int64), np.stack(fields)
+    numbers = tf.matmul(digits, weights.T) if files.shape.rank else tf.reduce_sum(digits * weights, 1)
+    return tf.unstack(numbers, len(fields), axis=-1)
 
 
 def number(code: bytes) -> int:
@@ -71,16 +83,11 @@ def number(code: bytes) -> int:
     return int.from_bytes(code, "big")
 
 
-def find(files: tf.Tensor, needle: bytes) -> tf.Tensor:
-    """Where `needle` first comes in each of a vector of files, or the file's size."""
-    pieces = tf.raw_ops.StringSplitV2(input=files, sep=needle, maxsplit=1)
-    rows, columns = tf.unstack(pieces.indices, 2, axis=1)
-    return tf.math.unsorted_segment_sum(size(pieces.values) * (1 - columns), rows, tf.size(files))
-
-
 def has_ending(files: tf.Tensor, ending: bytes, start: Any) -> tf.Tensor:
-    """Whether `ending` comes after offset `start`. Only a file that does not end with it is searched."""
+    """Whether `ending` comes after offset `start`, in a vector of files. One that ends with it is not searched."""
     sizes = size(files)
     last = tf.equal(cut(files, tf.maximum(sizes - len(ending), start), len(ending)), ending)
-    rest = cut(files, start, tf.where(last, tf.zeros_like(sizes), sizes))
-    return last | (find(rest, ending) < size(rest))
+    rest = cut(files, start, sizes * tf.cast(~last, tf.int64))
+    pieces = tf.raw_ops.StringSplitV2(input=rest, sep=ending, maxsplit=1)
+    rows, columns = tf.unstack(pieces.indices, 2, axis=1)
+    return last | (tf.math.unsorted_segment_sum(columns, rows, tf.size(files)) > 0)

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from estimator_export.inputs import refusal
 from estimator_export.inputs.image import binary
-from estimator_export.inputs.tracing import traced
+
+START = "GIF8[79]a"
 
 _SCREEN_SIZE = 13  # the signature and the screen descriptor
 _EXTENSION, _FRAME, _TRAILER = b"!", b",", b";"
@@ -18,10 +20,6 @@ _DOUBLINGS = 12
 _WINDOW = 2 * 2**_DOUBLINGS  # A sub-block has two bytes or more.
 
 
-def matches(file: tf.Tensor) -> tf.Tensor:
-    return binary.starts_with(file, b"GIF87a") | binary.starts_with(file, b"GIF89a")
-
-
 def read(file: tf.Tensor, black_transparency: bool) -> tuple[binary.Header, Callable[[], tf.Tensor]]:
     """Gives the header, and a function that decodes the pixels.
 
@@ -29,9 +27,8 @@ def read(file: tf.Tensor, black_transparency: bool) -> tuple[binary.Header, Call
     """
     screen_width, screen_height, flags = binary.unpack("<6xHHB", file)
     extensions_at = _SCREEN_SIZE + _palette_size(flags)
-    frame_at = _skip_extensions(file, extensions_at)
-    introducer, left, top, width, height, flags = binary.unpack("<BHHHHB", file, frame_at)
-    end = _skip_sub_blocks(file, frame_at + _DESCRIPTOR_SIZE + _palette_size(flags) + 1)
+    frame_at, end = _first_frame(file, extensions_at)
+    introducer, left, top, width, height = binary.unpack("<BHHHH", file, frame_at)
     header = binary.Header(
         tf.maximum(screen_height, top + height),
         tf.maximum(screen_width, left + width),
@@ -48,26 +45,31 @@ def read(file: tf.Tensor, black_transparency: bool) -> tuple[binary.Header, Call
         frame = binary.cut(file, frame_at + _FRAME_SIZE_AT, end - frame_at - _FRAME_SIZE_AT)
         still = tf.strings.join([screen, _FRAME.ljust(_FRAME_SIZE_AT, b"\0"), frame, _TRAILER])
         margins = [[top, header.height - top - height], [left, header.width - left - width], [0, 0]]
-        return tf.pad(tf.io.decode_gif(still)[0], margins)
+        return tf.pad(tf.gather(tf.io.decode_gif(still), 0), margins)
 
     return header, pixels
 
 
 def _palette_size(flags: tf.Tensor) -> tf.Tensor:
-    return flags // 128 * 3 * 2 ** (flags % 8 + 1)
+    every = np.arange(256, dtype=np.int64)
+    return tf.gather(every // 128 * 3 * 2 ** (every % 8 + 1), flags)
 
 
-@traced(binary.FILE, binary.NUMBER)
-def _skip_extensions(file: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
-    return tf.while_loop(
-        lambda at: tf.equal(binary.cut(file, at, 1), _EXTENSION),
-        lambda at: (_skip_sub_blocks(file, at + 2),),
-        (start,),
-        maximum_iterations=_MAX_EXTENSIONS,
-    )[0]
+def _first_frame(file: tf.Tensor, start: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Where the first block that is no extension starts and ends, if it is a frame."""
+
+    def cross_block(_: tf.Tensor, at: tf.Tensor, __: tf.Tensor) -> Any:
+        introducer, flags = binary.unpack("<B8xB", file, at)
+        is_extension = tf.equal(introducer, ord(_EXTENSION))
+        data_at = tf.where(is_extension, at + 2, at + _palette_size(flags) + (_DESCRIPTOR_SIZE + 1))
+        return at, _skip_sub_blocks(file, data_at), is_extension
+
+    frame_at, end, _ = tf.while_loop(
+        lambda *state: state[-1], cross_block, (start, start, True), maximum_iterations=_MAX_EXTENSIONS + 1
+    )
+    return frame_at, end
 
 
-@traced(binary.FILE, binary.NUMBER)
 def _skip_sub_blocks(file: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
     """The offset after a chain of sub-blocks, each led by its length, which ends with an empty one."""
 
@@ -78,7 +80,8 @@ def _skip_sub_blocks(file: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
         reach = tf.range(_WINDOW + 256) + lengths + tf.sign(lengths)
         for _ in range(_DOUBLINGS):
             reach = tf.gather(reach, reach)
-        return at + tf.cast(reach[0], tf.int64), reach[0] >= _WINDOW
+        crossed = tf.gather(reach, 0)
+        return at + tf.cast(crossed, tf.int64), crossed >= _WINDOW
 
     last, _ = tf.while_loop(lambda _, goes_on: goes_on, cross_window, (start, True))
     return last + 1

@@ -8,9 +8,10 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.inputs import refusal
-from estimator_export.inputs.image import bands, binary, color, exif
+from estimator_export.inputs.image import binary, color, exif
 from estimator_export.inputs.image.decoder import Decoder, screen
 from estimator_export.inputs.image.loaders import LOADERS
+from estimator_export.inputs.large_function import LargeFunction
 from estimator_export.inputs.tracing import Traced
 
 _AT_ONCE = 10  # ordinary images
@@ -40,39 +41,60 @@ class Pipeline:
         check = refusal.refuse_if(tf.not_equal(complaint, ""), index, f"{self.field} ", complaint)
         return refusal.after([check], images)
 
+    @property
+    def _decoder(self) -> Decoder:
+        loader = LOADERS[self.like]
+        gray = loader.gray if self.channels == 1 else None
+        return Decoder(gray, loader.native, needed_side=max(self.size) if self.fast else None)
+
     def _decode_all(self, files: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Gives the images, or the index of the first bad file and the complaint about it."""
-        loader = LOADERS[self.like]
-        decoder = Decoder(loader.gray if self.channels == 1 else None, loader.native, self.fast)
-        needed_side, max_pixels = (tf.constant(number, tf.int64) for number in (max(self.size), self.max_pixels))
         is_ordinary, headers = screen(files, self.max_pixels)
         unusual, ordinary = tf.dynamic_partition(tf.range(tf.size(files)), tf.cast(is_ordinary, tf.int32), 2)
-        sides, in_bands = tf.stack([headers.height, headers.width], 1), bands.pay(headers)
         orientations = exif.orientation(files, headers.exif_at) if self.exif else None
+        arguments = files, unusual, *headers
+        decode_unusual = Traced(self._decode_unusual, *(tf.TensorSpec([None], tensor.dtype) for tensor in arguments))
+        # No call runs beside a decoder. If that failed, the call's cancellation could take the place of its message.
+        with tf.control_dependencies([orientations] if self.exif else []):
+            unusual_images, culprit, complaint = decode_unusual.only_if(tf.size(unusual) > 0, *arguments)
 
-        def decode_unusual(done: tf.Tensor, _: tf.Tensor, images: tf.TensorArray) -> Any:
-            index = tf.gather(unusual, done)
-            pixels, orientation, complaint = decoder.unusual(tf.gather(files, index), max_pixels, needed_side)
-            finish = Traced(self._finish, *map(tf.TensorSpec.from_tensor, (pixels, orientation)))
-            return done + 1, complaint, images.write(index, finish(pixels, orientation))
+        sides = tf.minimum(headers.height, headers.width)
 
-        def decode_ordinary(done: tf.Tensor, images: tf.TensorArray) -> Any:
+        def step(done: tf.Tensor, images: tf.TensorArray) -> Any:
             index = tf.gather(ordinary, done)
-            pixels = decoder.ordinary(tf.gather(files, index), tf.gather(sides, index), needed_side, in_bands)
+            pixels = self._decoder.ordinary(tf.gather(files, index), tf.gather(sides, index) if self.fast else None)
             orientation = tf.gather(orientations, index) if self.exif else None
             return done + 1, images.write(index, self._finish(pixels, orientation))
 
-        done, complaint, images = tf.while_loop(
-            lambda done, complaint, _: (done < tf.size(unusual)) & tf.equal(complaint, ""),
-            decode_unusual,
-            (0, "", tf.TensorArray(tf.float32, tf.size(files), element_shape=[*self.size, self.channels])),
+        count = tf.where(tf.equal(complaint, ""), tf.size(ordinary), 0)
+        images = self._empty_batch(tf.size(files)).scatter(unusual, unusual_images)
+        _, images = tf.while_loop(
+            lambda *_: True, step, (0, images), parallel_iterations=_AT_ONCE, maximum_iterations=count
+        )
+        return images.stack(), culprit, complaint
+
+    def _decode_unusual(self, files: tf.Tensor, indexes: tf.Tensor, *headers: tf.Tensor) -> Any:
+        """Decodes the files at `indexes` one by one, up to the first bad one. Also gives its index and complaint."""
+
+        def step(done: tf.Tensor, images: tf.TensorArray, *_: tf.Tensor) -> Any:
+            index = tf.gather(indexes, done)
+            file = tf.gather(files, index)
+            header = binary.Header(*headers).row(index)
+            pixels, exif_at, complaint = self._decoder.unusual(file, header, self.max_pixels)
+            # As above, the call waits for the decoder.
+            orientation = exif.orientation_of_one(file, refusal.after([pixels], exif_at)) if self.exif else None
+            return done + 1, images.write(done, self._finish(pixels, orientation)), index, complaint
+
+        _, images, index, complaint = tf.while_loop(
+            lambda done, _, __, complaint: (done < tf.size(indexes)) & tf.equal(complaint, ""),
+            step,
+            (0, self._empty_batch(tf.size(indexes)), 0, ""),
             parallel_iterations=1,
         )
-        count = tf.where(tf.equal(complaint, ""), tf.size(ordinary), 0)
-        _, images = tf.while_loop(
-            lambda done, _: done < count, decode_ordinary, (0, images), parallel_iterations=_AT_ONCE
-        )
-        return images.stack(), tf.gather(tf.pad(unusual, [[1, 0]]), done), complaint
+        return images.stack(), index, complaint
+
+    def _empty_batch(self, count: tf.Tensor) -> tf.TensorArray:
+        return tf.TensorArray(tf.float32, count, element_shape=[*self.size, self.channels])
 
     def _finish(self, pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
         if self.exif:
@@ -103,4 +125,4 @@ def _traced(pipeline: Pipeline) -> Callable[[tf.Tensor], Any]:
         with tf.device("/CPU:0"):  # The decoders run nowhere else, and the small steps between them should not move.
             return pipeline._decode_all(files)
 
-    return Traced(decode_images, binary.FILES)
+    return LargeFunction(decode_images, binary.FILES)

@@ -3,19 +3,18 @@
 import tensorflow as tf
 
 from estimator_export.inputs import refusal
-from estimator_export.inputs.image import binary, exif
-from estimator_export.inputs.tracing import traced
+from estimator_export.inputs.image import binary
 
 _START = b"\x89PNG\r\n\x1a\n"
 _END = b"IEND\xaeB`\x82"  # the last chunk's name and checksum
-_EXIF_CHUNK = b"eXIf"
+_EXIF_CHUNK = "eXIf"
+_FROM_EXIF_ON = rf"{_EXIF_CHUNK}(?:MM\x00\*|II\*\x00)\C*"  # The data starts with its byte order. \C is any byte.
 
 
 def matches(files: tf.Tensor) -> tf.Tensor:
     return binary.starts_with(files, _START)
 
 
-@traced(binary.FILES)
 def header(files: tf.Tensor) -> binary.Header:
     """Reads each file's header. The result means nothing for a file that is not a PNG."""
     files = tf.where(matches(files), files, "")
@@ -25,6 +24,5 @@ def header(files: tf.Tensor) -> binary.Header:
         (tf.not_equal(first_chunk, binary.number(b"IHDR")), binary.DAMAGED),
     )
     # EXIF may follow thousands of pixel chunks. Eight exact bytes find it much faster than stepping through those.
-    exif_at = tf.minimum(*(binary.find(files, _EXIF_CHUNK + order) for order in (exif.BIG_ENDIAN, exif.LITTLE_ENDIAN)))
-    no = tf.zeros_like(width, tf.bool)
-    return binary.Header(height, width, problem, exif_at + len(_EXIF_CHUNK), no, no)
+    exif_at = binary.size(tf.strings.regex_replace(files, _FROM_EXIF_ON, "", replace_global=False))
+    return binary.Header(height, width, problem, exif_at + len(_EXIF_CHUNK))

@@ -8,6 +8,8 @@ import tensorflow as tf
 from estimator_export.inputs import refusal
 from estimator_export.inputs.image import binary
 
+START = "RIFF....WEBP"
+
 _CHUNKS_AT = 12
 _CHUNK_HEADER = 8  # a name and a size
 _DATA_AT = _CHUNKS_AT + _CHUNK_HEADER
@@ -16,18 +18,13 @@ _HAS_EXIF = 0x08
 _MAX_CHUNKS = 4096
 
 
-def matches(file: tf.Tensor) -> tf.Tensor:
-    return binary.starts_with(file, b"RIFF") & tf.equal(binary.cut(file, 8, 4), b"WEBP")
-
-
 def read(file: tf.Tensor) -> tuple[binary.Header, Callable[[], tf.Tensor]]:
     """Gives the header, and a function that decodes the pixels of the first frame."""
-    (riff_size,) = binary.unpack("<4xI", file)
-    lossy, lossless, extended = tf.unstack(tf.equal(binary.cut(file, _CHUNKS_AT, 4), [b"VP8 ", b"VP8L", b"VP8X"]))
-    data = binary.cut(file, _DATA_AT, 10)
-    lossy_width, lossy_height = binary.unpack("<6xHH", data)
-    (sides,) = binary.unpack("<xI", data)
-    flags, canvas_width, canvas_height = binary.unpack("<B3xTT", data)
+    riff_size, first_chunk, flags, canvas_width, canvas_height = binary.unpack("<4xI4xI4xB3xTT", file)
+    lossy_width, lossy_height = binary.unpack(f"<{_DATA_AT + 6}xHH", file)
+    (sides,) = binary.unpack(f"<{_DATA_AT + 1}xI", file)
+    kinds = [int.from_bytes(name, "little") for name in (b"VP8 ", b"VP8L", b"VP8X")]
+    lossy, lossless, extended = tf.unstack(tf.equal(first_chunk, kinds))
     width = tf.where(lossy, lossy_width % _SIDE, tf.where(lossless, sides % _SIDE, canvas_width) + 1)
     height = tf.where(lossy, lossy_height % _SIDE, tf.where(lossless, sides // _SIDE % _SIDE, canvas_height) + 1)
     exif_at, lost = _find_exif(file, extended & (tf.bitwise.bitwise_and(flags, _HAS_EXIF) > 0))
@@ -45,13 +42,12 @@ def read(file: tf.Tensor) -> tuple[binary.Header, Callable[[], tf.Tensor]]:
 
 
 def _find_exif(file: tf.Tensor, present: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    def goes_on(at: tf.Tensor) -> tf.Tensor:
-        return (at < binary.size(file)) & tf.not_equal(binary.cut(file, at, 4), b"EXIF")
+    """Where the EXIF data starts, and whether the search was given up."""
 
-    def step(at: tf.Tensor) -> Any:
-        (length,) = binary.unpack("<4xI", file, at)
-        return (at + _CHUNK_HEADER + length + length % 2,)
+    def step(at: tf.Tensor, _: tf.Tensor) -> Any:
+        name, length = binary.unpack("<II", file, at)
+        goes_on = (at < binary.size(file)) & tf.not_equal(name, int.from_bytes(b"EXIF", "little"))
+        return at + _CHUNK_HEADER + tf.cast(goes_on, tf.int64) * (length + length % 2), goes_on
 
     start = tf.where(present, tf.constant(_CHUNKS_AT, tf.int64), binary.NOWHERE)
-    (at,) = tf.while_loop(goes_on, step, (start,), maximum_iterations=_MAX_CHUNKS)
-    return at + _CHUNK_HEADER, goes_on(at)
+    return tf.while_loop(lambda _, goes_on: goes_on, step, (start, present), maximum_iterations=_MAX_CHUNKS + 1)

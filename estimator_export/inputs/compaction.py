@@ -1,0 +1,82 @@
+"""Takes the needless nodes out of traced functions.
+
+A graph's whole library is copied, checked and optimized several times for each session, export and load, so each node
+costs time whether or not it runs. Tracing leaves a constant for every literal, an identity for every result, and a
+node for every repeat of a computation.
+"""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+from estimator_export.runtime.analysis.graph import node_name
+
+
+def compact(concrete: Any) -> list[Any]:
+    """The `FunctionDef`s of all that a stateless concrete function calls, and last its own.
+
+    A name follows from the content, so that equal functions become one.
+    """
+    originals = {function.signature.name: function for function in concrete.graph.as_graph_def().library.function}
+    functions: dict[str, Any] = {}
+
+    def add(original: Any) -> str:
+        function = _compacted(original, add_by_name)
+        digest = hashlib.sha256(function.SerializeToString(deterministic=True)).hexdigest()
+        function.signature.name = f"estimator_export_{digest[:16]}"
+        functions[function.signature.name] = function
+        return function.signature.name
+
+    @functools.cache
+    def add_by_name(name: str) -> str:
+        return add(originals[name])
+
+    add(concrete.function_def)
+    return list(functions.values())
+
+
+def _compacted(original: Any, rename_callee: Callable[[str], str]) -> Any:
+    """A nameless copy of a function, with each needed computation once."""
+    function = type(original)()
+    moved: dict[str, str] = {}  # the new name of each argument and node
+    aliases: dict[str, str] = {}  # the tensor that each identity stands for
+
+    def find(tensor: str) -> str:
+        if tensor.startswith("^"):
+            return f"^{node_name(find(node_name(tensor)))}"
+        name, colon, output = tensor.partition(":")
+        return aliases.get(name) or moved[name] + colon + output
+
+    for index, argument in enumerate(original.signature.input_arg):
+        moved[argument.name] = function.signature.input_arg.add(name=f"input_{index}", type=argument.type).name
+
+    by_content: dict[bytes, str] = {}
+    for old in _needed(original):
+        if old.op == "Identity" and len(old.input) == 1:
+            aliases[old.name] = find(old.input[0])
+            continue
+        node = function.node_def.add(op=old.op, input=map(find, old.input), attr=old.attr, device=old.device)
+        for attribute in node.attr.values():
+            if attribute.HasField("func"):
+                attribute.func.name = rename_callee(attribute.func.name)
+        content = node.SerializeToString(deterministic=True)
+        if content in by_content:
+            del function.node_def[-1]
+        else:
+            by_content[content] = node.name = f"{node.op}_{len(by_content)}"
+        moved[old.name] = by_content[content]
+
+    for index, result in enumerate(original.signature.output_arg):
+        name = function.signature.output_arg.add(name=f"output_{index}", type=result.type).name
+        function.ret[name] = find(original.ret[result.name])
+    return function
+
+
+def _needed(function: Any) -> list[Any]:
+    """The nodes that the results depend on, each after its inputs, as tracing leaves them."""
+    wanted = set(map(node_name, function.ret.values()))
+    for node in reversed(function.node_def):
+        if node.name in wanted:
+            wanted.update(map(node_name, node.input))
+    return [node for node in function.node_def if node.name in wanted]
