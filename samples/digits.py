@@ -26,10 +26,6 @@ from estimator_export import estimator
 SUFFIXES = {".png", ".jpg", ".jpeg", ".gif", ".bmp"}
 BATCH_SIZE = 32
 
-# On a dataset this small, tf.data's graph rewrites take longer than they save.
-NO_REWRITES = tf.data.Options()
-NO_REWRITES.experimental_optimization.apply_default_optimizations = False
-
 
 def model_fn(features, labels, mode, params):
     layers = keras.layers
@@ -67,8 +63,7 @@ def train_and_export(model_dir, image, classes, train_files, eval_files, steps):
         paths = [str(path) for path in files]
         labels = [classes.index(path.parent.name) for path in files]
         batches = tf.data.Dataset.from_tensor_slices((paths, labels)).map(lambda p, y: (tf.io.read_file(p), y))
-        decoded = batches.batch(BATCH_SIZE).map(lambda contents, y: ({"image": image.decode(contents)}, y))
-        return decoded.with_options(NO_REWRITES)
+        return batches.batch(BATCH_SIZE).map(lambda contents, y: ({"image": image.decode(contents)}, y))
 
     def train_input_fn():
         return dataset(train_files).unbatch().cache().shuffle(10_000).repeat().batch(BATCH_SIZE)

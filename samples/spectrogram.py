@@ -23,10 +23,6 @@ from estimator_export import estimator
 SWEEPS = {"falling": -0.15, "steady": 0.0, "rising": 0.15}
 SPECTROGRAM = ee.Image((32, 32), channels=1)
 
-# On a dataset this small, tf.data's graph rewrites take longer than they save.
-NO_REWRITES = tf.data.Options()
-NO_REWRITES.experimental_optimization.apply_default_optimizations = False
-
 # The model's feature is `spectrogram`; the request's field is `image_bytes`. The `b64` wrapper exists only in JSON.
 serving_input_fn = ee.build_serving_input_fn({"spectrogram": SPECTROGRAM})
 
@@ -52,7 +48,7 @@ def as_png(pixels):
 def input_fn(mode):
     training = mode == estimator.ModeKeys.TRAIN
     examples = make_pngs(300, seed=0) if training else make_pngs(60, seed=1)
-    batches = tf.data.Dataset.from_tensor_slices(examples).batch(30).with_options(NO_REWRITES)
+    batches = tf.data.Dataset.from_tensor_slices(examples).batch(30)
     pairs = batches.map(lambda contents, label: ({"spectrogram": SPECTROGRAM.decode(contents)}, label))
     return pairs.cache().repeat() if training else pairs
 

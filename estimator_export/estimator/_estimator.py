@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
+from estimator_export.estimator import _graphs
 from estimator_export.estimator._common import arguments
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._modes import evaluation, exporting, prediction
@@ -233,7 +234,7 @@ class Estimator:
     def _call_input_fn(self, input_fn: Callable[..., Any], mode: str, input_context: Any = None) -> Any:
         arguments.check_callable(input_fn, "input_fn")
         context = {"input_context": input_context} if input_context else {}
-        with tf.compat.v1.device("/cpu:0"):
+        with _graphs.input_scope(self._config, mode):
             return arguments.call_with_named(input_fn, mode=mode, params=self.params, config=self.config, **context)
 
     def _call_model_fn(self, features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:

@@ -12,6 +12,9 @@ from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.reporting import without_our_deprecations
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import warm_start
+from estimator_export.estimator._specs.estimator_spec import ModeKeys
+from estimator_export.estimator._specs.run_config import RunConfig
+from estimator_export.inputs.large_function import local_datasets
 
 _log = logging.getLogger(__name__)
 
@@ -36,6 +39,15 @@ def seeded_graph(estimator: EstimatorLike) -> Iterator[tf.Graph]:
     with tf.Graph().as_default() as graph, without_our_deprecations():
         v1.set_random_seed(estimator._config.tf_random_seed)
         yield graph
+
+
+@contextlib.contextmanager
+def input_scope(config: RunConfig, mode: str) -> Iterator[None]:
+    """Where an `input_fn` is called: on the CPU, and in this process unless the session is a server's."""
+    remote = config.master or config.evaluation_master
+    scope = contextlib.nullcontext() if remote else local_datasets(long_lived=mode == ModeKeys.TRAIN)
+    with v1.device("/cpu:0"), scope:
+        yield
 
 
 def read_input(result: Any) -> tuple[Any, Any, list[Initializer]]:
