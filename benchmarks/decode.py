@@ -1,4 +1,4 @@
-"""`Image.decode`, with every guard on, against the usual recipe: `map_fn` of decode, convert and resize."""
+"""`Image.decode`, with every guard on, against decoding and resizing by hand with none."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -16,21 +16,17 @@ SIZE = (224, 224)
 
 
 def recipe(files: tf.Tensor) -> tf.Tensor:
+    """The usual way: `map_fn` of decode, convert and resize."""
+
     def one(file: tf.Tensor) -> tf.Tensor:
         return tf.image.resize(tf.image.convert_image_dtype(tf.io.decode_jpeg(file, 3), tf.float32), SIZE)
 
     return tf.map_fn(one, files, fn_output_signature=tf.float32)
 
 
-def unguarded_at_an_eighth(files: tf.Tensor) -> tf.Tensor:
-    """The least that `fast=True` could do for one large JPEG."""
-    return tf.image.resize(tf.io.decode_jpeg(files[0], 3, ratio=8), SIZE)[tf.newaxis] / 255
-
-
-def last_row(files: tf.Tensor) -> tf.Tensor:
-    """The least that any decoder must do: read all the compressed data, which is the only way to the last row."""
-    height, width, _ = tf.unstack(tf.io.extract_jpeg_shape(files[0]))
-    return tf.io.decode_and_crop_jpeg(files[0], [height - 1, 0, 1, width], 3)
+def bare(ratio: int, files: tf.Tensor) -> tf.Tensor:
+    """The least work for one large JPEG: decode it at a fraction of its size, and resize before converting."""
+    return tf.image.resize(tf.io.decode_jpeg(files[0], 3, ratio), SIZE)[tf.newaxis] / 255
 
 
 def in_session(decode: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[list[bytes]], np.ndarray]:
@@ -48,26 +44,14 @@ def photograph(width: int, height: int) -> bytes:
 
 
 def rows() -> Iterator[Row]:
-    sides = recipe, Image(SIZE).decode, Image(SIZE, fast=True).decode, unguarded_at_an_eighth, last_row
-    peer, exact, fast, floor, reading = map(in_session, sides)
+    exact, fast = Image(SIZE).decode, Image(SIZE, fast=True).decode
     large = [photograph(4000, 3000)]
-    np.testing.assert_array_equal(reading(large), tf.io.decode_jpeg(large[0], 3)[-1:])
-    yield race(
-        "Only read a 12-megapixel JPEG's data", partial(reading, large), partial(peer, large), rounds=15, repeats=3
-    )
-    for work, ours, files, target, repeats in [
-        ("Decode a 12-megapixel JPEG to 224x224", exact, large, 2.8, 3),
-        ("The same with fast=True", fast, large, 9, 3),
-        ("  a bare decode_jpeg(ratio=8) and resize", floor, large, None, 3),
-        ("Decode 32 JPEGs of 640x427", exact, [photograph(640, 427)] * 32, 0.95, 5),
-        ("Decode 32 thumbnails of 100x36", exact, [photograph(100, 36)] * 32, 0.7, 30),
+    for work, sides, files, target, repeats in [
+        ("Decode 32 thumbnails of 100x36 / the recipe", (exact, recipe), [photograph(100, 36)] * 32, 0.9, 30),
+        ("Decode 32 JPEGs of 640x427 / the recipe", (exact, recipe), [photograph(640, 427)] * 32, 1.0, 5),
+        ("Decode a 12-megapixel JPEG / a bare decode and resize", (exact, partial(bare, 1)), large, 0.9, 5),
+        ("The same with fast=True / the same with ratio=8", (fast, partial(bare, 8)), large, 0.85, 5),
     ]:
-        levels = 255 * np.abs(ours(files) - peer(files))
-        if ours is floor:
-            np.testing.assert_allclose(floor(files), fast(files), atol=1e-6)
-        elif ours is fast:
-            assert levels.mean() < 10, "fast=True must still give the same picture"
-            work += f" (levels off: mean {levels.mean():.1f}, max {levels.max():.0f})"
-        else:
-            assert levels.max() < 0.001, "the pixels must be the recipe's"
-        yield race(work, partial(ours, files), partial(peer, files), at_least=target, rounds=15, repeats=repeats)
+        ours, peer = (partial(in_session(side), files) for side in sides)
+        np.testing.assert_allclose(ours(), peer(), rtol=0, atol=1e-6)
+        yield race(work, ours, peer, at_least=target, rounds=15, repeats=repeats)

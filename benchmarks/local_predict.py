@@ -29,7 +29,7 @@ def rows() -> Iterator[Row]:
     ours_s, peer_s = (statistics.median(run.seconds for run in side) for side in zip(*pairs, strict=True))
     ratios = [peer.seconds / ours.seconds for ours, peer in pairs]
     yield Row(
-        "local predict, whole process / gcloud", ratios, at_least=6, note=f"{ours_s:.2f} s against {peer_s:.2f} s"
+        "local predict, whole process / gcloud", ratios, at_least=7, note=f"{ours_s:.2f} s against {peer_s:.2f} s"
     )
     note = " against ".join(f"{run.peak_bytes >> 20} MiB" for run in pairs[0])
     yield Row("  its peak memory", [ours.peak_bytes / peer.peak_bytes for ours, peer in pairs], at_most=1, note=note)
