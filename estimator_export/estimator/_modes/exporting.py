@@ -64,7 +64,7 @@ def export(
                 receiver = _receiver(receiver_fns[mode])
                 scaffold, saver, contents = _build(estimator, mode, receiver)
                 contents.update(tags=[_TAGS[mode]], saver=saver, strip_default_attrs=strip_default_attrs)
-                with v1.Session(config=estimator._config.session_config) as session:
+                with v1.Session(config=_session_config(estimator, checkpoint_path)) as session:
                     if checkpoint_path:
                         _restore(saver, session, checkpoint_path, mode)
                     else:
@@ -79,6 +79,15 @@ def export(
             _check(version.staging, dict.fromkeys(contents["signature_def_map"], builder_of(receiver)))
     inform("Exported %s", version.path, headline=True)
     return os.fsencode(version.path)
+
+
+def _session_config(estimator: EstimatorLike, checkpoint_path: str | None) -> v1.ConfigProto:
+    """The user's, but a session that only restores and saves does without the graph optimizer."""
+    config = v1.ConfigProto()
+    config.CopyFrom(estimator._config.session_config)
+    if checkpoint_path:
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return config
 
 
 def _check(folder: str, input_fns: Mapping[str, Any]) -> None:
