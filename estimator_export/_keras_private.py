@@ -4,6 +4,7 @@ No Keras is imported here. A function takes a model, or the package that the mod
 """
 
 import importlib
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -68,6 +69,48 @@ def initialize_variables(keras: Any, session: Any) -> None:
 def has_made_variables(optimizer: Any) -> bool:
     """Whether a legacy optimizer has variables, if only for its learning rate."""
     return bool(getattr(optimizer, "_hypers_created", False) or optimizer.weights)
+
+
+def settings_of(optimizer: Any) -> dict[str, Any]:
+    """A legacy optimizer's own table of its rate and the like. Its first step turns the numbers into variables."""
+    return vars(optimizer).get("_hyper", {})
+
+
+def set_variables_aside(optimizer: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    """Makes a legacy optimizer as good as new, with these settings. Returns what `put_variables_back` needs."""
+    state = vars(optimizer)
+    before = dict(state)
+    if "_hyper" in state:  # A wrapper may leave everything to the optimizer within it.
+        state.update({name: None for name, value in before.items() if any(value is one for one in before["_weights"])})
+        state.update(_hyper=settings, _hypers_created=False, _iterations=None, _slots={}, _slot_names=[], _weights=[])
+        for name in filter(_is_tracking, before):
+            del state[name]
+    return before
+
+
+def put_variables_back(optimizer: Any, before: dict[str, Any], is_of_graph: Callable[[Any], bool]) -> None:
+    """Undoes `set_variables_aside`, and drops what a graph has left in the optimizer. Other attributes stay."""
+    state = vars(optimizer)
+    replaced = ("_hyper", "_hypers_created", "_iterations", "_slots", "_slot_names", "_weights")
+    for name in [name for name, value in state.items() if name in replaced or _is_tracking(name) or is_of_graph(value)]:
+        del state[name]
+    state.update({name: value for name, value in before.items() if name not in state})
+
+
+def swap_iterations(optimizer: Any, old: Any, new: Any) -> None:
+    """Replaces a legacy optimizer's step counter if it is `old`, which the public setter refuses to do."""
+    if "_iterations" in vars(optimizer) and optimizer._iterations is old:
+        optimizer._iterations = new
+
+
+def _is_tracking(attribute: str) -> bool:
+    return attribute.startswith("_self_")
+
+
+def use_current_engine(model: Any) -> None:
+    """Making a layer in a graph moves its whole class to the 1.x engine. Making one eagerly moves the class back."""
+    for kind in {type(layer) for layer in all_layers(model)}:
+        kind.__new__(kind)  # type: ignore[call-overload]
 
 
 def as_legacy_optimizer(keras: Any, optimizer: Any) -> Any:

@@ -5,6 +5,7 @@ import functools
 import operator
 import re
 import sys
+import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -192,6 +193,18 @@ def reported_loss_reduction() -> tf.distribute.ReduceOp:
 def behaves_as_tf2() -> bool:
     """False once `disable_v2_behavior` has been called."""
     return tf.__internal__.tf2.enabled()
+
+
+def eager_mode() -> contextlib.AbstractContextManager[None]:
+    """Runs ops at once, even within a graph."""
+    return tf.__internal__.eager_context.eager_mode()
+
+
+def iterator_saveables(external_state_policy: Any) -> list[Any]:
+    """What a `tf.compat.v1.train.Saver` needs to save the position of every iterator in the current graph."""
+    make = tf.compat.v1.data.experimental.make_saveable_from_iterator
+    resources = tf.compat.v1.get_collection("iterators")
+    return [make(types.SimpleNamespace(_iterator_resource=one), external_state_policy) for one in resources]
 
 
 def is_column(value: Any) -> bool:

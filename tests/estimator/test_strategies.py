@@ -79,6 +79,17 @@ def test_mirrored_training_matches_the_real_one(tmp_path):
     assert results[0] == results[1]
 
 
+def test_replicas_share_the_callers_keras_optimizer(tmp_path):
+    def fours():
+        return tf.data.Dataset.from_tensors(({"x": [[1.0]]}, [[4.0]])).repeat()
+
+    optimizer = tf_keras.optimizers.legacy.SGD(0.25)
+    config = estimator.RunConfig(tmp_path, train_distribute=mirrored())
+    model = estimator.BaselineRegressor(optimizer=optimizer, config=config).train(fours, steps=1)
+    optimizer.learning_rate = 0.125
+    assert model.train(fours, steps=1).get_variable_value("baseline/bias") == [2.5]
+
+
 def test_batch_norm_is_updated_on_every_replica(tmp_path, caplog):
     def model_fn(features, labels, mode):
         layer = tf_keras.layers.BatchNormalization(name="norm", momentum=0.5)

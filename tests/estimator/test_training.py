@@ -169,10 +169,8 @@ def test_progress_shows_on_a_terminal_and_nowhere_else(tmp_path, monkeypatch, ca
 def test_tensorflows_verbosity_switches_the_log_on(tmp_path, caplog):
     with caplog.at_level(logging.INFO, "tensorflow"):
         make(tmp_path, log_step_count_steps=2).train(forever, steps=3)
-    assert [line.partition(", ")[2] for line in caplog.messages if line.startswith("loss =")] == [
-        "step = 1",
-        "step = 3",
-    ]
+    logged = [line.partition("step = ")[2].split()[0] for line in caplog.messages if line.startswith("loss =")]
+    assert logged == ["0", "2"]
 
 
 def test_tensorflows_verbosity_switches_the_log_off_whatever_the_root_logger_takes(tmp_path, caplog):

@@ -13,7 +13,7 @@ from estimator_export import _tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._canned import columns, networks, optimizers
 from estimator_export.estimator._canned.api_versions import V2, ApiVersion
-from estimator_export.estimator._common import keras_support
+from estimator_export.estimator._common import arguments, keras_support, optimizer_loans
 from estimator_export.estimator._estimator import Estimator
 from estimator_export.estimator._heads import steps
 from estimator_export.estimator._heads.base import Head
@@ -27,9 +27,10 @@ _LARGE_SLICE = 64 << 20
 
 @dataclasses.dataclass(frozen=True)
 class Part:
-    """A network, and the function that makes its optimizer."""
+    """A network, its optimizer as the user gave it, and the function that readies that for a graph."""
 
     network: networks.Network
+    optimizer: Any
     new_optimizer: Callable[[], Any]
 
 
@@ -71,10 +72,11 @@ class CannedModel:
             if self.own_step or not self.api.scoped:
                 scope.close()
             logits = sum((one.logits for one in built[1:]), built[0].logits)
-            arguments = self._training_arguments(chosen, built) if training else {}
-            return self.head.create_estimator_spec(
-                features=features, mode=mode, logits=logits, labels=labels, **arguments
+            spec = self.head.create_estimator_spec(
+                features=features, mode=mode, logits=logits, labels=labels, **self._head_arguments(chosen, built)
             )
+        loans = [loan for optimizer in chosen for loan in optimizer_loans.hooks_for(optimizer)]
+        return spec._replace(training_hooks=[*spec.training_hooks, *loans]) if loans else spec
 
     @contextlib.contextmanager
     def _scope(self, name: str, partitioner: Any) -> Iterator[str]:
@@ -90,34 +92,52 @@ class CannedModel:
         chosen = [part.new_optimizer() for part in self.parts]
         if len(chosen) > 1 and any(isinstance(one, v1.train.SyncReplicasOptimizer) for one in chosen):
             raise ConfigError("SyncReplicasOptimizer cannot share a model with a second optimizer. Use a plain one.")
-        if keras_support.is_graph_optimizer(chosen[0]):
-            chosen[0].iterations = v1.train.get_or_create_global_step()
+        if not keras_support.is_graph_optimizer(chosen[0]):
+            return chosen
+        if len(chosen) > 1 and chosen[1] is chosen[0]:  # It would count each step twice.
+            chosen[1] = optimizer_loans.twin_of(chosen[0])
+        global_step = v1.train.get_or_create_global_step()
+        if not any(weight is global_step for weight in chosen[0].weights):  # Another replica may have been first.
+            chosen[0].iterations = global_step
         return chosen
 
-    def _training_arguments(self, chosen: Sequence[Any], built: Sequence[networks.Built]) -> dict[str, Any]:
-        """What the head needs to make the training step."""
+    def _head_arguments(self, chosen: Sequence[Any], built: Sequence[networks.Built]) -> dict[str, Any]:
+        """What the head needs to make the training step.
+
+        As in tf.estimator, it is given the same arguments in the other modes, where `chosen` is empty. One that is of
+        no use is left out if the head does not take it.
+        """
+        create = self.head.create_estimator_spec
         updates = [update for one in built for update in one.updates]
-        arguments: dict[str, Any] = {}
-        if isinstance(self.head, Head):
-            arguments = {"update_ops": updates} if updates else {}
-            if not self.own_step:
-                arguments["trainable_variables"] = built[0].variables
-        else:
+        is_2x_head = isinstance(self.head, Head) or "trainable_variables" in arguments.argument_names(create)
+        if not is_2x_head:
             for update in updates:
                 v1.add_to_collection(v1.GraphKeys.UPDATE_OPS, update)
+            updates = []
+
+        offered: dict[str, Any] = {}
         if self.own_step:
-            return {**arguments, "train_op_fn": lambda loss: self._step(loss, chosen, built)}
-        return {**arguments, "optimizer": chosen[0]}
+            offered["train_op_fn"] = lambda loss: steps.with_updates(self._step(loss, chosen, built), updates)
+        else:
+            offered["optimizer"] = chosen[0] if chosen else self.parts[0].optimizer
+            if is_2x_head:
+                offered["trainable_variables"] = built[0].variables
+            if is_2x_head and isinstance(self.parts[0].network, networks.Deep):
+                offered["update_ops"] = updates
+        needed = [name for name in offered if chosen and (name != "update_ops" or updates)]
+        return {name: value for name, value in offered.items() if name in needed or arguments.takes(create, name)}
 
     def _step(self, loss: tf.Tensor, chosen: Sequence[Any], built: Sequence[networks.Built]) -> Any:
         reduction = getattr(self.head, "loss_reduction", steps.SUM_OVER_BATCH_SIZE)
         global_step = v1.train.get_or_create_global_step()
-        if len(chosen) == 1:
-            return steps.minimize(chosen[0], loss, built[0].variables, reduction, global_step)
-        both = [steps.minimize(own, loss, one.variables, reduction) for own, one in zip(chosen, built, strict=True)]
-        if keras_support.is_graph_optimizer(chosen[0]):
-            return tf.group(both)
-        with tf.control_dependencies(both):
+        counts_itself = keras_support.is_graph_optimizer(chosen[0])
+        if isinstance(self.parts[0].network, networks.Constant):
+            variables = built[0].variables if counts_itself else None
+            return steps.minimize(chosen[0], loss, variables, reduction, global_step)
+        each = [steps.minimize(own, loss, one.variables, reduction) for own, one in zip(chosen, built, strict=True)]
+        if counts_itself:
+            return tf.group(each)
+        with tf.control_dependencies(each):
             return tf.group(v1.assign_add(global_step, 1))
 
 
@@ -147,7 +167,7 @@ class Canned(Estimator):
     def _part(self, network: networks.Network, optimizer: Any, rate: float | None, role: str = "optimizer") -> Part:
         if not self._api.scoped:
             _check_2x_columns(network.columns)
-        return Part(network, optimizers.factory(optimizer, role, rate, keras=self._api.keras_optimizers))
+        return Part(network, optimizer, optimizers.factory(optimizer, role, rate, keras=self._api.keras_optimizers))
 
     def _classifier_head(self, n_classes: int, weight_column: Any, vocabulary: Any, loss_reduction: str) -> Any:
         options = {"weight_column": weight_column, "label_vocabulary": vocabulary, "loss_reduction": loss_reduction}

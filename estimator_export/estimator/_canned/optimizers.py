@@ -1,14 +1,14 @@
 """A canned model's `optimizer` argument: a name, an optimizer, or a function that makes one."""
 
-import copy
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from estimator_export import _tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError
-from estimator_export.estimator._common import keras_support
+from estimator_export.estimator._common import keras_support, optimizer_loans
 
 v1 = tf.compat.v1
 
@@ -38,10 +38,22 @@ def factory(optimizer: Any, role: str, rate: float | None, *, keras: bool) -> Ca
     if callable(optimizer):
         return lambda: _checked(optimizer(), f"What {role} returns")
     if keras_support.package_of(type(optimizer)) and hasattr(optimizer, "apply_gradients"):
-        # A Keras optimizer belongs to the first graph that uses it, and every train() makes a new graph.
-        return functools.partial(copy.deepcopy, keras_support.unused_copy(optimizer, role))
+        if keras_support.is_graph_optimizer(optimizer):
+            return functools.partial(_lent, optimizer)
+        keras_support.unused_copy(optimizer, role)  # Refuses now what could not be converted later.
+        return functools.partial(_converted, optimizer, role)
     _checked(optimizer, role)
     return lambda: optimizer
+
+
+def _lent(optimizer: Any) -> Any:
+    optimizer_loans.lend(optimizer)
+    return optimizer
+
+
+def _converted(optimizer: Any, role: str) -> Any:
+    with _tf_private.eager_mode():  # Its rate is an eager variable.
+        return keras_support.unused_copy(optimizer, role)
 
 
 def _named(name: str, rate: float | None, keras: bool) -> Any:

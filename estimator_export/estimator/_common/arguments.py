@@ -26,6 +26,12 @@ def argument_names(fn: Callable[..., Any]) -> list[str]:
     return [parameter.name for parameter in parameters if parameter.kind is parameter.POSITIONAL_OR_KEYWORD]
 
 
+def takes(fn: Callable[..., Any], name: str) -> bool:
+    """Whether `fn` can be given this keyword argument."""
+    parameters = inspect.signature(fn).parameters
+    return name in parameters or any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+
+
 def call_with_named(fn: Callable[..., Any], **offered: Any) -> Any:
     """Calls `fn` with those of the offered arguments that it names."""
     names = argument_names(fn)
@@ -45,7 +51,7 @@ def check_function(fn: Any, role: str, *, required: Collection[str] = (), option
     names = argument_names(fn)
     if missing := [name for name in required if name not in names]:
         raise ConfigError(f"{role} must have a parameter named {missing[0]!r}, got ({', '.join(names)}).")
-    if unknown := [name for name in names if name not in (*required, *optional)]:
+    if unknown := [name for name in names if name not in (*required, *optional, "self")]:
         raise ConfigError(
             f"{role} can take only ({', '.join([*required, *optional])}), but it also asks for {unknown}. "
             "Bind those with functools.partial."

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimator_export import _keras_private
 from estimator_export.errors import ConfigError
+from estimator_export.estimator._common import optimizer_loans
 from estimator_export.export.keras_packages import package_of
 
 SWITCH_TO_KERAS_2 = (
@@ -54,6 +55,7 @@ def refuse_eager_optimizer(optimizer: Any, role: str) -> None:
 def unused_copy(optimizer: Any, role: str) -> Any:
     """A legacy optimizer with the settings of a Keras 2 `optimizer` and no variables. Deep-copy it for each graph."""
     if is_graph_optimizer(optimizer):
+        optimizer_loans.take_back(optimizer)
         if _keras_private.has_made_variables(optimizer):
             return type(optimizer).from_config(optimizer.get_config())
         return copy.deepcopy(optimizer)  # Unlike the config, this keeps a rate that is a function.

@@ -91,6 +91,21 @@ class Head(abc.ABC):
             update_ops: ops to run with each step, such as those of batch normalization.
             regularization_losses: scalars to add to the loss.
         """
+        spec = self._create_tpu_estimator_spec(
+            features=features,
+            mode=mode,
+            logits=logits,
+            labels=labels,
+            optimizer=optimizer,
+            trainable_variables=trainable_variables,
+            train_op_fn=train_op_fn,
+            update_ops=update_ops,
+            regularization_losses=regularization_losses,
+        )
+        return spec.as_estimator_spec()
+
+    def _create_tpu_estimator_spec(self, **arguments: Any) -> Any:
+        """What a head written for tf.estimator may implement instead. It returns a `TPUEstimatorSpec`."""
         raise NotImplementedError(f"{type(self).__name__} must implement create_estimator_spec.")
 
     def _summary_key(self, key: str) -> str:

@@ -33,7 +33,9 @@ def minimize(optimizer: Any, loss: tf.Tensor, variables: Any, loss_reduction: An
         keras_support.refuse_eager_optimizer(optimizer, "optimizer")
         if not hasattr(optimizer, "minimize"):
             raise ConfigTypeError(f"optimizer must be an optimizer object, got {type(optimizer).__name__}.")
-        return optimizer.minimize(loss, global_step=global_step, var_list=variables)
+        # A subclass need not take the argument that tf.estimator did not give it.
+        given = {"global_step": global_step, "var_list": variables}
+        return optimizer.minimize(loss, **{name: value for name, value in given.items() if value is not None})
     if not isinstance(variables, list | tuple):
         raise ConfigError(
             f"A Keras optimizer needs trainable_variables as a list, got {type(variables).__name__}. "
@@ -64,4 +66,9 @@ def train_op(
         step = minimize(optimizer, loss, variables, loss_reduction, v1.train.get_global_step())
     else:
         step = train_op_fn(loss)
+    return with_updates(step, update_ops)
+
+
+def with_updates(step: Any, update_ops: Sequence[Any] | None) -> Any:
+    """One op that runs `step` and `update_ops`."""
     return tf.group(step, *update_ops) if update_ops else step

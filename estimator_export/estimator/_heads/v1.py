@@ -22,7 +22,26 @@ _MEAN = v1.losses.Reduction.SUM_OVER_BATCH_SIZE
 
 
 class _Head:
-    """The 1.x interface. A subclass also has `name`, `logits_dimension` and `create_estimator_spec`."""
+    """The 1.x interface. A subclass also has `name` and `logits_dimension`, and one of the two ways to a spec."""
+
+    def create_estimator_spec(
+        self,
+        features: Any,
+        mode: str,
+        logits: Any,
+        labels: Any = None,
+        optimizer: Any = None,
+        train_op_fn: Callable[[tf.Tensor], Any] | None = None,
+        regularization_losses: Any = None,
+    ) -> EstimatorSpec:
+        """What a `model_fn` returns for these logits. The arguments are `Head.create_estimator_spec`'s."""
+        spec = self._create_tpu_estimator_spec(
+            features, mode, logits, labels, optimizer, train_op_fn, regularization_losses
+        )
+        return spec.as_estimator_spec()
+
+    def _create_tpu_estimator_spec(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must implement create_estimator_spec.")
 
     def create_loss(self, features: Any, mode: str, logits: Any, labels: Any) -> LossSpec:
         """The loss and its ingredients."""
@@ -51,7 +70,6 @@ class _Single(_Head):
         train_op_fn: Callable[[tf.Tensor], Any] | None = None,
         regularization_losses: Any = None,
     ) -> EstimatorSpec:
-        """What a `model_fn` returns for these logits. The arguments are `Head.create_estimator_spec`'s."""
         base.check_mode(mode)
         head, penalties = self._head, regularization_losses
         with v1.name_scope(self.name, "head"):  # Adam's state is saved under this scope.
@@ -91,7 +109,7 @@ class _Multi(_Head):
             {name: parts.processed_labels for name, parts in each.items()},
         )
 
-    def create_estimator_spec(
+    def create_estimator_spec(  # type: ignore[override]
         self,
         features: Any,
         mode: str,
@@ -100,7 +118,6 @@ class _Multi(_Head):
         optimizer: Any = None,
         train_op_fn: Callable[[tf.Tensor], Any] | None = None,
     ) -> EstimatorSpec:
-        """What a `model_fn` returns for these logits. The arguments are `Head.create_estimator_spec`'s."""
         group = self._group
         specs = [
             head.create_estimator_spec(features, mode, *own, train_op_fn=lambda loss: tf.no_op())
@@ -133,7 +150,7 @@ def _train_op(loss: tf.Tensor, loss_reduction: str, optimizer: Any, train_op_fn:
     variables = v1.trainable_variables() if hasattr(optimizer, "get_updates") else None
     step = steps.train_op(loss, loss_reduction, optimizer, variables, train_op_fn, None)
     updates = v1.get_collection(v1.GraphKeys.UPDATE_OPS)  # Read last, since `train_op_fn` may add to them.
-    return tf.group(step, *updates) if updates else step
+    return steps.with_updates(step, updates)
 
 
 def multi_class_head(

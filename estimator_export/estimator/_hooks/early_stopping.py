@@ -10,7 +10,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError, ConfigTypeError
-from estimator_export.estimator._common.arguments import check_callable
+from estimator_export.estimator._common.arguments import MissingKeyError, check_callable
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import events
@@ -156,7 +156,7 @@ class _History:
             if step < self._min_steps:
                 continue
             if self._metric not in metrics:
-                raise ConfigError(
+                raise MissingKeyError(
                     f"Early stopping watches {self._metric!r}, but the evaluation of step {step} in {folder} has "
                     f"only {sorted(metrics)}."
                 )

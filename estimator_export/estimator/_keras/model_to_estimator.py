@@ -30,6 +30,10 @@ _KERAS_3_ADVICE = (
 )
 
 
+class UnreadableModelError(ModelError, OSError):
+    """A `ModelError` in a place where tf.estimator raised `OSError`."""
+
+
 def model_to_estimator(
     keras_model: Any = None,
     keras_model_path: AnyPath | None = None,
@@ -52,11 +56,15 @@ def model_to_estimator(
     _check(model, custom_objects, by_object)
     config = completed_config(config, model_dir)
     weights = _weights(model)
+    if not weights and not tf.executing_eagerly():  # Keras has yet to open a session, so it can have the Estimator's.
+        backend = _keras_private.internal_module(keras_support.package_of(type(model)), ["backend"])
+        backend.set_session(v1.Session(config=config.session_config))
     blueprint = Blueprint(model, custom_objects)
 
     # Only a model that knows its inputs can be built, and so saved, before input_fn is known.
     known_inputs = _keras_private.knows_inputs(model)
     start = _first_checkpoint(blueprint, weights, config, by_object) if known_inputs and config.is_chief else None
+    _keras_private.use_current_engine(model)
 
     def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
         if labels is None and mode != ModeKeys.PREDICT and any(tf.nest.flatten(model.loss)):
@@ -120,7 +128,7 @@ model_to_estimator_v2 = _public_form("checkpoint")
 
 def _load(path: str, custom_objects: Any) -> Any:
     if not tf.io.gfile.exists(path):
-        raise ModelError(f"keras_model_path {path!r} does not exist.")
+        raise UnreadableModelError(f"keras_model_path {path!r} does not exist.")
     with tempfile.TemporaryDirectory() as scratch:
         local = path
         if "://" in path and not tf.io.gfile.isdir(path):  # HDF5 reads local files alone.
@@ -130,7 +138,8 @@ def _load(path: str, custom_objects: Any) -> Any:
             return keras_support.keras2().models.load_model(local, custom_objects)
         except (OSError, TypeError, ValueError, KeyError) as error:
             first_line = str(error).strip().partition("\n")[0]
-            raise ModelError(
+            kind = UnreadableModelError if isinstance(error, OSError) else ModelError
+            raise kind(
                 f"Keras 2 cannot load {path!r}: {first_line[:200]} "
                 "Name your own layers in custom_objects. A model that Keras 3 saved cannot become an Estimator."
             ) from error
@@ -143,6 +152,7 @@ def _check(model: Any, custom_objects: Any, by_object: bool) -> None:
     if keras is None or not isinstance(model, keras.layers.Layer) or not hasattr(model, "compile"):
         hint = " Give a file as keras_model_path." if isinstance(model, str | os.PathLike) else ""
         raise ConfigTypeError(f"keras_model must be a Keras 2 model, got {type(model).__name__}.{hint}")
+    _keras_private.use_current_engine(model)
     if not getattr(model, "optimizer", None):
         raise ConfigError("keras_model has not been compiled. Call its compile() with an optimizer and a loss.")
     if _keras_private.knows_inputs(model) or isinstance(model, keras.Sequential):

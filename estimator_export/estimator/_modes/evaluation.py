@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,13 +27,15 @@ class Evaluation:
 
     Attributes:
         scaffold: how to initialise or restore it.
-        hooks: the input's hooks, the caller's and the model's.
-        update_op: adds one batch to every metric.
+        hooks: the input's hooks and the caller's.
+        model_hooks: the model's hooks, which run after the step limit's and so can tell the last step.
+        update_op: adds one batch to every metric, and counts it.
         values: the metrics, `loss` and `global_step`.
     """
 
     scaffold: v1.train.Scaffold
     hooks: list[Any]
+    model_hooks: Sequence[Any]
     update_op: tf.Operation
     values: dict[str, Any]
 
@@ -74,6 +77,7 @@ def build(
         features, labels, input_hooks = _graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.EVAL))
         spec = with_mean_loss(features, labels)
     metrics = dict(sorted(spec.eval_metric_ops.items()))
+    count = _count_batch()
 
     scaffold = spec.scaffold
     if scaffold.local_init_op is not None:  # The model's own cannot know of the variables that the loss just added.
@@ -81,8 +85,9 @@ def build(
         scaffold = v1.train.Scaffold(local_init_op=both, copy_from_scaffold=scaffold)
     return Evaluation(
         scaffold=scaffold,
-        hooks=[*input_hooks, *hooks, *spec.evaluation_hooks],
-        update_op=tf.group([update for _, update in metrics.values()]),
+        hooks=[*input_hooks, *hooks],
+        model_hooks=spec.evaluation_hooks,
+        update_op=tf.group([update for _, update in metrics.values()], count),
         values={**{name: value for name, (value, _) in metrics.items()}, "global_step": global_step},
     )
 
@@ -97,15 +102,16 @@ def run(
         evaluation.scaffold, config.evaluation_master, session_config, None, checkpoint_path
     )
     final = v1.train.FinalOpsHook(evaluation.values)
-    batches = 0
-    with v1.train.MonitoredSession(creator, [*evaluation.hooks, final]) as session:
-        while not session.should_stop() and (steps is None or batches < steps):
+    limit = _BatchLimit(steps)
+    inform("Starting evaluation at %s", time.strftime("%Y-%m-%dT%H:%M:%S"))
+    with v1.train.MonitoredSession(creator, [*evaluation.hooks, limit, *evaluation.model_hooks, final]) as session:
+        while not session.should_stop():
             session.run(evaluation.update_op)
-            batches += 1
-    if not batches:
+    inform("Finished evaluation at %s", time.strftime("%Y-%m-%d-%H:%M:%S"))
+    if not limit.batches:
         _log.warning("input_fn gave no batch to evaluate, so the metrics are only their starting values.")
     replicas = config.eval_distribute.num_replicas_in_sync if config.eval_distribute else 1
-    if replicas > 1 and batches != steps:  # The step that meets the end of the input is abandoned midway.
+    if replicas > 1 and limit.batches != steps:  # The step that meets the end of the input is abandoned midway.
         _log.warning(
             "Unless input_fn's number of batches is a multiple of the %d replicas, the metrics may lack the last "
             "ones. Leave out eval_distribute to count every example.",
@@ -113,6 +119,34 @@ def run(
         )
     metrics = final.final_ops_values
     shown = ", ".join(f"{name} = {value!s}" for name, value in sorted(metrics.items()) if not isinstance(value, bytes))
-    inform("Evaluated global step %d: %s", metrics["global_step"], shown, headline=True)
+    inform("Saving dict for global step %d: %s", metrics["global_step"], shown, headline=True)
     events.write_metrics(folder, metrics, checkpoint_path)
     return metrics
+
+
+def _count_batch() -> list[Any]:
+    """The ops that advance the graph's `EVAL_STEP`, which hooks and metrics may read."""
+    keys = v1.GraphKeys
+    if not v1.get_collection(keys.EVAL_STEP):
+        collections = [keys.LOCAL_VARIABLES, keys.EVAL_STEP]
+        v1.get_variable("eval_step", [], tf.int64, v1.zeros_initializer(), trainable=False, collections=collections)
+    counter = v1.get_collection(keys.EVAL_STEP)[0]
+    return [part.assign_add(1) for part in tf.distribute.get_strategy().experimental_local_results(counter)]
+
+
+class _BatchLimit(v1.train.SessionRunHook):
+    """Counts the batches, and stops after `steps` of them. Its log lines are tf.estimator's."""
+
+    def __init__(self, steps: int | None) -> None:
+        self.batches = 0
+        self._steps = steps
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        self.batches += 1
+        if self._steps is None:
+            return
+        done = self.batches >= self._steps
+        if done or self.batches % max(self._steps // 10, 1) == 0:
+            inform("Evaluation [%d/%s]", self.batches, self._steps)
+        if done:
+            run_context.request_stop()

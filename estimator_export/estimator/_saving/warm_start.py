@@ -12,6 +12,17 @@ from estimator_export.estimator._common.reporting import inform
 VocabInfo = tf.compat.v1.train.VocabInfo
 
 
+class MissingCheckpointError(ConfigError, tf.errors.NotFoundError):
+    """A `ConfigError` in a place where tf.estimator raised `NotFoundError`."""
+
+    def __init__(self, message: str) -> None:
+        tf.errors.NotFoundError.__init__(self, None, None, message)
+        self.args = (message,)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args
+
+
 class WarmStartSettings(
     collections.namedtuple(
         "WarmStartSettings",
@@ -65,7 +76,7 @@ def source_checkpoint(settings: WarmStartSettings) -> str:
         return tf.io.gfile.join(path, "variables", "variables")
     elif latest := tf.train.latest_checkpoint(path):
         return latest
-    raise ConfigError(
+    raise MissingCheckpointError(
         f"Cannot warm-start from {path!r}: expected a model folder with a checkpoint, a checkpoint prefix such as "
         "model.ckpt-1000, or one version of a SavedModel."
     )

@@ -100,6 +100,8 @@ class RunConfig:
     num_worker_replicas = _Setting()
     service = _Setting()
 
+    _filters_devices = True  # Whether a task's default session sees only the tasks that it needs.
+
     def __init__(
         self,
         model_dir: Any = None,
@@ -131,7 +133,7 @@ class RunConfig:
         task = cluster.task_of(tf_config)
         vars(self).update({f"_{name}": value for name, value in vars(task).items()}, _service=tf_config.get("service"))
         settings["model_dir"] = agreed_model_dir(model_dir, tf_config.get("model_dir"), "TF_CONFIG")
-        if session_config is None and (filters := cluster.device_filters(task)):
+        if session_config is None and self._filters_devices and (filters := cluster.device_filters(task)):
             settings["session_config"] = default_session_config(filters)
         _apply(self, settings)
 

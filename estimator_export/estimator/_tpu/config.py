@@ -5,6 +5,7 @@ from typing import Any
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._specs import run_config
+from estimator_export.estimator._specs.cluster import TaskType, read_tf_config
 
 
 class InputPipelineConfig:
@@ -45,6 +46,8 @@ class TPUConfig(
             per_host_input_for_training = InputPipelineConfig.PER_HOST_V1
         elif per_host_input_for_training is False:
             per_host_input_for_training = InputPipelineConfig.PER_SHARD_V1
+        if not tpu_job_name:
+            tpu_job_name = (read_tf_config().get("service") or {}).get("tpu_worker_job_name")
         given = locals()
         return super().__new__(cls, *(given[name] for name in cls._fields))
 
@@ -54,11 +57,13 @@ class RunConfig(run_config.RunConfig):
 
     Args:
         tpu_config: a `TPUConfig`.
-        evaluation_master: the server that evaluates. By default, `master`.
+        evaluation_master: the server that evaluates. By default the one that `TF_CONFIG` names, or else `master`.
         master: the server that trains. By default, the one that `TF_CONFIG` names, or this process.
         cluster: a cluster resolver, which gives the master instead.
         **kwargs: as for the plain `RunConfig`.
     """
+
+    _filters_devices = False
 
     def __init__(
         self,
@@ -81,7 +86,10 @@ class RunConfig(run_config.RunConfig):
             master = cluster.master()
         if master is not None:
             self._master = master
-        self._evaluation_master = (master or "") if evaluation_master is None else evaluation_master
+        if evaluation_master is not None:
+            self._evaluation_master = evaluation_master
+        elif not self.evaluation_master and self.task_type != TaskType.EVALUATOR:
+            self._evaluation_master = self.master
 
     @property
     def tpu_config(self) -> TPUConfig:

@@ -56,6 +56,7 @@ class LossHook(StepHook):
         super().__init__(step)
         self._log_every = log_every
         self._runs = 0
+        self._logged_at = 0.0
         self._loss: float | None = None
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
@@ -66,7 +67,7 @@ class LossHook(StepHook):
             _log.error("The loss is NaN at step %d. Check the inputs for NaN, or lower the learning rate.", step)
             raise v1.train.NanLossDuringTrainingError
         if self._log_every and self._runs % self._log_every == 0:
-            inform("loss = %s, step = %d", loss, step)
+            self._log_loss(step, loss)
         self._runs += 1
         self._loss = loss
         if self._runs == 100:
@@ -79,6 +80,13 @@ class LossHook(StepHook):
             _log.warning("Training made no steps: input_fn gave no batch, or the last step had been reached.")
         if 0 < self._runs < 100:
             self._warn_if_stuck(session.run(self._step.current))
+
+    def _log_loss(self, step: int, loss: float) -> None:
+        """The line is tf.estimator's, which scrapers read. It gives the step that the loss was computed at."""
+        now = time.monotonic()
+        elapsed = f" ({now - self._logged_at:.3f} sec)" if self._runs else ""
+        self._logged_at = now
+        inform("loss = %s, step = %d%s", loss, max(step - 1, self._first), elapsed)
 
     def _warn_if_stuck(self, step: int) -> None:
         if step == self._first:

@@ -66,6 +66,7 @@ class FastLoop(v1.train.SessionRunHook):
         self._coordinator = coord
         for hook in self._hooks:
             hook.after_create_session(session, coord)
+        self._step_hooks = [hook for hook in self._hooks if _acts_on_steps(hook)]
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         while not self._run_step(run_context.session).stop_requested:
@@ -84,7 +85,7 @@ class FastLoop(v1.train.SessionRunHook):
         feeds: dict[Any, Any] = {}
         options, metadata = v1.RunOptions(), v1.RunMetadata()
         plain = True
-        for hook in self._hooks:
+        for hook in self._step_hooks:
             request = hook.before_run(context)
             if request is None:
                 continue
@@ -100,12 +101,18 @@ class FastLoop(v1.train.SessionRunHook):
         results = self._callables.run(fetches, metadata) if plain else session.run(fetches, feeds, options, metadata)
 
         step, loss = results["step"], results["own"][1]
-        for hook in self._hooks:
+        for hook in self._step_hooks:
             if hook in fetches or not isinstance(hook, StepHook):
                 hook.after_run(context, v1.train.SessionRunValues(results.get(hook), options, metadata))
             elif hook.after_step(session, step, loss):
                 context.request_stop()
         return context
+
+
+def _acts_on_steps(hook: v1.train.SessionRunHook) -> bool:
+    idle = (v1.train.SessionRunHook.before_run, v1.train.SessionRunHook.after_run)
+    own = [method for method in (hook.before_run, hook.after_run) if getattr(method, "__func__", None) not in idle]
+    return bool(own) or isinstance(hook, StepHook)
 
 
 def _add_feeds(feeds: dict[Any, Any], more: dict[Any, Any]) -> None:
