@@ -104,7 +104,12 @@ def graph_passthrough() -> dict[str, Any]:
 
 
 def _is_tensor(value: Any) -> bool:
-    return isinstance(value, tf.Tensor | tf.SparseTensor | tf.RaggedTensor)
+    if isinstance(value, tf.Tensor | tf.SparseTensor | tf.RaggedTensor):
+        return True
+    try:  # As in tf.estimator, a wrapper such as a labelled tensor passes if TensorFlow can convert it.
+        return hasattr(value, "tensor") and tf.is_tensor(tf.convert_to_tensor(value))
+    except (TypeError, ValueError):
+        return False
 
 
 def _alternatives(groups: Any) -> dict[str, dict[str, Any]] | None:
