@@ -21,6 +21,8 @@ def complete(*, with_estimator: bool) -> None:
                 _ = module.estimator  # TensorFlow's wrapper can only delete what it has cached.
                 del module.estimator
             _set_fallback(module, functools.partial(_root_name, name, with_estimator))
+        elif with_estimator and _tf_private.DATA_MODULE.fullmatch(name):
+            _set_fallback(module, _data_name)
         elif section := _tf_private.SECTION_MODULE.fullmatch(name):
             _set_fallback(module, functools.partial(_missing, f"tensorflow.{section[1]}"))
 
@@ -40,6 +42,13 @@ def _root_name(module: str, with_estimator: bool, name: str) -> Any:
     if is_v1:
         raise AttributeError(f"module 'tensorflow.compat.v1' has no attribute {name!r}")
     return _missing("tensorflow", name)
+
+
+def _data_name(name: str) -> Any:
+    """`tf.data.experimental` lost its hook for Estimators along with them."""
+    if name == "CheckpointInputPipelineHook":
+        return getattr(importlib.import_module("estimator_export.estimator._hooks.input_pipeline"), name)
+    return _missing("tensorflow.data.experimental", name)
 
 
 def _missing(module: str, name: str) -> Any:

@@ -15,6 +15,7 @@ from estimator_export.estimator._common.keras_support import keras2
 from estimator_export.estimator._heads import v1 as v1_heads
 from estimator_export.estimator._hooks.input_pipeline import CheckpointInputPipelineHook
 from estimator_export.estimator._keras.model_to_estimator import model_to_estimator
+from support import warm
 
 v1 = tf.compat.v1
 X = [tf.feature_column.numeric_column("x")]
@@ -231,6 +232,15 @@ def test_the_input_resumes_where_it_stopped(tmp_path):
     assert sorted(path.stem for path in tmp_path.glob("input*.index")) == [f"input.ckpt-{n}" for n in (0, 2, 3, 5)]
     with pytest.raises(ee.ConfigError, match="external_state_policy must be one of"):
         CheckpointInputPipelineHook(model, "skip")
+
+
+def test_old_programs_find_the_hook_that_saves_the_input():
+    program = """
+import tensorflow as tf
+for api in (tf, tf.compat.v1, tf.compat.v2):
+    assert issubclass(api.data.experimental.CheckpointInputPipelineHook, tf.estimator.SessionRunHook)
+"""
+    warm.python("-c", program, before_import="import estimator_export; estimator_export.install(force=True)")
 
 
 @pytest.mark.oracle

@@ -101,6 +101,7 @@ def _data() -> dict[str, str]:
             "parallel_interleave parse_example_dataset prefetch_to_device rejection_resample sample_from_datasets "
             "scan shuffle_and_repeat unbatch unique",
         ),
+        **names_in("estimator_export.estimator._hooks.input_pipeline.", "CheckpointInputPipelineHook"),
         **names_in(f"{_V1}.data.", "Dataset FixedLengthRecordDataset Iterator TFRecordDataset TextLineDataset"),
         **names_in(
             f"{_HERE}.renamed",
