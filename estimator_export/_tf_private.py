@@ -46,6 +46,7 @@ __all__ = [  # Imported for other modules. The rest is defined below.
 # TensorFlow loads each of these modules twice, under its public name and under `_api`, and nests them in one another.
 ROOT_MODULE = re.compile(r"tensorflow(\._api\.v2)?(\.compat\.v[12])+|tensorflow")
 SECTION_MODULE = re.compile(r"tensorflow\._api\.v2\.(?!compat\b|_)(.+)")
+DATA_MODULE = re.compile(r"tensorflow\._api\.v2(\.compat\.v[12])*\.data\.experimental")
 
 # The attributes by which a node names the nodes that it must be placed with, and its gradient function.
 COLOCATION_ATTRIBUTE = "_class"
@@ -220,6 +221,14 @@ def is_dense_column(column: Any) -> bool:
 def is_2x_column(column: Any) -> bool:
     """Whether a feature column, and every column within it, can be read without the 1.x layers."""
     return getattr(column, "_is_v2_column", False)
+
+
+def old_linear_model(features: Any, columns: Any, units: int, combiner: str) -> tuple[tf.Tensor, dict[Any, list[Any]]]:
+    """What `tf.compat.v1.feature_column.linear_model` gives, without its extra name scope; and the variables."""
+    from tensorflow.python.feature_column.feature_column import _LinearModel
+
+    model = _LinearModel(columns, units, combiner, name="linear_model")
+    return model(features), model.cols_to_vars()
 
 
 def is_trainable_shared_embedding(column: Any) -> bool:

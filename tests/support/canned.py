@@ -294,6 +294,7 @@ def observe(case, api):
         spec, session = _session(model, "train", case.labels, {})
         with session:
             seen["summaries"] = sorted(summary.op.name for summary in v1.get_collection(v1.GraphKeys.SUMMARIES))
+            seen["names"] = _training_names(spec)
             for _ in range(3):
                 session.run(spec.train_op)
             weights = session.run({one.op.name: one for one in v1.global_variables()})
@@ -313,7 +314,22 @@ def observe(case, api):
         with session:
             seen["predictions"] = session.run({str(key): tensor for key, tensor in spec.predictions.items()})
             seen["signatures"] = {key: _signature(output, session) for key, output in spec.export_outputs.items()}
+            seen["names"].update(_serving_names(spec))
     return seen
+
+
+def _training_names(spec):
+    """The tensors that logging hooks spell out: the losses, and what each layer gives."""
+    summaries = [summary.op for summary in v1.get_collection(v1.GraphKeys.SUMMARIES)]
+    shown = {op.name: op.inputs[1].name for op in summaries if "loss" in op.name or op.name.endswith("activation")}
+    return {"loss": spec.loss.name, **shown}
+
+
+def _serving_names(spec):
+    """The tensors that clients and `freeze_graph` spell out: the outputs, and the layers that lead to them."""
+    ops = v1.get_default_graph().get_operations()
+    layers = [op.name for op in ops if op.type in ("MatMul", "BiasAdd") or op.name.endswith("input_layer/concat")]
+    return {"layers": sorted(layers), **{str(key): tensor.name for key, tensor in spec.predictions.items()}}
 
 
 def _signature(output, session):
@@ -323,6 +339,7 @@ def _signature(output, session):
         "types": {
             key: f"{info.dtype} {[d.size for d in info.tensor_shape.dim]}" for key, info in signature.outputs.items()
         },
+        "names": {key: info.name for key, info in signature.outputs.items()},
         "values": session.run({key: info.name for key, info in signature.outputs.items()}),
     }
 

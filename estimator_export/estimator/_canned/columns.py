@@ -103,9 +103,9 @@ class ColumnReader(_tf_private.StateManager):
         rows = column.num_buckets if categorical else column.variable_shape.num_elements()
         weights = self.create_variable(column, "weights", [rows, units], tf.float32, initializer=v1.zeros_initializer())
         if not categorical:
-            return tf.matmul(self.dense(column), weights)
+            return tf.matmul(self.dense(column), weights, name="weighted_sum")
         ids, id_weights = (
             None if part is None else tf.sparse.reshape(part, [tf.shape(part)[0], -1])
             for part in column.get_sparse_tensors(self._cache, self)
         )
-        return tf.nn.safe_embedding_lookup_sparse(weights, ids, id_weights, combiner)
+        return tf.nn.safe_embedding_lookup_sparse(weights, ids, id_weights, combiner, name="weighted_sum")

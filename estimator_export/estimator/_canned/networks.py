@@ -2,15 +2,18 @@
 
 A network names its variables `<prefix><layer>/<weight>` inside the current variable scope. The 1.x models open a scope,
 which also carries their partitioner; the 2.x models open none and give a prefix.
+
+The name scopes give the tensors the names that they had in tf.estimator, which hooks and `freeze_graph` spell out.
 """
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import tensorflow as tf
 
+from estimator_export import _tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._canned import columns
 from estimator_export.estimator._common import keras_support
@@ -75,9 +78,11 @@ class Deep:
                 net = _dense(net, size, f"{prefix}{layer}", built)
                 net = self._activation(net) if self._activation else net
             if training and self._dropout is not None:
-                net = tf.nn.dropout(net, self._dropout)
+                net = _dropped(net, self._dropout)
             if self._batch_norm:
-                net = _normalized(net, training, f"{prefix}{layer}/batchnorm_{index}", built)
+                norm = f"{layer}/batchnorm_{index}"
+                with v1.name_scope(norm):
+                    net = _normalized(net, training, f"{prefix}{norm}", built)
             summarize_layer(net, _path(prefix, layer))
         with v1.name_scope("logits"):
             built.logits = _dense(net, units, f"{prefix}logits", built)
@@ -85,10 +90,13 @@ class Deep:
         return built
 
     def _inputs(self, features: Any, training: bool, prefix: str, partitioner: Any, built: Built) -> tf.Tensor:
-        if prefix:  # No scope is opened, because a shared embedding would take its name.
+        if prefix:  # No variable scope is opened, because a shared embedding would take its name.
             layer = f"{prefix}input_from_feature_columns/input_layer"
-            return self._read(features, training, {column: f"{layer}/{column.name}" for column in self.columns}, built)
-        with v1.variable_scope("input_from_feature_columns", partitioner=partitioner):
+            scopes = {column: f"{layer}/{column.name}" for column in self.columns}
+            with v1.name_scope("input_from_feature_columns"):
+                return self._read(features, training, scopes, built)
+        outer = contextlib.nullcontext() if v1.get_default_graph().get_name_scope() else v1.name_scope("dnn/")
+        with outer, v1.variable_scope("input_from_feature_columns", partitioner=partitioner):
             if columns.first_old_style(self.columns):
                 return v1.feature_column.input_layer(features, self.columns)
             scopes = {column: f"input_layer/{columns.scope_name(column)}" for column in self.columns}
@@ -98,7 +106,8 @@ class Deep:
         reader = columns.ColumnReader(features, scopes)
         for column in self.columns:
             column.create_state(reader)
-        net = tf.concat([reader.dense(column, training) for column in self.columns], -1)
+        with v1.name_scope("input_layer"):
+            net = tf.concat(_for_each(self.columns, lambda column: reader.dense(column, training)), -1)
         built.variables += reader.trainable
         return net
 
@@ -120,21 +129,19 @@ class Linear:
         """Adds the network to the current graph."""
         features, built = _as_dict(features), Built()
         if columns.first_old_style(self.columns):
-            made: dict[Any, list[Any]] = {}
-            built.logits = v1.feature_column.linear_model(
-                features, self.columns, units, self._combiner, cols_to_vars=made
-            )
+            built.logits, made = _tf_private.old_linear_model(features, self.columns, units, self._combiner)
             bias, weights = tf.concat(made.pop("bias"), 0), [part for own in made.values() for part in own]
         else:
             model = f"{prefix}linear_model"
             reader = columns.ColumnReader(features, {c: f"{model}/{columns.scope_name(c)}" for c in self.columns})
-            with v1.name_scope("linear_model"):
+            # The original's model, its layer and that layer's call each opened a scope of this name.
+            with v1.name_scope(f"linear_model/{model}/{model}"):
                 for column in self.columns:
                     column.create_state(reader)
-                terms = [reader.weighted_sum(column, units, self._combiner) for column in self.columns]
+                terms = _for_each(self.columns, lambda column: reader.weighted_sum(column, units, self._combiner))
                 weights, built.variables = reader.trainable, list(reader.trainable)
                 bias = tf.convert_to_tensor(built.weight(f"{model}/bias_weights", [units], v1.zeros_initializer()))
-                built.logits = tf.nn.bias_add(tf.add_n(terms), bias, name="weighted_sum")
+                built.logits = tf.nn.bias_add(tf.add_n(terms, name="weighted_sum_no_bias"), bias, name="weighted_sum")
         zeros = tf.add_n([tf.math.count_nonzero(tf.equal(part, 0)) for part in weights])
         with v1.name_scope("") if prefix else contextlib.nullcontext():
             if units > 1:
@@ -166,7 +173,7 @@ class Constant:
         bias = built.weight(f"{prefix}bias", [units], v1.zeros_initializer())
         message = "Every feature must have one row per example."
         with tf.control_dependencies([v1.assert_equal(rows, other, message=message) for other in others]):
-            built.logits = bias * tf.ones([rows, units])
+            built.logits = tf.multiply(bias, tf.ones([rows, units]))
         return built
 
 
@@ -191,6 +198,21 @@ def _as_dict(features: Any) -> dict[str, Any]:
             'Have input_fn give ({"x": tensor}, labels).'
         )
     return dict(features)
+
+
+def _for_each(feature_columns: Sequence[Any], read: Callable[[Any], tf.Tensor]) -> list[tf.Tensor]:
+    """What `read` gives for each column, under that column's name."""
+    tensors = []
+    for column in feature_columns:
+        with v1.name_scope(columns.scope_name(column)):
+            tensors.append(read(column))
+    return tensors
+
+
+def _dropped(net: tf.Tensor, rate: Any) -> tf.Tensor:
+    with v1.name_scope("dropout"):
+        dropped = tf.nn.dropout(net, rate)
+        return tf.identity(net) if dropped is net else dropped
 
 
 def _dense(net: tf.Tensor, units: int, layer: str, built: Built) -> tf.Tensor:

@@ -140,7 +140,7 @@ class SpecBuilder(Head):
                 penalties = {"regularization_losses": regularization_losses}
                 metrics = self.update_metrics(self.metrics(**penalties), features, logits, labels, **penalties)
                 return EstimatorSpec(mode, predictions, loss, eval_metric_ops=metrics)
-        self._before_training(features, logits, labels)
+            self._before_training(features, logits, labels)
         # Checkpoints hold the optimizer's state under this scope.
         with v1.name_scope(""), v1.name_scope("training"):
             step = steps.train_op(loss, self.loss_reduction, optimizer, trainable_variables, train_op_fn, update_ops)
@@ -214,7 +214,8 @@ class SingleHead(SpecBuilder):
     def loss(
         self, labels: Any, logits: Any, features: Any = None, mode: Any = None, regularization_losses: Any = None
     ) -> tf.Tensor:
-        return regularized(self._loss_spec(features, logits, labels).training_loss, regularization_losses)
+        with tf.name_scope("losses"):
+            return regularized(self._loss_spec(features, logits, labels).training_loss, regularization_losses)
 
     def predictions(self, logits: Any, keys: Collection[str] | None = None) -> Tensors:
         with tf.name_scope("predictions"):
@@ -230,26 +231,24 @@ class SingleHead(SpecBuilder):
     def update_metrics(  # type: ignore[override]
         self, eval_metrics: dict[str, Any], features: Any, logits: Any, labels: Any, regularization_losses: Any = None
     ) -> dict[str, Any]:
-        parts = self._loss_spec(features, logits, labels)
+        with tf.name_scope("losses"):
+            parts = self._loss_spec(features, logits, labels)
         observed = self._observed(self.predictions(logits), parts, regularization_losses)
         for key, metric in self._metric_table(regularization_losses).items():
             metric.update(eval_metrics[key], observed)
         return eval_metrics
 
     def _loss_spec(self, features: Any, logits: Any, labels: Any) -> LossSpec:
-        with tf.name_scope("losses"):
-            logits = checks.checked_logits(logits, self._width)
-            labels = self._processed_labels(logits, labels)
-            if self._loss_fn:
-                losses = arguments.call_with_named(self._loss_fn, labels=labels, logits=logits, features=features)
-                losses = checks.row_for_row(
-                    tf.convert_to_tensor(losses), logits, [self._loss_width], "loss_fn's result"
-                )
-            else:
-                losses = self._example_losses(labels, logits)
-            weights = checks.example_weights(features, self._weight_column, logits, [1, self._loss_width])
-            reduction = steps.reduction_of(self._loss_reduction)
-            loss = v1.losses.compute_weighted_loss(losses, weights, loss_collection=None, reduction=reduction)
+        logits = checks.checked_logits(logits, self._width)
+        labels = self._processed_labels(logits, labels)
+        if self._loss_fn:
+            losses = arguments.call_with_named(self._loss_fn, labels=labels, logits=logits, features=features)
+            losses = checks.row_for_row(tf.convert_to_tensor(losses), logits, [self._loss_width], "loss_fn's result")
+        else:
+            losses = self._example_losses(labels, logits)
+        weights = checks.example_weights(features, self._weight_column, logits, [1, self._loss_width])
+        reduction = steps.reduction_of(self._loss_reduction)
+        loss = v1.losses.compute_weighted_loss(losses, weights, loss_collection=None, reduction=reduction)
         return LossSpec(loss, losses, weights, labels)
 
     def _metric_table(self, penalties: Any) -> dict[str, Metric]:

@@ -21,6 +21,8 @@ _ONE_LABEL = " Give each example one class, not a one-hot row."
 class _Classifier(SingleHead):
     # Where tf.estimator let a vocabulary of the wrong length pass, we only warn.
     _vocabulary_must_fit = True
+    # Clients and `freeze_graph` spell out the predictions' tensor names, so those stay tf.estimator's.
+    _class_ids_name = "ExpandDims"
 
     def _set_classes(self, n_classes: int, vocabulary: Any) -> None:
         self._n_classes = n_classes
@@ -54,10 +56,10 @@ class _Classifier(SingleHead):
     def _choice(self, class_logits: tf.Tensor) -> Tensors:
         """The predictions of a head that picks one class."""
         probabilities = tf.nn.softmax(class_logits, name=PredictionKeys.PROBABILITIES)
-        ids = tf.expand_dims(tf.argmax(class_logits, axis=-1, name=PredictionKeys.CLASS_IDS), -1)
+        ids = tf.expand_dims(tf.argmax(class_logits, axis=-1, name=PredictionKeys.CLASS_IDS), -1, self._class_ids_name)
         if self._label_vocabulary:
             unnamed = ["UNK"] * (self._n_classes - len(self._label_vocabulary))
-            classes = tf.gather([*self._label_vocabulary, *unnamed], ids)
+            classes = tf.gather([*self._label_vocabulary, *unnamed], ids, name="hash_table_Lookup/LookupTableFindV2")
         else:
             classes = tf.strings.as_string(ids, name="str_classes")
         return {

@@ -30,14 +30,15 @@ class Group:
         self.name = "_".join(self._names)
         self.width = sum(head.logits_dimension for head in self.heads)
 
-    def split(self, logits: Any, labels: Any = None) -> list[tuple[Any, Any, Any]]:
-        """Each head with its logits and its labels."""
+    def split(self, logits: Any, labels: Any = None, scope: str = "split_logits") -> list[tuple[Any, Any, Any]]:
+        """Each head with its logits and its labels. `scope` names the slices, as they were named in tf.estimator."""
         if isinstance(logits, Mapping):
             own_logits = self._by_name(logits, "logits")
         else:
             logits = checks.checked_logits(logits, self.width)
             edges = itertools.accumulate((head.logits_dimension for head in self.heads), initial=0)
-            own_logits = [logits[..., start:end] for start, end in itertools.pairwise(edges)]
+            with tf.name_scope(scope):
+                own_logits = [tf.identity(logits[..., start:end], "Slice") for start, end in itertools.pairwise(edges)]
         own_labels = [None] * len(self.heads) if labels is None else self._by_name(labels, "labels")
         return list(zip(self.heads, own_logits, own_labels, strict=True))
 
@@ -98,11 +99,14 @@ class MultiHead(SpecBuilder):
         self, labels: Any, logits: Any, features: Any = None, mode: Any = None, regularization_losses: Any = None
     ) -> tf.Tensor:
         losses = self._losses(features, logits, labels, mode)
-        return regularized(self._group.total(losses.values()), regularization_losses)
+        with tf.name_scope("merge_losses"):
+            return regularized(self._group.total(losses.values()), regularization_losses)
 
     def predictions(self, logits: Any, keys: Collection[str] | None = None) -> Tensors:
         """Every head's predictions. As in tf.estimator, `keys` has no effect."""
-        return self._group.predictions(head.predictions(own) for head, own, _ in self._group.split(logits))
+        split = self._group.split(logits, scope="split_logits_1")  # The first are the signatures'.
+        with tf.name_scope("merge_pred"):
+            return self._group.predictions(head.predictions(own) for head, own, _ in split)
 
     def metrics(self, regularization_losses: Any = None) -> dict[str, Any]:
         keys = [f"{MetricKeys.LOSS}/{head.name}" for head in self._group.heads]

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export.estimator._heads import base, classification, regression, steps
+from estimator_export.estimator._heads import base, checks, classification, regression, steps
 from estimator_export.estimator._heads.base import LossSpec, Tensors
 from estimator_export.estimator._heads.keys import MetricKeys, PredictionKeys
 from estimator_export.estimator._heads.multi import Group
@@ -73,11 +73,12 @@ class _Single(_Head):
         base.check_mode(mode)
         head, penalties = self._head, regularization_losses
         with v1.name_scope(self.name, "head"):  # Adam's state is saved under this scope.
-            predictions = head.predictions(logits)
+            predictions = self._predictions(logits)
             if mode == ModeKeys.PREDICT:
                 return EstimatorSpec(mode, predictions, export_outputs=head._signatures(logits, predictions, features))
             parts = self.create_loss(features, mode, logits, labels)
-            loss = base.regularized(parts.training_loss, penalties)
+            penalties = [tf.add_n(penalties)] if penalties else []
+            loss = tf.add_n([parts.training_loss, *penalties])
             if mode == ModeKeys.EVAL:
                 observed = head._observed(predictions, parts, penalties)
                 metrics = {key: metric.as_ops(observed) for key, metric in head._metric_table(penalties).items()}
@@ -89,6 +90,11 @@ class _Single(_Head):
                 shown[MetricKeys.LOSS_MEAN] = parts.training_loss / total_weight
         base.summarize({head._summary_key(key): value for key, value in shown.items()})
         return EstimatorSpec(mode, predictions, loss, step)
+
+    def _predictions(self, logits: Any) -> Tensors:
+        if isinstance(self._head, regression.RegressionHead):  # In 1.x, its tensors had no scope of their own.
+            return self._head._predict(checks.checked_logits(logits, self.logits_dimension))
+        return self._head.predictions(logits)
 
 
 class _Multi(_Head):
@@ -139,6 +145,7 @@ class _Multi(_Head):
 
 class _MultiClass(classification.MultiClassHead):
     _vocabulary_must_fit = False
+    _class_ids_name = "ExpandDims_2"
 
 
 class _MultiLabel(classification.MultiLabelHead):
