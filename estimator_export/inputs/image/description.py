@@ -1,6 +1,7 @@
 """`Image`: an encoded image, described once for training and serving."""
 
 import dataclasses
+import functools
 import zlib
 from collections.abc import Callable, Collection
 from typing import Any
@@ -86,16 +87,7 @@ class Image(Input):
 
         It works eagerly, in a graph and in `tf.data`, where mapping it over batches is faster than over single files.
         """
-        try:
-            strings = tf.convert_to_tensor(strings, tf.string)
-        except (TypeError, ValueError):
-            # TensorFlow's own message would quote the value.
-            got = getattr(strings, "dtype", type(strings).__name__)
-            raise ConfigError(
-                f"Image.decode takes the bytes of image files, as tf.io.read_file gives, got {got}."
-            ) from None
-        # AutoGraph has nothing to convert in there, and would take seconds to find that out.
-        images = tf.autograph.experimental.do_not_convert(lambda: pipeline_of(self)(tf.reshape(strings, [-1])))()
+        strings, images = _decoded(self, strings)
         if self.then is not None:
             images = map_instances(self.then, images, "then", self.field)
         return _shaped_like(strings, images)
@@ -105,11 +97,8 @@ class Image(Input):
 
     def sample(self, count: int) -> np.ndarray:
         """PNG files of smooth random colors."""
-        grids = np.random.default_rng(zlib.crc32(self.field.encode())).integers(0, 256, (count, *_SAMPLE_GRID))
         size = _SAMPLE_SIZE if np.prod(_SAMPLE_SIZE) <= self.max_pixels else (1, 1)
-        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-            pixels = tf.cast(tf.image.resize(grids, size), tf.uint8)
-            return np.array(session.run([tf.io.encode_png(image) for image in tf.unstack(pixels)]), object)
+        return np.array(_sample_files(self.field, count, size), object)
 
     def _check_choice(self, option: str, choices: Collection[Any], context: str = "") -> None:
         value = getattr(self, option)
@@ -149,6 +138,30 @@ def _checked_size(size: Any) -> tuple[int, ...]:
     )
 
 
+@functools.lru_cache(maxsize=16)
+def _sample_files(field: str, count: int, size: tuple[int, int]) -> list[bytes]:
+    grids = np.random.default_rng(zlib.crc32(field.encode())).integers(0, 256, (count, *_SAMPLE_GRID))
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        pixels = tf.cast(tf.image.resize(grids, size), tf.uint8)
+        return session.run([tf.io.encode_png(image) for image in tf.unstack(pixels)])
+
+
+# AutoGraph has nothing to convert in the next two functions, and would take seconds to find that out.
+@tf.autograph.experimental.do_not_convert
+def _decoded(image: Image, strings: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    """The files as a tensor, and their pixels as a flat batch."""
+    try:
+        strings = tf.convert_to_tensor(strings, tf.string)
+    except (TypeError, ValueError):
+        # TensorFlow's own message would quote the value.
+        got = getattr(strings, "dtype", type(strings).__name__)
+        raise ConfigError(
+            f"Image.decode takes the bytes of image files, as tf.io.read_file gives, got {got}."
+        ) from None
+    return strings, pipeline_of(image)(tf.reshape(strings, [-1]))
+
+
+@tf.autograph.experimental.do_not_convert
 def _shaped_like(strings: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
     """Gives a flat batch the leading axes of the strings that it was made from."""
     if strings.shape.rank == 1:
