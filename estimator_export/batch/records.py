@@ -49,6 +49,7 @@ class RecordReader:
         self._start = os.getcwd()  # noqa: PTH109  A worker may be in another folder.
         self._skip_header = skip_header
         self._input = _string_input(signature)
+        self._takes_features = bool(signature.record_inputs)
         self._layout = image_files.layout(signature) if "image" in formats else None
         if not self._input and formats & {"lines", "tf-record"}:
             inputs = ", ".join(f"{name!r} ({info})" for name, info in signature.inputs.items())
@@ -68,6 +69,8 @@ class RecordReader:
         first = next((record.data for record in self.read([source]) if record.format == "lines"), "")
         with contextlib.suppress(RequestError):
             value = jsontext.loads(first)
+            if self._takes_features and isinstance(value, dict):  # No line of text is a serialized record.
+                return source._replace(format="json")
             if isinstance(value, str) or binary.is_wrapper(value) or (isinstance(value, dict) and self._input in value):
                 raise ConfigError(
                     f"{source.path} could be plain text or JSON lines, which give different predictions. "

@@ -94,9 +94,8 @@ class Scorer:
         return answers
 
     def _predict(self, instances: Sequence[Any]) -> list[Row]:
-        filling = [instances[-1]] * ((self._signature.fixed_batch or 0) - len(instances))
         try:
-            return list(predict(self._model, self._signature, [*instances, *filling]))[: len(instances)]
+            return list(predict(self._model, self._signature, instances))
         except (rows.NoRowsError, arrays.UnsupportedTypeError) as error:
             raise ModelError(str(error)) from error
 

@@ -18,7 +18,7 @@ from estimator_export.wire.dialects import GCLOUD, TF_SERVING
 from estimator_export.wire.files import instance_files
 from estimator_export.wire.signature import Signature, TensorInfo, choose, show_shape
 
-_HOLDS = {"image": "an image file", "example": "a serialized tf.Example", "csv": "a CSV line"}
+_HOLDS = {"image": "an image file", "example": "a serialized tf.Example", "csv": "a CSV line", "series": "a series"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,6 +111,8 @@ def render(found: dict[str, Any], form: str) -> str:
             if len(request) > sample_requests.LONGEST_SHOWN:
                 request = f"{request[:200]}... (--format request prints it whole)"
             lines += ["  Example request:", f"    {request}", "  With TF Serving:", f"    {signature['curl']}"]
+        elif signature["inputs"]:
+            lines.append("  No example request: an input is too large, or the graph does not show its form.")
         lines += [f"  Warning: {warning}" for warning in signature["warnings"]]
     if found["warnings"]:
         lines += ["", *(f"Warning: {warning}" for warning in found["warnings"])]
@@ -138,11 +140,12 @@ def check_request(subject: Subject, signature_name: str | None, form: str, flags
         instances.columns_to_feeds(signature, source.columns, dataclasses.replace(TF_SERVING, checks_shapes=True))
     count = 0
     for batch in instance_files.batches(source.records, signature.fixed_batch or instance_files.BATCH_SIZE):
-        for indexes in instances.group(signature, [record.instance for record in batch]):
-            records = [batch[index] for index in indexes]
-            with located([record.location for record in records].__getitem__):
-                instances.check_count(signature, len(records))
-                instances.to_feeds(signature, [record.instance for record in records], GCLOUD)
+        given = [record.instance for record in batch]
+        with located([record.location for record in batch].__getitem__):
+            calls = [instances.filled(signature, given, indexes) for indexes in instances.group(signature, given)]
+        for call in calls:
+            with located([batch[index].location for index in call].__getitem__):
+                instances.to_feeds(signature, [given[index] for index in call], GCLOUD)
         count += len(batch)
     if form == "json":
         return json.dumps({"fits": True, "signature": signature.key, "instances": count})

@@ -1,21 +1,29 @@
 """`estimator-export request`."""
 
 import logging
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from estimator_export.cli import options
 from estimator_export.cli.base import Command
 
+if TYPE_CHECKING:
+    from estimator_export.wire.signature import Signature
+
 _log = logging.getLogger(__name__)
 
 VERTEX_LIMIT = 1_500_000
 """The bytes in a request to a shared Vertex AI endpoint."""
 
+_JSON_LINES = (".jsonl", ".ndjson", ".json")
+
 
 @click.command("request", cls=Command)
 @click.argument("model")
-@click.argument("paths", nargs=-1, required=True, metavar="FILE...")
+@click.argument("paths", nargs=-1, metavar="[FILE]...")
+@click.option("--json-instances", metavar="FILE", help="JSON lines of named features, in place of images. - is stdin.")
 @options.signature_name
 @click.option(
     "--format",
@@ -25,15 +33,27 @@ VERTEX_LIMIT = 1_500_000
     show_default=True,
     help="One instance a line (for --json-instances), or one request body (for --json-request and curl).",
 )
-@click.option("--example", is_flag=True, help="Wrap each image in a tf.Example. Implied where the graph parses one.")
+@click.option("--example", is_flag=True, help="Wrap each instance in a tf.Example. Implied where the graph parses one.")
 @click.option("--field", metavar="NAME", help="The input or tf.Example feature for the image, if it is not plain.")
 def command(
-    model: str, paths: tuple[str, ...], signature_name: str | None, output_format: str, example: bool, field: str | None
+    model: str,
+    paths: tuple[str, ...],
+    json_instances: str | None,
+    signature_name: str | None,
+    output_format: str,
+    example: bool,
+    field: str | None,
 ) -> None:
     """Write a model's instances for image files, folders or globs, with each path as the key.
 
-    MODEL is anything that `inspect` takes.
+    MODEL is anything that `inspect` takes. A FILE that ends in .jsonl, or -, holds named features.
     """
+    if bool(paths) == bool(json_instances):
+        raise click.UsageError("Give either FILE... or --json-instances.")
+    line_files = [path for path in paths if path == "-" or path.lower().endswith(_JSON_LINES)]
+    if 0 < len(line_files) < len(paths):
+        raise click.UsageError("Give either images or JSON lines, not both.")
+
     from estimator_export.cli import inspection, printers
     from estimator_export.wire import binary, jsontext, mismatch
     from estimator_export.wire.files import image_files
@@ -43,8 +63,13 @@ def command(
     named = {} if signature.key == DEFAULT_SIGNATURE else {"signature_name": signature.key}
     opening = jsontext.dumps(named | {"instances": []}).removesuffix(b"]}")
     sizes: dict[str, int] = {}
+    records: Iterable[tuple[str, Any]]
+    if json_instances or line_files:
+        records = _with_records(signature, [json_instances] if json_instances else line_files, example)
+    else:
+        records = image_files.records(signature, image_files.find(paths), field=field, example=example)
     with printers.spooled_stdout() as out:
-        for location, instance in image_files.records(signature, image_files.find(paths), field=field, example=example):
+        for location, instance in records:
             if not sizes:
                 for problem in mismatch.explain(signature, instance):
                     _log.warning("These instances are not enough for the model. %s", problem)
@@ -63,3 +88,22 @@ def command(
             f"{largest} is too large even alone: shrink it" if sizes[largest] > VERTEX_LIMIT else "Send fewer at a time"
         )
         _log.warning("As one request this is %.1f MB, past Vertex AI's limit of 1.5 MB. %s.", total / 1e6, fix)
+
+
+def _with_records(signature: "Signature", files: list[str], example: bool) -> Iterator[tuple[str, Any]]:
+    """The instances of some files of JSON lines, with their named features in `tf.Example` records."""
+    from estimator_export.wire import mismatch, named_features
+    from estimator_export.wire.files import instance_files
+
+    guesses = example and not signature.record_inputs
+    if guesses:
+        _log.warning("The features' types are not known, so each token decides: 80 is an int64 and 80.0 a float.")
+    for file in files:
+        for location, given in instance_files.read(json_instances=file).records:
+            build = named_features.by_token if guesses and mismatch.is_named(given) else named_features.to_record
+            instance = build(signature, given, location)
+            if problems := mismatch.explain(signature, instance):
+                if not signature.record_inputs and any(info.dtype == "string" for info in signature.inputs.values()):
+                    problems.append("If it parses tf.Example records, give the export's folder as MODEL, or --example.")
+                raise mismatch.as_error(location, signature, problems)
+            yield location, instance

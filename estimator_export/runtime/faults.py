@@ -84,7 +84,7 @@ def on_run(error: EngineError, signature: Signature, feeds: Mapping[str, np.ndar
         return RunError(f"Signature {signature.key!r} calls Python through py_func, which no SavedModel can hold.")
     failure: RejectedError | RunError
     if error.code in (Code.INVALID_ARGUMENT, Code.OUT_OF_RANGE):
-        failure = RejectedError(f"The model refused the input: {reason}.")
+        failure = RejectedError(f"The model refused the input: {reason}.{scalar_clues(signature, feeds)}")
     else:
         kind = OutOfMemoryError if error.code == Code.RESOURCE_EXHAUSTED else RunError
         failure = kind(f"Signature {signature.key!r} failed: {reason}.")
@@ -93,12 +93,22 @@ def on_run(error: EngineError, signature: Signature, feeds: Mapping[str, np.ndar
     return failure
 
 
+def scalar_clues(signature: Signature, feeds: Mapping[str, np.ndarray]) -> str:
+    """What to do about a switch or a rate that was given once for each row."""
+    return "".join(
+        f" Input {name!r} is one value for a whole call, so TF Serving's API takes it only in the columnar "
+        f'format, {{"inputs": ...}}. {mismatch.pin_advice(name, info)}'
+        for name, info in signature.inputs.items()
+        if info.shape == () and info.dtype != "string" and len(feeds) > 1 and name in feeds and feeds[name].ndim
+    )
+
+
 def clues(signature: Signature, feeds: Mapping[str, np.ndarray]) -> str:
     """What stands out in the one instance that an op refused."""
     found = []
     for name, array in feeds.items():
         info = signature.inputs[name]
-        if not mismatch.fits(info, array.shape[1:]):
+        if not mismatch.can_run(info, array.shape[1:]):
             found.append(mismatch.wrong_shape(name, info, array.shape[1:]))
         elif info.content.base64:
             found.append(

@@ -65,14 +65,16 @@ class Model:
 
     def blame(self, error: faults.RejectedError, signature: Signature, feeds: Feeds, count: int) -> None:
         """Points an error at the first instance that fails alone, since TensorFlow's own errors name none."""
-        can_split = not signature.fixed_batch and signature.key not in self.stateful
+        has_rows = signature.fixed_rows in (None, count) and all(array.ndim for array in feeds.values())
+        can_split = has_rows and not signature.takes_scalars and signature.key not in self.stateful
         if error.index is not None or (count > 1 and not can_split):
             return
 
         def run(indexes: Sequence[int]) -> None:
             if len(indexes) == count:  # Which has just been tried.
                 raise error
-            self.run(signature, instances.take(feeds, indexes[0], indexes[-1] + 1))
+            batch = np.pad(indexes, (0, (signature.fixed_rows or len(indexes)) - len(indexes)), "edge")
+            self.run(signature, {name: array[np.minimum(batch, len(array) - 1)] for name, array in feeds.items()})
 
         for (index, *_), alone in isolate(range(count), run, faults.RejectedError):
             if isinstance(alone, faults.RejectedError):

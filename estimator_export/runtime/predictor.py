@@ -10,7 +10,7 @@ from estimator_export.runtime import faults, locate
 from estimator_export.runtime.model import Model
 from estimator_export.wire import arrays, rows
 from estimator_export.wire.files.instance_files import Record, batches
-from estimator_export.wire.instances import Feeds, check_count, group, to_feeds, without_batch_axes
+from estimator_export.wire.instances import Feeds, filled, group, holds_series, to_feeds, without_batch_axes
 from estimator_export.wire.signature import Signature, check_callable, choose
 
 Row = dict[str, Any]
@@ -34,6 +34,7 @@ class Predictor:
 
         Args:
             instances: JSON values, in which raw `bytes` and NumPy arrays may stand too. They run as one batch.
+                For a signature that parses `tf.Example` records, an instance may name the features.
 
         Raises:
             RequestError: an instance does not fit the signature, or the model refused it.
@@ -61,9 +62,14 @@ def predict(model: Model, signature: Signature, instances: Sequence[Any]) -> Ite
     """The rows for some instances, in their order, in as few calls as the signature allows."""
     answers_for: dict[int, Iterator[Row]] = {}  # Each batch's rows are converted to JSON only as they are asked for.
     for indexes in group(signature, instances):
-        with located([Instance(index) for index in indexes].__getitem__):
-            feeds = to_feeds(signature, [instances[index] for index in indexes])
-            answers = rows.from_outputs(_run(model, signature, feeds, len(indexes)))
+        batch = filled(signature, instances, indexes)
+        with located([Instance(index) for index in batch].__getitem__):
+            feeds = to_feeds(signature, [instances[index] for index in batch])
+            if len(batch) > 1:
+                outputs = model.run_rows(signature, without_batch_axes(signature, feeds), len(batch))
+            else:
+                outputs = _run_one(model, signature, feeds, holds_series(signature, instances[batch[0]]))
+        answers = rows.from_outputs(outputs)
         answers_for |= dict.fromkeys(indexes, answers)
     return (next(answers_for[index]) for index in range(len(instances)))
 
@@ -76,17 +82,17 @@ def predict_records(model: Model, signature: Signature, records: Iterable[Record
         yield from answers
 
 
-def _run(model: Model, signature: Signature, feeds: Feeds, count: int) -> Feeds:
-    check_count(signature, count)
-    if count > 1:
-        return model.run_rows(signature, feeds, count)
-    # One instance: an input of shape () takes its value bare, and an output need not have a batch axis.
+def _run_one(model: Model, signature: Signature, feeds: Feeds, is_series: bool) -> Feeds:
+    """Runs one instance. An input of shape `()` takes its value bare, and an output need not have a batch axis."""
     try:
         outputs = model.run(signature, without_batch_axes(signature, feeds))
     except faults.RejectedError as error:
         model.blame(error, signature, feeds, 1)
         raise
-    unbatched = signature.unbatched if signature.takes_scalars else {}
+    unbatched = set(signature.unbatched)
+    if is_series:  # An open first axis is then time too, except in a key.
+        keys = feeds.keys() - signature.series
+        unbatched = {name for name, info in signature.outputs.items() if (info.shape or ())[:1] != (1,)} - keys
     whole = {name: array[np.newaxis] for name, array in outputs.items() if array.ndim == 0 or name in unbatched}
     rows.check(signature, {name: array for name, array in outputs.items() if name not in whole}, 1)
     return outputs | whole

@@ -60,7 +60,7 @@ class Servable:
         for signature in self.model.signatures.values():
             if signature.key not in self.model.stateful and (instance := sample_requests.instance(signature)):
                 try:
-                    list(predict(self.model, signature, [instance] * (signature.fixed_batch or 1)))
+                    list(predict(self.model, signature, [instance]))
                 except RunError as error:
                     if signature.key == DEFAULT_SIGNATURE and error.code in (Code.FAILED_PRECONDITION, Code.NOT_FOUND):
                         raise

@@ -21,6 +21,11 @@ def wrap(data: bytes) -> dict[str, str]:
     return {"b64": pybase64.b64encode_as_string(data)}
 
 
+def url_safe(data: bytes) -> str:
+    """Bytes as the text that a graph's `decode_base64` takes."""
+    return pybase64.urlsafe_b64encode(data).decode()
+
+
 def wrap_all(value: Any) -> Any:
     """A JSON value for one that holds `bytes` at any depth."""
     if isinstance(value, dict):

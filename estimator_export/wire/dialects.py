@@ -15,6 +15,8 @@ class Dialect:
     """An input that the graph can do without may be left out."""
     mixes_rows: bool
     """Bare and named instances may share a request."""
+    builds_records: bool
+    """An instance may name the features of a `tf.Example`, in place of holding the record."""
     names_lone_output: bool
     """A row is an object even when the signature has one output."""
     short_floats: bool
@@ -26,6 +28,7 @@ GCLOUD = Dialect(
     whole_floats=True,
     omits_defaults=True,
     mixes_rows=True,
+    builds_records=True,
     names_lone_output=True,
     short_floats=False,
 )
@@ -34,6 +37,7 @@ TF_SERVING = Dialect(
     whole_floats=False,
     omits_defaults=False,
     mixes_rows=False,
+    builds_records=False,
     names_lone_output=False,
     short_floats=True,
 )

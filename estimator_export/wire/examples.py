@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from estimator_export.errors import RequestError
-from estimator_export.wire import arrays, protos
+from estimator_export.wire import arrays, dtypes, protos
 from estimator_export.wire.signature import TensorInfo, show_names
 
 _LISTS = {"string": "bytes_list", "float32": "float_list", "int64": "int64_list"}
@@ -21,19 +23,30 @@ def serialize(features: Any, declared: Mapping[str, TensorInfo] | None = None) -
     """
     if not isinstance(features, Mapping):
         raise RequestError(f"expected an object of features, got {arrays.describe(features)}")
-    example = protos.Example()
-    example.features.SetInParent()
+    lists = {}
     for name, value in features.items():
         values = [
             int(item) if isinstance(item, bool) else item for item in (value if isinstance(value, list) else [value])
         ]
         try:
-            feature = example.features.feature[name]
-            if values:
-                dtype = declared[name].dtype if declared and name in declared else _type_of(values)
-                getattr(feature, _LISTS[dtype]).value.extend(arrays.from_json(values, dtype).ravel().tolist())
+            dtype = declared[name].dtype if declared and name in declared else _type_of(values)
+            lists[name] = arrays.from_json(values, dtype)
         except ValueError as error:
             raise RequestError(f"feature {show_names([name])}: {error}") from error
+    return from_arrays(lists)
+
+
+def from_arrays(features: Mapping[str, np.ndarray]) -> bytes:
+    """Makes a record from arrays of bytes, float32 or int64. An empty one leaves its feature without a type."""
+    example = protos.Example()
+    example.features.SetInParent()
+    for name, array in features.items():
+        try:
+            feature = example.features.feature[name]
+        except ValueError as error:
+            raise RequestError(f"feature {show_names([name])}: {error}") from error
+        if array.size:
+            getattr(feature, _LISTS[dtypes.from_array(array)]).value.extend(array.ravel().tolist())
     return example.SerializeToString(deterministic=True)
 
 
@@ -43,4 +56,4 @@ def _type_of(values: list[Any]) -> str:
         raise RequestError("a feature is a value or a flat list, got nested lists")
     if len(types) > 1:
         raise RequestError(f"a list holds one type, got {' and '.join(sorted(types))}")
-    return types.pop()
+    return types.pop() if types else "string"

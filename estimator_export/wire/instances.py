@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export.errors import Instance, RequestError
-from estimator_export.wire import arrays, mismatch
+from estimator_export.wire import arrays, mismatch, named_features
 from estimator_export.wire.dialects import GCLOUD, Dialect
 from estimator_export.wire.signature import Signature, TensorInfo, show_shape
 
@@ -19,6 +19,8 @@ def to_feeds(signature: Signature, instances: Sequence[Any], dialect: Dialect = 
     Raises:
         RequestError: naming the first instance that does not fit, and all that is wrong with it.
     """
+    if dialect.builds_records and signature.record_inputs:
+        instances = [named_features.to_record(signature, one, Instance(index)) for index, one in enumerate(instances)]
     rows = [mismatch.named(signature, instance) for instance in instances]
     try:
         if not dialect.mixes_rows and len({mismatch.is_named(instance) for instance in instances}) > 1:
@@ -36,7 +38,7 @@ def to_feeds(signature: Signature, instances: Sequence[Any], dialect: Dialect = 
 
 def _column(info: TensorInfo, values: list[Any], dialect: Dialect) -> np.ndarray:
     column = arrays.from_json(values, info.dtype, whole_floats=dialect.whole_floats)
-    if dialect.checks_shapes and not mismatch.fits(info, column.shape[1:]):
+    if dialect.checks_shapes and not mismatch.can_run(info, column.shape[1:]):
         raise RequestError("The instances have the wrong shape.")
     if mismatch.is_text_for_example(info, values):
         raise RequestError("The instances are not serialized tf.Example records.")
@@ -84,13 +86,19 @@ def columns_to_feeds(signature: Signature, inputs: Any, dialect: Dialect) -> Fee
 
 
 def group(signature: Signature, instances: Sequence[Any]) -> list[list[int]]:
-    """The indexes of instances that can run together: they omit the same inputs, and fit a fixed batch size."""
+    """The indexes of instances that can run together: they omit the same inputs, and fit a fixed batch size.
+
+    An instance that holds a whole series runs alone.
+    """
     optional = frozenset(name for name, info in signature.inputs.items() if info.optional)
     groups: dict[frozenset[str], list[int]] = {}
+    batches = []
     for index, instance in enumerate(instances):
+        if signature.series and holds_series(signature, instance):
+            batches.append([index])
+            continue
         given = optional and optional.intersection(mismatch.named(signature, instance))
         groups.setdefault(given, []).append(index)
-    batches = []
     for given, indexes in groups.items():
         size = 1 if _runs_alone(signature, given) else signature.fixed_batch or len(indexes)
         batches += [indexes[start : start + size] for start in range(0, len(indexes), size)]
@@ -105,20 +113,39 @@ def _runs_alone(signature: Signature, given: frozenset[str]) -> bool:
     return any(shape is not None and shape[:1] in ((), (1,)) for shape in shapes)
 
 
-def check_count(signature: Signature, count: int) -> None:
-    """Refuses a batch of another size than the one that the signature is fixed at."""
-    if signature.fixed_batch not in (None, count):
+def holds_series(signature: Signature, instance: Any) -> bool:
+    """Whether an instance gives a whole list to an input whose only axis is time."""
+    values = (mismatch.named(signature, instance).get(name) for name in signature.series)
+    return any(isinstance(value, list | tuple) or getattr(value, "ndim", 0) for value in values)
+
+
+def filled(signature: Signature, instances: Sequence[Any], indexes: Sequence[int]) -> list[int]:
+    """The indexes of one call's instances, with the last repeated up to a fixed batch size.
+
+    Raises:
+        RequestError: the rows are steps in time, so that copies would change the answer.
+    """
+    missing = (signature.fixed_rows or 0) - len(indexes)
+    if missing <= 0 or holds_series(signature, instances[indexes[0]]):
+        return list(indexes)
+    if signature.series:
+        name = signature.series[0]
         raise RequestError(
-            f"Signature {signature.key!r} takes batches of exactly {signature.fixed_batch} instances, and {count} "
-            "are left from ",
-            Instance(0),
-            " on. Export the model with a batch size of None.",
+            Instance(indexes[0]),
+            f": input {name!r} is {signature.inputs[name]}, and its values act on each other, so {len(indexes)} are "
+            "too few. Give them all, as one instance that is a list.",
         )
+    return [*indexes, *[indexes[-1]] * missing]
 
 
 def without_batch_axes(signature: Signature, feeds: Feeds) -> Feeds:
-    """One instance's feeds, with a bare value for each input of shape `()`."""
-    return {name: array.reshape(()) if signature.inputs[name].shape == () else array for name, array in feeds.items()}
+    """One instance's feeds, with a bare value for each input of shape `()`, and a bare list for a whole series."""
+
+    def fed(info: TensorInfo, array: np.ndarray) -> np.ndarray:
+        is_bare = (info.shape == () and array.ndim == 1) or (info.content.kind == "series" and array.ndim == 2)
+        return array[0, ...] if is_bare else array
+
+    return {name: fed(signature.inputs[name], array) for name, array in feeds.items()}
 
 
 def take(feeds: Mapping[str, np.ndarray], start: int, stop: int) -> Feeds:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from estimator_export.errors import Instance, RequestError
 from estimator_export.wire import arrays, binary
 from estimator_export.wire.dialects import GCLOUD, Dialect
-from estimator_export.wire.signature import Signature, TensorInfo, show_names, show_shape
+from estimator_export.wire.signature import Shape, Signature, TensorInfo, show_names, show_shape
 
 _LABEL = re.compile(r"(^|[\W_])(labels?|targets?|y_true|ground_truth)($|[\W_\d])", re.IGNORECASE)
 _LOSS = re.compile(r"(^|[\W_])loss($|[\W_\d])", re.IGNORECASE)
@@ -19,9 +19,11 @@ TRAINING_GRAPH_FIX = (
     "Export the layer before the loss instead: estimator-export export MODEL NEW_DIR --output-layer LAYER"
 )
 _IMAGE_FIX = "estimator-export export MODEL NEW_DIR --image"
+_COLUMNS_FIX = 'send the list to a server in the columnar format, {"inputs": ...}.'
+_SERIES_FIX = f"For `local predict`, an instance is one flat list. With TF Serving's API, {_COLUMNS_FIX}"
 _EXAMPLE_FIX = (
     'It takes a serialized tf.Example as {"b64": "..."}. `estimator-export inspect MODEL` shows a valid request, and '
-    "`estimator-export request MODEL --example FILE...` builds them."
+    "`estimator-export request MODEL --json-instances FILE` builds them from named features."
 )
 
 
@@ -39,15 +41,38 @@ def named(signature: Signature, instance: Any) -> Mapping[str, Any]:
 
 def fits(info: TensorInfo, shape: tuple[int, ...]) -> bool:
     """Whether one instance's value has the declared shape, less the batch axis."""
-    if info.shape is None:
-        return True
-    declared = info.shape[1:]
+    return info.shape is None or has_shape(info.shape[1:], shape)
+
+
+def has_shape(declared: Shape, shape: tuple[int, ...]) -> bool:
+    """Whether a shape is one of those that `declared` allows."""
     return len(declared) == len(shape) and all(size in (None, got) for size, got in zip(declared, shape, strict=True))
+
+
+def can_run(info: TensorInfo, shape: tuple[int, ...]) -> bool:
+    """Whether one instance's value fits, or is a whole series."""
+    return fits(info, shape) or (info.content.kind == "series" and has_shape(info.shape or (), shape))
 
 
 def is_text_for_example(info: TensorInfo, values: list[Any]) -> bool:
     """Whether plain text is given for a `tf.Example`, which TensorFlow may read as a record with no features."""
-    return info.content.kind == "example" and any(isinstance(v, str) and v[:1] not in ("", "\n") for v in values)
+    takes_bytes = info.content.kind == "example" and not info.content.base64
+    return takes_bytes and any(isinstance(value, str) and value[:1] not in ("", "\n") for value in values)
+
+
+def pin_advice(name: str, info: TensorInfo) -> str:
+    """How to take a scalar input out of the request."""
+    value = "false" if info.dtype == "bool" else "VALUE"
+    return f"To take it out of the request: estimator-export export MODEL NEW_DIR --set {name}={value}"
+
+
+def guess_at_name(unknown: Sequence[Any], absent: Iterable[str]) -> str:
+    """What may have been meant by some unknown names, as a sentence to append, or nothing."""
+    if "instances" in unknown:
+        return " This is a whole request, not one instance: pass such a file with --json-request."
+    lowered = {name.lower(): name for name in absent}
+    close = difflib.get_close_matches(str(unknown[0])[:64].lower(), lowered, 1)
+    return f" Did you mean {lowered[close[0]]!r}?" if close else ""
 
 
 def training_evidence(signature: Signature) -> str | None:
@@ -66,7 +91,7 @@ def explain(signature: Signature, instance: Any, dialect: Dialect = GCLOUD) -> l
     for name, value in row.items():
         if info := signature.inputs.get(name):
             array = convert(name, info, value, dialect, problems)
-            if array is not None and dialect.checks_shapes and not fits(info, array.shape):
+            if array is not None and dialect.checks_shapes and not can_run(info, array.shape):
                 problems.append(wrong_shape(name, info, array.shape))
     return problems
 
@@ -93,14 +118,13 @@ def wrong_names(signature: Signature, row: Mapping[str, Any], dialect: Dialect) 
             problem += f' Send the image as {{"{name}": {{"b64": "..."}}}}.'
         elif absent[name].content.kind == "example":
             problem += f" {_EXAMPLE_FIX}"
+        elif absent[name].shape == () and len(signature.inputs) > 1:
+            problem += f" Give its one value in each instance. {pin_advice(name, absent[name])}"
         problems.append(problem)
     if unknown:
         problem = f"The signature has no input {show_names(unknown)}; its inputs are {show_names(signature.inputs)}."
-        lowered = {name.lower(): name for name in absent}
-        if "instances" in unknown:
-            problem += " This is a whole request, not one instance: pass such a file with --json-request."
-        elif close := difflib.get_close_matches(str(unknown[0])[:64].lower(), lowered, 1):
-            problem += f" Did you mean {lowered[close[0]]!r}?"
+        if guess := guess_at_name(unknown, absent):
+            problem += guess
         elif any(_holds_bytes(row[name]) for name in unknown):
             problem += next((_add_image_input(info) for info in absent.values() if "float" in info.dtype), "")
         problems.append(problem)
@@ -133,6 +157,17 @@ def wrong_shape(name: str, info: TensorInfo, shape: tuple[int, ...]) -> str:
     assert info.shape is not None
     wanted = info.shape[1:]
     problem = f"Input {name!r} is {info}, so one instance has shape {show_shape(wanted)}, but got {show_shape(shape)}."
+    if info.content.kind == "series":
+        return f"Input {name!r} is {info}, a series in time, but got shape {show_shape(shape)}. {_SERIES_FIX}"
+    if info.shape == ():
+        return (
+            f"{problem} The instance has one axis too many: give one value, not a list." if len(shape) == 1 else problem
+        )
+    if len(info.shape) == len(shape) == 1 and shape[0] > 1 and info.dtype != "string":
+        return (
+            f"{problem} The instance has one axis too many. If these are {shape[0]} instances, give each on its own. "
+            f"If the axis is time, {_COLUMNS_FIX}"
+        )
     if shape and fits(info, shape[1:]):
         return f"{problem} The instance has one axis too many: drop the outer [ ], as instances are the batch axis."
     if len(shape) == len(wanted) + 1:

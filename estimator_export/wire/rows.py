@@ -29,11 +29,14 @@ def check(signature: Signature, outputs: Mapping[str, np.ndarray], count: int) -
     """Refuses outputs that cannot be split among `count` instances."""
     for name, array in outputs.items():
         if not is_per_row(signature, name, array, count):
+            series = "".join(
+                f" If {one!r} is a series in time, an instance is a whole list." for one in signature.series[:1]
+            )
             raise NoRowsError(
                 f"Output {name!r} of signature {signature.key!r} does not have one row per instance: it is declared "
                 f"{signature.outputs[name]} and has shape {show_shape(array.shape)} for {count} instance(s). "
                 "Give it a batch axis in the model (tf.tile repeats a constant), or ask a server in the columnar "
-                'format, {"inputs": ...}.'
+                f'format, {{"inputs": ...}}.{series}'
             )
 
 

@@ -1,9 +1,11 @@
 """Synthetic instances that fit a signature: a blank one to show and to warm up with, distinct ones to test with."""
 
 import dataclasses
+import io
 import math
 import shlex
 import struct
+import wave
 import zlib
 from typing import Any
 
@@ -15,16 +17,21 @@ from estimator_export.wire.signature import DEFAULT_SIGNATURE, Content, Shape, S
 _MAX_VALUES = 10_000_000
 _IMAGE_SIZE = (32, 32)
 _OPEN_LENGTH = 3
+_SAMPLE_RATE = 16_000
+_KNOWN_READERS = ("", "StringToNumber", "DecodeWav")
 LONGEST_SHOWN = 2_000
 """The longest request that is worth printing whole."""
 
 
 def instance(signature: Signature) -> dict[str, Any] | None:
-    """One blank instance as JSON values, or `None` if an input is too large or of a kind that JSON cannot carry."""
-    inputs = _inputs(signature)
-    if not inputs or any(math.prod(size or 1 for size in info.shape or ()) > _MAX_VALUES for info in inputs.values()):
+    """One blank instance as JSON values, or `None` if an input is too large or the graph does not show its form."""
+    if not (inputs := _blank_inputs(signature)):
         return None
-    return {name: _tensor(name, info, (info.shape or ())[1:], None) for name, info in inputs.items()}
+    return {
+        name: _tensor(name, info, (info.shape or ())[info.content.kind != "series" :], None)
+        for name, info in inputs.items()
+        if name in signature.needed or info.shape == () or signature.has_batch_axis(info)
+    }
 
 
 def distinct_instances(signature: Signature, count: int) -> list[dict[str, Any]]:
@@ -60,18 +67,22 @@ def request(signature: Signature, *, columns: bool = False) -> dict[str, Any] | 
     """A request body, with its instances in rows or, for TF Serving, in `columns`."""
     if (row := instance(signature)) is None:
         return None
-    count = signature.fixed_batch or 1
     body: dict[str, Any] = {} if signature.key == DEFAULT_SIGNATURE else {"signature_name": signature.key}
     if not columns:
-        return body | {"instances": [row] * count}
-    inputs = {name: value if signature.inputs[name].shape == () else [value] * count for name, value in row.items()}
+        return body | {"instances": [row] * (1 if signature.series else signature.fixed_batch or 1)}
+    inputs = {}
+    for name, info in _blank_inputs(signature).items():
+        shape = (None,) if info.shape is None else info.shape
+        if shape[:1] == (None,) and info.content.kind != "series":
+            shape = (signature.fixed_rows or 1, *shape[1:])
+        inputs[name] = _tensor(name, info, shape, None)
     return body | {"inputs": inputs}
 
 
 def rest_request(signature: Signature) -> dict[str, Any] | None:
     """A request in the form that TF Serving can answer: columns, if an input or an output has no batch axis."""
-    scalar_input = any(info.shape == () for info in signature.inputs.values())
-    return request(signature, columns=scalar_input or bool(signature.unbatched))
+    unbatched_input = not all(map(signature.has_batch_axis, signature.inputs.values()))
+    return request(signature, columns=bool(unbatched_input or signature.series or signature.unbatched))
 
 
 def curl(signature: Signature, url: str, model: str) -> str | None:
@@ -95,17 +106,31 @@ def _inputs(signature: Signature) -> dict[str, TensorInfo]:
     return inputs
 
 
+def _blank_inputs(signature: Signature) -> dict[str, TensorInfo]:
+    """A signature's inputs, or none if no blank value of one of them is likely to be accepted."""
+    inputs = _inputs(signature)
+    for info in inputs.values():
+        sizes = (size or info.content.length or 1 for size in (info.shape or ())[1:])
+        if info.content.reader not in _KNOWN_READERS or math.prod(sizes) * (signature.fixed_rows or 1) > _MAX_VALUES:
+            return {}
+    return inputs
+
+
 def _tensor(name: str, info: TensorInfo, shape: Shape, row: int | None) -> Any:
     """An input's value in one of several distinct rows or, for no row, a blank one."""
     value: Any
-    if info.dtype == "string" and (info.content.kind != "other" or name.endswith("_bytes")):
+    if info.content.reader == "StringToNumber":
+        value = str(row or 0)
+    elif info.content.reader == "DecodeWav":
+        value = binary.wrap(_wav(name, row))
+    elif info.dtype == "string" and (info.content.kind != "other" or name.endswith("_bytes")):
         value = _encoded(name, info.content, row)
     elif row is not None:
         return varied(name, info.dtype, closed(shape), row)
     else:
         value = {"string": "text", "bool": False}.get(info.dtype, 0 if "int" in info.dtype else 0.0)
     for size in reversed(shape):
-        value = [value] * (1 if size is None else size)
+        value = [value] * ((info.content.length or 1) if size is None else size)
     return value
 
 
@@ -119,8 +144,17 @@ def _encoded(name: str, content: Content, row: int | None) -> Any:
     else:
         shape = (*(content.image_size or _IMAGE_SIZE), 3)
         data = png(np.zeros(shape, np.uint8) if row is None else varied(name, "float32", shape, row) * 255)
-    wrapped = binary.wrap(data)
-    return wrapped["b64"].replace("+", "-").replace("/", "_") if content.base64 else wrapped
+    return binary.url_safe(data) if content.base64 else binary.wrap(data)
+
+
+def _wav(name: str, row: int | None) -> bytes:
+    """One second of silence or, for a row, of noise."""
+    levels = np.zeros(_SAMPLE_RATE) if row is None else varied(name, "float32", (_SAMPLE_RATE,), row) - 0.5
+    file = io.BytesIO()
+    with wave.open(file, "wb") as sound:
+        sound.setparams((1, 2, _SAMPLE_RATE, 0, "NONE", ""))
+        sound.writeframes((levels * 2**15).astype("<i2").tobytes())
+    return file.getvalue()
 
 
 def _cell(name: str, info: TensorInfo, row: int | None) -> str:

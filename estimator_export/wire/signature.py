@@ -15,9 +15,10 @@ Shape = tuple[int | None, ...]
 
 @dataclasses.dataclass(frozen=True)
 class Content:
-    """What the graph does with the strings of one input, as far as its ops show."""
+    """What the graph does with the values of one input, as far as its ops show."""
 
-    kind: Literal["image", "example", "csv", "other"] = "other"
+    kind: Literal["image", "example", "csv", "series", "other"] = "other"
+    """A series is numbers along one axis that is time, and not the batch."""
     base64: bool = False
     """The graph decodes base64 itself."""
     image_size: tuple[int, int] | None = None
@@ -25,6 +26,10 @@ class Content:
     fields: Mapping[str, "TensorInfo"] = dataclasses.field(default_factory=dict)
     """The features of a `tf.Example`, or the columns of a CSV line."""
     delimiter: str = ","
+    length: int = 0
+    """A length that a series or an open axis may have, where 1 may be too short."""
+    reader: str = ""
+    """For another kind: the op that takes only some strings, or that needs a rank which the input does not declare."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +63,17 @@ class Signature:
         """The inputs that have no default, or all of them if each has one."""
         return {name: info for name, info in self.inputs.items() if not info.optional} or self.inputs
 
+    @functools.cached_property
+    def record_inputs(self) -> dict[str, TensorInfo]:
+        """The inputs that take a `tf.Example` whose features the graph shows."""
+        records = {name: info for name, info in self.inputs.items() if info.content.kind == "example"}
+        return {name: info for name, info in records.items() if info.content.fields}
+
+    @functools.cached_property
+    def series(self) -> list[str]:
+        """The inputs whose only axis is time."""
+        return [name for name, info in self.inputs.items() if info.content.kind == "series"]
+
     @property
     def takes_scalars(self) -> bool:
         """Whether a needed input has shape `()`, so that one call can serve just one instance."""
@@ -66,8 +82,11 @@ class Signature:
     @property
     def fixed_batch(self) -> int | None:
         """The one batch size that the needed inputs allow, if they allow only one."""
-        if self.takes_scalars:
-            return 1
+        return 1 if self.takes_scalars else self.fixed_rows
+
+    @property
+    def fixed_rows(self) -> int | None:
+        """The size at which the needed inputs fix their first axis. Beside a scalar, one instance fills those rows."""
         return next((info.shape[0] for info in self.needed.values() if info.shape and info.shape[0]), None)
 
     @property
@@ -96,7 +115,7 @@ class Signature:
         A first size that is fixed at another number equals that count only by chance, as when three labels meet
         three instances.
         """
-        return info.shape is None or info.shape[:1] in ((None,), (1,), (self.fixed_batch,))
+        return info.shape is None or info.shape[:1] in ((None,), (1,), (self.fixed_rows,))
 
     @functools.cached_property
     def unbatched(self) -> dict[str, TensorInfo]:

@@ -154,8 +154,7 @@ def test_scalar_and_fixed_batch_inputs(tmp_path):
     assert predict(scalar, [1, 2]) == [{"a": n, "b": [n, n], "c": [n]} for n in (1, 2)]
     pairs = model("pairs", [2], lambda x: {"y": -x})
     assert predict(pairs, [1, 2, 3, 4]) == [{"y": -n} for n in (1, 2, 3, 4)]
-    with pytest.raises(ee.RequestError, match=r"exactly 2 instances, and 1 are left from instances\[2\]"):
-        predict(pairs, [1, 2, 3])
+    assert predict(pairs, [1, 2, 3]) == [{"y": -n} for n in (1, 2, 3)]
 
 
 @pytest.mark.parametrize(
@@ -196,7 +195,7 @@ def test_requests_that_do_not_match_the_encoding(tmp_path):
             predict(pixels, [instance])
     features = {"age": tf.io.FixedLenFeature([], "float32", 0.0)}
     parsing = elementwise(tmp_path / "parsing", lambda x: tf.io.parse_example(x, features)["age"], "string")
-    for instance in ("age=3", {"age": 3}, {"x": {"age": 3}}):
+    for instance in ("age=3", {"x": "age=3"}):
         with pytest.raises(ee.RequestError, match=r"(?s)serialized tf.Example.*estimator-export inspect"):
             predict(parsing, [instance])
     with pytest.raises(ee.RequestError, match=r"tf.Example, and got what looks like a PNG file") as raised:

@@ -7,12 +7,12 @@ from typing import Any
 from google.protobuf import message
 
 from estimator_export.errors import ModelError
-from estimator_export.runtime.analysis import contents
+from estimator_export.runtime.analysis import axes, contents
 from estimator_export.runtime.analysis.flow import Frame
 from estimator_export.runtime.analysis.graph import Graph, node_name
 from estimator_export.runtime.analysis.ops import VARIABLE_OPS
 from estimator_export.wire import protos
-from estimator_export.wire.signature import Signature, TensorInfo, signatures_from_proto
+from estimator_export.wire.signature import Content, Signature, TensorInfo, signatures_from_proto
 
 SERVE = "serve"
 
@@ -84,7 +84,12 @@ class Description:
         required = self.graph.must_be_fed(*signature.tensors)
 
         def complete(info: TensorInfo) -> TensorInfo:
-            content = contents.of_input(self.graph, info.name) if info.dtype == "string" else info.content
-            return dataclasses.replace(info, optional=bool(info.name) and info.name not in required, content=content)
+            if info.shape is None and info.dtype != "string" and axes.is_switch(self.graph, info.name):
+                info = dataclasses.replace(info, shape=())
+            optional = bool(info.name) and info.name not in required
+            return dataclasses.replace(info, optional=optional, content=contents.of_input(self.graph, info))
 
-        return dataclasses.replace(signature, inputs={name: complete(info) for name, info in signature.inputs.items()})
+        inputs = {name: complete(info) for name, info in signature.inputs.items()}
+        for name, length in axes.series_lengths(self.frame, dataclasses.replace(signature, inputs=inputs)).items():
+            inputs[name] = dataclasses.replace(inputs[name], content=Content("series", length=length))
+        return dataclasses.replace(signature, inputs=inputs)

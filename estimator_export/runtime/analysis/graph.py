@@ -60,6 +60,13 @@ class Scope:
                     readers[node_name(tensor)].append((node, position))
         return readers
 
+    def readers_of(self, tensor: str) -> list[tuple[Any, int]]:
+        """The nodes that read one output of a node, and at which of their inputs."""
+        readers = self.readers.get(node_name(tensor), [])
+        if self.results and tensor.count(":") == 1:  # A function spells a node's only output in its own way.
+            return readers
+        return [(node, position) for node, position in readers if tensor_name(node.input[position]) == tensor]
+
     def upstream(self, targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, Any]:
         """See the function `upstream`."""
         return upstream(self.nodes.get, targets, fed)

@@ -72,10 +72,10 @@ def of_signature(signature: Signature) -> Iterator[str]:
         yield "It has no inputs, so it cannot be called over REST."
     for name, info in signature.inputs.items():
         if info.shape == ():
-            yield (
-                f"Input {name!r} has shape (), with no batch axis, so gcloud and row requests cannot feed it. "
-                "Give its placeholder the shape [None] and map over it, or use build_serving_input_fn."
-            )
+            fix = "Give its placeholder the shape [None] and map over it, or use build_serving_input_fn."
+            if len(signature.inputs) > 1 and info.dtype != "string":
+                fix = mismatch.pin_advice(name, info)
+            yield f"Input {name!r} has shape (), with no batch axis, so gcloud and row requests cannot feed it. {fix}"
         elif info.shape and info.shape[0]:
             yield f"Input {name!r} is {info}: its batch axis is fixed at {info.shape[0]}, or missing. Make it None."
         if name == "b64":
