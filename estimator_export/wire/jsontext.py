@@ -27,8 +27,9 @@ class JsonError(RequestError):
 
 def loads(text: str | bytes) -> Any:
     """Parses one JSON value."""
-    collecting = gc.isenabled()
-    gc.disable()  # JSON has no cycles, and searching an image's 50,000 new lists for one takes as long as parsing them.
+    # JSON has no cycles, and searching an image's 50,000 new lists for one takes as long as parsing them.
+    if collecting := gc.isenabled():
+        gc.disable()  # Only by a thread that will switch it on again.
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
