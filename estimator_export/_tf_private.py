@@ -112,6 +112,17 @@ def unchecked_callable(
     return session._make_callable_from_options(call)
 
 
+def device_settings() -> Any:
+    """A `ConfigProto` with what `tf.config` has been told about accelerators and threads, and nothing else."""
+    config = tf.__internal__.eager_context.get_config()
+    config.device_count.pop("CPU", None)  # A model that is pinned to a second CPU must fail here, as in TF Serving.
+    kept = re.compile("device_count|gpu_options|pluggable_device_options|int(ra|er)_op_parallelism_threads")
+    for field, _ in config.ListFields():
+        if not kept.fullmatch(field.name):
+            config.ClearField(field.name)
+    return config
+
+
 def flat_callable(session: tf.compat.v1.Session, tensors: list[str], ops: list[str]) -> Callable[[Any], list[Any]]:
     """A function that runs the ops, fills in a `RunMetadata` and gives the tensors' values.
 

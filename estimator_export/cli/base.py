@@ -12,6 +12,7 @@ import click
 
 from estimator_export.cli import native_log
 from estimator_export.errors import Error
+from estimator_export.runtime.engines import c_api
 
 _LEVELS = {
     "debug": logging.DEBUG,
@@ -43,12 +44,21 @@ class Command(click.Command):
     Args:
         log_level: the level of this package's log when `--verbosity` is not given.
         quiet: false for a command that runs the user's own program, whose stderr is theirs.
+        native_errors: true for a command that outlives its faults, and so must let TensorFlow log its errors.
     """
 
-    def __init__(self, *args: Any, log_level: int = logging.WARNING, quiet: bool = True, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        log_level: int = logging.WARNING,
+        quiet: bool = True,
+        native_errors: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(*args, **kwargs)
         self._log_level = log_level
         self._quiet = quiet
+        self._native_errors = native_errors
         verbosity_option(self)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -57,7 +67,7 @@ class Command(click.Command):
         try:
             with contextlib.ExitStack() as stack:
                 if self._quiet:
-                    stack.enter_context(quiet_tensorflow(ctx))
+                    stack.enter_context(quiet_tensorflow(ctx, native_errors=self._native_errors))
                     stack.enter_context(_log_to_stderr(level))
                 return super().invoke(ctx)
         except BrokenPipeError:
@@ -102,7 +112,7 @@ def _log_to_stderr(level: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def quiet_tensorflow(ctx: click.Context) -> Iterator[None]:
+def quiet_tensorflow(ctx: click.Context, *, native_errors: bool = False) -> Iterator[None]:
     """Silences TensorFlow's log, both the Python and the C++ side, unless `--verbosity` is debug."""
     if ctx.meta.get("verbosity") == logging.DEBUG:
         yield
@@ -113,8 +123,10 @@ def quiet_tensorflow(ctx: click.Context) -> Iterator[None]:
             stack.callback(os.environ.update, {variable: os.environ[variable]})
         else:
             stack.callback(os.environ.pop, variable, None)
-        os.environ[variable] = "3"
-        stack.enter_context(native_log.filtered())
+        os.environ[variable] = os.environ.get(variable, "2") if native_errors else "3"
+        stack.enter_context(native_log.filtered_on_import())
+        c_api.around_opening.append(native_log.filtered)
+        stack.callback(c_api.around_opening.clear)
         for name in ("tensorflow", "absl"):
             log = logging.getLogger(name)
             stack.callback(log.setLevel, log.level)

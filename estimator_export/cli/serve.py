@@ -28,6 +28,7 @@ class _Command(Command):
     "serve",
     cls=_Command,
     log_level=logging.INFO,
+    native_errors=True,
     context_settings={"token_normalize_func": lambda token: token.replace("-", "_")},
 )
 @click.argument("model_dir", required=False)

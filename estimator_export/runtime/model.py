@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from estimator_export.errors import Instance
-from estimator_export.runtime import faults, locate
+from estimator_export.runtime import deadline, faults, locate
 from estimator_export.runtime.analysis import state
 from estimator_export.runtime.analysis.description import Description
 from estimator_export.runtime.engines import c_api
@@ -38,8 +38,9 @@ class Model:
         return frozenset(key for key, each in self.signatures.items() if state.is_stateful(self.description, each))
 
     def run(self, signature: Signature, feeds: Mapping[str, np.ndarray], timeout_ms: int = 0) -> Feeds:
-        """Calls a signature once with whole tensors, keyed as in the signature."""
+        """Calls a signature once with whole tensors, keyed as in the signature. With no timeout, `deadline` rules."""
         check_callable(signature)
+        timeout_ms = timeout_ms or deadline.timeout_ms()
         tensors = {signature.inputs[name].name: array for name, array in feeds.items()}
         # An output that is an input's own tensor is answered here. TF Serving refuses it, and the checks say so.
         fetches = list(dict.fromkeys(info.name for info in signature.outputs.values() if info.name not in tensors))

@@ -40,6 +40,9 @@ class EngineError(Exception):
 class Engine(Protocol):
     """A loaded model. It may be run from several threads, and is unloaded when nothing refers to it."""
 
+    def devices(self) -> list[str]:
+        """The names of the devices that the model's ops may be placed on, such as `/job:localhost/.../device:CPU:0`."""
+
     def run(self, feeds: Mapping[str, np.ndarray], fetches: Sequence[str], timeout_ms: int = 0) -> list[np.ndarray]:
         """Computes tensors from tensors, both by their names in the graph, whatever shapes the graph declares.
 

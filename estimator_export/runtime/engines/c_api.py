@@ -1,10 +1,12 @@
 """The functions of TensorFlow's C API that we call, from the library in its wheel."""
 
+import contextlib
 import ctypes
 import functools
 import importlib.util
 import os
 import types
+from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -32,6 +34,11 @@ _QUICK: dict[str, tuple[Any, ...]] = {
     "TF_SetConfig": (None, _P, c_char_p, c_size_t, _P),
     "TF_DeleteSessionOptions": (None, _P),
     "TF_NewBufferFromString": (_P, c_char_p, c_size_t),
+    "TF_DeleteBuffer": (None, _P),
+    "TF_SessionListDevices": (_P, _P, _P),
+    "TF_DeviceListCount": (c_int, _P),
+    "TF_DeviceListName": (c_char_p, _P, c_int, _P),
+    "TF_DeleteDeviceList": (None, _P),
     "TF_CheckpointReaderSize": (c_int, _P),
     "TF_CheckpointReaderGetVariable": (c_char_p, _P, c_int),
     "TF_CheckpointReaderGetVariableDataType": (c_int, _P, c_char_p),
@@ -51,6 +58,7 @@ _QUICK: dict[str, tuple[Any, ...]] = {
 }
 _SLOW: dict[str, tuple[Any, ...]] = {
     "TF_LoadSessionFromSavedModel": (_P, _P, _P, c_char_p, _P, c_int, _P, _P, _P),
+    "TF_NewSession": (_P, _P, _P, _P),
     "TF_SessionRun": (None, _P, _P, _P, _P, c_int, _P, _P, c_int, _P, c_int, _P, _P),
     "TF_NewCheckpointReader": (_P, c_char_p, _P),
     "TF_CheckpointReaderGetTensor": (_P, _P, c_char_p, _P),
@@ -58,6 +66,10 @@ _SLOW: dict[str, tuple[Any, ...]] = {
     "TF_DeleteSession": (None, _P, _P),
     "TF_DeleteGraph": (None, _P),
 }
+
+
+around_opening: list[Callable[[], contextlib.AbstractContextManager]] = []
+"""Each is taken out and entered for the time that the library takes to open, during which it writes to stderr."""
 
 
 def find_library() -> Path | None:
@@ -77,7 +89,15 @@ def preload_lazily() -> None:
     taken from a library that was loaded in between.
     """
     if path := find_library():
-        ctypes.CDLL(None).dlopen(os.fsencode(path), os.RTLD_LAZY | os.RTLD_LOCAL)
+        with _opening():
+            ctypes.CDLL(None).dlopen(os.fsencode(path), os.RTLD_LAZY | os.RTLD_LOCAL)
+
+
+def _opening() -> contextlib.ExitStack:
+    stack = contextlib.ExitStack()
+    while around_opening:
+        stack.enter_context(around_opening.pop()())
+    return stack
 
 
 @functools.cache
@@ -90,7 +110,8 @@ def functions() -> Any:
     path = str(find_library())
     bound = types.SimpleNamespace()
     for loader, prototypes in ((ctypes.CDLL, _SLOW), (ctypes.PyDLL, _QUICK)):
-        library = loader(path, mode=ctypes.RTLD_LOCAL)
+        with _opening():
+            library = loader(path, mode=ctypes.RTLD_LOCAL)
         for name, (result, *arguments) in prototypes.items():
             function = getattr(library, name)
             function.restype, function.argtypes = result, arguments

@@ -3,10 +3,10 @@
 import collections
 import contextlib
 import ctypes
-import functools
 import math
 import os
 import platform
+import sys
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,9 +19,6 @@ from estimator_export.runtime.engines import c_api
 from estimator_export.runtime.engines.base import Code, EngineError
 from estimator_export.wire import dtypes, protos
 
-# The optimizer's MLIR passes tidy up functions and do no arithmetic. They take a quarter of a model's start-up if it
-# has many, as an image decoder does. The passes that fold and fuse ops stay on, so the digits are any other loader's.
-_CONFIG = protos.Config(graph_options={"rewrite_options": {"disable_tfg_optimizer": True}}).SerializeToString()
 _LARGEST_COPY = 16 * 2**20
 
 
@@ -33,20 +30,23 @@ class CEngine:
         self._graph = tf.TF_NewGraph()
         self._outputs: dict[tuple[str, ...], Any] = {}
         self._fed_strings: collections.deque[tuple[int, int]] = collections.deque()
-        options, tags = tf.TF_NewSessionOptions(), (ctypes.c_char_p * 1)(SERVE.encode())
+        tags, path = (ctypes.c_char_p * 1)(SERVE.encode()), os.fsencode(folder.resolve())
         try:
-            with _status(tf) as status:
-                tf.TF_SetConfig(options, _CONFIG, len(_CONFIG), status)
-            with _status(tf) as status:
-                self._session = tf.TF_LoadSessionFromSavedModel(
-                    options, None, os.fsencode(folder.resolve()), tags, 1, self._graph, None, status
-                )
+            with _session_options(tf) as options, _status(tf) as status:
+                self._session = tf.TF_LoadSessionFromSavedModel(options, None, path, tags, 1, self._graph, None, status)
         except EngineError:
             tf.TF_DeleteGraph(self._graph)
             raise
-        finally:
-            tf.TF_DeleteSessionOptions(options)
         weakref.finalize(self, _unload, tf, self._session, self._graph, self._fed_strings).atexit = False
+
+    def devices(self) -> list[str]:
+        """See `Engine.devices`."""
+        tf = self._tf
+        with _status(tf) as status:
+            found = tf.TF_SessionListDevices(self._session, status)
+            names = [tf.TF_DeviceListName(found, index, status) for index in range(tf.TF_DeviceListCount(found))]
+        tf.TF_DeleteDeviceList(found)
+        return [name.decode() for name in names]
 
     def run(self, feeds: Mapping[str, np.ndarray], fetches: Sequence[str], timeout_ms: int = 0) -> list[np.ndarray]:
         """See `Engine.run`."""
@@ -54,7 +54,7 @@ class CEngine:
         fed, fetched = self._find(tuple(feeds)), self._find(tuple(fetches))
         inputs: Any = (ctypes.c_void_p * len(feeds))()
         results: Any = (ctypes.c_void_p * len(fetches))()
-        options = _run_options(timeout_ms) if timeout_ms else None
+        options = _run_options(tf, timeout_ms) if timeout_ms else None
         try:
             for index, array in enumerate(feeds.values()):
                 inputs[index] = _to_tensor(tf, array)
@@ -64,6 +64,7 @@ class CEngine:
                 )
             return [_take_array(tf, results, index) for index in range(len(results))]
         finally:
+            tf.TF_DeleteBuffer(options)
             for tensor in results:
                 tf.TF_DeleteTensor(tensor)
             for tensor, array in zip(inputs, feeds.values(), strict=True):
@@ -107,10 +108,45 @@ def stored_numbers(prefix: Path) -> Iterator[tuple[str, np.ndarray]]:
         tf.TF_DeleteCheckpointReader(reader)
 
 
-@functools.cache
-def _run_options(timeout_ms: int) -> int:
+def find_devices() -> None:
+    """Makes TensorFlow look for its devices now, as it otherwise does when the first model loads."""
+    tf = c_api.functions()
+    graph = tf.TF_NewGraph()
+    with _session_options(tf) as options, _status(tf) as status:
+        session = tf.TF_NewSession(graph, options, status)
+    _unload(tf, session, graph, collections.deque())
+
+
+def session_config() -> bytes:
+    """The `ConfigProto` of a new session.
+
+    A process has one set of GPUs, which its first session sets up. So where TensorFlow's Python package is in use, ours
+    must ask for what `tf.config` was told: the same visible devices, memory growth and memory limits.
+    """
+    # The optimizer's MLIR passes tidy up functions and do no arithmetic. They take a quarter of a model's start-up if
+    # it has many, as an image decoder does. The passes that fold and fuse ops stay on, so the digits are any loader's.
+    config = protos.Config(graph_options={"rewrite_options": {"disable_tfg_optimizer": True}})
+    if "tensorflow" in sys.modules:
+        from estimator_export import _tf_private
+
+        config.MergeFromString(_tf_private.device_settings().SerializeToString())
+    return config.SerializeToString()
+
+
+@contextlib.contextmanager
+def _session_options(tf: Any) -> Iterator[int]:
+    options, config = tf.TF_NewSessionOptions(), session_config()
+    try:
+        with _status(tf) as status:
+            tf.TF_SetConfig(options, config, len(config), status)
+        yield options
+    finally:
+        tf.TF_DeleteSessionOptions(options)
+
+
+def _run_options(tf: Any, timeout_ms: int) -> int:
     options = protos.RunOptions(timeout_in_ms=timeout_ms).SerializeToString()
-    return c_api.functions().TF_NewBufferFromString(options, len(options))
+    return tf.TF_NewBufferFromString(options, len(options))
 
 
 @contextlib.contextmanager

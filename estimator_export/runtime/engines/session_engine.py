@@ -22,8 +22,15 @@ class SessionEngine:
         with _engine_errors(), self._session.graph.as_default():
             tf.compat.v1.saved_model.load(self._session, [SERVE], str(folder.resolve()))
 
+    def devices(self) -> list[str]:
+        """See `Engine.devices`."""
+        return [device.name for device in self._session.list_devices()]
+
     def run(self, feeds: Mapping[str, np.ndarray], fetches: Sequence[str], timeout_ms: int = 0) -> list[np.ndarray]:
         """See `Engine.run`."""
+        if timeout_ms:  # Each timeout needs a callable, so there are only four to each power of two.
+            step = 2 ** max(0, timeout_ms.bit_length() - 3)
+            timeout_ms += -timeout_ms % step
         key = tuple(feeds), tuple(fetches), timeout_ms
         with _engine_errors():
             if key not in self._callables:
