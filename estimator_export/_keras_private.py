@@ -44,6 +44,22 @@ def layer_name(tensor: Any) -> str:
 
 # Keras 2 alone, and its 1.x engine.
 
+# Internal modules from the time when Keras was part of TensorFlow, and where Keras 2 keeps their names.
+_OLD_LAYER_MODULES = (
+    "advanced_activations convolutional_recurrent cudnn_recurrent dense_attention embeddings local merge noise wrappers"
+)
+_OLD_OPTIMIZER_MODULES = "adadelta adagrad adam adamax ftrl gradient_descent nadam optimizer_v2 rmsprop"
+MOVED_MODULES = {
+    **{f"layers.{name}": [] for name in _OLD_LAYER_MODULES.split()},
+    **{f"optimizer_v2.{name}": [f"optimizers.legacy.{name}"] for name in _OLD_OPTIMIZER_MODULES.split()},
+    "engine.network": ["engine.functional"],
+    "layers.normalization_v2": ["layers.normalization.batch_normalization"],
+    "layers.recurrent_v2": ["layers.rnn.gru", "layers.rnn.lstm"],
+    "optimizer_v1": ["optimizers.optimizer_v1"],
+    "optimizer_v2": [],
+    "optimizer_v2.learning_rate_schedule": ["optimizers.schedules.learning_rate_schedule"],
+}
+
 
 def internal_module(keras: Any, parts: list[str]) -> ModuleType:
     """The module that was `keras.<parts>` before Keras hid its source."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import operator
 import re
 import sys
@@ -10,6 +11,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
+
+# tf.contrib.framework handed on the names of these three.
+from tensorflow.python.framework import smart_cond
 
 # tf.contrib.lookup and tf.contrib.summary were these very modules, and have no public successor with their arguments.
 from tensorflow.python.ops import lookup_ops, summary_ops_v2
@@ -29,6 +33,7 @@ from tensorflow.python.saved_model.model_utils.export_output import (
 
 # tf.contrib.tpu's loops, which run on any device.
 from tensorflow.python.tpu import training_loop
+from tensorflow.python.util import deprecation, nest
 
 __all__ = [  # Imported for other modules. The rest is defined below.
     "ClassificationOutput",
@@ -37,8 +42,11 @@ __all__ = [  # Imported for other modules. The rest is defined below.
     "PredictOutput",
     "RegressionOutput",
     "TrainOutput",
+    "deprecation",
     "lookup_ops",
     "model_utils",
+    "nest",
+    "smart_cond",
     "summary_ops_v2",
     "training_loop",
 ]
@@ -56,25 +64,107 @@ GRADIENT_ATTRIBUTE = "_gradient_op_type"
 FeatureTransformationCache = tf.__internal__.feature_column.FeatureTransformationCache
 StateManager = tf.__internal__.feature_column.StateManager
 
-# Internal names that 1.x programs import, and that have since moved to other modules: their public successors.
-_MOVED = {
-    "framework.ops": {"IndexedSlices": "IndexedSlices", "Tensor": "Tensor"},
-    "ops.array_ops": {"stack": "stack", "unstack": "unstack"},
-    "ops.control_flow_ops": {"Assert": "Assert", "case": "case", "cond": "cond", "while_loop": "while_loop"},
-    "util.nest": {"is_sequence": "nest.is_nested"},
+INTERNALS = "tensorflow.python"
+
+# Internal names that old programs import: for each module that had them, the modules that have them now.
+_MOVED_NAMES = {
+    "data.ops.dataset_ops": {"data.ops.options": "Options"},
+    "distribute.distribute_lib": {"distribute.distribute_utils": "get_loss_reduction"},
+    "distribute.values": {
+        "distribute.distribute_utils": "is_distributed_variable regroup select_replica value_container",
+        "distribute.ps_values": "AggregatingVariable",
+    },
+    "eager.tape": {"eager.record": "could_possibly_record record_operation stop_recording"},
+    "feature_column.feature_column_v2": {"feature_column.feature_column_v2_types": "FeatureColumn"},
+    "framework.graph_util": {"framework.convert_to_constants": "convert_variables_to_constants"},
+    "framework.graph_util_impl": {"framework.convert_to_constants": "convert_variables_to_constants"},
+    "framework.ops": {
+        "framework.indexed_slices": (
+            "IndexedSlices IndexedSlicesValue convert_n_to_tensor_or_indexed_slices "
+            "convert_to_tensor_or_indexed_slices internal_convert_n_to_tensor_or_indexed_slices "
+            "internal_convert_to_tensor_or_indexed_slices"
+        ),
+        "framework.stack": "default_session",
+        "framework.tensor": "Tensor disable_tensor_equality enable_tensor_equality",
+        "framework.tensor_conversion": "convert_to_tensor_v2 convert_to_tensor_v2_with_dispatch",
+        "framework.tensor_conversion_registry": "register_tensor_conversion_function",
+    },
+    "framework.tensor_util": {"ops.shape_util": "maybe_set_static_shape shape_tensor"},
+    "ops.array_ops": {"ops.array_ops_stack": "stack unstack"},
+    "ops.control_flow_ops": {
+        "ops.cond": "cond cond_for_tf_v2",
+        "ops.control_flow_assert": "Assert",
+        "ops.control_flow_case": "case case_v2",
+        "ops.control_flow_switch_case": "switch_case",
+        "ops.while_loop": "while_loop while_loop_v2",
+    },
+    "ops.custom_gradient": {"ops.handle_data_util": "copy_handle_data"},
+    "ops.gradients_util": {"eager.backprop_util": "IsTrainable"},
+    "ops.math_ops": {"ops.bincount_ops": "bincount bincount_v1"},
+    "ops.nn_impl": {"ops.nn_impl_distribute": "compute_average_loss scale_regularization_loss"},
+    "ops.random_ops": {"ops.random_crop_ops": "random_crop"},
+    "ops.variable_scope": {
+        "ops.ref_variable": "default_variable_creator",
+        "ops.resource_variable_ops": "default_variable_creator_v2",
+        "ops.resource_variables_toggle": (
+            "disable_resource_variables enable_resource_variables resource_variables_enabled"
+        ),
+    },
+    "ops.variables": {"ops.ref_variable": "RefVariable", "ops.variable_v1": "VariableV1 is_variable_initialized"},
+    "saved_model.utils_impl": {
+        "saved_model.path_helpers": (
+            "get_assets_dir get_or_create_assets_dir get_or_create_variables_dir get_variables_dir get_variables_path"
+        )
+    },
+    "tpu.tpu": {"tpu.tpu_replication": "TPUReplicateContext outside_compilation"},
 }
+# Those whose spelling changed too, with their public successors.
+_RENAMED = {"ops.variable_scope": {"variable": "Variable"}, "util.nest": {"is_sequence": "nest.is_nested"}}
+
+# Internal modules that are gone, and the modules that have their names now.
+MOVED_MODULES = {
+    "distribute.distribution_strategy_context": ["distribute.distribute_lib"],
+    "training.saving.functional_saver": ["checkpoint.functional_saver"],
+    "training.tracking": [],
+    "training.tracking.base": ["trackable.base"],
+    "training.tracking.data_structures": ["trackable.data_structures"],
+    "training.tracking.graph_view": ["checkpoint.graph_view"],
+    "training.tracking.layer_utils": ["trackable.layer_utils"],
+    "training.tracking.python_state": ["trackable.python_state"],
+    "training.tracking.tracking": ["trackable.autotrackable", "trackable.resource", "trackable.asset"],
+    "training.tracking.util": ["checkpoint.checkpoint"],
+    "training.training_ops": ["ops.gen_training_ops"],
+}
+
 _COLUMN_KINDS = (
     "Bucketized Crossed Embedding HashedCategorical IdentityCategorical Indicator Numeric VocabularyFileCategorical "
     "VocabularyListCategorical WeightedCategorical"
 )
 
 
-def restore_tf1_internals() -> None:
-    """Puts back the internals that 1.x programs rely on, in those modules that this TensorFlow still has."""
-    for path, names in _MOVED.items():
-        if module := sys.modules.get(f"tensorflow.python.{path}"):
-            for name, successor in names.items():
-                vars(module).setdefault(name, operator.attrgetter(successor)(tf.compat.v1))
+def restore_moved_names() -> None:
+    """Puts back the internals that old programs rely on, in those modules that this TensorFlow still has."""
+    for path, homes in _MOVED_NAMES.items():
+        for home, names in homes.items():
+            found = _names_of(home)
+            for name in filter(found.__contains__, names.split()):
+                _names_of(path).setdefault(name, found[name])
+    for path, successors in _RENAMED.items():
+        for name, successor in successors.items():
+            _names_of(path).setdefault(name, operator.attrgetter(successor)(tf.compat.v1))
+    # tf-slim's batch normalization comes through this module, which looks for it where Keras 2 does not keep it.
+    _names_of("layers.normalization")["normalization"] = tf.compat.v1.layers
+
+
+def _names_of(path: str) -> dict[str, Any]:
+    try:
+        return vars(importlib.import_module(f"{INTERNALS}.{path}"))
+    except ModuleNotFoundError:
+        return {}
+
+
+def restore_tf1_column_classes() -> None:
+    """Makes each feature column an instance of its private 1.x class too."""
     # Up to 1.12, tf.feature_column made the private classes, and programs sort their columns by them.
     old, new = (sys.modules.get(f"tensorflow.python.feature_column.feature_column{suffix}") for suffix in ("", "_v2"))
     for kind in _COLUMN_KINDS.split():
@@ -194,6 +284,60 @@ def extra_listeners(hook: tf.compat.v1.train.CheckpointSaverHook, listeners: Seq
 def optimizers_scale_loss(strategy: tf.distribute.Strategy) -> contextlib.AbstractContextManager[None]:
     """While this is open, a 1.x optimizer divides the loss by the number of replicas, unless the loss is a sum."""
     return strategy._scale_loss_for_estimator_enabled()
+
+
+class CustomUpdate:
+    """Ahead of a 1.x optimizer among a class's bases, this sends the update of every variable through `update`."""
+
+    def update(self, gradient: Any, variable: tf.Variable) -> Any:
+        """The op that applies a tensor, or `IndexedSlices` with no repeated index. Here it is the optimizer's own."""
+        optimizer: Any = super()
+        sparse = isinstance(gradient, tf.IndexedSlices)
+        if not hasattr(variable, "handle"):
+            apply = optimizer._apply_sparse if sparse else optimizer._apply_dense
+            return apply(gradient, variable)
+        if sparse:
+            return optimizer._resource_apply_sparse(gradient.values, variable, gradient.indices)
+        return optimizer._resource_apply_dense(gradient, variable)
+
+    def _apply_dense(self, grad: Any, var: tf.Variable) -> Any:
+        return self.update(grad, var)
+
+    _apply_sparse = _resource_apply_dense = _apply_dense
+
+    def _resource_apply_sparse(self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor) -> Any:
+        return self.update(tf.IndexedSlices(grad, indices), var)
+
+
+class CustomAdam(CustomUpdate, tf.compat.v1.train.AdamOptimizer):
+    """The state of Adam, for its variants."""
+
+    def settings(self, dtype: tf.DType) -> list[tf.Tensor]:
+        """The learning rate, beta1, beta2 and epsilon."""
+        return [tf.cast(value, dtype) for value in (self._lr_t, self._beta1_t, self._beta2_t, self._epsilon_t)]
+
+    def powers(self, dtype: tf.DType) -> list[tf.Tensor]:
+        """The betas, to the power of the number of this step."""
+        return [tf.cast(power, dtype) for power in self._get_beta_accumulators() if power is not None]
+
+
+class CustomAdamWithOnePower(CustomAdam):
+    """The same, without the variable `beta2_power`."""
+
+    def _create_non_slot_variable(self, initial_value: Any, name: str, colocate_with: Any) -> Any:
+        return super()._create_non_slot_variable(initial_value, name, colocate_with) if name == "beta1_power" else None
+
+    def _finish(self, update_ops: list[Any], name_scope: str) -> tf.Operation:
+        power, _ = self._get_beta_accumulators()
+        with tf.control_dependencies(update_ops):
+            return tf.group(power.assign(power * self._beta1_t), name=name_scope)
+
+
+def by_checkpoint_name(variables: Iterable[Any]) -> dict[str, Any]:
+    """Each variable under the name that a `Saver` gives it. The parts of a partitioned one come as a list."""
+    from tensorflow.python.training.saving import saveable_object_util
+
+    return saveable_object_util.op_list_to_dict(list(variables), convert_variable_to_tensor=False)
 
 
 def reported_loss_reduction() -> tf.distribute.ReduceOp:

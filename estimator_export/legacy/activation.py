@@ -1,6 +1,7 @@
 """`install`: what it switches on now, and what it leaves until TensorFlow has been imported."""
 
 import dataclasses
+import functools
 import importlib.metadata
 import logging
 import multiprocessing.spawn
@@ -9,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from estimator_export.legacy import attributes, importing, tf1_api, who_gets_tf1
+from estimator_export.legacy import attributes, importing, moved_modules, removed_names, tf1_api, who_gets_tf1
 from estimator_export.legacy.alias_modules import FINDER
 
 _log = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ def install(*, tf1: bool = False, force: bool = False) -> None:
         _request.installed = True
         _use_keras_2()
         _follow_into_children()
+        removed_names.restore_in_python()
         sys.meta_path.insert(0, FINDER)
         importing.watch()
     _request.tf1 |= tf1
@@ -59,8 +61,20 @@ def install(*, tf1: bool = False, force: bool = False) -> None:
 
 def _adapt_tensorflow() -> None:
     attributes.complete(with_estimator=FINDER.serves_estimator)
+    _restore_old_names()
     if _request.tf1:
         tf1_api.behave_as_tf1()
+
+
+@functools.cache
+def _restore_old_names() -> None:
+    from estimator_export import _tf_private
+    from estimator_export.legacy.contrib import devices
+
+    removed_names.restore_in_numpy()
+    _tf_private.restore_moved_names()
+    sys.meta_path.append(moved_modules.Finder())
+    devices.let_tensorflows_resolver_take_no_tpu()
 
 
 def _has_real_estimator() -> bool:

@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from estimator_export import _keras_private
+from estimator_export.legacy import keras_paths
 from estimator_export.legacy.alias_modules import CONTRIB
 
 # Programs choose between the two APIs by the version, so it must be that of the API they are given.
 _VERSION = "1.15.5"
 _UNVERSIONED = frozenset({"compat", "compiler", "contrib", "core", "python", "tools"})
-_NUMPY_ALIASES = {"bool": bool, "complex": complex, "float": float, "int": int, "object": object, "str": str}
 
 
 class _View(ModuleType):
@@ -52,13 +51,13 @@ def view() -> ModuleType:
         version=_View("tensorflow.version", v1.version, VERSION=_VERSION),
         compat=tf.compat,
         contrib=sys.modules[CONTRIB],
+        python=_View("tensorflow.python", sys.modules["tensorflow.python"], keras=keras_paths.root(v1)),
     )
 
 
 @functools.cache
 def behave_as_tf1() -> None:
-    """Switches the process to graphs, reference variables, and 1.x shapes, and adds back names of that time."""
-    import numpy as np
+    """Switches the process to graphs, reference variables, and 1.x shapes."""
     import tensorflow as tf
 
     from estimator_export import _tf_private
@@ -68,9 +67,7 @@ def behave_as_tf1() -> None:
     log.setLevel(logging.ERROR)  # The call below warns that it is deprecated, which the user cannot act on.
     tf.compat.v1.disable_v2_behavior()
     log.setLevel(level)
-    for name, kind in _NUMPY_ALIASES.items():
-        vars(np).setdefault(name, kind)
-    _tf_private.restore_tf1_internals()
+    _tf_private.restore_tf1_column_classes()
 
 
 def imported(name: str, fromlist: Sequence[str]) -> ModuleType:
@@ -78,10 +75,9 @@ def imported(name: str, fromlist: Sequence[str]) -> ModuleType:
     root, module = module_named(name.partition(".")[0]), module_named(name)
     if not fromlist:
         return root
-    if name == "tensorflow.python" and "keras" in fromlist:
-        __import__(name, fromlist=[item for item in fromlist if item != "keras"])
-        return _View(name, module, keras=view().keras)
-    if module is not view():
+    if name == "keras" and not all(hasattr(module, item) for item in fromlist if item != "*"):
+        return view().python.keras
+    if module is not view() and not isinstance(module, keras_paths.KerasModule):
         __import__(module.__name__, fromlist=list(fromlist))  # Loads the submodules among the names.
     return module
 
@@ -90,18 +86,18 @@ def module_named(name: str) -> ModuleType:
     """The module of TensorFlow, tf.estimator or Keras that a 1.x program means by `name`."""
     parts = name.split(".")
     tensorflow = view()  # Also makes sure that TensorFlow has been imported.
+    if name == "keras":
+        return tensorflow.keras
+    if name == "tensorflow.python":
+        return tensorflow.python
+    if parts[1:2] == ["keras"] and (public := _reach(tensorflow, parts[1:])):
+        return public
     if parts[0] == "keras" or parts[1:3] == ["python", "keras"] or parts[1:2] == ["keras"]:
-        return _keras_module(parts[parts.index("keras") + 1 :])
+        return tensorflow.python.keras.submodule(parts[parts.index("keras") + 1 :])
     if parts[0] != "tensorflow" or _UNVERSIONED.intersection(parts[1:2]):
         return importlib.import_module(name)
     # By attribute first: importing a section of compat.v1 by name makes a second copy, without its late additions.
     return _reach(tensorflow, parts[1:]) or importlib.import_module(name)
-
-
-def _keras_module(parts: list[str]) -> ModuleType:
-    """A part of Keras 2: a public one, or else an internal one."""
-    keras = view().keras
-    return _reach(keras, parts) or _keras_private.internal_module(keras, parts)
 
 
 def _reach(module: Any, parts: list[str]) -> ModuleType | None:

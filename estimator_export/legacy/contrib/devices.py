@@ -1,5 +1,6 @@
 """tf.contrib's ways of choosing devices: its strategies' arguments, and a TPU resolver that finds none."""
 
+import os
 from typing import Any
 
 import tensorflow as tf
@@ -19,6 +20,22 @@ class TPUClusterResolver(tf.distribute.cluster_resolver.SimpleClusterResolver):
     def get_master(self) -> str:
         """The empty address, which means this process."""
         return self.master()
+
+
+def let_tensorflows_resolver_take_no_tpu() -> None:
+    """Makes `tf.distribute.cluster_resolver.TPUClusterResolver("")` resolve to this process, as it did in 1.x.
+
+    Every other call is left to TensorFlow: programs find out that there is no TPU from the error that `None` gives.
+    """
+
+    def new(kind: type, tpu: Any = None, *args: Any, **kwargs: Any) -> Any:
+        named_elsewhere = os.environ.get("TPU_NAME") or os.environ.get("KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS")
+        if kind is original and tpu in ("", b"") and not named_elsewhere:
+            return TPUClusterResolver()
+        return object.__new__(kind)
+
+    original = tf.distribute.cluster_resolver.TPUClusterResolver
+    original.__new__ = staticmethod(new)
 
 
 class MirroredStrategy(v1.distribute.MirroredStrategy):

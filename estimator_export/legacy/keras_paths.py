@@ -1,0 +1,100 @@
+"""The internal modules of Keras, under the paths that they had while Keras was part of TensorFlow."""
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from estimator_export import _keras_private
+
+ROOT = "tensorflow.python.keras"
+# Keras 2 has dealt the names of these sections out to other files, so they are also looked for in the whole section.
+_REARRANGED = ("layers", "utils")
+
+
+class KerasModule(ModuleType):
+    """All that an old path stands for. Keras 2 comes first, so that what is imported works with `tf.keras`.
+
+    The last resort is the copy of Keras 2.6 that TensorFlow still carries at that path.
+    """
+
+    def __init__(self, api: ModuleType, parts: tuple[str, ...]) -> None:
+        name = ".".join([ROOT, *parts])
+        super().__init__(name)
+        vars(self).update(__spec__=ModuleSpec(name, None, is_package=True), __path__=[])
+        vars(self).update(_KerasModule__api=api, _KerasModule__parts=parts)
+
+    def submodule(self, parts: Sequence[str]) -> "KerasModule":
+        """The module below this one, or a `ModuleNotFoundError`."""
+        module = _module(self.__api, (*self.__parts, *parts))
+        if not module.__homes():
+            raise ModuleNotFoundError(f"No module named {module.__name__!r}", name=module.__name__)
+        return module
+
+    def __homes(self) -> list[ModuleType]:
+        return _homes(self.__api, self.__parts)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            names = set(dir(self)) - {"tf"}  # Keras 2's own `tf` would replace the program's.
+            return sorted(name for name in names if not name.startswith("_") and hasattr(self, name))
+        values = [getattr(home, name) for home in self.__homes() if hasattr(home, name)]
+        if name.isidentifier() and (not values or isinstance(values[0], ModuleType)):
+            with contextlib.suppress(ModuleNotFoundError):
+                return self.submodule([name])
+        if not values:
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        return values[0]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A program that patches a module means Keras to see the change."""
+        if isinstance(value, KerasModule) or name.startswith("__"):  # Python's import system is at work.
+            vars(self)[name] = value
+            return
+        for home in [home for home in self.__homes() if hasattr(home, name)] or self.__homes()[:1]:
+            setattr(home, name, value)
+
+    def __dir__(self) -> list[str]:
+        return dir(self.__homes()[0])
+
+
+def root(api: ModuleType) -> KerasModule:
+    """`tensorflow.python.keras` for a program whose TensorFlow is `api`. Keras is not imported before it is used."""
+    return _module(api, ())
+
+
+_module = functools.cache(KerasModule)
+
+
+@functools.cache
+def _homes(api: ModuleType, parts: tuple[str, ...]) -> list[ModuleType]:
+    """The modules that hold the names of an old path, best first."""
+    keras, path = api.keras, ".".join(parts)
+    public = functools.reduce(lambda module, part: getattr(module, part, None), parts, keras)
+    homes = [public] if isinstance(public, ModuleType) else []
+    for successor in [parts, *(moved.split(".") for moved in _keras_private.MOVED_MODULES.get(path, []))]:
+        with contextlib.suppress(ModuleNotFoundError):
+            homes.append(_keras_private.internal_module(keras, list(successor)))
+    copy = _tensorflows_copy(parts)
+    exists = homes or copy or path in _keras_private.MOVED_MODULES
+    if exists and len(parts) > 1 and parts[0] in _REARRANGED:
+        homes.append(getattr(keras, parts[0]))
+    return [*homes, *copy]
+
+
+def _tensorflows_copy(parts: tuple[str, ...]) -> list[ModuleType]:
+    if is_gone_from_tensorflow(parts):
+        return []
+    try:
+        return [importlib.import_module(".".join([ROOT, *parts]))]
+    except ImportError:
+        return []
+
+
+def is_gone_from_tensorflow(parts: Sequence[str]) -> bool:
+    """Whether a path lies in a section that TensorFlow's copy lacks altogether."""
+    return bool(parts) and parts[0] in ("applications", "datasets", "preprocessing")

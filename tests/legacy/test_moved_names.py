@@ -1,0 +1,99 @@
+"""What TensorFlow, Keras, NumPy and Python have moved or removed is back at its old address."""
+
+import importlib
+import textwrap
+
+import pytest
+
+from estimator_export import _tf_private
+from support import warm
+
+NO_TPU = {"TPU_NAME": "", "KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS": ""}
+
+IN_BOTH_MODES = """
+    import collections, inspect, numpy as np, pytest
+    import tensorflow as tf
+    from tensorflow.python.distribute import distribution_strategy_context
+    from tensorflow.python.framework import ops
+    from tensorflow.python.keras.preprocessing.sequence import _remove_long_seq, pad_sequences
+    from tensorflow.python.ops import array_ops, control_flow_ops, variables
+    from tensorflow.python.training import training_ops
+    from tensorflow.python.training.tracking import base, tracking
+    from tensorflow.python.util import nest
+    import tensorflow.python.training.tracking.util as util
+
+    v1 = tf.compat.v1
+    assert (control_flow_ops.cond, control_flow_ops.case, control_flow_ops.Assert) == (v1.cond, v1.case, v1.Assert)
+    assert (ops.Tensor, ops.IndexedSlices, array_ops.stack) == (tf.Tensor, tf.IndexedSlices, tf.stack)
+    assert variables.VariableV1 is v1.Variable and nest.is_sequence([]) and training_ops.resource_apply_adam
+    assert util.Checkpoint is tf.compat.v2.train.Checkpoint and issubclass(tracking.AutoTrackable, base.Trackable)
+    assert not distribution_strategy_context.has_strategy()
+    assert pad_sequences([[1]], 2).tolist() == [[0, 1]]
+    for absent in ["training.tracking.absent", "keras.preprocessing.absent", "keras.layers.absent"]:
+        with pytest.raises(ModuleNotFoundError):
+            exec(f"import tensorflow.python.{absent}")
+
+    assert inspect.getargspec(lambda a, b=1, *c, **d: 0)._asdict() == {
+        "args": ["a", "b"], "varargs": "c", "keywords": "d", "defaults": (1,)
+    }
+    assert isinstance({}, collections.Mapping)
+    assert np.int is int and np.product([2, 3]) == 6 and np.NINF < np.asscalar(np.ones(1)) < np.Inf
+    assert np.in1d([[1, 2]], [2]).tolist() == [False, True]
+
+    resolvers = tf.distribute.cluster_resolver
+    assert v1.estimator.tpu.RunConfig(cluster=resolvers.TPUClusterResolver("", zone=None)).master == ""
+    assert type(resolvers.TPUClusterResolver("local")) is resolvers.TPUClusterResolver
+"""
+
+WITH_TF1 = """
+    import importlib, pkgutil
+    import tensorflow.python.keras.backend as K
+    from keras import engine
+    from keras.applications.resnet import ResNet
+    from tensorflow.python import keras
+    from tensorflow.python.keras.layers import core, embeddings, recurrent
+    from tensorflow.python.keras.layers.normalization import BatchNormalization
+    from tensorflow.python.keras.optimizer_v2 import adam
+    from tensorflow.python.keras.engine.input_layer import *
+    from tensorflow.python.keras.regularizers import *
+    from tensorflow.python.keras.utils import conv_utils, generic_utils
+
+    layers = tf.keras.layers
+    assert tf.__version__ == "1.15.5" and Input is layers.Input
+    assert (core.Dense, embeddings.Embedding, recurrent.LSTM) == (layers.Dense, layers.Embedding, layers.LSTM)
+    assert BatchNormalization is layers.BatchNormalization and adam.Adam is tf.keras.optimizers.legacy.Adam
+    assert generic_utils.get_custom_objects is tf.keras.utils.get_custom_objects and l2 is tf.keras.regularizers.l2
+    assert engine.training.Model is keras.Model is tf.keras.Model
+    assert K.get_graph() is tf.get_default_graph() and conv_utils.normalize_tuple(1, 2, "size") == (1, 1)
+    K._GRAPH_MARK = 1
+    assert tf.keras.backend._GRAPH_MARK == 1
+
+    # Nothing is hidden that TensorFlow's own copy of Keras has.
+    for section in ["", ".engine", ".layers", ".optimizer_v2", ".saving", ".utils"]:
+        package = importlib.import_module(f"tensorflow.python.keras{section}")
+        for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            if module := sys.modules.get(found.name):
+                given = __import__(found.name, fromlist=("__name__",))
+                assert [name for name in vars(module) if not hasattr(given, name)] == [], found.name
+"""
+
+
+@pytest.mark.parametrize("tf1", [False, True], ids=["plain", "tf1"])
+def test_old_addresses_work(tf1, tmp_path):
+    source = IN_BOTH_MODES + WITH_TF1 if tf1 else IN_BOTH_MODES
+    (tmp_path / "main.py").write_text("import sys\n" + textwrap.dedent(source))
+    warm.run_command(*(["--tf1"] if tf1 else []), "main.py", cwd=tmp_path, env=NO_TPU)
+
+
+def test_every_moved_name_and_module_is_where_the_tables_say():
+    def internal(path):
+        return importlib.import_module(f"{_tf_private.INTERNALS}.{path}")
+
+    for successors in _tf_private.MOVED_MODULES.values():
+        assert all(map(internal, successors))
+    for old, homes in _tf_private._MOVED_NAMES.items():
+        for home, names in homes.items():
+            lost = [
+                name for name in names.split() if not hasattr(internal(old), name) and not hasattr(internal(home), name)
+            ]
+            assert lost == [], old
