@@ -72,6 +72,11 @@ class MissingExtraError(ConfigError, ImportError):
     """An optional dependency is not installed."""
 
 
+def install_command(extra: str) -> str:
+    """The sentence that says how to install `extra`."""
+    return f"In the estimator-export checkout, run: pip install '.[{extra}]'"
+
+
 @contextlib.contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Turns a failed import inside the block into the command that installs `extra`."""
@@ -79,6 +84,5 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise MissingExtraError(
-            f"{purpose} needs the {extra!r} extra ({error.name} is not installed). "
-            f"In the estimator-export checkout, run: pip install '.[{extra}]'"
+            f"{purpose} needs the {extra!r} extra ({error.name} is not installed). {install_command(extra)}"
         ) from error

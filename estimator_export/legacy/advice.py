@@ -1,17 +1,19 @@
 """What to tell someone whose program uses a name that is not there."""
 
 import functools
+import importlib.util
 import re
 import sys
 
 from estimator_export._alternatives import KMEANS, RNN, SDCA, TREES
-from estimator_export.errors import Error
+from estimator_export.errors import Error, install_command
 
 _USE_TF1 = "Run the program with `estimator-export run --tf1`, or call estimator_export.install(tf1=True) first."
 CONTRIB_IN_COMPAT = f"tf.compat.v1 has no contrib. Take it from `import tensorflow as tf`. {_USE_TF1}"
 
 _NO_TPU = "Real TPUs are not supported. TPUEstimator runs on CPU and GPU with use_tpu=False."
-_SLIM = "The tf-slim package has it, as tf_slim."
+_SLIM = f"It needs the tf-slim package, which has most of that module. {install_command('slim')}"
+_NOT_IN_SLIM = "The tf-slim package lacks it too. Use its successor in tf.compat.v1."
 
 # The first pattern that is found in a name gives the alternative.
 _ALTERNATIVES = {
@@ -31,8 +33,10 @@ _ALTERNATIVES = {
     r"contrib\.(slim|layers|framework)\b": _SLIM,
     r"contrib\.metrics\b": "Use tf.metrics, whose functions take labels before predictions.",
     r"contrib\.losses\b": "Use tf.losses, whose functions take labels before predictions.",
+    r"contrib\.opt\.ScipyOptimizerInterface": "Call scipy.optimize.minimize, or tfp.optimizer.lbfgs_minimize.",
     r"contrib\.(seq2seq|opt|image|sparsemax)\b": "Its successor is in the source of TensorFlow Addons.",
     r"contrib\.crf\b": "Use tf.contrib.crf.crf_log_norm and crf_decode, which need no cell.",
+    r"contrib\.tfprof\b": "Use tf.profiler.",
     r"contrib\.(distributions|bayesflow)\b": "Use tensorflow-probability.",
     r"contrib\.(quantize|model_pruning)\b": "Use tensorflow-model-optimization.",
     r"contrib\.summary\b": "Use tf.summary.",
@@ -41,7 +45,7 @@ _ALTERNATIVES = {
     r"contrib\.lookup\b": "Use tf.lookup.",
     r"contrib\.predictor\b": "Use tf.contrib.predictor.from_saved_model, or estimator_export.Predictor.",
     r"contrib\.saved_model\b": "Use estimator_export.export_model.",
-    r"contrib\.training\b": "Use tf.train, or tf_slim.training from the tf-slim package.",
+    r"contrib\.training\b": "Use tf.train. The training and evaluation loops come with the 'slim' extra.",
     r"estimator\..*(testing_utils|\.canned\.v1\b|fake_summary_writer)": (
         "It served tf.estimator's own tests. Use tf.test.TestCase, and tf.compat.v1.train.summary_iterator."
     ),
@@ -80,6 +84,8 @@ class MissingNameError(Error, AttributeError):
 def for_lacking(path: str) -> str:
     """The message for a name that this package does not bring back."""
     alternative = next(text for pattern, text in _ALTERNATIVES.items() if re.search(pattern, path))
+    if alternative == _SLIM and importlib.util.find_spec("tf_slim"):
+        alternative = _NOT_IN_SLIM
     return f"{short(path)} is not provided by estimator-export. {alternative}"
 
 

@@ -10,13 +10,13 @@ from support.commands import CLI, run
 
 MODEL = """\
 import tensorflow as tf
-from tensorflow.contrib import lookup, slim
+from tensorflow.contrib import lookup, quantize
 from tensorflow.python.estimator.canned import kmeans
 open("ran", "w")
 tf.estimator.DNNClassifier, tf.keras.layers.Dense, tf.compat.v1.placeholder, tf.data.Dataset.range
 tf.placeholder(tf.float32)
 tf.estimator.BoostedTreesClassifier
-slim.conv2d
+quantize.create_eval_graph
 """
 
 
@@ -37,11 +37,11 @@ def test_findings_come_with_file_and_line_and_nothing_is_run(tmp_path):
     done = warm.run_command("--check", ".", cwd=tmp_path, check=False)
     model = [
         "2: tf.contrib.lookup is a TensorFlow 1.x name, which needs --tf1.",
-        "2: tf.contrib.slim is not provided by estimator-export. The tf-slim package",
+        "2: tf.contrib.quantize is not provided by estimator-export. Use tensorflow-model-optimization",
         "3: tensorflow.python.estimator.canned.kmeans is not provided by estimator-export. Use scikit-learn",
         "6: tf.placeholder is a TensorFlow 1.x name",
         "7: tf.estimator.BoostedTreesClassifier: estimator-export does not provide",
-        "8: tf.contrib.slim.conv2d: tf.contrib.slim is not provided",
+        "8: tf.contrib.quantize.create_eval_graph: tf.contrib.quantize is not provided",
     ]
     expected = [
         "broken.ipynb: not checked: it is not a notebook",

@@ -143,9 +143,9 @@ def test_tf1_is_given_to_the_users_code_and_to_1x_libraries_only(tmp_path):
         assert contrib.tpu.TPUEstimator is ee.estimator.v1.tpu.TPUEstimator
         assert contrib.learn.RunConfig(tf_random_seed=3).tf_random_seed == 3
 
-        assert not hasattr(contrib, "slim") and not hasattr(layers, "conv2d")
-        assert "tf-slim" in failure("contrib.slim", AttributeError)
-        assert "tf-slim" in failure("import tensorflow.contrib.slim as slim", ImportError)
+        assert not hasattr(contrib, "gan") and not hasattr(layers, "bow_encoder")
+        assert "tf-slim package lacks it" in failure("contrib.slim.bow_encoder", AttributeError)
+        assert "model-optimization" in failure("import tensorflow.contrib.quantize as quantize", ImportError)
         assert "tf.estimator" in failure("from tensorflow.contrib.learn import DNNClassifier", ImportError)
         assert "tf.keras.datasets" in failure("from tensorflow.examples.tutorials import mnist", ImportError)
         assert failure("tf.absent", AttributeError) == "module 'tensorflow' has no attribute 'absent'"

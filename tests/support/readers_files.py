@@ -21,7 +21,7 @@ def load(path):
 OLD_MODEL = """import tensorflow as tf
 
 images = tf.placeholder(tf.float32)
-slim = tf.contrib.slim
+quantize = tf.contrib.quantize
 """
 
 

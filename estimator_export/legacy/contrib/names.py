@@ -1,5 +1,6 @@
 """Where each name of tf.contrib is now. A name is listed only if it takes the same arguments and does the same."""
 
+from estimator_export.legacy.contrib import slim_names
 from estimator_export.legacy.estimator_paths import names_in
 
 _V1 = "tensorflow:compat.v1"
@@ -8,8 +9,8 @@ _HERE = __package__
 _PRIVATE = "estimator_export._tf_private"
 
 
-def modules() -> dict[str, dict[str, str]]:
-    """The table of names for each module."""
+def modules() -> dict[str, str | dict[str, str]]:
+    """For each module, a table of its names, or the name of the module that replaces it."""
     tpu_config = names_in(f"{_ESTIMATOR}.tpu.", "InputPipelineConfig RunConfig TPUConfig")
     tpu_estimator = names_in(f"{_ESTIMATOR}.tpu.", "TPUEstimator TPUEstimatorSpec")
     tpu_optimizer = names_in(f"{_V1}.tpu.", "CrossShardOptimizer")
@@ -20,6 +21,14 @@ def modules() -> dict[str, dict[str, str]]:
     checkpoints = names_in(f"{_V1}.train.", "checkpoints_iterator")
     predictors = names_in(f"{_HERE}.predictor", "from_estimator from_saved_model")
     global_step = names_in(f"{_V1}.train.", "create_global_step get_global_step get_or_create_global_step")
+    images = {
+        **names_in(
+            f"{_HERE}.image_transforms",
+            "angles_to_projective_transforms compose_transforms flat_transforms_to_matrices "
+            "matrices_to_flat_transforms rotate transform translate translations_to_projective_transforms",
+        ),
+        **names_in(f"{_HERE}.matching", "bipartite_match"),
+    }
     tables = {
         "cluster_resolver": {
             **names_in(
@@ -42,10 +51,20 @@ def modules() -> dict[str, dict[str, str]]:
         "estimator": _estimator(),
         "framework": {
             **global_step,
-            **names_in(f"{_V1}.", "argsort is_tensor nest sort"),
+            **names_in(
+                f"{_V1}.",
+                "TensorSpec argsort assert_same_float_dtype assert_scalar convert_to_tensor_or_sparse_tensor "
+                "is_tensor sort",
+            ),
+            **names_in(f"{_PRIVATE}:deprecation.", "deprecated deprecated_arg_values deprecated_args"),
+            **names_in(f"{_PRIVATE}:smart_cond.", "smart_case smart_cond smart_constant_value"),
+            **names_in(_PRIVATE, "nest"),
             **names_in(f"{_V1}.train.", "init_from_checkpoint list_variables load_checkpoint load_variable"),
         },
+        "image": images,
+        "image.python.ops.image_ops": images,
         "layers": {
+            **names_in(f"{_V1}.nn.", "safe_embedding_lookup_sparse"),
             **names_in(f"{_HERE}.layers", "dropout embed_sequence flatten fully_connected layer_norm repeat stack"),
             **names_in(f"{_HERE}.optimizing", "OPTIMIZER_CLS_NAMES OPTIMIZER_SUMMARIES optimize_loss"),
             **names_in(
@@ -58,6 +77,7 @@ def modules() -> dict[str, dict[str, str]]:
         **_learn(),
         "lookup": _lookup(),
         **_losses_and_metrics(),
+        **_optimizers(),
         "predictor": predictors,
         "predictor.predictor_factories": predictors,
         **_sequences(),
@@ -74,6 +94,13 @@ def modules() -> dict[str, dict[str, str]]:
             ),
             "all_summary_ops": f"{_V1}.summary.all_v2_summary_ops",
         },
+        "tfprof.model_analyzer": {
+            **names_in(
+                f"{_HERE}.profiling",
+                "FLOAT_OPS_OPTIONS PRINT_ALL_TIMING_MEMORY TRAINABLE_VARS_PARAMS_STAT_OPTIONS print_model_analysis",
+            ),
+            **names_in(f"{_V1}.profiler.", "Profiler"),
+        },
         "tpu": {**tpu_config, **tpu_estimator, **tpu_optimizer, **bfloat16, **async_checkpoint, **tpu_loops},
         "tpu.python.tpu.async_checkpoint": async_checkpoint,
         "tpu.python.tpu.bfloat16": bfloat16,
@@ -87,7 +114,8 @@ def modules() -> dict[str, dict[str, str]]:
         "util": names_in(f"{_V1}.", "make_tensor_proto")
         | {"constant_value": f"{_V1}.get_static_value", "make_ndarray": f"{_V1}.make_ndarray"},
     }
-    return {"tensorflow.contrib": {}, **{f"tensorflow.contrib.{name}": table for name, table in tables.items()}}
+    completed = slim_names.added_to(tables)
+    return {"tensorflow.contrib": {}, **{f"tensorflow.contrib.{name}": table for name, table in completed.items()}}
 
 
 def _data() -> dict[str, str]:
@@ -101,7 +129,7 @@ def _data() -> dict[str, str]:
             "parallel_interleave parse_example_dataset prefetch_to_device rejection_resample sample_from_datasets "
             "scan shuffle_and_repeat unbatch unique",
         ),
-        **names_in("estimator_export.estimator._hooks.input_pipeline.", "CheckpointInputPipelineHook"),
+        **names_in("estimator_export.estimator._hooks.input_pipeline", "CheckpointInputPipelineHook"),
         **names_in(f"{_V1}.data.", "Dataset FixedLengthRecordDataset Iterator TFRecordDataset TextLineDataset"),
         **names_in(
             f"{_HERE}.renamed",
@@ -240,6 +268,24 @@ def _sequences() -> dict[str, dict[str, str]]:
         "rnn.python.ops.lstm_ops": lstms,
         "rnn.python.ops.rnn": stacks,
         "rnn.python.ops.rnn_cell": normalised,
+    }
+
+
+def _optimizers() -> dict[str, dict[str, str]]:
+    by_module = {
+        "adamax": names_in(f"{_HERE}.update_rules", "AdaMaxOptimizer"),
+        "lars_optimizer": names_in(f"{_HERE}.update_rules", "LARSOptimizer"),
+        "lazy_adam_optimizer": names_in(f"{_HERE}.update_rules", "LazyAdamOptimizer"),
+        "moving_average_optimizer": names_in(f"{_HERE}.moving_average", "MovingAverageOptimizer"),
+        "nadam_optimizer": names_in(f"{_HERE}.update_rules", "NadamOptimizer"),
+        "weight_decay_optimizers": names_in(
+            f"{_HERE}.weight_decay",
+            "AdamWOptimizer DecoupledWeightDecayExtension MomentumWOptimizer extend_with_decoupled_weight_decay",
+        ),
+    }
+    return {
+        "opt": {name: target for table in by_module.values() for name, target in table.items()},
+        **{f"opt.python.training.{module}": table for module, table in by_module.items()},
     }
 
 

@@ -1,0 +1,83 @@
+"""tf.contrib.opt's optimizers that shrink the weights apart from the gradient step."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+
+from estimator_export._tf_private import CustomUpdate
+
+
+class DecoupledWeightDecayExtension(CustomUpdate):
+    """Takes `weight_decay` times a variable off it before each update, whatever the learning rate is.
+
+    List it ahead of a 1.x optimizer among a class's bases. A sparse gradient shrinks only its own rows.
+    """
+
+    def __init__(self, weight_decay: Any, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._weight_decay = weight_decay
+        self._decayed: set[str] = set()  # By name. Empty means all.
+
+    def minimize(self, *args: Any, decay_var_list: Iterable[Any] | None = None, **kwargs: Any) -> tf.Operation:
+        """As the optimizer's own. It takes `decay_var_list` and, as in 1.15, shrinks every variable all the same."""
+        if decay_var_list:
+            v1.logging.warning(
+                "minimize ignores decay_var_list, as it did in TensorFlow 1.15. Pass it to apply_gradients."
+            )
+        return super().minimize(*args, **kwargs)  # type: ignore[misc]
+
+    def apply_gradients(
+        self, grads_and_vars: Any, global_step: Any = None, name: Any = None, decay_var_list: Any = None
+    ) -> tf.Operation:
+        """As the optimizer's own. `decay_var_list` holds the variables to shrink, by default all."""
+        self._decayed = {variable.name for variable in decay_var_list or []}
+        return super().apply_gradients(grads_and_vars, global_step=global_step, name=name)  # type: ignore[misc]
+
+    def update(self, gradient: Any, variable: tf.Variable) -> Any:
+        if self._decayed and variable.name not in self._decayed:
+            return super().update(gradient, variable)
+        decay = self._weight_decay() if callable(self._weight_decay) else self._weight_decay
+        if isinstance(gradient, tf.IndexedSlices):
+            shrunk = v1.scatter_sub(variable, gradient.indices, decay * tf.gather(variable, gradient.indices))
+        else:
+            shrunk = variable.assign_sub(decay * variable)
+        with tf.control_dependencies([shrunk]):
+            return super().update(gradient, variable)
+
+
+def extend_with_decoupled_weight_decay(base_optimizer: type) -> type:
+    """A subclass of a 1.x optimizer whose first argument is `weight_decay`."""
+    return type("OptimizerWithDecoupledWeightDecay", (DecoupledWeightDecayExtension, base_optimizer), {})
+
+
+class AdamWOptimizer(DecoupledWeightDecayExtension, v1.train.AdamOptimizer):
+    """Adam with decoupled weight decay."""
+
+    def __init__(
+        self,
+        weight_decay: Any,
+        learning_rate: Any = 0.001,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str = "AdamW",
+    ) -> None:
+        super().__init__(weight_decay, learning_rate, beta1, beta2, epsilon, use_locking, name)
+
+
+class MomentumWOptimizer(DecoupledWeightDecayExtension, v1.train.MomentumOptimizer):
+    """Momentum with decoupled weight decay."""
+
+    def __init__(
+        self,
+        weight_decay: Any,
+        learning_rate: Any,
+        momentum: Any,
+        use_locking: bool = False,
+        name: str = "MomentumW",
+        use_nesterov: bool = False,
+    ) -> None:
+        super().__init__(weight_decay, learning_rate, momentum, use_locking, name, use_nesterov)
