@@ -1,6 +1,8 @@
 """The tree of commands."""
 
 import importlib
+import os
+import sys
 from typing import Any
 
 import click
@@ -55,4 +57,7 @@ def batch() -> None:
 
 def main() -> None:
     """Runs the command line."""
+    if sys.stdout is None:  # It is closed. The next file to be opened would get its number, and what is meant for it.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        os.set_inheritable(1, True)
     root(prog_name="estimator-export")

@@ -12,6 +12,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
+from estimator_export.errors import ConfigError
+
 _log = logging.getLogger(__name__)
 
 LONGEST_CELL = 30_000
@@ -42,6 +44,8 @@ def render(rows: Rows, form: str, *, terminal: bool = False) -> Iterator[str]:
 @contextlib.contextmanager
 def spooled_stdout() -> Iterator[IO[bytes]]:
     """A file that is copied to stdout if the block succeeds, so that a failure leaves stdout empty."""
+    if sys.stdout is None:
+        raise ConfigError("stdout is closed, so the results have nowhere to go. Redirect it to a file instead.")
     with tempfile.TemporaryFile() as spool:
         yield spool
         spool.seek(0)

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import pytest
@@ -206,3 +207,11 @@ def test_import_finds_a_module_in_the_current_folder_and_keeps_its_prints_off_st
     del sys.modules["chatty_ops"]
     assert len(json.loads(result.stdout)["predictions"]) == 1
     assert "registered" in result.stderr
+
+
+def test_a_closed_stdout_is_named():
+    data = DATA / "gcloud"
+    flags = ["--model-dir", data / "models" / "csv", "--text-instances", data / "inputs" / "rows.csv"]
+    done = run(*CLI, "local", "predict", *flags, check=False, preexec_fn=lambda: os.close(1))
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert "stdout is closed" in done.stderr
