@@ -30,6 +30,8 @@ class Content:
     """A length that a series or an open axis may have, where 1 may be too short."""
     reader: str = ""
     """For another kind: the op that takes only some strings, or that needs a rank which the input does not declare."""
+    columns: tuple[str, ...] = ()
+    """The name of each cell of a CSV line, in lower case, if the graph holds them."""
 
 
 @dataclasses.dataclass(frozen=True)

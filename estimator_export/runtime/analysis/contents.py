@@ -46,7 +46,7 @@ def of_input(graph: Graph, info: TensorInfo) -> Content:
 def _content(graph: Graph, readers: list[Reader]) -> Content:
     content = Content()
     users = list(graph.downstream(readers, _DECODERS | _LEAVES_STRINGS))
-    for _, node in users:
+    for scope, node in users:
         if node.op == "DecodeBase64":
             content = dataclasses.replace(content, base64=True)
         elif node.op in IMAGE_DECODERS:
@@ -57,8 +57,20 @@ def _content(graph: Graph, readers: list[Reader]) -> Content:
             types = parsers.types(node, "OUT_TYPE")
             columns = {str(index): TensorInfo("", dtype, ()) for index, dtype in enumerate(types)}
             delimiter = node.attr["field_delim"].s.decode("latin-1") if "field_delim" in node.attr else ","
-            return dataclasses.replace(content, kind="csv", fields=columns, delimiter=delimiter)
+            names = _column_names(graph, [(scope, *reader) for reader in scope.readers.get(node.name, ())], len(types))
+            return dataclasses.replace(content, kind="csv", fields=columns, delimiter=delimiter, columns=names)
     return dataclasses.replace(content, reader=next((node.op for _, node in users if node.op in _OTHER_READERS), ""))
+
+
+def _column_names(graph: Graph, cell_readers: list[Reader], count: int) -> tuple[str, ...]:
+    """Our own builder knows a header line by comparing its cells, in lower case, with the names of the columns."""
+    for scope, node in graph.downstream(cell_readers, _LEAVES_STRINGS):
+        if node.op == "Equal":
+            cells = scope.nodes.get(node_name(node.input[0]))
+            names = parsers.constant(scope, node.input[1])
+            if cells and cells.op == "StringLower" and names is not None and names.shape == (count,):
+                return tuple(name.decode(errors="replace") for name in names)
+    return ()
 
 
 def _required_size(graph: Graph, readers: list[Reader]) -> tuple[int, int] | None:
