@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import itertools
+import json
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +16,7 @@ from estimator_export.batch.job import KINDS, Job, JobPlan, Lines, Tally
 from estimator_export.batch.output import OutputFolder, State
 from estimator_export.batch.records import Meter, RawRecord
 from estimator_export.batch.scorer import Scorer
+from estimator_export.errors import ConfigError, Error
 
 SHARD_RECORDS = 100_000
 """A shard ends with the batch that brings it to this many records."""
@@ -35,18 +37,42 @@ def run(
     """Runs a job to its end, and gives the tally of all of it, whatever part was done before."""
     scorer = Scorer(plan.job.model)
     with output.claim({**plan.identity, "runner": None}, resume=resume, overwrite=overwrite) as state:
-        if state.stage == "predicting":
-            meter = Meter()
-            remaining = itertools.islice(plan.job.reader.read(plan.sources, meter), state.tally.records, None)
-            with contextlib.closing(_Shards(output, state)) as shards:
-                for lines in _in_order(plan.job, scorer, remaining):
-                    shards.add(lines)
-                    plan.job.check_hope(state.tally)
-                    if progress:
-                        progress(state.tally, int(meter))
-                shards.checkpoint()
-        output.publish(state)
+        try:
+            if state.stage == "predicting":
+                _predict(plan, scorer, output, state, progress)
+                output.check(state)
+            output.publish(state)
+        except OSError as error:
+            reason = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
+            raise Error(
+                f"The job that writes to {output.folder} stopped: {reason}. When that is put right, finish it with "
+                "--resume, and without --overwrite."
+            ) from error
         return state.tally
+
+
+def _predict(plan: JobPlan, scorer: Scorer, output: OutputFolder, state: State, progress: Progress | None) -> None:
+    meter = Meter()
+    records = plan.job.reader.read(plan.sources, meter)
+
+    def check_input() -> None:
+        """The reader checks a file at its end. Without this, a checkpoint could keep rows of a changed one."""
+        if meter.source:
+            plan.job.reader.check_unchanged(meter.source)
+
+    with contextlib.closing(_Shards(output, state, check_input)) as shards:
+        last_done = collections.deque(itertools.islice(records, state.tally.records), maxlen=1)
+        if last_done and not shards.ends_with(last_done[0]):
+            raise ConfigError(
+                f"The job in {output.folder} cannot be resumed, because its input no longer gives the same records. "
+                "Start again with --overwrite in place of --resume."
+            )
+        for lines in _in_order(plan.job, scorer, records):
+            shards.add(lines)
+            plan.job.check_hope(state.tally)
+            if progress:
+                progress(state.tally, int(meter))
+        shards.checkpoint()
 
 
 def _in_order(job: Job, scorer: Scorer, records: Iterable[RawRecord]) -> Iterator[Lines]:
@@ -68,8 +94,9 @@ def _in_order(job: Job, scorer: Scorer, records: Iterable[RawRecord]) -> Iterato
 class _Shards:
     """Appends to the last shard. Whatever was written after the stored checkpoint is dropped when it is opened."""
 
-    def __init__(self, output: OutputFolder, state: State) -> None:
+    def __init__(self, output: OutputFolder, state: State, check_input: Callable[[], None]) -> None:
         self._output, self._state = output, state
+        self._check_input = check_input
         self._streams: dict[str, IO[bytes]] = {}
         self._due = 0.0
         if state.shards:
@@ -90,23 +117,31 @@ class _Shards:
         if time.monotonic() >= self._due:
             self.checkpoint()
 
+    def ends_with(self, record: RawRecord) -> bool:
+        """Whether a record is the last that has a result, or the last that failed."""
+        for kind in ("index", "errors"):
+            with storage.open_file(self._output.draft(self._state.shards[-1], kind)) as stream:
+                for origin in map(json.loads, collections.deque(stream, maxlen=1)):
+                    if (origin["source"], origin["position"]) == (record.source, record.position):
+                        return True
+        return False
+
     def checkpoint(self) -> None:
+        self._check_input()
         for stream in self._streams.values():
             storage.sync(stream)
         self._output.save(self._state)
         self._due = time.monotonic() + CHECKPOINT_SECONDS
 
     def close(self) -> None:
-        while self._streams:
-            self._streams.popitem()[1].close()
+        with contextlib.ExitStack() as stack:  # On a full disk, each may fail.
+            while self._streams:
+                stack.push(self._streams.popitem()[1])
 
     def _open(self) -> None:
         for kind, size in self._state.sizes.items():
             path = Path(self._output.draft(self._state.shards[-1], kind))
             path.parent.mkdir(exist_ok=True)
             path.touch()
-            if path.stat().st_size < size:
-                self.close()
-                raise self._output.lost(str(path))
             os.truncate(path, size)
             self._streams[kind] = path.open("ab")

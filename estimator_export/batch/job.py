@@ -1,6 +1,7 @@
 """A batch job, and the step that both ways of running one share: from a batch of records to lines of output."""
 
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -143,10 +144,12 @@ def plan(
     is_output: Callable[[str], bool] = lambda _: False,
 ) -> JobPlan:
     """Finds the files and the model, and refuses what cannot work, before anything is written."""
-    found = input_files.find(input_paths, data_format, is_output)
     model = pin(model_dir, signature_name, imports)
+    holds_instances = functools.partial(records.holds_instances, model.signature)
+    found = input_files.find(input_paths, data_format, is_output, holds_instances)
     reader = RecordReader(model.signature, {source.format for source in found}, skip_header=skip_header)
     found = [reader.settled(source) for source in found]
+    reader.check_headers(found)
     if next(reader.read(found), None) is None:
         raise ConfigError(f"{found[0].path} holds no records{', nor does any other input' if found[1:] else ''}.")
     inputs = hashlib.sha256()

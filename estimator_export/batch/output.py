@@ -76,6 +76,7 @@ class OutputFolder:
                         f"{changes}. Undo that, give --overwrite in place of --resume to start again, or choose "
                         "another --output-path."
                     )
+                self.check(earlier)
                 yield earlier
                 return
             if not overwrite:
@@ -108,30 +109,72 @@ class OutputFolder:
         stored = {"format": FORMAT_VERSION, **dataclasses.asdict(state)}
         storage.write(self._state_file, json.dumps(stored, indent=2).encode())
 
+    def check(self, state: State) -> None:
+        """Refuses shards that do not hold a whole line for each record that the state counts."""
+        results = failed = 0
+        for number, shard in enumerate(state.shards):
+            growing = state.stage == "predicting" and shard == state.shards[-1]
+            paths = {kind: self._current(state, number, kind) for kind in KINDS}
+            lines = {kind: self._count(paths[kind], state.sizes.get(kind) if growing else None) for kind in KINDS}
+            if lines["index"] != lines["results"]:
+                raise self._lost(paths[min("index", "results", key=lines.__getitem__)])
+            results += lines["results"]
+            failed += lines["errors"]
+        if (results, failed) != (state.tally.results, state.tally.failed):
+            raise ConfigError(
+                f"The job in {self.folder} wrote {state.tally.results:,} results and {state.tally.failed:,} errors, "
+                f"but its shards now hold {results:,} and {failed:,}. {_START_AGAIN}"
+            )
+
     def publish(self, state: State) -> None:
         """Replaces any earlier results with the finished shards. If it is interrupted, it can be called again."""
         if state.stage == "predicting":
             for path in (self.draft(shard, kind) for shard in state.shards for kind in KINDS):
                 if not storage.exists(path):
-                    raise self.lost(path)
+                    raise self._lost(path)
             for name in self._final_names():
                 storage.remove(storage.join(self.folder, name))
             state.stage = "publishing"
             self.save(state)
         for kind in KINDS:
             for number, shard in enumerate(state.shards):
-                final = storage.join(self.folder, f"prediction.{kind}-{number:05}-of-{len(state.shards):05}")
+                final = self._final(state, number, kind)
                 if storage.exists(self.draft(shard, kind)):
                     storage.rename(self.draft(shard, kind), final)
                 elif not storage.exists(final):
-                    raise self.lost(final)
+                    raise self._lost(final)
         state.stage = "done"
         self.save(state)
         storage.remove_folder(self._work)
 
-    def lost(self, path: str) -> ConfigError:
+    def _lost(self, path: str) -> ConfigError:
         """The error for a file that is not as the state says."""
-        return ConfigError(f"{path}, which the job wrote, is missing or cut short. {_START_AGAIN}")
+        return ConfigError(f"{path}, which the job wrote, is damaged, missing or cut short. {_START_AGAIN}")
+
+    def _final(self, state: State, number: int, kind: str) -> str:
+        return storage.join(self.folder, f"prediction.{kind}-{number:05}-of-{len(state.shards):05}")
+
+    def _current(self, state: State, number: int, kind: str) -> str:
+        """Where a shard's file is at this stage."""
+        draft = self.draft(state.shards[number], kind)
+        return draft if state.stage == "predicting" or storage.exists(draft) else self._final(state, number, kind)
+
+    def _count(self, path: str, size: int | None) -> int:
+        """The lines in a file, or in its first `size` bytes, which must all be there and whole."""
+        if not storage.exists(path):
+            raise self._lost(path)
+        count, last = 0, b"\n"
+        left = sys.maxsize if size is None else size
+        with storage.open_file(path) as stream:
+            while block := stream.read(min(left, 2**20)):
+                if b"\0" in block:  # No JSON has one. A power cut leaves them.
+                    raise self._lost(path)
+                count += block.count(b"\n")
+                left -= len(block)
+                last = block[-1:]
+        if last != b"\n" or (size is not None and left):
+            raise self._lost(path)
+        return count
 
     def _protect(self, earlier: State | None, identity: dict[str, Any], resume: bool) -> None:
         """Refuses to start over earlier work, and names the flags that will do for this very command."""

@@ -5,23 +5,27 @@ Reading only finds the records, so that a resumed job passes over them quickly a
 
 import contextlib
 import gzip
+import io
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
-from estimator_export.batch import storage
+from estimator_export.batch import headers, storage
 from estimator_export.batch.input_files import InputFile
 from estimator_export.errors import ConfigError, RequestError
 from estimator_export.wire import binary, jsontext, mismatch
 from estimator_export.wire.files import image_files, instance_files, tfrecord
 from estimator_export.wire.files.paths import is_uri
-from estimator_export.wire.signature import Signature
+from estimator_export.wire.signature import Content, Signature
 
 BAD = "bad"
 """In place of a format: the record cannot be used."""
 CUT_SHORT = "cut short"
 """In place of a format: neither the record nor any after it in its file can be read."""
+
+_GZIP_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error)
+_LONGEST_FIRST_LINE = 2**24  # A file of annotations may be one line of a gigabyte.
 
 
 class RawRecord(NamedTuple):
@@ -32,7 +36,7 @@ class RawRecord(NamedTuple):
     """The line's or the record's number in its file, from 1."""
     format: str
     data: Any
-    """The line, the bytes, `None` for an image file, or the reason why it is bad."""
+    """The line, the bytes, the `InputFile` of an image, or the reason why it is bad."""
 
     def __str__(self) -> str:
         return self.source if self.format == "image" else f"{self.source}, position {self.position}"
@@ -50,6 +54,7 @@ class RecordReader:
         self._skip_header = skip_header
         self._input = _string_input(signature)
         self._takes_features = bool(signature.record_inputs)
+        self._content = signature.inputs[self._input].content if self._input else Content()
         self._layout = image_files.layout(signature) if "image" in formats else None
         if not self._input and formats & {"lines", "tf-record"}:
             inputs = ", ".join(f"{name!r} ({info})" for name, info in signature.inputs.items())
@@ -78,17 +83,39 @@ class RecordReader:
                 )
         return source
 
+    def check_headers(self, sources: Iterable[InputFile]) -> None:
+        """Refuses CSV files whose first lines show that their columns are not in the model's order."""
+        if self._skip_header or self._content.columns:
+            first_lines = (
+                (source.path, _first_line(self._locate(source.path), source.gzip))
+                for source in sources
+                if source.format == "lines"
+            )
+            headers.check(first_lines, self._content, are_headers=self._skip_header)
+
+    def check_unchanged(self, source: InputFile) -> None:
+        """Stops the job if a file is not the one that it began with."""
+        if storage.has_changed(source.entry._replace(path=self._locate(source.path))):
+            raise ConfigError(
+                f"{source.path} has changed since the job began, so the results would mix old and new records. "
+                "When nothing writes to the input any more, start again with --overwrite."
+            )
+
     def read(self, sources: Iterable[InputFile], meter: "Meter | None" = None) -> Iterator[RawRecord]:
         """The records of some files, in order."""
         meter = meter or Meter()
         for source in sources:
             if source.format == "image":
-                yield RawRecord(source.path, 1, "image", None)
+                yield RawRecord(source.path, 1, "image", source)
             else:
-                with self._open(source.path) as stored:
-                    meter.stream = stored
-                    yield from self._records(source, gzip.GzipFile(fileobj=stored) if source.gzip else stored)
-            meter.stream = None
+                if damage := self._gzip_damage(source):
+                    yield RawRecord(source.path, 1, CUT_SHORT, damage)
+                else:
+                    with self._open(source.path) as stored:
+                        meter.source, meter.stream = source, stored
+                        yield from self._records(source, gzip.GzipFile(fileobj=stored) if source.gzip else stored)
+                self.check_unchanged(source)
+            meter.source, meter.stream = None, None
             meter.passed += source.size
 
     def instance(self, record: RawRecord) -> tuple[Any, Any]:
@@ -106,18 +133,38 @@ class RecordReader:
             return {self._input: record.data}, record.data
         if record.format == "image":
             assert self._layout
-            return self._layout.instance(self._image(record.source), record.source), record.source
+            return self._layout.instance(self._image(record.data), record.source), record.source
         raise RequestError(record.data)
 
-    def _open(self, path: str) -> IO[bytes]:
-        return storage.open_file(path if is_uri(path) else os.path.join(self._start, path))  # noqa: PTH118
+    def _locate(self, path: str) -> str:
+        return path if is_uri(path) else os.path.join(self._start, path)  # noqa: PTH118
 
-    def _image(self, path: str) -> bytes:
+    def _open(self, path: str) -> IO[bytes]:
+        return storage.open_file(self._locate(path))
+
+    def _gzip_damage(self, source: InputFile) -> str | None:
+        """Why no record of a gzip file can be used. Its checksum comes last, so it is read once for that alone."""
+        if source.gzip and not source.size:
+            return "The file has 0 bytes, which no gzip file has. Copy it again."
+        if source.gzip and source.format != "tf-record":  # There, each record has a checksum of its own.
+            try:
+                with self._open(source.path) as stored, gzip.GzipFile(fileobj=stored) as stream:
+                    while stream.read(2**20):
+                        pass
+            except EOFError:  # A file that is only cut short is right as far as it goes.
+                pass
+            except (gzip.BadGzipFile, zlib.error):
+                return "None of the file's records is used: it fails its checksum, is damaged or is not gzip."
+        return None
+
+    def _image(self, source: InputFile) -> bytes:
         try:
-            with self._open(path) as stream:
-                return stream.read()
+            with self._open(source.path) as stream:
+                data = stream.read()
         except (FileNotFoundError, PermissionError) as error:  # Any other fault is the disk's or the network's.
             raise RequestError(f"The file cannot be read: {error.strerror}.") from error
+        self.check_unchanged(source)
+        return data
 
     def _records(self, source: InputFile, stream: Any) -> Iterator[RawRecord]:
         records = _tf_records(source, stream) if source.format == "tf-record" else self._lines(source, stream)
@@ -125,7 +172,7 @@ class RecordReader:
         try:
             for record in records:
                 yield record
-        except (EOFError, gzip.BadGzipFile, zlib.error):
+        except _GZIP_ERRORS:
             reason = "Nothing from here on can be read: the file is damaged, cut short or not gzip."
             yield RawRecord(source.path, record.position + 1, CUT_SHORT, reason)
 
@@ -147,10 +194,11 @@ class RecordReader:
 
 
 class Meter:
-    """How many of the inputs' stored bytes have been read."""
+    """Which file is being read, and how many of the inputs' stored bytes have been."""
 
     def __init__(self) -> None:
         self.passed = 0
+        self.source: InputFile | None = None
         self.stream: IO[bytes] | None = None
 
     def __int__(self) -> int:
@@ -160,6 +208,30 @@ class Meter:
 def describe(batch: Sequence[RawRecord]) -> str:
     """Where a batch came from."""
     return str(batch[0]) if len(batch) == 1 else f"the batch from {batch[0]} to {batch[-1]}"
+
+
+def holds_instances(signature: Signature, source: InputFile) -> bool:
+    """Whether a file of lines could be meant for a signature, as opposed to labels or notes."""
+    name = _string_input(signature)
+    if source.format != "json" and name:
+        return signature.inputs[name].content.kind not in ("image", "example")
+    try:
+        instance = _parse(_first_line(source.path, source.gzip))
+    except (RequestError, OSError):
+        return False
+    values = mismatch.named(signature, instance).values()
+    return any(map(binary.is_wrapper, values)) or not mismatch.explain(signature, instance)
+
+
+def _first_line(path: str, is_gzip: bool) -> str:
+    """The first line that is not empty. Damage is left for the job to report."""
+    with storage.open_file(path) as stored, contextlib.suppress(*_GZIP_ERRORS):
+        stream: Any = gzip.GzipFile(fileobj=stored) if is_gzip else stored
+        while start := stream.readline(_LONGEST_FIRST_LINE):
+            for _, line in instance_files.lines(io.BytesIO(start)):
+                if line:
+                    return line
+    return ""
 
 
 def _string_input(signature: Signature) -> str | None:

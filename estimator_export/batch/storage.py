@@ -6,18 +6,12 @@ import shutil
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO
 
+from estimator_export.batch import buckets
+from estimator_export.batch.buckets import Entry, Folder, file_systems
 from estimator_export.errors import ConfigError
 from estimator_export.wire.files import paths
-
-
-class Entry(NamedTuple):
-    """A file, with what shows that it has changed."""
-
-    path: str
-    size: int
-    modified: float
 
 
 def join(folder: str, name: str) -> str:
@@ -30,17 +24,6 @@ def name_of(path: str) -> str:
     return os.path.basename(path)  # noqa: PTH119
 
 
-def _beam() -> Any:
-    from apache_beam.io.filesystems import FileSystems
-
-    return FileSystems
-
-
-def _match(pattern: str) -> list[Entry]:
-    found = _beam().match([pattern])[0].metadata_list
-    return sorted(Entry(file.path, file.size_in_bytes, file.last_updated_in_seconds) for file in found)
-
-
 def _entry(path: str) -> Entry:
     try:
         status = os.stat(path)  # noqa: PTH116
@@ -51,48 +34,51 @@ def _entry(path: str) -> Entry:
     return Entry(path, status.st_size, status.st_mtime)
 
 
-def expand(pattern: str) -> Iterator[Entry | str]:
-    """The files (as entries) and folders (as paths) that a path or a glob names, in sorted order."""
+def expand(pattern: str) -> Iterator[Entry | Folder]:
+    """The files and folders that a path or a glob names, in sorted order."""
     if paths.is_uri(pattern):
-        found = [] if pattern.endswith("/") else _match(pattern)
-        yield from found
-        if not found:
-            yield pattern
+        yield from buckets.expand(pattern)
         return
     for path in paths.matches(pattern):
-        yield path if os.path.isdir(path) else _entry(path)  # noqa: PTH112
+        yield Folder(path, map(_entry, paths.walk(path))) if os.path.isdir(path) else _entry(path)  # noqa: PTH112
 
 
-def walk(folder: str) -> Iterator[Entry]:
-    """The files at any depth of a folder that are not hidden, in the order of `local predict --images`."""
-    if paths.is_uri(folder):
-        start = len(folder.rstrip("/"))
-        yield from (entry for entry in _match(join(folder, "**")) if "/." not in entry.path[start:])
-    else:
-        yield from map(_entry, paths.walk(folder))
+def has_changed(listed: Entry) -> bool:
+    """Whether a file is gone, or no longer as it was listed."""
+    if not paths.is_uri(listed.path):
+        return _entry(listed.path) != listed
+    if not exists(listed.path):
+        return True
+    now = buckets.entry(listed.path)
+    # A store may list a time with its fraction, and give whole seconds for one object.
+    return now.size != listed.size or now.modified not in (listed.modified, int(listed.modified))
 
 
 def names_in(folder: str) -> list[str]:
     """The names directly in a folder."""
     if paths.is_uri(folder):
-        return [name_of(entry.path) for entry in _match(join(folder, "*"))]
+        prefix = join(folder, "")
+        names = (entry.path.removeprefix(prefix) for entry in buckets.starting_with(prefix))
+        return [name for name in names if name and "/" not in name]
     return sorted(child.name for child in Path(folder).iterdir())
 
 
 def exists(path: str) -> bool:
     """Whether a file is there."""
-    return _beam().exists(path) if paths.is_uri(path) else Path(path).exists()
+    return file_systems().exists(path) if paths.is_uri(path) else Path(path).exists()
 
 
 def open_file(path: str) -> IO[bytes]:
     """Opens a file's bytes as they are stored."""
-    return _beam().open(path, compression_type="uncompressed") if paths.is_uri(path) else open(path, "rb")  # noqa: PTH123
+    if paths.is_uri(path):
+        return file_systems().open(path, compression_type="uncompressed")
+    return Path(path).open("rb")
 
 
 def write(path: str, data: bytes) -> None:
     """Puts a whole file in place at once."""
     if paths.is_uri(path):  # An object appears only when it is closed.
-        with _beam().create(path, compression_type="uncompressed") as stream:
+        with file_systems().create(path, compression_type="uncompressed") as stream:
             stream.write(data)
         return
     draft = Path(f"{path}.draft")
@@ -112,7 +98,7 @@ def sync(stream: IO[bytes]) -> None:
 def rename(source: str, target: str) -> None:
     """Moves a file."""
     if paths.is_uri(source):
-        _beam().rename([source], [target])
+        file_systems().rename([source], [target])
     else:
         Path(source).replace(target)
 
@@ -120,7 +106,7 @@ def rename(source: str, target: str) -> None:
 def remove(path: str) -> None:
     """Deletes a file."""
     if paths.is_uri(path):
-        _beam().delete([path])
+        file_systems().delete([path])
     else:
         Path(path).unlink()
 

@@ -15,7 +15,7 @@ import click
 from estimator_export.cli import options
 from estimator_export.cli.base import Command
 from estimator_export.errors import needs_extra
-from estimator_export.wire.files.paths import is_uri
+from estimator_export.wire.files.paths import is_uri, without_file_scheme
 
 _log = logging.getLogger(__name__)
 
@@ -115,13 +115,17 @@ def command(
             f"{stray[0]} is a model, not an input. --model-dir takes one folder: for the newest version, name the "
             "folder that holds the versions."
         )
+    paths = [without_file_scheme(path) for path in paths]
+    folder = output.OutputFolder(without_file_scheme(output_path))
+    uris = list(filter(is_uri, [*paths, folder.folder]))
     if runner:
         with needs_extra("beam", "--runner"):
-            from estimator_export.batch import pipeline
-    elif uri := next(filter(is_uri, [*paths, output_path]), None):
-        raise click.UsageError(f"{uri} is not on this machine. Add --runner DirectRunner to reach it through Beam.")
+            from estimator_export.batch import pipeline, runners
+    elif uris:
+        raise click.UsageError(f"{uris[0]} is not on this machine. Add --runner DirectRunner to reach it through Beam.")
     options.import_all(settings["imports"])
-    folder = output.OutputFolder(output_path)
+    if runner:
+        runners.reach(uris, flags)
     plan = job.plan(model_dir, paths, is_output=folder.owns, **settings)
     if runner:
         tally = pipeline.run(plan, folder, runner, flags, resume=resume, overwrite=overwrite)

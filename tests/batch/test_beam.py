@@ -4,14 +4,11 @@ import ipaddress
 import shutil
 import subprocess
 import time
-from pathlib import Path
 
 import apache_beam as beam
 import numpy as np
 import psutil
 import pytest
-from apache_beam.io.filesystem import FileMetadata
-from apache_beam.io.localfilesystem import LocalFileSystem
 from apache_beam.metrics import MetricsFilter
 from apache_beam.testing.util import assert_that, equal_to
 
@@ -152,51 +149,3 @@ def test_a_fault_of_the_job_stops_it(tmp_path, model, instances, runner, words):
     done = predict(model, path, tmp_path / "out", "--runner", runner, "--batch-size=2", exit_code=1)
     assert words in done.stderr
     assert not list(tmp_path.glob("out/prediction.*"))
-
-
-class Bucket(LocalFileSystem):
-    """`bucket://PATH` is PATH on this machine, with an object store's flat listing. Beam finds it by its scheme."""
-
-    @classmethod
-    def scheme(cls):
-        return "bucket"
-
-    def has_dirs(self):
-        return False
-
-    def _list(self, prefix):
-        start = _path(prefix)
-        for path in start.parent.rglob("*"):
-            if path.is_file() and f"bucket://{path}".startswith(prefix):
-                yield FileMetadata(f"bucket://{path}", path.stat().st_size, path.stat().st_mtime)
-
-    def metadata(self, path):
-        return next(self._list(path))
-
-    def exists(self, path):
-        return _path(path).is_file()
-
-    def _path_open(self, path, mode, *args):
-        _path(path).parent.mkdir(parents=True, exist_ok=True)
-        return _path(path).open(mode)
-
-    def rename(self, sources, targets):
-        _path(*sources).rename(_path(*targets))
-
-    def delete(self, paths):
-        _path(*paths).unlink()
-
-
-def _path(uri):
-    return Path(uri.removeprefix("bucket://"))
-
-
-def test_uris_go_through_beams_file_systems(tmp_path):
-    files = batches.in_each_format(tmp_path / "in", 3)
-    paths = f"bucket://{tmp_path}/in/*.*,bucket://{tmp_path}/in/images"
-    write(tmp_path / "out" / "prediction.results-00007-of-00008", b"{}")
-    arguments = "strings", paths, f"bucket://{tmp_path}/out", "--runner=direct"
-    assert "already holds results" in predict(*arguments, exit_code=1).stderr
-    predict(*arguments, "--overwrite")
-    assert read(tmp_path / "out") == [row for flags in files.values() for row in local_rows("strings", *flags)]
-    assert read(tmp_path / "out", "index")[0] == {"source": f"bucket://{tmp_path}/in/a.jsonl", "position": 1}

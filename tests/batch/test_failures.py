@@ -98,6 +98,26 @@ def test_a_file_cut_short_fails_the_job_although_it_is_one_error(tmp_path, out, 
     assert positions(out, "errors") == [len(got) + 1]
 
 
+@pytest.mark.parametrize("flags", [[], ["--runner=direct"]])
+def test_no_row_comes_from_a_gzip_file_that_fails_its_checksum(tmp_path, out, flags):
+    stored = gzip.compress(b"first\n" + b"other\n" * 9999, compresslevel=0)
+    (tmp_path / "a.txt.gz").write_bytes(stored.replace(b"first", b"worst"))
+    write(tmp_path / "b.txt.gz", b"good")
+    predict("strings", tmp_path / "*.gz", out, *flags, exit_code=1)
+    assert [row["echo"] for row in read(out)] == ["good"]
+    [error] = read(out, "errors")
+    assert (error["source"], "checksum" in error["reason"]) == (str(tmp_path / "a.txt.gz"), True)
+
+
+@pytest.mark.parametrize("name", ["b.txt.gz", "b.tfrecord.gz"])
+def test_a_gzip_file_of_no_bytes_is_a_failed_copy(tmp_path, out, name):
+    write(tmp_path / "a.txt.gz", b"a\n" * 200)
+    write(tmp_path / "empty.txt.gz", b"")
+    (tmp_path / name).touch()
+    assert f"{name}, position 1: The file has 0 bytes" in predict("strings", tmp_path / "*.gz", out, exit_code=1).stderr
+    assert (len(read(out)), len(read(out, "errors"))) == (200, 1)
+
+
 def test_outputs_without_rows_stop_the_job(tmp_path, out):
     path = write(tmp_path / "a.jsonl", json_lines([1, 2]))
     done = predict("scalar_output", path, out, exit_code=1)

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from estimator_export.batch import job
+from estimator_export.wire import binary
 from support import batches
 from support.batches import MODELS, json_lines, local_rows, png, positions, predict, read, tf_records, write
 from support.commands import invoke
@@ -54,6 +55,39 @@ def test_a_folder_gives_its_images_with_their_paths_as_keys(tmp_path, out, monke
     assert read(out) == local_rows("image_key", "--images", "./in/")
     assert [line["source"] for line in read(out, "index")] == ["in/a/b.PNG", "in/a-b.png", "in/a.png"]
     assert "left out 1 file(s) of another format, such as in/labels.csv" in done.stderr
+
+
+IMAGE_LINE = json_lines([{"image_bytes": binary.wrap(png(1)), "key": "k"}])
+
+
+@pytest.mark.parametrize(
+    ("model", "files", "flags"),
+    [
+        ("image_key", {"plot.png": png(0), "a.jsonl": IMAGE_LINE}, []),
+        ("image_key", {"a.png": png(0), "b.png": png(0), "a.jsonl.gz": b"\n" + IMAGE_LINE}, []),
+        ("image_key", {"plot.png": png(0), "a.jsonl": json_lines([{"misnamed": binary.wrap(png(1))}])}, []),
+        ("image_key", {"plot.png": png(0), **{f"{part}.jsonl": b"{" for part in range(4)}}, []),
+        ("image_key", {"plot.png": png(0), "part-0": IMAGE_LINE}, []),
+        ("strings", {"old.tfrecord": tf_records([b"a"]), "a.csv": b"a"}, []),
+        ("strings", {"config.json": b'"a"', "part-0": b'"b"', "part-1": b'"c"'}, ["--data-format=json"]),
+    ],
+)
+def test_a_stray_file_does_not_displace_a_folders_instances(tmp_path, out, model, files, flags):
+    for name, data in files.items():
+        write(tmp_path / "in" / name, data)
+    assert "Choose with a glob" in predict(model, tmp_path / "in", out, *flags, exit_code=1).stderr
+    assert not out.exists()
+
+
+def test_labels_and_notes_beside_images_are_left_out(tmp_path, out):
+    for number in range(5):
+        write(tmp_path / "in" / f"{number}.png", png(number))
+        write(tmp_path / "in" / "labels" / f"{number}.json", b'{"label": 1}')
+        write(tmp_path / "in" / "boxes" / f"{number}.txt", b"0 0.5 0.5 1 1")
+    for name, data in {"classes.json": b'["cat", "dog"]', "labels.csv": b"0.png,cat", "LICENSE": b"Free"}.items():
+        write(tmp_path / "in" / name, data)
+    assert "left out 13 file(s)" in predict("image_only", tmp_path / "in", out).stderr
+    assert len(read(out)) == 5
 
 
 def test_odd_entries_of_a_folder(tmp_path, out):

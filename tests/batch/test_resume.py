@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import resource
 import shutil
 import signal
 import subprocess
@@ -176,6 +177,84 @@ def test_resume_refuses_damaged_work(numbers, out, name, data, words):
     write(out / name, data)
     assert words in predict("signatures", numbers, out, "--resume", exit_code=1).stderr
     predict("signatures", numbers, out, "--overwrite")
+    assert_whole(out)
+
+
+@pytest.mark.parametrize("finished", [False, True])
+@pytest.mark.parametrize(
+    ("kinds", "damage"),
+    [
+        (["results"], lambda data: data[:-3]),
+        (["index"], lambda data: data.partition(b"\n")[2]),
+        (["errors"], lambda data: b""),
+        (["index", "results"], lambda data: data.partition(b"\n")[2]),
+        (["results"], lambda data: data * 2),
+        (["results"], lambda data: b"\0" * 4 + data[4:]),
+    ],
+)
+def test_resume_refuses_damage_to_an_earlier_shard(numbers, out, monkeypatch, finished, kinds, damage):
+    monkeypatch.setattr(in_process, "SHARD_RECORDS", 128)
+    if finished:
+        predict("signatures", numbers, out)
+    else:
+        interrupt("signatures", numbers, out, 320)
+    for kind in kinds:
+        path = out / (f"prediction.{kind}-00000-of-00004" if finished else f"{output.WORK_FOLDER}/00000.{kind}")
+        path.write_bytes(damage(path.read_bytes()))
+    assert "Start again with --overwrite" in predict("signatures", numbers, out, "--resume", exit_code=1).stderr
+    assert bool(list(out.glob("prediction.*"))) == finished
+
+
+def run_while(model, path, out, act):
+    """Runs a job, and calls `act` once, after its first batch."""
+    pending = [act]
+    plan = job.plan(str(MODELS / model), [str(path)], batch_size=2)
+    in_process.run(plan, output.OutputFolder(str(out)), progress=lambda *_: pending and pending.pop()())
+
+
+def test_a_shard_that_is_cut_while_the_job_runs_is_not_published(numbers, out):
+    with pytest.raises(ConfigError, match=r"00000\.results, which the job wrote"):
+        run_while("signatures", numbers, out, lambda: write(out / output.WORK_FOLDER / "00000.results", b""))
+
+
+@pytest.mark.parametrize(
+    ("name", "data"), [("a.txt", b"new\n" * 20), ("a.txt", b""), ("b.txt", b"new\n"), ("c.png", b"new")]
+)
+def test_an_input_that_changes_stops_the_job(tmp_path, out, name, data):
+    for path in ("a.txt", "b.txt", "c.png"):
+        os.utime(write(tmp_path / "in" / path, b"old\n" * 20), (1, 1))
+    with pytest.raises(ConfigError, match=f"{name} has changed since the job began"):
+        run_while("strings", tmp_path / "in" / "*", out, lambda: write(tmp_path / "in" / name, data))
+    assert not list(out.glob("prediction.*"))
+
+
+def test_no_row_of_a_changed_input_survives_when_the_old_one_is_put_back(tmp_path, out, monkeypatch):
+    monkeypatch.setattr(in_process, "CHECKPOINT_SECONDS", 0)
+    old, new = (word * 5000 + b"\n" for word in (b"o", b"n"))
+    path = write(tmp_path / "a.txt", old * 100)
+    os.utime(path, (1, 1))
+    with pytest.raises(ConfigError, match="has changed"):
+        run_while("strings", path, out, lambda: write(path, new * 100))
+    os.utime(write(path, old * 100), (1, 1))
+    predict("strings", path, out, "--resume", "--batch-size=2")
+    assert [row["echo"] for row in read(out)] == ["o" * 5000] * 100
+
+
+def test_resume_refuses_other_records_behind_the_same_size_and_time(numbers, out):
+    os.utime(numbers, (1, 1))
+    interrupt("signatures", numbers, out)
+    os.utime(write(numbers, numbers.read_bytes().replace(b"null", b"    ", 1)), (1, 1))
+    assert "no longer gives the same records" in predict("signatures", numbers, out, "--resume", exit_code=1).stderr
+
+
+def test_a_write_that_fails_names_the_folder_and_the_job_resumes(numbers, out):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    full = run(*CLI, *batches.arguments("signatures", numbers, out), check=False, preexec_fn=limit_file_size)
+    assert full.returncode == 1
+    assert f"writes to {out} stopped: File too large. When that is put right, finish it with --resume" in full.stderr
+    predict("signatures", numbers, out, "--resume")
     assert_whole(out)
 
 

@@ -14,6 +14,11 @@ def is_uri(path: object) -> bool:
     return bool(_URI.match(str(path)))
 
 
+def without_file_scheme(path: str) -> str:
+    """The plain path for a `file://` one. As in TensorFlow, what follows is the path as it is, with no escapes."""
+    return path.removeprefix("file://")
+
+
 def expand_home(path: str) -> str:
     """Replaces a leading `~`. One that names no user stays, where `Path.expanduser` would raise."""
     return os.path.expanduser(path)  # noqa: PTH111
@@ -22,7 +27,11 @@ def expand_home(path: str) -> str:
 def matches(pattern: str) -> list[str]:
     """The path itself if it exists, whatever characters it has, or else what it matches as a glob, sorted."""
     pattern = expand_home(pattern)
-    return [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH110, PTH207
+    if os.path.exists(pattern):  # noqa: PTH110
+        return [pattern]
+    found = glob.glob(pattern, recursive=True)  # noqa: PTH207
+    # For `a/**`, some versions of Python give `a/` although there is no such folder.
+    return sorted(path for path in found if not path.endswith("/") or Path(path).is_dir())
 
 
 def walk(folder: str, _above: tuple[Path, ...] = ()) -> Iterator[str]:
