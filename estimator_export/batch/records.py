@@ -219,6 +219,9 @@ def holds_instances(signature: Signature, source: InputFile) -> bool:
         instance = _parse(_first_line(source.path, source.gzip))
     except (RequestError, OSError):
         return False
+    features = {feature for info in signature.record_inputs.values() for feature in info.content.fields}
+    if isinstance(instance, dict) and features and features >= instance.keys():
+        return True
     values = mismatch.named(signature, instance).values()
     return any(map(binary.is_wrapper, values)) or not mismatch.explain(signature, instance)
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import estimator_export as ee
 from estimator_export.batch import job
 from estimator_export.wire import binary
 from support import batches
@@ -77,6 +78,15 @@ def test_a_stray_file_does_not_displace_a_folders_instances(tmp_path, out, model
         write(tmp_path / "in" / name, data)
     assert "Choose with a glob" in predict(model, tmp_path / "in", out, *flags, exit_code=1).stderr
     assert not out.exists()
+
+
+def test_a_stray_record_file_does_not_displace_named_features(tmp_path, out):
+    model = ee.export_model(
+        lambda row: row["x"] * 2, tmp_path / "model", ee.build_example_serving_input_fn({"x": ee.Tensor()})
+    )
+    write(tmp_path / "in" / "old.tfrecord", tf_records([b""]))
+    write(tmp_path / "in" / "a.jsonl", json_lines([{"x": 1}]))
+    assert "Choose with a glob" in predict(model, tmp_path / "in", out, exit_code=1).stderr
 
 
 def test_labels_and_notes_beside_images_are_left_out(tmp_path, out):
