@@ -386,6 +386,34 @@ def old_linear_model(features: Any, columns: Any, units: int, combiner: str) -> 
     return model(features), model.cols_to_vars()
 
 
+def column_kind(column: Any) -> str | None:
+    """Which of TensorFlow's own columns this is, such as "Numeric", in either API. A user's class is none."""
+    kind = type(column)
+    is_own = kind.__module__.startswith("tensorflow.python.feature_column.")
+    return kind.__name__.lstrip("_").removesuffix("Column") if is_own else None
+
+
+def embedding_table(column: Any) -> tuple[str | None, int, bool]:
+    """An embedding column's table: its name if it is shared, its dimension, and whether it is to be trained."""
+    if creator := getattr(column, "shared_embedding_column_creator", None):
+        return creator._name, creator.dimension, creator._trainable
+    return getattr(column, "shared_embedding_collection_name", None), column.dimension, column.trainable
+
+
+def scope_in_1x_layers(column: Any) -> str:
+    """The name that `linear_model` asks for as the scope of a column's variables."""
+    return column._var_scope_name
+
+
 def is_trainable_shared_embedding(column: Any) -> bool:
     """Whether a feature column comes from the 2.x `shared_embeddings`, and was asked to be trained."""
     return getattr(getattr(column, "shared_embedding_column_creator", None), "_trainable", False)
+
+
+def variable_names(reader: Any) -> dict[str, str]:
+    """The names that the variables in an object-based checkpoint had, by key. A name-based one gives none."""
+    from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
+
+    key = "_CHECKPOINTABLE_OBJECT_GRAPH"
+    objects = TrackableObjectGraph.FromString(reader.get_tensor(key)).nodes if reader.has_tensor(key) else ()
+    return {value.checkpoint_key: value.full_name for one in objects for value in one.attributes}

@@ -72,6 +72,13 @@ def forward_features(
     return _with_model_fn(estimator, model_fn)
 
 
+def unextended(estimator: Any) -> Any:
+    """The Estimator that `add_metrics` or `forward_features` was first given; any other one as it is."""
+    while hasattr(estimator, "_extends"):
+        estimator = estimator._extends
+    return estimator
+
+
 def _dense(name: Any, features: Mapping[Any, Any], defaults: Mapping[str, Any]) -> tf.Tensor:
     if name not in features:
         raise ConfigError(
@@ -96,4 +103,5 @@ def _with_model_fn(estimator: Any, model_fn: Callable[..., Any]) -> Any:
         raise ConfigTypeError(f"estimator must be an Estimator, got {type(estimator).__name__}.")
     extended = bases[-1](model_fn, config=estimator.config, warm_start_from=estimator._warm_start_settings)
     extended._call_input_fn = estimator._call_input_fn  # Its input_fns still get the original's params.
+    extended._extends = estimator
     return extended

@@ -20,8 +20,8 @@ from estimator_export.estimator._common import keras_support
 from estimator_export.estimator._heads.checks import count
 
 v1 = tf.compat.v1
-_NORM_MOMENTUM = 0.999
-_NORM_EPSILON = 0.001
+NORM_MOMENTUM = 0.999
+NORM_EPSILON = 0.001
 
 
 @dataclasses.dataclass
@@ -58,13 +58,13 @@ class Deep:
         if isinstance(hidden_units, str) or not hasattr(hidden_units, "__iter__"):
             raise ConfigTypeError(f"{role}hidden_units must be a list such as [64, 32], got {hidden_units!r}.")
         # Sizes worked out by division, or split from a flag, are not always ints.
-        self._sizes = [count(int(size), f"Each of {role}hidden_units", 1) for size in hidden_units]
+        self.sizes = [count(int(size), f"Each of {role}hidden_units", 1) for size in hidden_units]
         if isinstance(dropout, int | float) and not 0 <= dropout < 1:
             raise ConfigError(f"{role}dropout is the share of units to drop, from 0 up to but not 1, got {dropout}.")
         named = isinstance(activation_fn, str)
-        self._activation = keras_support.keras2().activations.get(activation_fn) if named else activation_fn
-        self._dropout = dropout
-        self._batch_norm = batch_norm
+        self.activation = keras_support.keras2().activations.get(activation_fn) if named else activation_fn
+        self.dropout = dropout
+        self.batch_norm = batch_norm
 
     def build(
         self, features: Any, units: int, training: bool, prefix: str = "", input_partitioner: Any = None
@@ -72,14 +72,14 @@ class Deep:
         """Adds the network to the current graph. `input_partitioner` splits the embeddings."""
         built = Built()
         net = self._inputs(_as_dict(features), training, prefix, input_partitioner, built)
-        for index, size in enumerate(self._sizes):
+        for index, size in enumerate(self.sizes):
             layer = f"hiddenlayer_{index}"
             with v1.name_scope(layer):
                 net = _dense(net, size, f"{prefix}{layer}", built)
-                net = self._activation(net) if self._activation else net
-            if training and self._dropout is not None:
-                net = _dropped(net, self._dropout)
-            if self._batch_norm:
+                net = self.activation(net) if self.activation else net
+            if training and self.dropout is not None:
+                net = _dropped(net, self.dropout)
+            if self.batch_norm:
                 norm = f"{layer}/batchnorm_{index}"
                 with v1.name_scope(norm):
                     net = _normalized(net, training, f"{prefix}{norm}", built)
@@ -121,7 +121,7 @@ class Linear:
         self.columns = columns.checked(feature_columns, f"{role}feature_columns", dense=False)
         if sparse_combiner not in ("sum", "mean", "sqrtn"):
             raise ConfigError(f"{role}sparse_combiner must be 'sum', 'mean' or 'sqrtn', got {sparse_combiner!r}.")
-        self._combiner = sparse_combiner
+        self.combiner = sparse_combiner
 
     def build(
         self, features: Any, units: int, training: bool, prefix: str = "", input_partitioner: Any = None
@@ -129,7 +129,7 @@ class Linear:
         """Adds the network to the current graph."""
         features, built = _as_dict(features), Built()
         if columns.first_old_style(self.columns):
-            built.logits, made = _tf_private.old_linear_model(features, self.columns, units, self._combiner)
+            built.logits, made = _tf_private.old_linear_model(features, self.columns, units, self.combiner)
             bias, weights = tf.concat(made.pop("bias"), 0), [part for own in made.values() for part in own]
         else:
             model = f"{prefix}linear_model"
@@ -138,7 +138,7 @@ class Linear:
             with v1.name_scope(f"linear_model/{model}/{model}"):
                 for column in self.columns:
                     column.create_state(reader)
-                terms = _for_each(self.columns, lambda column: reader.weighted_sum(column, units, self._combiner))
+                terms = _for_each(self.columns, lambda column: reader.weighted_sum(column, units, self.combiner))
                 weights, built.variables = reader.trainable, list(reader.trainable)
                 bias = tf.convert_to_tensor(built.weight(f"{model}/bias_weights", [units], v1.zeros_initializer()))
                 built.logits = tf.nn.bias_add(tf.add_n(terms, name="weighted_sum_no_bias"), bias, name="weighted_sum")
@@ -247,8 +247,8 @@ def _normalized(net: tf.Tensor, training: bool, layer: str, built: Built) -> tf.
     if training:
         for average, value in zip(moving, moments, strict=True):
             # An empty batch has no mean, and must not turn the average into NaN.
-            change = tf.where(tf.shape(net)[0] > 0, (average - value) * (1 - _NORM_MOMENTUM), tf.zeros_like(value))
+            change = tf.where(tf.shape(net)[0] > 0, (average - value) * (1 - NORM_MOMENTUM), tf.zeros_like(value))
             built.updates.append(average.assign_sub(change, read_value=False))
     return tf.nn.batch_normalization(
-        net, *moments, tf.convert_to_tensor(beta), tf.convert_to_tensor(gamma), _NORM_EPSILON
+        net, *moments, tf.convert_to_tensor(beta), tf.convert_to_tensor(gamma), NORM_EPSILON
     )

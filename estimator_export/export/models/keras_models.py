@@ -133,8 +133,10 @@ def _has_graph(model: Any) -> bool:
 
 def _named_inputs(model: Any) -> dict[str, Any]:
     structure = _keras_private.graph_of(model).input
-    if isinstance(structure, Mapping) and not any(map(tf.nest.is_nested, structure.values())):
-        return dict(structure)
+    if isinstance(structure, Mapping):
+        filled = {key: value for key, value in structure.items() if tf.nest.flatten(value)}
+        if not any(map(tf.nest.is_nested, filled.values())):
+            return filled
     return {_keras_private.layer_name(tensor): tensor for tensor in tf.nest.flatten(structure)}
 
 

@@ -1,0 +1,1 @@
+"""From Estimators and their checkpoints to Keras 3."""

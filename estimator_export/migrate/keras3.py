@@ -1,0 +1,34 @@
+"""What Keras 3 needs of the process."""
+
+import logging
+
+import keras
+import tensorflow as tf
+
+from estimator_export.errors import ConfigError
+
+v1 = tf.compat.v1
+_log = logging.getLogger(__name__)
+
+
+def require(purpose: str) -> None:
+    """Refuses a process that has no Keras 3 on TensorFlow."""
+    if keras.__version__.startswith("2."):
+        raise ConfigError(f"{purpose} needs Keras 3, and Keras {keras.__version__} is installed. Use TensorFlow 2.16+.")
+    if (backend := keras.backend.backend()) != "tensorflow":
+        raise ConfigError(f"Keras runs on {backend} in this process. Set KERAS_BACKEND=tensorflow for {purpose}.")
+
+
+def run_eagerly(purpose: str) -> None:
+    """Ends a 1.x program's graph mode, provided that it has built nothing in the default graph."""
+    if tf.executing_eagerly():
+        return
+    advice = f"{purpose} needs eager execution, as Keras 3 does. Call it outside any graph, session or tf.function."
+    if v1.get_default_graph().get_operations():
+        raise ConfigError(advice)
+    try:
+        v1.reset_default_graph()
+    except AssertionError:  # The caller is inside `with graph.as_default()`.
+        raise ConfigError(advice) from None
+    _log.warning("Keras 3 needs TensorFlow 2 behaviour, so %s has switched it on for the rest of the process.", purpose)
+    v1.enable_v2_behavior()
