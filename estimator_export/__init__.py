@@ -24,6 +24,8 @@ if TYPE_CHECKING:
         build_serving_input_fn,
     )
     from estimator_export.legacy import install
+    from estimator_export.migrate.canned.conversion import to_keras
+    from estimator_export.migrate.weights.loading import load_checkpoint
     from estimator_export.outputs import ctc_text, label_scores, top_k
     from estimator_export.parity import verify
     from estimator_export.runtime.predictor import Predictor, local_predict
@@ -52,7 +54,9 @@ __all__ = [
     "forward_features",
     "install",
     "label_scores",
+    "load_checkpoint",
     "local_predict",
+    "to_keras",
     "to_serving_input_fn",
     "to_tf_function",
     "top_k",
@@ -74,6 +78,8 @@ _HOMES = {
         "build_serving_input_fn",
     ],
     "legacy": ["install"],
+    "migrate.canned.conversion": ["to_keras"],
+    "migrate.weights.loading": ["load_checkpoint"],
     "outputs": ["ctc_text", "label_scores", "top_k"],
     "parity": ["verify"],
     "runtime.predictor": ["Predictor", "local_predict"],

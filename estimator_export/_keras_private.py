@@ -16,6 +16,11 @@ def all_layers(model: Any) -> list[Any]:
     return list(model._flatten_layers())
 
 
+def inner_layers(layer: Any) -> list[Any]:
+    """The layers directly within a model or any other layer."""
+    return list(layer._flatten_layers(include_self=False, recursive=False))
+
+
 def graph_of(model: Any) -> Any:
     """What knows a model's inputs and layer calls. A Keras 3 `Sequential` leaves that to a model within it."""
     return getattr(model, "_functional", None) or model

@@ -1,4 +1,4 @@
-"""One serving_input_fn for an Estimator and for the Keras model that replaces it, so that no client changes.
+"""One serving_input_fn for an Estimator and for the Keras model that takes over its weights. No client changes.
 
 python samples/successor.py runs/successor
 """
@@ -52,12 +52,11 @@ def export_estimator(folder):
     return model.export_saved_model(folder / "export", serving_input_fn)
 
 
-def export_keras(folder):
+def export_keras(folder, trained):
     inputs = {"city": keras.Input((3,), name="city"), "km": keras.Input((1,), name="km")}
-    fare = keras.layers.Dense(1, name="fare")(keras.layers.Concatenate()(list(inputs.values())))
+    fare = keras.layers.Dense(1, use_bias=False, name="fare")(keras.layers.Concatenate()(list(inputs.values())))
     model = keras.Model(inputs, fare)
-    model.compile(keras.optimizers.SGD(0.2), "mse")
-    model.fit(rides(), steps_per_epoch=300, shuffle=False, verbose=0)
+    print(ee.load_checkpoint(model, trained))  # From here, `fit` would go on where the Estimator stopped.
     return ee.export_model(model, folder / "export", serving_input_fn)
 
 
@@ -68,8 +67,8 @@ def main():
     folder.mkdir(parents=True, exist_ok=True)
 
     instances = [{"city": "Lima", "km": 1.5}, {"city": "Oslo", "km": 1.0}]
-    for name, export in (("Estimator", export_estimator), ("Keras", export_keras)):
-        version = os.fsdecode(export(folder))
+    old = os.fsdecode(export_estimator(folder))
+    for name, version in (("Estimator", old), ("Keras", export_keras(folder, old))):
         fares = [round(row["fare"][0], 1) for row in ee.Predictor(version).predict(instances)]
         print(f"{name} answers {fares} from {version}")
 

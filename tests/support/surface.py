@@ -9,6 +9,7 @@ import click
 
 import estimator_export as ee
 from estimator_export import parity
+from estimator_export.migrate.weights.report import LoadReport
 from estimator_export.parity.report import Identity
 from support.paths import DATA
 
@@ -45,9 +46,9 @@ def flags(command, path=""):
 
 
 def report_fields():
-    """What `verify` returns."""
-    for cls in (parity.Report, parity.Cause, parity.Difference, Identity):
-        yield from (f"{cls.__name__}.{field.name}" for field in dataclasses.fields(cls))
+    """What `verify` and `load_checkpoint` return."""
+    for cls in (parity.Report, parity.Cause, parity.Difference, Identity, LoadReport):
+        yield from (f"{cls.__name__}.{field.name}" for field in dataclasses.fields(cls) if field.name[0] != "_")
     yield from (f"Report.{name}" for name, value in vars(parity.Report).items() if isinstance(value, property))
     kinds = typing.get_args(typing.get_type_hints(parity.Cause)["kind"])
     yield from (f"Cause.kind = {kind!r}" for kind in kinds)

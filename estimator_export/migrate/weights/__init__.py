@@ -1,0 +1,1 @@
+"""A checkpoint's variables into a Keras model that was written anew."""

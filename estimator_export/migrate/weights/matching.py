@@ -1,0 +1,230 @@
+"""Which variables go to which layer: by the caller's word, by name, by position in a scope, or by a unique shape."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from estimator_export.errors import ConfigError
+from estimator_export.migrate.weights import layouts, sources, spelling
+from estimator_export.migrate.weights.given_names import GivenNames
+from estimator_export.migrate.weights.layers import Layer
+from estimator_export.migrate.weights.layouts import Misfit, Transfer
+from estimator_export.migrate.weights.sources import Source
+from estimator_export.migrate.weights.stored import Variable
+
+
+@dataclasses.dataclass(eq=False)
+class Need:
+    """A whole layer, or one of its weights, and the sources that fit it.
+
+    Attributes:
+        named: The sources that have its name, whether they fit or not.
+        misfit: Why the source that was named, or that has its name, does not fit.
+    """
+
+    layer: Layer
+    weight: str | None
+    fits: dict[Source, list[Transfer]] = dataclasses.field(default_factory=dict)
+    named: list[Source] = dataclasses.field(default_factory=list)
+    misfit: str = ""
+
+    @property
+    def path(self) -> str:
+        return f"{self.layer.path}/{self.weight}" if self.weight else self.layer.path
+
+
+class Matching:
+    """Pairs a model's weights with variables. A pair is made only where neither side has another as good.
+
+    Attributes:
+        transfers: For each layer and weight that has a match, how it is filled and what settled that.
+        scopes: The scope that a layer took as a whole.
+        open: What has no match.
+    """
+
+    def __init__(self, layers: list[Layer], variables: list[Variable], names: GivenNames, forget_bias: float) -> None:
+        self.transfers: dict[tuple[Layer, str], tuple[Transfer, str]] = {}
+        self.scopes: dict[Layer, Source] = {}
+        self.taken: set[Variable] = set()
+        self._layers, self._names, self._forget_bias = layers, names, forget_bias
+        self._sources = sources.scopes(variables)
+        self._take_given_variables()
+        whole = [layer for layer in layers if not any((layer, weight) in self.transfers for weight in layer.weights)]
+        self.open = [self._need(layer, None, self._sources) for layer in whole]
+        self._match_layers()
+        self._match_weights()
+
+    def choices(self, need: Need) -> list[Source]:
+        """The sources that fit and are free. One that has the name but not the shape rules out all others."""
+        if need.misfit:
+            return []
+        is_given = need.layer in self._names.scopes and len(need.fits) == 1  # So two layers can be told to share.
+        return [source for source in need.fits if is_given or self.taken.isdisjoint(source.variables.values())]
+
+    def nearest_misfit(self, layer: Layer) -> str | None:
+        """Why a free scope does not fit a layer although its main variable is as wide as the layer's."""
+        widths = {layer.shape(weight)[-1:] for weight in layer.weights}
+        if layer.is_recurrent:
+            widths.add(layer.shape("recurrent_kernel")[:1])
+        for source in self._sources:
+            variables = source.variables.values()
+            is_alike = source.variables.keys() & {*layer.weights, "candidate_kernel"}
+            if is_alike and self.taken.isdisjoint(variables) and any(one.shape[-1:] in widths for one in variables):
+                try:
+                    self._fill(layer, None, source)
+                except Misfit as misfit:
+                    return f"the nearest scope is {source.name!r}, but {misfit}"
+        return None
+
+    def _take_given_variables(self) -> None:
+        for (layer, weight), variable in self._names.variables.items():
+            try:
+                self._record(layer, [layouts.one(layer, weight, variable)], "names")
+            except Misfit as misfit:
+                raise ConfigError(f"names: {layer.path}/{weight} cannot be filled, since {misfit}.") from None
+
+    def _match_layers(self) -> None:
+        self._settle("names", lambda need: self.choices(need) if need.layer in self._names.scopes else [], alone=True)
+        self._settle("name", lambda need: [] if _number(need.layer) is not None else self._by_name(need))
+        self._settle("scope", self._within_previous)
+        trusted = self._numbered_alike()
+        self._settle("name", lambda need: self._by_name(need) if need in trusted else [])
+        self._settle("scope", self._within_previous)
+        self._settle("shape", self._by_shape)
+        self._settle("scope", self._within_previous)
+
+    def _match_weights(self) -> None:
+        """Variables that no stock layer made, and the rest of a layer of which the caller has named a weight."""
+        loose = sources.loose(self._sources)
+        self.open = [need for need in self.open if need.misfit or need.layer.is_recurrent or self.choices(need)]
+        for layer in self._layers:
+            if layer not in self.scopes and all(need.layer is not layer for need in self.open):
+                beside = self._beside_given(layer)
+                unfilled = [weight for weight in layer.weights if (layer, weight) not in self.transfers]
+                self.open += [self._need(layer, weight, beside or loose) for weight in unfilled]
+        self._settle("name", lambda need: self._by_name(need) if need.weight else [])
+        self._settle("shape", self._by_shape)
+
+    def _beside_given(self, layer: Layer) -> list[Source]:
+        """The single variables with usual names in the scopes of those that the caller named for a layer."""
+        given = {variable for (one, _), variable in self._names.variables.items() if one is layer}
+        return [
+            Source(variable.name, {role: variable})
+            for source in self._sources
+            if not given.isdisjoint(source.variables.values()) and all(map(spelling.role, source.variables))
+            for role, variable in source.variables.items()
+        ]
+
+    def _need(self, layer: Layer, weight: str | None, offered: list[Source]) -> Need:
+        need, misfits = Need(layer, weight), {}
+        scope = self._names.scopes.get(layer)
+        offered = [source for source in offered if source.lies_in(scope or "")]
+        for source in offered:
+            try:
+                need.fits[source] = self._fill(layer, weight, source)
+            except Misfit as misfit:
+                misfits[source] = str(misfit)
+        if exact := [source for source in need.fits if source.name == scope]:
+            need.fits = {exact[0]: need.fits[exact[0]]}
+        need.named = _with_same_name(layer, weight, offered)
+        meant = offered if scope is not None else need.named if _number(layer) is None else []
+        if weight is None and meant and not need.fits.keys() & meant and not sources.loose(meant[:1]):
+            need.misfit = misfits[meant[0]]
+        return need
+
+    def _fill(self, layer: Layer, weight: str | None, source: Source) -> list[Transfer]:
+        if weight is None:
+            return layouts.fill(layer, source, self._forget_bias)
+        [(role, variable)] = source.variables.items()
+        if spelling.role(role) and spelling.role(weight) and role not in layouts.roles_for(weight):
+            raise Misfit(f"{variable.name!r} is no {weight}")
+        return [layouts.one(layer, weight, variable)]
+
+    def _by_name(self, need: Need) -> list[Source]:
+        return [source for source in self.choices(need) if source in need.named]
+
+    def _by_shape(self, need: Need) -> list[Source]:
+        """A source that has the name of another layer is that layer's, even though it does not fit there."""
+        claimed = {source for other in self.open if other.misfit for source in other.named}
+        return [source for source in self.choices(need) if source not in claimed]
+
+    def _within_previous(self, need: Need) -> list[Source]:
+        """slim keeps a layer's normalization inside that layer's scope."""
+        if "beta" not in need.layer.weights and "moving_mean" not in need.layer.weights:
+            return []
+        before, holders = need.layer.follows, need.layer.lineage[:-1]
+        scopes = [
+            source.name.removesuffix("/pointwise")
+            for layer, source in self.scopes.items()
+            if layer.keras.name == before and layer.lineage[:-1] == holders
+        ]
+        return [source for source in self.choices(need) if source.name.rpartition("/")[0] in scopes]
+
+    def _numbered_alike(self) -> set[Need]:
+        """The layers whose automatic names mean what the same names do in the checkpoint.
+
+        Keras counts every layer made in the process, so a model's `dense_1` may well be the checkpoint's `dense`.
+        """
+        by_class = collections.defaultdict(list)
+        for need in self.open:
+            by_class[type(_numbered(need.layer))].append(need)
+        trusted = set()
+        for kind, needs in by_class.items():
+            own = {_number(need.layer) for need in needs}
+            stored = {
+                number
+                for source in self._sources
+                for part in source.name.split("/")
+                if (number := spelling.number(part, kind.__name__)) is not None
+            }
+            if own in (stored, set(range(len(own)))) and all(self._by_name(need) for need in needs):
+                trusted.update(needs)
+        return trusted
+
+    def _settle(self, reason: str, propose: Callable[[Need], list[Source]], *, alone: bool = False) -> None:
+        """Makes each pair whose need has one proposal, and whose variables are proposed for no other need.
+
+        Args:
+            alone: Whether other needs' proposals do not count.
+        """
+        proposals = {need: propose(need) for need in self.open}
+        wanted = collections.Counter(variable for found in proposals.values() for variable in _variables(found))
+        for need, found in proposals.items():
+            if len(found) == 1 and (alone or all(wanted[variable] == 1 for variable in _variables(found))):
+                self._record(need.layer, need.fits[found[0]], reason)
+                self.open.remove(need)
+                if not need.weight:
+                    self.scopes[need.layer] = found[0]
+
+    def _record(self, layer: Layer, transfers: list[Transfer], reason: str) -> None:
+        for transfer in transfers:
+            self.transfers[layer, transfer.weight] = transfer, reason
+            self.taken.update(transfer.variables)
+
+
+def _variables(found: Iterable[Source]) -> set[Variable]:
+    return {variable for source in found for variable in source.variables.values()}
+
+
+def _with_same_name(layer: Layer, weight: str | None, offered: list[Source]) -> list[Source]:
+    """The sources that share the longest form of the name."""
+    path = [one.name for one in layer.lineage]
+    wanted = spelling.forms(path)
+    if weight:
+        wanted = [form for form in spelling.forms([*path, weight]) if not spelling.role(form)] + wanted
+    if layer.is_recurrent:  # Every cell has the same name.
+        wanted = [form for form in wanted if form not in ("lstm_cell", "gru_cell", "simple_rnn_cell")]
+    forms = {source: spelling.forms(source.name.split("/")) for source in offered}
+    return next(filter(None, ([source for source in offered if form in forms[source]] for form in wanted)), [])
+
+
+def _numbered(layer: Layer) -> Any:
+    """The outermost of the layers that make up one step of the model, such as the `LSTM` around its cell."""
+    return next((one for one in layer.lineage if not hasattr(one, "fit")), layer.keras)
+
+
+def _number(layer: Layer) -> int | None:
+    """The number in a layer's name, if Keras chose that name."""
+    outer = _numbered(layer)
+    return spelling.number(outer.name, type(outer).__name__)

@@ -1,0 +1,98 @@
+"""The variables of a checkpoint or an export, by the names that the model's code gave them."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Collection
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_export import _tf_private
+from estimator_export.errors import ConfigError, ModelError
+from estimator_export.export.models import checkpoint_files
+from estimator_export.runtime.locate import PathLike
+
+_AVERAGE = "ExponentialMovingAverage"
+_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+_SLOT = re.compile(
+    rf"(Ada[a-z]+|AdaMax|AdamW|Ftrl|Momentum|ProximalAdagrad|RMSProp|{_AVERAGE}"
+    r"|m|v|vhat|accumulator|accum_grad|accum_var|linear|momentum|rms|mg)(_\d+)?"
+)
+_COUNTER = re.compile(
+    r"(global_step|save_counter|beta[12]_power|beta_[12]|decay|iter|iterations?|learning_rate|momentum|rho|local_step"
+    r"|learning_rate_power|l[12]_regularization_strength|beta)(_\d+)?"
+)
+_NOT_THE_MODELS = re.compile(r"(^|/)(_?optimizer|keras_api|\.OPTIMIZER_SLOT)/|seed_generator")
+
+
+@dataclasses.dataclass(frozen=True)
+class Variable:
+    """A stored variable. `key` is the checkpoint's entry that holds the value to use."""
+
+    name: str
+    shape: tuple[int, ...]
+    key: str
+
+    @property
+    def is_average(self) -> bool:
+        return self.key.endswith(_AVERAGE)
+
+
+class Stored:
+    """A checkpoint, read one variable at a time.
+
+    Attributes:
+        variables: The model's own.
+        skipped: The names of the rest: optimizer slots, counters, and moving averages that are not used.
+        has_averages: Whether moving averages are stored.
+    """
+
+    def __init__(self, path: PathLike, *, moving_averages: bool) -> None:
+        self.prefix = checkpoint_files.variables_prefix(path)
+        with checkpoint_files.reading(self.prefix):
+            self._reader = tf.train.load_checkpoint(self.prefix)
+            names = self._names()
+        shapes = {key: tuple(shape) for key, shape in self._reader.get_variable_to_shape_map().items()}
+        keys = {name: key for key, name in names.items()}
+        owners = {name: _owner(name, keys) for name in keys}
+        averages = {owner: keys[name] for name, owner in owners.items() if owner and name.endswith(_AVERAGE)}
+        self.has_averages = bool(averages)
+        if moving_averages and not averages:
+            raise ConfigError(f"moving_averages=True, but {self.prefix} holds no variable named .../{_AVERAGE}.")
+        self.variables = [
+            Variable(name, shapes[key], averages.get(name, key) if moving_averages else key)
+            for name, key in sorted(keys.items())
+            if not (owners[name] or _is_bookkeeping(name, key, shapes[key]))
+        ]
+        if not self.variables:
+            raise ModelError(f"{self.prefix} holds no weights.")
+        used = {variable.key for variable in self.variables}
+        self.skipped = sorted(name for key, name in names.items() if key not in used)
+
+    def value(self, variable: Variable) -> np.ndarray:
+        with checkpoint_files.reading(self.prefix):
+            return np.asarray(self._reader.get_tensor(variable.key))
+
+    def _names(self) -> dict[str, str]:
+        """Each numeric entry's name. An object-based checkpoint has paths for keys, and the names on the side."""
+        dtypes = self._reader.get_variable_to_dtype_map()
+        given = _tf_private.variable_names(self._reader)
+        uses = collections.Counter(given.values())
+        return {
+            key: given[key] if given.get(key) and uses[given[key]] == 1 else key.removesuffix(_VALUE)
+            for key, dtype in dtypes.items()
+            if dtype != tf.string
+        }
+
+
+def _owner(name: str, names: Collection[str]) -> str | None:
+    """The variable that this one is a slot or an average of. An optimizer may put a scope of its own in front."""
+    *scopes, last = re.sub(r"/part_\d+", "", name).split("/")
+    starts = range(len(scopes)) if _SLOT.fullmatch(last) else [0]
+    return next((owner for start in starts if (owner := "/".join(scopes[start:])) in names), None)
+
+
+def _is_bookkeeping(name: str, key: str, shape: tuple[int, ...]) -> bool:
+    is_counter = not shape and _COUNTER.fullmatch(name.rpartition("/")[2])
+    return bool(is_counter or _NOT_THE_MODELS.search(f"{key}/{name}") or _AVERAGE in name)
