@@ -340,6 +340,21 @@ def by_checkpoint_name(variables: Iterable[Any]) -> dict[str, Any]:
     return saveable_object_util.op_list_to_dict(list(variables), convert_variable_to_tensor=False)
 
 
+def knows_cluster(strategy: tf.distribute.Strategy) -> bool:
+    """Whether a strategy for several machines has been told of them."""
+    return bool(strategy.extended._cluster_spec)
+
+
+def has_started_server(strategy: tf.distribute.Strategy) -> bool:
+    """Whether the strategy started this task's server itself, as one that is made eagerly in a cluster does."""
+    return getattr(strategy.extended, "_std_server_started", False)
+
+
+def next_optionals(iterator: Any) -> list[tf.experimental.Optional]:
+    """Each of this worker's replicas' next batch, if it has one. The public method makes up an empty batch instead."""
+    return [offer for one in iterator._iterators for offer in one.get_next_as_optional_list()]
+
+
 def reported_loss_reduction() -> tf.distribute.ReduceOp:
     """How the replicas' losses combine into the one that was minimised in the current graph."""
     scaled = tf.compat.v1.get_default_graph()._is_loss_scaled_by_optimizer

@@ -22,7 +22,11 @@ _log = logging.getLogger(__name__)
 @click.option("--job-dir", metavar="DIR", help="Passed on to the program as --job-dir.")
 @click.option("--distributed", is_flag=True, help="Start a cluster: a chief, workers and parameter servers.")
 @click.option("--worker-count", type=click.IntRange(min=0), help="Workers besides the chief. Default: 2.")
-@click.option("--parameter-server-count", type=click.IntRange(min=0), help="Parameter servers. Default: 2.")
+@click.option(
+    "--parameter-server-count",
+    type=click.IntRange(min=0),
+    help="Parameter servers; 0 for MultiWorkerMirroredStrategy. Default: 2.",
+)
 @click.option("--evaluator-count", type=click.IntRange(0, 1), help="1 to evaluate and export. Default: 0.")
 @click.option("--start-port", type=click.IntRange(1, 65535), help="The first of the ports. Default: any free ones.")
 @click.option("--tf1", is_flag=True, help="The program is written for TensorFlow 1.x, as in `run --tf1`.")

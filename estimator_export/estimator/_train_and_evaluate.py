@@ -17,6 +17,7 @@ from estimator_export.estimator._saving.exporters import FinalExporter, LatestEx
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.estimator._specs.run_specs import EvalSpec, TrainSpec
+from estimator_export.estimator._specs.strategy_kinds import spans_machines
 from estimator_export.export.writer import timestamped_versions
 from estimator_export.local_cluster import handshake
 
@@ -57,13 +58,15 @@ def _play_part(estimator: Estimator, config: RunConfig, spec: TrainSpec, evaluat
     roles = [TaskType.CHIEF, TaskType.MASTER, TaskType.WORKER, TaskType.PS, TaskType.EVALUATOR]
     if config.task_type not in roles:
         raise ConfigError(f"TF_CONFIG: the task's type must be one of {roles}, got {config.task_type!r}.")
-    server = start_server(config) if config.master else None
+    by_strategy = spans_machines(config.train_distribute) and config.task_type != TaskType.PS
+    server = start_server(config) if config.master and not by_strategy else None  # Else `train` starts it.
     if server and config.task_type == TaskType.PS:
         server.join()
-    elif config.task_type == TaskType.WORKER:
-        # Workers join one by one, since many stale gradients at the very start can make a model diverge.
-        cap = config.experimental_max_worker_delay_secs
-        time.sleep(min(60 if cap is None else cap, 5 * (config.task_id + 1)))
+    elif config.task_type == TaskType.WORKER and not config.is_chief:
+        if not by_strategy:
+            # Workers join one by one, since many stale gradients at the very start can make a model diverge.
+            cap = config.experimental_max_worker_delay_secs
+            time.sleep(min(60 if cap is None else cap, 5 * (config.task_id + 1)))
         _train(estimator, spec, [])
     elif config.task_type == TaskType.MASTER:
         _train(estimator, spec, [*spec.saving_listeners, evaluator])
@@ -74,7 +77,8 @@ def _play_part(estimator: Estimator, config: RunConfig, spec: TrainSpec, evaluat
         if not (expected or tf.io.gfile.exists(estimator.eval_dir(evaluator.spec.name))):
             _log.warning(
                 "Nothing has been evaluated or exported: in a cluster with a chief, that is the evaluator's job. "
-                "Start one (--evaluator-count 1), or call the chief's job 'master'."
+                "Start one (--evaluator-count 1)%s.",
+                "" if by_strategy else ", or call the chief's job 'master'",
             )
 
 

@@ -40,7 +40,7 @@ _ALTERNATIVES = {
     r"contrib\.(distributions|bayesflow)\b": "Use tensorflow-probability.",
     r"contrib\.(quantize|model_pruning)\b": "Use tensorflow-model-optimization.",
     r"contrib\.summary\b": "Use tf.summary.",
-    r"contrib\.distribute\b": "Use MirroredStrategy on one machine, and TF_CONFIG with parameter servers on several.",
+    r"contrib\.distribute\b": "Use the strategies in tf.compat.v1.distribute and its experimental module.",
     r"contrib\.data\b": "Use the methods of tf.data.Dataset, or tf.data.experimental.",
     r"contrib\.lookup\b": "Use tf.lookup.",
     r"contrib\.predictor\b": "Use tf.contrib.predictor.from_saved_model, or estimator_export.Predictor.",

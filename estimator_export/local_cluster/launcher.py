@@ -57,7 +57,9 @@ def run_cluster(
     """Runs a cluster until its chief and its evaluator have ended. Returns the first failure's exit code, or 0."""
     # As with gcloud, a 1.x program is led by a master, which evaluates for itself.
     leader = "master" if job.tf1 and not evaluator else "chief"
-    sizes = {leader: 1, "ps": parameter_servers, "worker": workers}
+    # Workers with no parameter server train in lockstep, under a strategy that looks up the evaluator's address too.
+    lockstep = workers > 0 and parameter_servers == 0
+    sizes = {leader: 1, "ps": parameter_servers, "worker": workers, "evaluator": int(evaluator and lockstep)}
     ports = iter(_free_ports(sum(sizes.values()), start_port))
     cluster = {kind: [f"{_HOST}:{next(ports)}" for _ in range(size)] for kind, size in sizes.items() if size}
 
@@ -72,7 +74,7 @@ def run_cluster(
             for kind, size in {**sizes, "evaluator": int(evaluator)}.items()
             for index in range(size)
         ]
-        code = _supervise(tasks[0], tasks[1:])
+        code = _supervise(tasks[0], tasks[1:], restarts=0 if lockstep else _RESTARTS)
         if code or not evaluator:
             return code
         for task in tasks[1:-1]:
@@ -130,13 +132,13 @@ class _Task(contextlib.AbstractContextManager):
                 os.killpg(self.process.pid, number)
 
 
-def _supervise(chief: _Task, others: Sequence[_Task]) -> int:
-    """Waits for the chief, restarting killed workers. Any other failure ends the job at once."""
+def _supervise(chief: _Task, others: Sequence[_Task], *, restarts: int) -> int:
+    """Waits for the chief, restarting each killed worker so many times. Any other failure ends the job at once."""
     watched = list(others)
     while chief.process.poll() is None:
         for task in [task for task in watched if task.process.poll()]:
             code = task.process.returncode
-            if task.kind == "worker" and code < 0 and task.restarts < _RESTARTS:
+            if task.kind == "worker" and code < 0 and task.restarts < restarts:
                 _log.warning("%s was killed by signal %d. Restarting it.", task.name, -code)
                 task.stop()
                 task.restarts += 1

@@ -72,6 +72,12 @@ def test_a_cluster_ends_with_its_chief_and_leaves_nothing(train, tmp_path):
     assert_all_gone(tmp_path)
 
 
+def test_workers_without_a_parameter_server_get_a_cluster_that_a_strategy_reads(train, tmp_path):
+    counts = ["--worker-count=1", "--parameter-server-count=0", "--evaluator-count=1"]
+    run(*train, "--distributed", *counts, "--", "chief0", 1, 3, check=False)
+    assert sorted(tasks(tmp_path)["evaluator0"]["config"]["cluster"]) == ["chief", "evaluator", "worker"]
+
+
 @pytest.mark.parametrize("failing", ["chief", "ps", "worker", "evaluator"])
 def test_any_tasks_failure_stops_the_job(train, tmp_path, failing):
     counts = ["--worker-count=1", "--parameter-server-count=1", "--evaluator-count=1"]

@@ -1,6 +1,7 @@
-"""Running one `model_fn` on several devices of one machine."""
+"""Running one `model_fn` on several devices of one machine, or on those of a cluster."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,8 +11,42 @@ import tensorflow.compat.v1 as v1
 from estimator_export import _tf_private
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
+from estimator_export.estimator._distribute import task_server
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec
+from estimator_export.estimator._specs.run_config import RunConfig
+from estimator_export.estimator._specs.strategy_kinds import is_lockstep, spans_machines
+
+
+def prepare_training(config: RunConfig) -> tuple[str, v1.ConfigProto]:
+    """Brings the training strategy into its cluster, if any. Returns the target and the config of its sessions.
+
+    Call it within a graph: told of a cluster eagerly, a strategy would try to set up the eager runtime for it.
+    """
+    strategy = config.train_distribute
+    if not spans_machines(strategy):
+        return config.master, session_config(config.session_config, strategy)
+    if config.cluster_spec and not _tf_private.knows_cluster(strategy):  # It was made before TF_CONFIG was set.
+        strategy.configure(cluster_spec=config.cluster_spec, task_type=config.task_type, task_id=config.task_id)
+    if _tf_private.knows_cluster(strategy) and not config.cluster_spec:
+        raise ConfigError(
+            f"The {type(strategy).__name__} has a cluster, but the RunConfig has none. "
+            "Describe the cluster in TF_CONFIG before making the RunConfig."
+        )
+    adapted = copy.deepcopy(config.session_config)
+    strategy.configure(adapted)
+    target = task_server.serve_strategy(config, adapted) if config.cluster_spec else config.master
+    return target, adapted
+
+
+def in_lockstep(config: RunConfig) -> bool:
+    """Whether there are other workers, which wait for this one wherever the graph combines their values."""
+    return is_lockstep(config.train_distribute) and config.num_worker_replicas > 1
+
+
+def for_evaluation(config: RunConfig) -> Any:
+    """The strategy to evaluate under. One task evaluates alone, so a cluster's strategy has nothing to add."""
+    return None if spans_machines(config.eval_distribute) else config.eval_distribute
 
 
 def session_config(config: v1.ConfigProto, strategy: Any) -> v1.ConfigProto:
@@ -47,7 +82,23 @@ def read_input(
     return iterator, [_graphs.Initializer(iterator.initializer)]
 
 
-def replicate(strategy: Any, iterator: Any, build: Callable[[Any, Any], EstimatorSpec]) -> EstimatorSpec:
+def next_together(strategy: Any, iterator: Any) -> Any:
+    """The next batch of workers in lockstep. The input ends for all when it ends for one, so none is left waiting."""
+    offers = _tf_private.next_optionals(iterator)
+    asked, opened = iter(offers), iter(offers)  # Replicas take turns, so each gets its own.
+    lacking = strategy.run(lambda: tf.cast(~next(asked).has_value(), tf.float32))
+    nothing = v1.data.make_one_shot_iterator(tf.data.Dataset.range(0))
+    ended = strategy.reduce("SUM", lacking, axis=None) > 0
+    goes_on = tf.cond(ended, nothing.get_next, lambda: tf.zeros([], tf.int64))  # Raises the end of input.
+
+    def open_offer() -> Any:
+        with tf.control_dependencies([goes_on]):
+            return next(opened).get_value()
+
+    return strategy.extended.call_for_each_replica(open_offer)
+
+
+def replicate(strategy: Any, batch: Any, build: Callable[[Any, Any], EstimatorSpec]) -> EstimatorSpec:
     """Calls `build(features, labels)` on each replica, and returns one spec that runs them all."""
     specs: list[EstimatorSpec] = []  # Replicas take turns, so this fills in their order.
 
@@ -55,7 +106,7 @@ def replicate(strategy: Any, iterator: Any, build: Callable[[Any, Any], Estimato
         specs.append(build(features, labels))
         return specs[-1].loss
 
-    losses = strategy.extended.call_for_each_replica(on_replica, args=_graphs.split_batch(iterator.get_next()))
+    losses = strategy.extended.call_for_each_replica(on_replica, args=_graphs.split_batch(batch))
     first = specs[0]
     return first._replace(
         loss=strategy.reduce(_tf_private.reported_loss_reduction(), losses, axis=None),

@@ -12,6 +12,7 @@ import tensorflow.compat.v1 as v1
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import MissingKeyError, check_callable
 from estimator_export.estimator._common.reporting import inform
+from estimator_export.estimator._distribute import strategies
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import events
 
@@ -42,9 +43,12 @@ def make_early_stopping_hook(
             f"Early stopping needs one interval, got run_every_secs={run_every_secs} and "
             f"run_every_steps={run_every_steps}. With run_every_steps, pass run_every_secs=None."
         )
-    if not estimator.config.is_chief:
-        return _Follower(estimator.config)
-    return _Decider(estimator.config, should_stop_fn, v1.train.SecondOrStepTimer(run_every_secs, run_every_steps))
+    config, timer = estimator.config, v1.train.SecondOrStepTimer(run_every_secs, run_every_steps)
+    if config.is_chief:
+        return _Decider(config, should_stop_fn, timer)
+    if strategies.in_lockstep(config):  # It stops with the chief in any case, but needs the same variables.
+        return _Decider(config, lambda: False, timer)
+    return _Follower(config)
 
 
 def stop_if_higher_hook(
@@ -194,9 +198,9 @@ class _Decider(v1.train.SessionRunHook):
         self._step = v1.train.get_global_step()
         self._clear = self._set = tf.no_op()
         checkpoint = tf.train.latest_checkpoint(self._config.model_dir)
-        if self._config.num_worker_replicas > 1:
+        if self._config.num_worker_replicas > 1 and not strategies.in_lockstep(self._config):
             signal = _signal(self._config)
-            self._clear, self._set = signal.initializer, signal.assign(True)
+            self._clear, self._set = signal.initializer, signal.assign(tf.ones([], signal.dtype))
         elif not checkpoint or tf.train.load_checkpoint(checkpoint).has_tensor(_SIGNAL):
             _signal(self._config)  # Nobody reads it here, but the real hook cannot resume without it.
 

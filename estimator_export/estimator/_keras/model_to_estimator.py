@@ -13,6 +13,7 @@ from estimator_export import _keras_private, _tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
 from estimator_export.estimator._common import keras_support
 from estimator_export.estimator._common.arguments import MissingKeyError
+from estimator_export.estimator._distribute import strategies
 from estimator_export.estimator._estimator import Estimator, completed_config
 from estimator_export.estimator._keras.rebuilding import Blueprint
 from estimator_export.estimator._saving import checkpoints
@@ -63,7 +64,8 @@ def model_to_estimator(
 
     # Only a model that knows its inputs can be built, and so saved, before input_fn is known.
     known_inputs = _keras_private.knows_inputs(model)
-    start = _first_checkpoint(blueprint, weights, config, by_object) if known_inputs and config.is_chief else None
+    initializes = config.is_chief or strategies.in_lockstep(config)
+    start = _first_checkpoint(blueprint, weights, config, by_object) if known_inputs and initializes else None
     _keras_private.use_current_engine(model)
 
     def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
@@ -186,6 +188,8 @@ def _assign(session: tf.compat.v1.Session, clone: Any, weights: list[Any]) -> No
 def _first_checkpoint(blueprint: Blueprint, weights: list[Any], config: RunConfig, by_object: bool) -> Any:
     """Saves the weights under `keras/`, and returns the settings that start from there."""
     folder = tf.io.gfile.join(config.model_dir, "keras")
+    if not config.is_chief:  # Workers in lockstep must all start in the same way. They then take the chief's values.
+        folder = tf.io.gfile.join(folder, f"{config.task_type}_{config.task_id}")
     path = tf.train.latest_checkpoint(folder)
     if path and not tf.train.latest_checkpoint(config.model_dir):
         _log.warning(

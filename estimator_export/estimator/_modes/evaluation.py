@@ -49,7 +49,7 @@ def evaluate(
     folder: str,
 ) -> dict[str, Any]:
     """Evaluates one checkpoint and writes the result to the event file in `folder`."""
-    strategy = estimator._config.eval_distribute
+    strategy = strategies.for_evaluation(estimator._config)
     with _graphs.seeded_graph(estimator), strategy.scope() if strategy else contextlib.nullcontext():
         evaluation = build(estimator, input_fn, hooks, strategy)
         if not checkpoint_path:
@@ -72,7 +72,7 @@ def build(
 
     if strategy:
         iterator, input_hooks = strategies.read_input(estimator, strategy, input_fn, ModeKeys.EVAL)
-        spec = strategies.replicate(strategy, iterator, with_mean_loss)
+        spec = strategies.replicate(strategy, iterator.get_next(), with_mean_loss)
     else:
         features, labels, input_hooks = _graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.EVAL))
         spec = with_mean_loss(features, labels)
@@ -97,7 +97,8 @@ def run(
 ) -> dict[str, Any]:
     """Runs an evaluation of the current graph for `steps` batches, or to the end of its input."""
     config = estimator._config
-    session_config = strategies.session_config(config.session_config, config.eval_distribute)
+    strategy = strategies.for_evaluation(config)
+    session_config = strategies.session_config(config.session_config, strategy)
     creator = v1.train.ChiefSessionCreator(
         evaluation.scaffold, config.evaluation_master, session_config, None, checkpoint_path
     )
@@ -110,7 +111,7 @@ def run(
     inform("Finished evaluation at %s", time.strftime("%Y-%m-%d-%H:%M:%S"))
     if not limit.batches:
         _log.warning("input_fn gave no batch to evaluate, so the metrics are only their starting values.")
-    replicas = config.eval_distribute.num_replicas_in_sync if config.eval_distribute else 1
+    replicas = strategy.num_replicas_in_sync if strategy else 1
     if replicas > 1 and limit.batches != steps:  # The step that meets the end of the input is abandoned midway.
         _log.warning(
             "Unless input_fn's number of batches is a multiple of the %d replicas, the metrics may lack the last "

@@ -49,8 +49,8 @@ def read_tf_config() -> dict[str, Any]:
     return tf_config
 
 
-def task_of(tf_config: dict[str, Any]) -> Task:
-    """Checks the cluster and the task that `tf_config` describes."""
+def task_of(tf_config: dict[str, Any], *, worker_may_lead: bool = False) -> Task:
+    """Checks the cluster and the task that `tf_config` describes. Under a strategy, worker 0 may stand for a chief."""
     for job, addresses in (tf_config.get("cluster") or {}).items():
         if not isinstance(addresses, list | dict):
             raise ConfigError(f'TF_CONFIG: job {job!r} must be a list such as ["host:2222"], got {addresses!r}.')
@@ -64,7 +64,9 @@ def task_of(tf_config: dict[str, Any]) -> Task:
 
     sizes = {job: cluster.num_tasks(job) for job in cluster.jobs}
     leaders = [job for job in (TaskType.CHIEF, TaskType.MASTER) if job in sizes]
-    if [sizes[job] for job in leaders] != [1]:
+    if worker_may_lead and not leaders and sizes.get(TaskType.WORKER):
+        leaders = [TaskType.WORKER]
+    elif [sizes[job] for job in leaders] != [1]:
         raise ConfigError(f"TF_CONFIG: the cluster needs exactly one chief or one master, got these tasks: {sizes}.")
     if not task.get("type") or task.get("index") is None:
         raise ConfigError(f'TF_CONFIG has a cluster, so it needs "task": {{"type": ..., "index": ...}}, got {task}.')
@@ -92,10 +94,10 @@ def task_of(tf_config: dict[str, Any]) -> Task:
         task_type=kind,
         task_id=index,
         global_id_in_cluster=sum(sizes[job] for job in order[: order.index(kind)]) + index,
-        is_chief=kind == leader,
+        is_chief=(kind, index) == (leader, 0),
         master=tf_config.get("session_master", address),
         num_ps_replicas=sizes.get(TaskType.PS, 0),
-        num_worker_replicas=sizes.get(TaskType.WORKER, 0) + 1,
+        num_worker_replicas=sum(sizes.get(job, 0) for job in {leader, TaskType.WORKER}),
     )
 
 

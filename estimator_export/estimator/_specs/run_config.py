@@ -11,15 +11,9 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.arguments import argument_names
-from estimator_export.estimator._specs import cluster
+from estimator_export.estimator._specs import cluster, strategy_kinds
 
 _UNSET: Any = object()
-_STRATEGIES = (
-    tf.distribute.MirroredStrategy,
-    tf.distribute.OneDeviceStrategy,
-    tf.compat.v1.distribute.MirroredStrategy,
-    tf.compat.v1.distribute.OneDeviceStrategy,
-)
 
 _Rule = tuple[str, Callable[[Any], Any]]
 _NOT_NEGATIVE: _Rule = ("a number from 0", lambda value: isinstance(value, numbers.Real) and float(value) >= 0)
@@ -62,7 +56,8 @@ class RunConfig:
         keep_checkpoint_max: how many recent checkpoints to keep; 0 or `None` keeps all.
         keep_checkpoint_every_n_hours: also keeps one checkpoint for each such period.
         log_step_count_steps: steps between reports of the loss and the speed.
-        train_distribute: a `MirroredStrategy` or a `OneDeviceStrategy` for training.
+        train_distribute: a `MirroredStrategy` or a `OneDeviceStrategy` for training; in a cluster, a
+            `MultiWorkerMirroredStrategy` or the 1.x `ParameterServerStrategy`.
         device_fn: places each op of the training graph, instead of the parameter servers' round robin.
         protocol: the protocol of the cluster's servers.
         eval_distribute: a strategy for evaluation.
@@ -130,7 +125,7 @@ class RunConfig:
             settings["save_checkpoints_steps"] = None
 
         tf_config = cluster.read_tf_config()
-        task = cluster.task_of(tf_config)
+        task = cluster.task_of(tf_config, worker_may_lead=strategy_kinds.spans_machines(train_distribute))
         vars(self).update({f"_{name}": value for name, value in vars(task).items()}, _service=tf_config.get("service"))
         settings["model_dir"] = agreed_model_dir(model_dir, tf_config.get("model_dir"), "TF_CONFIG")
         if session_config is None and self._filters_devices and (filters := cluster.device_filters(task)):
@@ -143,6 +138,15 @@ class RunConfig:
             raise ConfigError(f"RunConfig.replace cannot change {unknown}. It can change {_SETTINGS}.")
         config = copy.deepcopy(self)
         _apply(config, kwargs)
+        return config
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "RunConfig":
+        """Copies share a cluster's strategy, which numbers this process's exchanges with the other tasks."""
+        for value in vars(self).values():
+            if strategy_kinds.spans_machines(value):
+                memo[id(value)] = value
+        config = memo[id(self)] = copy.copy(self)
+        vars(config).update(copy.deepcopy(vars(self), memo))
         return config
 
 
@@ -180,20 +184,6 @@ def _apply(config: RunConfig, settings: dict[str, Any]) -> None:
         settings.update(intervals)
     if settings.get("experimental_distribute") is not None:
         raise ConfigError("RunConfig.experimental_distribute is not supported. Use train_distribute or TF_CONFIG.")
-    for name in ("train_distribute", "eval_distribute"):
-        if settings.get(name) is not None:
-            _check_strategy(settings[name], name, in_cluster=bool(config.cluster_spec and config.master))
     vars(config).update({f"_{name}": value for name, value in settings.items()})
-
-
-def _check_strategy(strategy: Any, setting: str, *, in_cluster: bool) -> None:
-    """Refuses a strategy that would not be honoured."""
-    if not isinstance(strategy, _STRATEGIES):
-        raise ConfigError(
-            f"RunConfig.{setting} supports MirroredStrategy and OneDeviceStrategy, got {type(strategy).__name__}. "
-            "For several machines, leave it out and give TF_CONFIG a chief, workers and parameter servers."
-        )
-    if in_cluster:
-        raise ConfigError(
-            f"RunConfig.{setting} works on one machine, but TF_CONFIG describes a cluster. Leave one of them out."
-        )
+    if "train_distribute" in settings or "eval_distribute" in settings:
+        strategy_kinds.check(config)

@@ -124,9 +124,12 @@ class SpeedHook(StepHook):
 
 
 class SummaryHook(StepHook):
-    """Computes the scaffold's summaries along with the first step, and then every `every` steps."""
+    """Computes the scaffold's summaries along with the first step, and then every `every` steps.
 
-    def __init__(self, step: Step, folder: str, every: int, scaffold: v1.train.Scaffold) -> None:
+    Without a folder it writes nothing, and only keeps the chief company.
+    """
+
+    def __init__(self, step: Step, folder: str | None, every: int, scaffold: v1.train.Scaffold) -> None:
         super().__init__(step)
         self._folder = folder
         self._every = every
@@ -135,7 +138,7 @@ class SummaryHook(StepHook):
         self._due = True
 
     def begin(self) -> None:
-        self._events = event_writer(self._folder)
+        self._events = event_writer(self._folder) if self._folder else None
 
     def before_run(self, run_context: Any) -> v1.train.SessionRunArgs | None:
         if not self._due:
@@ -145,16 +148,18 @@ class SummaryHook(StepHook):
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         step, summaries = run_values.results
-        if self._written_at is None:
-            # TensorBoard drops what an interrupted run wrote past this step.
-            self._events.add_session_log(v1.SessionLog(status=v1.SessionLog.START), step)
+        if self._events:
+            if self._written_at is None:
+                # TensorBoard drops what an interrupted run wrote past this step.
+                self._events.add_session_log(v1.SessionLog(status=v1.SessionLog.START), step)
+            for summary in summaries:
+                self._events.add_summary(summary, step)
         self._written_at = step
-        for summary in summaries:
-            self._events.add_summary(summary, step)
         self.after_step(run_context.session, step, math.nan)
 
     def after_step(self, session: v1.Session, step: int, loss: float) -> None:
         self._due = self._written_at is None or step + 1 >= self._written_at + self._every
 
     def end(self, session: v1.Session) -> None:
-        self._events.flush()
+        if self._events:
+            self._events.flush()

@@ -43,8 +43,7 @@ class CheckpointHook(StepHook):
         self._events.add_meta_graph(meta_graph)
         step = session.run(self._step.current)
         # TensorFlow overwrites a checkpoint in place, so rewriting the one just restored would put it at risk.
-        restored = tf.train.latest_checkpoint(self._folder) == f"{self._prefix}-{step}"
-        self._save(session, step, write=not restored)
+        self._save(session, step, write=not is_saved(self._folder, step))
         self._timer.update_last_triggered_step(step)
 
     def after_step(self, session: v1.Session, step: int, loss: float) -> bool:
@@ -96,6 +95,11 @@ class CheckpointHook(StepHook):
         self._meta_file = meta_graph.SerializeToString(deterministic=True) if self._with_graph else b""
         self._described_version = graph.version
         return meta_graph
+
+
+def is_saved(folder: str, step: int) -> bool:
+    """Whether the folder's latest checkpoint is that of `step`."""
+    return tf.train.latest_checkpoint(folder) == tf.io.gfile.join(folder, f"model.ckpt-{step}")
 
 
 def _write_whole(path: str, content: str | bytes) -> None:

@@ -17,7 +17,7 @@ from estimator_export.estimator._saving import checkpoints, warm_start
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig
-from estimator_export.estimator._train import builtin_hooks, fast_loop
+from estimator_export.estimator._train import builtin_hooks, fast_loop, lockstep
 from estimator_export.estimator._train.checkpoint_hook import CheckpointHook
 from estimator_export.estimator._train.idle_updates import warn_about_idle_updates
 
@@ -32,14 +32,18 @@ def train(
 ) -> None:
     """Builds the training graph and runs it until the limit, the end of input or a hook stops it."""
     config = estimator._config
+    if strategies.in_lockstep(config):
+        config = lockstep.saving_by_steps(config)
     with _graphs.seeded_graph(estimator) as graph, contextlib.ExitStack() as stack:
+        target, session_config = strategies.prepare_training(config)
         if strategy := config.train_distribute:
             stack.enter_context(strategies.training_scope(strategy))
             spec, input_hooks = _build_replicated(estimator, strategy, input_fn)
         else:
             stack.enter_context(graph.device(_placement(config)))
             spec, input_hooks = _build(estimator, input_fn)
-        if estimator._warm_start_settings and not tf.train.latest_checkpoint(config.model_dir):
+        fresh = not tf.train.latest_checkpoint(config.model_dir)
+        if estimator._warm_start_settings and fresh:
             warm_start.apply(estimator._warm_start_settings)
         _add_defaults(spec, config)
         step = _step_of(spec)
@@ -49,7 +53,7 @@ def train(
         own_hooks = [*hooks, *spec.training_hooks, *spec.training_chief_hooks]
         saving = _saving(step, config, spec, own_hooks, listeners, stack)
         all_hooks = [
-            *([*saving, *spec.training_chief_hooks] if config.is_chief else []),
+            *([*saving, *spec.training_chief_hooks] if config.is_chief else _accompanying(step, config, spec, saving)),
             *_recording(step, config, spec),
             *input_hooks,
             *hooks,
@@ -59,7 +63,11 @@ def train(
             builtin_hooks.LossHook(step, config.log_step_count_steps),
             *spec.training_hooks,
         ]
-        fast_loop.run(_session_creator(config, spec.scaffold), step, all_hooks)
+        if strategies.in_lockstep(config):
+            if fresh and (estimator._warm_start_settings or spec.scaffold.init_fn):
+                all_hooks.insert(0, lockstep.StartAlikeHook(config))
+            all_hooks.append(lockstep.StopTogetherHook(config))
+        fast_loop.run(_session_creator(config, spec.scaffold, target, session_config), step, all_hooks)
 
 
 def _build(estimator: EstimatorLike, input_fn: Callable[..., Any]) -> tuple[EstimatorSpec, list[Any]]:
@@ -79,7 +87,12 @@ def _build_replicated(
     def build(features: Any, labels: Any) -> EstimatorSpec:
         return estimator._call_model_fn(features, labels, ModeKeys.TRAIN, estimator.config)
 
-    return strategies.replicate(strategy, iterator, build), hooks
+    batch = (
+        strategies.next_together(strategy, iterator)
+        if strategies.in_lockstep(estimator._config)
+        else iterator.get_next()
+    )
+    return strategies.replicate(strategy, batch, build), hooks
 
 
 def _placement(config: RunConfig) -> Any:
@@ -131,6 +144,20 @@ def _saving(
     return []
 
 
+def _accompanying(
+    step: fast_loop.Step, config: RunConfig, spec: EstimatorSpec, saving: Sequence[Any]
+) -> list[fast_loop.StepHook]:
+    """What a worker in lockstep does in place of the chief's saving and summaries."""
+    found: list[fast_loop.StepHook] = []
+    if not strategies.in_lockstep(config):
+        return found
+    if saving:
+        found.append(lockstep.SaveCompanionHook(step, config, spec.scaffold))
+    if config.save_summary_steps:
+        found.append(builtin_hooks.SummaryHook(step, None, config.save_summary_steps, spec.scaffold))
+    return found
+
+
 def _recording(step: fast_loop.Step, config: RunConfig, spec: EstimatorSpec) -> list[fast_loop.StepHook]:
     """The hooks that write events: the chief's, or the first worker's where a master pauses to evaluate."""
     if {TaskType.MASTER, TaskType.WORKER} <= set(config.cluster_spec.jobs):
@@ -145,9 +172,10 @@ def _recording(step: fast_loop.Step, config: RunConfig, spec: EstimatorSpec) -> 
     return found
 
 
-def _session_creator(config: RunConfig, scaffold: v1.train.Scaffold) -> v1.train.SessionCreator:
-    session_config = strategies.session_config(config.session_config, config.train_distribute)
-    shared = {"scaffold": scaffold, "master": config.master, "config": session_config}
-    if config.is_chief:
+def _session_creator(
+    config: RunConfig, scaffold: v1.train.Scaffold, target: str, session_config: v1.ConfigProto
+) -> v1.train.SessionCreator:
+    shared = {"scaffold": scaffold, "master": target, "config": session_config}
+    if config.is_chief or strategies.in_lockstep(config):  # There, each worker has variables of its own to restore.
         return v1.train.ChiefSessionCreator(checkpoint_dir=config.model_dir, **shared)
     return v1.train.WorkerSessionCreator(max_wait_secs=config.session_creation_timeout_secs, **shared)

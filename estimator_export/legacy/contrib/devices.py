@@ -58,6 +58,29 @@ class MirroredStrategy(v1.distribute.MirroredStrategy):
         super().__init__(devices, cross_device_ops or cross_tower_ops)
 
 
+def CollectiveAllReduceStrategy(num_gpus_per_worker: int = 0, communication: Any = None) -> Any:
+    """The later `MultiWorkerMirroredStrategy`."""
+    _check_gpus(num_gpus_per_worker)
+    experimental = v1.distribute.experimental
+    return experimental.MultiWorkerMirroredStrategy(communication or experimental.CollectiveCommunication.AUTO)
+
+
+def ParameterServerStrategy(num_gpus_per_worker: int = 0) -> Any:
+    """The 1.x strategy of that name."""
+    _check_gpus(num_gpus_per_worker)
+    return v1.distribute.experimental.ParameterServerStrategy()
+
+
+def _check_gpus(wanted: int) -> None:
+    """A cluster's strategy has a replica on every GPU, and their number decides the size of a step's batch."""
+    present = len(tf.config.get_visible_devices("GPU"))
+    if wanted != present:
+        raise ConfigError(
+            f"num_gpus_per_worker is {wanted}, but the strategy would use all {present} visible GPUs. "
+            f"Pass {present}, or choose GPUs with CUDA_VISIBLE_DEVICES."
+        )
+
+
 def AllReduceCrossDeviceOps(all_reduce_alg: str = "nccl", num_packs: int = 1) -> Any:
     """The all-reduce of that name."""
     kinds = {"nccl": tf.distribute.NcclAllReduce, "hierarchical_copy": tf.distribute.HierarchicalCopyAllReduce}

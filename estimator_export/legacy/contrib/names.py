@@ -42,7 +42,10 @@ def modules() -> dict[str, str | dict[str, str]]:
                 f"{_V1}.distribute.",
                 "OneDeviceStrategy ReductionToOneDevice get_replica_context get_strategy has_strategy",
             ),
-            **names_in(f"{_HERE}.devices", "AllReduceCrossDeviceOps MirroredStrategy"),
+            **names_in(
+                f"{_HERE}.devices",
+                "AllReduceCrossDeviceOps CollectiveAllReduceStrategy MirroredStrategy ParameterServerStrategy",
+            ),
         },
         "eager": {
             **names_in(f"{_V1}.", "enable_eager_execution executing_eagerly"),
