@@ -32,6 +32,7 @@ def batches(size):
 
 
 def mirrored():
+    tf.config.set_soft_device_placement(True)  # The eager runtime has no second CPU; only the sessions do.
     return tf.distribute.MirroredStrategy(["/cpu:0", "/cpu:1"], tf.distribute.ReductionToOneDevice())
 
 
