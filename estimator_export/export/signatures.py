@@ -39,7 +39,7 @@ def build_signatures(receiver: Any, outputs: Mapping[str, ExportOutput], *, serv
     for prefix, tensors in groups.items():
         inputs = dict(tensors) if isinstance(tensors, Mapping) else {"input": tensors}
         # An alternative that does not receive a key has none to give back.
-        copied = {name: key for name, key in passthrough.items() if not (prefix and _unfed([key], inputs))}
+        copied = {name: key for name, key in passthrough.items() if not (prefix and _unfed(tensor_names(key), inputs))}
         for key, output in outputs.items():
             name = f"{prefix}{key or None}"
             if copied and isinstance(output, PredictOutput):
@@ -117,8 +117,8 @@ def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool) -> A
         raise _Unservable(error) from error
     for info in signature.outputs.values():
         if info.name in tensor_names(inputs):  # TF Serving cannot fetch a tensor that it also feeds.
-            info.name = tf.identity(tf.compat.v1.saved_model.get_tensor_from_tensor_info(info)).name
-    results = [tf.compat.v1.saved_model.get_tensor_from_tensor_info(info) for info in signature.outputs.values()]
+            info.name = tf.identity(tf.compat.v1.get_default_graph().get_tensor_by_name(info.name)).name
+    results = [name for info in signature.outputs.values() for name in _names_in(info)]
     if unfed := _unfed(results, inputs):
         raise _Unservable(
             f"it depends on the placeholder {', '.join(map(repr, unfed))}, which is not among its inputs "
@@ -129,9 +129,17 @@ def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool) -> A
     return signature
 
 
-def _unfed(results: list[Any], inputs: dict[str, Any]) -> list[str]:
+def _names_in(info: Any) -> list[str]:
+    """The names of the dense tensors that make up a `TensorInfo`."""
+    if info.HasField("coo_sparse"):
+        sparse = info.coo_sparse
+        return [sparse.indices_tensor_name, sparse.values_tensor_name, sparse.dense_shape_tensor_name]
+    return [part.name for part in info.composite_tensor.components or [info]]
+
+
+def _unfed(results: list[str], inputs: dict[str, Any]) -> list[str]:
     """The placeholders that `results` need and `inputs` do not supply."""
-    needed = nodes_behind(tensor_names(results), tensor_names(inputs))
+    needed = nodes_behind(results, tensor_names(inputs))
     return sorted(name for name, node in needed.items() if node.op == "Placeholder")
 
 
