@@ -4,14 +4,13 @@ import dataclasses
 import io
 import math
 import shlex
-import struct
 import wave
 import zlib
 from typing import Any
 
 import numpy as np
 
-from estimator_export.wire import binary, dtypes, examples, jsontext
+from estimator_export.wire import binary, dtypes, examples, jsontext, sample_images
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, Content, Shape, Signature, TensorInfo
 
 _MAX_VALUES = 10_000_000
@@ -143,7 +142,8 @@ def _encoded(name: str, content: Content, row: int | None) -> Any:
         data = examples.serialize(features, content.fields)
     else:
         shape = (*(content.image_size or _IMAGE_SIZE), 3)
-        data = png(np.zeros(shape, np.uint8) if row is None else varied(name, "float32", shape, row) * 255)
+        pixels = np.zeros(shape, np.uint8) if row is None else varied(name, "float32", shape, row) * 255
+        data = sample_images.file_for(content, pixels)
     return binary.url_safe(data) if content.base64 else binary.wrap(data)
 
 
@@ -169,16 +169,3 @@ def _feature(name: str, info: TensorInfo, row: int | None) -> list[Any]:
     count = math.prod(size or 1 for size in (shape if row is None else closed(shape)))
     values = _tensor(name, info, (count,), row)
     return values.tolist() if isinstance(values, np.ndarray) else values
-
-
-def png(pixels: np.ndarray) -> bytes:
-    """RGB levels as a file."""
-
-    def chunk(kind: bytes, body: bytes) -> bytes:
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
-    height, width, _ = pixels.shape
-    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)  # 8-bit RGB.
-    lines = b"".join(b"\0" + line.tobytes() for line in pixels.astype(np.uint8))  # Each starts with its filter, none.
-    body = zlib.compress(lines, 9)
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", body) + chunk(b"IEND", b"")

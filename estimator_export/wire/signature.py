@@ -23,6 +23,8 @@ class Content:
     """The graph decodes base64 itself."""
     image_size: tuple[int, int] | None = None
     """The one size that an image may have, where the graph does not resize it."""
+    jpeg_only: bool = False
+    """The graph reads an image with an op that knows no other format."""
     fields: Mapping[str, "TensorInfo"] = dataclasses.field(default_factory=dict)
     """The features of a `tf.Example`, or the columns of a CSV line."""
     delimiter: str = ","

@@ -13,6 +13,14 @@ def brightness(files):
     return tf.map_fn(lambda file: tf.reduce_sum(tf.cast(tf.io.decode_png(file), tf.float32)), files, tf.float32)
 
 
+def cropped_brightness(files):
+    def one(file):
+        height, width, _ = tf.unstack(tf.io.extract_jpeg_shape(file))
+        return tf.reduce_sum(tf.cast(tf.io.decode_and_crop_jpeg(file, [0, 0, height // 2, width // 2]), tf.float32))
+
+    return tf.map_fn(one, files, tf.float32)
+
+
 def parsed(records):
     spec = {"a": tf.io.FixedLenFeature([2], tf.float32), "n": tf.io.FixedLenFeature([], tf.int64)}
     return tf.io.parse_example(records, spec | {"words": tf.io.VarLenFeature(tf.string)})["a"]
@@ -28,6 +36,7 @@ def parsed(records):
         (tf.identity, ["string", 2]),
         (brightness, ["string"]),
         (lambda text: brightness(tf.io.decode_base64(text)), ["string"]),
+        (cropped_brightness, ["string"]),
         (parsed, ["string"]),
         (lambda lines: tf.io.decode_csv(lines, [0, "", 0.0])[2], ["string"]),
     ],

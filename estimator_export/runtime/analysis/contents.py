@@ -22,6 +22,7 @@ _OTHER_READERS = {
     *("DecodeProtoV2", "ParseTensor", "ParseSequenceExample", "ParseSequenceExampleV2", "ParseSingleSequenceExample"),
     "ReadFile",
 }
+_NEED_JPEG = {"DecodeAndCropJpeg", "ExtractJpegShape"}
 _NEED_A_RANK = {"MatMul", "BatchMatMulV2", "Conv2D", "Conv3D", "DepthwiseConv2dNative"}
 _SLIDE_A_WINDOW = {"Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool"}
 _ROOM_FOR_WINDOWS = 96
@@ -50,7 +51,9 @@ def _content(graph: Graph, readers: list[Reader]) -> Content:
         if node.op == "DecodeBase64":
             content = dataclasses.replace(content, base64=True)
         elif node.op in IMAGE_DECODERS:
-            return dataclasses.replace(content, kind="image", image_size=_required_size(graph, readers))
+            jpeg_only = any(user.op in _NEED_JPEG for _, user in users)
+            size = _required_size(graph, readers)
+            return dataclasses.replace(content, kind="image", image_size=size, jpeg_only=jpeg_only)
         elif node.op in parsers.EXAMPLE_PARSERS:
             return dataclasses.replace(content, kind="example", fields=_features(graph, users))
         elif node.op == "DecodeCSV":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from estimator_export.wire import protos, sample_requests
+from estimator_export.wire import protos, sample_images
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Content, Signature
 
@@ -80,7 +80,7 @@ def _resized(array: np.ndarray, content: Content, repeats: int) -> np.ndarray:
         return array
     if content.kind == "image":
         size = content.image_size or (8 * repeats + 8, 12 * repeats + 8)
-        return _each(array, lambda _: sample_requests.png(np.full((*size, 3), 255 if repeats else 0)))
+        return _each(array, lambda _: sample_images.file_for(content, np.full((*size, 3), 255 if repeats else 0)))
     if content.kind != "example":
         return array
 
