@@ -1,5 +1,6 @@
 """`Estimator`: a facade over the training, evaluation, prediction and exporting modules."""
 
+import contextlib
 import copy
 import logging
 import os
@@ -14,8 +15,9 @@ from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common import arguments
 from estimator_export.estimator._common.reporting import inform
+from estimator_export.estimator._distribute import strategies
 from estimator_export.estimator._modes import evaluation, exporting, prediction
-from estimator_export.estimator._saving import warm_start
+from estimator_export.estimator._saving import damage, warm_start
 from estimator_export.estimator._saving.checkpoints import saved_global_step
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
@@ -104,10 +106,12 @@ class Estimator:
         arguments.check_steps(steps, "steps")
         arguments.check_steps(max_steps, "max_steps")
         hooks, listeners = arguments.checked_hooks(hooks), arguments.checked_listeners(saving_listeners)
-        if max_steps is not None and saved_global_step(self.model_dir) >= max_steps:
-            inform("Skipping training: %s has already reached step %d.", self.model_dir, max_steps, headline=True)
-        else:
-            training.train(self, input_fn, hooks, listeners, steps, max_steps)
+        restores = self._config.is_chief or strategies.in_lockstep(self._config)
+        with damage.explained(damage.latest(self.model_dir) if restores else None):
+            if max_steps is not None and saved_global_step(self.model_dir) >= max_steps:
+                inform("Skipping training: %s has already reached step %d.", self.model_dir, max_steps, headline=True)
+            else:
+                training.train(self, input_fn, hooks, listeners, steps, max_steps)
         return self
 
     def evaluate(
@@ -129,7 +133,8 @@ class Estimator:
         """
         arguments.check_steps(steps, "steps")
         hooks = arguments.checked_hooks(hooks)
-        return evaluation.evaluate(self, input_fn, steps, hooks, self._chosen(checkpoint_path), self.eval_dir(name))
+        with self._restoring(checkpoint_path) as checkpoint:
+            return evaluation.evaluate(self, input_fn, steps, hooks, checkpoint, self.eval_dir(name))
 
     def predict(
         self,
@@ -149,8 +154,9 @@ class Estimator:
             yield_single_examples: false to yield whole batches.
         """
         hooks = arguments.checked_hooks(hooks)
-        for batch in prediction.batches(self, input_fn, predict_keys, hooks, self._chosen(checkpoint_path)):
-            yield from prediction.rows(batch) if yield_single_examples else [batch]
+        with self._restoring(checkpoint_path) as checkpoint:
+            for batch in prediction.batches(self, input_fn, predict_keys, hooks, checkpoint):
+                yield from prediction.rows(batch) if yield_single_examples else [batch]
 
     def export_saved_model(
         self,
@@ -212,17 +218,27 @@ class Estimator:
 
     def get_variable_names(self) -> list[str]:
         """The names of the variables in the latest checkpoint."""
-        return [name for name, _ in tf.train.list_variables(self._trained_checkpoint())]
+        with self._restoring(self._trained_checkpoint()) as checkpoint:
+            return [name for name, _ in tf.train.list_variables(checkpoint)]
 
     def get_variable_value(self, name: str) -> Any:
         """One variable of the latest checkpoint, as a NumPy value."""
-        return tf.train.load_variable(self._trained_checkpoint(), name)
+        with self._restoring(self._trained_checkpoint()) as checkpoint:
+            return tf.train.load_variable(checkpoint, name)
 
-    def _chosen(self, checkpoint_path: AnyPath | None) -> str | None:
-        return os.fsdecode(checkpoint_path) if checkpoint_path else self.latest_checkpoint()
+    @contextlib.contextmanager
+    def _restoring(self, checkpoint_path: AnyPath | None) -> Iterator[str | None]:
+        """Gives the chosen checkpoint, or else the latest, and says so if the block fails on damage to it."""
+        checkpoint = os.fsdecode(checkpoint_path) if checkpoint_path else self._checked_latest()
+        with damage.explained(checkpoint):
+            yield checkpoint
+
+    def _checked_latest(self) -> str | None:
+        damage.latest(self.model_dir)
+        return self.latest_checkpoint()  # A subclass may choose another.
 
     def _trained_checkpoint(self) -> str:
-        if checkpoint := self.latest_checkpoint():
+        if checkpoint := self._checked_latest():
             return checkpoint
         raise ModelError(f"There is no checkpoint in {self.model_dir}. Train the model first.")
 
@@ -252,10 +268,10 @@ class Estimator:
         checkpoint_path: AnyPath | None = None,
         strip_default_attrs: bool = True,
     ) -> bytes:
-        checkpoint = self._chosen(checkpoint_path)
-        return exporting.export(
-            self, export_dir_base, input_receiver_fn_map, assets_extra, as_text, checkpoint, strip_default_attrs
-        )
+        with self._restoring(checkpoint_path) as checkpoint:
+            return exporting.export(
+                self, export_dir_base, input_receiver_fn_map, assets_extra, as_text, checkpoint, strip_default_attrs
+            )
 
 
 def completed_config(config: RunConfig | None, model_dir: AnyPath | None) -> RunConfig:

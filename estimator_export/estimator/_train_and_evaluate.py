@@ -4,16 +4,19 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
+from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._distribute.task_server import start_server
 from estimator_export.estimator._estimator import Estimator
-from estimator_export.estimator._saving.checkpoints import global_step_of, saved_global_step
+from estimator_export.estimator._saving.checkpoints import checkpoint_of, global_step_of, saved_global_step
 from estimator_export.estimator._saving.exporters import FinalExporter, LatestExporter
+from estimator_export.estimator._saving.last_evaluation import LastEvaluation
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.estimator._specs.run_specs import EvalSpec, TrainSpec
@@ -29,8 +32,8 @@ def train_and_evaluate(estimator: Estimator, train_spec: TrainSpec, eval_spec: E
     """Trains, and evaluates and exports as checkpoints appear. In a cluster, plays the part that `TF_CONFIG` gives.
 
     Returns:
-        The last evaluation's metrics and a list of what each exporter returned then; `(None, None)` if `max_steps`
-        had already been reached; `None` in a cluster.
+        The last evaluation's metrics and a list of what each exporter returned then; `(None, None)` if an
+        earlier run had reached `max_steps` and finished; `None` in a cluster.
     """
     if not hasattr(estimator, "latest_checkpoint"):
         raise ConfigTypeError(f"estimator must be an Estimator, got {type(estimator).__name__}.")
@@ -47,7 +50,7 @@ def train_and_evaluate(estimator: Estimator, train_spec: TrainSpec, eval_spec: E
         evaluator.warn_if_unfinished()
     elif not config.cluster_spec:
         _train(estimator, train_spec, [*train_spec.saving_listeners, evaluator])
-        evaluator.warn_if_unfinished()
+        evaluator.finish()
         return evaluator.metrics, evaluator.exports
     else:
         _play_part(estimator, config, train_spec, evaluator)
@@ -70,7 +73,7 @@ def _play_part(estimator: Estimator, config: RunConfig, spec: TrainSpec, evaluat
         _train(estimator, spec, [])
     elif config.task_type == TaskType.MASTER:
         _train(estimator, spec, [*spec.saving_listeners, evaluator])
-        evaluator.warn_if_unfinished()
+        evaluator.finish()
     else:
         _train(estimator, spec, spec.saving_listeners)
         expected = handshake.from_environment() or TaskType.EVALUATOR in config.cluster_spec.jobs
@@ -94,6 +97,25 @@ def _exported_step(version: str) -> int | None:
     return global_step_of(variables) or None
 
 
+def _stamps(paths: Sequence[Path]) -> list[tuple[int, int] | None]:
+    """What changes when a local file is replaced. A path in a bucket is no local file, so it costs no request."""
+    stamps: list[tuple[int, int] | None] = []
+    for path in paths:
+        try:
+            status = path.stat()
+            stamps.append((status.st_ino, status.st_mtime_ns))
+        except OSError:
+            stamps.append(None)
+    return stamps
+
+
+def _sleep(until: float, signs: Sequence[Path], before: list[tuple[int, int] | None]) -> None:
+    """Sleeps until a time, or until one of some local files is no longer as before."""
+    time.sleep(_POLL_SECS)
+    while time.monotonic() < until and _stamps(signs) == before:
+        time.sleep(_POLL_SECS)
+
+
 class _Evaluator(v1.train.CheckpointSaverListener):
     """Evaluates and exports checkpoints: as a listener inside training, or by watching the model folder."""
 
@@ -105,7 +127,13 @@ class _Evaluator(v1.train.CheckpointSaverListener):
         self._max_steps = max_steps
         self._due = -math.inf
         self._saves = 0
+        self._stopped = False  # For a subclass, to end the work early.
         self._last_step: int | None = None
+        self._last_evaluation = LastEvaluation(estimator.model_dir, spec.name)
+
+    def before_save(self, session: v1.Session, global_step_value: int) -> None:
+        if self._is_final(global_step_value):
+            self._last_evaluation.record(global_step_value, [])
 
     def after_save(self, session: v1.Session, global_step_value: int) -> None:
         self._saves += 1
@@ -122,22 +150,32 @@ class _Evaluator(v1.train.CheckpointSaverListener):
         if launcher:
             launcher.evaluator_started.touch()
         self._due, seen = time.monotonic() + self.spec.start_delay_secs, None
+        signs = [Path(self._estimator.model_dir, "checkpoint"), *([launcher.training_ended] if launcher else [])]
         while self.keeps_following():
+            before = _stamps(signs)
             over = launcher is not None and launcher.training_ended.exists()
             checkpoint = self._estimator.latest_checkpoint()
             if checkpoint and checkpoint != seen:
                 seen = checkpoint if self._evaluate_if_due(checkpoint, over) else seen
-            elif over:
+            if over or self._stopped or self._has_evaluated_the_last():
                 break
-            time.sleep(_POLL_SECS)
+            now = time.monotonic()
+            _sleep(self._due if self._due > now else now + self.spec.throttle_secs, signs, before)
 
     def keeps_following(self) -> bool:
         """Whether the last checkpoint is still to come."""
-        return not (self.metrics and self._is_final(self.metrics["global_step"]))
+        return not self._has_evaluated_the_last()
+
+    def finish(self) -> None:
+        """After training, does what a run that was killed in its last evaluation left undone."""
+        if self._last_step is None and self._last_evaluation.is_unfinished():
+            inform("Finishing the last evaluation and its exports, which were interrupted.", headline=True)
+            self._evaluate_saved(saved_global_step(self._estimator.model_dir))
+        self.warn_if_unfinished()
 
     def warn_if_unfinished(self) -> None:
         """Says so if training has ended and an exporter has had no turn at the last checkpoint."""
-        if self.metrics and self._is_final(self.metrics["global_step"]):
+        if self._has_evaluated_the_last():
             return
         for exporter in self.spec.exporters:
             if not isinstance(exporter, FinalExporter | LatestExporter):
@@ -158,7 +196,7 @@ class _Evaluator(v1.train.CheckpointSaverListener):
         )
 
     def _warn_if_behind(self, exporter: Any, versions: Sequence[str]) -> None:
-        """A run that is killed between its last save and the export leaves the next run nothing to train."""
+        """Where `train` alone, or tf.estimator, took the last steps, nothing shows that an export is still meant."""
         saved = saved_global_step(self._estimator.model_dir)
         exported = _exported_step(versions[-1]) if versions else 0
         if exported is not None and exported < saved:
@@ -173,11 +211,11 @@ class _Evaluator(v1.train.CheckpointSaverListener):
 
     def _evaluate_saved(self, step: int) -> None:
         self._last_step = step
-        checkpoint = self._estimator.latest_checkpoint()
+        checkpoint = checkpoint_of(self._estimator.model_dir, step)
         if not checkpoint:
             raise ModelError(
-                f"Step {step} was saved, but {self._estimator.model_dir} has no checkpoint to evaluate. "
-                "A CheckpointSaverHook of your own must write to model_dir."
+                f"Step {step} was saved, but {self._estimator.model_dir} has no checkpoint to evaluate of that step. "
+                "A CheckpointSaverHook of your own must write to model_dir, and no other run may."
             )
         self._evaluate(checkpoint)
 
@@ -187,17 +225,32 @@ class _Evaluator(v1.train.CheckpointSaverListener):
         metrics = self._estimator.evaluate(
             input_fn=spec.input_fn, steps=spec.steps, hooks=spec.hooks, checkpoint_path=checkpoint, name=spec.name
         )
-        self.exports = [
-            exporter.export(
+        self.exports = self._export(checkpoint, metrics)
+        self.metrics = metrics
+
+    def _export(self, checkpoint: str, metrics: dict[str, Any]) -> list[Any]:
+        """What each exporter returns, or `None` for one that had its turn before this run."""
+        step = metrics["global_step"]
+        is_final = self._is_final(step)
+        done = self._last_evaluation.exporters_done(step)
+        results: list[Any] = []
+        for exporter in self.spec.exporters:
+            if exporter.name in done:
+                results.append(None)
+                continue
+            result = exporter.export(
                 estimator=self._estimator,
                 export_path=self._folder_of(exporter),
                 checkpoint_path=checkpoint,
                 eval_result=metrics,
-                is_the_final_export=self._is_final(metrics["global_step"]),
+                is_the_final_export=is_final,
             )
-            for exporter in spec.exporters
-        ]
-        self.metrics = metrics
+            results.append(result)
+            if is_final:
+                done.append(exporter.name)
+                self._last_evaluation.record(step, done)
+        self._last_evaluation.finish()
+        return results
 
     def _evaluate_if_due(self, checkpoint: str, is_last: bool) -> bool:
         try:
@@ -209,6 +262,9 @@ class _Evaluator(v1.train.CheckpointSaverListener):
                 raise
             _log.warning("%s was deleted while in use, so it is skipped. Raise keep_checkpoint_max.", checkpoint)
         return True
+
+    def _has_evaluated_the_last(self) -> bool:
+        return self.metrics is not None and self._is_final(self.metrics["global_step"])
 
     def _is_final(self, step: int) -> bool:
         return self._max_steps is not None and bool(step >= self._max_steps)

@@ -9,6 +9,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export.estimator._common.reporting import inform
+from estimator_export.estimator._saving.checkpoints import write_whole
 from estimator_export.estimator._saving.events import event_writer
 from estimator_export.estimator._train.fast_loop import Step, StepHook
 
@@ -38,7 +39,7 @@ class CheckpointHook(StepHook):
         meta_graph = self._describe(session.graph)
         if self._with_graph:
             # The same text as `tf.io.write_graph`'s but for the order of attributes, in a tenth of the time.
-            _write_whole(tf.io.gfile.join(self._folder, "graph.pbtxt"), str(meta_graph.graph_def))
+            write_whole(tf.io.gfile.join(self._folder, "graph.pbtxt"), str(meta_graph.graph_def))
         self._events.add_graph(session.graph)
         self._events.add_meta_graph(meta_graph)
         step = session.run(self._step.current)
@@ -84,7 +85,7 @@ class CheckpointHook(StepHook):
     def _write_meta_graph(self, graph: tf.Graph, checkpoint: str) -> None:
         if graph.version != self._described_version:  # A hook has unfinalized the graph and added to it.
             self._describe(graph)
-        _write_whole(f"{checkpoint}.meta", self._meta_file)
+        write_whole(f"{checkpoint}.meta", self._meta_file)
 
     def _describe(self, graph: tf.Graph) -> v1.MetaGraphDef:
         """Gives the meta graph, and keeps its bytes for each checkpoint to come."""
@@ -100,11 +101,3 @@ class CheckpointHook(StepHook):
 def is_saved(folder: str, step: int) -> bool:
     """Whether the folder's latest checkpoint is that of `step`."""
     return tf.train.latest_checkpoint(folder) == tf.io.gfile.join(folder, f"model.ckpt-{step}")
-
-
-def _write_whole(path: str, content: str | bytes) -> None:
-    """Writes a file that no reader can find half-written."""
-    draft = f"{path}.tmp"
-    with tf.io.gfile.GFile(draft, "wb") as file:
-        file.write(content)
-    tf.io.gfile.rename(draft, path, overwrite=True)

@@ -20,6 +20,7 @@ from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.estimator._train import builtin_hooks, fast_loop, lockstep
 from estimator_export.estimator._train.checkpoint_hook import CheckpointHook
 from estimator_export.estimator._train.idle_updates import warn_about_idle_updates
+from estimator_export.estimator._train.other_writers import OtherWriterListener
 
 
 def train(
@@ -51,7 +52,8 @@ def train(
 
         # The order is tf.estimator's, since hooks can see one another's effects.
         own_hooks = [*hooks, *spec.training_hooks, *spec.training_chief_hooks]
-        saving = _saving(step, config, spec, own_hooks, listeners, stack)
+        other_writers = OtherWriterListener(config.model_dir)
+        saving = _saving(step, config, spec, own_hooks, [other_writers, *listeners], stack)
         all_hooks = [
             *([*saving, *spec.training_chief_hooks] if config.is_chief else _accompanying(step, config, spec, saving)),
             *_recording(step, config, spec),
@@ -68,6 +70,7 @@ def train(
                 all_hooks.insert(0, lockstep.StartAlikeHook(config))
             all_hooks.append(lockstep.StopTogetherHook(config))
         fast_loop.run(_session_creator(config, spec.scaffold, target, session_config), step, all_hooks)
+        other_writers.check()
 
 
 def _build(estimator: EstimatorLike, input_fn: Callable[..., Any]) -> tuple[EstimatorSpec, list[Any]]:
@@ -136,7 +139,7 @@ def _saving(
             return []
     if config.save_checkpoints_secs or config.save_checkpoints_steps:
         return [CheckpointHook(step, config, spec.scaffold, listeners)]
-    if listeners:
+    if listeners[1:]:  # The first is our own.
         raise ConfigError(
             "Saving listeners and train_and_evaluate act on checkpoints, but this run saves none. "
             "Set save_checkpoints_steps or save_checkpoints_secs in RunConfig."

@@ -90,7 +90,7 @@ class TrainingExecutor:
             max_steps=spec.max_steps,
             saving_listeners=[*spec.saving_listeners, evaluator],
         )
-        evaluator.warn_if_unfinished()
+        evaluator.finish()
         return evaluator.metrics, evaluator.exports
 
     def run_evaluator(self) -> None:
@@ -138,7 +138,6 @@ class _ListenedEvaluator(_Evaluator):
         super().__init__(estimator, spec, max_steps)
         self._listener = listener
         self._evaluated: str | None = None
-        self._stopped = False
 
     def after_save(self, session: v1.Session, global_step_value: int) -> Any:
         """A true result ends training. The listener is asked at each save after the first, throttled or not."""

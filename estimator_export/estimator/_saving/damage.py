@@ -1,0 +1,100 @@
+"""A model folder that cannot be restored from: what is wrong with it, and the way on."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export.errors import ModelError
+from estimator_export.estimator._saving.warm_start import MissingCheckpointError
+
+_INDEX = re.compile(r"(model\.ckpt-([0-9]+))\.index")
+# A checkpoint's reader raises IndexError or a plain OpError, and a session the more exact kinds.
+_READ_ERRORS = (
+    IndexError,
+    tf.errors.OpError,
+    tf.errors.DataLossError,
+    tf.errors.OutOfRangeError,
+    tf.errors.NotFoundError,
+)
+
+
+class DamagedCheckpointError(ModelError, tf.errors.DataLossError):
+    """A `ModelError` in a place where tf.estimator raised one of TensorFlow's own."""
+
+    def __init__(self, message: str) -> None:
+        tf.errors.DataLossError.__init__(self, None, None, message)
+        self.args = (message,)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args
+
+
+def latest(folder: str) -> str | None:
+    """The folder's latest checkpoint. Refuses a folder that has checkpoints, if TensorFlow would find none."""
+    state_file = tf.io.gfile.join(folder, "checkpoint")
+    with contextlib.suppress(ValueError):  # The file is empty, or is not text.
+        if checkpoint := tf.train.latest_checkpoint(folder):
+            return checkpoint
+    saved = _saved(folder)
+    # A run that is killed within its first save leaves this, and has learned nothing yet.
+    just_begun = list(saved) == [0] and tf.io.gfile.glob(tf.io.gfile.join(folder, "events.out.tfevents.*"))
+    if not saved or just_begun:
+        return None
+    fault = "names none of them" if tf.io.gfile.exists(state_file) else "is missing"
+    raise ModelError(
+        f"{folder} holds checkpoints, up to {saved[max(saved)]}, but {state_file} {fault}. The model would start "
+        f"untrained, and training would overwrite them. {_ways_on(folder)}"
+    )
+
+
+@contextlib.contextmanager
+def explained(checkpoint: str | None) -> Iterator[None]:
+    """Names `checkpoint` if the block fails because it is damaged. Only a failure costs a second reading of it."""
+    try:
+        yield
+    except (IndexError, tf.errors.OpError) as error:
+        if type(error) not in _READ_ERRORS:
+            raise
+        # One without an index never existed, or has been deleted to make room for newer ones.
+        if not checkpoint or not (fault := _fault(checkpoint)) or not tf.io.gfile.exists(f"{checkpoint}.index"):
+            raise
+        kind = MissingCheckpointError if isinstance(error, tf.errors.NotFoundError) else DamagedCheckpointError
+        ways_on = _ways_on(os.path.dirname(checkpoint) or ".")  # noqa: PTH120
+        raise kind(f"The checkpoint {checkpoint} is damaged or cut short ({fault}). {ways_on}") from error
+
+
+def _saved(folder: str) -> dict[int, str]:
+    """The names of the folder's checkpoints by their step, whatever its `checkpoint` file says."""
+    names = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
+    return {int(match[2]): match[1] for match in map(_INDEX.fullmatch, names) if match}
+
+
+def _fault(checkpoint: str) -> str | None:
+    """TensorFlow's words for the first part of a checkpoint that cannot be read."""
+    try:
+        reader = tf.train.load_checkpoint(checkpoint)
+        for name, dtype in reader.get_variable_to_dtype_map().items():
+            if dtype != tf.variant:  # Such as an iterator's state, which only a session can read.
+                reader.get_tensor(name)
+    except tf.errors.UnimplementedError:  # A type that the reader lacks is no damage.
+        return None
+    except (*_READ_ERRORS, ValueError) as error:
+        return str(error).strip().rstrip(".")
+    return None
+
+
+def _ways_on(folder: str) -> str:
+    newest_first = [name for _, name in sorted(_saved(folder).items(), reverse=True)]
+    whole = next((name for name in newest_first if not _fault(tf.io.gfile.join(folder, name))), None)
+    afresh = "To start afresh, choose another model_dir, or empty this one."
+    if not whole:
+        return f"{folder} has no whole checkpoint. Copy one in again. {afresh}"
+    state_file = tf.io.gfile.join(folder, "checkpoint")
+    return (
+        f"The last whole one is {whole}. To go on from it, make this the only line of {state_file}:\n"
+        f'  model_checkpoint_path: "{whole}"\n{afresh}'
+    )
