@@ -39,6 +39,7 @@ def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 @click.option("--signature-name", metavar="NAME", help="The SavedModel's signature that becomes serving_default.")
 @click.option("--output-layer", metavar="LAYER", help="Export this layer's output, and drop what it does not need.")
 @click.option("--allow-code", is_flag=True, help="Let a Keras file run the Python code in its Lambda layers.")
+@options.graph_cut
 @options.imports
 @click.option("--image", is_flag=True, help="Take image files as image_bytes. The flags below it imply it.")
 @click.option("--image-input", metavar="NAME", help="The input that takes the pixels, if several could.")
@@ -73,11 +74,13 @@ def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 def command(model: str, export_dir_base: str, **flags: Any) -> None:
     """Export MODEL as a new version under NEW_DIR, check it against MODEL, and print its folder.
 
-    MODEL is a SavedModel folder, a .keras or .h5 file, or an architecture's .json file. The check uses the instances
-    from --json-instances and the like, or else synthetic ones.
+    MODEL is a SavedModel or TF Hub folder, a frozen graph, a checkpoint with its .meta, a .keras or .h5 file, or an
+    architecture's .json file, here or at a URI. The check uses the instances from --json-instances and the
+    like, or else synthetic ones.
     """
     file_flags = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
     has_probe = options.one_of(required=False, **file_flags)
+    options.import_all(flags.pop("imports"))
     labels = _labels(flags)
     image = {name: value for name in _IMAGE_OPTIONS if (value := flags.pop(name)) is not None}
     has_image = flags.pop("image") or image or flags["image_input"] or flags["transpose"]
@@ -94,9 +97,12 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
         else None
     )
     labelled = _labelled(labels, flags.pop("top_k"), flags.pop("ctc_blank"))
-    options.import_all(flags.pop("imports"))
     adapter = load_model(
-        model, **{name: flags.pop(name) for name in ("weights", "signature_name", "output_layer", "allow_code")}
+        model,
+        **{
+            name: flags.pop(name)
+            for name in ("weights", "signature_name", "output_layer", "allow_code", *options.GRAPH_CUT)
+        },
     )
     tolerance, no_compare, warmup = flags.pop("tolerance"), flags.pop("no_compare"), flags.pop("warmup")
     plan = InterfaceChanges(image=image if has_image else None, labels=labels, labelled=labelled, **flags).plan(adapter)
@@ -125,9 +131,9 @@ def _labels(flags: dict[str, Any]) -> list[str] | None:
     if path is None:
         labels = text.split(",")
     else:
-        from estimator_export.wire.files import instance_files
+        from estimator_export.wire.files import instance_files, uris
 
-        with Path(path).open("rb") as stream:
+        with Path(uris.local_file(path)).open("rb") as stream:
             labels = [
                 instance_files.checked_text(line, f"{path}:{number}") for number, line in instance_files.lines(stream)
             ]

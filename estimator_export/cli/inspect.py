@@ -1,5 +1,7 @@
 """`estimator-export inspect`."""
 
+from typing import Any
+
 import click
 
 from estimator_export.cli import options
@@ -17,18 +19,30 @@ from estimator_export.cli.base import Command
     show_default=True,
     help="`request` prints only an example request for TF Serving.",
 )
+@options.graph_cut
 @options.instance_files
-def command(model: str, signature_name: str | None, output_format: str, **file_flags: str | None) -> None:
+def command(model: str, signature_name: str | None, output_format: str, **file_flags: Any) -> None:
     """Show a model's signatures, example requests and hazards, or say why a request does not fit.
 
-    MODEL is a SavedModel, a folder of versions, a saved TF Serving metadata reply, or a live address:
-    http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME. The model is read, never run.
+    MODEL is a SavedModel, a folder of versions, a frozen graph, a checkpoint, a TF Hub module, a saved TF Serving
+    metadata reply, or a live address: http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME. The model is read,
+    never run.
     """
+    cut = {name: file_flags.pop(name) for name in options.GRAPH_CUT}
     checking = options.one_of(required=False, **file_flags)
 
     from estimator_export.cli import inspection
+    from estimator_export.runtime.analysis.candidates import UnclearGraphError
 
-    subject = inspection.open_model(model)
+    try:
+        subject = inspection.open_model(model, cut, signature_name)
+    except UnclearGraphError as error:
+        if checking or output_format == "request":
+            raise
+        click.echo(inspection.render_candidates(model, error, output_format))
+        return
+    if cut["feeds"] or cut["fetches"]:
+        signature_name = None
     if checking:
         click.echo(inspection.check_request(subject, signature_name, output_format, file_flags))
     elif output_format == "request":

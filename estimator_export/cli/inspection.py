@@ -2,17 +2,21 @@
 
 import dataclasses
 import json
+import shlex
 import urllib.parse
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from estimator_export.cli import printers
+from estimator_export.cli import options, printers
 from estimator_export.errors import ModelError, located
-from estimator_export.runtime import locate, remote
-from estimator_export.runtime.analysis import hazards
+from estimator_export.runtime import forms, locate, remote
+from estimator_export.runtime.analysis import hazards, repairs
+from estimator_export.runtime.analysis.candidates import UnclearGraphError
 from estimator_export.runtime.analysis.description import Description
+from estimator_export.runtime.analysis.repairs import Repair
 from estimator_export.runtime.checks import weights
+from estimator_export.runtime.forms import Kind
 from estimator_export.wire import instances, jsontext, metadata, sample_requests
 from estimator_export.wire.dialects import GCLOUD, TF_SERVING
 from estimator_export.wire.files import instance_files
@@ -30,10 +34,14 @@ class Subject:
     url: str
     version: int | None
     description: Description | None = None
+    needs_export: str = ""
+    """Why TF Serving cannot use the model as it is."""
+    staged: Any = None
+    """What `export` would make of it, if that is what is shown."""
 
 
-def open_model(model: str) -> Subject:
-    """Reads a folder, a saved metadata reply or a live address."""
+def open_model(model: str, cut: Mapping[str, Any] | None = None, signature_name: str | None = None) -> Subject:
+    """Reads a model's files, a saved metadata reply or a live address."""
 
     def local_url(name: str) -> str:
         return f"http://localhost:8501/v1/models/{urllib.parse.quote(name or 'default', safe='')}"
@@ -42,13 +50,42 @@ def open_model(model: str) -> Subject:
         server = remote.connect(model)
         url = server.address if isinstance(server, remote.RestModel) else local_url(server.metadata.name)
         return Subject(model, server.signatures, url, server.metadata.version)
-    model_suffixes = (".pb", ".pbtxt", *locate.KERAS_SUFFIXES)
-    if model == "-" or (Path(model).is_file() and Path(model).suffix.lower() not in model_suffixes):
+    form = None if model == "-" or Path(model).is_fifo() else locate.find_any(model)
+    if form is None or (form.kind is Kind.KERAS_FILE and form.path.suffix.lower() not in forms.KERAS_SUFFIXES):
         reply = metadata.from_json(instance_files.read_json(model), model)
         return Subject(model, reply.signatures, local_url(reply.name), reply.version)
-    description = Description(locate.find(model))
-    version = locate.version_number(description.folder.name)
-    return Subject(str(description.folder), description.signatures, local_url(""), version, description)
+    if form.kind is Kind.KERAS_FILE:
+        raise ModelError(f"{model} is a Keras file. Make a SavedModel of it first: {_export_command(model)}")
+    needed = repairs.needed(form.path) if form.kind is Kind.SAVED_MODEL else []
+    is_cut = any((cut or {}).values())
+    if form.kind is Kind.SAVED_MODEL and not is_cut and not {Repair.TAGS, Repair.CALL}.intersection(needed):
+        description = Description(form.path)
+        version = locate.version_number(form.path.name)
+        why = "TF Serving cannot use it as it is" if needed else ""
+        return Subject(str(form.path), description.signatures, local_url(""), version, description, why)
+
+    from estimator_export.export.sources.cut import Cut
+    from estimator_export.export.sources.staging import Staged
+
+    chosen = Cut.of(*((cut or {}).get(name) for name in options.GRAPH_CUT))
+    staged = Staged(form, model, chosen, signature_name if is_cut else None)
+    description = Description(staged.folder)
+    what = "a TF Hub module" if needed else form.kind.value
+    why = "This shows the part that the flags choose" if is_cut else f"It is {what}, which TF Serving cannot call"
+    return Subject(model, description.signatures, local_url(""), None, description, why, staged)
+
+
+def _export_command(model: str) -> str:
+    return shlex.join(["estimator-export", "export", model, "NEW_DIR"])
+
+
+def render_candidates(model: str, error: UnclearGraphError, form: str) -> str:
+    """The likely inputs and outputs of a graph in which they are not plain."""
+    if form != "json":
+        return printers.printable(str(error))
+    found = {role: {name: _tensor(info) for name, info in infos.items()} for role, infos in error.candidates.items()}
+    shown: dict[str, Any] = {"model": model, "version": None, "signatures": {}, "warnings": []}
+    return printers.indented(shown | {"candidates": found, "command": error.command})
 
 
 def report(subject: Subject, signature_name: str | None) -> dict[str, Any]:
@@ -56,9 +93,11 @@ def report(subject: Subject, signature_name: str | None) -> dict[str, Any]:
     shown = [choose(subject.signatures, signature_name)] if signature_name else subject.signatures.values()
     warnings = list(hazards.of_model(subject.signatures))
     if subject.description:
-        warnings += hazards.of_folder(subject.description)
+        warnings += () if subject.staged else hazards.of_folder(subject.description)
         warnings += hazards.of_devices(subject.description)
         warnings += map(str, weights.on_disk(subject.description))
+    if subject.needs_export:
+        warnings.append(f"{subject.needs_export}. To serve it: {_export_command(subject.location)}")
     return {
         "model": subject.location,
         "version": subject.version,

@@ -43,6 +43,38 @@ instance_files = together(
     click.option("--json-request", metavar="FILE", help='One request, {"instances": [...]}. - is stdin.'),
 )
 
+
+def _tensors(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str] | None:
+    if not given:
+        return None
+    from estimator_export.runtime.analysis.graph import default_names
+
+    pairs = [text.rpartition("=")[::2] if "=" in text else None for text in given]
+    plain = default_names([text for text in given if "=" not in text])
+    tensors = dict(filter(None, pairs)) | plain
+    if not all([*tensors, *tensors.values()]) or len(tensors) < len(given):
+        raise click.BadParameter("expected NAME=TENSOR or TENSOR, once for each name.")
+    return tensors
+
+
+def _values(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str] | None:
+    values = {name: value for name, mark, value in (text.partition("=") for text in given) if name and mark}
+    if len(values) < len(given):
+        raise click.BadParameter("expected INPUT=VALUE, once for each input.")
+    return values or None
+
+
+def _repeated(flag: str, name: str, metavar: str, callback: Any, help: str) -> Callable[[Any], Any]:
+    return click.option(flag, name, metavar=metavar, multiple=True, callback=callback, help=f"{help} May be repeated.")
+
+
+graph_cut = together(
+    _repeated("--feed", "feeds", "NAME=TENSOR", _tensors, "An input of a graph, at any depth."),
+    _repeated("--fetch", "fetches", "NAME=TENSOR", _tensors, "An output of a graph."),
+    _repeated("--set", "constants", "INPUT=VALUE", _values, "Pin an input, such as is_training=false."),
+)
+GRAPH_CUT = ("feeds", "fetches", "constants")
+
 gcloud_wide = together(
     click.option("--quiet", "-q", is_flag=True, hidden=True, expose_value=False),
     *(click.option(f"--{name}", hidden=True, expose_value=False) for name in ("project", "account", "configuration")),

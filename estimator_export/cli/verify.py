@@ -37,14 +37,15 @@ _CODE = "MODULE:NAME"
 @click.option("--weights", metavar="FILE", help="The weights that go with a reference that is an architecture's JSON.")
 @click.option("--output-layer", metavar="LAYER", help="The reference's layer whose output was exported.")
 @click.option("--allow-code", is_flag=True, help="Let a Keras file run the Python code in its Lambda layers.")
+@options.graph_cut
 @options.imports
 @click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def command(models: tuple[str, ...], images: tuple[str, ...], output_format: str, **flags: Any) -> None:
     """Compare each TARGET's answers with REFERENCE's, and name the cause of a difference. Exits 1 if there is one.
 
     Each is an export, a .keras, .h5 or architecture .json file, or a live address: http://HOST:PORT/v1/models/NAME or
-    grpc://HOST:PORT/NAME. Add #NAME to choose one side's signature. REFERENCE may be a folder of checkpoints, of which
-    the weights are compared.
+    grpc://HOST:PORT/NAME. Add #NAME to choose one side's signature. REFERENCE may be anything that `export` takes. Of a
+    checkpoint without --fetch, the weights are compared.
     """
     file_flags = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
     has_instances = options.one_of(required=False, **file_flags, images=images or None)

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,9 @@ def verify(
     output_layer: str | None = None,
     weights: locate.PathLike | None = None,
     allow_code: bool = False,
+    feeds: Mapping[str, str] | Iterable[str] | None = None,
+    fetches: Mapping[str, str] | Iterable[str] | None = None,
+    constants: Mapping[str, Any] | None = None,
 ) -> Report:
     """Compares each target's answers with the reference's, and names the cause of a difference.
 
@@ -55,6 +58,9 @@ def verify(
         output_layer: As in `export_model`, for the reference.
         weights: As in `export_model`, for the reference.
         allow_code: As in `export_model`.
+        feeds: As in `export_model`, for the reference.
+        fetches: As in `export_model`, for the reference. With them, a checkpoint that has its `.meta` gives answers.
+        constants: As in `export_model`, for the reference.
 
     Raises:
         Error: A side cannot be opened, or the reference cannot answer the instances.
@@ -66,7 +72,8 @@ def verify(
     cases = [] if instances is None else case_forms.from_instances(instances)
     if loader is not None and not (cases and cases[0].file is not None):
         raise ConfigError("A loader reads image files, so each instance must hold exactly one (--images).")
-    opener = Opener(signature_name, serving_input_fn, outputs, output_layer, weights, allow_code)
+    cut = {name: value for name, value in (("feeds", feeds), ("fetches", fetches), ("constants", constants)) if value}
+    opener = Opener(signature_name, serving_input_fn, outputs, output_layer, weights, allow_code, cut, bool(cases))
     with contextlib.ExitStack() as stack:
         sides: list[Side] = []
         for model in (reference, *targets):
@@ -248,6 +255,8 @@ def _check_sides(sides: Sequence[Side], has_cases: bool, opener: Opener) -> None
         raise RequestError("Give a few real instances to compare on (--json-instances, --images, or instances=).")
     if isinstance(reference, Export | Server) and (opener.output_layer or opener.weights):
         raise ConfigError("An output layer and a weights file go with a Keras model or file as the reference.")
+    if isinstance(reference, Server) and opener.cut:
+        raise ConfigError("Feeds, fetches and constants cut the reference's graph, and a server shows none.")
     if opener.outputs is not None and all(isinstance(side, Export | Server) for side in sides):
         raise ConfigError("An outputs function goes with a model in this process. To choose outputs, use only=.")
 

@@ -58,7 +58,7 @@ def summary(error: EngineError) -> str:
     return line if len(line) <= _MAX_LENGTH else f"{line[:_MAX_LENGTH]}..."
 
 
-def on_load(error: EngineError, folder: Path) -> ModelError:
+def on_load(error: EngineError, folder: Path | str) -> ModelError:
     """Why a model did not load."""
     if op := _UNREGISTERED.search(str(error)):
         return ModelError(

@@ -1,13 +1,13 @@
 """From what the user typed to the folder that holds a SavedModel."""
 
-import atexit
 import os
-import shutil
-import tempfile
 from pathlib import Path
+from typing import Any
 
 from estimator_export.errors import ModelError
-from estimator_export.wire.files import paths
+from estimator_export.runtime import forms
+from estimator_export.runtime.forms import Form, Kind
+from estimator_export.wire.files import paths, uris
 from estimator_export.wire.signature import show_names
 
 PathLike = str | bytes | os.PathLike
@@ -15,7 +15,6 @@ PathLike = str | bytes | os.PathLike
 WARMUP_FILE = "tf_serving_warmup_requests"
 """In `assets.extra`."""
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
-KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 
 
 def holds_model(folder: Path) -> bool:
@@ -36,25 +35,41 @@ def versions(base: Path) -> dict[int, Path]:
 
 def find(path: PathLike) -> Path:
     """The folder itself if it holds a SavedModel, or else its newest version."""
+    kind, found = find_any(path)
+    if kind is Kind.SAVED_MODEL:
+        return found
+    if kind is Kind.KERAS_FILE and found.suffix.lower() not in forms.KERAS_SUFFIXES:
+        raise ModelError(f"{found} is a file, not a SavedModel folder.")
+    if kind is Kind.CHECKPOINT and any(found.parent.glob("*/**/saved_model.pb")):
+        raise ModelError(explain_layout(found.parent))
+    what = "holds checkpoints" if kind is Kind.CHECKPOINT else f"is {kind.value}"
+    raise ModelError(
+        f"{os.fsdecode(path)} {what}. Make a SavedModel of it first: estimator-export export MODEL NEW_DIR"
+    )
+
+
+def find_any(path: PathLike) -> Form:
+    """The model that a path names, in whatever form."""
     folder = local(path)
     if folder.name in GRAPH_FILES and folder.is_file():
-        return folder.parent
-    if folder.suffix.lower() in KERAS_SUFFIXES and folder.is_file():
-        raise ModelError(
-            f"{folder} is a Keras file. Make a SavedModel of it first: estimator-export export FILE NEW_DIR"
-        )
+        folder = folder.parent
     if not folder.is_dir():
-        raise ModelError(
-            f"{folder} {'is a file, not' if folder.exists() else 'does not exist. Expected'} a SavedModel folder."
-        )
-    if holds_model(folder):
-        return folder
-    if not (numbered := versions(folder)):
-        raise ModelError(explain_layout(folder))
-    newest = numbered[max(numbered)]
-    if not holds_model(newest):  # An older version would answer as though it were the newest.
-        raise ModelError(f"{newest}, the newest version, holds no saved_model.pb. Remove it, or name another version.")
-    return newest
+        if form := forms.of_file(folder):
+            return form
+        raise ModelError(f"{os.fsdecode(path)} does not exist. Expected a SavedModel folder, or another model.")
+    if not holds_model(folder):
+        numbered = versions(folder)
+        if not any(map(holds_model, numbered.values())) and (form := forms.of_folder(folder)):
+            return form
+        if not numbered:
+            raise ModelError(explain_layout(folder))
+        folder = numbered[max(numbered)]
+        if not holds_model(folder):  # An older version would answer as though it were the newest.
+            raise ModelError(
+                f"{folder}, the newest version, holds no saved_model.pb. Remove it, or name another version."
+            )
+    file = next(folder / name for name in GRAPH_FILES if (folder / name).is_file())
+    return Form(Kind.FROZEN_GRAPH, file) if forms.holds_graph(file) else Form(Kind.SAVED_MODEL, folder)
 
 
 def explain_layout(folder: Path) -> str:
@@ -77,22 +92,39 @@ def local(path: PathLike) -> Path:
     text = os.fsdecode(path)
     if not paths.is_uri(text):
         return Path(paths.expand_home(text))
-    import tensorflow as tf
-
-    source = text.rstrip("/")
-    scratch = Path(tempfile.mkdtemp(prefix="estimator-export-"))
-    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     try:
-        names = [name.rstrip("/") for name in tf.io.gfile.listdir(source)]
-        numbered = [name for name in names if version_number(name) is not None]
-        if numbered and not set(names) & set(GRAPH_FILES):
-            source = f"{source}/{max(numbered, key=int)}"
-        copy = scratch / source.rpartition("/")[2]
-        for parent, _, files in tf.io.gfile.walk(source):
-            target = copy / parent.removeprefix(source).strip("/")
-            target.mkdir(parents=True, exist_ok=True)
-            for name in files:
-                tf.io.gfile.copy(f"{parent.rstrip('/')}/{name}", str(target / name))
-    except tf.errors.OpError as error:
-        raise ModelError(f"{text} cannot be read: {error.message}") from error
+        with uris.file_system(text) as gfile:
+            return _copy(gfile, text.rstrip("/"))
+    except OSError as error:
+        raise ModelError(f"{text}: {error.strerror}.") from error
+
+
+def _copy(gfile: Any, source: str) -> Path:
+    """Copies a folder, the newest of its versions, a file, or all the files of a checkpoint."""
+    parent, _, name = source.rpartition("/")
+    scratch = uris.scratch_folder()
+    prefix = forms.checkpoint_prefix(name)
+    is_prefix = not gfile.exists(source) and any(gfile.exists(source + end) for end in (".meta", ".index"))
+    if not is_prefix and gfile.stat(source).is_directory:
+        return _copy_folder(gfile, source, scratch)
+    if name in (*GRAPH_FILES, "checkpoint"):
+        return _copy_folder(gfile, parent, scratch)
+    has_parts = is_prefix or prefix != name or gfile.exists(f"{source}.meta")
+    for part in gfile.listdir(parent) if has_parts else [name]:
+        if forms.checkpoint_prefix(part) == prefix:
+            gfile.copy(f"{parent}/{part}", str(scratch / part))
+    return scratch / name
+
+
+def _copy_folder(gfile: Any, source: str, scratch: Path) -> Path:
+    names = [name.rstrip("/") for name in gfile.listdir(source)]
+    numbered = [name for name in names if version_number(name) is not None]
+    if numbered and not set(names) & set(GRAPH_FILES):
+        source = f"{source}/{max(numbered, key=int)}"
+    copy = scratch / source.rpartition("/")[2]
+    for parent, _, files in gfile.walk(source):
+        target = copy / parent.removeprefix(source).strip("/")
+        target.mkdir(parents=True, exist_ok=True)
+        for name in files:
+            gfile.copy(f"{parent.rstrip('/')}/{name}", str(target / name))
     return copy

@@ -72,7 +72,8 @@ _CLASSES = define(
         "SavedModel": "saved_model_schema_version=1:int64 meta_graphs=2:*MetaGraph",
         "UnparsedSavedModel": "saved_model_schema_version=1:int64 meta_graphs=2:*bytes",
         "MetaGraph": """meta_info_def=1:MetaInfo graph_def=2:Graph saver_def=3:Saver collection_def=4:%Collection
-            signature_def=5:%Signature""",
+            signature_def=5:%Signature object_graph_def=7:Objects""",
+        "Objects": "",
         "Saver": "restore_op_name=3:string",
         "MetaInfo": "tags=4:*string tensorflow_version=5:string",
         "Collection": "node_list=1:?NodeList bytes_list=2:?BytesList",

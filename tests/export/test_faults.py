@@ -57,7 +57,9 @@ def test_every_route_names_the_same_fault(case, tmp_path, warnings):
     folder = exported(case, tmp_path)
     assert re.search(case.words, warnings())
 
-    for model, input_fn in tf2_routes(case, folder):
+    if case.mended:
+        assert not inspected(ee.export_model(folder, tmp_path / "mended"))
+    for model, input_fn in () if case.mended else tf2_routes(case, folder):
         with pytest.raises(ee.ExportError, match=case.words) if case.refused else contextlib.nullcontext():
             ee.export_model(model, tmp_path / "again", input_fn)
         assert case.refused or re.search(case.words, warnings())
@@ -209,7 +211,7 @@ def test_damaged_weights_are_found_without_loading(tmp_path):
 
 
 @needs_keras_3
-def test_variables_that_keras_3_did_not_track_end_in_a_short_error(tmp_path):
+def test_variables_that_keras_3_did_not_track_are_found_and_mended(tmp_path):
     import keras
 
     holder = tf.Module()
@@ -218,7 +220,8 @@ def test_variables_that_keras_3_did_not_track_end_in_a_short_error(tmp_path):
     tf.saved_model.save(holder, str(tmp_path / "old" / "1"), signatures=holder.call)
     assert "was not saved" in inspected(tmp_path / "old")
     result = invoke("export", tmp_path / "old", tmp_path / "new")
-    assert (result.exit_code, "was not saved" in result.stderr) == (1, True)
+    assert (result.exit_code, "only Python's loader restores" in result.stderr) == (0, True)
+    assert not inspected(tmp_path / "new")
 
 
 @pytest.mark.parametrize("program", sorted(DATA.glob("legacy/*-tf*")), ids=lambda folder: folder.name)

@@ -34,6 +34,8 @@ class Case:
     """Whether the graph alone shows the fault, so that `inspect` can."""
     live: bool = True
     """Whether the function can be exported as it is, without an Estimator."""
+    mended: bool = False
+    """Whether exporting the faulty SavedModel again repairs it."""
     local_init_op: Callable | None = None
     weight: float = 1.0
     input_fn: Callable = FLOATS
@@ -127,7 +129,7 @@ FAULTY = [
     Case("nan constant", lambda x: x * np.nan, "NaN", "nan"),
     Case("nan weight", tf.identity, "NaN", "nan", live=False, weight=np.nan),
     Case("reset", tf.identity, "initialised again.*'weight'", local_init_op=v1.global_variables_initializer, **WEIGHTS),
-    Case("empty table", looked_up, "Nothing initialises the table", local_init_op=tf.no_op, **WEIGHTS),
+    Case("empty table", looked_up, "Nothing initialises the table", mended=True, local_init_op=tf.no_op, **WEIGHTS),
     Case("unsaved variable", lambda x: x * local(2.0), "'local' was not saved", local_init_op=tf.no_op, **WEIGHTS),
     Case("random on load", lambda x: x * local(tf.random.normal([4])), "'local' is not saved", **WEIGHTS),
     Case("padding", lambda x: bag_of_words(x, masked=False), "Padding counts", "padding", refused=False, **RECORDS),

@@ -1,17 +1,23 @@
 """From whatever the user calls a model, an object or a path, to a `ModelAdapter`."""
 
+import dataclasses
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from estimator_export.errors import ConfigError, ModelError
+from estimator_export.errors import ConfigError
 from estimator_export.export.models import keras_files
 from estimator_export.export.models.base import ModelAdapter
 from estimator_export.export.models.callables import CallableAdapter
 from estimator_export.export.models.keras_models import cut, keras_adapter, library_of
+from estimator_export.export.models.pinned import PinnedAdapter
 from estimator_export.export.models.saved_models import LoadedSavedModel, SavedModelAdapter
+from estimator_export.export.sources.cut import Cut, Tensors
+from estimator_export.export.sources.staging import Staged
 from estimator_export.runtime import locate
+from estimator_export.runtime.forms import Form, Kind
 from estimator_export.wire.signature import choose
 
 
@@ -22,33 +28,48 @@ def load_model(
     output_layer: str | None = None,
     signature_name: str | None = None,
     allow_code: bool = False,
+    feeds: Tensors | None = None,
+    fetches: Tensors | None = None,
+    constants: Mapping[str, Any] | None = None,
 ) -> ModelAdapter:
     """Makes any model callable on features. The arguments are `export_model`'s."""
     require_eager()
-    is_path = isinstance(model, str | bytes | os.PathLike)
-    path = locate.local(model) if is_path else None
-    if path and not path.exists():
-        raise ModelError(f"{path} does not exist. Expected a SavedModel folder, or a .keras, .h5 or .json file.")
-    is_saved_model = path is not None and (path.is_dir() or path.name in locate.GRAPH_FILES)
-    if weights is not None and (is_saved_model or not is_path):
+    cutting = Cut.of(feeds, fetches, constants)
+    form = locate.find_any(model) if isinstance(model, str | bytes | os.PathLike) else None
+    if weights is not None and (form is None or form.kind is not Kind.KERAS_FILE):
         raise ConfigError("A weights file goes with the path of a Keras file, such as architecture.json.")
-    if signature_name is not None and not is_saved_model:
+    if form and form.kind is not Kind.KERAS_FILE:
+        if not (output_layer and (form.path / keras_files.METADATA).exists()):
+            return _graph_adapter(form, os.fsdecode(model), cutting, signature_name, output_layer)
+        model, output_layer = keras_files.load_saved_model(form.path, output_layer), None
+    elif signature_name is not None:
         raise ConfigError("A signature name chooses among the signatures of a SavedModel folder, and this is not one.")
-    if isinstance(model, ModelAdapter):
-        return model
-    if path is None:
-        model = cut(model, output_layer) if output_layer else model
-        return keras_adapter(model) if library_of(model) else CallableAdapter(model)
-    if not is_saved_model:
+    elif form:
         weights_path = None if weights is None else locate.local(weights)
-        return keras_adapter(
-            keras_files.load(path, weights=weights_path, output_layer=output_layer, allow_code=allow_code)
+        model = keras_files.load(form.path, weights=weights_path, output_layer=output_layer, allow_code=allow_code)
+        output_layer = None
+    if cutting.feeds or cutting.fetches:
+        raise ConfigError(
+            "Feeds and fetches name the tensors of a frozen graph, a checkpoint or a SavedModel. To end a Keras model "
+            "at a layer, use output_layer= (--output-layer)."
         )
-    folder = locate.find(path)
-    if output_layer and (folder / keras_files.METADATA).exists():
-        return keras_adapter(keras_files.load_saved_model(folder, output_layer))
-    saved = LoadedSavedModel(folder)
-    signature = choose(saved.model.signatures, signature_name)
+    if not isinstance(model, ModelAdapter):
+        model = cut(model, output_layer) if output_layer else model
+        model = keras_adapter(model) if library_of(model) else CallableAdapter(model)
+    return PinnedAdapter(model, cutting.constants) if cutting.constants else model
+
+
+def _graph_adapter(
+    form: Form, name: str, cutting: Cut, signature_name: str | None, output_layer: str | None
+) -> SavedModelAdapter:
+    if output_layer and form.kind is not Kind.SAVED_MODEL:  # A graph has no layers, so this names a node.
+        cutting, output_layer = (
+            dataclasses.replace(cutting, fetches={**cutting.fetches, output_layer: output_layer}),
+            None,
+        )
+    staged = Staged(form, name, cutting, signature_name)
+    saved = LoadedSavedModel(staged)
+    signature = choose(saved.model.signatures, staged.signature_name)
     return SavedModelAdapter(saved, saved.inner_signature(signature, output_layer) if output_layer else signature)
 
 

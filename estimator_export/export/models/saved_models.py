@@ -12,6 +12,9 @@ import tensorflow as tf
 from estimator_export.errors import ConfigError, ExportError
 from estimator_export.export.models.base import ModelAdapter, is_pixel_factor
 from estimator_export.export.models.binding import bind
+from estimator_export.export.sources import reading
+from estimator_export.export.sources.staging import Staged
+from estimator_export.export.v1_graph import collections
 from estimator_export.export.v1_graph.program import Program
 from estimator_export.export.v1_graph.snapshot import (
     MUTABLE_TABLES,
@@ -21,36 +24,30 @@ from estimator_export.export.v1_graph.snapshot import (
 )
 from estimator_export.export.writer import FAULTS_FILE
 from estimator_export.runtime import locate
-from estimator_export.runtime.analysis.description import init_ops
+from estimator_export.runtime.analysis.description import init_ops, serving_meta_graph
 from estimator_export.runtime.analysis.graph import Scope, node_name, tensor_name
 from estimator_export.runtime.analysis.ops import VARIABLE_OPS
+from estimator_export.runtime.analysis.training_mode import Clues
 from estimator_export.runtime.checks import weights
 from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.runtime.model import Model
 from estimator_export.runtime.variables import loaded
-from estimator_export.wire import protos
 from estimator_export.wire.signature import Signature, TensorInfo, check_callable
 
 v1 = tf.compat.v1
 
+PIN_THE_MODE = "If a tensor switches the mode, pin it (constants=, --set NAME=VALUE)."
+
 _WEIGHTED_OPS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2", "Einsum"})
-
-
-def read_meta_graph(folder: Path) -> Any:
-    """The whole serving graph of a SavedModel, as TensorFlow's own message."""
-    if not (folder / "saved_model.pb").exists():  # Its text form, which only TensorFlow's loader can parse whole.
-        with tf.Graph().as_default(), v1.Session() as session:
-            return v1.saved_model.load(session, [tf.saved_model.SERVING], str(folder))
-    parts = protos.UnparsedSavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
-    meta_graphs = map(v1.MetaGraphDef.FromString, parts)
-    return next(graph for graph in meta_graphs if list(graph.meta_info_def.tags) == [tf.saved_model.SERVING])
 
 
 class LoadedSavedModel:
     """A SavedModel, loaded once for all of its signatures."""
 
-    def __init__(self, path: locate.PathLike) -> None:
-        self.model = Model(path)
+    def __init__(self, source: Staged | locate.PathLike) -> None:
+        self._source = source  # Its folder lasts only as long as it does.
+        self.model = Model(source.folder if isinstance(source, Staged) else source)
+        self.name = source.name if isinstance(source, Staged) else str(self.model.folder)
         self.fetches = {
             info.name for signature in self.model.signatures.values() for info in signature.outputs.values()
         }
@@ -62,10 +59,14 @@ class LoadedSavedModel:
     def snapshot(self) -> Snapshot:
         """The graph with the state that it has after loading."""
         folder = self.model.folder
-        meta_graph = read_meta_graph(folder)
+        meta_graphs = reading.meta_graphs(folder)
+        meta_graph = meta_graphs[serving_meta_graph(meta_graphs, folder)]
+        trainable = collections.trainable(meta_graph)
         restore = meta_graph.saver_def.restore_op_name
         restored = set(Scope(meta_graph.graph_def.node).upstream([restore]))
-        snapshot = Snapshot(meta_graph.graph_def, init_ops(meta_graph), _assets(meta_graph, folder))
+        snapshot = Snapshot(
+            meta_graph.graph_def, init_ops(meta_graph), _assets(meta_graph, folder), trainable=trainable
+        )
         fetches = [name for name in self.fetches if name]
         variables = [node.name for node in snapshot.nodes_needed(fetches, VARIABLE_OPS)]
         snapshot.variables = {name: loaded(self.model, name) for name in variables}
@@ -90,7 +91,7 @@ class LoadedSavedModel:
         tensor = signature.outputs[name].name if name in signature.outputs else tensor_name(name)
         if node_name(tensor) not in scope.nodes:
             raise ConfigError(
-                f"{self.model.folder} has no output or graph node {name!r}, and no keras_metadata.pb that would "
+                f"{self.name} has no output or graph node {name!r}, and no keras_metadata.pb that would "
                 "describe layers. If it came from Keras, give the .keras or .h5 file instead, which model.save writes."
             )
         self.fetches.add(tensor)
@@ -105,7 +106,7 @@ class SavedModelAdapter(ModelAdapter):
     def __init__(self, saved: LoadedSavedModel, signature: Signature) -> None:
         check_callable(signature)
         if fault := next(weights.after_loading(saved.model, signature), None):
-            raise ExportError(f"{saved.model.folder} cannot be exported again. {fault}")
+            raise ExportError(f"{saved.name} cannot be exported again. {fault}")
         self.saved, self.signature, self.model = saved, signature, saved.model
         self.inputs = {name: tf.TensorSpec(info.shape, info.dtype) for name, info in signature.inputs.items()}
 
@@ -141,7 +142,13 @@ class SavedModelAdapter(ModelAdapter):
             return {name: tf.constant(array) for name, array in self.model.run(self.signature, arrays).items()}
         feeds = {self.signature.inputs[name].name: tensor for name, tensor in bound.items()}
         outputs = self.signature.outputs
-        results = self.saved.program.run(feeds, [info.name for info in outputs.values()])
+        try:
+            results = self.saved.program.run(feeds, [info.name for info in outputs.values()])
+        except ExportError as error:  # No function can update a 1.x variable, as batch normalisation does in training.
+            clues = Clues.of(self.model.description, self.signature)
+            if not (clues.written and (found := next(clues.findings(), None))):
+                raise
+            raise ExportError(f"{self.saved.name} may be in training mode. {found} {PIN_THE_MODE}") from error
         for info, result in zip(outputs.values(), results, strict=True):
             result.set_shape(info.shape)
         return dict(zip(outputs, results, strict=True))
@@ -184,11 +191,8 @@ def _is_batch(features: Any, signature: Signature) -> bool:
 
 
 def _assets(meta_graph: Any, folder: Path) -> dict[str, str]:
-    if not meta_graph.asset_file_def:
-        for packed in meta_graph.collection_def[tf.saved_model.ASSETS_KEY].any_list.value:
-            packed.Unpack(meta_graph.asset_file_def.add())
     assets = folder.resolve() / tf.saved_model.ASSETS_DIRECTORY
-    files = {asset.tensor_info.name: assets / asset.filename for asset in meta_graph.asset_file_def}
+    files = {asset.tensor_info.name: assets / asset.filename for asset in collections.asset_files(meta_graph)}
     if outside := [file for file in files.values() if file.parent != assets or file.name == ".."]:
         raise ExportError(f"{folder} names an asset outside its assets folder, {outside[0]}, which is not copied.")
     return {tensor: str(file) for tensor, file in files.items()}

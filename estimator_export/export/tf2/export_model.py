@@ -7,6 +7,7 @@ from estimator_export.errors import ConfigError
 from estimator_export.export import writer
 from estimator_export.export.models.base import Outputs
 from estimator_export.export.models.loading import load_model
+from estimator_export.export.sources.cut import Tensors
 from estimator_export.export.tf2.plan import ExportPlan, InputFn, Probe
 from estimator_export.runtime import compare
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
@@ -22,6 +23,9 @@ def export_model(
     weights: writer.AnyPath | None = None,
     signature_name: str | None = None,
     allow_code: bool = False,
+    feeds: Tensors | None = None,
+    fetches: Tensors | None = None,
+    constants: Mapping[str, Any] | None = None,
     classify: bool | Iterable[str] | Outputs = False,
     regress: bool | Outputs = False,
     probe: Probe | None = None,
@@ -33,7 +37,7 @@ def export_model(
 
     Args:
         model: A Keras 3 or tf-keras model, a `tf.Module` or a callable; or the path of a `.keras` or `.h5` file, an
-            architecture's JSON file, or a SavedModel.
+            architecture's JSON file, a SavedModel, a TF Hub module, a frozen graph, or a checkpoint with its `.meta`.
         export_dir_base: The folder that holds the numbered versions.
         serving_input_fn: What a request carries; its features are bound to the model's inputs by name. A mapping
             gives several signatures. `None` takes the model's own inputs.
@@ -42,6 +46,10 @@ def export_model(
         weights: The weights file that goes with an architecture.
         signature_name: Which signature of a SavedModel is the model.
         allow_code: Lets a Keras file run the Python code in its Lambda layers.
+        feeds: A graph's inputs, as `{name in the request: tensor}` or as a list of tensors. Feeding an inner tensor
+            cuts off what came before it.
+        fetches: Its outputs, in the same form.
+        constants: `{input: value}` for the inputs to pin and take out of the request, such as `is_training`.
         classify: Adds the signature `classification`: `True`, the classes' labels, or a function from the predictions
             to `{"scores": ..., "classes": ...}`.
         regress: Adds the signature `regression`: `True`, or a function that picks the value from the predictions.
@@ -56,7 +64,14 @@ def export_model(
         ExportError: The export would not serve correctly. No version folder appears.
     """
     adapter = load_model(
-        model, weights=weights, output_layer=output_layer, signature_name=signature_name, allow_code=allow_code
+        model,
+        weights=weights,
+        output_layer=output_layer,
+        signature_name=signature_name,
+        allow_code=allow_code,
+        feeds=feeds,
+        fetches=fetches,
+        constants=constants,
     )
     named = serving_input_fn if isinstance(serving_input_fn, Mapping) else {DEFAULT_SIGNATURE: serving_input_fn}
     if not named or not all(isinstance(key, str) and key for key in named):

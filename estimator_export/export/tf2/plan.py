@@ -10,7 +10,7 @@ import tensorflow as tf
 from estimator_export.errors import ConfigError, ExportError
 from estimator_export.export import writer
 from estimator_export.export.models.base import ModelAdapter, Outputs
-from estimator_export.export.models.saved_models import SavedModelAdapter
+from estimator_export.export.models.saved_models import PIN_THE_MODE, SavedModelAdapter
 from estimator_export.export.tf2 import classify_regress
 from estimator_export.export.tf2.live_model import LiveEndpoints
 from estimator_export.export.translator import preprocessing, saving
@@ -29,8 +29,8 @@ Probe = Sequence[Any] | Mapping[str, Sequence[Any]]
 
 _log = logging.getLogger(__name__)
 _ADVICE = {
-    Fault.RANDOM: "If the answers are random on purpose, pass tolerance=None (--no-compare).",
-    Fault.BATCH_STATISTICS: "If that is on purpose, pass tolerance=None (--no-compare).",
+    Fault.RANDOM: f"{PIN_THE_MODE} If the answers are random on purpose, pass tolerance=None (--no-compare).",
+    Fault.BATCH_STATISTICS: f"{PIN_THE_MODE} If the mode is on purpose, pass tolerance=None (--no-compare).",
     Fault.NAN: "If only these instances are at fault, give real ones (probe=, --json-instances).",
     Fault.NOT_PROBED: "To compare answers too, give real instances (probe=, --json-instances).",
 }

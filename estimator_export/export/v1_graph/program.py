@@ -29,7 +29,9 @@ class Program:
         self._snapshot = snapshot
         self._captures = dict(captures or {})
         self._variables = {  # The snapshot gives up each value, so that it is not held twice.
-            name: tf.Variable(_without_copying(snapshot.variables.pop(name)), name=name, trainable=False)
+            name: tf.Variable(
+                without_copying(snapshot.variables.pop(name)), name=name, trainable=name in snapshot.trainable
+            )
             for name in list(snapshot.variables)
         }
         files = {path: tf.saved_model.Asset(path) for path in snapshot.assets.values()}
@@ -89,7 +91,7 @@ def build_in_graph(snapshot: Snapshot, feeds: Mapping[str, tf.Tensor], fetches: 
     return results[: len(fetches)]
 
 
-def _without_copying(value: Any) -> Any:
+def without_copying(value: Any) -> Any:
     """A tensor on an array's own bytes, where TensorFlow allows that. `tf.constant` would copy them twice."""
     is_aligned = isinstance(value, np.ndarray) and value.ctypes.data % 64 == 0
     if is_aligned and value.nbytes > _LARGE and value.dtype.kind in "fiu":

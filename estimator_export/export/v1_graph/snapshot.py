@@ -18,7 +18,7 @@ MUTABLE_TABLES = frozenset({"MutableHashTableV2", "MutableHashTableOfTensorsV2",
 
 _ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
 _REFERENCE_OPS = frozenset({"RefEnter", "RefExit", "RefIdentity", "RefMerge", "RefNextIteration", "RefSwitch"})
-_TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
+TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
 
 
 @dataclasses.dataclass
@@ -30,12 +30,14 @@ class Snapshot:
         init_ops: The nodes to run once before any other.
         assets: The file that each of these tensors must name.
         variables: Each variable's value, by node. Init ops that assign a variable are dropped in favour of these.
+        trainable: Those of the variables that are trainable.
     """
 
     graph_def: Any
     init_ops: list[str]
     assets: dict[str, str]
     variables: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    trainable: Collection[str] = ()
 
     def __post_init__(self) -> None:
         _make_names_unique(self.graph_def)
@@ -62,7 +64,7 @@ class Snapshot:
             node.attr.pop(_tf_private.COLOCATION_ATTRIBUTE, None)
             if node.op in _REFERENCE_OPS:  # A reference variable is fed as its value.
                 node.op = node.op.removeprefix("Ref")
-        part.library.function.extend(_functions_called(part.node, self.graph_def.library))
+        part.library.function.extend(functions_called(part.node, self.graph_def.library))
         used = {tensor_name(name) for node in part.node for name in node.input}
         computed = [name for name in fetches if name not in feeds]
         input_map = {name: tensor for name, tensor in feeds.items() if name in used}
@@ -85,7 +87,7 @@ class Snapshot:
         Importing into a static table that is already full only compares the two sizes, so later calls pay nothing.
         """
         for node in self.upstream(self.init_ops):
-            if node.op.startswith(_TABLE_FILLERS) and node_name(node.input[0]) == table:
+            if node.op.startswith(TABLE_FILLERS) and node_name(node.input[0]) == table:
                 _disable(node)
         node = self.nodes[table]
         inner = self._add(f"{table}/embedded", node.op, [], **node.attr)
@@ -137,7 +139,8 @@ def _references(node: Any) -> Iterator[Any]:
         yield from value.list.func
 
 
-def _functions_called(nodes: Iterable[Any], library: Any) -> list[Any]:
+def functions_called(nodes: Iterable[Any], library: Any) -> list[Any]:
+    """The functions of a library that some nodes call, at any depth."""
     uncalled = {function.signature.name: function for function in library.function}
     called, pending = [], list(nodes)
     while pending:

@@ -7,6 +7,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from estimator_export.errors import Error
 from estimator_export.runtime import locate, remote, variables
 from estimator_export.runtime.analysis import state
 from estimator_export.runtime.analysis.training_mode import Clues
+from estimator_export.runtime.forms import Form
 from estimator_export.runtime.model import Model
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature, UnknownSignatureError, check_callable, choose
@@ -121,6 +123,18 @@ class Export(Side):
         """The other versions beside this one."""
         found = {} if self.version is None else locate.versions(self.folder.parent)
         return {number: path for number, path in found.items() if number != self.version and locate.holds_model(path)}
+
+
+class StagedExport(Export):
+    """A frozen graph, a checkpoint or a SavedModel that had to be cut or mended before it could be loaded."""
+
+    def __init__(self, name: str, form: Form, staged: Any) -> None:
+        super().__init__(name, Model(staged.folder), staged.signature_name)
+        self._form, self._staged = form, staged
+
+    def identity(self) -> str:
+        mended = "".join(f"; it {repair.value}" for repair in self._staged.repairs)
+        return f"{self._form.kind.value}, {self._form.path}, signature {self.signature.key!r}{mended}"
 
 
 class Server(Side):

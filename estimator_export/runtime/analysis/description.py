@@ -1,6 +1,7 @@
 """What `saved_model.pb` says about a model, read without loading it."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ from estimator_export.wire.signature import Content, Signature, TensorInfo, sign
 
 SERVE = "serve"
 
-_INIT_SIGNATURE = "__saved_model_init_op"
-_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+INIT_SIGNATURE = "__saved_model_init_op"
+INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 
 
 def read_saved_model(folder: Path) -> Any:
@@ -37,30 +38,35 @@ def read_saved_model(folder: Path) -> Any:
         raise ModelError(f"The graph file in {folder} is damaged or incomplete. Copy or export it again.") from error
 
 
-def serving_meta_graph(saved_model: Any, folder: Path) -> Any:
-    """The graph whose one tag is `serve`."""
-    tag_sets = [sorted(meta_graph.meta_info_def.tags) for meta_graph in saved_model.meta_graphs]
+def serving_meta_graph(meta_graphs: Sequence[Any], folder: Path) -> int:
+    """Which graph has the one tag `serve`."""
+    tag_sets = [sorted(meta_graph.meta_info_def.tags) for meta_graph in meta_graphs]
     if [SERVE] not in tag_sets:
         found = f"Its graphs are tagged {tag_sets}." if tag_sets else "The file is empty: copy or export it again."
+        if [] in tag_sets:
+            found = "It may be a TF Hub module. Make a SavedModel of it first: estimator-export export MODEL NEW_DIR"
         raise ModelError(f"{folder} has no graph tagged {SERVE!r}. {found}")
-    return saved_model.meta_graphs[tag_sets.index([SERVE])]
+    return tag_sets.index([SERVE])
 
 
 def init_ops(meta_graph: Any) -> list[str]:
     """The nodes that a loader runs after it has restored the variables."""
-    if _INIT_SIGNATURE in meta_graph.signature_def:
-        return [node_name(meta_graph.signature_def[_INIT_SIGNATURE].outputs[_INIT_SIGNATURE].name)]
+    if INIT_SIGNATURE in meta_graph.signature_def:
+        return [node_name(meta_graph.signature_def[INIT_SIGNATURE].outputs[INIT_SIGNATURE].name)]
     collections = meta_graph.collection_def
-    named = (collections[key].node_list.value for key in _INIT_COLLECTIONS if key in collections)
+    named = (collections[key].node_list.value for key in INIT_COLLECTIONS if key in collections)
     return [node_name(name) for name in next(named, ())]
 
 
 class Description:
     """The signatures and the graph of the SavedModel in a folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, meta_graph: Any = None) -> None:
         self.folder = folder
-        self.meta_graph = serving_meta_graph(read_saved_model(folder), folder)
+        if meta_graph is None:
+            meta_graphs = read_saved_model(folder).meta_graphs
+            meta_graph = meta_graphs[serving_meta_graph(meta_graphs, folder)]
+        self.meta_graph = meta_graph
         self.graph = Graph(self.meta_graph.graph_def)
         self.frame = Frame(self.graph, self.graph.top)
         declared = signatures_from_proto(self.meta_graph.signature_def)

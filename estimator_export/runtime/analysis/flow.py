@@ -80,6 +80,12 @@ class Frame:
         """Whether a node runs for every request, as far as the branches show."""
         return not self.conditional and node.name not in self._maybe_skipped
 
+    def is_dead(self, tensor: str) -> bool:
+        """Whether a tensor lies in a 1.x branch that is never taken."""
+        name = node_name(tensor)
+        is_output = name in self._switches and tensor != f"^{name}"
+        return name in self._skipped or (is_output and self._is_shut(tensor))
+
     def in_loop(self, node: Any) -> bool:
         """Whether a node lies in a loop, which may well run over the instances one at a time."""
         if self.caller:
@@ -153,13 +159,12 @@ class Frame:
     @functools.cached_property
     def _skipped(self) -> set[str]:
         """The nodes in 1.x branches that are never taken."""
+        return self._behind(self._is_shut, past_merges=True)
 
-        def is_shut(tensor: str) -> bool:
-            taken = self._switches[node_name(tensor)]
-            if_true = "output_true" in tensor or tensor.endswith(":1")
-            return taken is not None and bool(taken) != if_true
-
-        return self._behind(is_shut, past_merges=True)
+    def _is_shut(self, tensor: str) -> bool:
+        taken = self._switches[node_name(tensor)]
+        if_true = "output_true" in tensor or tensor.endswith(":1")
+        return taken is not None and bool(taken) != if_true
 
     @functools.cached_property
     def _maybe_skipped(self) -> set[str]:

@@ -23,6 +23,15 @@ def tensor_name(reference: str) -> str:
     return reference if ":" in reference else f"{reference}:0"
 
 
+def default_names(tensors: Collection[str]) -> dict[str, str]:
+    """Tensors by their ops' names, with their numbers where one op gives several of them."""
+    nodes = [node_name(tensor) for tensor in tensors]
+    return {
+        node if nodes.count(node) == 1 else tensor_name(tensor).replace(":", "_"): tensor
+        for node, tensor in zip(nodes, tensors, strict=True)
+    }
+
+
 def upstream(find: Callable[[str], Any], targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, Any]:
     """The nodes that run to compute `targets` when the tensors in `fed` are given, by name.
 

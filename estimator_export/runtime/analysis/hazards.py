@@ -1,5 +1,6 @@
 """What will go wrong when a model is served, as far as its signatures and graph show."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 
@@ -25,7 +26,7 @@ _MOVES_BYTES = re.compile(
     r"|TensorList.*|TensorArray.*|Enter|Exit|Merge|Switch|NextIteration|StringJoin|ReduceJoin|Substr"
 )
 _ARITHMETIC = {"Add", "AddV2", "Sub", "Mul", "RealDiv", "BiasAdd", "MatMul"}
-_ELSEWHERE = re.compile(r"/job:(?!localhost)|[GT]PU", re.IGNORECASE)
+_ELSEWHERE = re.compile(r"/job:(?!localhost)|[GT]PU|CPU:[1-9]", re.IGNORECASE)
 
 
 def of_folder(description: Description) -> Iterator[str]:
@@ -44,7 +45,9 @@ def of_folder(description: Description) -> Iterator[str]:
 
 def of_devices(description: Description) -> Iterator[str]:
     """Hazards of where the graph asks to run."""
-    if pinned := next((node for node in description.graph.top.nodes.values() if _ELSEWHERE.search(node.device)), None):
+    graph_def = description.meta_graph.graph_def
+    nodes = itertools.chain(graph_def.node, *(function.node_def for function in graph_def.library.function))
+    if pinned := next((node for node in nodes if _ELSEWHERE.search(node.device)), None):
         yield (
             f"Node {pinned.name!r} is pinned to {pinned.device}, so the model does not load where there is no such "
             "device. Build the graph for serving without tf.device."

@@ -8,7 +8,7 @@ from estimator_export.runtime.analysis.description import Description, init_ops
 from estimator_export.runtime.analysis.findings import Fault, Finding
 from estimator_export.wire.signature import Signature, show_names
 
-_STATIC_TABLES = ("HashTable", "HashTableV2")
+STATIC_TABLES = ("HashTable", "HashTableV2")
 
 
 def variables(description: Description, signature: Signature) -> list[str]:
@@ -38,7 +38,7 @@ def changed_by_calls(description: Description, signature: Signature) -> list[str
     return sorted(
         name
         for name, node in written(description, *signature.tensors).items()
-        if node.op not in _STATIC_TABLES and (name in read or node.op not in ops.VARIABLE_OPS)
+        if node.op not in STATIC_TABLES and (name in read or node.op not in ops.VARIABLE_OPS)
     )
 
 
@@ -73,16 +73,22 @@ def reset_finding(description: Description, names: Iterable[str]) -> Finding:
     )
 
 
-def never_set(description: Description, signature: Signature) -> Iterator[Finding]:
-    """Finds the variables and tables that a signature reads and that loading gives no value, or a random one."""
-    init = init_ops(description.meta_graph)
-    at_load = description.graph.path(init)
+def unset(description: Description, signature: Signature) -> list[Any]:
+    """The variables and static tables that a signature reads and that loading gives no value."""
+    at_load = description.graph.path(init_ops(description.meta_graph))
     filled = {*_restored(description), *written(description, *signature.tensors), *(node.name for node in at_load)}
     filled |= {name for node in at_load if (name := _shared_name(node))}
     top = description.frame
     used = (node for frame, node in top.running(*signature.tensors) if frame is top)
-    empty = [node for node in used if node.name not in filled and _shared_name(node) not in filled]
-    if tables := sorted(node.name for node in empty if node.op in _STATIC_TABLES):
+    resources = (node for node in used if node.op in (*STATIC_TABLES, *ops.VARIABLE_OPS))
+    return [node for node in resources if node.name not in filled and _shared_name(node) not in filled]
+
+
+def never_set(description: Description, signature: Signature) -> Iterator[Finding]:
+    """Finds the variables and tables that a signature reads and that loading gives no value, or a random one."""
+    at_load = description.graph.path(init_ops(description.meta_graph))
+    empty = unset(description, signature)
+    if tables := sorted(node.name for node in empty if node.op in STATIC_TABLES):
         fix = "Its main_op or local_init_op must include tf.compat.v1.tables_initializer()."
         yield Finding(Fault.WRONG_STATE, f"Nothing initialises the table {show_names(tables)}, so calls fail.", (fix,))
     if unsaved := sorted(node.name for node in empty if node.op in ops.VARIABLE_OPS):

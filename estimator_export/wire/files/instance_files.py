@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 from estimator_export.errors import Instance, RequestError
 from estimator_export.wire import arrays, file_kinds, jsontext
+from estimator_export.wire.files import uris
 from estimator_export.wire.signature import show_names
 
 T = TypeVar("T")
@@ -119,7 +120,7 @@ def _name(path: str) -> str:
 
 
 def _open(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
-    return contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb")  # noqa: PTH123
+    return contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(uris.local_file(path), "rb")  # noqa: PTH123
 
 
 def _located_lines(path: str) -> Iterator[tuple[str, str]]:

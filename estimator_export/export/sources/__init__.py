@@ -1,0 +1,1 @@
+"""Any graph that an owner still has, as a SavedModel that TF Serving's loader takes."""

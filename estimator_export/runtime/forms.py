@@ -1,0 +1,76 @@
+"""The forms in which a model lies on disk, told apart by their names and first bytes."""
+
+import enum
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from estimator_export.errors import ModelError
+
+KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
+GRAPH_SUFFIXES = (".pb", ".pbtxt", ".graphdef")
+
+_CHECKPOINT_PART = re.compile(r"\.(meta|index|data-\d+-of-\d+)$", re.IGNORECASE)
+_NEWEST = re.compile(r'^\W*model_checkpoint_path: *"(?:.*[/\\])?(.*)"', re.MULTILINE)
+_BINARY_GRAPH = re.compile(rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x0a")  # The first node, and in it the node's name.
+_TEXT_GRAPH = re.compile(rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*(node|library|versions)\s*:?\s*[{<]")
+_HEAD = 4096
+
+
+class Kind(enum.Enum):
+    """A form of model, in the words of a message."""
+
+    SAVED_MODEL = "a SavedModel"
+    FROZEN_GRAPH = "a frozen graph"
+    CHECKPOINT = "a checkpoint"
+    KERAS_FILE = "a Keras file"
+
+
+class Form(NamedTuple):
+    """A model on this machine: a SavedModel's folder, a checkpoint's prefix, or the file of any other kind."""
+
+    kind: Kind
+    path: Path
+
+
+def checkpoint_prefix(name: str) -> str:
+    """The prefix of which a name may be one of the files."""
+    return _CHECKPOINT_PART.sub("", name)
+
+
+def holds_graph(file: Path) -> bool:
+    """Whether a file starts as a `GraphDef` does. A SavedModel's graph file starts otherwise."""
+    with file.open("rb") as stream:
+        head = stream.read(_HEAD)
+    return bool(_BINARY_GRAPH.match(head) or _TEXT_GRAPH.match(head))
+
+
+def of_file(path: Path) -> Form | None:
+    """What a file, or a checkpoint's prefix, stands for. `None` if there is no such thing."""
+    if path.name == "checkpoint" and path.is_file():
+        return of_folder(path.parent)
+    prefix = path.with_name(checkpoint_prefix(path.name) or path.name)
+    is_named_part = prefix != path and path.is_file()
+    if is_named_part or (prefix == path and any(Path(f"{prefix}{end}").is_file() for end in (".meta", ".index"))):
+        return Form(Kind.CHECKPOINT, prefix)
+    if not path.is_file():
+        return None
+    suffix = path.suffix.lower()
+    if suffix in GRAPH_SUFFIXES or (suffix not in (*KERAS_SUFFIXES, ".json") and holds_graph(path)):
+        return Form(Kind.FROZEN_GRAPH, path)
+    return Form(Kind.KERAS_FILE, path)
+
+
+def of_folder(folder: Path) -> Form | None:
+    """The newest checkpoint in a folder that holds no SavedModel, or else its only frozen graph."""
+    state = folder / "checkpoint"
+    if state.is_file() and (newest := _NEWEST.search(state.read_text("utf-8", "replace"))):
+        # The file holds the path at the time of training, and the folder may have moved since.
+        return Form(Kind.CHECKPOINT, folder / newest[1])
+    prefixes = [file.with_suffix("") for file in folder.glob("*.meta") if not file.name.startswith(".")]
+    if len({re.sub(r"-\d+$", "", prefix.name) for prefix in prefixes}) > 1:
+        raise ModelError(f"{folder} holds several checkpoints, and no file that says which is newest. Name one .meta.")
+    if prefixes:
+        return Form(Kind.CHECKPOINT, max(prefixes, key=lambda prefix: (len(prefix.name), prefix.name)))
+    graphs = [file for file in folder.glob("*.pb") if file.is_file() and holds_graph(file)]
+    return Form(Kind.FROZEN_GRAPH, graphs[0]) if len(graphs) == 1 else None

@@ -1,0 +1,53 @@
+"""Files at a URI, read through TensorFlow's file systems. A path on this machine needs no TensorFlow."""
+
+import atexit
+import contextlib
+import errno
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from estimator_export.wire.files import paths
+
+
+@contextlib.contextmanager
+def file_system(uri: str) -> Iterator[Any]:
+    """Gives `tf.io.gfile`, whose failures inside the block become an `OSError` that names `uri` and the cause."""
+    import tensorflow as tf
+
+    try:
+        yield tf.io.gfile
+    except tf.errors.NotFoundError as error:
+        raise FileNotFoundError(errno.ENOENT, "It does not exist", uri) from error
+    except (tf.errors.PermissionDeniedError, tf.errors.UnauthenticatedError) as error:
+        reason = "Access is denied. Check your credentials, and that they may read it"
+        raise PermissionError(errno.EACCES, reason, uri) from error
+    except tf.errors.UnimplementedError as error:
+        reason = (
+            f"TensorFlow has no file system for the scheme {uri.partition(':')[0]!r}. Copy it to this machine, or "
+            "import a package that adds one (--import tensorflow_io)"
+        )
+        raise OSError(errno.EPROTONOSUPPORT, reason, uri) from error
+    except tf.errors.OpError as error:
+        raise OSError(errno.EIO, f"It cannot be read: {error.message.splitlines()[0]:.300}", uri) from error
+
+
+def scratch_folder() -> Path:
+    """A new folder for copies, which lasts until exit."""
+    scratch = Path(tempfile.mkdtemp(prefix="estimator-export-"))
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    return scratch
+
+
+def local_file(path: str) -> str:
+    """A path as it is or, for a URI, that of a copy."""
+    if not paths.is_uri(path):
+        return path
+    with file_system(path) as gfile:
+        if gfile.stat(path).is_directory:
+            raise IsADirectoryError(errno.EISDIR, "It is a folder, not a file", path)
+        copy = str(scratch_folder() / path.rpartition("/")[2])
+        gfile.copy(path, copy)
+    return copy
