@@ -47,7 +47,9 @@ def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 @click.option("--channels", type=int, metavar="1|3", help="By default the input's.")
 @click.option("--field", metavar="NAME", help="The request's key.  [default: image_bytes]")
 @click.option("--scale", metavar="SCALE", help="0..1, 0..255, -1..1, caffe or torch.  [default: 0..1]")
-@click.option("--like", metavar="LOADER", help="The training loader to reproduce: tf, tf1, keras, pillow or opencv.")
+@click.option(
+    "--like", metavar="LOADER", help="The training loader to reproduce: tf, tf1, keras, pillow, pillow12 or opencv."
+)
 @click.option("--method", metavar="METHOD", help="The interpolation. By default the loader's.")
 @click.option("--exif/--no-exif", default=None, help="Turn photos upright. By default as the loader does.")
 @click.option("--channel-order", metavar="rgb|bgr", help="By default the loader's.")

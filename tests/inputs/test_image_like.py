@@ -1,6 +1,8 @@
 """Each `like=` against the real loader, on real photographs."""
 
 import io
+import struct
+import zlib
 
 import cv2
 import keras
@@ -68,6 +70,42 @@ def test_keras_load_img(files, ours, theirs):
 )
 def test_pillow(files, fit, resize):
     assert_like(files, lambda file: resize(opened(file).convert("RGB"), SIZE[::-1]), like="pillow", fit=fit)
+
+
+def with_chunk(png, name, data):
+    return png[:33] + struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data)) + png[33:]
+
+
+@pytest.mark.skipif(int(PIL.__version__.partition(".")[0]) < 12, reason="older versions read fewer of these")
+def test_pillow_finds_an_orientation_in_xmp_and_behind_a_prefix():
+    picture = opened(photographs()[3])
+    png = encode(picture)
+    attribute, element = b'<x tiff:Orientation="6"/>', b"<tiff:Orientation>3</tiff:Orientation>"
+    files = [
+        encode(picture, "JPEG", xmp=attribute),
+        encode(picture, "JPEG", xmp=element, exif=exif_with(1)),
+        encode(picture, "JPEG", xmp=element, exif=exif_with(8)),
+        encode(picture, "JPEG", xmp=b'<x tiff:Orientation="9"/>'),
+        encode(picture, "JPEG", comment=attribute),
+        with_chunk(png, b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + element),
+        with_chunk(png, b"eXIf", exif_with(5).tobytes()),
+        encode(picture, exif=exif_with(7)),
+        encode(picture, "BMP"),
+        png,
+    ]
+    if hasattr(tf.raw_ops, "DecodeWebP"):
+        files.append(encode(picture, "WEBP", lossless=True, xmp=attribute))
+
+    def loader(file):
+        return PIL.ImageOps.exif_transpose(opened(file)).convert("RGB").resize(SIZE[::-1])
+
+    assert_like(files, loader, like="pillow", exif=True)
+
+
+def test_pillow_12_resizes_the_width_first():
+    tall = opened(photographs()[0]).crop((0, 0, 140, 427))
+    width_first = tall.resize((SIZE[1], tall.height)).resize(SIZE[::-1])
+    assert_like([encode(tall)], lambda _: width_first, like="pillow12")
 
 
 def test_opencv(files):

@@ -32,7 +32,8 @@ class Image(Input):
         channels: 3 for color or 1 for gray, whatever the file holds.
         field: The request's key.
         scale: `"0..1"`, `"0..255"`, `"-1..1"`, or Keras's `"caffe"` (always BGR) and `"torch"`.
-        like: The training loader to reproduce: `"tf"`, `"tf1"`, `"keras"` (`load_img`), `"pillow"` or `"opencv"`.
+        like: The training loader to reproduce: `"tf"`, `"tf1"`, `"keras"` (`load_img`), `"pillow"`, `"pillow12"`
+            (Pillow before 13) or `"opencv"`.
             `None` gives TensorFlow's pixels, turned upright.
         method: The interpolation, among those that the loader has. `None` follows `like`.
         exif: Whether to turn photos upright by their EXIF tag. `None` follows `like`.

@@ -1,12 +1,14 @@
 """The EXIF orientation tag: reading it, and turning pixels upright."""
 
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 
 from estimator_export.inputs.image import binary
 from estimator_export.inputs.tracing import traced
 
-UPRIGHT = 1
+ABSENT, UPRIGHT = 0, 1
 
 _PREFIX = b"Exif\0\0"
 _BIG_ENDIAN, _LITTLE_ENDIAN = b"MM\0*", b"II*\0"
@@ -22,12 +24,17 @@ _AXES = [(0, 1, 2)] * 5 + [(1, 0, 2)] * 4
 
 def orientation(files: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
     """Each file's orientation, 1 to 8, from the EXIF data at offset `at`. What is absent or invalid counts as 1."""
+    return tf.maximum(tag(files, at), UPRIGHT)
+
+
+def tag(files: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
+    """The same, but `ABSENT` for a file that has no such tag."""
     found = _read.only_if(tf.reduce_any(at < binary.size(files)), files, at)
-    return tf.pad(found, [[0, tf.size(files) - tf.size(found)]], constant_values=UPRIGHT)
+    return tf.pad(found, [[0, tf.size(files) - tf.size(found)]], constant_values=ABSENT)
 
 
-def orientation_of_one(file: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
-    return tf.gather(orientation(tf.stack([file]), tf.stack([at])), 0)
+def orientation_of_one(file: tf.Tensor, at: tf.Tensor, read: Callable[..., tf.Tensor] = orientation) -> tf.Tensor:
+    return tf.gather(read(tf.stack([file]), tf.stack([at])), 0)
 
 
 @traced(binary.FILES, tf.TensorSpec([None], tf.int64))
@@ -45,9 +52,9 @@ def _read(files: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
 
     is_long = tf.equal(kind, _LONG)
     value = tf.where(big & is_long, second_word, first_word)
-    valid = (big | little) & (count > np.arange(_MAX_ENTRIES)[:, np.newaxis]) & tf.equal(tag, _ORIENTATION_TAG)
-    valid &= (is_long | tf.equal(kind, _SHORT)) & (value < len(_REVERSALS))
-    return tf.maximum(tf.reduce_max(tf.where(valid, value, UPRIGHT), axis=0), UPRIGHT)
+    present = (big | little) & (count > np.arange(_MAX_ENTRIES)[:, np.newaxis]) & tf.equal(tag, _ORIENTATION_TAG)
+    valid = (is_long | tf.equal(kind, _SHORT)) & (value >= UPRIGHT) & (value < len(_REVERSALS))
+    return tf.reduce_max(tf.where(present, tf.where(valid, value, UPRIGHT), ABSENT), axis=0)
 
 
 def turn_upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:

@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from estimator_export.inputs.image import color, fit, resample
+from estimator_export.inputs.image import color, fit, pillow_orientation, resample
+from estimator_export.inputs.image.exif import orientation as exif_orientation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -12,6 +13,7 @@ class Loader:
     resizers: dict[str, resample.Resizer]
     method: str = "bilinear"
     exif: bool = False
+    orientation: Callable[..., Any] = exif_orientation
     channel_order: str = "rgb"
     native: bool = False  # It decodes and resizes with TensorFlow, and never rounds to whole levels.
     gray: color.Weights = color.PILLOW_GRAY
@@ -19,11 +21,14 @@ class Loader:
     placement: Callable[..., Any] = fit.rounded_placement
 
 
+_PILLOW = Loader(resample.PILLOW, method="bicubic", orientation=pillow_orientation.orientation, crop=fit.exact_crop)
+
 LOADERS = {
     None: Loader(resample.TENSORFLOW, exif=True, native=True, placement=fit.floored_placement),
     "tf": Loader(resample.TENSORFLOW, native=True, placement=fit.floored_placement),
     "tf1": Loader(resample.TENSORFLOW1, native=True, placement=fit.floored_placement),
-    "keras": Loader(resample.PILLOW, method="nearest"),
-    "pillow": Loader(resample.PILLOW, method="bicubic", crop=fit.exact_crop),
+    "keras": Loader(resample.PILLOW, method="nearest", orientation=pillow_orientation.orientation),
+    "pillow12": dataclasses.replace(_PILLOW, resizers=resample.PILLOW12),
+    "pillow": _PILLOW,
     "opencv": Loader(resample.OPENCV, exif=True, channel_order="bgr", gray=color.OPENCV_GRAY),
 }

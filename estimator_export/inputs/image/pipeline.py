@@ -51,7 +51,7 @@ class Pipeline:
         """Gives the images, or the index of the first bad file and the complaint about it."""
         is_ordinary, headers = screen(files, self.max_pixels)
         unusual, ordinary = tf.dynamic_partition(tf.range(tf.size(files)), tf.cast(is_ordinary, tf.int32), 2)
-        orientations = exif.orientation(files, headers.exif_at) if self.exif else None
+        orientations = LOADERS[self.like].orientation(files, headers.exif_at) if self.exif else None
         arguments = files, unusual, *headers
         decode_unusual = Traced(self._decode_unusual, *(tf.TensorSpec([None], tensor.dtype) for tensor in arguments))
         # No call runs beside a decoder. If that failed, the call's cancellation could take the place of its message.
@@ -82,7 +82,8 @@ class Pipeline:
             header = binary.Header(*headers).row(index)
             pixels, exif_at, complaint = self._decoder.unusual(file, header, self.max_pixels)
             # As above, the call waits for the decoder.
-            orientation = exif.orientation_of_one(file, refusal.after([pixels], exif_at)) if self.exif else None
+            read = LOADERS[self.like].orientation
+            orientation = exif.orientation_of_one(file, refusal.after([pixels], exif_at), read) if self.exif else None
             return done + 1, images.write(done, self._finish(pixels, orientation)), index, complaint
 
         _, images, index, complaint = tf.while_loop(

@@ -91,11 +91,18 @@ def _pillow_nearest(pixels: tf.Tensor, size: tf.Tensor, box: Box | None) -> tf.T
 
 
 def _pillow_filter(
-    support: float, kernel: Callable[[tf.Tensor], tf.Tensor], pixels: tf.Tensor, size: tf.Tensor, box: Box | None
+    support: float,
+    kernel: Callable[[tf.Tensor], tf.Tensor],
+    pixels: tf.Tensor,
+    size: tf.Tensor,
+    box: Box | None,
+    *,
+    width_first: bool = False,
 ) -> tf.Tensor:
     # Levels are rounded after each axis, so the order matters. Width comes first unless the height shrinks far more.
     lost_rows, lost_columns = tf.unstack(tf.shape(pixels)[:2] - size)
-    order = tf.where(lost_rows > tf.maximum(2 * lost_columns, 0), [1, 0, 2], [0, 1, 2])
+    height_first = False if width_first else lost_rows > tf.maximum(2 * lost_columns, 0)
+    order = tf.where(height_first, [1, 0, 2], [0, 1, 2])
     size, start, length = (tf.gather(vector, order[:2]) for vector in (size, *_pillow_box(pixels, box)))
     pixels = tf.ensure_shape(tf.transpose(pixels, order), [None, None, pixels.shape.as_list()[2]])
     down, across = (
@@ -203,6 +210,10 @@ PILLOW: dict[str, Resizer] = {
     "lanczos": _pillow(3, lambda x: tf.where(tf.abs(x) < 3, _sinc(x) * _sinc(x / 3), 0)),
     "box": _pillow(0.5, lambda x: tf.cast((x > -0.5) & (x <= 0.5), x.dtype)),
     "hamming": _pillow(1, lambda x: tf.where(tf.abs(x) < 1, _sinc(x) * (0.54 + 0.46 * tf.cos(x * math.pi)), 0)),
+}
+PILLOW12: dict[str, Resizer] = {
+    method: resizer if method == "nearest" else functools.partial(resizer, width_first=True)  # type: ignore[call-arg]
+    for method, resizer in PILLOW.items()
 }
 OPENCV: dict[str, Resizer] = {
     "bilinear": _opencv_bilinear,
