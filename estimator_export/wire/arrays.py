@@ -9,10 +9,13 @@ import numpy as np
 
 from estimator_export.errors import RequestError
 from estimator_export.wire import binary, dtypes
+from estimator_export.wire.long_json import LongList
 
 MAX_RANK = 32
 _EXACT_IN_A_DOUBLE = 2**53
 _LISTS = {list, tuple}
+_MIXED = "got lists and single values side by side"
+_TOO_DEEP = f"got lists nested more than {MAX_RANK} deep"
 
 
 class UnsupportedTypeError(RequestError):
@@ -42,15 +45,18 @@ def from_json(value: Any, dtype: str, *, whole_floats: bool = True) -> np.ndarra
                 return _cast(stacked.reshape((*shape, *stacked.shape[1:])), dtype, whole_floats)
             level = [item.tolist() if isinstance(item, np.ndarray | np.generic) else item for item in level]
             continue
+        if LongList in types:
+            stacked = _in_pieces(level, dtype, whole_floats)
+            return stacked.reshape((*shape, *stacked.shape[1:]))
         if not types & _LISTS:
             break
         if not types <= _LISTS:
-            raise RequestError("got lists and single values side by side")
+            raise RequestError(_MIXED)
         lengths = set(map(len, level))
         if len(lengths) > 1:
-            raise RequestError(f"got lists of different lengths ({min(lengths)} and {max(lengths)}) side by side")
+            raise _different_lengths(min(lengths), max(lengths))
         if len(shape) == MAX_RANK:
-            raise RequestError(f"got lists nested more than {MAX_RANK} deep")
+            raise RequestError(_TOO_DEEP)
         shape.append(lengths.pop())
         level = functools.reduce(operator.iconcat, level, [])
     if not level:
@@ -58,6 +64,30 @@ def from_json(value: Any, dtype: str, *, whole_floats: bool = True) -> np.ndarra
     if dtype == "string":
         return np.fromiter(map(_to_bytes, level), object, len(level)).reshape(shape)
     return _numbers(level, types, dtype, whole_floats).reshape(shape)
+
+
+def _in_pieces(items: list[Any], dtype: str, whole_floats: bool) -> np.ndarray:
+    """Stacks items of which some are long lists, with only one piece in Python objects at a time."""
+
+    def joined(parts: list[np.ndarray]) -> np.ndarray:
+        for first, other in itertools.pairwise(part.shape[1:] for part in parts):
+            if first != other:
+                lengths = next((sorted(pair) for pair in zip(first, other, strict=False) if pair[0] != pair[1]), None)
+                raise _different_lengths(*lengths) if lengths else RequestError(_MIXED)
+        if parts[0].ndim > MAX_RANK:
+            raise RequestError(_TOO_DEEP)
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+    def convert(item: Any) -> np.ndarray:
+        if isinstance(item, LongList):
+            return joined([from_json(piece, dtype, whole_floats=whole_floats) for piece in item.pieces()])
+        return from_json(item, dtype, whole_floats=whole_floats)
+
+    return joined([convert(item)[np.newaxis] for item in items])
+
+
+def _different_lengths(least: int, most: int) -> RequestError:
+    return RequestError(f"got lists of different lengths ({least} and {most}) side by side")
 
 
 def _are_alike(items: list[Any]) -> bool:
@@ -140,7 +170,9 @@ def describe(value: Any) -> str:
     if binary.is_wrapper(value) or isinstance(value, bytes | bytearray):
         return "bytes"
     words = {type(None): "null", bool: "true or false", int: "a number", float: "a number", str: "a string"}
-    return (words | {list: "a list", dict: "an object"}).get(type(value), f"a {type(value).__name__}")
+    return (words | {list: "a list", LongList: "a list", dict: "an object"}).get(
+        type(value), f"a {type(value).__name__}"
+    )
 
 
 def to_json(array: np.ndarray, name: str = "", *, short_floats: bool = False) -> Any:

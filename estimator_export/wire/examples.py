@@ -7,6 +7,7 @@ import numpy as np
 
 from estimator_export.errors import RequestError
 from estimator_export.wire import arrays, dtypes, protos
+from estimator_export.wire.long_json import LongList
 from estimator_export.wire.signature import TensorInfo, show_names
 
 _LISTS = {"string": "bytes_list", "float32": "float_list", "int64": "int64_list"}
@@ -25,9 +26,8 @@ def serialize(features: Any, declared: Mapping[str, TensorInfo] | None = None) -
         raise RequestError(f"expected an object of features, got {arrays.describe(features)}")
     lists = {}
     for name, value in features.items():
-        values = [
-            int(item) if isinstance(item, bool) else item for item in (value if isinstance(value, list) else [value])
-        ]
+        items = value if isinstance(value, list | LongList) else [value]
+        values = [int(item) if isinstance(item, bool) else item for item in items]
         try:
             dtype = declared[name].dtype if declared and name in declared else _type_of(values)
             lists[name] = arrays.from_json(values, dtype)
@@ -51,7 +51,9 @@ def from_arrays(features: Mapping[str, np.ndarray]) -> bytes:
 
 
 def _type_of(values: list[Any]) -> str:
-    types = {{int: "int64", float: "float32", list: "list"}.get(type(value), "string") for value in values}
+    types = {
+        {int: "int64", float: "float32", list: "list", LongList: "list"}.get(type(value), "string") for value in values
+    }
     if "list" in types:
         raise RequestError("a feature is a value or a flat list, got nested lists")
     if len(types) > 1:

@@ -5,20 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export.errors import Instance, RequestError
+from estimator_export.errors import Instance, RequestError, located
 from estimator_export.wire import arrays, mismatch, named_features
 from estimator_export.wire.dialects import GCLOUD, Dialect
+from estimator_export.wire.long_json import LongList
 from estimator_export.wire.signature import Signature, TensorInfo, show_shape
 
 Feeds = dict[str, np.ndarray]
 
 
-def to_feeds(signature: Signature, instances: Sequence[Any], dialect: Dialect = GCLOUD) -> Feeds:
+def to_feeds(signature: Signature, instances: Sequence[Any] | LongList, dialect: Dialect = GCLOUD) -> Feeds:
     """Stacks instances that all give the same inputs. Each array has one row per instance.
 
     Raises:
         RequestError: naming the first instance that does not fit, and all that is wrong with it.
     """
+    if isinstance(instances, LongList):
+        return _in_pieces(signature, instances, dialect)
     if dialect.builds_records and signature.record_inputs:
         instances = [named_features.to_record(signature, one, Instance(index)) for index, one in enumerate(instances)]
     rows = [mismatch.named(signature, instance) for instance in instances]
@@ -34,6 +37,30 @@ def to_feeds(signature: Signature, instances: Sequence[Any], dialect: Dialect = 
         raise arrays.UnsupportedTypeError(f"Signature {signature.key!r} cannot be fed: {error}.") from error
     except RequestError as error:
         raise _first_fault(signature, instances, dialect) or error from None
+
+
+def _in_pieces(signature: Signature, instances: LongList, dialect: Dialect) -> Feeds:
+    """As `to_feeds`, with only one piece of the list in Python objects at a time."""
+
+    def form(instance: Any, feeds: Feeds) -> object:
+        return mismatch.is_named(instance), {name: array.shape[1:] for name, array in feeds.items()}
+
+    def beside_the_first(piece: list[Any], start: int) -> Feeds:
+        with located(lambda index: Instance(start + index - 1 if index else 0)):
+            return take(to_feeds(signature, [opening[0], *piece], dialect), 1, len(piece) + 1)
+
+    pieces = instances.pieces()
+    opening = next(pieces)
+    parts, start = [to_feeds(signature, opening, dialect)], len(opening)
+    for piece in pieces:
+        try:
+            feeds = to_feeds(signature, piece, dialect)
+        except RequestError:
+            feeds = {}
+        is_alike = feeds and form(piece[0], feeds) == form(opening[0], parts[0])
+        parts.append(feeds if is_alike else beside_the_first(piece, start))  # Which says what is wrong.
+        start += len(piece)
+    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 
 def _column(info: TensorInfo, values: list[Any], dialect: Dialect) -> np.ndarray:
@@ -116,7 +143,7 @@ def _runs_alone(signature: Signature, given: frozenset[str]) -> bool:
 def holds_series(signature: Signature, instance: Any) -> bool:
     """Whether an instance gives a whole list to an input whose only axis is time."""
     values = (mismatch.named(signature, instance).get(name) for name in signature.series)
-    return any(isinstance(value, list | tuple) or getattr(value, "ndim", 0) for value in values)
+    return any(isinstance(value, list | tuple | LongList) or getattr(value, "ndim", 0) for value in values)
 
 
 def filled(signature: Signature, instances: Sequence[Any], indexes: Sequence[int]) -> list[int]:

@@ -10,6 +10,7 @@ import numpy as np
 from estimator_export.errors import Instance, RequestError
 from estimator_export.wire import arrays, binary
 from estimator_export.wire.dialects import GCLOUD, Dialect
+from estimator_export.wire.long_json import LongList
 from estimator_export.wire.signature import Shape, Signature, TensorInfo, show_names, show_shape
 
 _LABEL = re.compile(r"(^|[\W_])(labels?|targets?|y_true|ground_truth)($|[\W_\d])", re.IGNORECASE)
@@ -54,7 +55,7 @@ def can_run(info: TensorInfo, shape: tuple[int, ...]) -> bool:
     return fits(info, shape) or (info.content.kind == "series" and has_shape(info.shape or (), shape))
 
 
-def is_text_for_example(info: TensorInfo, values: list[Any]) -> bool:
+def is_text_for_example(info: TensorInfo, values: Iterable[Any]) -> bool:
     """Whether plain text is given for a `tf.Example`, which TensorFlow may read as a record with no features."""
     takes_bytes = info.content.kind == "example" and not info.content.base64
     return takes_bytes and any(isinstance(value, str) and value[:1] not in ("", "\n") for value in values)
@@ -133,7 +134,7 @@ def wrong_names(signature: Signature, row: Mapping[str, Any], dialect: Dialect) 
 
 def convert(name: str, info: TensorInfo, value: Any, dialect: Dialect, problems: list[str]) -> np.ndarray | None:
     """One input's array, or `None` with the reason added to `problems`."""
-    if is_text_for_example(info, value if isinstance(value, list) else [value]):
+    if is_text_for_example(info, value if isinstance(value, list | LongList) else [value]):
         problems.append(f"Input {name!r} got plain text. {_EXAMPLE_FIX}")
         return None
     try:
@@ -178,8 +179,8 @@ def wrong_shape(name: str, info: TensorInfo, shape: tuple[int, ...]) -> str:
 
 
 def _holds_bytes(value: Any) -> bool:
-    while isinstance(value, list) and value:
-        value = value[0]
+    while isinstance(value, list | LongList) and value:
+        value = next(iter(value))
     return binary.is_wrapper(value) or isinstance(value, bytes)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from estimator_export.errors import Instance, RequestError
 from estimator_export.wire import arrays, binary, examples, mismatch
+from estimator_export.wire.long_json import LongList
 from estimator_export.wire.signature import Signature, TensorInfo, show_names, show_shape
 
 
@@ -114,6 +115,6 @@ def _values(info: TensorInfo, value: Any) -> np.ndarray:
 
 def _without_booleans(value: Any) -> Any:
     """A record has no booleans: it holds them as 0 and 1."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | LongList):
         return [int(item) if isinstance(item, bool | np.bool_) else item for item in value]
     return int(value) if isinstance(value, bool | np.bool_) else value

@@ -11,6 +11,7 @@ from estimator_export.wire.signature import show_shape
 
 MAX_FILLED_BYTES = 256 * 2**20
 """The largest tensor that a few values may be repeated to fill."""
+_VALUES_AT_ONCE = 100_000
 
 
 def to_array(proto: Any, *, max_filled_bytes: int = MAX_FILLED_BYTES) -> np.ndarray:
@@ -95,4 +96,5 @@ def fill(proto: Any, array: np.ndarray) -> None:
         values = values.view(np.uint16)
     elif values.dtype.kind == "c":
         values = values.view(values.real.dtype)
-    getattr(proto, dtype.field).extend(values.tolist())
+    for start in range(0, len(values), _VALUES_AT_ONCE):
+        getattr(proto, dtype.field).extend(values[start : start + _VALUES_AT_ONCE].tolist())
