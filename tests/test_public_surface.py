@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export.cli.main import root
-from estimator_export.server import grpc_api
+from estimator_export.server import grpc_methods
 from support import surface
 from support.commands import run
 from support.paths import ROOT
@@ -89,13 +89,13 @@ def test_the_http_routes_are_the_pinned_ones(tmp_path):
 
 
 def test_the_grpc_methods_are_the_pinned_ones():
-    service = grpc_api._Service
     implemented = [
-        f"gRPC {servicer.__name__.removesuffix('Servicer')}/{name}"
-        for servicer in service.__bases__
-        for name, stub in vars(servicer).items()
-        if name[0].isupper() and getattr(service, name) not in (stub, grpc_api._unimplemented)
+        f"gRPC {service.rpartition('.')[2]}/{name}"
+        for service, methods in grpc_methods.SERVICES.items()
+        for name, method in methods.items()
+        if method is not grpc_methods._unimplemented
     ]
+    implemented += ["gRPC Health/Check", "gRPC Health/Watch"]  # tests/server/test_deployment.py calls both.
     assert sorted(implemented) == pinned("gRPC ")
 
 

@@ -1,15 +1,17 @@
 """`estimator-export serve`."""
 
 import logging
+import math
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from estimator_export.cli import options
+from estimator_export.cli import native_log, options, serve_flags
 from estimator_export.cli.base import Command
 
 _PORT = click.IntRange(0, 65535)
+_COUNT = click.IntRange(0)
 
 
 def _flag(name: str, **settings: Any) -> Callable[[Any], Any]:
@@ -17,10 +19,15 @@ def _flag(name: str, **settings: Any) -> Callable[[Any], Any]:
     return click.option(f"--{name}", show_default=True, **settings)
 
 
+def _switch(name: str, **settings: Any) -> Callable[[Any], Any]:
+    return _flag(name, type=bool, metavar="[=false]", **settings)
+
+
 class _Command(Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # A bare --enable_batching means true, and must not take MODEL_DIR for its value.
-        bare = ("--enable_batching", "--enable-batching")
+        bare = {f"--{name}" for name in ("enable_batching", "enable_model_warmup", *serve_flags.SWITCHES)}
+        bare |= {flag.replace("_", "-") for flag in bare}
         return super().parse_args(ctx, [f"{arg}=true" if arg in bare else arg for arg in args])
 
 
@@ -39,18 +46,24 @@ class _Command(Command):
 @_flag("rest_api_port", type=_PORT, metavar="PORT", help="0 is off.  [default: 8501, or AIP_HTTP_PORT]")
 @_flag("port", type=_PORT, default=0, metavar="PORT", help="The gRPC port. 0 is off.")
 @_flag("file_system_poll_wait_seconds", type=float, default=1, help="How often to look for versions. 0 is never.")
-@_flag(
+@_switch(
     "enable_batching",
-    type=bool,
     default=False,
-    metavar="[=false]",
     help="Merge concurrent requests. It assumes that no instance's answer depends on the others in its batch.",
 )
+@_flag("batching_parameters_file", metavar="FILE", help="The size of a batch, and the number of threads.")
 @_flag("max_body_mb", type=click.FloatRange(0, 2000, min_open=True), default=32, help="After gzip too, in MiB.")
-@_flag("max_queue_length", type=click.IntRange(1), default=1024, help="Requests that may wait for one model.")
-@_flag("rest_api_timeout_in_ms", type=click.IntRange(1), default=30_000, help="The time for an answer, gRPC too.")
+@_flag("max_queue_length", type=click.IntRange(1), help="Requests that may wait for one model.  [default: 1024]")
+@_flag("rest_api_timeout_in_ms", type=_COUNT, default=30_000, help="The time for an answer, gRPC too. 0 is no limit.")
+@_flag("tensorflow_intra_op_parallelism", type=_COUNT, default=0, help="Threads within an op. 0 is one a core.")
+@_flag("tensorflow_inter_op_parallelism", type=_COUNT, default=0, help="Ops that run at once. 0 is one a core.")
+@_flag("tensorflow_session_parallelism", type=_COUNT, default=0, help="Both of those.")
+@_switch("enable_model_warmup", default=True, help="Call a new version before it takes requests.")
+@_flag("monitoring_config_file", metavar="FILE", help="One more route for Prometheus.")
 @_flag("access_log", is_flag=True, help="Log every request, and not just those that fail.")
 @options.imports
+@options.together(*(_switch(name, hidden=True) for name in serve_flags.SWITCHES))
+@options.together(*(_flag(name, hidden=True) for name in serve_flags.VALUES))
 def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> None:
     """Serve a SavedModel, or the newest version in a folder, with TF Serving's and Vertex AI's APIs."""
     from estimator_export.server import settings
@@ -67,10 +80,22 @@ def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> No
     else:
         base_path = given[0] if given else str(vertex.storage_uri)
         models = (settings.ModelConfig(flags["model_name"], base_path, waits=bool(flags["model_base_path"])),)
+    without_effect = serve_flags.without_effect(flags)
+    if any(model.logs_requests for model in models):
+        without_effect.append("logging_config")
+    batching = settings.Batching() if flags["enable_batching"] else None
+    if flags["batching_parameters_file"] and batching:
+        batching, unused = settings.read_batching_parameters_file(flags["batching_parameters_file"])
+        without_effect += unused
+    elif flags["batching_parameters_file"]:
+        without_effect.append("--batching_parameters_file without --enable_batching")
+    queue = (
+        batching.waiting_batches * batching.rows if batching and batching.waiting_batches else settings.DEFAULT_QUEUE
+    )
+    monitoring = flags["monitoring_config_file"]
 
     from estimator_export.server.lifecycle import serve
 
-    options.import_all(imports)
     serve(
         settings.Settings(
             models=models,
@@ -78,15 +103,30 @@ def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> No
             rest_port=rest_port,
             grpc_port=flags["port"],
             poll_seconds=flags["file_system_poll_wait_seconds"],
-            batching=flags["enable_batching"],
+            batching=batching,
             limits=settings.Limits(
                 body_bytes=int(flags["max_body_mb"] * settings.MEBIBYTE),
-                queue=flags["max_queue_length"],
-                seconds=flags["rest_api_timeout_in_ms"] / 1000,
+                queue=flags["max_queue_length"] or queue,
+                seconds=flags["rest_api_timeout_in_ms"] / 1000 or math.inf,
             ),
+            warms_up=flags["enable_model_warmup"],
+            intra_op_threads=flags["tensorflow_intra_op_parallelism"] or flags["tensorflow_session_parallelism"],
+            inter_op_threads=flags["tensorflow_inter_op_parallelism"] or flags["tensorflow_session_parallelism"],
+            without_effect=tuple(without_effect),
+            metrics_route=settings.read_monitoring_config_file(monitoring) if monitoring else None,
             access_log=flags["access_log"],
             health_route=vertex.health_route,
             predict_route=vertex.predict_route,
         ),
+        prepare=lambda: _prepare(imports),
         announce=lambda curl: click.echo(f"Ready. Try:\n{curl}"),
     )
+
+
+def _prepare(imports: tuple[str, ...]) -> None:
+    from estimator_export.runtime.engines import c_api, c_engine
+
+    options.import_all(imports)
+    if c_api.find_library() and not logging.getLogger("estimator_export").isEnabledFor(logging.DEBUG):
+        with native_log.filtered():  # TensorFlow logs the lack of a GPU as an error.
+            c_engine.find_devices()

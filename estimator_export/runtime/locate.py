@@ -1,6 +1,7 @@
 """From what the user typed to the folder that holds a SavedModel."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,19 +73,38 @@ def find_any(path: PathLike) -> Form:
     return Form(Kind.FROZEN_GRAPH, file) if forms.holds_graph(file) else Form(Kind.SAVED_MODEL, folder)
 
 
+def is_hidden(name: str) -> bool:
+    """Whether a name is that of an export in progress, or of something that a volume keeps for itself."""
+    return name.startswith(("temp-", ".")) or name == "lost+found"
+
+
+def holds_misplaced_models(folder: Path) -> bool:
+    """Whether a folder with no versions holds checkpoints or, under other names, models."""
+    return (folder / "checkpoint").exists() or any(not is_hidden(model.parts[0]) for model in _nested_models(folder))
+
+
 def explain_layout(folder: Path) -> str:
     """What a folder holds in place of a model or numbered versions of one."""
-    nested = (graph.parent for depth in range(1, 4) for graph in folder.glob("*/" * depth + "saved_model.pb*"))
-    if found := sorted(str(model.relative_to(folder)) for model in nested):
-        holds = f"There are models in {show_names(found)}: name one of those."
-    elif (folder / "checkpoint").exists():
+    return explain_names(str(folder), sorted(child.name for child in folder.iterdir()), _nested_models(folder))
+
+
+def explain_names(folder: str, names: Sequence[str], models: Sequence[Path] = ()) -> str:
+    """As `explain_layout`, from the names in a folder and the models below it."""
+    if models:
+        holds = f"There are models in {show_names(map(str, models))}: name one of those."
+    elif "checkpoint" in names:
         holds = "It holds checkpoints, which must be exported first."
     else:
-        holds = f"It holds: {show_names(sorted(child.name for child in folder.iterdir()))}."
+        holds = f"It holds: {show_names(names)}."
     return (
         f"{folder} holds neither saved_model.pb nor a version folder whose name is a number, "
-        f"as in {folder / '1' / 'saved_model.pb'}. {holds}"
+        f"as in {folder}/1/saved_model.pb. {holds}"
     )
+
+
+def _nested_models(folder: Path) -> list[Path]:
+    graphs = (graph for depth in range(1, 4) for graph in folder.glob("*/" * depth + "saved_model.pb*"))
+    return sorted(graph.parent.relative_to(folder) for graph in graphs)
 
 
 def local(path: PathLike) -> Path:

@@ -15,6 +15,7 @@ from estimator_export.runtime.engines.base import Engine, EngineError
 from estimator_export.runtime.engines.c_engine import CEngine
 from estimator_export.runtime.isolation import isolate
 from estimator_export.wire import instances, rows
+from estimator_export.wire.dialects import GCLOUD, Dialect
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature, check_callable
 
@@ -51,8 +52,8 @@ class Model:
             raise faults.on_run(error, signature, feeds) from error
         return {name: tensors[info.name] for name, info in signature.outputs.items()}
 
-    def run_rows(self, signature: Signature, feeds: Feeds, count: int) -> Feeds:
-        """Calls a signature with one row per instance, and gives outputs that have one row per instance.
+    def run_rows(self, signature: Signature, feeds: Feeds, count: int, dialect: Dialect = GCLOUD) -> Feeds:
+        """Calls a signature with one row per instance, and gives outputs that the dialect can write as rows.
 
         An error names the instance that the model refused.
         """
@@ -61,7 +62,7 @@ class Model:
         except faults.RejectedError as error:
             self.blame(error, signature, feeds, count)
             raise
-        rows.check(signature, outputs, count)
+        rows.check(signature, outputs, count, dialect)
         return outputs
 
     def blame(self, error: faults.RejectedError, signature: Signature, feeds: Feeds, count: int) -> None:

@@ -1,67 +1,84 @@
-"""Reads a request's body within the limits on size and time."""
+"""Reads a request's body within the limits on size, time and memory."""
 
 import asyncio
+import contextlib
 import gzip
 import io
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import AsyncIterator
 
 from starlette.requests import Request
 
 from estimator_export.runtime.engines.base import Code
 from estimator_export.server.failures import Refusal
 from estimator_export.server.settings import MEBIBYTE, Limits
+from estimator_export.server.ticket import Ticket
 
 
-async def read(request: Request, limits: Limits, claim: Callable[[int], None]) -> bytes:
-    """The body, inflated if it is gzipped. `claim` is told of each piece before it is kept."""
-    encoding = request.headers.get("content-encoding", "identity").lower()
-    if encoding not in ("identity", "gzip"):
-        raise Refusal(Code.INVALID_ARGUMENT, "Content-Encoding must be gzip, or absent.", 415)
-    if int(request.headers.get("content-length", 0)) > limits.body_bytes:
-        raise _too_large(limits)
-    body = io.BytesIO()
-    deadline = time.monotonic() + limits.seconds
-    more = True
-    while more:
+class Body:
+    """The body of one request, as it arrives."""
+
+    def __init__(self, request: Request, limits: Limits) -> None:
+        self._request, self._limits = request, limits
+        self.is_whole = False
+
+    async def read(self, ticket: Ticket) -> io.BytesIO:
+        """All of it, inflated if it is gzipped. Whoever parses it closes it, which frees its memory."""
+        headers = self._request.headers
+        encoding = headers.get("content-encoding", "identity").lower()
+        if encoding not in ("identity", "gzip"):
+            raise Refusal(Code.INVALID_ARGUMENT, "Content-Encoding must be gzip, or absent.", 415)
+        self._check_size(stated := int(headers.get("content-length", 0)))
+        ticket.memory.admit(stated)
+        body = io.BytesIO()
+        async for piece in self._pieces():
+            if not stated:
+                self._check_size(body.tell() + len(piece))
+                ticket.memory.admit(len(piece))
+            body.write(piece)
+        return await ticket.convert(True, lambda: self._inflate(body, ticket)) if encoding == "gzip" else body
+
+    async def discard(self) -> None:
+        """Reads and drops what is left of it."""
+        with contextlib.suppress(Refusal):
+            async for _ in self._pieces():
+                pass
+
+    async def _pieces(self) -> AsyncIterator[bytes]:
+        stall, in_all = self._limits.stall_seconds, self._limits.transfer_seconds
+        deadline = time.monotonic() + in_all
+        while not self.is_whole:
+            try:
+                message = await asyncio.wait_for(self._request.receive(), min(stall, deadline - time.monotonic()))
+            except asyncio.TimeoutError:
+                reason = f"The body came too slowly. The limits are {stall:g} s between pieces and {in_all:g} s in all."
+                raise Refusal(Code.DEADLINE_EXCEEDED, reason, 408) from None
+            if message["type"] == "http.disconnect":
+                raise Refusal(Code.CANCELLED, "The client hung up.")
+            self.is_whole = not message.get("more_body", False)
+            yield message.get("body", b"")
+
+    def _inflate(self, packed: io.BytesIO, ticket: Ticket) -> io.BytesIO:
+        packed.seek(0)
+        body = io.BytesIO()
         try:
-            message = await asyncio.wait_for(request.receive(), min(limits.stall_seconds, deadline - time.monotonic()))
-        except asyncio.TimeoutError:
-            waits = f"{limits.stall_seconds:g} s between pieces and {limits.seconds:g} s in all"
-            raise Refusal(Code.DEADLINE_EXCEEDED, f"The body came too slowly. The limits are {waits}.", 408) from None
-        if message["type"] == "http.disconnect":
-            raise Refusal(Code.CANCELLED, "The client hung up.")
-        _keep(message.get("body", b""), body, limits, claim)
-        more = message.get("more_body", False)
-    return await _inflate(body, limits, claim) if encoding == "gzip" else body.getvalue()
+            with packed, gzip.GzipFile(fileobj=packed) as stream:
+                while piece := stream.read(MEBIBYTE):
+                    self._check_size(body.tell() + len(piece))
+                    ticket.memory.add(len(piece))
+                    body.write(piece)
+        except (OSError, EOFError, zlib.error) as error:
+            reason = "Content-Encoding is gzip, but the body is not whole gzip data."
+            raise Refusal(Code.INVALID_ARGUMENT, reason) from error
+        ticket.memory.replace(body.tell())
+        return body
 
-
-async def _inflate(packed: io.BytesIO, limits: Limits, claim: Callable[[int], None]) -> bytes:
-    packed.seek(0)
-    body = io.BytesIO()
-    try:
-        with gzip.GzipFile(fileobj=packed) as stream:
-            while piece := await asyncio.to_thread(stream.read, MEBIBYTE):
-                _keep(piece, body, limits, claim)
-    except (OSError, EOFError, zlib.error) as error:
-        raise Refusal(
-            Code.INVALID_ARGUMENT, "Content-Encoding is gzip, but the body is not whole gzip data."
-        ) from error
-    return body.getvalue()
-
-
-def _keep(piece: bytes, body: io.BytesIO, limits: Limits, claim: Callable[[int], None]) -> None:
-    if body.tell() + len(piece) > limits.body_bytes:
-        raise _too_large(limits)
-    claim(len(piece))
-    body.write(piece)
-
-
-def _too_large(limits: Limits) -> Refusal:
-    return Refusal(
-        Code.RESOURCE_EXHAUSTED,
-        f"The body, once inflated, is larger than the limit of {limits.body_bytes / MEBIBYTE:g} MiB. "
-        "Send fewer instances, or start the server with a larger --max_body_mb.",
-        413,
-    )
+    def _check_size(self, size: int) -> None:
+        if size > self._limits.body_bytes:
+            raise Refusal(
+                Code.RESOURCE_EXHAUSTED,
+                f"The body, once inflated, is larger than the limit of {self._limits.body_bytes / MEBIBYTE:g} MiB. "
+                "Send fewer instances, or start the server with a larger --max_body_mb.",
+                413,
+            )

@@ -1,12 +1,16 @@
 """Classify and regress: `tf.Example` records in, and outputs of a fixed form out. Both APIs use these."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from estimator_export.errors import RequestError
+from estimator_export.server.budget import size_of
 from estimator_export.server.servable import Servable
-from estimator_export.wire import arrays, protos
+from estimator_export.server.ticket import Ticket
+from estimator_export.wire import arrays, protos, replies
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature, show_shape
 
@@ -16,20 +20,21 @@ _NEEDS = {
 }
 
 
-def with_context(records: list[bytes], context: bytes, max_bytes: int) -> list[bytes]:
-    """Adds the context's features to each record, whose own features win."""
-    if not context:
-        return records
+def to_feeds(ticket: Ticket, records: list[bytes], context: bytes, max_bytes: int) -> Feeds:
+    """Adds the context's features to each record, whose own features win. The request then holds only the result."""
     if len(context) * len(records) > max_bytes:
         raise RequestError(f"With the context added to each, the examples pass the limit of {max_bytes:,} bytes.")
-    return [protos.Example.FromString(context + record).SerializeToString() for record in records]
+    whole = (protos.Example.FromString(context + record).SerializeToString() for record in records)
+    array = np.fromiter(whole if context else records, object, len(records))
+    ticket.memory.replace(size_of([array]))
+    return {"inputs": array}
 
 
-async def classify(servable: Servable, signature: Signature, records: Sequence[bytes]) -> list[list[tuple[str, float]]]:
-    """For each record, its labels and scores. A label is empty, or a score 0, where the model gives none."""
+async def classify(ticket: Ticket, servable: Servable, signature: Signature, feeds: Feeds) -> Iterator[list[Any]]:
+    """Each record's labels and scores, a few records at a time. What the model lacks is empty, or 0."""
     dtypes = {name: info.dtype for name, info in signature.outputs.items()}
     fits = bool(dtypes) and dtypes.items() <= {"classes": "string", "scores": "float32"}.items()
-    outputs = await _run("classify", servable, signature, records, fits)
+    outputs = await _run("classify", ticket, servable, signature, feeds, fits)
     shapes = {array.shape for array in outputs.values()}
     if len(shapes) > 1 or len(shape := shapes.pop()) != 2:
         raise RequestError(f"Classify needs outputs of one shape, [batch, classes], but {_shapes(signature, outputs)}.")
@@ -37,32 +42,40 @@ async def classify(servable: Servable, signature: Signature, records: Sequence[b
         outputs.get("classes", np.full(shape, b"", object)),
         outputs.get("scores", np.zeros(shape, np.float32)),
     )
-    return [
-        [(label.decode(errors="backslashreplace"), score) for label, score in zip(*row, strict=True)]
-        for row in zip(labels, arrays.to_json(scores, short_floats=True), strict=True)
-    ]
+
+    def some(start: int, stop: int) -> list[list[tuple[str, float]]]:
+        return [
+            [(label.decode(errors="backslashreplace"), score) for label, score in zip(*row, strict=True)]
+            for row in zip(labels[start:stop], arrays.to_json(scores[start:stop], short_floats=True), strict=True)
+        ]
+
+    return itertools.starmap(some, replies.spans(len(scores), scores.size))
 
 
-async def regress(servable: Servable, signature: Signature, records: Sequence[bytes]) -> list[float]:
-    """For each record, its number."""
+async def regress(ticket: Ticket, servable: Servable, signature: Signature, feeds: Feeds) -> Iterator[list[Any]]:
+    """Each record's number, some records at a time."""
     fits = {name: info.dtype for name, info in signature.outputs.items()} == {"outputs": "float32"}
-    outputs = await _run("regress", servable, signature, records, fits)
+    outputs = await _run("regress", ticket, servable, signature, feeds, fits)
     if outputs["outputs"].shape[1:] not in ((), (1,)):
         raise RequestError(
             f"Regress needs an output of shape [batch] or [batch, 1], but {_shapes(signature, outputs)}."
         )
-    return arrays.to_json(outputs["outputs"].ravel(), short_floats=True)
+    values = outputs["outputs"].ravel()
+    spans = replies.spans(len(values), len(values))
+    return (arrays.to_json(values[start:stop], short_floats=True) for start, stop in spans)
 
 
-async def _run(method: str, servable: Servable, signature: Signature, records: Sequence[bytes], fits: bool) -> Feeds:
+async def _run(
+    method: str, ticket: Ticket, servable: Servable, signature: Signature, feeds: Feeds, fits: bool
+) -> Feeds:
     if not fits or {name: info.dtype for name, info in signature.inputs.items()} != {"inputs": "string"}:
         raise RequestError(
             f"Signature {signature.key!r} cannot {method}: that needs one string input called 'inputs', and "
             f"{_NEEDS[method]}. It takes {list(signature.inputs)} and gives {list(signature.outputs)}. Use predict."
         )
-    if not records:
+    if not (count := len(feeds["inputs"])):
         raise RequestError("The request holds no examples.")
-    return await servable.run(signature, {"inputs": np.fromiter(records, object, len(records))}, len(records))
+    return await servable.run(ticket, signature, feeds, count)
 
 
 def _shapes(signature: Signature, outputs: Feeds) -> str:

@@ -1,36 +1,29 @@
-"""TF Serving's `PredictionService` and `ModelService`, on the official stubs."""
+"""The gRPC server: it takes messages in within the budget, and turns errors into statuses.
 
-import dataclasses
+Each method is registered as a stream, which on the wire is the same as a unary call. gRPC would take in every unary
+call's whole message before we heard of it. A stream's message stays with its client until we ask for it.
+"""
+
+import asyncio
 import functools
+import io
 import time
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 import grpc
-from google.protobuf import json_format
-from tensorflow_serving.apis import (
-    classification_pb2,
-    get_model_metadata_pb2,
-    get_model_status_pb2,
-    model_service_pb2_grpc,
-    predict_pb2,
-    prediction_service_pb2_grpc,
-    regression_pb2,
-)
 
 from estimator_export.errors import ConfigError, RequestError
 from estimator_export.runtime.engines.base import Code
-from estimator_export.server import example_methods
+from estimator_export.server import grpc_health
 from estimator_export.server.failures import Refusal, as_refusal
+from estimator_export.server.grpc_methods import SERVICES, Call, Method
 from estimator_export.server.models import Models
-from estimator_export.server.servable import Servable
-from estimator_export.wire import dtypes, mismatch, tensor_protos
-from estimator_export.wire.dialects import TF_SERVING
-from estimator_export.wire.instances import Feeds
-from estimator_export.wire.signature import Signature, UnknownSignatureError, show_names
+from estimator_export.server.ticket import Ticket
 
 _LONGEST_ERROR = 1024
 _STATUS_CODES = {code.value[0]: code for code in grpc.StatusCode}
+_READERS = 3
+_TURN_SECONDS = 1
 
 
 def make_server(models: Models) -> grpc.aio.Server:
@@ -40,11 +33,20 @@ def make_server(models: Models) -> grpc.aio.Server:
         "grpc.max_receive_message_length": settings.limits.body_bytes,
         "grpc.max_send_message_length": -1,
         "grpc.so_reuseport": 0,  # Or a second server on this port would silently take half of the calls.
+        "grpc.http2.bdp_probe": 0,  # It would raise what a client may send unasked from 64 KiB to whole messages.
+        # A client that has frozen holds its replies in memory until these find it out.
+        "grpc.keepalive_time_ms": 30_000,
+        "grpc.keepalive_timeout_ms": 20_000,
     }
-    server = grpc.aio.server(options=list(options.items()))
-    service = _Service(models)
-    prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(service, server)
-    model_service_pb2_grpc.add_ModelServiceServicer_to_server(service, server)
+    intake = _Intake(models)
+    handlers = [grpc_health.handler(models)]
+    for service, methods in SERVICES.items():
+        by_name = {
+            name: grpc.stream_stream_rpc_method_handler(functools.partial(_handle, models, intake, name, method))
+            for name, method in methods.items()
+        }
+        handlers.append(grpc.method_handlers_generic_handler(service, by_name))
+    server = grpc.aio.server(handlers=handlers, options=list(options.items()))
     try:
         server.add_insecure_port(settings.address(settings.grpc_port))
     except RuntimeError as error:
@@ -52,140 +54,63 @@ def make_server(models: Models) -> grpc.aio.Server:
     return server
 
 
-def _rpc(method: Callable[["_Service", Any], Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
-    """Counts a call, and turns its error into a status."""
-
-    @functools.wraps(method)
-    async def call(service: "_Service", request: Any, context: grpc.aio.ServicerContext) -> Any:
-        start, models = time.perf_counter(), service.models
-        response = refusal = None
-        try:
-            with models.memory() as claim:
-                claim(request.ByteSize())
-                response = await method(service, request)
-        except Exception as error:
-            refusal = as_refusal(error)
-        model = request.model_spec.name if request.model_spec.name in models.by_name else ""
-        models.metrics.record("grpc", model, method.__name__, refusal.code.name if refusal else "OK", start, refusal)
-        if refusal:
-            await context.abort(
-                _STATUS_CODES[refusal.code], str(refusal).encode()[:_LONGEST_ERROR].decode(errors="ignore")
-            )
-        return response
-
-    return call
-
-
-async def _unimplemented(_service: "_Service", _request: Any, context: grpc.aio.ServicerContext) -> None:
-    await context.abort(grpc.StatusCode.UNIMPLEMENTED, "This server does not have that method.")
-
-
-class _Service(prediction_service_pb2_grpc.PredictionServiceServicer, model_service_pb2_grpc.ModelServiceServicer):
-    MultiInference = HandleReloadConfigRequest = _unimplemented
+class _Intake:
+    """Reads a few messages at a time, since the size of one is not known until all of it is here."""
 
     def __init__(self, models: Models) -> None:
-        self.models = models
+        self._limits = models.settings.limits
+        self._most_waiting = self._limits.queue * len(models.by_name)
+        self._turns = asyncio.Semaphore(_READERS)
+        self._waiting = 0
 
-    @_rpc
-    async def Predict(self, request: Any) -> Any:
-        servable = self._servable(request.model_spec)
+    async def read(self, ticket: Ticket, context: grpc.aio.ServicerContext) -> io.BytesIO:
+        if self._waiting >= max(self._most_waiting, 1024):
+            raise Refusal(Code.UNAVAILABLE, "Too many calls are waiting to be read. Try again shortly.")
+        self._waiting += 1
         try:
-            signature = _filtered(servable.signature(request.model_spec.signature_name), request.output_filter)
-        except UnknownSignatureError as error:
-            raise Refusal(Code.FAILED_PRECONDITION, str(error)) from error
-        with self.models.memory() as claim:
-            feeds = self._feeds(servable, signature, request.inputs)
-            # One value may have been repeated to fill a tensor.
-            claim(sum(sum(map(len, array.flat)) if array.dtype == object else array.nbytes for array in feeds.values()))
-            outputs = await servable.run(signature, feeds)
-        response = predict_pb2.PredictResponse(model_spec=_spec(servable, signature.key))
-        for name, array in outputs.items():
-            tensor_protos.fill(response.outputs[name], array)
-        return response
-
-    @_rpc
-    async def Classify(self, request: Any) -> Any:
-        servable, signature, records = self._examples(request)
-        results = await example_methods.classify(servable, signature, records)
-        rows = [{"classes": [{"label": label, "score": score} for label, score in row]} for row in results]
-        return classification_pb2.ClassificationResponse(
-            model_spec=_spec(servable, signature.key), result={"classifications": rows}
-        )
-
-    @_rpc
-    async def Regress(self, request: Any) -> Any:
-        servable, signature, records = self._examples(request)
-        rows = [{"value": value} for value in await example_methods.regress(servable, signature, records)]
-        return regression_pb2.RegressionResponse(
-            model_spec=_spec(servable, signature.key), result={"regressions": rows}
-        )
-
-    @_rpc
-    async def GetModelMetadata(self, request: Any) -> Any:
-        if set(request.metadata_field) != {"signature_def"}:
-            raise RequestError(f"metadata_field must be ['signature_def'], got {show_names(request.metadata_field)}.")
-        servable = self._servable(request.model_spec)
-        definitions = get_model_metadata_pb2.SignatureDefMap()
-        for key, definition in servable.model.description.meta_graph.signature_def.items():
-            definitions.signature_def[key].ParseFromString(definition.SerializeToString())
-        response = get_model_metadata_pb2.GetModelMetadataResponse(model_spec=_spec(servable))
-        response.metadata["signature_def"].Pack(definitions)
-        return response
-
-    @_rpc
-    async def GetModelStatus(self, request: Any) -> Any:
-        version = _version(request.model_spec)
-        statuses = [
-            status.to_json() for status in self.models.named(request.model_spec.name, version).statuses(version)
-        ]
-        return json_format.ParseDict({"model_version_status": statuses}, get_model_status_pb2.GetModelStatusResponse())
-
-    def _servable(self, spec: Any) -> Servable:
-        if not spec.name:
-            raise RequestError(f"model_spec.name is empty. The models are: {show_names(self.models.by_name)}.")
-        return self.models.named(spec.name, _version(spec)).get(_version(spec), spec.version_label or None)
-
-    def _feeds(self, servable: Servable, signature: Signature, inputs: Any) -> Feeds:
-        tensors = {**servable.model.description.meta_graph.signature_def[signature.key].defaults, **inputs}
-        problems = mismatch.wrong_names(signature, tensors, TF_SERVING)
-        feeds = {}
-        for name in sorted(tensors.keys() & signature.inputs.keys()):
-            info = signature.inputs[name]
+            await self._turns.acquire()
+        finally:
+            self._waiting -= 1
+        reading = asyncio.ensure_future(context.read())
+        try:
             try:
-                if (dtype := dtypes.from_number(tensors[name].dtype)) != info.dtype:
-                    raise RequestError(f"got {dtype}")
-                feeds[name] = tensor_protos.to_array(
-                    tensors[name], max_filled_bytes=self.models.settings.limits.body_bytes
-                )
-            except RequestError as error:
-                problems.append(f"Input {name!r} is {info}, but {error}.")
-        if problems:
-            raise mismatch.as_error("The request", signature, problems)
-        return feeds
-
-    def _examples(self, request: Any) -> tuple[Servable, Signature, list[bytes]]:
-        servable = self._servable(request.model_spec)
-        given = getattr(request.input, request.input.WhichOneof("kind") or "example_list")
-        records = [example.SerializeToString() for example in given.examples]
-        context = request.input.example_list_with_context.context.SerializeToString()
-        records = example_methods.with_context(records, context, self.models.settings.limits.body_bytes)
-        return servable, servable.signature(request.model_spec.signature_name), records
+                await asyncio.wait([reading], timeout=_TURN_SECONDS)
+            finally:
+                self._turns.release()
+            if not reading.done():  # A slow sender holds nobody up, but counts as the largest that it could be.
+                ticket.memory.admit(self._limits.body_bytes)
+                await asyncio.wait([reading], timeout=self._limits.transfer_seconds)
+            if not reading.done():
+                raise Refusal(Code.DEADLINE_EXCEEDED, "The message came too slowly.")
+            if not isinstance(data := reading.result(), bytes):
+                raise RequestError("The call holds no message.")
+        finally:
+            reading.cancel()
+        ticket.memory.replace(0)
+        ticket.memory.admit(len(data))
+        return io.BytesIO(data)
 
 
-def _version(spec: Any) -> int | None:
-    return spec.version.value if spec.HasField("version") else None
-
-
-def _spec(servable: Servable, signature_name: str = "") -> dict[str, Any]:
-    return {"name": servable.name, "version": {"value": servable.version}, "signature_name": signature_name}
-
-
-def _filtered(signature: Signature, names: list[str]) -> Signature:
-    if not names:
-        return signature
-    if len(set(names)) < len(names) or set(names) - signature.outputs.keys():
-        raise RequestError(
-            f"output_filter must name outputs of signature {signature.key!r} ({show_names(signature.outputs)}), "
-            f"each once, but has {show_names(names)}."
-        )
-    return dataclasses.replace(signature, outputs={name: signature.outputs[name] for name in sorted(names)})
+async def _handle(
+    models: Models, intake: _Intake, name: str, method: Method, _: Any, context: grpc.aio.ServicerContext
+) -> None:
+    start, refusal = time.perf_counter(), None
+    with Ticket(models.budget) as ticket:
+        call = Call(models, ticket)
+        try:
+            if (remaining := context.time_remaining()) is not None:
+                ticket.deadline = time.monotonic() + remaining
+            call.body = await intake.read(ticket, context)
+            ticket.start_clock(models.settings.limits.seconds)
+            reply = await method(call)
+            ticket.memory.replace(2 * len(reply))  # gRPC makes a copy.
+        except Exception as error:
+            refusal = as_refusal(error)
+        call.body.close()
+        ticket.stop_clock()
+        models.metrics.record("grpc", call.model_name, name, refusal.code.name if refusal else "OK", start, refusal)
+        if not refusal:
+            await context.write(reply)  # Which lasts until the client has room for it.
+    if refusal:
+        context.set_code(_STATUS_CODES[refusal.code])
+        context.set_details(str(refusal).encode()[:_LONGEST_ERROR].decode(errors="ignore"))

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import gc
 import logging
+import os
 import signal
 import socket
 import sys
@@ -21,18 +22,33 @@ from estimator_export.wire.signature import DEFAULT_SIGNATURE
 with needs_extra("serve", "estimator-export serve"):
     from estimator_export.server import http
     from estimator_export.server.models import Models
+    from estimator_export.server.scheduler import CORES
 
 _log = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, announce: Callable[[str], None]) -> None:
-    """Serves until SIGTERM or SIGINT, then finishes the requests in hand. `announce` gets a command to try."""
+def serve(settings: Settings, prepare: Callable[[], None], announce: Callable[[str], None]) -> None:
+    """Serves until SIGTERM or SIGINT, then finishes the requests in hand.
+
+    Args:
+        prepare: Loads TensorFlow, and whatever else must come before the ports open.
+        announce: Gets a command to try.
+    """
+    _size_thread_pools(settings)
+    prepare()
     if sys.platform == "win32":
         asyncio.run(_serve(settings, announce))
         return
     with needs_extra("serve", "estimator-export serve"):
         import uvloop
     uvloop.run(_serve(settings, announce))
+
+
+def _size_thread_pools(settings: Settings) -> None:
+    """The pools belong to the process. Left alone, TensorFlow would size them for the host and not the container."""
+    pools = {"TF_NUM_INTRAOP_THREADS": settings.intra_op_threads, "TF_NUM_INTEROP_THREADS": settings.inter_op_threads}
+    for variable, threads in pools.items():
+        os.environ[variable] = str(threads or os.environ.get(variable) or CORES)
 
 
 async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
@@ -46,7 +62,14 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: end())
     stopping = threading.Event()
-    watcher = threading.Thread(target=_watch, args=(models, announce, stopping, end), daemon=True)
+
+    def watch() -> None:
+        try:
+            _watch(models, announce, stopping)
+        except BaseException as error:  # A server that went on without its watcher would never load another version.
+            end(error)
+
+    watcher = threading.Thread(target=watch, daemon=True)
     rest = grpc = None
     if settings.rest_port:
         rest = http.make_server(models)
@@ -60,6 +83,8 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
         grpc = grpc_api.make_server(models)
         await grpc.start()
         _log.info("gRPC is listening on %s.", settings.address(settings.grpc_port))
+    if settings.without_effect:
+        _log.warning("These settings have no effect here: %s.", ", ".join(settings.without_effect))
     _log.info(merging.ASSUMPTION if settings.batching else merging.GAIN)
     _log.info("Loading. Requests get 503 until a version is ready.")
     watcher.start()
@@ -67,10 +92,12 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
     if not error:
         _log.info("Finishing the requests in hand.")
     stopping.set()
+    models.is_stopping = True
     if rest:
         rest.should_exit = True
-    await asyncio.gather(*([serving] if rest else []), *([grpc.stop(settings.limits.seconds)] if grpc else []))
-    await asyncio.to_thread(watcher.join, settings.limits.seconds)  # TensorFlow must not be loading at exit.
+    patience = settings.limits.transfer_seconds
+    await asyncio.gather(*([serving] if rest else []), *([grpc.stop(patience)] if grpc else []))
+    await asyncio.to_thread(watcher.join, patience)  # TensorFlow must not be loading at exit.
     if error:
         raise error
 
@@ -86,15 +113,9 @@ def _listen(settings: Settings) -> socket.socket:
         ) from error
 
 
-def _watch(
-    models: Models, announce: Callable[[str], None], stopping: threading.Event, end: Callable[[BaseException], None]
-) -> None:
-    try:
-        for versions in models.by_name.values():
-            versions.start()
-    except Exception as error:
-        end(error)
-        return
+def _watch(models: Models, announce: Callable[[str], None], stopping: threading.Event) -> None:
+    for versions in models.by_name.values():
+        versions.start()
     announced = False
     in_memory: weakref.WeakSet[object] = weakref.WeakSet()
     while True:
@@ -104,8 +125,11 @@ def _watch(
             gc.collect()  # A failed request's traceback refers to its version, and may come after the swap.
         if not announced and models.ready:
             announced = True
-            if command := _curl(models):
-                announce(command)
+            try:
+                if command := _curl(models):
+                    announce(command)
+            except Exception as error:  # Such as a stdout that nobody reads.
+                _log.warning("The server is ready, but could not print a request to try: %s", error)
         if stopping.wait(models.settings.poll_seconds if models.settings.poll_seconds > 0 else None):
             return
         for versions in models.by_name.values():
@@ -126,4 +150,4 @@ def _curl(models: Models) -> str | None:
     )
     url = f"http://{reachable.address(settings.rest_port)}/v1/models/{urllib.parse.quote(servable.name, safe='')}"
     signature = signatures.get(DEFAULT_SIGNATURE) or next(iter(signatures.values()))
-    return sample_requests.curl(signature, f"{url}:predict", str(servable.model.folder)) or f"curl '{url}/metadata'"
+    return sample_requests.curl(signature, f"{url}:predict", servable.location) or f"curl '{url}/metadata'"

@@ -4,6 +4,7 @@ import contextlib
 
 from estimator_export.errors import Error
 from estimator_export.runtime import compare
+from estimator_export.runtime.analysis import row_counts
 from estimator_export.runtime.analysis.training_mode import Clues
 from estimator_export.runtime.checks.probe import Probe, synthetic_batches
 from estimator_export.runtime.model import Model
@@ -35,6 +36,8 @@ def obstacle(model: Model, signature: Signature, warm_up: Feeds | None) -> str |
         for name, info in outputs.items():
             if info.shape and None in info.shape[1:]:
                 return f"Output {name!r} has a length that may be that of the batch's longest row."
+    if chosen := row_counts.chooser(model.description.frame, signature):
+        return f"The number of rows in output {chosen[0]!r} depends on the values, through the op {chosen[1]}."
     clues = Clues.of(model.description, signature)
     probed = False
     for batches in ([warm_up] if warm_up else [], synthetic_batches(signature)):

@@ -6,14 +6,18 @@ import time
 import urllib.parse
 
 from starlette.requests import Request
-from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from estimator_export.runtime.engines.base import Code
-from estimator_export.server import bodies, rest_methods
+from estimator_export.server import rest_methods
+from estimator_export.server.bodies import Body
 from estimator_export.server.failures import Refusal, as_refusal
 from estimator_export.server.models import Models
+from estimator_export.server.ticket import Ticket
 from estimator_export.wire import jsontext, metadata
+
+ON_HANG_UP = "on_hang_up"
+"""The key in a request's scope of a list of functions, which are called when its connection ends."""
 
 _TF_SERVING = re.compile(
     r"/v1/models/(?P<name>[^/:]+)(?:/versions/(?P<version>[0-9]{1,19})|/labels/(?P<label>[^/:]+))?"
@@ -41,6 +45,26 @@ class _Route:
         return cls(method, name, int(version) if version else None, label and urllib.parse.unquote(label))
 
 
+@dataclasses.dataclass
+class _Response:
+    pieces: list[bytes]
+    status: int = 200
+    media_type: str = "application/json"
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.pieces))
+
+    async def write(self, send: Send) -> None:
+        """Sends all of it, no faster than the client reads, and leaves the response open."""
+        headers = [(b"content-length", b"%d" % self.size), (b"content-type", self.media_type.encode())]
+        if self.status == 408:
+            headers.append((b"connection", b"close"))
+        await send({"type": "http.response.start", "status": self.status, "headers": headers})
+        for piece in self.pieces:
+            await send({"type": "http.response.body", "body": piece, "more_body": True})
+
+
 class RestApi:
     """The ASGI application."""
 
@@ -50,22 +74,26 @@ class RestApi:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start, request = time.perf_counter(), Request(scope, receive)
         route, refusal = _Route("unknown"), None
-        with self._models.memory() as claim:
+        body = Body(request, self._models.settings.limits)
+        with Ticket(self._models.budget) as ticket:
+            scope[ON_HANG_UP].append(ticket.hang_up)
             try:
                 route = self._route(request)
-                body = (
-                    await bodies.read(request, self._models.settings.limits, claim) if route.method in _POSTED else b""
-                )
-                response = await self._answer(route, body)
+                response = await (self._post(route, body, ticket) if route.method in _POSTED else self._get(route))
             except Exception as error:
                 refusal = as_refusal(error)
-                response = _json(jsontext.dumps({"error": str(refusal)}), refusal.http)
-                if refusal.http == 408:
-                    response.headers["connection"] = "close"
-        if route.method not in ("health", "metrics"):
-            model = route.name if route.name in self._models.by_name else ""
-            self._models.metrics.record("rest", model, route.method, str(response.status_code), start, refusal)
-        await response(scope, receive, send)
+                response = _Response([jsontext.dumps({"error": str(refusal)})], refusal.http)
+            finally:
+                scope[ON_HANG_UP].remove(ticket.hang_up)
+            ticket.stop_clock()
+            ticket.memory.replace(min(ticket.memory.size, response.size))
+            if route.method not in ("health", "metrics"):
+                model = route.name if route.name in self._models.by_name else ""
+                self._models.metrics.record("rest", model, route.method, str(response.status), start, refusal)
+            await response.write(send)
+            if request.method == "POST" and not body.is_whole and response.status != 408 and _will_close(request):
+                await body.discard()  # Closing on a client that is still sending would reset it, and lose the reason.
+            await send({"type": "http.response.body"})  # It waits for a slow reader, so the reply counts until then.
 
     def _route(self, request: Request) -> _Route:
         settings, path = self._models.settings, request.scope["raw_path"].decode("latin-1")
@@ -74,7 +102,7 @@ class RestApi:
             route = _Route("predict", settings.models[0].name)
         elif not posted and path in ("/health", settings.health_route):
             route = _Route("health")
-        elif path in _METRICS_ROUTES:
+        elif path in (*_METRICS_ROUTES, settings.metrics_route):
             route = _Route("metrics")
         elif match := _TF_SERVING.fullmatch(path):
             route = _Route.of(match["post"] or match["get"] or "status", match)
@@ -89,30 +117,38 @@ class RestApi:
             raise Refusal(Code.INVALID_ARGUMENT, f"Malformed request: this route takes {verb}, got {request.method}.")
         return route
 
-    async def _answer(self, route: _Route, body: bytes) -> Response:
+    async def _get(self, route: _Route) -> _Response:
         if route.method == "health":
-            if not self._models.ready:
-                raise Refusal(Code.UNAVAILABLE, "A model has no version loaded yet.")
-            return _json(b'{"status":"ready"}')
+            if reason := self._models.why_unhealthy():
+                raise Refusal(Code.UNAVAILABLE, reason)
+            return _Response([b'{"status":"ready"}'])
         if route.method == "metrics":
             text, media_type = self._models.metrics.text()
-            return Response(text, media_type=media_type)
+            return _Response([text], media_type=media_type)
         versions = self._models.named(route.name, route.version)
         if route.method == "status":
-            statuses = [status.to_json() for status in versions.statuses(route.version)]
-            return _json(jsontext.dumps({"model_version_status": statuses}))
+            statuses = versions.statuses(route.version)
+            if not versions.loaded:  # Readiness probes ask here, and read only the status code.
+                states = " ".join(str(status) for status in statuses[:3])
+                raise Refusal(Code.UNAVAILABLE, f"Model {route.name!r} has no version loaded yet. {states}")
+            return _Response([jsontext.dumps({"model_version_status": [status.to_json() for status in statuses]})])
         servable = versions.get(route.version, route.label)
-        if route.method == "metadata":
-            definitions = servable.model.description.meta_graph.signature_def
-            return _json(jsontext.dumps(metadata.to_json(servable.name, servable.version, definitions)))
+        definitions = servable.model.description.meta_graph.signature_def
+        return _Response([jsontext.dumps(metadata.to_json(servable.name, servable.version, definitions))])
+
+    async def _post(self, route: _Route, body: Body, ticket: Ticket) -> _Response:
+        limits = self._models.settings.limits
+        versions = self._models.named(route.name, route.version)
+        versions.scheduler.check_room(time.monotonic() + limits.seconds)
+        text = await body.read(ticket)
+        ticket.start_clock(limits.seconds)
+        servable = versions.get(route.version, route.label)
         if route.method == "predict":
-            return _json(await rest_methods.predict(servable, body))
+            return _Response(await rest_methods.predict(ticket, servable, text))
         if route.method == "ai_platform_predict":
-            return _json(await rest_methods.ai_platform_predict(servable, body))
-        return _json(
-            await rest_methods.with_examples(route.method, servable, body, self._models.settings.limits.body_bytes)
-        )
+            return _Response(await rest_methods.ai_platform_predict(ticket, servable, text, limits))
+        return _Response(await rest_methods.with_examples(route.method, ticket, servable, text, limits))
 
 
-def _json(body: bytes, status: int = 200) -> Response:
-    return Response(body, status, media_type="application/json")
+def _will_close(request: Request) -> bool:
+    return request.scope["http_version"] == "1.0" or "close" in request.headers.get("connection", "").lower()

@@ -6,28 +6,36 @@ waiting and fits it, so batches form only when the model is the bottleneck.
 
 import asyncio
 import bisect
-import collections
 import dataclasses
 import itertools
-import os
 import threading
+import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import loky
 import numpy as np
 
 from estimator_export.errors import Instance, located
+from estimator_export.runtime import deadline
 from estimator_export.runtime.engines.base import Code
+from estimator_export.runtime.faults import RunError
 from estimator_export.runtime.isolation import isolate
 from estimator_export.runtime.model import Model
+from estimator_export.server.backlog import Backlog, Entry
 from estimator_export.server.failures import Refusal
-from estimator_export.server.settings import Limits
+from estimator_export.server.settings import Batching
+from estimator_export.server.ticket import Ticket
 from estimator_export.wire import mismatch, rows
 from estimator_export.wire.instances import Feeds, take
 from estimator_export.wire.signature import Signature
 
-MAX_MERGED_ROWS = 64
-THREADS = max(2, (os.cpu_count() or 1) // 2)
+CORES: int = loky.cpu_count()
+"""Those that this process may use, within its affinity and its container's quota."""
+THREADS = max(2, CORES // 2)
+_TOO_BUSY = "The queue is full: another request could not be answered in time. Try again shortly."
+_TOO_LATE = "The model gave no answer: the request waited until too little time was left. Try again shortly."
+_TIMER_ERROR_SECONDS = 0.01
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +53,7 @@ class Mergeable:
     def of(cls, model: Model, signature: Signature, feeds: Feeds) -> "Mergeable | None":
         """`None` unless each input plainly has one row per instance: any other shape could mix callers' values."""
         counts = {len(array) if array.ndim else 0 for array in feeds.values()}
-        if len(counts) != 1 or not 0 < (count := counts.pop()) < MAX_MERGED_ROWS:
+        if len(counts) != 1 or not (count := counts.pop()):
             return None
         if not all(mismatch.fits(signature.inputs[name], array.shape[1:]) for name, array in feeds.items()):
             return None
@@ -53,8 +61,8 @@ class Mergeable:
         return cls(model, signature, feeds, count, (model, signature.key, tuple(signature.outputs), shapes))
 
 
-@dataclasses.dataclass(eq=False)
-class _Job:
+@dataclasses.dataclass(eq=False, kw_only=True)
+class _Job(Entry):
     alone: Callable[[], Any]
     part: Mergeable | None
     answer: asyncio.Future
@@ -63,37 +71,62 @@ class _Job:
 class Scheduler:
     """The queue and the threads of one model, whichever of its versions a request is for."""
 
-    def __init__(self, limits: Limits, observe_batch: Callable[[int], None]) -> None:
-        self._limits = limits
+    def __init__(self, most_waiting: int, batching: Batching, observe_batch: Callable[[int], None]) -> None:
+        self._most_waiting, self._most_rows = most_waiting, batching.rows
         self._observe_batch = observe_batch
-        self._waiting: collections.deque[_Job] = collections.deque()
+        threads = batching.threads or THREADS
+        self._backlog: Backlog[_Job] = Backlog(threads)
         self._changed = threading.Condition()
-        for _ in range(THREADS):
+        for _ in range(threads):
             threading.Thread(target=self._work, daemon=True).start()
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        return len(self._backlog)
 
-    async def run(self, alone: Callable[[], Any], part: Mergeable | None = None) -> Any:
+    @property
+    def is_stuck(self) -> bool:
+        """Whether no thread is left that could take a request."""
+        with self._changed:
+            return self._backlog.is_stuck(time.monotonic())
+
+    def check_room(self, due: float) -> None:
+        """Refuses a request that could not wait, or not be answered by `due`. It costs next to nothing."""
+        with self._changed:
+            if len(self._backlog) >= self._most_waiting:
+                raise Refusal(
+                    Code.UNAVAILABLE, f"The queue is full, at {self._most_waiting} requests. Try again shortly."
+                )
+            if not self._backlog.has_time_for(due, time.monotonic()):
+                raise Refusal(Code.UNAVAILABLE, _TOO_BUSY)
+
+    async def run(self, ticket: Ticket, alone: Callable[[], Any], part: Mergeable | None = None) -> Any:
         """The result of `alone()`, or the same outputs cut from a batch that `part` joined."""
-        if len(self._waiting) >= self._limits.queue:
-            raise Refusal(Code.UNAVAILABLE, f"The queue is full, at {self._limits.queue} requests. Try again shortly.")
-        loop = asyncio.get_running_loop()
-        job = _Job(alone, part, loop.create_future())
+        if part and part.count >= self._most_rows:
+            part = None
+        job = _Job(
+            arrived=time.monotonic(),
+            deadline=ticket.deadline,
+            share=part.count / self._most_rows if part else 1,
+            alone=alone,
+            part=part,
+            answer=asyncio.get_running_loop().create_future(),
+        )
         with self._changed:
-            self._waiting.append(job)
+            self.check_room(ticket.deadline)
+            self._backlog.add(job)
             self._changed.notify()
-        timer = loop.call_later(self._limits.seconds, self._expire, job)
         try:
-            return await job.answer
+            return await ticket.wait(job.answer)
         finally:
-            timer.cancel()
+            if job.answer.cancelled():
+                self._withdraw(job)
 
-    def _expire(self, job: _Job) -> None:
+    def _withdraw(self, job: _Job) -> None:
         with self._changed:
-            if job in self._waiting:
-                self._waiting.remove(job)
-        _settle([(job, Refusal(Code.UNAVAILABLE, f"The model gave no answer within {self._limits.seconds:g} s."))])
+            if _is_due(job):
+                self._backlog.remove(job)
+            else:
+                self._backlog.abandon(job, time.monotonic())
 
     def _work(self) -> None:
         while True:
@@ -101,28 +134,43 @@ class Scheduler:
 
     def _take(self) -> list[_Job]:
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting)
-            jobs = [self._waiting.popleft()]
+            self._changed.wait_for(lambda: len(self._backlog))
+            now = time.monotonic()
+            _send([(job, Refusal(Code.UNAVAILABLE, _TOO_LATE)) for job in self._backlog.drop_late(now)])
+            jobs = [self._backlog.next(now)]
             if first := jobs[0].part:
-                room = MAX_MERGED_ROWS - first.count
-                for job in list(self._waiting):
-                    if job.part and job.part.kind == first.kind and job.part.count <= room:
-                        self._waiting.remove(job)
+                room = self._most_rows - first.count
+                for job in self._backlog:
+                    if job is not jobs[0] and job.part and job.part.kind == first.kind and job.part.count <= room:
                         jobs.append(job)
                         if not (room := room - job.part.count):
                             break
+            self._backlog.begin(jobs, now)
             return jobs
 
     def _answer(self, jobs: list[_Job]) -> None:
         """A merged batch's error goes to nobody. Only a request that fails alone gets one, about its own rows."""
-        if not (jobs := [job for job in jobs if not job.answer.done()]):
-            return
-        for answered, outcome in isolate(jobs, _run, Exception):
-            results = [outcome] if isinstance(outcome, Exception) else outcome
+        finished = 0
+        for answered, outcome in isolate(jobs, _run_in_time, Exception):
             self._observe_batch(len(answered))
-            loop = answered[0].answer.get_loop()
-            if not loop.is_closed():
-                loop.call_soon_threadsafe(_settle, list(zip(answered, results, strict=True)))
+            if (finished := finished + len(answered)) == len(jobs):
+                with self._changed:  # Before the answer leaves, so that its client's next request finds a free thread.
+                    self._backlog.finish(jobs[0], time.monotonic())
+            if isinstance(outcome, RunError) and outcome.code == Code.DEADLINE_EXCEEDED and _is_due(answered[0]):
+                continue  # The request's own clock tells its client.
+            _send(list(zip(answered, [outcome] if isinstance(outcome, Exception) else outcome, strict=False)))
+
+
+def _is_due(job: _Job) -> bool:
+    return time.monotonic() > job.deadline - _TIMER_ERROR_SECONDS
+
+
+def _run_in_time(jobs: Sequence[_Job]) -> list[Any]:
+    """Runs jobs until the last of them is due. It gives no results if nobody waits for them any more."""
+    if not (deadlines := [job.deadline for job in jobs if not job.answer.done() and job.deadline > time.monotonic()]):
+        return []
+    with deadline.until(max(deadlines)):
+        return _run(jobs)
 
 
 def _run(jobs: Sequence[_Job]) -> list[Any]:
@@ -137,6 +185,11 @@ def _run(jobs: Sequence[_Job]) -> list[Any]:
         outputs = model.run(signature, feeds)
     rows.check(signature, outputs, bounds[-1])
     return [take(outputs, start, stop) for start, stop in itertools.pairwise(bounds)]
+
+
+def _send(results: list[tuple[_Job, Any]]) -> None:
+    if results and not (loop := results[0][0].answer.get_loop()).is_closed():
+        loop.call_soon_threadsafe(_settle, results)
 
 
 def _settle(results: list[tuple[_Job, Any]]) -> None:

@@ -1,9 +1,11 @@
 """What to serve and how: from flags, a model config file and Vertex AI's variables."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from google.protobuf import text_format
 
@@ -11,6 +13,10 @@ from estimator_export.errors import ConfigError
 from estimator_export.wire import serving_protos
 
 MEBIBYTE = 2**20
+DEFAULT_SECONDS = 30
+DEFAULT_QUEUE = 1024
+_TENSORFLOW = 1
+_MOST_THREADS = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +32,8 @@ class ModelConfig:
     labels: Mapping[str, int] = dataclasses.field(default_factory=dict)
     waits: bool = True
     """Whether an empty base folder is waited on, for a first export to appear."""
+    logs_requests: bool = False
+    """Whether the config asks for TF Serving's request log, which this server does not write."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,15 +44,31 @@ class Limits:
     queue: int
     """The requests that may wait for one model."""
     seconds: float
-    """For a body to arrive, and again for the model to answer."""
+    """For an answer. It may be infinite."""
     stall_seconds: float = 5
     """For a request's headers, and between two pieces of its body."""
     header_bytes: int = 64 * 1024
 
     @property
+    def transfer_seconds(self) -> float:
+        """For a body to arrive, and again for its reply to be read."""
+        return max(self.seconds, self.stall_seconds) if self.seconds < math.inf else DEFAULT_SECONDS
+
+    @property
     def held_bytes(self) -> int:
-        """The size of all the bodies in hand at once."""
-        return 8 * self.body_bytes
+        """The budget for the bodies, tensors and replies of all the requests in hand."""
+        return 8 * max(self.body_bytes, MEBIBYTE)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Batching:
+    """How requests are merged."""
+
+    rows: int = 64
+    """The most instances in a merged call."""
+    threads: int | None = None
+    """The calls of one model that run at once."""
+    waiting_batches: int | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -56,8 +80,15 @@ class Settings:
     rest_port: int
     grpc_port: int
     poll_seconds: float
-    batching: bool
+    batching: Batching | None
     limits: Limits
+    warms_up: bool = True
+    intra_op_threads: int = 0
+    inter_op_threads: int = 0
+    """The sizes of TensorFlow's two pools. 0 is one thread for each core."""
+    without_effect: tuple[str, ...] = ()
+    """The settings of TF Serving's that were given and change nothing here."""
+    metrics_route: str | None = None
     access_log: bool = False
     health_route: str | None = None
     predict_route: str | None = None
@@ -92,15 +123,40 @@ class Vertex:
         )
 
 
-def read_model_config_file(path: str) -> tuple[ModelConfig, ...]:
-    """Reads TF Serving's `model_config_list { config { ... } }`."""
+def read_batching_parameters_file(path: str) -> tuple[Batching, list[str]]:
+    """Reads TF Serving's `max_batch_size { value: 32 }` and so on. Also gives the names of those with no effect."""
+    given = {
+        field.name: value
+        for field, value in _read(path, serving_protos.BatchingParameters, "batching file").ListFields()
+    }
+    honoured = {"max_batch_size": "rows", "num_batch_threads": "threads", "max_enqueued_batches": "waiting_batches"}
+    numbers = {ours: given[theirs].value for theirs, ours in honoured.items() if theirs in given}
+    for theirs, ours in honoured.items():
+        if numbers.get(ours, 1) < 1:
+            raise ConfigError(f"{path}: {theirs} must be at least 1, got {numbers[ours]}.")
+    if numbers.get("threads", 1) > _MOST_THREADS:
+        raise ConfigError(f"{path}: num_batch_threads must be at most {_MOST_THREADS}, got {numbers['threads']}.")
+    return Batching(**numbers), [name for name in given if name not in honoured]
+
+
+def read_monitoring_config_file(path: str) -> str | None:
+    """The route that TF Serving's `prometheus_config { enable: true path: ... }` asks for."""
+    return _read(path, serving_protos.MonitoringConfig, "monitoring config").prometheus_config.path or None
+
+
+def _read(path: str, message: Any, kind: str) -> Any:
     try:
-        parsed = text_format.Parse(Path(path).read_text(encoding="utf-8-sig"), serving_protos.ModelServerConfig())
+        return text_format.Parse(Path(path).read_text(encoding="utf-8-sig"), message())
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except text_format.ParseError as error:
         reason = str(error).replace("estimator_export_serving.", "")
-        raise ConfigError(f"{path} is not a model config that this server reads: {reason:.300}") from error
+        raise ConfigError(f"{path} is not a {kind} that this server reads: {reason:.300}") from error
+
+
+def read_model_config_file(path: str) -> tuple[ModelConfig, ...]:
+    """Reads TF Serving's `model_config_list { config { ... } }`."""
+    parsed = _read(path, serving_protos.ModelServerConfig, "model config")
     models = tuple(_models(parsed.model_config_list.config, path))
     if not models:
         raise ConfigError(
@@ -119,6 +175,8 @@ def _models(configs: list, path: str) -> Iterator[ModelConfig]:
             raise ConfigError(f"{location}: the name is used twice.")
         if config.model_platform not in ("", "tensorflow"):
             raise ConfigError(f'{location}: model_platform must be "tensorflow", got {config.model_platform!r}.')
+        if config.model_type > _TENSORFLOW:
+            raise ConfigError(f"{location}: model_type must be TENSORFLOW.")
         names.add(config.name)
         policy = config.model_version_policy
         specific = frozenset(policy.specific.versions) if policy.HasField("specific") else None
@@ -128,4 +186,11 @@ def _models(configs: list, path: str) -> Iterator[ModelConfig]:
                 f"{location}: `specific` must list at least one version, and every version that has a label."
             )
         latest = None if policy.HasField("all") or specific else policy.latest.num_versions or 1
-        yield ModelConfig(config.name, config.base_path, latest=latest, specific=specific, labels=labels)
+        yield ModelConfig(
+            config.name,
+            config.base_path,
+            latest=latest,
+            specific=specific,
+            labels=labels,
+            logs_requests=config.HasField("logging_config"),
+        )

@@ -1,24 +1,20 @@
 """Keeps the right versions of one model loaded as its folder changes."""
 
 import dataclasses
+import functools
 import logging
-import os
 from collections.abc import Mapping
-from pathlib import Path
 
 from estimator_export.errors import Error, ModelError
-from estimator_export.runtime import locate
 from estimator_export.runtime.engines.base import Code
 from estimator_export.server.failures import Refusal
 from estimator_export.server.scheduler import Scheduler
 from estimator_export.server.servable import Servable
-from estimator_export.server.settings import ModelConfig
-from estimator_export.wire.files.paths import is_uri
+from estimator_export.server.settings import ModelConfig, Settings
+from estimator_export.server.sources import Source, Stamp, open_source
 from estimator_export.wire.signature import show_names
 
 _log = logging.getLogger(__name__)
-
-Stamp = frozenset[tuple[str, int, int]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +24,13 @@ class Status:
     version: int
     state: str
     error: str = ""
+
+    def __str__(self) -> str:
+        return (
+            f"Version {self.version} is not loaded: {self.error}"
+            if self.error
+            else f"Version {self.version} is loading."
+        )
 
     def to_json(self) -> dict[str, object]:
         """As in a reply of either API."""
@@ -42,14 +45,15 @@ class Status:
 class Versions:
     """The versions of one model. One thread calls `refresh`; requests read mappings that it only ever replaces."""
 
-    def __init__(self, config: ModelConfig, scheduler: Scheduler, batching: bool) -> None:
-        self.config = config
+    def __init__(self, config: ModelConfig, scheduler: Scheduler, settings: Settings) -> None:
+        self.config, self.scheduler = config, scheduler
         self.loaded: Mapping[int, Servable] = {}
         self._statuses: Mapping[int, Status] = {}
-        self._scheduler, self._batching = scheduler, batching
-        self._base: Path | None = None
+        self._settings = settings
+        self._polls = 0
         self._seen: dict[int, Stamp] = {}
         self._tried: dict[int, Stamp] = {}
+        self._failures: dict[int, tuple[Stamp, Status]] = {}
         self._complaint = ""
 
     def get(self, version: int | None = None, label: str | None = None) -> Servable:
@@ -73,48 +77,54 @@ class Versions:
     def statuses(self, version: int | None = None) -> list[Status]:
         """The state of every version, newest first, or of one."""
         statuses = self._statuses
+        if not statuses:
+            raise Refusal(Code.NOT_FOUND, f"Model {self.config.name!r} has no versions yet.")
         if version is not None and version not in statuses:
             raise Refusal(Code.NOT_FOUND, f"Model {self.config.name!r} has no version {version}.")
         return [statuses[number] for number in sorted(statuses, reverse=True) if version in (None, number)]
 
     def start(self) -> None:
         """Loads what is there now, and raises if that is nothing that could ever be served."""
-        if is_uri(self.config.base_path) and self.config.latest != 1:
-            raise ModelError(
-                f"Only the newest version is read from {self.config.base_path}. For others, copy them here."
-            )
-        self._base = base = locate.local(self.config.base_path)
-        if not base.is_dir():
-            raise ModelError(f"{base} is not a folder. Expected a SavedModel, or numbered versions of one.")
-        folders = self._folders()
-        if not folders:
-            if not self.config.waits or any(not child.name.startswith(("temp-", ".")) for child in base.iterdir()):
-                raise ModelError(locate.explain_layout(base))
-            _log.warning("%s is empty. Waiting for a version folder whose name is a number.", base)
-        self._seen = {number: _stamp(folder) for number, folder in folders.items()}
-        self.refresh()
-        if folders and not self.loaded:
-            reasons = [status.error for status in self.statuses()] or [f"{base} holds only {sorted(folders)}."]
-            raise ModelError(f"No version of model {self.config.name!r} can be served. {reasons[0]}")
+        base = self.config.base_path
+        locations = self._source.versions()
+        if not locations:
+            explanation, is_misplaced = self._source.explain_emptiness()
+            if is_misplaced or not self.config.waits:
+                raise ModelError(explanation)
+            _log.warning("%s has no versions. Waiting for a version folder whose name is a number.", base)
+        self._update(locations)
+        if locations and not self.loaded:
+            reasons = [status.error for _, status in sorted(self._statuses.items(), reverse=True)]
+            reason = reasons[0] if reasons else f"{base} holds only {sorted(locations)}."
+            raise ModelError(f"No version of model {self.config.name!r} can be served. {reason}")
         for version in sorted({*self.config.labels.values(), *(self.config.specific or ())} - set(self.loaded)):
             _log.warning("Model %r: version %d is named in the config, but is not loaded.", self.config.name, version)
 
     def refresh(self) -> None:
         """Loads the versions that the policy now wants, and only then drops the others."""
+        self._polls += 1
         try:
-            folders = self._folders()
-        except OSError:
-            folders = {}
+            self._update(self._source.versions())
+        except OSError as error:
+            self._complain(f"{_reason(error)} Still serving {sorted(self.loaded)}.")
+
+    @functools.cached_property
+    def _source(self) -> Source:
+        return open_source(self.config.base_path)
+
+    def _update(self, locations: Mapping[int, str]) -> None:
         wanted: dict[int, Servable] = {}
-        for number in sorted(folders, reverse=True):
+        for number in sorted(locations, reverse=True):
             if len(wanted) == self.config.latest:
                 break
             if (self.config.specific is None or number in self.config.specific) and (
-                servable := self._up_to_date(number, folders[number])
+                servable := self._up_to_date(number, locations[number])
             ):
                 wanted[number] = servable
         if not wanted and self.loaded:
-            self._complain(f"{self._base} has no version left that loads. Still serving {sorted(self.loaded)}.")
+            self._complain(
+                f"{self.config.base_path} has no version left that loads. Still serving {sorted(self.loaded)}."
+            )
             return
         self._complaint = ""
         dropped = self.loaded.keys() - wanted.keys()
@@ -123,47 +133,61 @@ class Versions:
             self._set(Status(number, "END"))
             del self._tried[number]
             _log.info("Model %r version %d is unloaded.", self.config.name, number)
-        self._statuses = {number: status for number, status in self._statuses.items() if number in folders}
-        for stamps in (self._seen, self._tried):
-            for number in stamps.keys() - folders.keys():
+        self._statuses = {number: status for number, status in self._statuses.items() if number in locations}
+        for stamps in (self._seen, self._tried, self._failures):
+            for number in stamps.keys() - locations.keys():
                 del stamps[number]
 
-    def _folders(self) -> dict[int, Path]:
-        assert self._base is not None
-        if locate.holds_model(self._base):
-            number = locate.version_number(self._base.resolve().name)
-            return {1 if number is None else number: self._base}
-        return locate.versions(self._base)
-
-    def _up_to_date(self, number: int, folder: Path) -> Servable | None:
+    def _up_to_date(self, number: int, location: str) -> Servable | None:
         """The version as its files now are, if they have stopped changing and it loads. Else what was loaded before."""
-        current, stamp = self.loaded.get(number), _stamp(folder)
-        settled, self._seen[number] = self._seen.get(number) == stamp, stamp
-        if not settled or self._tried.get(number) == stamp:
+        current, source = self.loaded.get(number), self._source
+        if current and self._tried.get(number) == self._seen.get(number) and self._polls % source.polls_between_checks:
             return current
-        self._tried[number] = stamp
+        try:
+            stamp = source.stamp(location)
+        except OSError as error:
+            self._fail(number, frozenset(), error)
+            return current
+        is_settled = self._seen.get(number) == stamp or not self._polls
+        self._seen[number] = stamp
+        if not is_settled or self._tried.get(number) == stamp:
+            return current
         if not current:
             self._set(Status(number, "LOADING"))
         try:
-            if not locate.holds_model(folder):
-                raise ModelError(f"{folder} holds no saved_model.pb.")
-            servable = Servable(self.config.name, number, folder, self._scheduler, self._batching)
-            if _stamp(folder) != stamp:
-                raise ModelError(f"{folder} changed while it was loading.")
-        except (Error, OSError) as error:
-            if not current:
-                self._set(Status(number, "END", str(error)))
-            _log.warning("Model %r version %d is not loaded: %s", self.config.name, number, error)
+            make = functools.partial(Servable, self.config.name, number, location, self.scheduler, self._settings)
+            servable = source.load(location, make)
+            if source.stamp(location) != stamp:
+                raise ModelError(f"{location} changed while it was loading.")
+        except Exception as error:
+            self._fail(number, stamp, error)
             return current
+        self._tried[number] = stamp
         self.loaded = {**self.loaded, number: servable}
         self._set(Status(number, "AVAILABLE"))
         merging = (
             f"merging requests for {show_names(sorted(servable.merged))}" if servable.merged else "not merging requests"
         )
-        _log.info("Model %r version %d is ready, %s.", self.config.name, number, merging)
+        _log.info(
+            "Model %r version %d is ready, %s. It runs on %s.", self.config.name, number, merging, servable.devices
+        )
         for key, reason in servable.kept_apart.items():
             _log.warning("Model %r keeps the requests for signature %r apart. %s", self.config.name, key, reason)
         return servable
+
+    def _fail(self, number: int, stamp: Stamp, error: Exception) -> None:
+        """A version is tried again when its files change or, if they could not be read, at the next poll."""
+        status = Status(number, "END", _reason(error))
+        if not isinstance(error, OSError):
+            self._tried[number] = stamp
+        if number not in self.loaded:
+            self._set(status)
+        if self._failures.get(number) != (stamp, status):
+            self._failures[number] = stamp, status
+            traceback = None if isinstance(error, Error | OSError) else error
+            _log.warning(
+                "Model %r version %d is not loaded: %s", self.config.name, number, status.error, exc_info=traceback
+            )
 
     def _set(self, status: Status) -> None:
         self._statuses = {**self._statuses, status.version: status}
@@ -174,14 +198,7 @@ class Versions:
         self._complaint = complaint
 
 
-def _stamp(folder: Path) -> Stamp:
-    """The names, sizes and times of a version's files, which change while it is being copied."""
-    stamps = set()
-    for path in (folder / name for name in (*locate.GRAPH_FILES, "variables", "assets", "assets.extra")):
-        for file in [path, *(Path(parent, name) for parent, _, names in os.walk(path) for name in names)]:
-            try:
-                facts = file.stat()
-            except OSError:
-                continue
-            stamps.add((str(file), facts.st_size, facts.st_ctime_ns))
-    return frozenset(stamps)
+def _reason(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"

@@ -17,6 +17,8 @@ class Dialect:
     """Bare and named instances may share a request."""
     builds_records: bool
     """An instance may name the features of a `tf.Example`, in place of holding the record."""
+    row_per_instance: bool
+    """A reply has one row for each instance. Otherwise the outputs need only agree with each other."""
     names_lone_output: bool
     """A row is an object even when the signature has one output."""
     short_floats: bool
@@ -29,6 +31,7 @@ GCLOUD = Dialect(
     omits_defaults=True,
     mixes_rows=True,
     builds_records=True,
+    row_per_instance=True,
     names_lone_output=True,
     short_floats=False,
 )
@@ -38,6 +41,7 @@ TF_SERVING = Dialect(
     omits_defaults=False,
     mixes_rows=False,
     builds_records=False,
+    row_per_instance=False,
     names_lone_output=False,
     short_floats=True,
 )

@@ -14,10 +14,11 @@ _Field = descriptor_pb2.FieldDescriptorProto
 _DECLARATION = re.compile(r"(?P<name>\w+)=(?P<number>\d+):(?P<form>[*%?]?)(?P<type>\w+)")
 
 
-def define(package: str, messages: dict[str, str]) -> dict[str, Any]:
+def define(package: str, messages: dict[str, str], **enums: str) -> dict[str, Any]:
     """Makes message classes from declarations of the form `name=number:type`.
 
     Before the type, `*` marks a list, `%` a map with string keys, and `?` a member of the message's one `kind` oneof.
+    Each of `enums` lists the names of its values, from 0 on.
     """
     file = descriptor_pb2.FileDescriptorProto(name=f"{package}.proto", package=package, syntax="proto3")
     enum = file.enum_type.add(name="DataType")
@@ -26,13 +27,17 @@ def define(package: str, messages: dict[str, str]) -> dict[str, Any]:
     names |= {number + dtypes.REFERENCE_OFFSET: f"{name}_REF" for number, name in names.items() if number}
     for number in sorted(names):
         enum.value.add(name=names[number], number=number)
+    for enum_name, values in enums.items():
+        file.enum_type.add(
+            name=enum_name, value=[{"name": name, "number": at} for at, name in enumerate(values.split())]
+        )
 
     def add(message: Any, name: str, number: int, type_name: str, label: Any = _Field.LABEL_OPTIONAL) -> Any:
         field = message.field.add(name=name, number=number, label=label)
         if type_name.islower():
             field.type = _Field.Type.Value(f"TYPE_{type_name.upper()}")
         else:
-            field.type = _Field.TYPE_ENUM if type_name == "DataType" else _Field.TYPE_MESSAGE
+            field.type = _Field.TYPE_ENUM if type_name in ("DataType", *enums) else _Field.TYPE_MESSAGE
             field.type_name = f".{package}.{type_name}"
         return field
 

@@ -25,8 +25,10 @@ def is_per_row(signature: Signature, name: str, array: np.ndarray, count: int) -
     return array.shape[:1] == (count,) and not declared_unbatched
 
 
-def check(signature: Signature, outputs: Mapping[str, np.ndarray], count: int) -> None:
-    """Refuses outputs that cannot be split among `count` instances."""
+def check(signature: Signature, outputs: Mapping[str, np.ndarray], count: int, dialect: Dialect = GCLOUD) -> None:
+    """Refuses outputs that cannot be written as the rows that answer `count` instances."""
+    if not dialect.row_per_instance and _agree(signature, outputs, count):
+        return
     for name, array in outputs.items():
         if not is_per_row(signature, name, array, count):
             series = "".join(
@@ -38,6 +40,13 @@ def check(signature: Signature, outputs: Mapping[str, np.ndarray], count: int) -
                 "Give it a batch axis in the model (tf.tile repeats a constant), or ask a server in the columnar "
                 f'format, {{"inputs": ...}}.{series}'
             )
+
+
+def _agree(signature: Signature, outputs: Mapping[str, np.ndarray], count: int) -> bool:
+    """Whether outputs have one number of rows, and not just because a constant is as long as the batch."""
+    lengths = {array.shape[:1] for array in outputs.values()}
+    by_chance = lengths == {(count,)} and len({is_per_row(signature, *output, count) for output in outputs.items()}) > 1
+    return len(lengths) == 1 and lengths != {()} and not by_chance
 
 
 def from_outputs(outputs: Mapping[str, np.ndarray], dialect: Dialect = GCLOUD) -> Iterator[Any]:

@@ -1,7 +1,7 @@
 import pytest
 
 from estimator_export import ConfigError
-from estimator_export.server.settings import Vertex, read_model_config_file
+from estimator_export.server.settings import Batching, Vertex, read_batching_parameters_file, read_model_config_file
 
 
 def read(tmp_path, *configs):
@@ -41,3 +41,14 @@ def test_vertex_defaults():
     assert Vertex.from_environment(variables) == Vertex(8080, route, f"{route}:predict", None)
     with pytest.raises(ConfigError, match="AIP_HTTP_PORT"):
         Vertex.from_environment({"AIP_HTTP_PORT": "http"})
+
+
+def test_batching_parameters(tmp_path):
+    path = tmp_path / "batching"
+    lines = ["max_batch_size { value: 128 }", "", "num_batch_threads { value: 8 }", "pad_variable_length_inputs: true"]
+    path.write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+    assert read_batching_parameters_file(str(path)) == (Batching(rows=128, threads=8), ["pad_variable_length_inputs"])
+    for text, words in [("max_batch_size { value: 0 }", "at least 1"), ("max_batch: 3", "max_batch")]:
+        path.write_text(text)
+        with pytest.raises(ConfigError, match=words):
+            read_batching_parameters_file(str(path))

@@ -5,7 +5,7 @@ import contextlib
 import errno
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -51,3 +51,39 @@ def local_file(path: str) -> str:
         copy = str(scratch_folder() / path.rpartition("/")[2])
         gfile.copy(path, copy)
     return copy
+
+
+def names(folder: str) -> list[str]:
+    """The files and folders directly in a folder, sorted. One that is absent, or is a file, has none."""
+    with contextlib.suppress(FileNotFoundError), file_system(folder) as gfile:
+        return sorted({name.rstrip("/") for name in gfile.listdir(folder)} - {""})
+    with contextlib.suppress(FileNotFoundError), file_system(folder) as gfile:
+        gfile.stat(folder)  # `listdir` takes any fault for absence. This raises the true one.
+    return []
+
+
+def files(folder: str) -> Iterator[str]:
+    """The files at any depth of a folder, by their paths within it. Unlike `gfile.walk`, it hides no fault."""
+    for name in names(folder):
+        path = f"{folder}/{name}"
+        with file_system(path) as gfile:
+            is_folder = gfile.stat(path).is_directory
+        yield from (f"{name}/{inner}" for inner in files(path)) if is_folder else [name]
+
+
+def size_and_time(file: str) -> tuple[int, int]:
+    """A file's length, and when it was last written."""
+    with file_system(file) as gfile:
+        facts = gfile.stat(file)
+    return facts.length, facts.mtime_nsec
+
+
+def copy_files(folder: str, within: Iterable[str], target: Path) -> None:
+    """Copies files of a folder to the same paths in one on this machine."""
+    for path in within:
+        source = f"{folder}/{path}"
+        if ".." in path.split("/"):  # In a bucket that is a name like any other.
+            raise OSError(errno.EINVAL, "It has '..' in its name, so it cannot be copied", source)
+        (target / path).parent.mkdir(parents=True, exist_ok=True)
+        with file_system(source) as gfile:
+            gfile.copy(source, str(target / path))
