@@ -11,6 +11,7 @@ from estimator_export.errors import ConfigError, Error, ExportError, ModelError,
 if TYPE_CHECKING:
     from estimator_export import estimator
     from estimator_export.batch import decode_prediction_log
+    from estimator_export.conversion.converting import convert
     from estimator_export.estimator._extenders import forward_features
     from estimator_export.export import export_model, to_serving_input_fn, to_tf_function
     from estimator_export.inputs import (
@@ -47,6 +48,7 @@ __all__ = [
     "build_csv_serving_input_fn",
     "build_example_serving_input_fn",
     "build_serving_input_fn",
+    "convert",
     "ctc_text",
     "decode_prediction_log",
     "estimator",
@@ -64,6 +66,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "conversion.converting": ["convert"],
     "batch": ["decode_prediction_log"],
     "estimator._extenders": ["forward_features"],
     "export": ["export_model", "to_serving_input_fn", "to_tf_function"],

@@ -432,3 +432,18 @@ def variable_names(reader: Any) -> dict[str, str]:
     key = "_CHECKPOINTABLE_OBJECT_GRAPH"
     objects = TrackableObjectGraph.FromString(reader.get_tensor(key)).nodes if reader.has_tensor(key) else ()
     return {value.checkpoint_key: value.full_name for one in objects for value in one.attributes}
+
+
+def as_graph_def(function: Any) -> tuple[Any, dict[str, str]]:
+    """A `FunctionDef`'s nodes after one placeholder for each argument, and each tensor's name among those nodes."""
+    from tensorflow.python.framework.function_def_to_graph import function_def_to_graph_def
+
+    return function_def_to_graph_def(function)
+
+
+def with_variables_frozen(session: tf.compat.v1.Session, graph_def: Any, outputs: list[str]) -> Any:
+    """A graph with constants for variables, whose branches and loops a converter's optimizer leaves whole."""
+    from tensorflow.python.framework import convert_to_constants
+
+    graph_def = convert_to_constants.disable_lower_using_switch_merge(graph_def)
+    return convert_to_constants.convert_variables_to_constants_from_session_graph(session, graph_def, outputs)

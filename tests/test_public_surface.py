@@ -20,6 +20,7 @@ v1 = tf.compat.v1
 NAMESPACES = surface.namespaces(ee.estimator, "estimator")
 PAGE_OF_COMMAND = {
     "batch predict": "batch.md",
+    "convert": "convert.md",
     "export": "tf2.md",
     "inspect": "local-predict.md",
     "local predict": "local-predict.md",

@@ -21,6 +21,7 @@ ALLOWED_ATTRIBUTES = {
     *("_asdict", "_fields", "_make", "_replace"),  # Of named tuples.
     *("_getframe", "_run_module_as_main"),  # Of Python.
     *("_call_input_fn", "_call_model_fn", "_config", "_create_and_assert_global_step", "_warm_start_settings"),
+    *("_extends", "_model_fn"),  # These and the last line's are of our Estimator.
     *("_loss_spec", "_metric_table", "_observed", "_signatures", "_summary_key"),  # Of our heads.
     *("_model", "_signature"),  # Of our Predictor.
 }

@@ -35,10 +35,7 @@ def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 @click.command("export", cls=Command, log_level=logging.INFO)
 @click.argument("model")
 @click.argument("export_dir_base", metavar="NEW_DIR")
-@click.option("--weights", metavar="FILE", help="The weights that go with an architecture's JSON file.")
-@click.option("--signature-name", metavar="NAME", help="The SavedModel's signature that becomes serving_default.")
-@click.option("--output-layer", metavar="LAYER", help="Export this layer's output, and drop what it does not need.")
-@click.option("--allow-code", is_flag=True, help="Let a Keras file run the Python code in its Lambda layers.")
+@options.model_files
 @options.graph_cut
 @options.imports
 @click.option("--image", is_flag=True, help="Take image files as image_bytes. The flags below it imply it.")
@@ -80,37 +77,24 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     architecture's .json file, here or at a URI. The check uses the instances from --json-instances and the
     like, or else synthetic ones.
     """
-    file_flags = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
-    has_probe = options.one_of(required=False, **file_flags)
     options.import_all(flags.pop("imports"))
     labels = _labels(flags)
     image = {name: value for name in _IMAGE_OPTIONS if (value := flags.pop(name)) is not None}
     has_image = flags.pop("image") or image or flags["image_input"] or flags["transpose"]
     _check_destination(Path(export_dir_base))
+    probe = options.probe_instances(flags)
 
     from estimator_export.export.models.loading import load_model
     from estimator_export.export.models.saved_models import SavedModelAdapter
     from estimator_export.export.tf2.interface_changes import InterfaceChanges
-    from estimator_export.wire.files import instance_files
 
-    records = (
-        next(instance_files.batches(instance_files.read(**file_flags).records, instance_files.BATCH_SIZE))
-        if has_probe
-        else None
-    )
     labelled = _labelled(labels, flags.pop("top_k"), flags.pop("ctc_blank"))
-    adapter = load_model(
-        model,
-        **{
-            name: flags.pop(name)
-            for name in ("weights", "signature_name", "output_layer", "allow_code", *options.GRAPH_CUT)
-        },
-    )
+    adapter = load_model(model, **{name: flags.pop(name) for name in (*options.MODEL_FILES, *options.GRAPH_CUT)})
     tolerance, no_compare, warmup = flags.pop("tolerance"), flags.pop("no_compare"), flags.pop("warmup")
     plan = InterfaceChanges(image=image if has_image else None, labels=labels, labelled=labelled, **flags).plan(adapter)
     folder = plan.export(
         export_dir_base,
-        probe=records and [record.instance for record in records],
+        probe=probe,
         tolerance=None if no_compare else tolerance,
         warmup=warmup,
         assets_extra=adapter.saved.extra_assets() if isinstance(adapter, SavedModelAdapter) else None,

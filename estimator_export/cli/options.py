@@ -75,6 +75,14 @@ graph_cut = together(
 )
 GRAPH_CUT = ("feeds", "fetches", "constants")
 
+model_files = together(
+    click.option("--weights", metavar="FILE", help="The weights that go with an architecture's JSON file."),
+    click.option("--signature-name", metavar="NAME", help="The SavedModel's signature that is the model."),
+    click.option("--output-layer", metavar="LAYER", help="End at this layer's output, and drop what it does not need."),
+    click.option("--allow-code", is_flag=True, help="Let a Keras file run the Python code in its Lambda layers."),
+)
+MODEL_FILES = ("weights", "signature_name", "output_layer", "allow_code")
+
 gcloud_wide = together(
     click.option("--quiet", "-q", is_flag=True, hidden=True, expose_value=False),
     *(click.option(f"--{name}", hidden=True, expose_value=False) for name in ("project", "account", "configuration")),
@@ -95,6 +103,16 @@ def import_all(modules: Iterable[str]) -> None:
                 f"--import {module}: {error}. Give the name of a module in this folder, or of one that is installed "
                 "for this TensorFlow."
             ) from error
+
+
+def probe_instances(flags: dict[str, Any]) -> list[Any] | None:
+    """Takes `instance_files` out of a command's flags, and reads the first batch of the file that they name."""
+    files = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
+    if not one_of(required=False, **files):
+        return None
+    from estimator_export.wire.files import instance_files as reader
+
+    return [record.instance for record in next(reader.batches(reader.read(**files).records, reader.BATCH_SIZE))]
 
 
 def one_of(*, required: bool = True, **flags: object) -> bool:

@@ -79,6 +79,11 @@ def unextended(estimator: Any) -> Any:
     return estimator
 
 
+def model_behind(estimator: Any) -> Any:
+    """The object whose method is an Estimator's `model_fn`, as a canned model's is."""
+    return getattr(getattr(unextended(estimator), "_model_fn", None), "__self__", None)
+
+
 def _dense(name: Any, features: Mapping[Any, Any], defaults: Mapping[str, Any]) -> tf.Tensor:
     if name not in features:
         raise ConfigError(

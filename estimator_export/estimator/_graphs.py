@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -76,3 +76,16 @@ def start_without_checkpoint(estimator: EstimatorLike, action: str) -> None:
         warm_start.apply(estimator._warm_start_settings)
     elif v1.trainable_variables():
         _log.warning("%s has no checkpoint, so %s uses untrained weights.", estimator.model_dir, action)
+
+
+def first_batch(estimator: EstimatorLike, input_fn: Callable[..., Any]) -> dict[str, Any]:
+    """The values of the first dict of features that an `input_fn` gives."""
+    with seeded_graph(estimator):
+        features, _, hooks = read_input(estimator._call_input_fn(input_fn, ModeKeys.PREDICT))
+        batch = None
+        with v1.train.MonitoredSession(hooks=hooks) as session:
+            batch = session.run(features)
+    if not isinstance(batch, Mapping):
+        got = "no batch" if batch is None else type(batch).__name__
+        raise ConfigError(f"input_fn must give a dict of features, got {got}.")
+    return dict(batch)

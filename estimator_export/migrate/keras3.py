@@ -23,12 +23,12 @@ def run_eagerly(purpose: str) -> None:
     """Ends a 1.x program's graph mode, provided that it has built nothing in the default graph."""
     if tf.executing_eagerly():
         return
-    advice = f"{purpose} needs eager execution, as Keras 3 does. Call it outside any graph, session or tf.function."
+    advice = f"{purpose} needs eager execution. Call it outside any graph, session or tf.function."
     if v1.get_default_graph().get_operations():
         raise ConfigError(advice)
     try:
         v1.reset_default_graph()
     except AssertionError:  # The caller is inside `with graph.as_default()`.
         raise ConfigError(advice) from None
-    _log.warning("Keras 3 needs TensorFlow 2 behaviour, so %s has switched it on for the rest of the process.", purpose)
+    _log.warning("%s needs TensorFlow 2 behaviour, and has switched it on for the rest of the process.", purpose)
     v1.enable_v2_behavior()

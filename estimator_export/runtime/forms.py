@@ -67,7 +67,8 @@ def of_folder(folder: Path) -> Form | None:
     if state.is_file() and (newest := _NEWEST.search(state.read_text("utf-8", "replace"))):
         # The file holds the path at the time of training, and the folder may have moved since.
         return Form(Kind.CHECKPOINT, folder / newest[1])
-    prefixes = [file.with_suffix("") for file in folder.glob("*.meta") if not file.name.startswith(".")]
+    parts = list(folder.glob("*.meta")) or folder.glob("*.index")
+    prefixes = [file.with_suffix("") for file in parts if not file.name.startswith(".")]
     if len({re.sub(r"-\d+$", "", prefix.name) for prefix in prefixes}) > 1:
         raise ModelError(f"{folder} holds several checkpoints, and no file that says which is newest. Name one .meta.")
     if prefixes:

@@ -22,7 +22,7 @@ class Content:
     base64: bool = False
     """The graph decodes base64 itself."""
     image_size: tuple[int, int] | None = None
-    """The one size that an image may have, where the graph does not resize it."""
+    """The size that the graph declares for an image. It may be the only one that is accepted."""
     jpeg_only: bool = False
     """The graph reads an image with an op that knows no other format."""
     fields: Mapping[str, "TensorInfo"] = dataclasses.field(default_factory=dict)

@@ -69,6 +69,29 @@ def test_the_lstms_that_1_15_trained_give_its_logits():
         np.testing.assert_allclose(got, prediction["logits"][:length], atol=1e-5)
 
 
+def test_the_slim_network_that_1_15_trained_gives_its_logits():
+    def normalized(layer, net):
+        return layers.BatchNormalization()(layer(net))
+
+    def conv(name, net, filters, size, **options):
+        return layers.ReLU()(normalized(layers.Conv2D(filters, size, use_bias=False, name=name, **options), net))
+
+    images = keras.Input((8, 8, 3))
+    net = conv("stem_2", conv("stem_1", images, 3, 3, padding="same"), 3, 3, padding="same")
+    net = layers.ReLU()(
+        normalized(layers.SeparableConv2D(4, 3, padding="same", use_bias=False), layers.MaxPooling2D()(net))
+    )
+    unit = conv("conv1", layers.ReLU()(layers.BatchNormalization(name="preact")(net)), 2, 1)
+    unit = conv("conv2", layers.ZeroPadding2D()(unit), 2, 3, strides=2)
+    net = layers.MaxPooling2D(1, 2)(net) + layers.Conv2D(4, 1, name="conv3")(unit)
+    net = layers.ReLU()(normalized(layers.Dense(4, use_bias=False, name="fully_connected"), layers.Flatten()(net)))
+    model = keras.Model(images, layers.Dense(3, name="logits")(layers.LayerNormalization(epsilon=1e-12)(net)))
+
+    assert ee.load_checkpoint(model, DATA / "slim" / "model.ckpt").unused == []
+    expected = json.loads((DATA / "slim" / "predicted.json").read_text())["logits"]
+    np.testing.assert_allclose(model(np.random.RandomState(0).rand(4, 8, 8, 3)), expected, atol=1e-5)
+
+
 def cells():
     return _keras_private.internal_module(keras2(), ["layers", "rnn", "legacy_cells"])
 

@@ -10,7 +10,8 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export import estimator
-from estimator_export.migrate.canned.check import answers
+from estimator_export.migrate.canned.blueprint import numeric_predictions
+from estimator_export.migrate.canned.check import predictions
 from support import commands
 from support.random_models import RandomModel, randomize
 
@@ -24,8 +25,12 @@ def rows():
     return {key: tf.constant(values, tf.int64 if key == "day" else None) for key, values in ROWS.items()}
 
 
+def answers(source, features):
+    return numeric_predictions(predictions(source, None, features))
+
+
 def assert_agrees(model, source, features):
-    expected, got = answers(source, None, features), model(features)
+    expected, got = answers(source, features), model(features)
     assert got.keys() == expected.keys()
     for key, values in expected.items():
         np.testing.assert_allclose(got[key], values, rtol=1e-5, atol=1e-5, err_msg=key)
@@ -105,7 +110,7 @@ model = keras.saving.load_model({str(tmp_path / "model.keras")!r})
 print(json.dumps(model({{key: tf.constant(values) for key, values in {ROWS}.items()}})["logits"].numpy().tolist()))
 """
     got = json.loads(commands.run(sys.executable, "-c", code).stdout)
-    np.testing.assert_allclose(got, answers(source, None, rows())["logits"], atol=1e-5)
+    np.testing.assert_allclose(got, answers(source, rows())["logits"], atol=1e-5)
 
 
 @pytest.mark.parametrize(

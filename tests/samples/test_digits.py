@@ -9,7 +9,8 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from support import once, warm
+import estimator_export as ee
+from support import converted, once, warm
 from support.commands import gcloud, inspected, run
 from support.paths import SAMPLES
 
@@ -57,6 +58,16 @@ def test_tf_saved_model_load_agrees(demo):
     model = tf.saved_model.load(str(demo.export))
     outputs = model.signatures["serving_default"](image_bytes=tf.constant(files), key=tf.constant(keys))
     assert [label.decode() for label in outputs["label"].numpy()] == [row["label"] for row in demo.rows]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("suffix", [".onnx", ".tflite"])
+def test_converted_and_fed_by_pillow_it_agrees(demo, tmp_path, suffix):
+    file = ee.convert(demo.export, tmp_path / f"digits{suffix}")
+    got = converted.predict_without_tensorflow(file, [demo.folder / "runs/digits" / row["key"] for row in demo.rows])
+    labels = converted.description(file)["outputs"]["label_ids"]["labels"]
+    assert [labels[at] for at in got["label_ids"]] == [row["label"] for row in demo.rows]
+    assert got["score"] == pytest.approx([row["score"] for row in demo.rows], abs=1e-4)
 
 
 @pytest.mark.long

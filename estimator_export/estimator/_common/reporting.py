@@ -13,7 +13,7 @@ import rich.progress
 import tensorflow as tf
 
 _log = logging.getLogger("estimator_export.estimator")
-_LIBRARIES = (f"{Path(tf.__file__).parent}{os.sep}", f"{Path(__file__).parents[1]}{os.sep}")
+_LIBRARIES = (f"{Path(tf.__file__).parent}{os.sep}", f"{Path(__file__).parents[2]}{os.sep}")
 
 
 def inform(message: str, *args: Any, headline: bool = False) -> None:

@@ -26,7 +26,7 @@ from estimator_export.export.writer import FAULTS_FILE
 from estimator_export.runtime import locate
 from estimator_export.runtime.analysis.description import init_ops, serving_meta_graph
 from estimator_export.runtime.analysis.graph import Scope, node_name, tensor_name
-from estimator_export.runtime.analysis.ops import VARIABLE_OPS
+from estimator_export.runtime.analysis.ops import VARIABLE_OPS, WEIGHTED_OPS
 from estimator_export.runtime.analysis.training_mode import Clues
 from estimator_export.runtime.checks import weights
 from estimator_export.runtime.locate import WARMUP_FILE
@@ -37,8 +37,6 @@ from estimator_export.wire.signature import Signature, TensorInfo, check_callabl
 v1 = tf.compat.v1
 
 PIN_THE_MODE = "If a tensor switches the mode, pin it (constants=, --set NAME=VALUE)."
-
-_WEIGHTED_OPS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2", "Einsum"})
 
 
 class LoadedSavedModel:
@@ -157,7 +155,7 @@ class SavedModelAdapter(ModelAdapter):
         graph = self.model.description.graph
         pixels = [node_name(info.name) for info in self.signature.inputs.values() if info.dtype != "string"]
         starts = [(graph.top, *reader) for name in pixels for reader in graph.top.readers.get(name, ())]
-        for scope, node in graph.downstream(starts, _WEIGHTED_OPS):
+        for scope, node in graph.downstream(starts, WEIGHTED_OPS):
             # Either Keras traces a Rescaling layer as `<layer>/mul`, by the constant `<layer>/Cast/x`.
             factor = scope.nodes.get(f"{node.name.rpartition('/')[0]}/Cast/x") if node.op == "Mul" else None
             if factor and factor.op == "Const" and any(map(is_pixel_factor, factor.attr["value"].tensor.float_val)):

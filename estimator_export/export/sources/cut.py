@@ -32,6 +32,10 @@ Tensors = Mapping[str, str] | Iterable[str] | str
 """Tensors' names in a graph, by their names in a request or a reply, or alone."""
 
 
+class UnknownTensorError(ConfigError):
+    """A graph has no tensor of the name that was given."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Cut:
     """The arguments of `export_model` that choose a part of a graph."""
@@ -133,7 +137,7 @@ def _find(editor: Editor, name: str, flag: str, aliases: Mapping[str, str]) -> s
     ending = [node for node in editor.nodes if node.endswith(f"/{node_name(name)}")]
     close = ending[:3] or difflib.get_close_matches(node_name(name)[:200], [*aliases, *editor.nodes], 3)
     hint = f"Did you mean {show_names(close)}?" if close else "`estimator-export inspect` lists the likely ones."
-    raise ConfigError(f"{flag}: {editor.name} has no tensor {name!r}. {hint}")
+    raise UnknownTensorError(f"{flag}: {editor.name} has no tensor {name!r}. {hint}")
 
 
 def _complete(editor: Editor, cut: Cut, kept: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:

@@ -104,23 +104,36 @@ class ExportPlan:
         assets_extra: Mapping[str, writer.AnyPath] | None,
     ) -> str:
         """Writes, checks and publishes a version."""
-        if tolerance is not None and not tolerance >= 0:
-            raise ConfigError(f"tolerance must be a number that is not negative, or None, got {tolerance!r}.")
-        given = self._given_probes(probe)
+        self._given_probes(probe)  # Wrong arguments are refused before a folder is made.
+        _check_tolerance(tolerance)
         with writer.new_version(export_dir_base) as version:
             folder = Path(version.staging)
-            live = LiveEndpoints(self.endpoints, saving.save(self.endpoints, folder))
-            for endpoint in self.endpoints.values():
-                if endpoint.adapter:
-                    endpoint.adapter.release()
-            writer.copy_extra_assets(version.staging, assets_extra)
-            check = Check(folder, self.input_fns, given, tolerance, live)
-            check.run()
-            _refuse_or_warn(check)
+            check = self.write(folder, probe=probe, tolerance=tolerance, assets_extra=assets_extra)
             if warmup:
                 _write_warmup(folder, check.accepted)
         _log.info("Exported %s", version.path)
         return version.path
+
+    def write(
+        self,
+        folder: Path,
+        *,
+        probe: Probe | None,
+        tolerance: float | None,
+        assets_extra: Mapping[str, writer.AnyPath] | None = None,
+    ) -> Check:
+        """Writes the export into a folder, and raises unless it passes its check."""
+        _check_tolerance(tolerance)
+        given = self._given_probes(probe)
+        live = LiveEndpoints(self.endpoints, saving.save(self.endpoints, folder))
+        for endpoint in self.endpoints.values():
+            if endpoint.adapter:
+                endpoint.adapter.release()
+        writer.copy_extra_assets(str(folder), assets_extra)
+        check = Check(folder, self.input_fns, given, tolerance, live)
+        check.run()
+        _refuse_or_warn(check)
+        return check
 
     def _given_probes(self, probe: Probe | None) -> dict[str, list[Any]]:
         first = DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in self.endpoints else next(iter(self.endpoints))
@@ -143,6 +156,11 @@ def direct_preprocessor(adapter: ModelAdapter) -> Preprocessor:
         return Preprocessor(specs)
     parses = any(info.content.kind == "example" for info in adapter.signature.inputs.values())
     return Preprocessor(specs, adapter.defaults(), parses_examples=parses)
+
+
+def _check_tolerance(tolerance: float | None) -> None:
+    if tolerance is not None and not tolerance >= 0:
+        raise ConfigError(f"tolerance must be a number that is not negative, or None, got {tolerance!r}.")
 
 
 def _refuse_or_warn(check: Check) -> None:

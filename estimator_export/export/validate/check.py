@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -85,6 +85,33 @@ class Check:
             for finding in self._probe(model, signature):
                 self._add(finding, signature)
             is_spent = signature.key in model.stateful
+
+    @functools.cached_property
+    def model(self) -> Model:
+        """The export, loaded once more."""
+        return Model(self.folder)
+
+    def difference(self, key: str, feeds: Feeds, expected: Callable[[Feeds], Feeds], got: Feeds) -> str | None:
+        """How a copy of the export in another format answers otherwise, if it does.
+
+        Args:
+            expected: Gives what the copy should answer, from the export's answer to `feeds`.
+        """
+        signature = self.model.signatures[key]
+        clues = Clues.of(self.model.description, signature)
+        probe = Probe(self.model, signature, feeds, clues, timeout_ms=0)
+        wanted = expected(probe.outputs)
+
+        def is_tied(name: str) -> bool:
+            if wanted[name].shape != got[name].shape or any(
+                len(rows) != probe.count for rows in probe.answers.values()
+            ):
+                return False
+            differing = (wanted[name] != got[name]).reshape(probe.count, -1).any(axis=1)
+            return answers.has_ties(probe.answers, np.flatnonzero(differing))
+
+        found = self._first_difference(probe, wanted, got, clues, is_tied)
+        return found[0] if found else None
 
     def sentence(self, finding: Finding) -> str:
         keys = self.findings[finding]
@@ -205,15 +232,24 @@ class Check:
                 Fault.NOT_PROBED, "The live model refuses a synthetic batch, so it was not compared.", certain=False
             )
             return
-        for name, expected in probe.split(live, probe.count).items():
-            served = probe.answers[name]
-            if len(served) != len(expected):
-                expected, served = [live[name]], [probe.outputs[name]]
-            gap = compare.measure(expected, served, self.tolerance, equal_nan=True, half=clues.half_precision)
-            if not gap.ok and (compare.is_float(expected[0]) or not is_tied(name)):
-                how = f"differs in {np.count_nonzero(gap.excess > 1)} of {len(expected)} instances"
-                if compare.is_float(expected[0]):
+        if found := self._first_difference(probe, live, probe.outputs, clues, is_tied):
+            words, gap = found
+            summary = f"It does not answer as the live model does: {words}"
+            yield Finding(Fault.DIFFERENT_ANSWERS, summary, (_TRACING,), certain=gap.largest > _ROUNDING)
+
+    def _first_difference(
+        self, probe: Probe, expected: Feeds, got: Feeds, clues: Clues, is_tied: Callable[[str], bool]
+    ) -> tuple[str, compare.Gap] | None:
+        """The first output in which two answers to a probe's batch differ."""
+        got_rows = probe.split(got, probe.count)
+        for name, wanted in probe.split(expected, probe.count).items():
+            rows = got_rows[name]
+            if len(rows) != len(wanted):
+                wanted, rows = [expected[name]], [got[name]]
+            gap = compare.measure(wanted, rows, self.tolerance or 0, equal_nan=True, half=clues.half_precision)
+            if not gap.ok and (compare.is_float(wanted[0]) or not is_tied(name)):
+                how = f"differs in {np.count_nonzero(gap.excess > 1)} of {len(wanted)} instances"
+                if compare.is_float(wanted[0]):
                     how = f"differs by up to {gap.largest:.3g}"
-                summary = f"It does not answer as the live model does: output {name!r} {how} ({gap.words})."
-                yield Finding(Fault.DIFFERENT_ANSWERS, summary, (_TRACING,), certain=gap.largest > _ROUNDING)
-                return
+                return f"output {name!r} {how} ({gap.words}).", gap
+        return None

@@ -13,6 +13,7 @@ from estimator_export.errors import ConfigError, ModelError
 from estimator_export.estimator._canned import networks
 from estimator_export.estimator._canned.assembly import CannedModel
 from estimator_export.estimator._canned.columns import first_old_style, scope_name
+from estimator_export.estimator._extenders import model_behind
 from estimator_export.estimator._heads.keys import PredictionKeys
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
 from estimator_export.migrate.canned import columns, formulas
@@ -93,17 +94,22 @@ class Blueprint:
         return self._stored.get_tensor(path)
 
 
+def is_convertible(estimator: Any) -> bool:
+    """Whether an Estimator is a DNN, linear or combined model."""
+    model = model_behind(estimator)
+    return isinstance(model, CannedModel) and all(
+        type(part.network) in (networks.Deep, networks.Linear) for part in model.parts
+    )
+
+
 def canned_model(estimator: Any) -> CannedModel:
     """The DNN, linear or combined model inside an Estimator."""
-    model = getattr(getattr(estimator, "_model_fn", None), "__self__", None)
-    if not isinstance(model, CannedModel) or not all(
-        type(part.network) in (networks.Deep, networks.Linear) for part in model.parts
-    ):
+    if not is_convertible(estimator):
         raise ConfigError(
             f"to_keras takes a DNN, linear or combined Estimator, got {type(estimator).__name__}. For any other "
             "model, write it in Keras and fill it with load_checkpoint."
         )
-    return model
+    return model_behind(estimator)
 
 
 def numeric_predictions(predictions: dict[Any, Any]) -> dict[str, Any]:

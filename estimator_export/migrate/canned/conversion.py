@@ -1,6 +1,7 @@
 """`to_keras`, and the same model in two parts for formats that have no strings."""
 
 import dataclasses
+import functools
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -10,17 +11,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from estimator_export.errors import ConfigError
+from estimator_export.errors import ConfigError, ModelError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._extenders import unextended
-from estimator_export.estimator._specs.estimator_spec import ModeKeys
+from estimator_export.estimator._heads.keys import PredictionKeys
 from estimator_export.export.writer import AnyPath
 from estimator_export.migrate import keras3
-from estimator_export.migrate.canned import network, probes
-from estimator_export.migrate.canned.blueprint import Blueprint, canned_model
-from estimator_export.migrate.canned.check import Features, check
+from estimator_export.migrate.canned import check, network, probes
+from estimator_export.migrate.canned.blueprint import Blueprint, canned_model, numeric_predictions
+from estimator_export.migrate.canned.check import Features
 from estimator_export.migrate.canned.numeric_inputs import NumericInputs
 from estimator_export.migrate.canned.preparation import Preparation
+from estimator_export.runtime import compare
 
 v1 = tf.compat.v1
 
@@ -52,7 +54,7 @@ def to_keras(
     source = _Source(estimator, input_fn, checkpoint_path)
     preparation = Preparation(source.blueprint.features)
     model = _model(preparation.inputs, network.predictions(source.blueprint, preparation))
-    source.check(model)
+    source.check(model, "The Keras model", compare.TOLERANCE)
     return model
 
 
@@ -65,13 +67,28 @@ class TwoParts:
         prepare: a function from a batch of features, dense or sparse, to that dict, as NumPy arrays. It ignores
             features that the model does not read. Ids and weights are `[batch, n]`, for any n from 1 up.
         inputs: for each input name, its `dtype`, its `shape` and its `preparation`, ready for JSON.
-        probes: batches of hard rows, as features, on which the two parts have agreed with the Estimator.
     """
 
     numeric: Any
     prepare: Callable[[Mapping[str, Any]], dict[str, np.ndarray]]
     inputs: dict[str, dict[str, Any]]
-    probes: list[Features]
+    _source: "_Source"
+
+    @property
+    def probes(self) -> list[Features]:
+        """Batches of hard rows, as features."""
+        return self._source.batches
+
+    def check(self, numeric: Callable[[Features], Any], title: str, tolerance: float = compare.TOLERANCE) -> None:
+        """Raises `ExportError` unless a copy of the numeric part gives the Estimator's answers to the probes."""
+        self._source.check(lambda features: numeric(self.prepare(features)), title, tolerance)
+
+    def describe(self, description: dict[str, Any]) -> None:
+        """Adds the preparations and the labels to the `inputs` and `outputs` of a copy of the numeric part."""
+        for name, input in description["inputs"].items():
+            input["preparation"] = self.inputs[input["preparation"].get("input", name)]["preparation"]
+        for name, labels in self._source.labels().items():
+            description["outputs"][name]["labels"] = labels
 
 
 def in_two_parts(
@@ -92,8 +109,9 @@ def in_two_parts(
                 prepared[name] = np.full((len(value), 1), padding, value.dtype)
         return prepared
 
-    source.check(lambda features: numeric(prepare(features)))
-    return TwoParts(numeric, prepare, inputs.descriptions, source.batches)
+    parts = TwoParts(numeric, prepare, inputs.descriptions, source)
+    parts.check(numeric, "The Keras model")
+    return parts
 
 
 class _Source:
@@ -103,9 +121,12 @@ class _Source:
         keras3.require("to_keras")
         self._estimator = unextended(estimator)
         model = canned_model(self._estimator)
-        checkpoint = os.fsdecode(checkpoint_path) if checkpoint_path else self._estimator._trained_checkpoint()
+        checkpoint = os.fsdecode(checkpoint_path) if checkpoint_path else self._estimator.latest_checkpoint()
+        if not checkpoint:
+            raise ModelError(f"{self._estimator.model_dir} holds no checkpoint. Train the model first.")
         keras3.run_eagerly("to_keras")
-        real = _first_batch(self._estimator, input_fn) if input_fn else {}
+        first = _graphs.first_batch(self._estimator, input_fn) if input_fn else {}
+        real = {key: v1.convert_to_tensor_or_sparse_tensor(value) for key, value in first.items()}
         specs = {key: tf.TensorSpec(value.shape, value.dtype) for key, value in real.items()}
         self.blueprint = Blueprint(model, checkpoint, specs)
         self.batches = probes.batches(self.blueprint)
@@ -118,20 +139,25 @@ class _Source:
             raise ConfigError(f"The model reads the feature {missing[0]!r}, but the batch has only {list(features)}.")
         return {key: v1.convert_to_tensor_or_sparse_tensor(features[key]) for key in self.blueprint.features}
 
-    def check(self, predict: Callable[[Features], Any]) -> None:
-        check(predict, self._estimator, self.blueprint.checkpoint, self.batches)
+    def check(self, predict: Callable[[Features], Any], title: str, tolerance: float) -> None:
+        for features, predictions in zip(self.batches, self._predictions, strict=True):
+            check.agrees(predict(features), numeric_predictions(predictions), title, tolerance)
 
+    def labels(self) -> dict[str, list[str]]:
+        """The names of the classes, for each prediction that has a value or an id for them."""
+        found: dict[str, list[str]] = {}
+        for key, classes in self._predictions[0].items():
+            *head, last = key if isinstance(key, tuple) else (key,)
+            names = ["/".join([*head, one]) for one in (PredictionKeys.PROBABILITIES, PredictionKeys.CLASS_IDS)]
+            is_multi_label = last == PredictionKeys.CLASSES and names[1] not in self.blueprint.head
+            if last == PredictionKeys.ALL_CLASSES or is_multi_label:
+                labels = [label.decode(errors="replace") for label in classes[0]]
+                found |= {name: labels for name in names if name in self.blueprint.head}
+        return found
 
-def _first_batch(estimator: Any, input_fn: Callable[..., Any]) -> Features:
-    with _graphs.seeded_graph(estimator):
-        features, _, hooks = _graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.PREDICT))
-        batch = None
-        with v1.train.MonitoredSession(hooks=hooks) as session:
-            batch = session.run(features)
-    if not isinstance(batch, Mapping):
-        got = "no batch" if batch is None else type(batch).__name__
-        raise ConfigError(f"input_fn must give a dict of features, got {got}.")
-    return {key: v1.convert_to_tensor_or_sparse_tensor(value) for key, value in batch.items()}
+    @functools.cached_property
+    def _predictions(self) -> list[dict[Any, np.ndarray]]:
+        return [check.predictions(self._estimator, self.blueprint.checkpoint, batch) for batch in self.batches]
 
 
 def _model(inputs: dict[str, Any], outputs: dict[str, Any]) -> Any:

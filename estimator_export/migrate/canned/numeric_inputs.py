@@ -12,10 +12,11 @@ from estimator_export.migrate.canned.network import Prepared
 
 _FINGERPRINT = "FarmHash Fingerprint64 of the text (an integer in decimal), as unsigned, modulo the number of buckets"
 _CROSS_HASH = (
-    "For each way to take one value from every part: start with h = 0xDECAFCAFFE, and for each part set "
-    "h = FingerprintCat64(h, v), where v is an integer itself or a string's Fingerprint64. The id is h, as unsigned, "
-    "modulo the number of buckets. An unknown value's id of -1 is crossed like any other. Parts of kind 'raw' that the "
-    "Estimator was given as dense tensors go after all the others."
+    "For each way to take one value from every part, in unsigned 64-bit arithmetic: start with h = 0xDECAFCAFFE, and "
+    "for each part set h = mix(mix((h ^ K ^ mix(v * K) * K) * K) * K), where K = 0xC6A4A7935BD1E995, "
+    "mix(n) = n ^ (n >> 47), and v is an integer itself or a string's FarmHash Fingerprint64. The id is h modulo the "
+    "number of buckets. An unknown value's id of -1 is crossed like any other. Parts of kind 'raw' that the Estimator "
+    "was given as dense tensors go after all the others."
 )
 
 

@@ -56,7 +56,7 @@ class Preparation:
         if not any(tensor.sparse for tensor in self._inputs.values()):
             return self._inputs
         # Keras accepts `[batch]` only for an input of width 1, and holds rows to that width only if the dict is flat.
-        return {**self._inputs, "_any_width": {}}
+        return {**self._inputs, "any width": {}}
 
     def numbers(self, column: columns.Numbers) -> Any:
         """A numeric feature, not yet normalized."""

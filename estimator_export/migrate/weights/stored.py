@@ -1,16 +1,18 @@
 """The variables of a checkpoint or an export, by the names that the model's code gave them."""
 
 import collections
+import contextlib
 import dataclasses
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import tensorflow as tf
 
 from estimator_export import _tf_private
 from estimator_export.errors import ConfigError, ModelError
-from estimator_export.export.models import checkpoint_files
+from estimator_export.runtime import locate
+from estimator_export.runtime.forms import Kind
 from estimator_export.runtime.locate import PathLike
 
 _AVERAGE = "ExponentialMovingAverage"
@@ -49,8 +51,8 @@ class Stored:
     """
 
     def __init__(self, path: PathLike, *, moving_averages: bool) -> None:
-        self.prefix = checkpoint_files.variables_prefix(path)
-        with checkpoint_files.reading(self.prefix):
+        self.prefix = _prefix(path)
+        with _reading(self.prefix):
             self._reader = tf.train.load_checkpoint(self.prefix)
             names = self._names()
         shapes = {key: tuple(shape) for key, shape in self._reader.get_variable_to_shape_map().items()}
@@ -71,7 +73,7 @@ class Stored:
         self.skipped = sorted(name for key, name in names.items() if key not in used)
 
     def value(self, variable: Variable) -> np.ndarray:
-        with checkpoint_files.reading(self.prefix):
+        with _reading(self.prefix):
             return np.asarray(self._reader.get_tensor(variable.key))
 
     def _names(self) -> dict[str, str]:
@@ -84,6 +86,22 @@ class Stored:
             for key, dtype in dtypes.items()
             if dtype != tf.string
         }
+
+
+def _prefix(path: PathLike) -> str:
+    form = locate.find_any(path)
+    if form.kind not in (Kind.CHECKPOINT, Kind.SAVED_MODEL):
+        raise ModelError(f"{form.path} is not a model folder, a checkpoint or an export.")
+    return str(form.path if form.kind is Kind.CHECKPOINT else form.path / "variables" / "variables")
+
+
+@contextlib.contextmanager
+def _reading(prefix: str) -> Iterator[None]:
+    try:
+        yield
+    except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
+        reason = str(getattr(error, "message", error)).strip().partition("\n")[0]
+        raise ModelError(f"{prefix} is not a whole checkpoint: {reason:.200}") from error
 
 
 def _owner(name: str, names: Collection[str]) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any
 from estimator_export.wire import dtypes
 
 VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
+WEIGHTED_OPS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2", "Einsum"})
 
 _RANDOM_OPS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "Stateful", "Rng")
 

@@ -1,0 +1,35 @@
+"""`estimator-export convert`."""
+
+import logging
+from typing import Any
+
+import click
+
+from estimator_export.cli import options
+from estimator_export.cli.base import Command
+
+
+@click.command("convert", cls=Command, log_level=logging.INFO)
+@click.argument("model")
+@click.argument("out")
+@options.model_files
+@options.graph_cut
+@options.imports
+@options.instance_files
+@click.option("--tolerance", type=click.FloatRange(min=0), default=1e-4, show_default=True, help="For the check.")
+def command(model: str, out: str, **flags: Any) -> None:
+    """Write MODEL's numeric part to OUT, an .onnx or .tflite file, and print Python that runs it.
+
+    MODEL is anything that `export` takes. Decoding, parsing, hashing and lookups are cut off, and OUT.json says how to
+    do them. OUT appears only if it gives MODEL's answers to the instances from --json-instances and the like, or else
+    to synthetic ones.
+    """
+    options.import_all(flags["imports"])
+    probe = options.probe_instances(flags)
+
+    from estimator_export.conversion import converting
+    from estimator_export.export.sources.cut import Cut
+
+    loading = {name: flags[name] for name in options.MODEL_FILES}
+    cut = Cut.of(*(flags[name] for name in options.GRAPH_CUT))
+    click.echo(converting.write(model, out, converting.Options(loading, cut, probe, flags["tolerance"])).usage)
