@@ -22,7 +22,7 @@ def complete(*, with_estimator: bool) -> None:
                 del module.estimator
             _set_fallback(module, functools.partial(_root_name, name, with_estimator))
         elif with_estimator and _tf_private.DATA_MODULE.fullmatch(name):
-            _set_fallback(module, _data_name)
+            _set_fallback(module, functools.partial(_data_name, name))
         elif section := _tf_private.SECTION_MODULE.fullmatch(name):
             _set_fallback(module, functools.partial(_missing, f"tensorflow.{section[1]}"))
 
@@ -44,10 +44,12 @@ def _root_name(module: str, with_estimator: bool, name: str) -> Any:
     return _missing("tensorflow", name)
 
 
-def _data_name(name: str) -> Any:
+def _data_name(module: str, name: str) -> Any:
     """`tf.data.experimental` lost its hook for Estimators along with them."""
     if name == "CheckpointInputPipelineHook":
         return getattr(importlib.import_module("estimator_export.estimator._hooks.input_pipeline"), name)
+    if module.endswith(".v1.data.experimental"):
+        raise AttributeError(f"module 'tensorflow.compat.v1.data.experimental' has no attribute {name!r}")
     return _missing("tensorflow.data.experimental", name)
 
 
