@@ -14,6 +14,7 @@ from estimator_export.legacy.alias_modules import CONTRIB
 # Programs choose between the two APIs by the version, so it must be that of the API they are given.
 _VERSION = "1.15.5"
 _UNVERSIONED = frozenset({"compat", "compiler", "contrib", "core", "python", "tools"})
+_NOT_COMPLETED = _UNVERSIONED | {"estimator"}
 
 
 class _View(ModuleType):
@@ -35,13 +36,41 @@ class _View(ModuleType):
         return [*dir(self.__base), *vars(self)]
 
 
+class _Root(_View):
+    """The 1.x API, with the names that only 2.x has. A section gains them when it is first used."""
+
+    def __getattr__(self, name: str) -> Any:
+        real = sys.modules["tensorflow"]
+        newer = None if name.startswith("_") or name in _NOT_COMPLETED else vars(real).get(name)
+        try:
+            value = super().__getattr__(name)
+        except AttributeError:
+            if newer is None:
+                raise
+            return newer
+        if isinstance(value, ModuleType) and isinstance(newer, ModuleType):
+            _complete(value, newer)
+        return value
+
+
+@functools.cache
+def _complete(section: ModuleType, newer: ModuleType) -> None:
+    """Adds the names that a section of the 1.x API lacks, at every depth."""
+    for name in [name for name in dir(newer) if not name.startswith("_")]:
+        value = getattr(newer, name)
+        if not hasattr(section, name):
+            setattr(section, name, value)
+        elif isinstance(value, ModuleType) and (older := getattr(section, name)) is not value:
+            _complete(older, value)
+
+
 @functools.cache
 def view() -> ModuleType:
     """The module that `import tensorflow` gives."""
     import tensorflow as tf
 
     v1 = tf.compat.v1
-    return _View(
+    return _Root(
         "tensorflow",
         v1,
         __file__=tf.__file__,

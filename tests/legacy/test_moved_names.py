@@ -33,6 +33,8 @@ IN_BOTH_MODES = """
         with pytest.raises(ModuleNotFoundError):
             exec(f"import tensorflow.python.{absent}")
 
+    assert not hasattr(v1.data.experimental, "absent") and not hasattr(tf.data.experimental, "absent")
+
     assert inspect.getargspec(lambda a, b=1, *c, **d: 0)._asdict() == {
         "args": ["a", "b"], "varargs": "c", "keywords": "d", "defaults": (1,)
     }
@@ -67,6 +69,20 @@ WITH_TF1 = """
     assert K.get_graph() is tf.get_default_graph() and conv_utils.normalize_tuple(1, 2, "size") == (1, 1)
     K._GRAPH_MARK = 1
     assert tf.keras.backend._GRAPH_MARK == 1
+
+    # Names that only 2.x has are not hidden, and those that both have keep their 1.x meaning.
+    from tensorflow.keras.losses import Reduction
+    from tensorflow.keras.optimizers.experimental import AdamW
+
+    def hidden(given, real):
+        for name in [name for name in dir(real) if name[0] != "_" and name not in ("compat", "estimator", "python")]:
+            if not hasattr(given, name):
+                yield name
+            elif inspect.ismodule(getattr(real, name)) and getattr(real, name) is not getattr(given, name):
+                yield from hidden(getattr(given, name), getattr(real, name))
+
+    assert list(hidden(tf, sys.modules["tensorflow"])) == []
+    assert tf.nn is v1.nn and tf.losses.Reduction.SUM == "weighted_sum" and Reduction.SUM == "sum"
 
     # Nothing is hidden that TensorFlow's own copy of Keras has.
     for section in ["", ".engine", ".layers", ".optimizer_v2", ".saving", ".utils"]:
