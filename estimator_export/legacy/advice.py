@@ -36,6 +36,7 @@ _ALTERNATIVES = {
     r"contrib\.opt\.ScipyOptimizerInterface": "Call scipy.optimize.minimize, or tfp.optimizer.lbfgs_minimize.",
     r"contrib\.(seq2seq|opt|image|sparsemax)\b": "Its successor is in the source of TensorFlow Addons.",
     r"contrib\.crf\b": "Use tf.contrib.crf.crf_log_norm and crf_decode, which need no cell.",
+    r"contrib\.tensorboard\b": "Its projector comes with TensorBoard. Run: pip install tensorboard",
     r"contrib\.tfprof\b": "Use tf.profiler.",
     r"contrib\.(distributions|bayesflow)\b": "Use tensorflow-probability.",
     r"contrib\.(quantize|model_pruning)\b": "Use tensorflow-model-optimization.",

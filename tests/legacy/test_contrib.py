@@ -1,12 +1,15 @@
 """tf.contrib's functions, against NumPy and against the variable names in 1.x checkpoints."""
 
+import importlib.util
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from estimator_export import estimator
 from estimator_export.errors import ConfigError, ModelError, RequestError
-from estimator_export.legacy.contrib import devices, layers, optimizing, predictor, renamed, weights
-from support import regression
+from estimator_export.legacy.contrib import devices, layers, optimizing, predictor, renamed, statistics, weights
+from support import regression, warm
 
 v1 = tf.compat.v1
 X = regression.X
@@ -121,3 +124,32 @@ def test_devices(tmp_path):
         devices.TPUClusterResolver("my-tpu")
     regression.make(tmp_path, train_distribute=devices.MirroredStrategy(num_gpus=0)).train(regression.once)
     assert regression.saved_steps(tmp_path) == [0, 5]
+
+
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_a_correlation_is_an_evaluations_metric(tmp_path, replicas):
+    def model_fn(features, labels, mode):
+        metrics = {"r": statistics.streaming_pearson_correlation(features["x"][:, 0] + 1000, labels)}
+        return estimator.EstimatorSpec(mode, loss=tf.constant(0.0), eval_metric_ops=metrics)
+
+    with tf.Graph().as_default():
+        strategy = tf.distribute.MirroredStrategy(["/cpu:0", "/cpu:1"], tf.distribute.ReductionToOneDevice())
+    model = regression.make(tmp_path, model_fn=model_fn, eval_distribute=strategy if replicas > 1 else None)
+    expected = np.corrcoef(regression.X[:32, 0], regression.Y[:32, 0])[0, 1]
+    assert model.evaluate(regression.once, steps=4 // replicas)["r"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_projector_is_tensorboards_or_gives_its_install_command(tmp_path):
+    script = """
+import tensorflow as tf
+from tensorflow.contrib.tensorboard.plugins import projector
+config = projector.ProjectorConfig()
+config.embeddings.add().tensor_name = "words"
+projector.visualize_embeddings(tf.summary.FileWriter("log"), config)
+"""
+    (tmp_path / "show.py").write_text(script)
+    done = warm.run_command("--tf1", "show.py", cwd=tmp_path, check=False)
+    if importlib.util.find_spec("tensorboard"):
+        assert "words" in (tmp_path / "log/projector_config.pbtxt").read_text()
+    else:
+        assert "pip install tensorboard" in done.stderr

@@ -1,5 +1,7 @@
 """Where each name of tf.contrib is now. A name is listed only if it takes the same arguments and does the same."""
 
+import importlib.util
+
 from estimator_export.legacy.contrib import slim_names
 from estimator_export.legacy.estimator_paths import names_in
 
@@ -118,6 +120,8 @@ def modules() -> dict[str, str | dict[str, str]]:
         | {"constant_value": f"{_V1}.get_static_value", "make_ndarray": f"{_V1}.make_ndarray"},
     }
     completed = slim_names.added_to(tables)
+    if importlib.util.find_spec("tensorboard"):
+        completed["tensorboard.plugins.projector"] = "tensorboard.plugins.projector"
     return {"tensorflow.contrib": {}, **{f"tensorflow.contrib.{name}": table for name, table in completed.items()}}
 
 
@@ -222,6 +226,7 @@ def _losses_and_metrics() -> dict[str, dict[str, str]]:
     metrics = {
         **{f"streaming_{name}": f"{_HERE}.metrics:streaming_{name}" for name in streaming.split()},
         **names_in(f"{_HERE}.metrics", "accuracy aggregate_metric_map aggregate_metrics f1_score"),
+        **names_in(f"{_HERE}.statistics", "streaming_concat streaming_covariance streaming_pearson_correlation"),
         "confusion_matrix": f"{_V1}.confusion_matrix",
         "streaming_mean": f"{_V1}.metrics.mean",
         "streaming_mean_tensor": f"{_V1}.metrics.mean_tensor",

@@ -198,6 +198,27 @@ def stream():
         return {"updates": updated, "values": session.run(values, feeds)}
 
 
+def statistics():
+    x, y, weights = (tf.placeholder(tf.float32, shape) for shape in ([None, 1], [None], [None]))
+    values, updates = metrics.aggregate_metric_map(
+        {
+            "covariance": metrics.streaming_covariance(x, y),
+            "weighted covariance": metrics.streaming_covariance(x, y, weights),
+            "correlation": metrics.streaming_pearson_correlation(x, y),
+            "weighted correlation": metrics.streaming_pearson_correlation(y, y * y, weights),
+            "joined": metrics.streaming_concat(x),
+            "joined sideways": metrics.streaming_concat(tf.stack([y, -y]), axis=-1, max_size=6),
+            "joined integers": metrics.streaming_concat(tf.cast(10 * y, tf.int64)),
+        }
+    )
+    with tf.Session() as session:
+        session.run(tf.local_variables_initializer())
+        for key, size in (("a", 4), ("b", 1), ("c", 3)):
+            feeds = {x: numbers(key, size, 1) + 5, y: numbers(key * 2, size), weights: numbers(key * 3, size) + 1}
+            updated = session.run(updates, feeds)
+        return {"updates": updated, "values": session.run(values)}
+
+
 def loops():
     doubled = tf.contrib.tpu.repeat(3, lambda x: x * 2, [1.0])
     counted = tf.contrib.tpu.while_loop(lambda x: x < 5, lambda x: x + 2, [0])
@@ -210,7 +231,7 @@ def results():
     for name, case in DIFFERENTIABLE.items():
         with tf.Graph().as_default():
             found[name] = differentiate(name, *case)
-    for case in (stream, loops):
+    for case in (stream, statistics, loops):
         with tf.Graph().as_default():
             found[case.__name__] = case()
     return plain(found)
