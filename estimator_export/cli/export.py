@@ -13,7 +13,7 @@ from estimator_export.errors import ConfigError
 
 _IMAGE_OPTIONS = (
     *("size", "channels", "field", "scale", "like", "method", "exif", "channel_order", "fit", "align_corners"),
-    *("max_pixels", "fast"),
+    *("max_pixels", "fast", "shorter_side", "mean", "std"),
 )
 
 
@@ -23,6 +23,13 @@ def _size(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int,
     if not (match := re.fullmatch(r"\s*([0-9]{1,6})\s*(?:[x,]\s*([0-9]{1,6})\s*)?", text, re.IGNORECASE)):
         raise click.BadParameter("expected HEIGHTxWIDTH, such as 224x224.")
     return int(match[1]), int(match[2] or match[1])
+
+
+def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[float, ...] | None:
+    try:
+        return None if text is None else tuple(map(float, text.strip("[]() ").split(",")))
+    except ValueError:
+        raise click.BadParameter("expected a number, or one for each channel, such as 0.485,0.456,0.406.") from None
 
 
 def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -40,7 +47,7 @@ def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 @options.imports
 @click.option("--image", is_flag=True, help="Take image files as image_bytes. The flags below it imply it.")
 @click.option("--image-input", metavar="NAME", help="The input that takes the pixels, if several could.")
-@click.option("--size", metavar="HEIGHTxWIDTH", callback=_size, help="By default the input's.")
+@click.option("--size", metavar="HEIGHTxWIDTH", callback=_size, help="By default the input's, or else each file's.")
 @click.option("--channels", type=int, metavar="1|3", help="By default the input's.")
 @click.option("--field", metavar="NAME", help="The request's key.  [default: image_bytes]")
 @click.option("--scale", metavar="SCALE", help="0..1, 0..255, -1..1, caffe or torch.  [default: 0..1]")
@@ -51,6 +58,9 @@ def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 @click.option("--exif/--no-exif", default=None, help="Turn photos upright. By default as the loader does.")
 @click.option("--channel-order", metavar="rgb|bgr", help="By default the loader's.")
 @click.option("--fit", metavar="stretch|crop|pad", help="For another aspect ratio.  [default: stretch]")
+@click.option("--shorter-side", type=int, metavar="N", help="Resize the shorter side to N, then crop the center.")
+@click.option("--mean", metavar="M[,M,M]", callback=_numbers, help="Subtract this after scaling.")
+@click.option("--std", metavar="S[,S,S]", callback=_numbers, help="Then divide by this.")
 @click.option("--align-corners", is_flag=True, default=None, help="TensorFlow 1's resize option, with --like tf1.")
 @click.option("--max-pixels", type=int, help="Refuse a larger image.  [default: 120000000]")
 @click.option("--fast", is_flag=True, default=None, help="Decode large JPEGs at reduced size, which changes pixels.")

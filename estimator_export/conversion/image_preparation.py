@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export.inputs.image.color import SCALES
+from estimator_export.inputs.image import fit
 from estimator_export.inputs.image.loaders import LOADERS
 from estimator_export.parity import image_search
 from estimator_export.parity.image_search import Files, Recipe
@@ -49,10 +49,11 @@ def describe(prepare: Callable[[bytes], np.ndarray], content: Content, shape: tf
     found = Files(files)
     if not rows or not (recipe := image_search.closest(found, np.stack(rows).astype(np.float32))):
         return {"kind": "image", "exact": False}
-    mean, std = (np.broadcast_to(part, recipe.channels).tolist() for part in SCALES[recipe.scale])
+    if not resizes and recipe.size != (content.image_size or (side, side + 1)):  # Its size follows the file's.
+        return {"kind": "image", "exact": False}
+    mean, std = (part.tolist() for part in recipe.normalization())
     off = float(np.abs(found.pixels(recipe) - np.stack(rows)).max() * np.mean(std))
     size = list(recipe.size) if resizes or content.image_size else None
-    order = slice(None, None, -1 if recipe.bgr else 1)
     return {
         "kind": "image",
         "decoder": "TensorFlow" if LOADERS[recipe.like].native else _DECODERS.get(recipe.like, "Pillow"),
@@ -60,8 +61,8 @@ def describe(prepare: Callable[[bytes], np.ndarray], content: Content, shape: tf
         "turn_upright_by_exif": bool(recipe.exif),
         "size": size,
         "resize": _resize(recipe) if resizes else None,
-        "mean": mean[order],
-        "std": std[order],
+        "mean": mean,
+        "std": std,
         "value": "(level - mean) / std, for levels from 0 to 255",
         "then": recipe.then or None,
         "Image": {"size": size, "channels": recipe.channels, **recipe.options()},
@@ -78,6 +79,16 @@ def _resize(recipe: Recipe) -> dict[str, Any]:
         "align_corners": recipe.align_corners,
         "fit": recipe.fit,
         "rounds_to_whole_levels": not is_tensorflow,
+    } | (_center_crop(recipe) if recipe.shorter_side else {})
+
+
+def _center_crop(recipe: Recipe) -> dict[str, Any]:
+    rounds = LOADERS[recipe.like].margin is fit.rounded_margin
+    return {
+        "fit": "shorter_side",
+        "shorter_side": recipe.shorter_side,
+        "longer_side": "rounded down",
+        "margin": "rounded half to even" if rounds else "rounded down",
     }
 
 

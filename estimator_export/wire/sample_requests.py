@@ -14,7 +14,7 @@ from estimator_export.wire import binary, dtypes, examples, jsontext, sample_ima
 from estimator_export.wire.signature import DEFAULT_SIGNATURE, Content, Shape, Signature, TensorInfo
 
 _MAX_VALUES = 10_000_000
-_IMAGE_SIZE = (32, 32)
+_IMAGE_SIDE = 32
 _OPEN_LENGTH = 3
 _SAMPLE_RATE = 16_000
 _KNOWN_READERS = ("", "StringToNumber", "DecodeWav")
@@ -109,7 +109,7 @@ def _blank_inputs(signature: Signature) -> dict[str, TensorInfo]:
     """A signature's inputs, or none if no blank value of one of them is likely to be accepted."""
     inputs = _inputs(signature)
     for info in inputs.values():
-        sizes = (size or info.content.length or 1 for size in (info.shape or ())[1:])
+        sizes = (size or _open_length(info) for size in (info.shape or ())[1:])
         if info.content.reader not in _KNOWN_READERS or math.prod(sizes) * (signature.fixed_rows or 1) > _MAX_VALUES:
             return {}
     return inputs
@@ -129,8 +129,12 @@ def _tensor(name: str, info: TensorInfo, shape: Shape, row: int | None) -> Any:
     else:
         value = {"string": "text", "bool": False}.get(info.dtype, 0 if "int" in info.dtype else 0.0)
     for size in reversed(shape):
-        value = [value] * ((info.content.length or 1) if size is None else size)
+        value = [value] * (_open_length(info) if size is None else size)
     return value
+
+
+def _open_length(info: TensorInfo) -> int:
+    return 1 if info.dtype == "string" else info.content.length or 1
 
 
 def _encoded(name: str, content: Content, row: int | None) -> Any:
@@ -141,7 +145,7 @@ def _encoded(name: str, content: Content, row: int | None) -> Any:
         features = {key: _feature(key, info, row) for key, info in content.fields.items()}
         data = examples.serialize(features, content.fields)
     else:
-        shape = (*(content.image_size or _IMAGE_SIZE), 3)
+        shape = (*(content.image_size or (content.length or _IMAGE_SIDE,) * 2), 3)
         pixels = np.zeros(shape, np.uint8) if row is None else varied(name, "float32", shape, row) * 255
         data = sample_images.file_for(content, pixels)
     return binary.url_safe(data) if content.base64 else binary.wrap(data)

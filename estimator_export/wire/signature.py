@@ -29,7 +29,7 @@ class Content:
     """The features of a `tf.Example`, or the columns of a CSV line."""
     delimiter: str = ","
     length: int = 0
-    """A length that a series or an open axis may have, where 1 may be too short."""
+    """A length that a series, an open axis or an image's side may have, where 1 may be too short."""
     reader: str = ""
     """For another kind: the op that takes only some strings, or that needs a rank which the input does not declare."""
     columns: tuple[str, ...] = ()

@@ -162,6 +162,15 @@ def test_an_image_export_loses_its_decoder_key_and_strings(tmp_path, suffix, opt
     assert labels[got["labels_ids"]].tolist() == [row["labels"] for row in expected]
 
 
+@pytest.mark.long
+def test_a_center_crop_and_its_means_are_described(tmp_path):
+    image = ee.Image((6, 6), like="opencv", shorter_side=8, mean=(0.5, 0.25, 0), std=0.5)
+    file = ee.convert(lambda pixels: pixels[:, 0, 0] * 2, tmp_path / "model.onnx", ee.build_serving_input_fn(image))
+    (how,) = (one["preparation"] for one in converted.description(file)["inputs"].values())
+    assert (how["exact"], how["channels"], how["resize"]["shorter_side"]) == (True, "bgr", 8)
+    assert (how["mean"], how["std"]) == ([127.5, 63.75, 0], [127.5] * 3)
+
+
 def test_a_preparation_that_no_options_give_is_not_called_exact(tmp_path, caplog):
     def build():
         files = v1.placeholder(tf.string, [None])

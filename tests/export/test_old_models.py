@@ -113,6 +113,15 @@ def test_the_graphs_own_saver_says_which_value_is_whose():
     assert answers(ee.export_model("old", "new", fetches="z"), 1) == [{"z": 12}]
 
 
+def test_named_results_stand_out_among_dead_ends():
+    def build():
+        y = doubling()
+        return tf.identity(y, "z"), [y * factor for factor in range(20)]
+
+    checkpoint("old/m", build)
+    assert answers(ee.export_model("old", "new"), 1) == [{"z": 2}]
+
+
 def test_a_checkpoint_in_the_first_format():
     checkpoint("old/m.ckpt", doubling, write_version=1)
     assert answers(ee.export_model("old/m.ckpt", "new"), 1) == [{"y": 2}]

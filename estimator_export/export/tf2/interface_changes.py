@@ -11,7 +11,7 @@ import tensorflow as tf
 from estimator_export.errors import ConfigError, Error
 from estimator_export.export.models.base import ModelAdapter, Outputs
 from estimator_export.export.models.saved_models import SavedModelAdapter
-from estimator_export.export.tf2 import classify_regress
+from estimator_export.export.tf2 import classify_regress, per_instance
 from estimator_export.export.tf2.plan import ExportPlan, direct_preprocessor
 from estimator_export.export.translator import preprocessing
 from estimator_export.export.translator.endpoint import PREDICT, Endpoint
@@ -56,6 +56,11 @@ class InterfaceChanges:
         for name in names:
             check_field(name, "An input's name")
         _refuse_repeats(names, "inputs")
+        original = adapter
+        for name, image in images.items():
+            if per_instance.is_needed(own.specs[name], image):
+                adapter = per_instance.PerInstanceAdapter(adapter, name, image)
+                own, images = _with_files(own, name), {}
         plan = ExportPlan()
         if self.example:
             plan.add(DEFAULT_SIGNATURE, adapter, _examples(own, fields, images, self.keys), self._outputs(adapter))
@@ -74,8 +79,8 @@ class InterfaceChanges:
                 if self.example or classify_regress.takes_examples(own)
                 else _examples(own, fields, images, ()),
             )
-        if isinstance(adapter, SavedModelAdapter):
-            _keep_other_signatures(plan, adapter)
+        if isinstance(original, SavedModelAdapter):
+            _keep_other_signatures(plan, original)
         return plan
 
     def _outputs(self, adapter: ModelAdapter) -> Outputs:
@@ -120,7 +125,12 @@ class InterfaceChanges:
                 image.scale,
                 ", as the model starts with a Rescaling layer" if rescales else "",
             )
-        if "like" not in options:
+        if "like" not in options and image.size is None and image.shorter_side is None:
+            _log.warning(
+                "No --like was given, so files are decoded as TensorFlow does, and turned upright. If training read "
+                "them with Pillow or OpenCV, give --like pillow or opencv."
+            )
+        elif "like" not in options:
             _log.warning(
                 "No --like was given, so images are resized as TensorFlow does. If training read them with load_img, "
                 "Pillow or OpenCV, give --like keras, pillow or opencv."
@@ -141,14 +151,17 @@ def _image_input(specs: Mapping[str, tf.TensorSpec]) -> str:
 
 def _fitted_image(name: str, spec: tf.TensorSpec, options: dict[str, Any], transpose: bool) -> Image:
     """The `Image` that gives what an input declares: channels last or first, no channel axis, or one flat row."""
-    shape = [None, None, None] if spec.shape.rank is None else spec.shape.as_list()[1:]
+    first_axis = 0 if per_instance.is_one_image(spec.shape) else 1
+    shape = [None, None, None] if spec.shape.rank is None else spec.shape.as_list()[first_axis:]
     channels_first = len(shape) == 3 and shape[0] in (1, 3) and shape[2] not in (1, 3)
     axes = [*shape[1:], shape[0]] if channels_first else [*shape, 1] if len(shape) == 2 else shape
     sides, channels = (axes[:2], axes[2]) if len(axes) == 3 else ([None, None], None)
     size = options.get("size") or tuple(sides[::-1] if transpose else sides)
-    if None in size:
+    if size == (None, None) and len(axes) == 3:
+        size = None
+    elif None in size:
         raise ConfigError(f"Input {name!r} has shape {spec.shape}, which does not give the image's size. Add --size.")
-    if len(shape) == 1 and shape[0] == math.prod(size):
+    if len(shape) == 1 and shape[0] == math.prod(size or ()):
         channels = 1
     if spec.dtype.is_integer and spec.dtype.max < 255:
         raise ConfigError(
@@ -170,19 +183,32 @@ def _fitted_image(name: str, spec: tf.TensorSpec, options: dict[str, Any], trans
     return image
 
 
+def _any_batch_size(own: Preprocessor) -> dict[str, tf.TensorSpec]:
+    """The inputs' specs with an open batch axis, for a model that is called row by row. An optional scalar stays."""
+    return {
+        name: spec
+        if spec.shape.rank is None or (spec.shape.rank == 0 and name in own.defaults)
+        else tf.TensorSpec([None, *spec.shape[1:]], spec.dtype)
+        for name, spec in own.specs.items()
+    }
+
+
+def _with_files(own: Preprocessor, name: str) -> Preprocessor:
+    """The preprocessor that hands a `PerInstanceAdapter` its inputs."""
+    defaults = {other: value for other, value in own.defaults.items() if other != name}
+    return Preprocessor(_any_batch_size(own) | {name: tf.TensorSpec([None], tf.string)}, defaults)
+
+
 def _changed(
     own: Preprocessor, fields: Mapping[str, str], images: Mapping[str, Image], keys: Sequence[str]
 ) -> Preprocessor:
     decoders = {name: preprocessing.translate(build_serving_input_fn(image))[0] for name, image in images.items()}
     specs = {fields[name]: spec for name, spec in own.specs.items() if name not in images}
-    if images:  # Its batches are of any size, and a model that takes one row at a time is called for each.
-        specs = {
-            field: tf.TensorSpec([None, *spec.shape[1:]], spec.dtype) if spec.shape else spec
-            for field, spec in specs.items()
-        }
+    if images:
+        specs |= {fields[name]: spec for name, spec in _any_batch_size(own).items() if name not in images}
     for decoder in decoders.values():
         specs |= decoder.specs
-    first = next(iter(specs.values())).shape
+    first = next((spec.shape for spec in specs.values() if spec.shape.rank != 0), tf.TensorShape([]))
     specs |= dict.fromkeys(keys, tf.TensorSpec([None] if first.rank is None else first[:1], tf.string))
 
     def receive(tensors: dict[str, tf.Tensor]) -> tuple[Any, dict[str, tf.Tensor]]:

@@ -6,6 +6,7 @@ import tensorflow as tf
 from estimator_export.inputs.image.strips import by_strips
 
 Weights = tuple[int, int, int]  # of red, green and blue, in 65536ths
+PerChannel = float | tuple[float, ...]
 
 PILLOW_GRAY = (19595, 38470, 7471)
 OPENCV_GRAY = (19596, 38470, 7470)
@@ -29,12 +30,18 @@ def to_gray(pixels: tf.Tensor, weights: Weights) -> tf.Tensor:
     return by_strips(convert, pixels, channels=1)
 
 
-def normalize(levels: tf.Tensor, scale: str, bgr: bool) -> tf.Tensor:
-    """RGB or gray levels from 0 to 255, as float32 in the model's range and channel order."""
-    mean, spread = SCALES[scale]
+def normalize(
+    levels: tf.Tensor, scale: str, bgr: bool, mean: PerChannel | None = None, std: PerChannel | None = None
+) -> tf.Tensor:
+    """RGB or gray levels from 0 to 255, as float32 in the model's range and channel order. `mean` comes last."""
+    center, spread = SCALES[scale]
     values = tf.cast(levels, tf.float32)
-    if mean:
-        values -= mean
+    if center:
+        values -= center
     if spread != 1:
         values *= np.float32(1 / np.array(spread))
-    return tf.reverse(values, [2]) if bgr else values
+    if bgr:
+        values = tf.reverse(values, [2])
+    if mean is not None:
+        values -= np.array(mean, np.float32)
+    return values if std is None else values * np.float32(1 / np.array(std))

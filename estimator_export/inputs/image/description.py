@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
+import math
 import zlib
 from collections.abc import Callable, Collection
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ import tensorflow as tf
 from estimator_export.errors import ConfigError
 from estimator_export.inputs.base import Input, check_field
 from estimator_export.inputs.image import color
+from estimator_export.inputs.image.decoder import MAX_SIDE
 from estimator_export.inputs.image.loaders import LOADERS
 from estimator_export.inputs.image.pipeline import Pipeline
 from estimator_export.inputs.mapping import map_instances
@@ -21,6 +24,7 @@ FITS = ("stretch", "crop", "pad")
 
 _SAMPLE_GRID = (6, 8, 3)
 _SAMPLE_SIZE = (48, 64)
+_OWN_SAMPLE_SIZE = (96, 128)  # For a model that gets it as it is.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Image(Input):
     """A JPEG, PNG, GIF, BMP or WebP file, decoded inside the graph to float32 `[height, width, channels]`.
 
     Args:
-        size: The model's `(height, width)`.
+        size: The model's `(height, width)`. `None` keeps each file's size; one batch must then have one size.
         channels: 3 for color or 1 for gray, whatever the file holds.
         field: The request's key.
         scale: `"0..1"`, `"0..255"`, `"-1..1"`, or Keras's `"caffe"` (always BGR) and `"torch"`.
@@ -39,13 +43,16 @@ class Image(Input):
         exif: Whether to turn photos upright by their EXIF tag. `None` follows `like`.
         channel_order: `"rgb"` or `"bgr"`. `None` follows `like`.
         fit: For another aspect ratio: `"stretch"`, `"crop"` the center, or `"pad"` with black.
+        shorter_side: Resizes so that the shorter side has this length, and then cuts `size` out of the center.
+        mean: Subtracted after `scale`: a number, or one for each channel in the model's order.
+        std: Divided by after `mean`, in the same form.
         align_corners: The argument of TensorFlow 1's resize functions, for `like="tf1"`.
         max_pixels: A larger image is refused before it is decoded.
         fast: Decodes a large JPEG at a half, a quarter or an eighth of its size, which changes the pixels.
         then: Your own last step on one image, such as a transpose.
     """
 
-    size: tuple[int, int]
+    size: tuple[int, int] | None
     channels: int = 3
     _: dataclasses.KW_ONLY
     field: str = "image_bytes"
@@ -55,13 +62,16 @@ class Image(Input):
     exif: bool | None = None
     channel_order: str | None = None
     fit: str = "stretch"
+    shorter_side: int | None = None
+    mean: Any = None
+    std: Any = None
     align_corners: bool = False
     max_pixels: int = 120_000_000
     fast: bool = False
     then: Callable[[tf.Tensor], Any] | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "size", _checked_size(self.size))
+        object.__setattr__(self, "size", None if self.size is None else _checked_size(self.size))
         check_field(self.field, "Image")
         self._check_choice("channels", (1, 3))
         self._check_choice("scale", color.SCALES)
@@ -78,6 +88,11 @@ class Image(Input):
             self._check_choice("channel_order", (None, "bgr"), " with scale='caffe', which always gives BGR")
         if self.scale in ("caffe", "torch"):
             self._check_choice("channels", (3,), f" with scale={self.scale!r}, which has a mean for each color")
+        self._check_framing()
+        object.__setattr__(self, "mean", _per_channel("mean", self.mean, self.channels))
+        object.__setattr__(self, "std", _per_channel("std", self.std, self.channels))
+        if self.std is not None and np.min(self.std) <= 0:
+            raise ConfigError(f"Image: std must be positive, got {self.std!r}.")
         if not (is_whole_number(self.max_pixels) and 0 < self.max_pixels < 2**62):
             raise ConfigError(f"Image: max_pixels must be a positive integer, got {self.max_pixels!r}.")
         if self.then is not None and not callable(self.then):
@@ -98,8 +113,22 @@ class Image(Input):
 
     def sample(self, count: int) -> np.ndarray:
         """PNG files of smooth random colors."""
-        size = _SAMPLE_SIZE if np.prod(_SAMPLE_SIZE) <= self.max_pixels else (1, 1)
+        size = _SAMPLE_SIZE if self.size else _OWN_SAMPLE_SIZE
+        size = size if np.prod(size) <= self.max_pixels else (1, 1)
         return np.array(_sample_files(self.field, count, size), object)
+
+    def _check_framing(self) -> None:
+        if self.shorter_side is not None:
+            least = max(self.size or (1,))
+            if not (is_whole_number(self.shorter_side) and least <= self.shorter_side <= MAX_SIDE):
+                raise ConfigError(
+                    f"Image: shorter_side must be an integer from {least} to {MAX_SIDE}, so that size fits into the "
+                    f"resized image, got {self.shorter_side!r}."
+                )
+            self._check_choice("fit", ("stretch", "crop") if self.size else ("stretch",), " with shorter_side")
+        elif self.size is None:
+            self._check_choice("fit", ("stretch",), " with size=None")
+            self._check_choice("fast", (False,), " with size=None, which keeps every pixel")
 
     def _check_choice(self, option: str, choices: Collection[Any], context: str = "") -> None:
         value = getattr(self, option)
@@ -126,7 +155,32 @@ def pipeline_of(image: Image) -> Pipeline:
         align_corners=image.align_corners,
         max_pixels=int(image.max_pixels),
         fast=image.fast,
+        shorter_side=image.shorter_side and int(image.shorter_side),
+        mean=image.mean,
+        std=image.std,
     )
+
+
+def decode_part(image: Image, files: tf.Tensor, first_index: tf.Tensor) -> tf.Tensor:
+    """As `Image.decode`, for the files of a request from one index on. A refusal names the index in the request."""
+    images = pipeline_of(image)(files, first_index)
+    if image.then is not None:
+        images = map_instances(image.then, images, "then", image.field)
+    return _shaped_like(files, images)
+
+
+def _per_channel(option: str, value: Any, channels: int) -> color.PerChannel | None:
+    if value is None:
+        return None
+    numbers = np.asarray(value, object)
+    are_numbers = all(
+        isinstance(one, Real) and not isinstance(one, bool) and math.isfinite(one) for one in numbers.flat
+    )
+    if not are_numbers or numbers.shape not in ((), (1,), (channels,)):
+        raise ConfigError(
+            f"Image: {option} must be a number, or {channels} of them, one for each channel, got {value!r}."
+        )
+    return float(numbers.item()) if numbers.size == 1 else tuple(map(float, numbers))
 
 
 def _checked_size(size: Any) -> tuple[int, ...]:

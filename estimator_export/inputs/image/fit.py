@@ -20,6 +20,22 @@ def exact_crop(pixels: tf.Tensor, size: tuple[int, int]) -> Box:
     return Box((old - length) * 0.5, length)
 
 
+def with_shorter_side(pixels: tf.Tensor, length: int) -> tf.Tensor:
+    """The picture's size when its shorter side has some length. The longer one is rounded down."""
+    old = sides(pixels, tf.int64)
+    return tf.cast(old * length // tf.reduce_min(old), tf.int32)
+
+
+def floored_margin(spare: tf.Tensor) -> tf.Tensor:
+    """What a center crop leaves at the top and the left in TensorFlow, and in the usual slicing of an array."""
+    return spare // 2
+
+
+def rounded_margin(spare: tf.Tensor) -> tf.Tensor:
+    """The same in torchvision and timm, which round a half to the even number."""
+    return tf.cast(tf.round(tf.cast(spare, tf.float32) * 0.5), tf.int32)
+
+
 def floored_placement(pixels: tf.Tensor, size: tuple[int, int]) -> tuple[tf.Tensor, tf.Tensor]:
     """The picture's size and offset in `tf.image.resize_with_pad`."""
     old, frame = sides(pixels, tf.float32), tf.constant(size, tf.float32)

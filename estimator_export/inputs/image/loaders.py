@@ -19,9 +19,16 @@ class Loader:
     gray: color.Weights = color.PILLOW_GRAY
     crop: Callable[..., resample.Box] = fit.whole_pixel_crop
     placement: Callable[..., Any] = fit.rounded_placement
+    margin: Callable[..., Any] = fit.floored_margin
 
 
-_PILLOW = Loader(resample.PILLOW, method="bicubic", orientation=pillow_orientation.orientation, crop=fit.exact_crop)
+_PILLOW = Loader(
+    resample.PILLOW,
+    method="bicubic",
+    orientation=pillow_orientation.orientation,
+    crop=fit.exact_crop,
+    margin=fit.rounded_margin,
+)
 
 LOADERS = {
     None: Loader(resample.TENSORFLOW, exif=True, native=True, placement=fit.floored_placement),

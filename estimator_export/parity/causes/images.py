@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from estimator_export.errors import Error
-from estimator_export.inputs.image.color import SCALES
 from estimator_export.inputs.image.description import FITS
 from estimator_export.parity import image_search
 from estimator_export.parity.cases import Case
@@ -27,6 +26,7 @@ _FILES = 4
 _EXACT = 0.02
 """A share of the tolerance within which a recipe is taken to be the one, and the search ends."""
 _ONE_LEVEL = 1.01
+_USUAL_CROP = 224 / 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +39,7 @@ class _Fit:
 
     @property
     def levels_off(self) -> np.ndarray:
-        return np.abs(self.files.pixels(self.recipe) - self.pixels) * np.mean(SCALES[self.recipe.scale][1])
+        return np.abs(self.files.pixels(self.recipe) - self.pixels) * np.mean(self.recipe.normalization()[1])
 
     @property
     def reproduces(self) -> bool:
@@ -90,15 +90,23 @@ def _with_pixels(comparison: Comparison) -> bool:
         return comparison.compare(own, answers) if forward else comparison.compare(answers, own)
 
     levels = np.clip(np.round(files.levels(ours)), 0, 255)
-    plain = served.answers(
-        [case.with_file(image_search.png(image)) for case, image in zip(comparison.cases, levels, strict=True)]
-    )
-    colored, on_equal_pixels = _best(ours.colors(), lambda recipe: against(plain, recipe.finish(levels)))
-    if not on_equal_pixels.ok:
+
+    def on_lossless_files(side: int | None) -> tuple[Recipe, Outcome]:
+        framed = dataclasses.replace(ours, shorter_side=side, fit="stretch" if side else ours.fit)
+        pairs = zip(comparison.cases, image_search.with_margins(levels, framed), strict=True)
+        plain = served.answers([case.with_file(image_search.png(image)) for case, image in pairs])
+        return _best(framed.colors(), lambda recipe: against(plain, recipe.finish(levels)))
+
+    for side in dict.fromkeys([ours.shorter_side, None, int(max(ours.size) / _USUAL_CROP)]):
+        colored, on_equal_pixels = on_lossless_files(side)
+        if on_equal_pixels.ok:
+            break
+    else:
         return False
     real = comparison.got if forward else comparison.expected
     theirs, outcome = _best(_geometries(colored, files), lambda recipe: against(real, files.pixels(recipe)))
-    aspects = numbers.color_aspects(colored.scale != ours.scale, colored.bgr != ours.bgr)
+    ranges = {(recipe.scale, recipe.mean, recipe.std) for recipe in (colored, ours)}
+    aspects = numbers.color_aspects(len(ranges) > 1, colored.bgr != ours.bgr)
     is_users_loader = model.loader is model.context.loader
     what = "the loader" if is_users_loader else "the serving_input_fn"
     evidence = [f"Model difference, on equal pixels: {on_equal_pixels.largest:.3g}"]
@@ -147,8 +155,10 @@ def _best(candidates: Iterable[Recipe], attempt: Callable[[Recipe], Outcome]) ->
 def _geometries(start: Recipe, files: Files) -> Iterator[Recipe]:
     """Every decoder, resize and framing, the likely ones first."""
     yield start
+    for recipe, upright in itertools.product(start.resizes() if start.shorter_side else (), files.exif_choices):
+        yield dataclasses.replace(recipe, exif=upright)
     for fit, recipe, upright in itertools.product((start.fit, *FITS), start.resizes(), files.exif_choices):
-        yield dataclasses.replace(recipe, fit=fit, exif=upright)
+        yield dataclasses.replace(recipe, fit=fit, exif=upright, shorter_side=None)
 
 
 def _geometric_aspects(files: Files, ours: Recipe, theirs: Recipe) -> list[str]:

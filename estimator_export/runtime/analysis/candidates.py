@@ -93,6 +93,9 @@ def outputs(graph: Graph) -> tuple[list[str], bool]:
         last = [name for name in scope.nodes if name in fed and name not in scope.readers and name not in controlled]
         last = [name for name in last if _may_answer(scope, scope.nodes[name])]
         has_loss = any(_BOOKKEEPING.search(name) for name in last)
+        if len(last) > _MOST_OUTPUTS:  # A graph that was never pruned has dead ends, and its author named the answers.
+            last = [name for name in last if _is_named_result(scope.nodes[name])] or last[::-1]
+            has_loss = any(_BOOKKEEPING.search(name) for name in last)
         if last and not has_loss:
             return last[:_MOST_OUTPUTS], len(last) <= _MOST_OUTPUTS
     return _predictions(scope, sources, fed)[:_MOST_OUTPUTS], False
@@ -160,6 +163,10 @@ def _is_switch(graph: Graph, node: Any) -> bool:
 
 def _dtype(node: Any) -> str:
     return dtypes.from_number(node.attr["dtype"].type)
+
+
+def _is_named_result(node: Any) -> bool:
+    return node.op == "Identity" and "/" not in node.name and not node.name.startswith("Identity")
 
 
 def _may_answer(scope: Scope, node: Any) -> bool:

@@ -23,6 +23,7 @@ _OTHER_READERS = {
     "ReadFile",
 }
 _NEED_JPEG = {"DecodeAndCropJpeg", "ExtractJpegShape"}
+_RESIZES = ("Resize", "ScaleAndTranslate", "ExtractJpegShape")
 _NEED_A_RANK = {"MatMul", "BatchMatMulV2", "Conv2D", "Conv3D", "DepthwiseConv2dNative"}
 _SLIDE_A_WINDOW = {"Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool"}
 _ROOM_FOR_WINDOWS = 96
@@ -53,7 +54,8 @@ def _content(graph: Graph, readers: list[Reader]) -> Content:
         elif node.op in IMAGE_DECODERS:
             jpeg_only = any(user.op in _NEED_JPEG for _, user in users)
             size = _required_size(graph, readers)
-            return dataclasses.replace(content, kind="image", image_size=size, jpeg_only=jpeg_only)
+            length = 0 if size or not _meets_a_window_unresized(graph, readers) else _ROOM_FOR_WINDOWS
+            return dataclasses.replace(content, kind="image", image_size=size, length=length, jpeg_only=jpeg_only)
         elif node.op in parsers.EXAMPLE_PARSERS:
             return dataclasses.replace(content, kind="example", fields=_features(graph, users))
         elif node.op == "DecodeCSV":
@@ -76,14 +78,21 @@ def _column_names(graph: Graph, cell_readers: list[Reader], count: int) -> tuple
     return ()
 
 
+def _meets_a_window_unresized(graph: Graph, readers: list[Reader]) -> bool:
+    ops = (node.op for _, node in graph.downstream(readers))
+    return next((op in _SLIDE_A_WINDOW for op in ops if op in _SLIDE_A_WINDOW or op.startswith(_RESIZES)), False)
+
+
 def _required_size(graph: Graph, readers: list[Reader]) -> tuple[int, int] | None:
-    """The first fixed height and width that the pixels are declared to have, unless they are resized before that."""
+    """The first height and width that the pixels are declared to have, unless they are resized before that."""
     for _, node in graph.downstream(readers):
-        if node.op.startswith(("Resize", "ScaleAndTranslate", "ExtractJpegShape")):
+        if node.op.startswith(_RESIZES):
+            return None
+        if node.op in _SLIDE_A_WINDOW:
             return None
         for proto in node.attr["_output_shapes"].list.shape if "_output_shapes" in node.attr else ():
             shape = shape_from_proto(proto) or ()
-            if len(shape) in (3, 4) and (height := shape[-3]) and (width := shape[-2]):
+            if len(shape) in (3, 4) and (height := shape[-3]) and (width := shape[-2]) and height > 1:
                 return height, width
     return None
 
