@@ -73,6 +73,8 @@ def pair_outputs(expected: Answers, got: Answers, tolerance: float, keys: Collec
         return [[name for name in names if name not in keys] for names in left()]
 
     pairs = [pair(name, name) for name in expected if name in got]
+    if "labels" in got and "labels" not in expected:  # `top_k` may have shortened a model's own output of this name.
+        pairs = [found for found in pairs if found.output != "scores" or found.gap.comparable]
     sources, outputs = unpaired()
     pairs += _closest([pair(source, output) for source in sources for output in outputs])
     for source in unpaired()[0]:

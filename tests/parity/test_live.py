@@ -144,6 +144,16 @@ def test_a_finished_export_is_verified_against_its_changed_copy(tmp_path):
     assert len(other.causes) == len(news)
 
 
+def test_top_k_of_an_output_that_was_called_scores_agrees_with_it(tmp_path):
+    def model(x):
+        return {"scores": x @ KERNEL}
+
+    input_fn = ee.build_serving_input_fn({"x": ee.Tensor(KERNEL.shape[:1])})
+    best = ee.export_model(model, tmp_path / "best", input_fn, outputs=ee.top_k(["dog", "cat"], 1))
+    assert ee.verify(model, best, instances=INSTANCES).ok
+    assert not ee.verify(lambda x: {"scores": 2 * x @ KERNEL}, best, instances=INSTANCES).ok
+
+
 def test_labels_in_another_order_fail_when_the_outputs_function_is_given(tmp_path):
     def model(x):
         return x @ KERNEL
