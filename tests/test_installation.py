@@ -1,5 +1,7 @@
-"""The main job, from a copy of the package that is outside the checkout."""
+"""Installing keeps the TensorFlow that is there, and the main job runs from a copy outside the checkout."""
 
+import configparser
+import json
 import re
 import shutil
 import site
@@ -8,7 +10,9 @@ import venv
 
 import pytest
 
-from support.commands import run
+from estimator_export import safe_install
+from estimator_export._distributions import Installed
+from support.commands import first_on_python_path, run
 from support.paths import ROOT, SAMPLES
 
 
@@ -45,3 +49,49 @@ def test_the_readmes_first_command_runs_in_a_bare_clone(tmp_path):
     command = re.search(r"^\$ (.*?) *#", (tmp_path / "README.md").read_text(encoding="utf-8"), re.MULTILINE)[1]
     output = run(*command.split(), cwd=tmp_path, env={"MAKEFLAGS": "", "VENV": ".venv", "ARGS": ""}).stdout
     assert float(re.search(r"through the export: ([\d.]+)%", output)[1]) >= 95
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1200)  # It downloads and installs TensorFlow.
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="TensorFlow 2.15 has no wheel for this Python")
+def test_the_readmes_install_command_keeps_tensorflow_cpu_2_15(tmp_path):
+    run("git", "clone", "--quiet", ROOT, tmp_path)
+    venv.create(tmp_path / ".venv", with_pip=True)
+    python = tmp_path / ".venv" / "bin" / "python"
+
+    def installed():
+        return {
+            one["name"]: one["version"] for one in json.loads(run(python, "-m", "pip", "list", "--format=json").stdout)
+        }
+
+    run(python, "-m", "pip", "install", "--no-compile", "tensorflow-cpu==2.15.1")
+    before = installed()
+    [command] = re.findall(
+        r"^\$ python (-m \S+safe_install)", (ROOT / "README.md").read_text(encoding="utf-8"), re.MULTILINE
+    )
+    run(python, *command.split(), "serve", "grpc", cwd=tmp_path)
+    after = installed()
+    assert "tensorflow" not in after
+    assert {name: after[name] for name in before} == before
+    code = "import tensorflow as tf, tf_keras, estimator_export as ee; ee.Image((2, 2)), tf.estimator.Estimator"
+    run(python, "-c", code, cwd=tmp_path / "docs")
+
+
+def test_nothing_that_asks_for_tensorflow_is_installed_with_its_dependencies():
+    config = configparser.ConfigParser()
+    config.read(ROOT / "setup.cfg")
+    first, second = safe_install.pip_arguments(config, ["dev"], Installed("tensorflow-cpu", "2.16.2"))
+    assert [one for one in first if one.startswith(("tensorflow", "tf-keras"))] == ["tensorflow-cpu==2.16.2"]
+    assert {"rich>=13", "starlette>=0.40"} <= set(first)
+    assert second == ["--no-deps", str(ROOT), "tf-keras==2.16.*", "tensorflow-serving-api<2.17"]
+
+
+@pytest.mark.parametrize(("version", "warns"), [("2.17.0", True), ("2.18.0", False)])
+def test_a_tf_keras_of_another_release_is_named(tmp_path, version, warns):
+    for name, number in (("tensorflow", "2.18.1"), ("tf_keras", version), ("keras", "3.8.0")):
+        (tmp_path / f"{name}-{number}.dist-info").mkdir()
+        (tmp_path / f"{name}-{number}.dist-info" / "METADATA").write_text(f"Name: {name}\nVersion: {number}\n")
+    code = "import estimator_export; estimator_export.install()"
+    said = run(sys.executable, "-c", code, env=first_on_python_path(tmp_path), cwd=ROOT).stderr
+    assert ("tf-keras 2.17.0 is installed. Run: pip install --no-deps 'tf-keras==2.18.*'" in said) == warns
+    assert bool(said) == warns

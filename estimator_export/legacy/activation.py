@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from estimator_export import _distributions
 from estimator_export.legacy import attributes, importing, moved_modules, removed_names, tf1_api, who_gets_tf1
 from estimator_export.legacy.alias_modules import FINDER
 
@@ -94,6 +95,7 @@ def _use_keras_2() -> None:
     chosen = os.environ.get("TF_USE_LEGACY_KERAS")
     if _keras_2_is_default():
         return
+    _distributions.check_tf_keras()
     if "tensorflow" in sys.modules:
         if not any("tf_keras" in Path(folder).parts for folder in sys.modules["tensorflow"].__path__):
             _log.warning(

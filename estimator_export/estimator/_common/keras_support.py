@@ -1,7 +1,6 @@
 """Finding Keras 2, which can build graphs, and making its optimizers fit for one."""
 
 import copy
-import importlib
 from typing import Any
 
 import tensorflow as tf
@@ -9,7 +8,7 @@ import tensorflow as tf
 from estimator_export import _keras_private
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common import optimizer_loans
-from estimator_export.export.keras_packages import package_of
+from estimator_export.export.keras_packages import package_of, tf_keras
 
 SWITCH_TO_KERAS_2 = (
     "start the program with `estimator-export run`, or set TF_USE_LEGACY_KERAS=1 before TensorFlow is imported, "
@@ -20,7 +19,7 @@ SWITCH_TO_KERAS_2 = (
 def keras2() -> Any:
     """The Keras 2 package: tf_keras, or the `keras` that TensorFlow 2.15 brings. It is imported on first use."""
     bundled = package_of(tf.keras.Model) if tf.__version__.startswith("2.15.") else None
-    return bundled if bundled and not _is_third(bundled) else importlib.import_module("tf_keras")
+    return bundled if bundled and not _is_third(bundled) else tf_keras()
 
 
 def is_keras3(value: Any) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 
 from estimator_export import _keras_private
 from estimator_export.errors import ConfigError, Error, ModelError
+from estimator_export.export.keras_packages import tf_keras
 from estimator_export.export.models.keras_models import cut
 from estimator_export.wire import protos
 from estimator_export.wire.signature import show_names
@@ -81,7 +82,7 @@ def load_saved_model(folder: Path, output_layer: str) -> Any:
                 if child.name != METADATA:
                     Path(scratch, child.name).symlink_to(child)
             Path(scratch, METADATA).write_bytes(metadata.SerializeToString())
-            model = importlib.import_module("tf_keras").models.load_model(scratch, compile=False)
+            model = tf_keras().models.load_model(scratch, compile=False)
     return cut(model, output_layer)
 
 
@@ -153,7 +154,7 @@ class _Json:
 
 def _library(version: str, path: Path) -> Any:
     if not version.startswith("3"):
-        return importlib.import_module("tf_keras")
+        return tf_keras()
     keras = importlib.import_module("keras")
     if not keras.__version__.startswith("3"):
         raise ModelError(f"{path} was written by Keras 3, and Keras {keras.__version__} is installed. Upgrade it.")
