@@ -39,6 +39,7 @@ _CODE = "MODULE:NAME"
 @click.option("--allow-code", is_flag=True, help="Let a Keras file run the Python code in its Lambda layers.")
 @options.graph_cut
 @options.imports
+@click.option("--picture", metavar="FILE.png", help="If the pixels differ, show both sides' and their difference here.")
 @click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def command(models: tuple[str, ...], images: tuple[str, ...], output_format: str, **flags: Any) -> None:
     """Compare each TARGET's answers with REFERENCE's, and name the cause of a difference. Exits 1 if there is one.

@@ -12,6 +12,7 @@ from estimator_export.parity.cases import BARE, Case
 from estimator_export.parity.loader import UserLoader
 from estimator_export.parity.models.base import Side
 from estimator_export.runtime.isolation import isolate
+from estimator_export.runtime.locate import PathLike
 from estimator_export.wire import arrays, mismatch, rows
 from estimator_export.wire.files import image_files
 from estimator_export.wire.instances import Feeds, group, to_feeds, without_batch_axes
@@ -32,12 +33,14 @@ class Context:
         keys: Those that some side copies to its outputs.
         loader: The user's loader.
         described: The `Image` of the `serving_input_fn`, for a side that takes pixels when there is no loader.
+        picture: Where to show different pixels.
     """
 
     known: Mapping[str, TensorInfo]
     keys: frozenset[str]
     loader: UserLoader | None
     described: UserLoader | None
+    picture: PathLike | None = None
 
 
 class Caller:

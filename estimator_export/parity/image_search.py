@@ -22,10 +22,11 @@ _KEPT = 128
 _ONE_LEVEL = 1 / 255
 _MOST_DIGITS = 6
 _MOST_PIXELS = 10_000
+_TRANSPOSED = "tf.transpose(image, [1, 0, 2])"
 _CHANNELS_FIRST = "tf.transpose(image, [2, 0, 1])"
 _LAYOUTS = {
     "": lambda pixels: pixels,
-    "tf.transpose(image, [1, 0, 2])": lambda pixels: pixels.transpose(0, 2, 1, 3),
+    _TRANSPOSED: lambda pixels: pixels.transpose(0, 2, 1, 3),
     _CHANNELS_FIRST: lambda pixels: pixels.transpose(0, 3, 1, 2),
     "image[..., 0]": lambda pixels: pixels[..., 0],
 }
@@ -95,6 +96,15 @@ class Recipe:
         return _LAYOUTS[self.then](
             color.normalize(rows, self.scale, self.bgr, self.mean, self.std).numpy().reshape(levels.shape)
         )
+
+    def as_levels(self, pixels: np.ndarray) -> np.ndarray:
+        """The inverse of `finish`."""
+        channels_last = pixels.transpose(0, 2, 3, 1) if self.then == _CHANNELS_FIRST else pixels
+        if self.then == _TRANSPOSED:
+            channels_last = pixels.transpose(0, 2, 1, 3)
+        mean, std = self.normalization()
+        levels = channels_last.reshape(len(pixels), *self.size, self.channels) * std + mean
+        return levels[..., :: -1 if self.bgr else 1]
 
 
 def for_shape(shape: tuple[int, ...]) -> list[Recipe]:

@@ -73,6 +73,7 @@ class Report:
         ruled_out: For each target that differs, the causes that were tested and not found.
         notes: What was assumed, and what could not be tested.
         image: The `ee.Image(...)` line that comes closest to the loader.
+        picture: The path of the picture of different pixels, if one was written.
     """
 
     instances: int
@@ -83,6 +84,7 @@ class Report:
     ruled_out: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
     image: str | None = None
+    picture: str | None = None
 
     @property
     def ok(self) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -39,6 +40,7 @@ def verify(
     feeds: Mapping[str, str] | Iterable[str] | None = None,
     fetches: Mapping[str, str] | Iterable[str] | None = None,
     constants: Mapping[str, Any] | None = None,
+    picture: locate.PathLike | None = None,
 ) -> Report:
     """Compares each target's answers with the reference's, and names the cause of a difference.
 
@@ -61,6 +63,7 @@ def verify(
         feeds: As in `export_model`, for the reference.
         fetches: As in `export_model`, for the reference. With them, a checkpoint that has its `.meta` gives answers.
         constants: As in `export_model`, for the reference.
+        picture: A PNG file to write if a side makes other pixels than the loader: both, and their difference.
 
     Raises:
         Error: A side cannot be opened, or the reference cannot answer the instances.
@@ -69,6 +72,8 @@ def verify(
         raise ConfigError("verify needs a reference and at least one target, as in verify(model, export_dir, ...).")
     if not 0 <= tolerance < math.inf:
         raise ConfigError(f"tolerance must be a finite number that is not negative, got {tolerance!r}.")
+    if picture is not None and not os.fsdecode(picture).lower().endswith(".png"):
+        raise ConfigError(f"The picture is a PNG file, so its name must end in .png, got {os.fsdecode(picture)!r}.")
     cases = [] if instances is None else case_forms.from_instances(instances)
     if loader is not None and not (cases and cases[0].file is not None):
         raise ConfigError("A loader reads image files, so each instance must hold exactly one (--images).")
@@ -82,7 +87,8 @@ def verify(
             side.name += f" ({len(sides) + 1})" if any(other.name == side.name for other in sides) else ""
             sides.append(side)
         _check_sides(sides, bool(cases), opener)
-        run = _Run(sides, cases, _context(sides, loader, opener.input_fn), [only] if isinstance(only, str) else only)
+        context = _context(sides, loader, opener.input_fn, picture)
+        run = _Run(sides, cases, context, [only] if isinstance(only, str) else only)
         return run.report(tolerance)
 
 
@@ -118,6 +124,8 @@ class _Run:
             images.describe_loader(report, self.context.loader, self.cases)
         if self.context.loader and not any(caller.loads for caller in self.callers.values()):
             report.note("Every side decodes the files itself, so none was compared with the loader. Add the model.")
+        if self.context.picture and not report.picture and not report.ok:
+            report.note("No picture was written. It needs different pixels, and a model that takes them with a loader.")
         return report
 
     def _examine(self, side: Side, report: Report) -> None:
@@ -261,7 +269,7 @@ def _check_sides(sides: Sequence[Side], has_cases: bool, opener: Opener) -> None
         raise ConfigError("An outputs function goes with a model in this process. To choose outputs, use only=.")
 
 
-def _context(sides: Collection[Side], loader: Any, input_fn: Any) -> Context:
+def _context(sides: Collection[Side], loader: Any, input_fn: Any, picture: locate.PathLike | None) -> Context:
     known: dict[str, Any] = {}
     for side in sides:
         known = known | {name: info for name, info in side.signature.inputs.items() if name not in known}
@@ -269,4 +277,4 @@ def _context(sides: Collection[Side], loader: Any, input_fn: Any) -> Context:
     keys |= set(getattr(input_fn, "passthrough", ()))
     images = [input for input in getattr(input_fn, "features", {}).values() if hasattr(input, "like")]
     described = UserLoader(images[0]) if len(images) == 1 else None
-    return Context(known, frozenset(keys), None if loader is None else UserLoader(loader), described)
+    return Context(known, frozenset(keys), None if loader is None else UserLoader(loader), described, picture)

@@ -94,6 +94,21 @@ def test_each_step_is_named_alone_against_a_loader(photos, tmp_path, aspect):
     assert report.image == 'ee.Image(size=(12, 16), like="tf")'
 
 
+def test_a_picture_shows_both_preparations_and_their_difference(usual, photos, tmp_path):
+    file, swapped = tmp_path / "pixels.png", handwritten(tmp_path / "a", **PLANTED["channel order"])
+    assert ee.verify(model, usual, instances=[photos], loader=tf_loader, picture=file).ok
+    assert "No picture was written" in str(ee.verify(usual, swapped, instances=[photos], picture=file))
+    assert not file.exists()
+    report = ee.verify(model, swapped, instances=[photos / "0.jpg"], loader=tf_loader, picture=file)
+    assert report.picture == str(file)
+    zoom, width = 8, SIZE[1] * 8 + 8
+    sheet = np.asarray(PIL.Image.open(file), float)
+    left, middle, right = (sheet[::zoom, at * width :: zoom][:, : SIZE[1]] for at in range(3))
+    levels = tf_loader((photos / "0.jpg").read_bytes()).numpy() * 255
+    apart = np.abs(levels - levels[..., ::-1])
+    np.testing.assert_allclose([left, middle, right], [levels, levels[..., ::-1], apart * 255 / apart.max()], atol=0.51)
+
+
 @pytest.mark.long
 def test_orientation_is_named_alone(usual, ours, photos):
     network, _, _, export = ours

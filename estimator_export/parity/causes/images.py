@@ -6,13 +6,14 @@ range and channel order, and whether the two models agree on equal pixels. The r
 
 import dataclasses
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from estimator_export.errors import Error
 from estimator_export.inputs.image.description import FITS
-from estimator_export.parity import image_search
+from estimator_export.parity import image_search, picture
 from estimator_export.parity.cases import Case
 from estimator_export.parity.causes import image_probes, numbers
 from estimator_export.parity.comparison import Comparison
@@ -130,6 +131,14 @@ def _with_pixels(comparison: Comparison) -> bool:
     if is_users_loader:
         comparison.report.image = str(ours)
         _note_untested(comparison.report, files)
+    if (path := model.context.picture) and not comparison.report.picture:
+        white = picture.write(path, fit.pixels, files.pixels(theirs), ours)
+        comparison.report.picture = os.fsdecode(path)
+        guessed = "" if outcome.ok else "the nearest guess at "
+        evidence.append(
+            f"{os.fsdecode(path)} shows the pixels of {what}, {guessed}those of {served.name}, and their difference, "
+            f"with white for {white:.3g} levels."
+        )
     summary = f"The model gets other pixels: {', '.join(aspects or ['rounding'])}."
     return comparison.blame("preprocessing", summary, *evidence, fit.words(what))
 
