@@ -1,6 +1,10 @@
 """tf.estimator, serving_input_fn exports and gcloud-style local predict on today's TensorFlow.
 
 Each name loads on first use, so importing this package is instant and does not import TensorFlow.
+`help()` on any of them shows an example, which runs in an empty folder after these two lines:
+
+    import estimator_export as ee
+    import tensorflow as tf
 """
 
 import importlib
@@ -28,7 +32,7 @@ if TYPE_CHECKING:
     from estimator_export.migrate.canned.conversion import to_keras
     from estimator_export.migrate.weights.loading import load_checkpoint
     from estimator_export.outputs import ctc_text, label_scores, top_k
-    from estimator_export.parity import verify
+    from estimator_export.parity import Report, verify
     from estimator_export.runtime.predictor import Predictor, local_predict
 
 __version__ = "0.1.0"
@@ -41,6 +45,7 @@ __all__ = [
     "Image",
     "ModelError",
     "Predictor",
+    "Report",
     "RequestError",
     "ServingInputReceiver",
     "Tensor",
@@ -84,7 +89,7 @@ _HOMES = {
     "migrate.canned.conversion": ["to_keras"],
     "migrate.weights.loading": ["load_checkpoint"],
     "outputs": ["ctc_text", "label_scores", "top_k"],
-    "parity": ["verify"],
+    "parity": ["Report", "verify"],
     "runtime.predictor": ["Predictor", "local_predict"],
 }
 

@@ -13,11 +13,25 @@ from typing import NamedTuple
 
 
 class Error(Exception):
-    """The base of every error that this package raises on purpose."""
+    """The base of every error that this package raises on purpose.
+
+    Examples:
+        >>> try:
+        ...     ee.Predictor("no/such/folder")
+        ... except ee.Error as error:
+        ...     print(type(error).__name__)
+        ModelError
+    """
 
 
 class ConfigError(Error, ValueError):
-    """A description or an argument cannot work."""
+    """A description or an argument cannot work.
+
+    Examples:
+        >>> ee.Image((32, 32), channels=2)
+        Traceback (most recent call last):
+        estimator_export.errors.ConfigError: ...channels must be 1 or 3, got 2...
+    """
 
 
 class Instance(NamedTuple):
@@ -30,7 +44,20 @@ class Instance(NamedTuple):
 
 
 class RequestError(Error, ValueError):
-    """Instances do not fit the model. The message is made of text and of the `Instance`s that it points at."""
+    """Instances do not fit the model. `index` says which one, if that is known.
+
+    Args:
+        *parts: The message, as text and the `Instance`s that it points at.
+
+    Examples:
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+        >>> folder = ee.export_model(lambda km: {"fare": 2 * km}, "export", serving_input_fn)
+        >>> try:
+        ...     ee.local_predict(folder, [{"km": 1.5}, {"km": "far"}])
+        ... except ee.RequestError as error:
+        ...     print(error.index)
+        1
+    """
 
     def __init__(self, *parts: object) -> None:
         self.reword(*parts)
@@ -57,11 +84,24 @@ def located(location: Callable[[int], Instance | str]) -> Iterator[None]:
 
 
 class ModelError(Error, ValueError, RuntimeError):
-    """A model cannot be found, loaded or run."""
+    """A model cannot be found, loaded or run.
+
+    Examples:
+        >>> ee.Predictor("no/such/folder")
+        Traceback (most recent call last):
+        estimator_export.errors.ModelError: ...no/such/folder...
+    """
 
 
 class ExportError(Error, ValueError):
-    """An export would not serve correctly, so it was not written."""
+    """An export would not serve correctly, so it was not written.
+
+    Examples:
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+        >>> ee.export_model(lambda km: km + tf.random.normal(tf.shape(km)), "export", serving_input_fn)
+        Traceback (most recent call last):
+        estimator_export.errors.ExportError: ...random...
+    """
 
 
 class ConfigTypeError(ConfigError, TypeError):

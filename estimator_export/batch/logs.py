@@ -30,8 +30,17 @@ def decode_prediction_log(log: Any) -> list[Any]:
         log: a `PredictionLog`, a `PredictResponse` or the serialized bytes of either. A `(key, log)` pair gives
             `(key, row)` pairs.
 
+    Returns:
+        The rows, each a dict of JSON values.
+
     Raises:
         RequestError: the message is none of those, is damaged, or has outputs that cannot be split into rows.
+
+    Examples:
+        >>> from tensorflow_serving.apis.predict_pb2 import PredictResponse
+        >>> response = PredictResponse(outputs={"fare": tf.make_tensor_proto([3.0, 8.0])})
+        >>> ee.decode_prediction_log(response.SerializeToString())
+        [{'fare': 3.0}, {'fare': 8.0}]
     """
     if isinstance(log, tuple) and len(log) == 2:
         return [(log[0], row) for row in decode_prediction_log(log[1])]

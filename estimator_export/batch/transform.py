@@ -32,6 +32,14 @@ class Predict(beam.PTransform):
         signature_name: by default the only signature, or else `serving_default`.
         batch_size: the most instances in one call of the model.
         imports: modules that register the model's ops, such as `tensorflow_text`, for each worker to import.
+
+    Examples:
+        >>> import apache_beam as beam
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+        >>> folder = ee.export_model(lambda km: {"fare": 2 * km}, "export", serving_input_fn)
+        >>> with beam.Pipeline("FnApiRunner") as pipeline:
+        ...     rows = pipeline | beam.Create([("a", {"km": 1.5})]) | ee.batch.Predict(folder) | beam.Map(print)
+        ('a', {'fare': 3.0})
     """
 
     def __init__(

@@ -79,11 +79,13 @@ def convert(
     Raises:
         ExportError: An op cannot be converted, or the answers differ. No file is written.
 
-    >>> model = keras.Sequential([keras.Input((2,), name="size"), keras.layers.Dense(1, name="weight")])
-    >>> ee.convert(model, "model.onnx")
-    'model.onnx'
-    >>> json.loads(Path("model.onnx.json").read_text())["inputs"]["size"]["shape"]
-    [None, 2]
+    Examples:
+        >>> import json, keras, pathlib
+        >>> model = keras.Sequential([keras.Input((2,), name="size"), keras.layers.Dense(1, name="weight")])
+        >>> ee.convert(model, "model.onnx")
+        'model.onnx'
+        >>> json.loads(pathlib.Path("model.onnx.json").read_text())["inputs"]["size"]["shape"]
+        [None, 2]
     """
     loading = {"output_layer": output_layer, "weights": weights, "signature_name": signature_name}
     options = Options({**loading, "allow_code": allow_code}, Cut.of(feeds, fetches, constants), probe, tolerance)

@@ -34,6 +34,16 @@ def numpy_input_fn(
         shuffle: must be given. Each epoch's order is drawn afresh, whatever the graph's seed.
         queue_capacity: has no effect, since every shuffle covers all of the data.
         num_threads: multiplies the epochs of shuffled input, as each of tf.estimator's threads read them all.
+
+    Returns:
+        An `input_fn` for `Estimator.train`, `evaluate` or `predict`.
+
+    Examples:
+        >>> import numpy as np
+        >>> x, y = {"km": np.array([1.0, 2.0])}, np.array([3.0, 5.0])
+        >>> input_fn = ee.estimator.v1.inputs.numpy_input_fn(x, y, shuffle=False)
+        >>> float(ee.estimator.BaselineRegressor(model_dir="model").evaluate(input_fn)["label/mean"])
+        4.0
     """
     epochs = _epochs(batch_size, num_epochs, shuffle, num_threads)
 
@@ -57,9 +67,24 @@ def pandas_input_fn(
     num_threads: int = 1,
     target_column: str = "target",
 ) -> Callable[[], Any]:
-    """Like `numpy_input_fn`, for a `DataFrame` and labels in a `Series` or a `DataFrame` with the same index.
+    """Like `numpy_input_fn`, for a table. The data is copied now.
 
-    The data is copied now. `target_column` is a name that no column of `x` may have if `y` is given.
+    Args:
+        x: a `DataFrame`, with a column for each feature.
+        y: the labels, in a `Series` or a `DataFrame` with the same index.
+        shuffle: must be given. It is as for `numpy_input_fn`, like `batch_size`, `num_epochs`, `queue_capacity` and
+            `num_threads`.
+        target_column: a name that no column of `x` may have if `y` is given.
+
+    Returns:
+        An `input_fn` for `Estimator.train`, `evaluate` or `predict`.
+
+    Examples:
+        >>> import pandas as pd
+        >>> trips = pd.DataFrame({"km": [1.0, 2.0], "fare": [3.0, 5.0]})
+        >>> input_fn = ee.estimator.v1.inputs.pandas_input_fn(trips[["km"]], trips["fare"], shuffle=False)
+        >>> float(ee.estimator.BaselineRegressor(model_dir="model").evaluate(input_fn)["label/mean"])
+        4.0
     """
     epochs = _epochs(batch_size, num_epochs, shuffle, num_threads)
     if not hasattr(x, "columns"):

@@ -39,6 +39,21 @@ class Estimator:
         config: a `RunConfig`.
         params: hyperparameters. Each `model_fn` or `input_fn` that names `params` gets its own copy.
         warm_start_from: a checkpoint, a SavedModel or `WarmStartSettings`, used while `model_dir` has no checkpoint.
+
+    Examples:
+        >>> v1 = tf.compat.v1
+        >>> def model_fn(features, labels, mode):
+        ...     fare = v1.get_variable("rate", initializer=0.0) * features["km"]
+        ...     if mode == ee.estimator.ModeKeys.PREDICT:
+        ...         return ee.estimator.EstimatorSpec(mode, {"fare": fare})
+        ...     loss = tf.reduce_mean((fare - labels) ** 2)
+        ...     step = v1.train.GradientDescentOptimizer(0.1).minimize(loss, v1.train.get_global_step())
+        ...     return ee.estimator.EstimatorSpec(mode, loss=loss, train_op=step)
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [2.0, 4.0])).repeat()
+        >>> model = ee.estimator.Estimator(model_fn, model_dir="model").train(input_fn, steps=20)
+        >>> round(float(next(model.predict(input_fn))["fare"]), 2)
+        2.0
     """
 
     def __init__(
@@ -98,6 +113,16 @@ class Estimator:
             steps: how many steps to add.
             max_steps: the global step to stop at. Give at most one of the two limits.
             saving_listeners: `CheckpointSaverListener`s, called around each save.
+
+        Returns:
+            This Estimator. What it learned is in a checkpoint in `model_dir`.
+
+        Examples:
+            >>> def input_fn():
+            ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0])).repeat()
+            >>> model = ee.estimator.LinearRegressor([tf.feature_column.numeric_column("km")], model_dir="model")
+            >>> model.train(input_fn, steps=10).latest_checkpoint()
+            'model/model.ckpt-10'
         """
         if self._config.task_type in (TaskType.EVALUATOR, TaskType.PS):
             raise ConfigError(f"TF_CONFIG makes this process the {self._config.task_type}: use train_and_evaluate.")
@@ -130,6 +155,16 @@ class Estimator:
             hooks: `SessionRunHook`s.
             checkpoint_path: the checkpoint to evaluate. By default, the latest.
             name: keeps these results apart, in `eval_<name>`.
+
+        Returns:
+            A dict of NumPy values, by the name of the metric.
+
+        Examples:
+            >>> def input_fn():
+            ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+            >>> model = ee.estimator.LinearRegressor([tf.feature_column.numeric_column("km")], model_dir="model")
+            >>> float(model.train(input_fn).evaluate(input_fn)["label/mean"])
+            4.0
         """
         arguments.check_steps(steps, "steps")
         hooks = arguments.checked_hooks(hooks)
@@ -152,6 +187,16 @@ class Estimator:
             hooks: `SessionRunHook`s.
             checkpoint_path: the checkpoint to use. By default, the latest.
             yield_single_examples: false to yield whole batches.
+
+        Yields:
+            The `model_fn`'s predictions for one example, as NumPy values.
+
+        Examples:
+            >>> def input_fn():
+            ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+            >>> model = ee.estimator.LinearRegressor([tf.feature_column.numeric_column("km")], model_dir="model")
+            >>> [row["predictions"].shape for row in model.train(input_fn).predict(input_fn)]
+            [(1,), (1,)]
         """
         hooks = arguments.checked_hooks(hooks)
         with self._restoring(checkpoint_path) as checkpoint:
@@ -176,6 +221,18 @@ class Estimator:
             as_text: writes `saved_model.pbtxt` instead of `saved_model.pb`.
             checkpoint_path: the checkpoint to export. By default, the latest.
             experimental_mode: the mode whose graph is exported.
+
+        Returns:
+            The new folder, which is `export_dir_base` and a version number, as bytes.
+
+        Examples:
+            >>> def input_fn():
+            ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+            >>> model = ee.estimator.LinearRegressor([tf.feature_column.numeric_column("km")], model_dir="model")
+            >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+            >>> folder = model.train(input_fn).export_saved_model("export", serving_input_fn)
+            >>> ee.local_predict(folder, [{"km": 1.5}])
+            {'predictions': [{'predictions': [...]}]}
         """
         receiver_fns = {experimental_mode: serving_input_receiver_fn}
         return self._export_all_saved_models(export_dir_base, receiver_fns, assets_extra, as_text, checkpoint_path)

@@ -20,6 +20,17 @@ def add_metrics(estimator: Any, metric_fn: Callable[..., Mapping[str, Any]]) -> 
         estimator: the Estimator to extend.
         metric_fn: takes any of `features`, `labels`, `predictions` and `config`, and returns metrics as
             `EstimatorSpec.eval_metric_ops` holds them. They replace the model's metrics of the same name.
+
+    Returns:
+        The new Estimator. The given one is unchanged.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+        >>> model = ee.estimator.LinearRegressor([tf.feature_column.numeric_column("km")], model_dir="model")
+        >>> model = ee.estimator.add_metrics(model, lambda features: {"km": tf.compat.v1.metrics.mean(features["km"])})
+        >>> float(model.evaluate(input_fn)["km"])
+        1.5
     """
     check_function(metric_fn, "metric_fn", optional=["features", "labels", "predictions", "config"])
 
@@ -45,6 +56,15 @@ def forward_features(
         estimator: the Estimator to extend. Its predictions must be a dict.
         keys: the name of a feature, or several. By default, all.
         sparse_default_values: for each sparse feature among them, the value that pads it to a dense tensor.
+
+    Returns:
+        The new Estimator. The given one is unchanged.
+
+    Examples:
+        >>> model = ee.estimator.LinearRegressor([tf.feature_column.numeric_column("km")], model_dir="model")
+        >>> model = ee.forward_features(model, "key")
+        >>> next(model.predict(lambda: tf.data.Dataset.from_tensors({"km": [1.5], "key": ["a"]})))["key"]
+        b'a'
     """
     names: list[Any] = [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else list(keys)
     if keys is not None and not all(isinstance(name, str) for name in names):

@@ -31,9 +31,27 @@ _POLL_SECS = 0.5
 def train_and_evaluate(estimator: Estimator, train_spec: TrainSpec, eval_spec: EvalSpec) -> Any:
     """Trains, and evaluates and exports as checkpoints appear. In a cluster, plays the part that `TF_CONFIG` gives.
 
+    Args:
+        estimator: the Estimator. Its `RunConfig` says how often a checkpoint is saved.
+        train_spec: a `TrainSpec`.
+        eval_spec: an `EvalSpec`.
+
     Returns:
         The last evaluation's metrics and a list of what each exporter returned then; `(None, None)` if an
         earlier run had reached `max_steps` and finished; `None` in a cluster.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0])).repeat()
+        >>> model = ee.estimator.LinearRegressor([tf.feature_column.numeric_column("km")], model_dir="model")
+        >>> exporter = ee.estimator.FinalExporter("final", ee.build_serving_input_fn({"km": ee.Tensor()}))
+        >>> metrics, exports = ee.estimator.train_and_evaluate(
+        ...     model,
+        ...     ee.estimator.TrainSpec(input_fn, max_steps=10),
+        ...     ee.estimator.EvalSpec(input_fn, steps=1, exporters=exporter),
+        ... )
+        >>> int(metrics["global_step"]), exports
+        (10, [b'model/export/final/...'])
     """
     if not hasattr(estimator, "latest_checkpoint"):
         raise ConfigTypeError(f"estimator must be an Estimator, got {type(estimator).__name__}.")

@@ -105,6 +105,15 @@ def build_serving_input_fn(features: Features, *, passthrough: Passthrough = ())
             model a bare tensor.
         passthrough: Fields that are copied to the outputs and that the model never sees: the names of string fields,
             or `{name: Tensor}` for other types.
+
+    Returns:
+        A function for `export_model`, `Estimator.export_saved_model` or an exporter.
+
+    Examples:
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()}, passthrough=["key"])
+        >>> folder = ee.export_model(lambda km: {"fare": 2 * km}, "export", serving_input_fn)
+        >>> ee.local_predict(folder, [{"km": 1.5, "key": "a"}])
+        {'predictions': [{'fare': 3.0, 'key': 'a'}]}
     """
     return _FieldsInputFn(features, passthrough)
 

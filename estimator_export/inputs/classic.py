@@ -18,6 +18,17 @@ def build_parsing_serving_input_receiver_fn(
     Args:
         feature_spec: What `tf.io.parse_example` takes.
         default_batch_size: A fixed number of records per request. `None` allows any.
+
+    Returns:
+        A function for `export_model`, `Estimator.export_saved_model` or an exporter.
+
+    Examples:
+        >>> spec = {"km": tf.io.FixedLenFeature([1], tf.float32)}
+        >>> serving_input_fn = ee.estimator.export.build_parsing_serving_input_receiver_fn(spec)
+        >>> with tf.Graph().as_default():
+        ...     receiver = serving_input_fn()
+        >>> list(receiver.receiver_tensors), list(receiver.features)
+        (['examples'], ['km'])
     """
 
     def serving_input_receiver_fn() -> ServingInputReceiver:
@@ -35,6 +46,15 @@ def build_raw_serving_input_receiver_fn(
     Args:
         features: Tensors (or `tf.TensorSpec`s) that give each feature's dtype and shape. The first axis is the batch.
         default_batch_size: A fixed size for that axis. `None` allows any.
+
+    Returns:
+        A function for `export_model`, `Estimator.export_saved_model` or an exporter.
+
+    Examples:
+        >>> serving_input_fn = ee.estimator.export.build_raw_serving_input_receiver_fn({"position": tf.zeros([1, 2])})
+        >>> with tf.Graph().as_default():
+        ...     print(serving_input_fn().receiver_tensors["position"].shape)
+        (None, 2)
     """
 
     def serving_input_receiver_fn() -> ServingInputReceiver:

@@ -98,6 +98,15 @@ def build_csv_serving_input_fn(
         passthrough: As for `build_serving_input_fn`.
         columns: The fields in the order of a line's cells. Any other name stands for a cell that is ignored, such as
             the label. The default is the order of `features`, then that of `passthrough`.
+
+    Returns:
+        A function for `export_model`, `Estimator.export_saved_model` or an exporter.
+
+    Examples:
+        >>> serving_input_fn = ee.build_csv_serving_input_fn({"km": ee.Tensor(), "toll": ee.Tensor(default=0.0)})
+        >>> folder = ee.export_model(lambda km, toll: {"fare": 2 * km + toll}, "export", serving_input_fn)
+        >>> ee.local_predict(folder, ["1.5,4", "1.5,"])
+        {'predictions': [{'fare': 7.0}, {'fare': 3.0}]}
     """
     return _CsvInputFn(features, passthrough, columns)
 

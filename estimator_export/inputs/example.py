@@ -45,8 +45,20 @@ class _ExampleInputFn(ServingInputFn):
 def build_example_serving_input_fn(features: Features, *, passthrough: Passthrough = ()) -> ServingInputFn:
     """Makes a `serving_input_fn` whose one input, `examples`, takes serialized `tf.Example` records.
 
-    The arguments are those of `build_serving_input_fn`; each `field` is a key in the record. A record without a value
-    for a field that has a default gets that default.
+    Args:
+        features: As for `build_serving_input_fn`; each `field` is a key in the record. A record without a value for a
+            field that has a default gets that default.
+        passthrough: As for `build_serving_input_fn`.
+
+    Returns:
+        A function for `export_model`, `Estimator.export_saved_model` or an exporter.
+
+    Examples:
+        >>> request = ee.to_tf_function(ee.build_example_serving_input_fn({"km": ee.Tensor()}))
+        >>> record = tf.train.Example()
+        >>> record.features.feature["km"].float_list.value.append(1.5)
+        >>> request(examples=tf.constant([record.SerializeToString()]))["km"].numpy().tolist()
+        [1.5]
     """
     return _ExampleInputFn(features, passthrough)
 

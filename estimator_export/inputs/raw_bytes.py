@@ -20,6 +20,12 @@ class Bytes(Input):
         decode: A function of TensorFlow ops from one instance's bytes, a scalar string, to a tensor.
             All the instances of a batch must give the same shape. Training can map it over its files.
         field: The request's key. It defaults to the feature's name.
+
+    Examples:
+        >>> sound = ee.Bytes(lambda data: tf.io.decode_raw(data, tf.uint8), field="sound_bytes")
+        >>> request = ee.to_tf_function(ee.build_serving_input_fn({"sound": sound}))
+        >>> request(sound_bytes=tf.constant([b"abc"]))["sound"].numpy().tolist()
+        [[97, 98, 99]]
     """
 
     decode: Callable[[tf.Tensor], Any]

@@ -66,6 +66,13 @@ class ServingInputReceiver(Receiver):
         receiver_tensors_alternatives: Other named groups of tensors that a request may feed instead. Each group gets
             signatures of its own.
         passthrough: Tensors to copy to the outputs, by name. The model never sees them.
+
+    Examples:
+        >>> def serving_input_fn():
+        ...     miles = tf.compat.v1.placeholder(tf.float32, [None])
+        ...     return ee.ServingInputReceiver({"km": miles * 1.5}, {"miles": miles})
+        >>> ee.to_tf_function(serving_input_fn)(miles=tf.constant([2.0]))["km"].numpy().tolist()
+        [3.0]
     """
 
     @staticmethod
@@ -74,7 +81,22 @@ class ServingInputReceiver(Receiver):
 
 
 class TensorServingInputReceiver(Receiver):
-    """A `ServingInputReceiver` for a model that takes one bare tensor as its features."""
+    """A `ServingInputReceiver` for a model that takes one bare tensor as its features.
+
+    Args:
+        features: The tensor for the model.
+        receiver_tensors: The placeholders that a request feeds: a flat dict, or one, which is named `input`.
+        receiver_tensors_alternatives: As for `ServingInputReceiver`.
+        passthrough: As for `ServingInputReceiver`.
+
+    Examples:
+        >>> def serving_input_fn():
+        ...     miles = tf.compat.v1.placeholder(tf.float32, [None])
+        ...     return ee.TensorServingInputReceiver(miles * 1.5, {"miles": miles})
+        >>> with tf.Graph().as_default():
+        ...     print(serving_input_fn().features.shape)
+        (None,)
+    """
 
     @staticmethod
     def _checked_features(features: Any) -> Any:

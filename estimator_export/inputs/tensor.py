@@ -21,6 +21,12 @@ class Tensor(Input):
         dtype: A TensorFlow or NumPy dtype, or its name.
         field: The request's key. It defaults to the feature's name.
         default: Makes the field optional. One number fills the whole shape.
+
+    Examples:
+        >>> inputs = {"position": ee.Tensor((2,)), "seats": ee.Tensor((), "int64", default=4)}
+        >>> request = ee.to_tf_function(ee.build_serving_input_fn(inputs))
+        >>> request(position=tf.constant([[51.5, -0.1]]))["seats"].numpy().tolist()
+        [4]
     """
 
     shape: Any = ()

@@ -42,6 +42,12 @@ def install(*, tf1: bool = False, force: bool = False) -> None:
         tf1: makes `import tensorflow as tf` in your own code give the 1.x API, with `tf.contrib`, and turns on 1.x
             behaviour: graphs, reference variables and 1.x shapes.
         force: replaces the real tf.estimator too, which TensorFlow 2.15 still has.
+
+    Examples:
+        >>> ee.install()
+        >>> import tensorflow as tf
+        >>> tf.estimator.ModeKeys.TRAIN
+        'train'
     """
     if not _request.installed:
         _request.installed = True

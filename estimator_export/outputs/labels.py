@@ -17,6 +17,14 @@ def label_scores(labels: Iterable[str]) -> Outputs:
 
     Args:
         labels: The classes' names, in the order of the model's scores, which have shape `[batch, classes]`.
+
+    Returns:
+        A function from the scores to a dict of tensors, for `export_model(outputs=...)` or a `model_fn`.
+
+    Examples:
+        >>> outputs = ee.label_scores(["cat", "dog"])
+        >>> outputs(tf.constant([[0.75, 0.25]]))["dog"].numpy().tolist()
+        [0.25]
     """
     names = _names(labels, "label_scores: labels")
     if "" in names:
@@ -37,6 +45,14 @@ def top_k(labels: Iterable[str], k: int) -> Outputs:
     Args:
         labels: The classes' names, in the order of the model's scores, which have shape `[batch, classes]`.
         k: How many to give.
+
+    Returns:
+        A function from the scores to a dict of tensors, for `export_model(outputs=...)` or a `model_fn`.
+
+    Examples:
+        >>> outputs = ee.top_k(["cat", "dog", "fox"], k=2)
+        >>> outputs(tf.constant([[0.3, 0.1, 0.6]]))["labels"].numpy().tolist()
+        [[b'fox', b'cat']]
     """
     names = _names(labels, "top_k: labels")
     if not is_whole_number(k) or not 1 <= k <= len(names):
@@ -56,6 +72,14 @@ def ctc_text(vocabulary: Iterable[str], *, blank: int) -> Outputs:
         vocabulary: Class `i` is `vocabulary[i]`. A string counts as its characters. A blank that is the last class
             needs no entry; any other needs one, which is never output.
         blank: The blank's class, or -1 for the last. The model's scores have shape `[batch, steps, classes]`.
+
+    Returns:
+        A function from the scores to a dict of tensors, for `export_model(outputs=...)` or a `model_fn`.
+
+    Examples:
+        >>> outputs = ee.ctc_text("ab", blank=-1)
+        >>> outputs(tf.one_hot([[0, 0, 2, 0, 1]], depth=3))["text"].numpy().tolist()
+        [b'aab']
     """
     symbols = _names(list(vocabulary) if isinstance(vocabulary, str) else vocabulary, "ctc_text: vocabulary")
     size = len(symbols)

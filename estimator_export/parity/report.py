@@ -69,11 +69,23 @@ class Report:
     """The result of `verify`. It is true when `ok`, and prints as the command does.
 
     Attributes:
-        sides: The reference, and then each target.
+        instances: How many instances were compared.
+        tolerance: How far a float was allowed to be from the reference's.
+        sides: The reference, and then each target. Each has a `name`, the `model` that it is, and its `inputs`.
+        differences: One for each `target` and `output`, with the `largest` difference, `ok` and a `detail`.
+        causes: The faults found. Each has a `kind`, such as `"preprocessing"`, a `side`, a `summary` and `evidence`.
         ruled_out: For each target that differs, the causes that were tested and not found.
         notes: What was assumed, and what could not be tested.
         image: The `ee.Image(...)` line that comes closest to the loader.
         picture: The path of the picture of different pixels, if one was written.
+
+    Examples:
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+        >>> old = ee.export_model(lambda km: {"fare": 2 * km}, "old", serving_input_fn)
+        >>> new = ee.export_model(lambda km: {"fare": 3 * km}, "new", serving_input_fn)
+        >>> report = ee.verify(old, new, instances=[{"km": 1.5}])
+        >>> report.ok, [(difference.output, difference.largest) for difference in report.differences]
+        (False, [('fare', 1.5)])
     """
 
     instances: int

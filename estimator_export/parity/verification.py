@@ -65,8 +65,19 @@ def verify(
         constants: As in `export_model`, for the reference.
         picture: A PNG file to write if a side makes other pixels than the loader: both, and their difference.
 
+    Returns:
+        A `Report`, which is true if all agree. A difference raises nothing, so write `assert ee.verify(...)`.
+
     Raises:
         Error: A side cannot be opened, or the reference cannot answer the instances.
+
+    Examples:
+        >>> model = lambda km: {"fare": 2 * km}
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+        >>> folder = ee.export_model(model, "export", serving_input_fn)
+        >>> ee.verify(model, folder, instances=[{"km": 1.5}], serving_input_fn=serving_input_fn)
+        Reference: ...
+        OK: the answers to 1 instance(s) agree within ...
     """
     if not targets:
         raise ConfigError("verify needs a reference and at least one target, as in verify(model, export_dir, ...).")

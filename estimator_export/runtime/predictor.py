@@ -22,6 +22,12 @@ class Predictor:
     Args:
         model_dir: a SavedModel folder, or an export base folder, of which the newest version is used.
         signature_name: by default the only signature, or else `serving_default`.
+
+    Examples:
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+        >>> folder = ee.export_model(lambda km: {"fare": 2 * km}, "export", serving_input_fn)
+        >>> ee.Predictor("export").predict([{"km": 1.5}])
+        [{'fare': 3.0}]
     """
 
     def __init__(self, model_dir: locate.PathLike, signature_name: str | None = None) -> None:
@@ -36,8 +42,17 @@ class Predictor:
             instances: JSON values, in which raw `bytes` and NumPy arrays may stand too. They run as one batch.
                 For a signature that parses `tf.Example` records, an instance may name the features.
 
+        Returns:
+            The rows, in the order of the instances.
+
         Raises:
             RequestError: an instance does not fit the signature, or the model refused it.
+
+        Examples:
+            >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+            >>> folder = ee.export_model(lambda km: {"fare": 2 * km}, "export", serving_input_fn)
+            >>> ee.Predictor(folder).predict([{"km": 1.5}, {"km": 4}])
+            [{'fare': 3.0}, {'fare': 8.0}]
         """
         if hasattr(instances, "columns"):  # Iterating over a table gives its columns' names.
             raise RequestError('Expected a list of instances, got a table. Pass frame.to_dict("records").')
@@ -54,7 +69,22 @@ class Predictor:
 def local_predict(
     model_dir: locate.PathLike, instances: Iterable[Any], signature_name: str | None = None
 ) -> dict[str, list[Row]]:
-    """Loads an export and gives `{"predictions": rows}`, as gcloud does. To call a model twice, keep a `Predictor`."""
+    """Loads an export and answers once, as gcloud does. To call a model twice, keep a `Predictor`.
+
+    Args:
+        model_dir: a SavedModel folder, or an export base folder, of which the newest version is used.
+        instances: JSON values, as for `Predictor.predict`.
+        signature_name: by default the only signature, or else `serving_default`.
+
+    Returns:
+        `{"predictions": rows}`, with one row for each instance.
+
+    Examples:
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+        >>> folder = ee.export_model(lambda km: {"fare": 2 * km}, "export", serving_input_fn)
+        >>> ee.local_predict("export", [{"km": 1.5}])
+        {'predictions': [{'fare': 3.0}]}
+    """
     return {"predictions": Predictor(model_dir, signature_name).predict(instances)}
 
 

@@ -84,6 +84,18 @@ def estimator_names():
             yield call(path, value)
 
 
+def functions_and_classes():
+    """`{path: value}` for each public function and class that is ours, at its first path."""
+    values = {name: getattr(ee, name) for name in ee.__all__} | {"batch.Predict": ee.batch.Predict}
+    for path, module in sorted(namespaces(ee.estimator, "estimator").items()):
+        values |= {f"{path}.{name}": getattr(module, name) for name in sorted(module.__all__)}
+    found = {}
+    for path, value in values.items():
+        if not inspect.ismodule(value) and _is_ours(value) and value not in found.values():
+            found[path] = value
+    return found
+
+
 def _is_ours(value):
     return value.__module__.startswith("estimator_export")
 

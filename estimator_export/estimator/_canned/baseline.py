@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from estimator_export.estimator._canned.assembly import Canned
+from estimator_export.estimator._canned.docstrings import with_arguments
 from estimator_export.estimator._canned.networks import Constant
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
 from estimator_export.estimator._specs.run_config import RunConfig
@@ -12,8 +13,17 @@ from estimator_export.export.writer import AnyPath
 _RATE = 0.3
 
 
+@with_arguments
 class BaselineClassifier(Canned):
-    """Learns how common each class is. The arguments are `DNNClassifier`'s."""
+    """Learns how common each class is: the score for a real model to beat.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [0, 1]))
+        >>> model = ee.estimator.BaselineClassifier(model_dir="model")
+        >>> next(model.train(input_fn).predict(input_fn))["probabilities"].shape
+        (2,)
+    """
 
     def __init__(
         self,
@@ -29,8 +39,17 @@ class BaselineClassifier(Canned):
         self._assemble(head, [self._part(Constant(weight_column), optimizer, _RATE)], model_dir, config, own_step=True)
 
 
+@with_arguments
 class BaselineRegressor(Canned):
-    """Learns the labels' mean. The arguments are `DNNRegressor`'s."""
+    """Learns the labels' mean: the score for a real model to beat.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+        >>> model = ee.estimator.BaselineRegressor(model_dir="model")
+        >>> next(model.train(input_fn).predict(input_fn))["predictions"].shape
+        (1,)
+    """
 
     def __init__(
         self,
@@ -45,8 +64,18 @@ class BaselineRegressor(Canned):
         self._assemble(head, [self._part(Constant(weight_column), optimizer, _RATE)], model_dir, config, own_step=True)
 
 
+@with_arguments
 class BaselineEstimator(Canned):
-    """Learns one set of logits for any `head`. The other arguments are `DNNClassifier`'s."""
+    """Learns one set of logits for any head, whatever the features.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+        >>> head = ee.estimator.PoissonRegressionHead()
+        >>> model = ee.estimator.BaselineEstimator(head, model_dir="model")
+        >>> next(model.train(input_fn).predict(input_fn))["predictions"].shape
+        (1,)
+    """
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._canned.assembly import Canned, Part
+from estimator_export.estimator._canned.docstrings import with_arguments
 from estimator_export.estimator._canned.networks import Deep, Linear
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
 from estimator_export.estimator._specs.run_config import RunConfig
@@ -34,10 +35,19 @@ class _DNNLinearCombined(Canned):
         return [self._part(network, optimizer, rate, "linear_optimizer")]
 
 
+@with_arguments
 class DNNLinearCombinedClassifier(_DNNLinearCombined):
     """A wide-and-deep classifier. Each half has its own columns and optimizer, and either may be left out.
 
-    The `linear_` arguments are `LinearClassifier`'s, and the others `DNNClassifier`'s.
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [0, 1]))
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> model = ee.estimator.DNNLinearCombinedClassifier(
+        ...     model_dir="model", linear_feature_columns=columns, dnn_feature_columns=columns, dnn_hidden_units=[8]
+        ... )
+        >>> next(model.train(input_fn).predict(input_fn))["probabilities"].shape
+        (2,)
     """
 
     def __init__(
@@ -66,8 +76,20 @@ class DNNLinearCombinedClassifier(_DNNLinearCombined):
         self._assemble(head, deep + wide, model_dir, config, warm_start_from, own_step=True)
 
 
+@with_arguments
 class DNNLinearCombinedRegressor(_DNNLinearCombined):
-    """Wide-and-deep regression on `label_dimension` numbers. See `DNNLinearCombinedClassifier`."""
+    """Wide-and-deep regression. Each half has its own columns and optimizer, and either may be left out.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> model = ee.estimator.DNNLinearCombinedRegressor(
+        ...     model_dir="model", linear_feature_columns=columns, dnn_feature_columns=columns, dnn_hidden_units=[8]
+        ... )
+        >>> next(model.train(input_fn).predict(input_fn))["predictions"].shape
+        (1,)
+    """
 
     def __init__(
         self,
@@ -94,8 +116,21 @@ class DNNLinearCombinedRegressor(_DNNLinearCombined):
         self._assemble(head, deep + wide, model_dir, config, warm_start_from, own_step=True)
 
 
+@with_arguments
 class DNNLinearCombinedEstimator(_DNNLinearCombined):
-    """A wide-and-deep model under any `head`. See `DNNLinearCombinedClassifier`."""
+    """Wide and deep under any head. Each half has its own columns and optimizer, and either may be left out.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> head = ee.estimator.PoissonRegressionHead()
+        >>> model = ee.estimator.DNNLinearCombinedEstimator(
+        ...     head, "model", linear_feature_columns=columns, dnn_feature_columns=columns, dnn_hidden_units=[8]
+        ... )
+        >>> next(model.train(input_fn).predict(input_fn))["predictions"].shape
+        (1,)
+    """
 
     def __init__(
         self,

@@ -6,29 +6,24 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.estimator._canned.assembly import Canned
+from estimator_export.estimator._canned.docstrings import with_arguments
 from estimator_export.estimator._canned.networks import Deep
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.export.writer import AnyPath
 
 
+@with_arguments
 class DNNClassifier(Canned):
     """A feed-forward network that picks one of `n_classes` classes.
 
-    Args:
-        hidden_units: the size of each hidden layer.
-        feature_columns: dense feature columns.
-        model_dir: as for `Estimator`.
-        n_classes: how many classes there are.
-        weight_column: the name of the feature that weighs each example, or a `numeric_column`.
-        label_vocabulary: the classes' names, if labels are strings. Otherwise labels are class numbers.
-        optimizer: "Adagrad", "Adam", "Ftrl", "RMSProp" or "SGD"; an optimizer; or a function that returns one.
-        activation_fn: the hidden layers' activation.
-        dropout: the share of each hidden layer's outputs to drop in training.
-        config: as for `Estimator`.
-        warm_start_from: as for `Estimator`.
-        loss_reduction: how a batch's losses become one number.
-        batch_norm: whether each hidden layer ends in batch normalization.
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [0, 1]))
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> model = ee.estimator.DNNClassifier([16, 8], columns, model_dir="model")
+        >>> next(model.train(input_fn).predict(input_fn))["probabilities"].shape
+        (2,)
     """
 
     def __init__(
@@ -52,8 +47,18 @@ class DNNClassifier(Canned):
         self._assemble(head, [self._part(deep, optimizer, self._api.dnn_rate)], model_dir, config, warm_start_from)
 
 
+@with_arguments
 class DNNRegressor(Canned):
-    """A feed-forward network that predicts `label_dimension` numbers. The other arguments are `DNNClassifier`'s."""
+    """A feed-forward network that predicts `label_dimension` numbers.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> model = ee.estimator.DNNRegressor([16, 8], columns, model_dir="model")
+        >>> next(model.train(input_fn).predict(input_fn))["predictions"].shape
+        (1,)
+    """
 
     def __init__(
         self,
@@ -75,8 +80,19 @@ class DNNRegressor(Canned):
         self._assemble(head, [self._part(deep, optimizer, self._api.dnn_rate)], model_dir, config, warm_start_from)
 
 
+@with_arguments
 class DNNEstimator(Canned):
-    """A feed-forward network under any `head`. The other arguments are `DNNClassifier`'s."""
+    """A feed-forward network under any head.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> head = ee.estimator.PoissonRegressionHead()
+        >>> model = ee.estimator.DNNEstimator(head, [16, 8], columns, model_dir="model")
+        >>> next(model.train(input_fn).predict(input_fn))["predictions"].shape
+        (1,)
+    """
 
     def __init__(
         self,

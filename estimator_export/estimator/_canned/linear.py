@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from estimator_export.estimator._canned.assembly import Canned, Part
+from estimator_export.estimator._canned.docstrings import with_arguments
 from estimator_export.estimator._canned.networks import Linear
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
 from estimator_export.estimator._specs.run_config import RunConfig
@@ -21,11 +22,17 @@ class _Linear(Canned):
         return self._part(network, optimizer, _RATE)
 
 
+@with_arguments
 class LinearClassifier(_Linear):
     """Logistic or softmax regression over dense and categorical columns.
 
-    `sparse_combiner` ("sum", "mean" or "sqrtn") merges the weights of an example's several values in one categorical
-    column. The other arguments are `DNNClassifier`'s.
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [0, 1]))
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> model = ee.estimator.LinearClassifier(columns, model_dir="model")
+        >>> next(model.train(input_fn).predict(input_fn))["probabilities"].shape
+        (2,)
     """
 
     def __init__(
@@ -46,8 +53,18 @@ class LinearClassifier(_Linear):
         self._assemble(head, [part], model_dir, config, warm_start_from)
 
 
+@with_arguments
 class LinearRegressor(_Linear):
-    """Linear regression on `label_dimension` numbers. The other arguments are `LinearClassifier`'s."""
+    """Linear regression over dense and categorical columns.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> model = ee.estimator.LinearRegressor(columns, model_dir="model")
+        >>> next(model.train(input_fn).predict(input_fn))["predictions"].shape
+        (1,)
+    """
 
     def __init__(
         self,
@@ -66,8 +83,19 @@ class LinearRegressor(_Linear):
         self._assemble(head, [part], model_dir, config, warm_start_from)
 
 
+@with_arguments
 class LinearEstimator(_Linear):
-    """A linear model under any `head`. The other arguments are `LinearClassifier`'s."""
+    """A linear model under any head.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> head = ee.estimator.PoissonRegressionHead()
+        >>> model = ee.estimator.LinearEstimator(head, columns, model_dir="model")
+        >>> next(model.train(input_fn).predict(input_fn))["predictions"].shape
+        (1,)
+    """
 
     def __init__(
         self,

@@ -23,9 +23,22 @@ def dnn_logit_fn_builder(
     input_layer_partitioner: Any,
     batch_norm: bool,
 ) -> Callable[[Any, str], tf.Tensor]:
-    """A function from `(features, mode)` to `units` logits. The other arguments are the 1.x `DNNClassifier`'s.
+    """The 1.x `DNNClassifier`'s network alone. Batch normalization puts its updates in `UPDATE_OPS`.
 
-    Batch normalization puts its updates in `UPDATE_OPS`.
+    Args:
+        units: how many logits each example gets.
+        hidden_units: as for `v1.DNNClassifier`, like `feature_columns`, `activation_fn`, `dropout`,
+            `input_layer_partitioner` and `batch_norm`.
+
+    Returns:
+        A function from `(features, mode)` to the logits.
+
+    Examples:
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> logit_fn = ee.estimator.v1.experimental.dnn_logit_fn_builder(3, [8], columns, tf.nn.relu, None, None, False)
+        >>> with tf.Graph().as_default():
+        ...     print(logit_fn({"km": tf.constant([1.0, 2.0])}, "train").shape)
+        (2, 3)
     """
     network, units = Deep(feature_columns, hidden_units, activation_fn, dropout, batch_norm), count(units, "units", 1)
 
@@ -41,13 +54,43 @@ def dnn_logit_fn_builder(
 def linear_logit_fn_builder(
     units: int, feature_columns: Iterable[Any], sparse_combiner: str = "sum"
 ) -> Callable[[Any], tf.Tensor]:
-    """A function from `features` to `units` logits. The other arguments are `LinearClassifier`'s."""
+    """`LinearClassifier`'s network alone.
+
+    Args:
+        units: how many logits each example gets.
+        feature_columns: as for `LinearClassifier`, like `sparse_combiner`.
+
+    Returns:
+        A function from `features` to the logits.
+
+    Examples:
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> logit_fn = ee.estimator.v1.experimental.linear_logit_fn_builder(3, columns)
+        >>> with tf.Graph().as_default():
+        ...     print(logit_fn({"km": tf.constant([1.0, 2.0])}).shape)
+        (2, 3)
+    """
     network, units = Linear(feature_columns, sparse_combiner), count(units, "units", 1)
     return lambda features: network.build(features, units, training=False).logits
 
 
 def call_logit_fn(logit_fn: Callable[..., Any], features: Any, mode: str, params: Any, config: Any) -> Any:
-    """Calls `logit_fn` with `features` and those of the other arguments that it names."""
+    """Calls `logit_fn` with `features` and those of the other arguments that it names.
+
+    Args:
+        logit_fn: takes `features` and any of `mode`, `params` and `config`.
+        features: what the `model_fn` was given, like `mode`, `params` and `config`.
+
+    Returns:
+        What `logit_fn` returns, which must be a tensor or a dict of tensors by name.
+
+    Examples:
+        >>> def logit_fn(features, params):
+        ...     return params["rate"] * features["km"]
+        >>> features = {"km": tf.constant([1.5])}
+        >>> ee.estimator.experimental.call_logit_fn(logit_fn, features, "eval", {"rate": 2}, None).numpy().tolist()
+        [3.0]
+    """
     offered = {"mode": mode, "params": params, "config": config}
     logits = logit_fn(
         features=features, **{name: offered[name] for name in argument_names(logit_fn) if name in offered}

@@ -16,7 +16,23 @@ def classifier_parse_example_spec(
     label_default: Any = None,
     weight_column: Any = None,
 ) -> dict[str, Any]:
-    """The parsing spec of the columns, one label and the weight. A record may lack a label if there is a default."""
+    """The parsing spec of a classifier's columns, label and weight.
+
+    Args:
+        feature_columns: the model's feature columns.
+        label_key: the label's key in a record.
+        label_dtype: the label's type.
+        label_default: the label of a record that has none. Without it, such a record is an error.
+        weight_column: the name of the feature that weighs each example, or a `numeric_column`.
+
+    Returns:
+        A dict for `tf.io.parse_example`. Pop the label from what that gives.
+
+    Examples:
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> ee.estimator.classifier_parse_example_spec(columns, "tipped")["tipped"]
+        FixedLenFeature(shape=(1,), dtype=tf.int64, default_value=None)
+    """
     return regressor_parse_example_spec(feature_columns, label_key, label_dtype, label_default, 1, weight_column)
 
 
@@ -28,7 +44,24 @@ def regressor_parse_example_spec(
     label_dimension: int = 1,
     weight_column: Any = None,
 ) -> dict[str, Any]:
-    """Like `classifier_parse_example_spec`, for a label of `label_dimension` numbers."""
+    """The parsing spec of a regressor's columns, label and weight.
+
+    Args:
+        feature_columns: the model's feature columns.
+        label_key: the label's key in a record.
+        label_dtype: the label's type.
+        label_default: the label of a record that has none. Without it, such a record is an error.
+        label_dimension: how many numbers a label has.
+        weight_column: the name of the feature that weighs each example, or a `numeric_column`.
+
+    Returns:
+        A dict for `tf.io.parse_example`. Pop the label from what that gives.
+
+    Examples:
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> ee.estimator.regressor_parse_example_spec(columns, "fare")["fare"]
+        FixedLenFeature(shape=(1,), dtype=tf.float32, default_value=None)
+    """
     feature_columns = list(feature_columns)
     api = tf.compat.v1 if first_old_style(feature_columns) else tf.compat.v2
     spec = api.feature_column.make_parse_example_spec(feature_columns)

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export.estimator._canned import api_versions, baseline, combined, dnn, linear
+from estimator_export.estimator._canned import api_versions, baseline, combined, dnn, docstrings, linear
 
 __all__ = [
     "BaselineClassifier",
@@ -43,7 +43,7 @@ def _in_1x(base: Any, partitioner: str | None = None, *, after: str = "") -> Any
         base.__init__(**given.arguments)
 
     __init__.__signature__ = signature  # type: ignore[attr-defined]
-    members = {"__doc__": f"The 1.x `{base.__name__}`.", "__init__": __init__, "_api": api_versions.V1}
+    members = {"__doc__": docstrings.in_1x(base, signature), "__init__": __init__, "_api": api_versions.V1}
     return type(base.__name__, (base,), members)
 
 

@@ -23,6 +23,16 @@ class Head(abc.ABC):
     """The top of a model: turns logits into predictions, a loss, metrics and signatures.
 
     A subclass implements the abstract members and `create_estimator_spec`.
+
+    Examples:
+        >>> head = ee.estimator.RegressionHead()  # One of the heads that come with the package.
+        >>> def model_fn(features, labels, mode):
+        ...     rate = tf.compat.v1.get_variable("rate", initializer=2.0)
+        ...     optimizer = tf.compat.v1.train.AdamOptimizer()
+        ...     return head.create_estimator_spec(features, mode, rate * features["km"], labels, optimizer, [rate])
+        >>> model = ee.estimator.Estimator(model_fn, model_dir="model")
+        >>> next(model.predict(lambda: tf.data.Dataset.from_tensors({"km": [[1.5]]})))
+        {'predictions': array([3.], dtype=float32)}
     """
 
     @property

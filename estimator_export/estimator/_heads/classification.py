@@ -85,6 +85,11 @@ class BinaryClassHead(_Classifier):
         loss_reduction: a `Reduction` other than `NONE`.
         loss_fn: takes `labels`, `logits` and, if it likes, `features`; returns losses of shape `[batch, ..., 1]`.
         name: the suffix of the metrics' keys.
+
+    Examples:
+        >>> head = ee.estimator.BinaryClassHead(label_vocabulary=["ham", "spam"])
+        >>> head.predictions(tf.constant([[2.0]]))["classes"].numpy().tolist()
+        [[b'spam']]
     """
 
     _vocabulary_must_fit = False
@@ -136,7 +141,15 @@ class BinaryClassHead(_Classifier):
 class MultiClassHead(_Classifier):
     """One of three or more classes, with softmax cross-entropy.
 
-    Labels are class numbers, or strings from `label_vocabulary`. The other arguments are `BinaryClassHead`'s.
+    Args:
+        n_classes: how many classes there are, and so how many logits.
+        label_vocabulary: the classes' names, if labels are strings. Otherwise labels are class numbers.
+        weight_column: as for `BinaryClassHead`, like `loss_reduction`, `loss_fn` and `name`.
+
+    Examples:
+        >>> head = ee.estimator.MultiClassHead(3, label_vocabulary=["cat", "dog", "fox"])
+        >>> head.predictions(tf.constant([[0.0, 2.0, 1.0]]))["classes"].numpy().tolist()
+        [[b'dog']]
     """
 
     def __init__(
@@ -167,11 +180,20 @@ class MultiClassHead(_Classifier):
 
 
 class MultiLabelHead(_Classifier):
-    """Any number of `n_classes` classes at once, with sigmoid cross-entropy averaged over the classes.
+    """Any number of classes at once, with sigmoid cross-entropy averaged over the classes.
 
-    Labels are multi-hot rows, or a `SparseTensor` of class numbers or of strings from `label_vocabulary`.
-    `classes_for_class_based_metrics` lists the classes, by number or name, that get their own AUC and mean
-    probability. The other arguments are `BinaryClassHead`'s.
+    Labels are multi-hot rows, or a `SparseTensor` of class numbers or names.
+
+    Args:
+        n_classes: how many classes there are, and so how many logits.
+        label_vocabulary: the classes' names, if labels are strings.
+        classes_for_class_based_metrics: the classes, by number or name, that get their own AUC and mean probability.
+        weight_column: as for `BinaryClassHead`, like `thresholds`, `loss_reduction`, `loss_fn` and `name`.
+
+    Examples:
+        >>> head = ee.estimator.MultiLabelHead(2)
+        >>> head.predictions(tf.constant([[0.0, 100.0]]))["probabilities"].numpy().tolist()
+        [[0.5, 1.0]]
     """
 
     def __init__(

@@ -75,6 +75,12 @@ class MultiHead(SpecBuilder):
     Args:
         heads: heads with different names.
         head_weights: the weight of each head's loss. By default, 1.
+
+    Examples:
+        >>> fare, tipped = ee.estimator.RegressionHead(name="fare"), ee.estimator.BinaryClassHead(name="tipped")
+        >>> head = ee.estimator.MultiHead([fare, tipped])
+        >>> head.predictions(tf.constant([[3.0, 0.0]]))["tipped", "logistic"].numpy().tolist()
+        [[0.5]]
     """
 
     def __init__(self, heads: Sequence[Head], head_weights: Sequence[float] | None = None) -> None:

@@ -24,6 +24,11 @@ class RegressionHead(SingleHead):
         loss_fn: takes `labels`, `logits` and, if it likes, `features`; returns losses shaped like the labels.
         inverse_link_fn: turns logits into predictions. The loss still sees the logits.
         name: the suffix of the metrics' keys.
+
+    Examples:
+        >>> head = ee.estimator.RegressionHead()
+        >>> float(head.loss(labels=tf.constant([[5.0]]), logits=tf.constant([[3.0]])))
+        4.0
     """
 
     def __init__(
@@ -70,7 +75,14 @@ class RegressionHead(SingleHead):
 class PoissonRegressionHead(RegressionHead):
     """Counts: predicts `exp(logits)`, with the Poisson loss.
 
-    `compute_full_loss` includes the term that depends on the labels alone. The other arguments are `RegressionHead`'s.
+    Args:
+        label_dimension: how many counts each example has.
+        compute_full_loss: whether the loss includes the term that depends on the labels alone.
+        weight_column: as for `RegressionHead`, like `loss_reduction` and `name`.
+
+    Examples:
+        >>> ee.estimator.PoissonRegressionHead().predictions(tf.constant([[0.0]]))["predictions"].numpy().tolist()
+        [[1.0]]
     """
 
     def __init__(
@@ -89,7 +101,15 @@ class PoissonRegressionHead(RegressionHead):
 
 
 class LogisticRegressionHead(RegressionHead):
-    """A number from 0 to 1: predicts `sigmoid(logits)`, with cross-entropy. The arguments are `RegressionHead`'s."""
+    """A number from 0 to 1: predicts `sigmoid(logits)`, with cross-entropy.
+
+    Args:
+        weight_column: as for `RegressionHead`, like `loss_reduction` and `name`.
+
+    Examples:
+        >>> ee.estimator.LogisticRegressionHead().predictions(tf.constant([[0.0]]))["predictions"].numpy().tolist()
+        [[0.5]]
+    """
 
     def __init__(
         self, weight_column: Any = None, loss_reduction: str = SUM_OVER_BATCH_SIZE, name: str | None = None

@@ -34,6 +34,15 @@ def make_early_stopping_hook(
         should_stop_fn: called on the chief, after the first step and then at each interval.
         run_every_secs: the interval in seconds. Pass `None` to give it in steps.
         run_every_steps: the interval in steps.
+
+    Returns:
+        A hook for `Estimator.train` or `TrainSpec`.
+
+    Examples:
+        >>> model = ee.estimator.BaselineRegressor(model_dir="model")
+        >>> hook = ee.estimator.experimental.make_early_stopping_hook(model, should_stop_fn=lambda: True)
+        >>> model.train(lambda: ({"km": [1.0]}, [3.0]), hooks=[hook], max_steps=1000).latest_checkpoint()
+        'model/model.ckpt-1'
     """
     if not hasattr(estimator, "eval_dir"):
         raise ConfigTypeError(f"estimator must be an Estimator, got {type(estimator).__name__}.")
@@ -60,7 +69,24 @@ def stop_if_higher_hook(
     run_every_secs: float | None = 60,
     run_every_steps: int | None = None,
 ) -> v1.train.SessionRunHook:
-    """Stops once an evaluation in `eval_dir`, at `min_steps` or later, has the metric above `threshold`."""
+    """Stops training once an evaluation has a metric above a threshold.
+
+    Args:
+        estimator: the Estimator that is trained.
+        metric_name: a key of what `evaluate` returns.
+        threshold: the value to exceed.
+        eval_dir: the folder of the evaluations. By default, that of the ones without a name.
+        min_steps: evaluations before this step do not count.
+        run_every_secs: how often to look, as for `make_early_stopping_hook`, like `run_every_steps`.
+
+    Returns:
+        A hook for `TrainSpec`. It reads the evaluations that `train_and_evaluate` records, and runs none itself.
+
+    Examples:
+        >>> model = ee.estimator.BaselineClassifier(model_dir="model")
+        >>> hook = ee.estimator.experimental.stop_if_higher_hook(model, "accuracy", threshold=0.95)
+        >>> train_spec = ee.estimator.TrainSpec(lambda: ({"km": [1.0]}, [1]), max_steps=10_000, hooks=[hook])
+    """
     history = _History(estimator, metric_name, eval_dir, min_steps)
     return make_early_stopping_hook(
         estimator, lambda: history.crossed(operator.gt, threshold), run_every_secs, run_every_steps
@@ -76,7 +102,24 @@ def stop_if_lower_hook(
     run_every_secs: float | None = 60,
     run_every_steps: int | None = None,
 ) -> v1.train.SessionRunHook:
-    """Stops once an evaluation in `eval_dir`, at `min_steps` or later, has the metric below `threshold`."""
+    """Stops training once an evaluation has a metric below a threshold.
+
+    Args:
+        estimator: the Estimator that is trained.
+        metric_name: a key of what `evaluate` returns.
+        threshold: the value to fall below.
+        eval_dir: the folder of the evaluations. By default, that of the ones without a name.
+        min_steps: evaluations before this step do not count.
+        run_every_secs: how often to look, as for `make_early_stopping_hook`, like `run_every_steps`.
+
+    Returns:
+        A hook for `TrainSpec`. It reads the evaluations that `train_and_evaluate` records, and runs none itself.
+
+    Examples:
+        >>> model = ee.estimator.BaselineRegressor(model_dir="model")
+        >>> hook = ee.estimator.experimental.stop_if_lower_hook(model, "loss", threshold=0.01)
+        >>> train_spec = ee.estimator.TrainSpec(lambda: ({"km": [1.0]}, [3.0]), max_steps=10_000, hooks=[hook])
+    """
     history = _History(estimator, metric_name, eval_dir, min_steps)
     return make_early_stopping_hook(
         estimator, lambda: history.crossed(operator.lt, threshold), run_every_secs, run_every_steps
@@ -92,7 +135,24 @@ def stop_if_no_increase_hook(
     run_every_secs: float | None = 60,
     run_every_steps: int | None = None,
 ) -> v1.train.SessionRunHook:
-    """Stops once the metric's highest value, from `min_steps` on, is that many steps older than an evaluation."""
+    """Stops training once a metric has stopped rising.
+
+    Args:
+        estimator: the Estimator that is trained.
+        metric_name: a key of what `evaluate` returns.
+        max_steps_without_increase: how many steps after the highest value an evaluation ends training.
+        eval_dir: the folder of the evaluations. By default, that of the ones without a name.
+        min_steps: evaluations before this step do not count.
+        run_every_secs: how often to look, as for `make_early_stopping_hook`, like `run_every_steps`.
+
+    Returns:
+        A hook for `TrainSpec`. It reads the evaluations that `train_and_evaluate` records, and runs none itself.
+
+    Examples:
+        >>> model = ee.estimator.BaselineClassifier(model_dir="model")
+        >>> hook = ee.estimator.experimental.stop_if_no_increase_hook(model, "accuracy", max_steps_without_increase=500)
+        >>> train_spec = ee.estimator.TrainSpec(lambda: ({"km": [1.0]}, [1]), max_steps=10_000, hooks=[hook])
+    """
     history = _History(estimator, metric_name, eval_dir, min_steps)
     return make_early_stopping_hook(
         estimator, lambda: history.stalled(operator.gt, max_steps_without_increase), run_every_secs, run_every_steps
@@ -108,7 +168,24 @@ def stop_if_no_decrease_hook(
     run_every_secs: float | None = 60,
     run_every_steps: int | None = None,
 ) -> v1.train.SessionRunHook:
-    """Stops once the metric's lowest value, from `min_steps` on, is that many steps older than an evaluation."""
+    """Stops training once a metric has stopped falling.
+
+    Args:
+        estimator: the Estimator that is trained.
+        metric_name: a key of what `evaluate` returns.
+        max_steps_without_decrease: how many steps after the lowest value an evaluation ends training.
+        eval_dir: the folder of the evaluations. By default, that of the ones without a name.
+        min_steps: evaluations before this step do not count.
+        run_every_secs: how often to look, as for `make_early_stopping_hook`, like `run_every_steps`.
+
+    Returns:
+        A hook for `TrainSpec`. It reads the evaluations that `train_and_evaluate` records, and runs none itself.
+
+    Examples:
+        >>> model = ee.estimator.BaselineRegressor(model_dir="model")
+        >>> hook = ee.estimator.experimental.stop_if_no_decrease_hook(model, "loss", max_steps_without_decrease=500)
+        >>> train_spec = ee.estimator.TrainSpec(lambda: ({"km": [1.0]}, [3.0]), max_steps=10_000, hooks=[hook])
+    """
     history = _History(estimator, metric_name, eval_dir, min_steps)
     return make_early_stopping_hook(
         estimator, lambda: history.stalled(operator.lt, max_steps_without_decrease), run_every_secs, run_every_steps

@@ -30,6 +30,14 @@ class InMemoryEvaluatorHook(v1.train.SessionRunHook):
         hooks: `SessionRunHook`s for the evaluations.
         name: keeps these results apart, in `eval_<name>`.
         every_n_iter: training steps between evaluations.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+        >>> model = ee.estimator.BaselineRegressor(model_dir="model")
+        >>> hook = ee.estimator.experimental.InMemoryEvaluatorHook(model, input_fn, every_n_iter=50)
+        >>> tf.io.gfile.listdir(model.train(input_fn, hooks=[hook]).eval_dir())
+        ['events.out.tfevents...']
     """
 
     def __init__(
@@ -99,7 +107,22 @@ def _unsupported(what: str) -> ConfigError:
 def make_stop_at_checkpoint_step_hook(
     estimator: EstimatorLike, last_step: int, wait_after_file_check_secs: float = 30
 ) -> v1.train.SessionRunHook:
-    """A hook that stops the chief at `last_step`, and each worker once the chief has saved that step."""
+    """A hook that stops the chief at `last_step`, and each worker once the chief has saved that step.
+
+    Args:
+        estimator: the Estimator that is trained.
+        last_step: the global step to stop at.
+        wait_after_file_check_secs: how long a worker waits between looks for that checkpoint.
+
+    Returns:
+        A hook for `Estimator.train` or `TrainSpec`.
+
+    Examples:
+        >>> model = ee.estimator.BaselineRegressor(model_dir="model")
+        >>> hook = ee.estimator.experimental.make_stop_at_checkpoint_step_hook(model, last_step=5)
+        >>> model.train(lambda: ({"km": [1.0]}, [3.0]), hooks=[hook]).latest_checkpoint()
+        'model/model.ckpt-5'
+    """
     if last_step is None:
         raise ConfigError("last_step must be a number of steps, got None.")
     if estimator.config.is_chief:

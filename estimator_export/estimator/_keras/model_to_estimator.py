@@ -113,9 +113,21 @@ def _public_form(default_format: str) -> Callable[..., Estimator]:
             custom_objects: the user's own layers, losses and metrics, by name.
             model_dir: as for `Estimator`.
             config: as for `Estimator`.
-            checkpoint_format: "saver" stores variables by name, "checkpoint" by their place in the model.
+            checkpoint_format: "saver" stores variables by name, "checkpoint" by their place in the model. The first
+                is the default in `estimator.v1`, and the second in `estimator`; the two forms differ in nothing else.
             metric_names_map: a new name for every metric.
             export_outputs: `{output name: ExportOutput class}`, for one more signature each.
+
+        Returns:
+            The Estimator. Its predictions are a dict by the names of the model's outputs.
+
+        Examples:
+            >>> import tf_keras
+            >>> network = tf_keras.Sequential([tf_keras.Input((1,), name="km"), tf_keras.layers.Dense(1, name="fare")])
+            >>> network.compile(tf_keras.optimizers.legacy.SGD(), "mse")
+            >>> model = ee.estimator.model_to_estimator(network, model_dir="model")
+            >>> next(model.predict(lambda: tf.data.Dataset.from_tensors({"km": [[1.5]]})))["fare"].shape
+            (1,)
         """
         shared = (keras_model, keras_model_path, custom_objects, model_dir, config, checkpoint_format)
         return convert(*shared, metric_names_map=metric_names_map, export_outputs=export_outputs)

@@ -24,6 +24,16 @@ def build_raw_supervised_input_receiver_fn(
         features: a dict of example tensors, or one, which is fed as `input`.
         labels: a dict of example tensors, or one, which is fed as `label`.
         default_batch_size: the placeholders' first dimension.
+
+    Returns:
+        A function for the training or evaluation mode in `Estimator.experimental_export_all_saved_models`.
+
+    Examples:
+        >>> features, labels = {"km": tf.constant([1.0])}, tf.constant([3.0])
+        >>> receiver_fn = ee.estimator.experimental.build_raw_supervised_input_receiver_fn(features, labels)
+        >>> with tf.Graph().as_default():
+        ...     print(sorted(receiver_fn().receiver_tensors))
+        ['km', 'label']
     """
     named_features = features if isinstance(features, dict) else {"input": features}
     named_labels = labels if isinstance(labels, dict) else {"label": labels}

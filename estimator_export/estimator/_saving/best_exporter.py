@@ -39,6 +39,15 @@ class BestExporter(VersionExporter):
         compare_fn: takes `best_eval_result` and `current_eval_result`, and returns true if the current one is
             better. By default, the smaller loss wins.
         exports_to_keep: how many versions to keep; `None` keeps all.
+
+    Examples:
+        >>> def more_accurate(best_eval_result, current_eval_result):
+        ...     return current_eval_result["accuracy"] > best_eval_result["accuracy"]
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+        >>> best = ee.estimator.BestExporter("best", serving_input_fn, compare_fn=more_accurate)
+        >>> eval_spec = ee.estimator.EvalSpec(lambda: ({"km": [1.0]}, [3.0]), steps=1, exporters=best)
+        >>> [exporter.name for exporter in eval_spec.exporters]
+        ['best']
     """
 
     def __init__(

@@ -13,7 +13,17 @@ _Base: Any = _tf_private.real_exporter_class() or object
 
 
 class Exporter(_Base):
-    """The base of exporters. Subclasses give `name` and `export`."""
+    """The base of exporters. Subclasses give `name` and `export`.
+
+    Examples:
+        >>> class Announcer(ee.estimator.Exporter):
+        ...     name = "announcer"
+        ...     def export(self, estimator, export_path, checkpoint_path, eval_result, is_the_final_export):
+        ...         print(checkpoint_path, eval_result["loss"])
+        >>> eval_spec = ee.estimator.EvalSpec(lambda: ({"km": [1.0]}, [3.0]), steps=1, exporters=Announcer())
+        >>> [exporter.name for exporter in eval_spec.exporters]
+        ['announcer']
+    """
 
     @property
     @abc.abstractmethod
@@ -79,6 +89,13 @@ class LatestExporter(VersionExporter):
         name: the folder under `<model_dir>/export`.
         serving_input_receiver_fn: as for `Estimator.export_saved_model`, like `assets_extra` and `as_text`.
         exports_to_keep: how many versions to keep; `None` keeps all.
+
+    Examples:
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+        >>> latest = ee.estimator.LatestExporter("latest", serving_input_fn, exports_to_keep=2)
+        >>> eval_spec = ee.estimator.EvalSpec(lambda: ({"km": [1.0]}, [3.0]), steps=1, exporters=latest)
+        >>> [exporter.name for exporter in eval_spec.exporters]
+        ['latest']
     """
 
     def __init__(
@@ -98,7 +115,19 @@ class LatestExporter(VersionExporter):
 
 
 class FinalExporter(VersionExporter):
-    """Exports once, when training reaches `TrainSpec.max_steps`. The arguments are `LatestExporter`'s."""
+    """Exports once, when training reaches `TrainSpec.max_steps`.
+
+    Args:
+        name: the folder under `<model_dir>/export`.
+        serving_input_receiver_fn: as for `Estimator.export_saved_model`, like `assets_extra` and `as_text`.
+
+    Examples:
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+        >>> final = ee.estimator.FinalExporter("final", serving_input_fn)
+        >>> eval_spec = ee.estimator.EvalSpec(lambda: ({"km": [1.0]}, [3.0]), steps=1, exporters=final)
+        >>> [exporter.name for exporter in eval_spec.exporters]
+        ['final']
+    """
 
     def __init__(
         self,

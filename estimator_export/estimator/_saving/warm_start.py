@@ -37,6 +37,15 @@ class WarmStartSettings(
             variables, or `None` for only those in `var_name_to_vocab_info`.
         var_name_to_vocab_info: `{variable name: VocabInfo}` for variables whose vocabulary has changed.
         var_name_to_prev_var_name: `{variable name: its name in the checkpoint}`.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+        >>> columns = [tf.feature_column.numeric_column("km")]
+        >>> old = ee.estimator.LinearRegressor(columns, model_dir="old").train(input_fn)
+        >>> settings = ee.estimator.WarmStartSettings("old", vars_to_warm_start=".*km.*")
+        >>> ee.estimator.LinearRegressor(columns, "new", warm_start_from=settings).train(input_fn).latest_checkpoint()
+        'new/model.ckpt-1'
     """
 
     def __new__(

@@ -13,7 +13,12 @@ from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 
 class ModeKeys:
-    """The values of a `model_fn`'s `mode`."""
+    """The values of a `model_fn`'s `mode`.
+
+    Examples:
+        >>> ee.estimator.ModeKeys.TRAIN, ee.estimator.ModeKeys.EVAL, ee.estimator.ModeKeys.PREDICT
+        ('train', 'eval', 'infer')
+    """
 
     TRAIN = "train"
     EVAL = "eval"
@@ -44,6 +49,13 @@ class EstimatorSpec(
         scaffold: a `tf.compat.v1.train.Scaffold`. Its saver also governs restoring and export.
         evaluation_hooks: hooks for evaluation.
         prediction_hooks: hooks for prediction.
+
+    Examples:
+        >>> def model_fn(features, mode):  # It only predicts. `Estimator` shows one that trains.
+        ...     return ee.estimator.EstimatorSpec(mode, predictions={"fare": 2 * features["km"]})
+        >>> model = ee.estimator.Estimator(model_fn, model_dir="model")
+        >>> float(next(model.predict(lambda: tf.data.Dataset.from_tensors({"km": [1.5]})))["fare"])
+        3.0
     """
 
     def __new__(

@@ -65,6 +65,11 @@ class RunConfig:
         experimental_max_worker_delay_secs: the cap on a worker's start delay, which is 5 s times its rank, up to 60.
         session_creation_timeout_secs: how long a worker waits for the chief to initialise the model.
         checkpoint_save_graph_def: whether to write `graph.pbtxt` and each checkpoint's `.meta`.
+
+    Examples:
+        >>> config = ee.estimator.RunConfig(model_dir="model", tf_random_seed=1, save_checkpoints_steps=500)
+        >>> ee.estimator.BaselineRegressor(config=config.replace(keep_checkpoint_max=2)).model_dir
+        'model'
     """
 
     model_dir = _Setting()

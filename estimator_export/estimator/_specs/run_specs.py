@@ -10,7 +10,18 @@ from estimator_export.estimator._saving.exporters import is_exporter
 
 
 class TrainSpec(collections.namedtuple("TrainSpec", "input_fn max_steps hooks saving_listeners")):
-    """What to train on, and for how long. The arguments are those of `Estimator.train`."""
+    """What `train_and_evaluate` trains on, and for how long.
+
+    Args:
+        input_fn: as for `Estimator.train`, like `hooks` and `saving_listeners`.
+        max_steps: the global step to stop at. With `None`, training goes on until the input ends.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0])).repeat()
+        >>> ee.estimator.TrainSpec(input_fn, max_steps=1000).max_steps
+        1000
+    """
 
     def __new__(
         cls,
@@ -35,6 +46,12 @@ class EvalSpec(
         exporters: an `Exporter`, or several with different names.
         start_delay_secs: how long a cluster's evaluator waits before it starts.
         throttle_secs: the least time from the start of one evaluation to the next. The last is never skipped.
+
+    Examples:
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
+        >>> ee.estimator.EvalSpec(input_fn, steps=None, throttle_secs=60).throttle_secs
+        60
     """
 
     def __new__(

@@ -9,7 +9,13 @@ from estimator_export.estimator._specs.cluster import TaskType, read_tf_config
 
 
 class InputPipelineConfig:
-    """The ways of feeding a TPU. They make no difference on CPU and GPU."""
+    """The ways of feeding a TPU. They make no difference on CPU and GPU.
+
+    Examples:
+        >>> tpu = ee.estimator.v1.tpu
+        >>> tpu.TPUConfig(per_host_input_for_training=tpu.InputPipelineConfig.PER_HOST_V2).per_host_input_for_training
+        3
+    """
 
     PER_SHARD_V1 = 1
     PER_HOST_V1 = 2
@@ -26,7 +32,19 @@ class TPUConfig(
         "experimental_host_call_every_n_steps experimental_allow_per_host_v2_parallel_get_next experimental_feed_hook",
     )
 ):
-    """Settings for a TPU. A program can read them back, and they have no other effect."""
+    """Settings for a TPU. A program can read them back, and they have no other effect.
+
+    Args:
+        per_host_input_for_training: an `InputPipelineConfig`. True becomes `PER_HOST_V1`, false `PER_SHARD_V1`.
+        tpu_job_name: by default, the one that `TF_CONFIG` names.
+        iterations_per_loop: kept as given, like `num_shards`, `num_cores_per_replica`, `initial_infeed_sleep_secs`,
+            `input_partition_dims`, `eval_training_input_configuration`, `experimental_host_call_every_n_steps`,
+            `experimental_allow_per_host_v2_parallel_get_next` and `experimental_feed_hook`.
+
+    Examples:
+        >>> ee.estimator.v1.tpu.TPUConfig(iterations_per_loop=1000, num_shards=8).num_shards
+        8
+    """
 
     def __new__(
         cls,
@@ -61,6 +79,11 @@ class RunConfig(run_config.RunConfig):
         master: the server that trains. By default, the one that `TF_CONFIG` names, or this process.
         cluster: a cluster resolver, which gives the master instead.
         **kwargs: as for the plain `RunConfig`.
+
+    Examples:
+        >>> tpu = ee.estimator.v1.tpu
+        >>> tpu.RunConfig(tpu.TPUConfig(iterations_per_loop=1000), model_dir="model").tpu_config.iterations_per_loop
+        1000
     """
 
     _filters_devices = False

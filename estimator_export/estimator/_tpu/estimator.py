@@ -26,11 +26,30 @@ class ExportSavedModelApiVersion(enum.Enum):
 
 
 class TPUEstimator(Estimator):
-    """An Estimator for a program that was written for TPUs. It needs `use_tpu=False`.
+    """An Estimator for a program that was written for TPUs. It runs on CPU and GPU, and exports the CPU graph alone.
 
-    `input_fn` and `model_fn` find their mode's batch size in `params["batch_size"]`, except in an export, and
-    `model_fn` finds `params["use_tpu"]`. An export holds the CPU graph alone. `batch_axis`, `eval_on_tpu`,
-    `export_to_tpu` and `export_saved_model_api_version` concern only a TPU, and have no effect.
+    Args:
+        model_fn: as for `Estimator`, but it must take `params`, and may return a `TPUEstimatorSpec`.
+        model_dir: as for `Estimator`, like `warm_start_from`.
+        config: a `tpu.RunConfig`.
+        params: hyperparameters. `model_fn` also finds `params["use_tpu"]`.
+        use_tpu: must be set to false.
+        train_batch_size: what `input_fn` and `model_fn` find in `params["batch_size"]` in training.
+        eval_batch_size: the same in evaluation.
+        predict_batch_size: the same in prediction. An export has none.
+        export_to_cpu: must stay true.
+        embedding_config_spec: must stay `None`.
+        batch_axis: has no effect, like `eval_on_tpu`, `export_to_tpu` and `export_saved_model_api_version`.
+
+    Examples:
+        >>> tpu = ee.estimator.v1.tpu
+        >>> def model_fn(features, mode, params):
+        ...     return tpu.TPUEstimatorSpec(mode, predictions={"fare": 2 * features})
+        >>> def input_fn(params):
+        ...     return tf.data.Dataset.range(3).batch(params["batch_size"])
+        >>> model = tpu.TPUEstimator(model_fn, "model", tpu.RunConfig(), use_tpu=False, predict_batch_size=2)
+        >>> [int(row["fare"]) for row in model.predict(input_fn)]
+        [0, 2, 4]
     """
 
     def __init__(

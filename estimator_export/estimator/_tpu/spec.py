@@ -22,9 +22,21 @@ class TPUEstimatorSpec(
     """An `EstimatorSpec` with three parts given as functions.
 
     Args:
+        mode: as for `EstimatorSpec`, like `predictions`, `loss`, `train_op`, `export_outputs`, `training_hooks`,
+            `evaluation_hooks` and `prediction_hooks`.
         eval_metrics: `(fn, tensors)`, where `fn` takes the list or dict of tensors and returns `eval_metric_ops`.
         scaffold_fn: returns the `Scaffold`.
         host_call: `(fn, tensors)`, where `fn` returns ops to run at every step, such as summaries.
+
+    Examples:
+        >>> def metric_fn(errors):
+        ...     return {"mean_error": tf.compat.v1.metrics.mean(errors)}
+        >>> with tf.Graph().as_default():
+        ...     errors = tf.constant([1.0, 3.0])
+        ...     loss = tf.reduce_sum(errors)
+        ...     spec = ee.estimator.v1.tpu.TPUEstimatorSpec("eval", loss=loss, eval_metrics=(metric_fn, [errors]))
+        ...     print(list(spec.as_estimator_spec().eval_metric_ops))
+        ['mean_error']
     """
 
     def __new__(

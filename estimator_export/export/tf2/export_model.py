@@ -60,8 +60,18 @@ def export_model(
         warmup: Writes the probes as TF Serving's warm-up requests.
         assets_extra: `{name in assets.extra: file to copy}`.
 
+    Returns:
+        The new folder, which is `export_dir_base` and a version number.
+
     Raises:
         ExportError: The export would not serve correctly. No version folder appears.
+
+    Examples:
+        >>> import keras
+        >>> model = keras.Sequential([keras.Input((2,), name="size"), keras.layers.Dense(2, activation="softmax")])
+        >>> folder = ee.export_model(model, "export", outputs=ee.label_scores(["cat", "dog"]))
+        >>> ee.local_predict(folder, [{"size": [0, 0]}])
+        {'predictions': [{'cat': 0.5, 'dog': 0.5}]}
     """
     adapter = load_model(
         model,

@@ -30,6 +30,19 @@ def to_serving_input_fn(tf_function: Any) -> Callable[[], Receiver]:
     Args:
         tf_function: A `tf.function` with an `input_signature`, or a concrete function. It returns a dict of features
             or one bare feature. An argument's default value makes that input optional.
+
+    Returns:
+        A function for `export_model`, `Estimator.export_saved_model` or an exporter.
+
+    Examples:
+        >>> @tf.function(input_signature=[tf.TensorSpec([None], name="miles")], autograph=False)
+        ... def prepare(miles):
+        ...     return {"km": miles * 1.5}
+        >>> serving_input_fn = ee.to_serving_input_fn(prepare)
+        >>> with tf.Graph().as_default():
+        ...     receiver = serving_input_fn()
+        >>> list(receiver.receiver_tensors), list(receiver.features)
+        (['miles'], ['km'])
     """
     if original := getattr(tf_function, "made_from", None):  # It has the passthrough and the alternatives too.
         return original

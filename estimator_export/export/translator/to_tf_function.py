@@ -23,8 +23,17 @@ def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, ou
         model: Anything that `export_model` takes. Without one, the function returns the features.
         outputs: A function from the predictions to a dict of tensors.
 
+    Returns:
+        The `tf.function`.
+
     Raises:
         ExportError: The receiver has something that a TensorFlow 2 signature cannot express.
+
+    Examples:
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+        >>> function = ee.to_tf_function(serving_input_fn, lambda km: {"fare": 2 * km})
+        >>> function(km=tf.constant([1.5]))["fare"].numpy().tolist()
+        [3.0]
     """
     require_eager()
     if isinstance(serving_input_fn, Mapping):

@@ -50,6 +50,13 @@ class Image(Input):
         max_pixels: A larger image is refused before it is decoded.
         fast: Decodes a large JPEG at a half, a quarter or an eighth of its size, which changes the pixels.
         then: Your own last step on one image, such as a transpose.
+
+    Examples:
+        >>> serving_input_fn = ee.build_serving_input_fn({"photo": ee.Image((32, 32), scale="0..255")})
+        >>> folder = ee.export_model(lambda photo: {"peak": tf.reduce_max(photo, [1, 2, 3])}, "out", serving_input_fn)
+        >>> white = tf.io.encode_png(tf.constant(255, tf.uint8, (48, 64, 3))).numpy()
+        >>> ee.local_predict(folder, [{"image_bytes": white}])
+        {'predictions': [{'peak': 255.0}]}
     """
 
     size: tuple[int, int] | None
@@ -102,6 +109,17 @@ class Image(Input):
         """Turns the contents of one file, or of a vector of files, into the pixels that serving gives the model.
 
         It works eagerly, in a graph and in `tf.data`, where mapping it over batches is faster than over single files.
+
+        Args:
+            strings: The bytes of a file, as `tf.io.read_file` gives them, or a vector of such.
+
+        Returns:
+            Float32 `[height, width, channels]`, with a batch axis in front for a vector, after `then` if there is one.
+
+        Examples:
+            >>> png = tf.io.encode_png(tf.zeros((48, 64, 3), tf.uint8))
+            >>> ee.Image((32, 32), channels=1).decode([png, png]).shape
+            TensorShape([2, 32, 32, 1])
         """
         strings, images = _decoded(self, strings)
         if self.then is not None:

@@ -46,10 +46,11 @@ def to_keras(
         ConfigError: Stock layers cannot reproduce something. The message names it.
         ExportError: The result does not give the Estimator's answers.
 
-    >>> fares = ee.estimator.LinearRegressor([tf.feature_column.numeric_column("km")])
-    >>> model = ee.to_keras(fares.train(lambda: ({"km": [1.0, 2.0]}, [3.0, 5.0]), steps=5))
-    >>> model({"km": tf.constant([1.5])})["predictions"].shape
-    TensorShape([1, 1])
+    Examples:
+        >>> fares = ee.estimator.LinearRegressor([tf.feature_column.numeric_column("km")], model_dir="model")
+        >>> model = ee.to_keras(fares.train(lambda: ({"km": [1.0, 2.0]}, [3.0, 5.0]), steps=5))
+        >>> model({"km": tf.constant([1.5])})["predictions"].shape
+        TensorShape([1, 1])
     """
     source = _Source(estimator, input_fn, checkpoint_path)
     preparation = Preparation(source.blueprint.features)

@@ -47,14 +47,16 @@ def load_checkpoint(
     Raises:
         ModelError: A weight has no match. The message is the report, and the model is unchanged.
 
-    >>> old = tf.Module()
-    >>> old.prices = tf.Variable([[2.0], [3.0]], name="fare/weights")
-    >>> prefix = tf.train.Checkpoint(old).save("old/model.ckpt")
-    >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, use_bias=False, name="fare")])
-    >>> ee.load_checkpoint(model, "old")
-    Matched 1 of 1 weights with old/model.ckpt-1
-      fare/kernel  <-  fare/weights  (by name)
-    Skipped as optimizer slots, averages or counters: 1
+    Examples:
+        >>> import keras
+        >>> old = tf.Module()
+        >>> old.prices = tf.Variable([[2.0], [3.0]], name="fare/weights")
+        >>> prefix = tf.train.Checkpoint(old).save("old/model.ckpt")
+        >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, use_bias=False, name="fare")])
+        >>> ee.load_checkpoint(model, "old")
+        Matched 1 of 1 weights with old/model.ckpt-1
+          fare/kernel  <-  fare/weights  (by name)
+        Skipped as optimizer slots, averages or counters: 1
     """
     if not library_of(keras_model):
         raise ConfigError(f"load_checkpoint fills a Keras model, got {type(keras_model).__name__}.")
