@@ -9,7 +9,7 @@ import numpy as np
 from estimator_export.conversion import numeric_part, outputs
 from estimator_export.conversion.flat_graph import FlatGraph
 from estimator_export.conversion.formats import ConverterError, Format
-from estimator_export.conversion.obstacles import CANNED_ADVICE, Obstacles
+from estimator_export.conversion.obstacles import Obstacles, no_outputs
 from estimator_export.conversion.outputs import Output
 from estimator_export.conversion.preparation import Preparations, plain
 from estimator_export.errors import ExportError
@@ -17,8 +17,6 @@ from estimator_export.export.validate.check import Check
 from estimator_export.wire.instances import Feeds, take
 
 Run = Callable[[Feeds], Feeds]
-
-_NUMBERS_ONLY = "A converted file takes and gives numbers only. Choose its tensors with --feed and --fetch."
 
 
 class Convertible:
@@ -40,10 +38,7 @@ class Convertible:
         fetched = {name: Output(tensor) for name, tensor in flat.find(fetches, "--fetch").items()}
         self.outputs = fetched or outputs.of_signature(flat, list(fed.values()))
         if not self.outputs:
-            raise ExportError(
-                "No output of the model is left once its work on strings and sparse features is cut off. "
-                f"{CANNED_ADVICE} {_NUMBERS_ONLY}"
-            )
+            raise no_outputs(flat, list(fed.values()))
         found = numeric_part.find_inputs(flat, self.outputs, fed.values())
         self._counts = [input for input in found if numeric_part.counts_instances(flat, input)]
         self.inputs: dict[str, numeric_part.Input] = {}
@@ -116,7 +111,9 @@ class Convertible:
                 name += "_"
             self.inputs[name], self.preparations[name] = input, how
         if not self.inputs:
-            raise ExportError(f"The model's outputs depend on no numbers that a caller could give. {_NUMBERS_ONLY}")
+            raise ExportError(
+                "The model's outputs depend on no numbers that a caller could give. Choose some with --feed."
+            )
 
     def _requests(self) -> list[Feeds]:
         """The whole batch, and instances alone: a converter can bake a batch size into a file."""

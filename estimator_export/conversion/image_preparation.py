@@ -93,9 +93,15 @@ def _center_crop(recipe: Recipe) -> dict[str, Any]:
 
 
 def _files(sizes: list[tuple[int, int]]) -> list[bytes]:
-    """Noise, which shows every step: a PNG file, and JPEG files of which the last asks to be turned."""
+    """A PNG file, and two JPEG files of which the last asks to be turned."""
     random = np.random.default_rng(0)
-    lossless, plain, turned = (random.integers(0, 256, (*size, 3), np.uint8) for size in sizes)
+
+    def picture(size: tuple[int, int]) -> np.ndarray:
+        """Patches of color, which show the framing under any interpolation, and noise, which shows that too."""
+        patches = tf.image.resize(random.uniform(0, 200, (4, 5, 3)), size).numpy()
+        return (patches + random.uniform(0, 55, patches.shape)).astype(np.uint8)
+
+    lossless, plain, turned = map(picture, sizes)
     plain, turned = (tf.io.encode_jpeg(photo).numpy() for photo in (plain, turned))
     return [image_search.png(lossless), plain, _with_orientation(turned, _UPSIDE_DOWN)]
 

@@ -9,10 +9,29 @@ from estimator_export.conversion.formats import ConverterError, Format
 from estimator_export.errors import ExportError
 from estimator_export.runtime.analysis.graph import node_name
 
-CANNED_ADVICE = (
+_CANNED = (
     "If it is a canned model, convert the Estimator instead, with ee.convert(estimator, ...): its ids then become "
     "dense integers."
 )
+_OLD_LOOP = "It belongs to a TensorFlow 1 loop. Try the other format, or rewrite it in Keras and use load_checkpoint."
+
+
+def no_outputs(flat: FlatGraph, fed: Collection[str]) -> ExportError:
+    """The error for a model of which no output is left, with the last of its numbers that could be fetched."""
+    problem = "Every output of the model is a key, or needs its work on strings and sparse features."
+    nodes = flat.scope.upstream(flat.signature.tensors[0], fed)
+    if any(map(_is_sparse, nodes.values())):
+        return ExportError(f"{problem} {_CANNED}")
+    for name in sorted(nodes, key=lambda name: -len(flat.scope.upstream([name], fed))):
+        for tensor in flat.op(name).outputs[:1]:
+            if tensor.dtype.is_floating and string_work.holds_weights(flat, [name], fed):
+                last = flat.shown(flat.source(tensor.name))
+                return ExportError(f"{problem} To stop at its last scores: --fetch scores={last}")
+    return ExportError(f"{problem} A converted file gives numbers only: choose them with --fetch.")
+
+
+def _is_sparse(node: Any) -> bool:
+    return node.op.startswith("Sparse") and node.op != "SparseToDense"
 
 
 class Obstacles:
@@ -25,8 +44,8 @@ class Obstacles:
     def refuse_sparse(self) -> None:
         """A converter might accept some sparse ops, but the file would then ask for the indices of sparse tensors."""
         for node in self._nodes.values():
-            if node.op.startswith("Sparse") and node.op != "SparseToDense":
-                raise ExportError(f"The model computes with sparse tensors, as in {self._named(node)}. {CANNED_ADVICE}")
+            if _is_sparse(node):
+                raise ExportError(f"The model computes with sparse tensors, as in {self._named(node)}. {_CANNED}")
 
     def explained(self, error: ConverterError) -> ExportError:
         """A converter's refusal, with the node at fault and the flags that would leave it out."""
@@ -39,6 +58,8 @@ class Obstacles:
 
     def _advice(self, node: Any) -> str:
         flat = self._flat
+        if node.op.startswith("TensorArray"):
+            return _OLD_LOOP
         read = {tensor for one in self._nodes.values() for tensor in data_inputs(one)} | set(self._fetched)
         results = [tensor.name for tensor in flat.op(node.name).outputs if tensor.name in read]
         computed = [

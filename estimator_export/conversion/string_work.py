@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from estimator_export.conversion.flat_graph import FlatGraph, data_inputs
 from estimator_export.runtime.analysis import ops, parsers
+from estimator_export.runtime.analysis.contents import IMAGE_DECODERS
 from estimator_export.runtime.analysis.graph import node_name
 
 Path = Mapping[str, Any]
@@ -23,6 +24,9 @@ def nodes(flat: FlatGraph, outputs: Collection[str], fed: Collection[str]) -> se
     inside = _inside_control_flow(flat, path)
     # Sparse and ragged values belong to the work until they are padded, and a parsed feature until it has its shape.
     ends = {name for name in after if ops.pads(path[name]) and not holds_weights(flat, [name], fed)}
+    # A picture belongs to it until it has the model's size.
+    decoded = _downstream(flat, {name for name in seeds if path[name].op in IMAGE_DECODERS}, path)
+    ends |= {name for name in decoded if path[name].op.startswith("Resize") and not holds_weights(flat, [name], fed)}
     ends |= {node_name(tensor) for tensor in parsed_features(flat, path.values())} & after
 
     numbers = _downstream(flat, {name for name in seeds if path[name].op == "StringToNumber"}, path, _ARRANGING_OPS)

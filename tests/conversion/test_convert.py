@@ -188,6 +188,28 @@ def test_a_preparation_that_no_options_give_is_not_called_exact(tmp_path, caplog
     assert "No Image options give exactly" in caplog.text
 
 
+def test_a_graph_that_decodes_one_file_is_cut_after_its_resize(tmp_path):
+    def build():
+        file = v1.placeholder(tf.string, ())
+        pixels = v1.image.resize_bilinear(tf.io.decode_jpeg(file, 3)[None], (6, 5))
+        return {"image_bytes": file}, {"y": dense(tf.reshape(pixels / 255, [1, 90]))}
+
+    file = ee.convert(save_graph(tmp_path / "export", build), tmp_path / "model.onnx")
+    input = converted.description(file)["inputs"]["image"]
+    assert input["shape"] == [1, 6, 5, 3]
+    assert input["preparation"]["Image"] == {"size": [6, 5], "channels": 3, "like": "tf1", "scale": "0..255"}
+
+
+def test_a_model_that_gives_only_text_is_told_which_scores_to_fetch(tmp_path):
+    model = keras.Sequential([keras.Input((6, 4), name="x"), layers.Dense(3, "softmax")])
+    export = ee.export_model(model, tmp_path / "export", outputs=ee.ctc_text("ab", blank=-1))
+    with pytest.raises(ee.ExportError, match="--fetch scores=") as refusal:
+        ee.convert(export, tmp_path / "model.onnx")
+    file = ee.convert(export, tmp_path / "model.onnx", fetches={"scores": str(refusal.value).rpartition("=")[2]})
+    x = np.ones((1, 6, 4), np.float32)
+    np.testing.assert_allclose(converted.run(file, {"x": x})["scores"], model(x), atol=1e-6)
+
+
 def test_parsing_hashing_and_lookups_are_described(tmp_path):
     def build():
         records = v1.placeholder(tf.string, [None])
