@@ -85,7 +85,7 @@ def test_an_op_that_fails_in_a_later_step_says_where_it_was_made(tmp_path):
 def test_internal_modules_that_tensorflow_has_dropped_are_skipped(monkeypatch):
     kept = type(sys)("nest")
     for name in ("framework.ops", "ops.array_ops", "ops.control_flow_ops", "feature_column.feature_column"):
-        monkeypatch.delitem(sys.modules, f"tensorflow.python.{name}")
+        monkeypatch.setitem(sys.modules, f"tensorflow.python.{name}", None)
     monkeypatch.setitem(sys.modules, "tensorflow.python.util.nest", kept)
-    _tf_private.restore_tf1_internals()
+    _tf_private.restore_moved_names()
     assert kept.is_sequence([1])
