@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from estimator_export.parity import Report, verify
     from estimator_export.runtime.predictor import Predictor, local_predict
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Bytes",

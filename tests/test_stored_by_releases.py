@@ -1,5 +1,6 @@
 """What each release stored still opens. `support/stored.py` wrote the folders, on TensorFlow 2.15; never edit them."""
 
+import base64
 import json
 import shutil
 from pathlib import Path
@@ -8,10 +9,11 @@ import pytest
 
 import estimator_export as ee
 from estimator_export.batch import in_process, output
+from estimator_export.export import writer
 from estimator_export.runtime import locate
-from estimator_export.server.servable import Servable
-from support import batches, stored
+from support import batches, converted, stored
 from support.paths import DATA
+from support.servers import serving, wait_until
 
 EXPORTS = Path("model/export/best")
 
@@ -27,8 +29,8 @@ def assert_recorded(rows):
 
 def test_its_export_answers_and_its_record_no_longer_merges_requests():
     assert_recorded(ee.Predictor(EXPORTS).predict(map(json.loads, Path("instances.jsonl").read_text().splitlines())))
-    merged = [Servable("m", 1, locate.find(EXPORTS), None, batching).merged for batching in (False, True)]
-    assert merged == [set(), {"serving_default"}]
+    with serving(EXPORTS) as server:
+        wait_until(lambda: "not merging requests" in server.log)
 
 
 def test_training_resumes_and_the_best_export_is_remembered():
@@ -48,3 +50,34 @@ def test_its_unfinished_batch_job_resumes():
     path.write_text(json.dumps(state))
     in_process.run(plan, output.OutputFolder("batch"), resume=True)
     assert_recorded(batches.read(Path("batch")))
+
+
+def require(path):
+    if not Path(path).exists():
+        pytest.skip(f"this release did not store {path}")
+
+
+def test_its_interrupted_last_evaluation_is_finished():
+    require("interrupted")
+    before = locate.versions(Path("interrupted/export/first"))
+    stored.finish("interrupted", lambda input_fn: ee.estimator.FinalExporter("second", input_fn))
+    assert locate.versions(Path("interrupted/export/first")) == before
+    assert len(locate.versions(Path("interrupted/export/second"))) == 1
+
+
+def test_its_faulty_version_does_not_push_out_a_sound_one():
+    require("faulty_version")
+    [sound] = locate.versions(EXPORTS)
+    shutil.move("faulty_version", EXPORTS / str(sound + 1))
+    writer.keep_newest(EXPORTS, 1)
+    assert sound in locate.versions(EXPORTS)
+
+
+@pytest.mark.long
+def test_convert_still_describes_a_file_in_the_words_that_callers_read():
+    require("converted.onnx")
+    instances = map(json.loads, Path("instances.jsonl").read_text().splitlines())
+    images = {"image_bytes": [base64.b64decode(instance["image_bytes"]["b64"]) for instance in instances]}
+    expected = [row["y"] for row in json.loads(Path("answers.json").read_text())]
+    assert converted.predict("converted.onnx", images)["y"] == pytest.approx(expected, abs=1e-5)
+    assert converted.description(ee.convert(EXPORTS, "new.onnx")) == converted.description("converted.onnx")

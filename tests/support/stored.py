@@ -1,5 +1,6 @@
 """A small job, and everything that it stores. `python -m support.stored FOLDER` records that for this release."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -41,16 +42,53 @@ def train(model_dir, steps, evaluated_on=5.0):
     return model
 
 
+class Interrupts(estimator.Exporter):
+    name = "interrupts"
+
+    def export(self, *args, **kwargs):
+        raise KeyboardInterrupt
+
+
+def finish(model_dir, second_exporter):
+    """One step, and then two exporters. The first keeps one version, and its model answers NaN in `faulty`."""
+
+    def build(features, labels, mode):
+        spec = model_fn(features, labels, mode)
+        is_faulty = model_dir == "faulty" and spec.predictions
+        return (
+            spec._replace(predictions={"y": spec.predictions["y"] * np.nan}, export_outputs=None) if is_faulty else spec
+        )
+
+    def input_fn():
+        return tf.data.Dataset.from_tensors(({"image": np.ones((1, 2, 2, 3), np.float32)}, [5.0]))
+
+    pixels = ee.build_serving_input_fn({"image": ee.Tensor((2, 2, 3))})
+    exporters = [estimator.LatestExporter("first", pixels, exports_to_keep=1), second_exporter(pixels)]
+    estimator.train_and_evaluate(
+        estimator.Estimator(build, model_dir, estimator.RunConfig(keep_checkpoint_max=1)),
+        estimator.TrainSpec(input_fn, 1),
+        estimator.EvalSpec(input_fn, exporters=exporters),
+    )
+
+
 def batch_plan():
     return job.plan("model/export/best", ["instances.jsonl"], batch_size=2)
 
 
 def record():
     train("model", 5)
-    for pattern in ("events.*", "*.meta", "graph.pbtxt"):  # They name the machine.
-        for path in Path("model").glob(pattern):
+    for folder in ("interrupted", "faulty"):
+        with contextlib.suppress(KeyboardInterrupt):
+            finish(folder, lambda _: Interrupts())
+    [version] = Path("faulty/export/first").iterdir()
+    shutil.move(version, "faulty_version")
+    shutil.rmtree("faulty")
+    for pattern in ("*/events.*", "*/*.meta", "*/graph.pbtxt"):  # They name the machine.
+        for path in Path().glob(pattern):
             path.unlink()
-    shutil.rmtree("model/eval")
+    for folder in list(Path().glob("*/eval")):
+        shutil.rmtree(folder)
+    ee.convert("model/export/best", "converted.onnx")
     images = np.random.default_rng(0).integers(0, 256, (5, 4, 4, 3), np.uint8)
     instances = [{"image_bytes": binary.wrap(tf.io.encode_png(image).numpy()), "key": "k"} for image in images]
     Path("instances.jsonl").write_text("".join(f"{json.dumps(instance)}\n" for instance in instances))
