@@ -44,6 +44,7 @@ def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 @click.argument("export_dir_base", metavar="NEW_DIR")
 @options.model_files
 @options.graph_cut
+@click.option("--features", is_flag=True, help="Take off the image decoder, or the tf.Example or CSV parser.")
 @options.imports
 @click.option("--image", is_flag=True, help="Take image files as image_bytes. The flags below it imply it.")
 @click.option("--image-input", metavar="NAME", help="The input that takes the pixels, if several could.")
@@ -99,7 +100,9 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     from estimator_export.export.tf2.interface_changes import InterfaceChanges
 
     labelled = _labelled(labels, flags.pop("top_k"), flags.pop("ctc_blank"))
-    adapter = load_model(model, **{name: flags.pop(name) for name in (*options.MODEL_FILES, *options.GRAPH_CUT)})
+    adapter = load_model(
+        model, **{name: flags.pop(name) for name in (*options.MODEL_FILES, "features", *options.GRAPH_CUT)}
+    )
     tolerance, no_compare, warmup = flags.pop("tolerance"), flags.pop("no_compare"), flags.pop("warmup")
     plan = InterfaceChanges(image=image if has_image else None, labels=labels, labelled=labelled, **flags).plan(adapter)
     folder = plan.export(

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export.conversion.inlining import inline_calls
 from estimator_export.errors import ConfigError
+from estimator_export.export.sources.inlining import inline_calls
 from estimator_export.runtime.analysis.graph import Graph, Scope, node_name, tensor_name
 from estimator_export.wire import protos
 from estimator_export.wire.instances import Feeds

@@ -89,8 +89,8 @@ class _FieldsInputFn(ServingInputFn):
         values = dict(placeholders)
         if optional:
             required = [tensor for field, tensor in placeholders.items() if field not in optional]
-            count = tf.shape(required[0])[0] if required else _common_count(placeholders.values())
-            values |= {field: _repeated(placeholders[field], count) for field in optional}
+            count = tf.shape(required[0])[0] if required else common_count(placeholders.values())
+            values |= {field: repeated(placeholders[field], count) for field in optional}
         return placeholders, values
 
     def _pack(self, values: dict[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
@@ -127,16 +127,17 @@ def _placeholder(input: Input) -> tf.Tensor:
     return tf.compat.v1.placeholder_with_default(tf.constant(default[np.newaxis], spec.dtype), shape, name=name)
 
 
-def _common_count(batches: Iterable[tf.Tensor]) -> tf.Tensor:
+def common_count(batches: Iterable[tf.Tensor]) -> tf.Tensor:
     """The number of instances when every field is optional, where one that was left out has a single row."""
     counts = tf.stack([tf.shape(batch)[0] for batch in batches])
     return tf.reduce_max(counts) * tf.minimum(tf.reduce_min(counts), 1)
 
 
-def _repeated(batch: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    repeated = tf.broadcast_to(batch, tf.concat([[count], tf.shape(batch)[1:]], 0))
-    repeated.set_shape(batch.shape)
-    return repeated
+def repeated(batch: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """A batch of `count` rows, from one that has as many or a default's single row."""
+    rows = tf.broadcast_to(batch, tf.concat([[count], tf.shape(batch)[1:]], 0))
+    rows.set_shape(batch.shape)
+    return rows
 
 
 def _passthrough_by_name(passthrough: Any) -> Any:

@@ -24,7 +24,8 @@ _COLUMNS_FIX = 'send the list to a server in the columnar format, {"inputs": ...
 _SERIES_FIX = f"For `local predict`, an instance is one flat list. With TF Serving's API, {_COLUMNS_FIX}"
 _EXAMPLE_FIX = (
     'It takes a serialized tf.Example as {"b64": "..."}. `estimator-export inspect MODEL` shows a valid request, and '
-    "`estimator-export request MODEL --json-instances FILE` builds them from named features."
+    "`estimator-export request MODEL --json-instances FILE` builds them from named features. "
+    "`estimator-export export MODEL NEW_DIR --features` takes the parser off."
 )
 
 

@@ -232,6 +232,39 @@ def test_inputs_of_saved_models_and_of_keras_models_are_pinned():
         ee.export_model(model, "keras", fetches=["y"])
 
 
+def test_the_advice_to_pin_a_switch_works_on_a_tensorflow_2_export():
+    module = tf.Module()
+    specs = [tf.TensorSpec([None, 2], name="x"), tf.TensorSpec((), tf.bool, "phase_train")]
+    module.call = tf.function(lambda x, on: {"y": tf.cond(on, lambda: tf.nn.dropout(x, 0.5), lambda: x)}, specs)
+    tf.saved_model.save(module, "old/1", signatures=module.call)
+    assert "--set phase_train=false" in commands.inspected("old")
+    ok("export", "old", "new", "--set", "phase_train=false")
+    assert answers("new", [1, 2], [3, 4]) == [{"y": [1, 2]}, {"y": [3, 4]}]
+    assert not commands.inspected("new")
+
+
+def test_an_object_that_was_traced_for_two_kinds_of_input_needs_a_choice():
+    module = tf.Module()
+    module.__call__ = tf.function(lambda x: [x + x, x], autograph=False)
+    for dtype in (tf.float32, tf.string):
+        module.__call__.get_concrete_function(tf.TensorSpec([None], dtype))
+    tf.saved_model.save(module, "old", signatures={})
+    assert "'call_0', 'call_1'" in refused("export", "old", "new")
+    shown = json.loads(ok("inspect", "old", "--format=json"))["signatures"]
+    key = next(key for key, found in shown.items() if found["inputs"]["x"]["dtype"] == "string")
+    assert answers(ee.export_model("old", "new", signature_name=key), "a") == [{"output_0": "aa", "output_1": "a"}]
+
+
+def test_a_saved_model_in_text_is_cut():
+    with tf.Graph().as_default(), v1.Session() as session:
+        tf.negative(doubling(), name="z")
+        session.run(v1.global_variables_initializer())
+        builder = v1.saved_model.Builder("old/1")
+        builder.add_meta_graph_and_variables(session, ["serve"])
+        builder.save(as_text=True)
+    assert answers(ee.export_model("old", "new", fetches={"twice": "y"}), 2) == [{"twice": 4}]
+
+
 def test_a_large_frozen_graph_keeps_its_weights_out_of_the_graph(monkeypatch):
     monkeypatch.setattr(state, "_LARGE_GRAPH", 1)
     monkeypatch.setattr(state, "_LARGE_CONSTANT", 100)

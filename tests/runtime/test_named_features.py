@@ -79,7 +79,9 @@ def test_features_get_the_types_that_the_graph_declares(tmp_path, parse):
 
 
 def test_features_may_be_nested_numpy_or_mixed_with_records(model):
-    record = tf.train.Example(features={"feature": {"age": {"float_list": {"value": [2]}}}}).SerializeToString()
+    example = tf.train.Example()
+    example.features.feature["age"].float_list.value.append(2)
+    record = example.SerializeToString()
     instances = [
         {"examples": {"age": [1]}, "key": ""},
         {"examples": record, "key": ""},

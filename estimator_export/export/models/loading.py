@@ -31,10 +31,11 @@ def load_model(
     feeds: Tensors | None = None,
     fetches: Tensors | None = None,
     constants: Mapping[str, Any] | None = None,
+    features: bool = False,
 ) -> ModelAdapter:
-    """Makes any model callable on features. The arguments are `export_model`'s."""
+    """Makes any model callable on features. The arguments are `export_model`'s, and `export --features`."""
     require_eager()
-    cutting = Cut.of(feeds, fetches, constants)
+    cutting = dataclasses.replace(Cut.of(feeds, fetches, constants), features=features)
     form = locate.find_any(model) if isinstance(model, str | bytes | os.PathLike) else None
     if weights is not None and (form is None or form.kind is not Kind.KERAS_FILE):
         raise ConfigError("A weights file goes with the path of a Keras file, such as architecture.json.")
@@ -48,6 +49,8 @@ def load_model(
         weights_path = None if weights is None else locate.local(weights)
         model = keras_files.load(form.path, weights=weights_path, output_layer=output_layer, allow_code=allow_code)
         output_layer = None
+    if features:
+        raise ConfigError("--features takes the decoder or parser off a SavedModel or a graph, and this is not one.")
     if cutting.feeds or cutting.fetches:
         raise ConfigError(
             "Feeds and fetches name the tensors of a frozen graph, a checkpoint or a SavedModel. To end a Keras model "
@@ -63,10 +66,8 @@ def _graph_adapter(
     form: Form, name: str, cutting: Cut, signature_name: str | None, output_layer: str | None
 ) -> SavedModelAdapter:
     if output_layer and form.kind is not Kind.SAVED_MODEL:  # A graph has no layers, so this names a node.
-        cutting, output_layer = (
-            dataclasses.replace(cutting, fetches={**cutting.fetches, output_layer: output_layer}),
-            None,
-        )
+        cutting = dataclasses.replace(cutting, fetches={**cutting.fetches, output_layer: output_layer})
+        output_layer = None
     staged = Staged(form, name, cutting, signature_name)
     saved = LoadedSavedModel(staged)
     signature = choose(saved.model.signatures, staged.signature_name)

@@ -44,7 +44,7 @@ class LoadedSavedModel:
 
     def __init__(self, source: Staged | locate.PathLike) -> None:
         self._source = source  # Its folder lasts only as long as it does.
-        self.model = Model(source.folder if isinstance(source, Staged) else source)
+        self.model = source.load() if isinstance(source, Staged) else Model(source)
         self.name = source.name if isinstance(source, Staged) else str(self.model.folder)
         self.fetches = {
             info.name for signature in self.model.signatures.values() for info in signature.outputs.values()

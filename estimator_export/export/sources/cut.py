@@ -43,6 +43,8 @@ class Cut:
     feeds: Mapping[str, str] = dataclasses.field(default_factory=dict)
     fetches: Mapping[str, str] = dataclasses.field(default_factory=dict)
     constants: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    features: bool = False
+    """Whether the decoder or parser is taken off as well."""
 
     @classmethod
     def of(cls, feeds: Tensors | None, fetches: Tensors | None, constants: Mapping[str, Any] | None) -> "Cut":
@@ -52,7 +54,7 @@ class Cut:
         return cls(_named(feeds, "feeds"), _named(fetches, "fetches"), dict(constants or {}))
 
     def __bool__(self) -> bool:
-        return bool(self.feeds or self.fetches or self.constants)
+        return bool(self.feeds or self.fetches or self.constants or self.features)
 
 
 def _named(tensors: Tensors | None, argument: str) -> dict[str, str]:
@@ -90,13 +92,19 @@ def apply(editor: Editor, cut: Cut, signature_name: str | None) -> None:
     fetches = {name: cuts.get(tensor, tensor) for name, tensor in fetches.items()}
     old_graphs.drop_dead_branches(editor, feeds.values())
     specs = editor.specs({*feeds.values(), *fetches.values()})
-    for key in set(definitions) - {INIT_SIGNATURE}:
-        del definitions[key]
-    signature = definitions[DEFAULT_SIGNATURE]
-    signature.method_name = tf.saved_model.PREDICT_METHOD_NAME
+    signature = replace_signatures(editor)
     for infos, tensors in ((signature.inputs, feeds), (signature.outputs, fetches)):
         for name, tensor in tensors.items():
             declare(infos[name], tensor, specs[tensor])
+
+
+def replace_signatures(editor: Editor) -> Any:
+    """Removes a graph's signatures, and gives an empty `serving_default` to fill in."""
+    definitions = editor.meta_graph.signature_def
+    for key in set(definitions) - {INIT_SIGNATURE}:
+        del definitions[key]
+    definitions[DEFAULT_SIGNATURE].method_name = tf.saved_model.PREDICT_METHOD_NAME
+    return definitions[DEFAULT_SIGNATURE]
 
 
 def declare(info: Any, tensor: str, spec: tf.TensorSpec) -> None:

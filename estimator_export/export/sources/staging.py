@@ -9,9 +9,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export.errors import ConfigError
+from estimator_export.errors import ConfigError, ModelError
 from estimator_export.export.sources import cut as cutting
-from estimator_export.export.sources import objects, old_graphs, reading, state
+from estimator_export.export.sources import features, objects, old_graphs, reading, state
 from estimator_export.export.sources.cut import Cut
 from estimator_export.export.sources.editor import Editor
 from estimator_export.export.v1_graph import collections
@@ -20,6 +20,7 @@ from estimator_export.runtime.analysis import repairs
 from estimator_export.runtime.analysis.description import INIT_COLLECTIONS, SERVE, init_ops
 from estimator_export.runtime.analysis.repairs import Repair
 from estimator_export.runtime.forms import Form, Kind
+from estimator_export.runtime.model import Model
 from estimator_export.wire import protos
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
@@ -43,6 +44,7 @@ class Staged:
 
     def __init__(self, form: Form, name: str, cut: Cut, signature_name: str | None = None) -> None:
         self.name, self.folder, self.signature_name = name, form.path, signature_name
+        self._original = form.path
         self.repairs: list[Repair] = []
         if form.kind is Kind.SAVED_MODEL:
             self._from_saved_model(cut)
@@ -53,6 +55,15 @@ class Staged:
         else:
             meta_graph, constants = _frozen(form.path, name)
             self._from_graph(meta_graph, cut, form.path.parent, None, constants)
+
+    def load(self) -> Model:
+        """The model in memory. An error names the original, since the user knows no scratch folder."""
+        try:
+            return Model(self.folder)
+        except ModelError as error:
+            if self.folder == self._original:
+                raise
+            raise ModelError(str(error).replace(str(self.folder), self.name)) from error
 
     def _from_saved_model(self, cut: Cut) -> None:
         self.repairs = repairs.needed(self.folder)
@@ -106,6 +117,9 @@ class Staged:
         old_graphs.modernize(editor)
         cutting.apply(editor, cut, self.signature_name)
         if cut.feeds or cut.fetches:
+            self.signature_name = None
+        if cut.features:
+            features.take_off(editor, self.signature_name)
             self.signature_name = None
         self.folder = self._scratch()
         if collections.asset_files(meta_graph):

@@ -129,7 +129,7 @@ class StagedExport(Export):
     """A frozen graph, a checkpoint or a SavedModel that had to be cut or mended before it could be loaded."""
 
     def __init__(self, name: str, form: Form, staged: Any) -> None:
-        super().__init__(name, Model(staged.folder), staged.signature_name)
+        super().__init__(name, staged.load(), staged.signature_name)
         self._form, self._staged = form, staged
 
     def identity(self) -> str:
