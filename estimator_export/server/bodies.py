@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 import gzip
 import io
+import sys
 import time
 import zlib
-from collections.abc import AsyncIterator
 
 from starlette.requests import Request
 
@@ -21,6 +21,7 @@ class Body:
 
     def __init__(self, request: Request, limits: Limits) -> None:
         self._request, self._limits = request, limits
+        self._begun = time.monotonic()
         self.is_whole = False
 
     async def read(self, ticket: Ticket) -> io.BytesIO:
@@ -32,32 +33,36 @@ class Body:
         self._check_size(stated := int(headers.get("content-length", 0)))
         ticket.memory.admit(stated)
         body = io.BytesIO()
-        async for piece in self._pieces():
+        while not self.is_whole:
+            piece = await self._next_piece()
             if not stated:
                 self._check_size(body.tell() + len(piece))
                 ticket.memory.admit(len(piece))
             body.write(piece)
-        return await ticket.convert(True, lambda: self._inflate(body, ticket)) if encoding == "gzip" else body
+        return await ticket.read(lambda: self._inflate(body, ticket), may_grow=True) if encoding == "gzip" else body
 
     async def discard(self) -> None:
         """Reads and drops what is left of it."""
         with contextlib.suppress(Refusal):
-            async for _ in self._pieces():
-                pass
+            while not self.is_whole:
+                await self._next_piece()
 
-    async def _pieces(self) -> AsyncIterator[bytes]:
+    async def _next_piece(self) -> bytes:
         stall, in_all = self._limits.stall_seconds, self._limits.transfer_seconds
-        deadline = time.monotonic() + in_all
-        while not self.is_whole:
-            try:
-                message = await asyncio.wait_for(self._request.receive(), min(stall, deadline - time.monotonic()))
-            except asyncio.TimeoutError:
-                reason = f"The body came too slowly. The limits are {stall:g} s between pieces and {in_all:g} s in all."
-                raise Refusal(Code.DEADLINE_EXCEEDED, reason, 408) from None
-            if message["type"] == "http.disconnect":
-                raise Refusal(Code.CANCELLED, "The client hung up.")
-            self.is_whole = not message.get("more_body", False)
-            yield message.get("body", b"")
+        seconds = min(stall, self._begun + in_all - time.monotonic())
+        try:
+            if sys.version_info >= (3, 11):  # `wait_for` starts a task, which a small request feels.
+                async with asyncio.timeout(seconds):
+                    message = await self._request.receive()
+            else:
+                message = await asyncio.wait_for(self._request.receive(), seconds)
+        except asyncio.TimeoutError:
+            reason = f"The body came too slowly. The limits are {stall:g} s between pieces and {in_all:g} s in all."
+            raise Refusal(Code.DEADLINE_EXCEEDED, reason, 408) from None
+        if message["type"] == "http.disconnect":
+            raise Refusal(Code.CANCELLED, "The client hung up.")
+        self.is_whole = not message.get("more_body", False)
+        return message.get("body", b"")
 
     def _inflate(self, packed: io.BytesIO, ticket: Ticket) -> io.BytesIO:
         packed.seek(0)

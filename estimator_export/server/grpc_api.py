@@ -95,7 +95,7 @@ async def _handle(
     models: Models, intake: _Intake, name: str, method: Method, _: Any, context: grpc.aio.ServicerContext
 ) -> None:
     start, refusal = time.perf_counter(), None
-    with Ticket(models.budget) as ticket:
+    with models.ticket() as ticket:
         call = Call(models, ticket)
         try:
             if (remaining := context.time_remaining()) is not None:

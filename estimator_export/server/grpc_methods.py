@@ -21,7 +21,7 @@ from estimator_export.server.budget import size_of
 from estimator_export.server.failures import Refusal
 from estimator_export.server.models import Models
 from estimator_export.server.servable import Servable
-from estimator_export.server.ticket import LARGE_BODY, LARGE_OUTPUT, Ticket
+from estimator_export.server.ticket import Ticket
 from estimator_export.wire import dtypes, mismatch, tensor_protos
 from estimator_export.wire.dialects import TF_SERVING
 from estimator_export.wire.instances import Feeds
@@ -53,11 +53,11 @@ class Call:
                 self.model_name = request.model_spec.name
             return convert(self, request)
 
-        return await self.ticket.convert(self.ticket.memory.size > LARGE_BODY, parse)
+        return await self.ticket.read(parse)
 
     async def write(self, response: Callable[[], Any]) -> bytes:
         """The bytes of a reply that is made from the outputs."""
-        return await self.ticket.convert(self.ticket.memory.size > LARGE_OUTPUT, lambda: response().SerializeToString())
+        return await self.ticket.write(lambda: response().SerializeToString())
 
 
 Method = Callable[[Call], Awaitable[bytes]]

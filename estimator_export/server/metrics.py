@@ -1,5 +1,6 @@
 """What the server tells Prometheus, and its one line of log a request."""
 
+import functools
 import logging
 import time
 
@@ -24,8 +25,9 @@ class Metrics:
         prometheus.ProcessCollector(registry=self._registry)
         common: dict = {"namespace": "estimator_export", "registry": self._registry}
         call = ["api", "model", "method"]
-        self._requests = prometheus.Counter("requests", "Requests answered.", [*call, "status"], **common)
-        self._seconds = prometheus.Histogram("request_seconds", "Time to answer.", call, buckets=_SECONDS, **common)
+        requests = prometheus.Counter("requests", "Requests answered.", [*call, "status"], **common)
+        seconds = prometheus.Histogram("request_seconds", "Time to answer.", call, buckets=_SECONDS, **common)
+        self._requests, self._seconds = functools.cache(requests.labels), functools.cache(seconds.labels)
         self.batch_size = prometheus.Histogram(
             "batch_size", "Requests in one run of a model.", ["model"], buckets=(1, 2, 4, 8, 16, 32, 64), **common
         )
@@ -36,8 +38,8 @@ class Metrics:
     def record(self, api: str, model: str, method: str, status: str, start: float, refusal: Refusal | None) -> None:
         """Counts one request, which began at `start` on `time.perf_counter`."""
         seconds = time.perf_counter() - start
-        self._requests.labels(api, model, method, status).inc()
-        self._seconds.labels(api, model, method).observe(seconds)
+        self._requests(api, model, method, status).inc()
+        self._seconds(api, model, method).observe(seconds)
         if self._access_log or (refusal and self._is_worth_a_line(refusal)):
             reason = f" {str(refusal)!r:.500}" if refusal else ""
             _log.info("%s %s %s %s %.1f ms%s", api, model or "-", method, status, 1000 * seconds, reason)

@@ -1,6 +1,7 @@
 """The models that one server holds, and the memory that their requests may take."""
 
 import functools
+import sys
 
 from estimator_export.runtime.engines.base import Code
 from estimator_export.server.budget import Budget
@@ -8,8 +9,12 @@ from estimator_export.server.failures import Refusal
 from estimator_export.server.metrics import Metrics
 from estimator_export.server.scheduler import Scheduler
 from estimator_export.server.settings import Batching, Settings
+from estimator_export.server.ticket import Ticket
 from estimator_export.server.versions import Versions
 from estimator_export.wire.signature import show_names
+
+_CONVERTING = Batching(threads=2)
+"""More would share the interpreter lock and be no faster. Each has working memory that the budget does not see."""
 
 
 class Models:
@@ -20,6 +25,8 @@ class Models:
         self.metrics = Metrics(settings.access_log)
         self.by_name: dict[str, Versions] = {}
         self.budget = Budget(settings.limits.held_bytes)
+        # Converting can be the bottleneck too, so it has the same kind of queue. Only the budget limits their length.
+        self._reader, self._writer = (Scheduler(sys.maxsize, _CONVERTING, lambda _: None) for _ in range(2))
         self.is_stopping = False
         self.metrics.held_bytes.set_function(lambda: self.budget.held)
         for config in settings.models:
@@ -36,6 +43,10 @@ class Models:
     def ready(self) -> bool:
         """Whether every model can answer."""
         return all(versions.loaded for versions in self.by_name.values())
+
+    def ticket(self) -> Ticket:
+        """One for a new request."""
+        return Ticket(self.budget, self._reader.run, self._writer.run)
 
     def why_unhealthy(self) -> str | None:
         """Why no requests should be sent here, if that is so. A server that is merely busy is healthy."""

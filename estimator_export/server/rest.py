@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 from estimator_export.runtime.engines.base import Code
 from estimator_export.server import rest_methods
 from estimator_export.server.bodies import Body
+from estimator_export.server.budget import SMALL_BYTES
 from estimator_export.server.failures import Refusal, as_refusal
 from estimator_export.server.models import Models
 from estimator_export.server.ticket import Ticket
@@ -55,14 +56,15 @@ class _Response:
     def size(self) -> int:
         return sum(map(len, self.pieces))
 
-    async def write(self, send: Send) -> None:
-        """Sends all of it, no faster than the client reads, and leaves the response open."""
+    async def write(self, send: Send, stays_open: bool) -> None:
+        """Sends all of it, no faster than the client reads."""
         headers = [(b"content-length", b"%d" % self.size), (b"content-type", self.media_type.encode())]
         if self.status == 408:
             headers.append((b"connection", b"close"))
         await send({"type": "http.response.start", "status": self.status, "headers": headers})
-        for piece in self.pieces:
-            await send({"type": "http.response.body", "body": piece, "more_body": True})
+        for number, piece in enumerate(self.pieces, 1):
+            more = stays_open or number < len(self.pieces)
+            await send({"type": "http.response.body", "body": piece, "more_body": more})
 
 
 class RestApi:
@@ -75,7 +77,7 @@ class RestApi:
         start, request = time.perf_counter(), Request(scope, receive)
         route, refusal = _Route("unknown"), None
         body = Body(request, self._models.settings.limits)
-        with Ticket(self._models.budget) as ticket:
+        with self._models.ticket() as ticket:
             scope[ON_HANG_UP].append(ticket.hang_up)
             try:
                 route = self._route(request)
@@ -90,10 +92,14 @@ class RestApi:
             if route.method not in ("health", "metrics"):
                 model = route.name if route.name in self._models.by_name else ""
                 self._models.metrics.record("rest", model, route.method, str(response.status), start, refusal)
-            await response.write(send)
-            if request.method == "POST" and not body.is_whole and response.status != 408 and _will_close(request):
-                await body.discard()  # Closing on a client that is still sending would reset it, and lose the reason.
-            await send({"type": "http.response.body"})  # It waits for a slow reader, so the reply counts until then.
+            # Closing on a client that is still sending would reset it, and lose the reason.
+            lingers = request.method == "POST" and not body.is_whole and response.status != 408 and _will_close(request)
+            stays_open = lingers or response.size > SMALL_BYTES
+            await response.write(send, stays_open)
+            if lingers:
+                await body.discard()
+            if stays_open:  # This waits for a slow reader, so that the reply counts until it has been read.
+                await send({"type": "http.response.body"})
 
     def _route(self, request: Request) -> _Route:
         settings, path = self._models.settings, request.scope["raw_path"].decode("latin-1")

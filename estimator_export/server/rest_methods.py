@@ -17,7 +17,7 @@ from estimator_export.server.budget import STRING_OVERHEAD, size_of
 from estimator_export.server.failures import Refusal
 from estimator_export.server.servable import Servable
 from estimator_export.server.settings import Limits
-from estimator_export.server.ticket import LARGE_BODY, LARGE_OUTPUT, Ticket
+from estimator_export.server.ticket import Ticket
 from estimator_export.wire import arrays, examples, file_kinds, instances, jsontext, long_json, replies
 from estimator_export.wire.dialects import GCLOUD, TF_SERVING
 from estimator_export.wire.instances import Feeds
@@ -51,7 +51,7 @@ async def predict(ticket: Ticket, servable: Servable, body: io.BytesIO) -> Reply
         ticket.memory.replace(size_of(feeds.values()))
         return signature, feeds, count
 
-    signature, tensors, count = await ticket.convert(body.tell() > LARGE_BODY, read)
+    signature, tensors, count = await ticket.read(read)
     tensors = await servable.run(ticket, signature, tensors, count, TF_SERVING)
     if count is None:
         return await _reply(ticket, "outputs", replies.in_columns(tensors, TF_SERVING))
@@ -83,7 +83,7 @@ async def ai_platform_predict(ticket: Ticket, servable: Servable, body: io.Bytes
         return _write(ticket, "predictions", replies.listed([row] for row in predictor.predict(model, signature, data)))
 
     model = servable.model
-    signature, data, count = await ticket.convert(body.tell() > LARGE_BODY, read)
+    signature, data, count = await ticket.read(read)
     if isinstance(data, list):
         return await servable.scheduler.run(ticket, answer_in_groups)
     data = await servable.run(ticket, signature, data, count, GCLOUD)
@@ -108,7 +108,7 @@ async def with_examples(method: str, ticket: Ticket, servable: Servable, body: i
         signature = servable.signature(request.get("signature_name"))
         return signature, example_methods.to_feeds(ticket, records, context, limits.body_bytes)
 
-    signature, feeds = await ticket.convert(body.tell() > LARGE_BODY, read)
+    signature, feeds = await ticket.read(read)
     call = example_methods.classify if method == "classify" else example_methods.regress
     try:
         with located(lambda index: f"examples[{index}]"):
@@ -135,7 +135,7 @@ def _is_one_plain_call(servable: Servable, signature: Signature, given: list[Any
 def _parse(body: io.BytesIO) -> dict[str, Any]:
     with body:
         text = body.getvalue()
-    if file_kinds.image_format(text) or text.startswith(b"--"):
+    if not text.startswith(b"{") and (file_kinds.image_format(text) or text.startswith(b"--")):
         raise RequestError(f"The body is a file or a form, not JSON. {_ONE_REQUEST}")
     try:
         request = long_json.loads(text)
@@ -160,8 +160,7 @@ def _list(request: dict[str, Any], key: str) -> list[Any] | LongList:
 
 
 async def _reply(ticket: Ticket, key: str, text: Iterable[bytes]) -> Reply:
-    """Writes the text of the outputs, which are all that the request now holds."""
-    return await ticket.convert(ticket.memory.size > LARGE_OUTPUT, lambda: _write(ticket, key, text))
+    return await ticket.write(lambda: _write(ticket, key, text))
 
 
 def _write(ticket: Ticket, key: str, text: Iterable[bytes]) -> Reply:

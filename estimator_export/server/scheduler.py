@@ -69,7 +69,7 @@ class _Job(Entry):
 
 
 class Scheduler:
-    """The queue and the threads of one model, whichever of its versions a request is for."""
+    """The queue and the threads of one model, whichever of its versions a request is for, or of other long work."""
 
     def __init__(self, most_waiting: int, batching: Batching, observe_batch: Callable[[int], None]) -> None:
         self._most_waiting, self._most_rows = most_waiting, batching.rows

@@ -1,11 +1,10 @@
 """One request's time and memory, from its first byte to the last of its reply."""
 
 import asyncio
-import concurrent.futures
 import math
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 from estimator_export.runtime.engines.base import Code
 from estimator_export.server.budget import Budget, Claim
@@ -13,18 +12,20 @@ from estimator_export.server.failures import Refusal
 
 T = TypeVar("T")
 
-LARGE_BODY = 200_000
-LARGE_OUTPUT = 40_000
-"""In bytes. Beyond these, converting is long work."""
-# They share the interpreter lock, so more would be no faster. Each has working memory that the budget does not see.
-_CONVERTERS = concurrent.futures.ThreadPoolExecutor(2, "convert")
+Runner = Callable[["Ticket", Callable[[], Any]], Awaitable[Any]]
+"""Does a request's work on another thread."""
+
+_LARGE_BODY = 200_000
+_LARGE_OUTPUT = 40_000
+"""In bytes. Converting less is quicker in place. More goes to another thread, so that other clients are still heard."""
 
 
 class Ticket:
     """What every step of a request is given, so that any of them ends when the request does."""
 
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: Budget, reader: Runner, writer: Runner) -> None:
         self.memory = Claim(budget)
+        self._reader, self._writer = reader, writer
         self.deadline = math.inf
         """When the answer is due, on `time.monotonic`."""
         self.ended: Refusal | None = None
@@ -67,11 +68,13 @@ class Ticket:
         finally:
             self._awaited = None
 
-    async def convert(self, is_long: bool, work: Callable[[], T]) -> T:
-        """Does long work on another thread, so that other clients are still heard. Short work is quicker in place."""
-        if not is_long:
-            return work()
-        return await self.wait(asyncio.get_running_loop().run_in_executor(_CONVERTERS, work))
+    async def read(self, work: Callable[[], T], *, may_grow: bool = False) -> T:
+        """Converts the body, which is what the request now holds."""
+        return await self._reader(self, work) if may_grow or self.memory.size > _LARGE_BODY else work()
+
+    async def write(self, work: Callable[[], T]) -> T:
+        """Converts the outputs, which are what the request now holds."""
+        return await self._writer(self, work) if self.memory.size > _LARGE_OUTPUT else work()
 
     def _time_out(self, seconds: float) -> None:
         self._end(Refusal(Code.UNAVAILABLE, f"The model gave no answer within {seconds:g} s."))

@@ -186,10 +186,12 @@ def to_json(array: np.ndarray, name: str = "", *, short_floats: bool = False) ->
     """
     if array.dtype == object:
         convert = binary.wrap if name.endswith("_bytes") else _to_text
+        if array.ndim == 1:
+            return list(map(convert, array.tolist()))
         return np.fromiter(map(convert, array.flat), object, array.size).reshape(array.shape).tolist()
     if array.dtype.kind == "c":
         raise UnsupportedTypeError(f"Output {name!r} is {array.dtype}, which JSON cannot carry.")
-    if array.dtype.name == "bfloat16":
+    if array.dtype.itemsize == 2 and array.dtype.name == "bfloat16":  # The name is slow to come by.
         array = array.astype(np.float32)
     if short_floats and array.dtype == np.float32:
         short = _rounded(array.ravel(), ".6g")

@@ -13,6 +13,8 @@ from estimator_export.wire.signature import Signature, TensorInfo, show_shape
 
 Feeds = dict[str, np.ndarray]
 
+_BARE = {list, int, float, str}
+
 
 def to_feeds(signature: Signature, instances: Sequence[Any] | LongList, dialect: Dialect = GCLOUD) -> Feeds:
     """Stacks instances that all give the same inputs. Each array has one row per instance.
@@ -24,8 +26,10 @@ def to_feeds(signature: Signature, instances: Sequence[Any] | LongList, dialect:
         return _in_pieces(signature, instances, dialect)
     if dialect.builds_records and signature.record_inputs:
         instances = [named_features.to_record(signature, one, Instance(index)) for index, one in enumerate(instances)]
-    rows = [mismatch.named(signature, instance) for instance in instances]
     try:
+        if len(signature.inputs) == 1 and instances and set(map(type, instances)) <= _BARE:  # No need to name each.
+            return {name: _column(info, list(instances), dialect) for name, info in signature.inputs.items()}
+        rows = [mismatch.named(signature, instance) for instance in instances]
         if not dialect.mixes_rows and len({mismatch.is_named(instance) for instance in instances}) > 1:
             raise RequestError('Some instances are bare values and some are {"name": value}. Use one form for all.')
         if not rows[0] and not all(map(mismatch.is_named, instances)):

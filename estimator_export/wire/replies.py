@@ -16,10 +16,13 @@ Outputs = Mapping[str, np.ndarray]
 def in_rows(outputs: Outputs, dialect: Dialect) -> Iterator[bytes]:
     """The list that `rows.from_outputs` gives."""
     count, size = len(next(iter(outputs.values()))), sum(array.size for array in outputs.values())
-    if size > VALUES_AT_ONCE * count:
+    if max(size, count) <= VALUES_AT_ONCE:
+        yield jsontext.dumps(list(rows.from_outputs(outputs, dialect)))
+    elif size > VALUES_AT_ONCE * count:
         one_by_one = ({name: array[row, ...] for name, array in outputs.items()} for row in range(count))
-        return _joined(b"[]", (in_columns(row, dialect) for row in one_by_one))
-    return listed(list(rows.from_outputs(take(outputs, *span), dialect)) for span in spans(count, size))
+        yield from _joined(b"[]", (in_columns(row, dialect) for row in one_by_one))
+    else:
+        yield from listed(list(rows.from_outputs(take(outputs, *span), dialect)) for span in spans(count, size))
 
 
 def in_columns(outputs: Outputs, dialect: Dialect) -> Iterator[bytes]:
