@@ -148,6 +148,17 @@ def test_replies_that_nobody_reads_count_against_the_budget(server):
     wait_until(lambda: held_mib(server) == 0)
 
 
+def test_grpc_replies_that_nobody_reads_count_too(server):
+    with open_channel(server) as channel:
+        method, data = channel.unary_stream(GRPC_PREDICT), message("fill", count=np.int32([2_000_000]))
+        unread = method(data)  # The reply is 10 MB, and gRPC holds a copy.
+        wait_until(lambda: held_mib(server) > 19)
+        with pytest.raises(grpc.RpcError, match="too many large requests"):
+            next(method(data))
+        assert len(next(unread)) > 10**7
+    wait_until(lambda: held_mib(server) == 0)
+
+
 def test_a_client_that_sends_ahead_and_never_reads_holds_one_reply(server):
     with send(server, request("fill", 1_000_000), copies=100) as client:
         assert client.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
