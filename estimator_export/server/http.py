@@ -153,10 +153,14 @@ class _Protocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if self._is_for_the_application:
+            if self.cycle.response_complete:  # A refused body has ended, so the connection is as good as any.
+                self._allow(IDLE_SECONDS, self.transport.close)
             super().on_message_complete()
 
     def on_response_complete(self) -> None:
         self._stop_reader_timer()
+        if self._answering:
+            self._answering.body = bytearray()  # What had come of a refused body would stay with an idle connection.
         self._answering = self.pipeline[-1][0] if self.pipeline else None
         super().on_response_complete()
 

@@ -16,7 +16,7 @@ import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2
 
 from support import graphs
-from support.servers import serving, wait_until
+from support.servers import call, serving, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs named pipes, and a limit on a process's memory")
 
@@ -117,9 +117,9 @@ def test_requests_whose_clients_have_left_never_run(server, tmp_path):
     with every_thread_held(server, tmp_path), open_channel(server) as channel:
         wait_until(lambda: held_mib(server) * 2**20 > THREADS * len(str(tmp_path)) and not waiting())
         clients = [send(server, request("count", 10**15)) for _ in range(5)]
-        call = channel.unary_unary(GRPC_PREDICT).future(message("count", turns=np.int64([10**15])))
+        remote = channel.unary_unary(GRPC_PREDICT).future(message("count", turns=np.int64([10**15])))
         wait_until(lambda: waiting() == 6)
-        call.cancel()
+        remote.cancel()
         for client in clients:
             client.close()
         wait_until(lambda: waiting() == 0)
@@ -191,8 +191,8 @@ def test_grpc_messages_stay_with_their_clients_until_there_is_room(server):
     data = message("serving_default", x=np.ones([1, 1_000_000], "float32"))
     with contextlib.ExitStack() as stack:
         methods = [stack.enter_context(open_channel(server)).unary_unary(GRPC_PREDICT) for _ in range(4)]
-        calls = [methods[number % 4].future(data) for number in range(SPARE_MIB // 2)]
-        codes = collections.Counter(call.code().name for call in calls)
+        futures = [methods[number % 4].future(data) for number in range(SPARE_MIB // 2)]
+        codes = collections.Counter(future.code().name for future in futures)
     assert {"OK"} <= codes.keys() <= {"OK", "UNAVAILABLE"}
 
 
@@ -206,6 +206,15 @@ def test_grpc_calls_that_send_nothing_hold_nobody_up(server):
         assert list(predict_pb2.PredictResponse.FromString(reply).outputs["y"].int64_val) == [3]
         with pytest.raises(grpc.RpcError, match="not a PredictRequest"):
             channel.unary_unary(GRPC_PREDICT)(b"\xff")
+
+
+@pytest.mark.long
+def test_a_connection_outlives_a_body_that_was_refused_unread(flags):
+    with serving(*flags, "--rest_api_timeout_in_ms=300") as server, server.connect() as connection:
+        assert call(connection, PREDICT, bytes(5 * 2**20))[0] == 413
+        with socket.create_connection(("127.0.0.1", server.port)) as silent, contextlib.suppress(ConnectionResetError):
+            assert silent.recv(1) == b""  # By now, the time to send that body has run out too.
+        assert call(connection, "/health")[0] == 200
 
 
 def test_a_client_that_will_close_still_hears_why_its_body_was_refused(server):
