@@ -34,7 +34,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.dev
+bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Makes GOAL beside the real tf.estimator, as in `make on-2.15 GOAL=test`.
@@ -45,6 +45,6 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # The stamp's name is the extra that it installs.
-$(VENV)/.samples $(VENV)/.dev: setup.cfg | $(BIN)/python
+$(VENV)/.samples $(VENV)/.dev $(VENV)/.bench: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$(subst .,,$(@F))]' $(foreach pin,$(PINS),'$(pin)')
 	touch $@

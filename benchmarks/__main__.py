@@ -14,6 +14,7 @@ MODULES = [
     "training",
     "parsing",
     "serving",
+    "overload",
     "batch",
     "scaling",
     "export_memory",

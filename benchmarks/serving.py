@@ -1,4 +1,4 @@
-"""`serve` against Flask on the captcha sample's model, over loopback, with one PNG in each request."""
+"""`serve` against LitServe and Flask on the captcha sample's model, over loopback, with one PNG in each request."""
 
 import asyncio
 import contextlib
@@ -7,9 +7,7 @@ import io
 import itertools
 import json
 import re
-import socket
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,9 +17,9 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from benchmarks import servers
 from benchmarks.harness import Row
 from benchmarks.processes import CLI
-from estimator_export.wire import binary
 from samples import captcha
 
 ROUNDS, SECONDS = 5, 2
@@ -57,23 +55,9 @@ async def _load(port: int, requests: list[bytes], texts: list[str], connections:
     return Load(len(latencies) / (time.perf_counter() - start), latencies)
 
 
-@contextlib.contextmanager
-def _server(*argv: object) -> Iterator[int]:
-    """Starts a command whose last argument is its port."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with subprocess.Popen(
-        [*map(str, argv), str(port)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as process:
-        try:
-            yield port
-        finally:
-            process.kill()
-
-
 def _warm_up(port: int, requests: list[bytes], texts: list[str]) -> None:
-    for _ in range(120):
-        with contextlib.suppress(OSError, KeyError):  # Not listening, or not loaded, yet.
+    for _ in range(240):
+        with contextlib.suppress(OSError, EOFError, KeyError):  # Not listening, or not loaded, yet.
             asyncio.run(_load(port, requests, texts, 1, 2))
             asyncio.run(_load(port, requests, texts, 32, 2))
             return
@@ -94,48 +78,42 @@ def rows() -> Iterator[Row]:
             captcha.train(model, 100)
         captcha.export(model, Path(scratch, "export"))
         reader = keras.Model(model.inputs[0], model.get_layer("logits").output)
-        reader.save(Path(scratch, "reader.keras"))
         files = captcha.generate(64, seed=3)[0]
         texts = [text.decode() for text in captcha.outputs(reader(captcha.IMAGE.decode(files)))["text"].numpy()]
-        bodies = [json.dumps({"instances": [{"image_bytes": binary.wrap(file)}]}).encode() for file in files]
-        head = b"POST /v1/models/default:predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
-        requests = [head % len(body) + body for body in bodies]
+        requests = [servers.request([file]) for file in files]
 
-        peer = [sys.executable, "-m", "benchmarks.flask_peer"]
+        version = next(Path(scratch, "export").iterdir())
+        peer = [sys.executable, "-m", "benchmarks.serving_peers"]
         commands = {
-            "ours": [*CLI, "serve", Path(scratch, "export"), "--enable_batching", "--rest_api_port"],
-            "unmerged": [*CLI, "serve", Path(scratch, "export"), "--rest_api_port"],
-            "eager": [*peer, "eager", scratch],
-            "compiled": [*peer, "compiled", scratch],
+            "ours": [*CLI, "serve", version, "--enable_batching", "--rest_api_port"],
+            "unmerged": [*CLI, "serve", version, "--rest_api_port"],
+            "litserve": [*peer, "litserve", version],
+            "flask": [*peer, "flask", version],
         }
-        ports = {name: running.enter_context(_server(*argv)) for name, argv in commands.items()}
+        ports = {name: running.enter_context(servers.started(*argv)).port for name, argv in commands.items()}
         for port in ports.values():
             _warm_up(port, requests, texts)
-        loads = {(name, connections): [] for connections in (32, 1) for name in ports}
+        loads = {(name, 32): [] for name in ports} | {(name, 1): [] for name in ("ours", "flask")}
         for _ in range(ROUNDS):
             for (name, connections), results in loads.items():
                 results.append(asyncio.run(_load(ports[name], requests, texts, connections, SECONDS)))
 
-    peers = [
-        ("eager", "Flask around model.predict", 30),
-        ("compiled", "Flask around the signature", 2),
-        ("unmerged", "serve without the flag", None),
+    pairs = [
+        ("ours", "litserve", "serve --enable_batching / LitServe with batching", 2),
+        ("unmerged", "litserve", "serve without the flag / LitServe with batching", None),
+        ("ours", "flask", "serve --enable_batching / Flask around the signature", 2),
+        ("ours", "unmerged", "serve --enable_batching / serve without the flag", None),
     ]
-    for name, words, target in peers:
-        ours, theirs = loads["ours", 32], loads[name, 32]
+    for first, second, work, target in pairs:
+        ours, theirs = loads[first, 32], loads[second, 32]
         ratios = [mine.per_second / other.per_second for mine, other in zip(ours, theirs, strict=True)]
-        yield Row(
-            f"serve --enable_batching / {words}",
-            ratios,
-            target,
-            note=f"{_summary(ours)} against {_summary(theirs)}",
-        )
-    ours, theirs = loads["ours", 1], max(loads["eager", 1], loads["compiled", 1], key=lambda side: side[0].per_second)
+        yield Row(work, ratios, target, note=f"{_summary(ours)} against {_summary(theirs)}")
+    ours, theirs = loads["ours", 1], loads["flask", 1]
     ratios = [
         statistics.median(b.latencies) / statistics.median(a.latencies) for a, b in zip(ours, theirs, strict=True)
     ]
     yield Row(
-        "serve, latency on one connection / the faster Flask",
+        "serve, latency on one connection / Flask",
         ratios,
         1,
         note=f"{_summary(ours)} against {_summary(theirs)}",
