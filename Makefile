@@ -12,7 +12,7 @@ VERSION_DEPENDENT_TESTS := $(addprefix tests/,estimator export inputs legacy out
 # The tests start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-long test-2.15 lint bench on-2.15
+.PHONY: demo test test-long test-2.15 lint docs bench on-2.15
 
 demo: $(VENV)/.samples
 	$(BIN)/python samples/digits.py $(ARGS)
@@ -34,6 +34,10 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The manual as a site, in build/site. The list of public names is the tests'.
+docs: $(VENV)/.docs
+	PYTHONPATH=tests $(BIN)/python -m mkdocs build --config-file docs/site/mkdocs.yml $(ARGS)
+
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -45,6 +49,6 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # The stamp's name is the extra that it installs.
-$(VENV)/.samples $(VENV)/.dev $(VENV)/.bench: setup.cfg | $(BIN)/python
+$(VENV)/.samples $(VENV)/.docs $(VENV)/.dev $(VENV)/.bench: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$(subst .,,$(@F))]' $(foreach pin,$(PINS),'$(pin)')
 	touch $@

@@ -4,8 +4,9 @@
 what the page calls the reader's own files.
 """
 
+import json
 import os
-import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -80,11 +81,23 @@ def test_no_block_escapes_by_a_misspelling(page):
         assert block.marks <= manual.MARKS
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)(?:#([^)]*))?\)", page.read_text(encoding="utf-8")):
-        linked = page.parent / target if target else page
-        assert linked.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+@pytest.mark.long
+def test_the_site_takes_in_a_new_page_and_fails_on_its_broken_links(tmp_path):
+    shutil.copytree(ROOT / "docs/site", tmp_path / "docs/site")
+    (tmp_path / "README.md").write_text("# Start\n\n## `tf.estimator`, 1.x\n")
+    (tmp_path / "sample.py").touch()
+    links = ["../README.md#tfestimator-1x", "../sample.py", "missing.md", "../README.md#missing", "../missing.py"]
+    (tmp_path / "docs/new.md").write_text("# New\n" + "".join(f"\n[link]({link})" for link in links))
+    paths = {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
+    done = run(sys.executable, "-m", "mkdocs", "build", cwd=tmp_path / "docs/site", env=paths, check=False)
+    assert done.returncode == 1
+    assert [link for link in links if f"'{link}'" in done.stderr] == links[2:]
+
+    index = json.loads((tmp_path / "build/site/search/search_index.json").read_text(encoding="utf-8"))
+    assert {entry["location"] for entry in index["docs"]} >= {
+        "docs/new.html",
+        "commands.html#estimator-export-serve",
+        "commands.html#estimator-export-local-predict",
+        "functions.html#estimator_export.Image",
+        "functions.html#estimator_export.estimator.v1.DNNClassifier",
+    }
