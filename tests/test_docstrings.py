@@ -37,9 +37,14 @@ def cases():
             yield path
 
 
+def has_our_constructor(cls):
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("estimator_export")]
+    return any(vars(base).keys() & {"__init__", "__new__"} for base in ours)
+
+
 def undocumented(value):
     """The arguments that have no entry in the docstring, and that no other entry names."""
-    if inspect.isclass(value) and value.__init__ in (Exception.__init__, ValueError.__init__):
+    if inspect.isclass(value) and not has_our_constructor(value):
         return []
     entries = "".join(re.findall(r"^(?:Args|Attributes):\n((?: .*\n?)+)", inspect.getdoc(value), re.MULTILINE))
     names = [name for name in inspect.signature(value).parameters if name != "self"]
