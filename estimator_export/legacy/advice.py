@@ -40,6 +40,9 @@ _ALTERNATIVES = {
     r"contrib\.tfprof\b": "Use tf.profiler.",
     r"contrib\.(distributions|bayesflow)\b": "Use tensorflow-probability.",
     r"contrib\.(quantize|model_pruning)\b": "Use tensorflow-model-optimization.",
+    r"\.graph_transforms\b": (
+        "Run this step on TensorFlow 1.15, or use optimize_for_inference_lib, from tensorflow.python.tools."
+    ),
     r"contrib\.summary\b": "Use tf.summary.",
     r"contrib\.distribute\b": "Use the strategies in tf.compat.v1.distribute and its experimental module.",
     r"contrib\.data\b": "Use the methods of tf.data.Dataset, or tf.data.experimental.",
@@ -103,7 +106,7 @@ def for_tf1_name(path: str) -> str | None:
 
 def for_module(name: str, *, tf1: bool) -> str | None:
     """The message for a module that cannot be imported, if we know better than Python's."""
-    if name.startswith("tensorflow.examples"):
+    if name.startswith(("tensorflow.examples", "tensorflow.tools.graph_transforms")):
         return for_lacking(name)
     hint = None if tf1 or not name.startswith("tensorflow.") else for_tf1_name(name)
     return hint and f"No module named {name!r}. {hint}"
