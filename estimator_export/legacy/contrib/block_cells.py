@@ -128,7 +128,8 @@ class LSTMBlockFusedCell(_BlockLSTM, v1.layers.Layer):
 
         lengths = tf.cast(sequence_length, tf.int32)
         fits = v1.assert_less_equal(lengths, steps, message="An LSTM's sequence_length is longer than its inputs.")
-        with tf.control_dependencies([fits]):
+        is_length = v1.assert_non_negative(lengths, message="An LSTM's sequence_length is negative.")
+        with tf.control_dependencies([fits, is_length]):  # On TensorFlow 2.15, the op would end the process.
             memories, outputs = self._run(inputs, initial_state, tf.reduce_max(lengths))
         present = tf.transpose(tf.sequence_mask(lengths, steps, outputs.dtype))
         outputs *= present[:, :, None]

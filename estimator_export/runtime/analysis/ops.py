@@ -52,6 +52,11 @@ def embeds(node: Any) -> bool:
     return node.op == "ResourceGather" or "embedding_lookup" in node.name
 
 
+def trusts_a_length(node: Any) -> bool:
+    """Whether a node ends the process when a length is out of range, as these do on TensorFlow 2.15."""
+    return node.op in ("BlockLSTM", "BlockLSTMV2")
+
+
 def is_half_precision(node: Any) -> bool:
     """Whether a node computes in 16-bit floats."""
     return "T" in node.attr and node.attr["T"].type in _HALF_PRECISION

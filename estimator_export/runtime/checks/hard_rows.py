@@ -20,7 +20,8 @@ def of(signature: Signature, row: Feeds, *, has_ids: bool) -> Iterator[Feeds]:
     """Versions of one instance's feeds. Each changes one kind of value, since the model may refuse any of them.
 
     Args:
-        has_ids: Integers index an embedding. Hard ones would be out of range, which TensorFlow logs as a warning.
+        has_ids: Integers index an embedding or a sequence. Hard ones would be out of range, on which TensorFlow logs
+            a warning or ends the process.
     """
     changes: list[tuple[str, Change]] = [
         ("f", lambda values: (np.abs(values) + 1) * _LARGE),

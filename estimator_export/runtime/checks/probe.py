@@ -73,7 +73,7 @@ class Probe:
         self.signature, self.feeds, self._clues = signature, feeds, clues
         self._run = functools.partial(model.run, signature, timeout_ms=TIMEOUT_MS)
         self._run_batch = functools.partial(model.run, signature, feeds, timeout_ms)
-        self._has_ids = any(map(ops.embeds, model.description.path(signature)))
+        self._has_ids = any(ops.embeds(node) or ops.trusts_a_length(node) for node in model.description.path(signature))
         self.count = min((len(array) if array.ndim else 1 for array in feeds.values()), default=1)
         self.outputs = self._run_batch()
         self.answers = self.split(self.outputs, self.count)
