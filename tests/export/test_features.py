@@ -10,7 +10,7 @@ import estimator_export as ee
 from support import graphs
 from support.commands import invoke
 from support.graphs import placeholder, v1
-from support.old_models import FILES, KERNEL, PIXELS, SCORES, classifier
+from support.old_models import FILES, KERNEL, PIXELS, SCORES, classifier, freeze
 from support.paths import DATA
 
 
@@ -130,6 +130,18 @@ def test_the_real_estimators_exports_lose_their_step_or_say_that_they_have_none(
         result = invoke("export", export, tmp_path, "--features", "--signature-name", key)
         has_step = any(facts["holds"] for facts in found["inputs"].values())
         assert (result.exit_code == 0, "decodes no image" in result.stderr) == (has_step, not has_step), result.stderr
+
+
+def test_a_frozen_detectors_own_decoder_is_replaced_by_one_that_takes_mixed_sizes(tmp_path):
+    def build():
+        pixels = tf.map_fn(tf.io.decode_image, placeholder("string", name="files"), fn_output_signature="uint8")
+        tf.reduce_sum(tf.cast(pixels, tf.int32), [1, 2, 3], name="total")
+
+    (tmp_path / "net.pb").write_bytes(freeze(build, "total").SerializeToString())
+    assert "add --features" in invoke("export", tmp_path / "net.pb", tmp_path / "new", "--image").stderr
+    new, _ = without_step(tmp_path / "net.pb", tmp_path, "--image")
+    files = [tf.io.encode_png(np.ones((side, 2, 3), np.uint8)).numpy() for side in (1, 5)]
+    assert new.predict(files) == [{"total": 6}, {"total": 30}]
 
 
 def test_a_step_that_the_model_reaches_around_is_refused(tmp_path):

@@ -9,15 +9,17 @@ import tensorflow as tf
 from estimator_export.export.sources.editor import Editor
 from estimator_export.runtime.analysis import ops, parsers
 from estimator_export.runtime.analysis.contents import IMAGE_DECODERS
+from estimator_export.runtime.analysis.flow import Frame
 from estimator_export.runtime.analysis.graph import Graph, node_name
 
 _SIZES = ("Shape", "ShapeN", "Size", "Rank")
+_STACKS = ("TensorArrayGatherV3", "TensorListStack")
 _LAYERS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "BiasAdd")
 
 
-def readers(graph: Graph, tensor: str, fed: Collection[str] = ()) -> list[Any]:
-    """The graph's own nodes that a tensor's values reach, nearest first, without going past the tensors in `fed`."""
-    return [node for node, _ in _walk(graph, tensor, fed)]
+def readers(graph: Graph, tensor: str) -> list[Any]:
+    """The graph's own nodes that a tensor's values reach, nearest first."""
+    return [node for node, _ in _walk(graph, tensor)]
 
 
 def outside_loops(graph: Graph, tensor: str) -> Iterator[Any]:
@@ -27,23 +29,25 @@ def outside_loops(graph: Graph, tensor: str) -> Iterator[Any]:
 
 def pixels(editor: Editor, graph: Graph, files: str, outputs: Collection[str]) -> tuple[str, tf.TensorSpec] | None:
     """The first image or batch of images through which alone some files reach the outputs."""
-    answers = set(map(node_name, outputs))
+    frame = Frame(graph, graph.top)
     needed = editor.upstream(outputs)
     steps = [node.name for node in outside_loops(graph, files) if node.name in needed]
     specs = editor.outputs_of(steps)
-    for tensor, spec in specs.items():
+    for tensor in specs:
+        spec = specs[tensor]
+        if spec.shape.rank is None and editor.nodes[node_name(tensor)].op in _STACKS:  # Freezing drops its shape.
+            spec = tf.TensorSpec([None] * 4, spec.dtype)
         if spec.shape.rank not in (3, 4) or not (spec.dtype.is_floating or spec.dtype.is_integer):
             continue
         before = graph.path([tensor])
         if any(node.op in (*_LAYERS, *ops.VARIABLE_OPS) for node in before):
             return None
         is_decoded = any(node.op in IMAGE_DECODERS for node in before)
-        if is_decoded and answers.isdisjoint(
-            node.name for node in readers(graph, files, [tensor]) if node.name != node_name(tensor)
-        ):
+        after_cut = (node for _, node in frame.sources(outputs, [tensor]))
+        if is_decoded and not any(node.op in IMAGE_DECODERS for node in after_cut):
             while len(after := graph.top.readers_of(tensor)) == 1 and after[0][0].op in ("Identity", "EnsureShape"):
                 tensor = f"{after[0][0].name}:0"  # Which may declare more of the shape.
-            return tensor, specs.get(tensor, spec)
+            return tensor, tf.TensorSpec(spec.shape.merge_with(specs.get(tensor, spec).shape), spec.dtype)
     return None
 
 
@@ -81,10 +85,9 @@ def _starts_with_batch(graph: Graph, reshape: Any) -> bool:
     return shape is not None and shape.ravel()[:1].tolist() == [-1]
 
 
-def _walk(graph: Graph, tensor: str, fed: Collection[str] = ()) -> Iterator[tuple[Any, int]]:
+def _walk(graph: Graph, tensor: str) -> Iterator[tuple[Any, int]]:
     """Each of the `readers`, with the number of 1.x branches and loops that its results lie in."""
     scope = graph.top
-    blocked = {(node.name, position) for name in fed for node, position in scope.readers_of(name)}
     pending = collections.deque((node, 0) for node, _ in scope.readers_of(tensor))
     seen = set()
     while pending:
@@ -98,6 +101,4 @@ def _walk(graph: Graph, tensor: str, fed: Collection[str] = ()) -> Iterator[tupl
         elif node.op == "Exit" or (node.op == "Merge" and "NextIteration" not in reads):
             depth -= 1
         yield node, depth
-        pending += (
-            (reader, depth) for reader, at in scope.readers.get(node.name, ()) if (reader.name, at) not in blocked
-        )
+        pending += ((reader, depth) for reader, _ in scope.readers.get(node.name, ()))

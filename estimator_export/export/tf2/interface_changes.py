@@ -146,7 +146,11 @@ def _image_input(specs: Mapping[str, tf.TensorSpec]) -> str:
                 raise ConfigError(f"Several inputs could be the image: {show_names(found)}. Choose with --image-input.")
             return found[0]
     shown = ", ".join(f"{name!r} ({spec.dtype.name} {spec.shape})" for name, spec in specs.items())
-    raise ConfigError(f"--image needs an input that takes pixels, and the model has only {shown}.")
+    has_text = any(spec.dtype == tf.string for spec in specs.values())
+    hint = (
+        " If it decodes files itself, leave --image out, or add --features to replace its decoder." if has_text else ""
+    )
+    raise ConfigError(f"--image needs an input that takes pixels, and the model has only {shown}.{hint}")
 
 
 def _fitted_image(name: str, spec: tf.TensorSpec, options: dict[str, Any], transpose: bool) -> Image:
