@@ -226,6 +226,105 @@ def test_automatic_names_that_count_otherwise_are_no_evidence(tmp_path, names):
         ee.load_checkpoint(stack(*names), tmp_path)
 
 
+class Block(layers.Layer):
+    def __init__(self, name, *inner):
+        super().__init__(name=name)
+        self.steps = [layers.Dense(4, name=one) for one in inner]
+
+    def call(self, x):
+        for step in self.steps:
+            x = step(x)
+        return x
+
+
+def built(*steps, shape=(4,)):
+    model = keras.Sequential([keras.Input(shape), *steps], name="net")
+    model(np.zeros((1, *shape), "float32"))
+    return model
+
+
+def test_automatic_names_within_a_named_layer_are_no_evidence_either(tmp_path):
+    save(tmp_path, dense("tower/dense", "tower/dense_1"))
+    with pytest.raises(ee.ModelError, match="fit equally well"):
+        ee.load_checkpoint(built(Block("tower", "dense_1", "dense_2")), tmp_path)
+
+
+def test_automatic_names_of_inner_models_are_no_evidence(tmp_path):
+    save(tmp_path, dense("sequential/fc", "sequential_1/fc"))
+    towers = [keras.Sequential([layers.Dense(4, name="fc")], name=f"sequential_{at}") for at in (1, 2)]
+    with pytest.raises(ee.ModelError, match="fit equally well"):
+        ee.load_checkpoint(built(*towers), tmp_path)
+
+
+def test_automatic_names_are_no_evidence_for_bare_variables(tmp_path):
+    save(tmp_path, {f"dense_{at}_{role}": shape for at in (1, 2, 3) for role, shape in (("w", (4, 4)), ("b", (4,)))})
+    with pytest.raises(ee.ModelError, match="fit equally well"):
+        ee.load_checkpoint(stack("dense", "dense_1", "dense_2"), tmp_path)
+    assert not ee.load_checkpoint(stack("dense_1", "dense_2", "dense_3"), tmp_path).unused
+
+
+def test_a_chosen_name_counts_whatever_keras_calls_the_layers_around_and_within_it(tmp_path):
+    save(tmp_path, dense("a/dense", "b/dense", "c", "d"))
+    wrapped = [
+        layers.TimeDistributed(layers.Dense(4, name=name), name=f"time_distributed_{ord(name)}") for name in "dc"
+    ]
+    report = ee.load_checkpoint(built(Block("b", "dense_1"), Block("a", "dense_2"), *wrapped, shape=(2, 4)), tmp_path)
+    assert list(report.loaded.values())[::2] == ["b/dense/kernel", "a/dense/kernel", "d/kernel", "c/kernel"]
+
+
+def test_the_layers_within_a_named_one_do_not_share_its_only_scope(tmp_path):
+    save(tmp_path, dense("tower/fc"))
+    with pytest.raises(ee.ModelError, match="may belong to another layer"):
+        ee.load_checkpoint(built(Block("block", "a", "b")), tmp_path, names={"block": "tower"})
+    assert not ee.load_checkpoint(stack("a", "b"), tmp_path, names={"a": "tower/fc", "b": "tower/fc"}).missing
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        lambda model: {model: "y"},
+        lambda model: {"net": "y"},
+        lambda model: {"net/block/a": "y/fc"},
+        lambda model: {"net/block/a/kernel": "y/fc/kernel"},
+        lambda model: {"a/kernel:0": "y/fc/kernel:0"},
+        lambda model: {getattr(model.weights[0], "path", model.weights[0].name): "y/fc/kernel"},
+    ],
+)
+def test_names_are_taken_as_keras_prints_them(tmp_path, names):
+    save(tmp_path, dense("x/fc", "y/fc"))
+    model = built(Block("block", "a"))
+    report = ee.load_checkpoint(model, tmp_path, names=names(model))
+    assert list(report.loaded.values()) == ["y/fc/kernel", "y/fc/bias"]
+
+
+def test_a_1x_cell_that_is_named_weight_by_weight_is_still_rearranged(tmp_path):
+    x = np.random.default_rng(0).normal(size=(2, 5, 3)).astype("float32")
+
+    def old(x):
+        return v1.nn.dynamic_rnn(cells().LSTMCell(3, name="reader"), x, dtype="float32")[0]
+
+    expected = run_and_save(tmp_path, old, x)
+    model = built(layers.LSTM(3, name="lstm"), shape=(5, 3))
+    ee.load_checkpoint(model, tmp_path, names={"lstm/kernel": "rnn/reader/kernel", "lstm/bias": "rnn/reader/bias"})
+    np.testing.assert_allclose(model(x), expected[:, -1], atol=1e-5)
+
+
+def test_the_averaged_moments_of_a_handwritten_normalization_can_be_named(tmp_path):
+    mean, variance = (f"bn/moments/{op}/ExponentialMovingAverage" for op in ("Squeeze", "Squeeze_1"))
+    values = save(tmp_path, dict.fromkeys(["bn/gamma", "bn/beta", mean, variance], (4,)))
+    model = built(layers.BatchNormalization(name="bn"))
+    report = ee.load_checkpoint(model, tmp_path, names={"bn/moving_mean": mean, "bn/moving_variance": variance})
+    assert all(map(np.array_equal, model.get_weights(), values.values()))
+    assert report.skipped == []
+
+
+@pytest.mark.parametrize("moving_averages", [False, True])
+def test_a_checkpoint_of_averages_alone_loads(tmp_path, moving_averages):
+    values = save(tmp_path, {f"{name}/ExponentialMovingAverage": shape for name, shape in dense("a").items()})
+    ee.load_checkpoint(model := stack("a"), tmp_path, moving_averages=moving_averages)
+    assert all(map(np.array_equal, model.get_weights(), values.values()))
+
+
 def test_a_name_with_another_shape_is_not_filled_from_elsewhere(tmp_path):
     save(tmp_path, dense("a", shape=(4, 5)) | dense("b"))
     with pytest.raises(ee.ModelError, match=r"'a/kernel' has the shape \[4, 5\], not \[4, 4\]"):

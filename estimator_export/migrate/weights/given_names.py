@@ -6,7 +6,7 @@ from typing import Any
 
 from estimator_export.errors import ConfigError
 from estimator_export.migrate.weights.layers import Layer
-from estimator_export.migrate.weights.stored import Variable
+from estimator_export.migrate.weights.stored import Stored, Variable
 from estimator_export.wire.signature import show_names
 
 
@@ -15,15 +15,17 @@ class GivenNames:
 
     Attributes:
         scopes: The scope within which a layer must find its variables.
+        singled_out: The layers that were given a scope alone, and not along with others in a layer that holds them.
         variables: The variable for a layer's weight.
     """
 
-    def __init__(self, names: Mapping[Any, str], layers: list[Layer], variables: list[Variable]) -> None:
+    def __init__(self, names: Mapping[Any, str], model: Any, layers: list[Layer], stored: Stored) -> None:
         if not isinstance(names, Mapping) or not all(isinstance(value, str) for value in names.values()):
             raise ConfigError("names must map Keras layers or weights to the names of scopes or variables.")
-        self._layers = layers
-        self._stored = {variable.name: variable for variable in variables}
+        self._model, self._layers = model, layers
+        self._stored = stored.by_name
         self.scopes: dict[Layer, str] = {}
+        self.singled_out: set[Layer] = set()
         self.variables: dict[tuple[Layer, str], Variable] = {}
         self._depths: dict[Layer, int] = {}
         for key, value in names.items():
@@ -31,7 +33,7 @@ class GivenNames:
 
     def _add(self, key: Any, name: str) -> None:
         holders, weights = self._holders(key), self._weights(key)
-        if len({id(layer.lineage[depth]) for layer, depth in holders}) + len(weights) > 1:
+        if len({id(self._lineage(layer)[depth]) for layer, depth in holders}) + len(weights) > 1:
             paths = [layer.path for layer, _ in holders] or [f"{layer.path}/{weight}" for layer, weight in weights]
             raise ConfigError(f"names: {key!r} could mean any of {show_names(paths)}. Give the whole path.")
         if not holders and not weights:
@@ -45,6 +47,8 @@ class GivenNames:
             self._set_weight(layer, next(iter(layer.weights)), name)
         else:
             self._check_scope(name)
+            if len(holders) == 1:
+                self.singled_out.add(holders[0][0])
             for layer, depth in holders:
                 if depth >= self._depths.get(layer, 0):  # What is said of an inner layer wins.
                     self.scopes[layer], self._depths[layer] = name, depth
@@ -53,12 +57,17 @@ class GivenNames:
         if name not in self._stored:
             raise ConfigError(f"names: the checkpoint has no variable {_unknown(name, self._stored)}")
         scope = name.rpartition("/")[0]
-        is_1x_cell = "cell" in scope and f"{scope}/recurrent_kernel" not in self._stored
-        if layer.is_recurrent and (is_1x_cell or self._stored[name].shape != layer.shape(weight)):
-            # Its variables are rearranged together.
+        if layer.is_recurrent and self._is_1x_cell(scope, layer):  # Its variables are rearranged together.
             self.scopes[layer] = scope.removesuffix("/gates").removesuffix("/candidate")
+            self.singled_out.add(layer)
         else:
             self.variables[layer, weight] = self._stored[name]
+
+    def _is_1x_cell(self, scope: str, layer: Layer) -> bool:
+        """Whether a scope has one matrix for both a recurrent layer's input and its state."""
+        rows = layer.shape("kernel")[0] + layer.shape("recurrent_kernel")[0]
+        inside = (variable for name, variable in self._stored.items() if name.rpartition("/")[0] == scope)
+        return any(variable.shape[:-1] == (rows,) for variable in inside)
 
     def _check_scope(self, scope: str) -> None:
         scopes = {name.rpartition("/")[0] for name in self._stored}
@@ -68,26 +77,48 @@ class GivenNames:
                 f"names: the checkpoint has no scope or variable {_unknown(scope, [*scopes, *self._stored])}"
             )
 
+    def _lineage(self, layer: Layer) -> tuple[Any, ...]:
+        return layer.lineage if layer.keras is self._model else (self._model, *layer.lineage)
+
     def _holders(self, key: Any) -> list[tuple[Layer, int]]:
-        """The layers with weights that are, or lie within, the one meant, and its position in their lineage."""
-        found = [
-            (layer, depth, "/".join(one.name for one in layer.lineage[: depth + 1]))
-            for layer in self._layers
-            for depth in range(len(layer.lineage))
-        ]
-        exact = [(layer, depth) for layer, depth, path in found if key is layer.lineage[depth] or key == path]
-        return exact or [(layer, depth) for layer, depth, path in found if path.endswith(f"/{key}")]
+        """The layers with weights that are, or lie within, the one meant, and its position in their `_lineage`."""
+        found = {}
+        for layer in self._layers:
+            lineage = self._lineage(layer)
+            for depth, holder in enumerate(lineage):
+                if key is holder:
+                    found[layer, depth] = []
+                elif isinstance(key, str):
+                    path = "/".join(one.name for one in lineage[1 : depth + 1])
+                    found[layer, depth] = self._spellings(path, getattr(holder, "path", None))
+        return _meant(key, found) if isinstance(key, str) else list(found)
 
     def _weights(self, key: Any) -> list[tuple[Layer, str]]:
         if not isinstance(key, str):
             return []
-        found = [
-            (layer, weight, (f"{layer.path}/{weight}", getattr(variable, "path", variable.name)))
-            for layer in self._layers
-            for weight, variable in layer.weights.items()
-        ]
-        exact = [(layer, weight) for layer, weight, paths in found if key in paths]
-        return exact or [(layer, weight) for layer, weight, paths in found if paths[0].endswith(f"/{key}")]
+        found = {}
+        for layer in self._layers:
+            for weight, variable in layer.weights.items():
+                paths = self._spellings(f"{layer.path}/{weight}", getattr(variable, "path", variable.name))
+                if layer.is_recurrent:  # `lstm/kernel` is the cell's.
+                    paths.append(f"{layer.path.rpartition('/')[0]}/{weight}")
+                found[layer, weight] = paths
+        return _meant(key, found)
+
+    def _spellings(self, path: str, in_keras: str | None) -> list[str]:
+        """A path without the model's name, with it, and as Keras prints it."""
+        return [path, f"{self._model.name}/{path}".rstrip("/"), *filter(None, [in_keras])]
+
+
+def _meant(key: str, spellings: dict[Any, list[str]]) -> list[Any]:
+    """The things whose own path is the key, or else another spelling of it, or else the end of one."""
+    key = key.removesuffix(":0")
+    spellings = {thing: [path.removesuffix(":0") for path in paths] for thing, paths in spellings.items()}
+    return (
+        [thing for thing, paths in spellings.items() if key == paths[0]]
+        or [thing for thing, paths in spellings.items() if key in paths]
+        or [thing for thing, paths in spellings.items() if any(path.endswith(f"/{key}") for path in paths)]
+    )
 
 
 def _weight_paths(layer: Layer) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from estimator_export import _keras_private
+from estimator_export.migrate.weights import spelling
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,6 +28,17 @@ class Layer:
     @property
     def path(self) -> str:
         return "/".join(layer.name for layer in self.lineage)
+
+    @property
+    def chosen_names(self) -> list[str]:
+        """The names along the path that the model's author chose, and not Keras."""
+        return [layer.name for layer in self.lineage if number(layer) is None]
+
+    @property
+    def has_chosen_name(self) -> bool:
+        """Whether it has such a name itself. A cell may go by that of the recurrent layer around it."""
+        own = self.lineage[-2:] if self.is_recurrent else self.lineage[-1:]
+        return any(number(layer) is None for layer in own)
 
     @property
     def is_recurrent(self) -> bool:
@@ -56,6 +68,11 @@ def of_model(model: Any) -> list[Layer]:
             yield Layer(lineage or (layer,), _by_name(own))
 
     return list(walk(model, ()))
+
+
+def number(keras_layer: Any) -> int | None:
+    """The number in a layer's name, if Keras chose that name."""
+    return spelling.number(keras_layer.name, type(keras_layer).__name__)
 
 
 def _by_name(weights: list[Any]) -> dict[str, Any]:

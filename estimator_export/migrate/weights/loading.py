@@ -63,7 +63,7 @@ def load_checkpoint(
     if not keras_model.built or not keras_model.weights:
         raise ConfigError("The model has no weights yet. Start it with keras.Input, or call it once.")
     stored, found = Stored(checkpoint, moving_averages=moving_averages), layers.of_model(keras_model)
-    given = GivenNames({} if names is None else names, found, stored.variables)
+    given = GivenNames({} if names is None else names, keras_model, found, stored)
     matching = Matching(found, stored.variables, given, forget_bias)
     result = report.describe(found, matching, stored)
     if result.missing and not (partial and result.loaded):

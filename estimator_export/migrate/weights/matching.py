@@ -3,12 +3,11 @@
 import collections
 import dataclasses
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from estimator_export.errors import ConfigError
 from estimator_export.migrate.weights import layouts, sources, spelling
 from estimator_export.migrate.weights.given_names import GivenNames
-from estimator_export.migrate.weights.layers import Layer
+from estimator_export.migrate.weights.layers import Layer, number
 from estimator_export.migrate.weights.layouts import Misfit, Transfer
 from estimator_export.migrate.weights.sources import Source
 from estimator_export.migrate.weights.stored import Variable
@@ -19,7 +18,8 @@ class Need:
     """A whole layer, or one of its weights, and the sources that fit it.
 
     Attributes:
-        named: The sources that have its name, whether they fit or not.
+        named: The sources that have the names which its author chose, whether they fit or not.
+        numbered: The same, if names that Keras chose, such as `dense_1`, count too.
         misfit: Why the source that was named, or that has its name, does not fit.
     """
 
@@ -27,6 +27,7 @@ class Need:
     weight: str | None
     fits: dict[Source, list[Transfer]] = dataclasses.field(default_factory=dict)
     named: list[Source] = dataclasses.field(default_factory=list)
+    numbered: list[Source] = dataclasses.field(default_factory=list)
     misfit: str = ""
 
     @property
@@ -59,7 +60,7 @@ class Matching:
         """The sources that fit and are free. One that has the name but not the shape rules out all others."""
         if need.misfit:
             return []
-        is_given = need.layer in self._names.scopes and len(need.fits) == 1  # So two layers can be told to share.
+        is_given = need.layer in self._names.singled_out and len(need.fits) == 1  # So two layers can be told to share.
         return [source for source in need.fits if is_given or self.taken.isdisjoint(source.variables.values())]
 
     def nearest_misfit(self, layer: Layer) -> str | None:
@@ -85,11 +86,12 @@ class Matching:
                 raise ConfigError(f"names: {layer.path}/{weight} cannot be filled, since {misfit}.") from None
 
     def _match_layers(self) -> None:
-        self._settle("names", lambda need: self.choices(need) if need.layer in self._names.scopes else [], alone=True)
-        self._settle("name", lambda need: [] if _number(need.layer) is not None else self._by_name(need))
+        given = self._names
+        self._settle("names", lambda need: self.choices(need) if need.layer in given.singled_out else [], alone=True)
+        self._settle("names", lambda need: self.choices(need) if need.layer in given.scopes else [])
+        self._settle("name", self._by_name)
         self._settle("scope", self._within_previous)
-        trusted = self._numbered_alike()
-        self._settle("name", lambda need: self._by_name(need) if need in trusted else [])
+        self._settle_numbered()
         self._settle("scope", self._within_previous)
         self._settle("shape", self._by_shape)
         self._settle("scope", self._within_previous)
@@ -103,7 +105,8 @@ class Matching:
                 beside = self._beside_given(layer)
                 unfilled = [weight for weight in layer.weights if (layer, weight) not in self.transfers]
                 self.open += [self._need(layer, weight, beside or loose) for weight in unfilled]
-        self._settle("name", lambda need: self._by_name(need) if need.weight else [])
+        self._settle("name", self._by_name)
+        self._settle_numbered()
         self._settle("shape", self._by_shape)
 
     def _beside_given(self, layer: Layer) -> list[Source]:
@@ -112,7 +115,7 @@ class Matching:
         return [
             Source(variable.name, {role: variable})
             for source in self._sources
-            if not given.isdisjoint(source.variables.values()) and all(map(spelling.role, source.variables))
+            if any(_is_beside(variable, source) for variable in given) and all(map(spelling.role, source.variables))
             for role, variable in source.variables.items()
         ]
 
@@ -127,8 +130,9 @@ class Matching:
                 misfits[source] = str(misfit)
         if exact := [source for source in need.fits if source.name == scope]:
             need.fits = {exact[0]: need.fits[exact[0]]}
-        need.named = _with_same_name(layer, weight, offered)
-        meant = offered if scope is not None else need.named if _number(layer) is None else []
+        need.named = _with_chosen_name(layer, weight, offered)
+        need.numbered = _with_name([one.name for one in layer.lineage], weight, offered)
+        meant = offered if scope is not None else need.named if layer.has_chosen_name else []
         if weight is None and meant and not need.fits.keys() & meant and not sources.loose(meant[:1]):
             need.misfit = misfits[meant[0]]
         return need
@@ -143,6 +147,9 @@ class Matching:
 
     def _by_name(self, need: Need) -> list[Source]:
         return [source for source in self.choices(need) if source in need.named]
+
+    def _by_number(self, need: Need) -> list[Source]:
+        return [source for source in self.choices(need) if source in need.numbered]
 
     def _by_shape(self, need: Need) -> list[Source]:
         """A source that has the name of another layer is that layer's, even though it does not fit there."""
@@ -161,26 +168,27 @@ class Matching:
         ]
         return [source for source in self.choices(need) if source.name.rpartition("/")[0] in scopes]
 
-    def _numbered_alike(self) -> set[Need]:
-        """The layers whose automatic names mean what the same names do in the checkpoint.
+    def _settle_numbered(self) -> None:
+        """Goes by the names that Keras chose, for the classes of layer that both sides number alike.
 
         Keras counts every layer made in the process, so a model's `dense_1` may well be the checkpoint's `dense`.
         """
-        by_class = collections.defaultdict(list)
+        needs, numbers = collections.defaultdict(list), collections.defaultdict(set)
         for need in self.open:
-            by_class[type(_numbered(need.layer))].append(need)
-        trusted = set()
-        for kind, needs in by_class.items():
-            own = {_number(need.layer) for need in needs}
-            stored = {
-                number
-                for source in self._sources
-                for part in source.name.split("/")
-                if (number := spelling.number(part, kind.__name__)) is not None
-            }
-            if own in (stored, set(range(len(own)))) and all(self._by_name(need) for need in needs):
-                trusted.update(needs)
-        return trusted
+            for layer in need.layer.lineage:
+                needs[type(layer)].append(need)
+                numbers[type(layer)].add(number(layer))
+
+        def is_alike(kind: type) -> bool:
+            if not all(map(self._by_number, needs[kind])):
+                return False
+            offered = {source for need in needs[kind] for source in self.choices(need)}
+            is_none_left = offered <= {source for need in needs[kind] for source in need.numbered}
+            return is_none_left or numbers[kind] == set(range(len(numbers[kind])))
+
+        alike = set(filter(is_alike, needs))
+
+        self._settle("name", lambda need: self._by_number(need) if _numbered_kinds(need) <= alike else [])
 
     def _settle(self, reason: str, propose: Callable[[Need], list[Source]], *, alone: bool = False) -> None:
         """Makes each pair whose need has one proposal, and whose variables are proposed for no other need.
@@ -203,28 +211,38 @@ class Matching:
             self.taken.update(transfer.variables)
 
 
+def _numbered_kinds(need: Need) -> set[type]:
+    """The classes whose numbering a match by `numbered` rests on. A holder that no scope is named after is not one."""
+    *holders, own = need.layer.lineage
+    stored = " ".join(source.name.lower() for source in need.numbered)
+    return {type(one) for one in (own, *(one for one in holders if one.name in stored)) if number(one) is not None}
+
+
+def _is_beside(variable: Variable, source: Source) -> bool:
+    """A handwritten normalization keeps the averages of its moments further down in its scope."""
+    return variable in source.variables.values() or variable.name.startswith(f"{source.name}/moments")
+
+
 def _variables(found: Iterable[Source]) -> set[Variable]:
     return {variable for source in found for variable in source.variables.values()}
 
 
-def _with_same_name(layer: Layer, weight: str | None, offered: list[Source]) -> list[Source]:
-    """The sources that share the longest form of the name."""
-    path = [one.name for one in layer.lineage]
+def _with_chosen_name(layer: Layer, weight: str | None, offered: list[Source]) -> list[Source]:
+    """Where only a layer around it has a chosen name, these are the sources directly within the scope of that name."""
+    if layer.has_chosen_name:
+        return _with_name(layer.chosen_names, weight, offered)
+    if weight:
+        return []
+    return _with_name(layer.chosen_names, None, offered, within=True)
+
+
+def _with_name(path: list[str], weight: str | None, offered: list[Source], *, within: bool = False) -> list[Source]:
+    """The sources that share the longest form of a name. With `within`, the scope around a source may have it."""
     wanted = spelling.forms(path)
     if weight:
         wanted = [form for form in spelling.forms([*path, weight]) if not spelling.role(form)] + wanted
-    if layer.is_recurrent:  # Every cell has the same name.
-        wanted = [form for form in wanted if form not in ("lstm_cell", "gru_cell", "simple_rnn_cell")]
+    wanted = [form for form in wanted if form not in ("lstm_cell", "gru_cell", "simple_rnn_cell")]  # Every cell's name.
     forms = {source: spelling.forms(source.name.split("/")) for source in offered}
+    if within:
+        forms = {source: own + spelling.forms(source.name.split("/")[:-1]) for source, own in forms.items()}
     return next(filter(None, ([source for source in offered if form in forms[source]] for form in wanted)), [])
-
-
-def _numbered(layer: Layer) -> Any:
-    """The outermost of the layers that make up one step of the model, such as the `LSTM` around its cell."""
-    return next((one for one in layer.lineage if not hasattr(one, "fit")), layer.keras)
-
-
-def _number(layer: Layer) -> int | None:
-    """The number in a layer's name, if Keras chose that name."""
-    outer = _numbered(layer)
-    return spelling.number(outer.name, type(outer).__name__)

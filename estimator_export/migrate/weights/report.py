@@ -48,6 +48,8 @@ def describe(layers: list[Layer], matching: Matching, stored: Stored) -> LoadRep
             loaded[path] = " + ".join(one.key if one.is_average else one.name for one in transfer.variables)
             rows.append((path, loaded[path], "; ".join(filter(None, [f"by {reason}", transfer.change]))))
     unused = {one.name: show_shape(one.shape) for one in stored.variables if one not in matching.taken}
+    taken = {variable.name for variable in matching.taken if variable not in stored.variables}
+    skipped = [name for name in stored.skipped if name not in taken]
     suggested = _suggestions(matching)
 
     lines = [f"Matched {len(loaded)} of {len(loaded) + len(missing)} weights with {stored.prefix}"]
@@ -57,13 +59,13 @@ def describe(layers: list[Layer], matching: Matching, stored: Stored) -> LoadRep
         lines += ["No match in the checkpoint:", *(f"  {path}: {why}" for path, why in missing.items())]
     if unused:
         lines += ["Left in the checkpoint:", *(f"  {name} {shape}" for name, shape in unused.items())]
-    if stored.skipped:
-        lines.append(f"Skipped as optimizer slots, averages or counters: {len(stored.skipped)}")
+    if skipped:
+        lines.append(f"Skipped as optimizer slots, averages or counters: {len(skipped)}")
     if stored.has_averages and not any(variable.is_average for variable in stored.variables):
         lines.append("The checkpoint also has moving averages. If predictions used them, pass moving_averages=True.")
     if suggested:
         lines += ["If the two sides have the same order, this settles it. Check each pair:", f"  names={suggested!r}"]
-    return LoadReport(stored.prefix, loaded, missing, list(unused), stored.skipped, suggested, lines)
+    return LoadReport(stored.prefix, loaded, missing, list(unused), skipped, suggested, lines)
 
 
 def _why_missing(layer: Layer, weight: str, matching: Matching) -> str:

@@ -29,7 +29,8 @@ def forms(path: Sequence[str]) -> list[str]:
     """
     parts = [_plain(part) for part in path if part]
     own = [part for part in parts if not _STOCK_SCOPE.fullmatch(part)]
-    found = {"_".join(chosen[start:]) for chosen in (parts, own) for start in range(len(chosen))}
+    without_cell = [part for part in parts if not re.fullmatch(_CELL, part)]
+    found = {"_".join(chosen[start:]) for chosen in (parts, without_cell, own) for start in range(len(chosen))}
     return sorted(found, key=lambda form: (-len(form), form))
 
 

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from estimator_export import _tf_private
 from estimator_export.errors import ConfigError, ModelError
+from estimator_export.migrate.weights import spelling
 from estimator_export.runtime import locate
 from estimator_export.runtime.forms import Kind
 from estimator_export.runtime.locate import PathLike
@@ -46,6 +47,7 @@ class Stored:
 
     Attributes:
         variables: The model's own.
+        by_name: These and all the rest, for a caller who names one.
         skipped: The names of the rest: optimizer slots, counters, and moving averages that are not used.
         has_averages: Whether moving averages are stored.
     """
@@ -57,16 +59,18 @@ class Stored:
             names = self._names()
         shapes = {key: tuple(shape) for key, shape in self._reader.get_variable_to_shape_map().items()}
         keys = {name: key for key, name in names.items()}
+        if not any(_owner(name, keys) for name in keys if name.endswith(_AVERAGE)):
+            keys = {_averaged_weight(name) or name: key for name, key in keys.items()}  # Only the averages were saved.
         owners = {name: _owner(name, keys) for name in keys}
         averages = {owner: keys[name] for name, owner in owners.items() if owner and name.endswith(_AVERAGE)}
         self.has_averages = bool(averages)
-        if moving_averages and not averages:
+        if moving_averages and not averages and not any(map(_averaged_weight, names.values())):
             raise ConfigError(f"moving_averages=True, but {self.prefix} holds no variable named .../{_AVERAGE}.")
-        self.variables = [
-            Variable(name, shapes[key], averages.get(name, key) if moving_averages else key)
+        self.by_name = {
+            name: Variable(name, shapes[key], averages.get(name, key) if moving_averages else key)
             for name, key in sorted(keys.items())
-            if not (owners[name] or _is_bookkeeping(name, key, shapes[key]))
-        ]
+        }
+        self.variables = [one for one in self.by_name.values() if not (owners[one.name] or _is_bookkeeping(one))]
         if not self.variables:
             raise ModelError(f"{self.prefix} holds no weights.")
         used = {variable.key for variable in self.variables}
@@ -111,6 +115,13 @@ def _owner(name: str, names: Collection[str]) -> str | None:
     return next((owner for start in starts if (owner := "/".join(scopes[start:])) in names), None)
 
 
-def _is_bookkeeping(name: str, key: str, shape: tuple[int, ...]) -> bool:
-    is_counter = not shape and _COUNTER.fullmatch(name.rpartition("/")[2])
-    return bool(is_counter or _NOT_THE_MODELS.search(f"{key}/{name}") or _AVERAGE in name)
+def _averaged_weight(name: str) -> str | None:
+    """The name of the weight that this is the average of. That of a batch's moments gives `None`."""
+    owner, _, last = name.rpartition("/")
+    return owner if last == _AVERAGE and spelling.role(owner.rpartition("/")[2]) else None
+
+
+def _is_bookkeeping(variable: Variable) -> bool:
+    name = variable.name
+    is_counter = not variable.shape and _COUNTER.fullmatch(name.rpartition("/")[2])
+    return bool(is_counter or _NOT_THE_MODELS.search(f"{variable.key}/{name}") or _AVERAGE in name)
