@@ -146,9 +146,14 @@ def write(
                 f"{path} was not written. In {format.title}, it does not answer as the model does: {difference}"
             )
         description = part.description()
-        if (parts := source.parts) and not (options.cut or options.loading["output_layer"]):
-            parts.check(_row_by_row(run) if part.batch else run, f"The {format.title} file", options.tolerance)
-            parts.describe(description)
+        if parts := source.parts:
+            has_own_inputs = not source.serving_input_fn
+            if has_own_inputs and not (options.cut or options.loading["output_layer"]):
+                parts.check(_row_by_row(run) if part.batch else run, f"The {format.title} file", options.tolerance)
+            if has_own_inputs:
+                parts.add_preparations(description["inputs"])
+            if not options.cut.fetches:
+                parts.add_labels(description["outputs"])
         usage = format.usage(path, _zeros(part.example_shapes(), description["inputs"], path))
     text = json.dumps({"version": FORMAT_VERSION, "format": format.key, **description}, indent=2, ensure_ascii=False)
     _publish({f"{path}.json": f"{text}\n".encode(), path: contents})

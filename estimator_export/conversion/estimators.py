@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -41,7 +42,7 @@ def as_source(
         parts = in_two_parts(estimator, input_fn=input_fn)
         takes_numbers = all(input["preparation"]["kind"] == "numeric" for input in parts.inputs.values())
         if serving_input_fn and takes_numbers:
-            return Source(parts.numeric, serving_input_fn)
+            return Source(_by_feature(parts), serving_input_fn, parts=parts)
         if serving_input_fn:
             raise ConfigError(
                 "A canned model with categorical columns takes its features as input_fn gave them, with ids in place "
@@ -66,6 +67,12 @@ def as_source(
         return ServingInputReceiver(dict(given), given)
 
     return Source(os.fsdecode(estimator.export_saved_model(scratch, receive)), instances=_instances(batch))
+
+
+def _by_feature(parts: TwoParts) -> Any:
+    """The numeric part with its inputs under their features' keys, which may hold what an input's name cannot."""
+    inputs = {parts.inputs[name]["preparation"]["feature"]: tensor for name, tensor in parts.numeric.input.items()}
+    return keras.Model(inputs, parts.numeric.output)
 
 
 def _instances(batch: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:

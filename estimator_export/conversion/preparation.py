@@ -14,7 +14,7 @@ from estimator_export.conversion.flat_graph import FlatGraph, data_inputs
 from estimator_export.conversion.numeric_part import Input
 from estimator_export.runtime.analysis import ops, parsers
 from estimator_export.runtime.analysis.contents import IMAGE_DECODERS
-from estimator_export.runtime.analysis.graph import Scope
+from estimator_export.runtime.analysis.graph import Scope, node_name
 from estimator_export.wire import binary
 from estimator_export.wire.instances import Feeds, take
 from estimator_export.wire.signature import Content
@@ -22,6 +22,7 @@ from estimator_export.wire.signature import Content
 _log = logging.getLogger(__name__)
 _PLAIN = ("b", "f", "i", "s")
 """The kinds of attribute that are single values."""
+_MEASURES = frozenset({"Shape", "Size", "Rank"})
 _MOVES_ONLY = frozenset(
     {"Const", "Placeholder", "PlaceholderWithDefault", "Identity", "IdentityN", "EnsureShape", "Reshape", "Squeeze"}
     | {"ExpandDims", "Shape", "Size", "Rank", "Assert", "Switch", "Merge", "Enter", "Exit", "NextIteration"}
@@ -125,17 +126,31 @@ class Preparations:
         numbers = list(range(2, 2 + len(cells)))
         if value(list(map(str, numbers))) != numbers:
             return None
+        for shift in (0.5, -1000):  # A column of integers refuses the first.
+            shifted = [number + shift for number in numbers]
+            if value(list(map(str, shifted))) not in (shifted, None):
+                return None
         return {"kind": "numbers", "if_empty": value([""] * len(cells))}
 
     def _steps(self, tensor: str, *, every_op: bool = False) -> Iterator[dict[str, Any]]:
-        """The ops that read strings, look values up or pad, from the request onwards."""
+        """The ops that read strings, look values up, compute with the results or pad, from the request onwards."""
         flat = self._flat
+        numeric = set()  # The nodes that give values, and not the indices and shapes that arrange them.
         for node in _in_order(flat.scope, [tensor], self._origins):
+            op = flat.op(node.name)
+            reads_strings = any(one.dtype == tf.string for one in op.inputs)
+            reads_values = any(node_name(one.name) in numeric or self._is_numeric_origin(one) for one in op.inputs)
+            gives_values = node.op not in _MEASURES and all(one.dtype != tf.string for one in op.outputs)
+            if gives_values and (reads_strings or reads_values):
+                numeric.add(node.name)
             if node.op == "LookupTableFindV2":
                 default = parsers.constant(flat.scope, node.input[2])
                 yield {"op": "lookup", **_table(flat.table(node)), "default": plain(default)}
-            elif every_op or ops.pads(node) or any(one.dtype == tf.string for one in flat.op(node.name).inputs):
+            elif every_op or ops.pads(node) or reads_strings or reads_values:
                 yield from self._described(flat.scope, node)
+
+    def _is_numeric_origin(self, tensor: tf.Tensor) -> bool:
+        return tensor.name in self._origins and tensor.dtype != tf.string
 
     def _described(self, scope: Scope, node: Any) -> Iterator[dict[str, Any]]:
         """An op with its settings and constant arguments, or the ops of the functions that it calls."""

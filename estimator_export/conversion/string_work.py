@@ -29,7 +29,7 @@ def nodes(flat: FlatGraph, outputs: Collection[str], fed: Collection[str]) -> se
     ends |= {name for name in decoded if path[name].op.startswith("Resize") and not holds_weights(flat, [name], fed)}
     ends |= {node_name(tensor) for tensor in parsed_features(flat, path.values())} & after
 
-    numbers = _downstream(flat, {name for name in seeds if path[name].op == "StringToNumber"}, path, _ARRANGING_OPS)
+    numbers = _arranged_numbers(flat, {name for name in seeds if path[name].op == "StringToNumber"}, path)
 
     def must_follow(node: Any) -> bool:
         """Whether a node reads something from the work that a caller could not give."""
@@ -64,6 +64,21 @@ def holds_weights(flat: FlatGraph, tensors: Iterable[str], fed: Collection[str])
     return any(node.op in ops.WEIGHTED_OPS or _is_float_variable(node) for node in nodes)
 
 
+def _arranged_numbers(flat: FlatGraph, readers: set[str], path: Path) -> set[str]:
+    """The nodes that give the numbers which `readers` take from text, with their values unchanged."""
+    numeric = _downstream(flat, readers, path)
+
+    def keeps_values(node: Any) -> bool:
+        op = flat.op(node.name)
+        if node.op == "Cast":
+            return op.outputs[0].dtype.is_floating or not op.inputs[0].dtype.is_floating
+        if node.op == "SelectV2":  # It may fill in for an empty string, but not for a number.
+            return node_name(node.input[0]) not in numeric
+        return node.op in _ARRANGING_OPS
+
+    return _downstream(flat, readers, {name: node for name, node in path.items() if keeps_values(node)})
+
+
 def _is_float_variable(node: Any) -> bool:
     return node.op in ops.VARIABLE_OPS and tf.as_dtype(node.attr["dtype"].type).is_floating
 
@@ -76,11 +91,11 @@ def _readers(flat: FlatGraph, name: str, path: Path) -> list[Any]:
     return [node for node, _ in flat.scope.readers.get(name, ()) if node.name in path]
 
 
-def _downstream(flat: FlatGraph, seeds: set[str], path: Path, kinds: Collection[str] = ()) -> set[str]:
-    """The seeds, and every node that their results flow into. With `kinds`, only through ops of those."""
+def _downstream(flat: FlatGraph, seeds: set[str], path: Path) -> set[str]:
+    """The seeds, and every node that their results flow into."""
     found, pending = set(seeds), list(seeds)
     while pending:
-        new = {node.name for node in _readers(flat, pending.pop(), path) if not kinds or node.op in kinds} - found
+        new = {node.name for node in _readers(flat, pending.pop(), path)} - found
         found |= new
         pending += new
     return found

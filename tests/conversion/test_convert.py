@@ -229,6 +229,49 @@ def test_parsing_hashing_and_lookups_are_described(tmp_path):
     ]
 
 
+def text_graph(folder, read):
+    def build():
+        texts = v1.placeholder(tf.string, [None])
+        return {"text": texts}, {"y": tf.cast(read(texts), tf.float32) * v1.Variable(2.0)}
+
+    file = ee.convert(save_graph(folder / "export", build), folder / "model.onnx", probe=[{"text": "1"}, {"text": "7"}])
+    return file, converted.description(file)["inputs"]["text"]["preparation"]
+
+
+def test_what_is_done_to_numbers_after_they_are_read_stays_in_the_file(tmp_path):
+    def read(texts):
+        numbers = tf.strings.to_number(texts)
+        known = tf.reshape(tf.where(tf.equal(numbers, -99), 0.0, numbers), [-1])
+        return tf.cast(known, tf.int32)
+
+    file, how = text_graph(tmp_path, read)
+    assert how["kind"] == "numbers"
+    assert converted.run(file, {"text": np.float32([-99, 2.5])})["y"].tolist() == [0, 4]
+
+
+def test_text_that_is_edited_before_it_is_read_is_not_called_numbers(tmp_path):
+    _, how = text_graph(tmp_path, lambda texts: tf.strings.to_number(tf.strings.regex_replace(texts, r"\.", "")))
+    assert [step["op"] for step in how["steps"]] == ["StaticRegexReplace", "StringToNumber"]
+
+
+def test_arithmetic_on_ids_before_they_are_padded_is_among_the_steps(tmp_path):
+    _, how = text_graph(tmp_path, lambda x: (tf.strings.to_hash_bucket_fast(tf.strings.split(x), 5) + 1).to_tensor())
+    assert [step["op"] for step in how["steps"]][1:] == ["StringToHashBucketFast", "AddV2", "RaggedTensorToTensor"]
+    assert how["steps"][2]["y"] == 1
+
+
+@needs_keras_3
+@pytest.mark.long
+def test_a_canned_model_keeps_its_features_and_labels_whatever_the_options(tmp_path):
+    columns = [tf.feature_column.numeric_column("trip km")]
+    model = estimator.DNNClassifier([3], columns, tmp_path / "run", 3, label_vocabulary=["a", "b", "c"])
+    model.train(lambda: ({"trip km": tf.constant([1.0, 2.0])}, tf.constant(["a", "c"])), steps=1)
+    file = ee.convert(model, tmp_path / "model.onnx", ee.build_serving_input_fn({"trip km": ee.Tensor(())}))
+    assert converted.description(file)["outputs"]["class_ids"]["labels"] == ["a", "b", "c"]
+    file = ee.convert(model, tmp_path / "model.onnx", output_layer="hiddenlayer_0")
+    assert converted.description(file)["inputs"]["trip_km"]["preparation"] == {"kind": "numeric", "feature": "trip km"}
+
+
 def test_a_csv_export_takes_its_columns(tmp_path):
     features = {"km": ee.Tensor((), default=1.5), "stops": ee.Tensor((2,), "int32")}
     input_fn = ee.build_csv_serving_input_fn(features, passthrough=["key"])

@@ -84,12 +84,17 @@ class TwoParts:
         """Raises `ExportError` unless a copy of the numeric part gives the Estimator's answers to the probes."""
         self._source.check(lambda features: numeric(self.prepare(features)), title, tolerance)
 
-    def describe(self, description: dict[str, Any]) -> None:
-        """Adds the preparations and the labels to the `inputs` and `outputs` of a copy of the numeric part."""
-        for name, input in description["inputs"].items():
-            input["preparation"] = self.inputs[input["preparation"].get("input", name)]["preparation"]
+    def add_preparations(self, inputs: dict[str, Any]) -> None:
+        """Says, of the described inputs that a copy of the numeric part takes as given, how features become them."""
+        for input in inputs.values():
+            if own := self.inputs.get(input["preparation"].get("input")):
+                input["preparation"] = own["preparation"]
+
+    def add_labels(self, outputs: dict[str, Any]) -> None:
+        """Gives their labels to the described outputs that are the head's."""
         for name, labels in self._source.labels().items():
-            description["outputs"][name]["labels"] = labels
+            if name in outputs:
+                outputs[name]["labels"] = labels
 
 
 def in_two_parts(
