@@ -297,6 +297,14 @@ def test_names_are_taken_as_keras_prints_them(tmp_path, names):
     assert list(report.loaded.values()) == ["y/fc/kernel", "y/fc/bias"]
 
 
+def test_a_layer_with_the_name_of_its_weight_can_be_named(tmp_path):
+    save(tmp_path, {"words": (9, 4), "tags": (9, 4)})
+    report = ee.load_checkpoint(
+        built(layers.Embedding(9, 4, name="embeddings")), tmp_path, names={"embeddings": "tags"}
+    )
+    assert report.loaded == {"embeddings/embeddings": "tags"}
+
+
 def test_a_1x_cell_that_is_named_weight_by_weight_is_still_rearranged(tmp_path):
     x = np.random.default_rng(0).normal(size=(2, 5, 3)).astype("float32")
 

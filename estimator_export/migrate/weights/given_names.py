@@ -32,7 +32,8 @@ class GivenNames:
             self._add(key, value.removesuffix(":0").strip("/"))
 
     def _add(self, key: Any, name: str) -> None:
-        holders, weights = self._holders(key), self._weights(key)
+        holders = self._holders(key)
+        weights = [] if holders else self._weights(key)  # A layer may be called `embeddings`, as its weight is.
         if len({id(self._lineage(layer)[depth]) for layer, depth in holders}) + len(weights) > 1:
             paths = [layer.path for layer, _ in holders] or [f"{layer.path}/{weight}" for layer, weight in weights]
             raise ConfigError(f"names: {key!r} could mean any of {show_names(paths)}. Give the whole path.")
@@ -82,7 +83,7 @@ class GivenNames:
 
     def _holders(self, key: Any) -> list[tuple[Layer, int]]:
         """The layers with weights that are, or lie within, the one meant, and its position in their `_lineage`."""
-        found = {}
+        found: dict[tuple[Layer, int], list[str]] = {}
         for layer in self._layers:
             lineage = self._lineage(layer)
             for depth, holder in enumerate(lineage):
