@@ -21,7 +21,7 @@ NAMESPACES = surface.namespaces(ee.estimator, "estimator")
 PAGE_OF_COMMAND = {
     "batch predict": "batch.md",
     "convert": "convert.md",
-    "export": "tf2.md",
+    "export": "export.md",
     "inspect": "local-predict.md",
     "local predict": "local-predict.md",
     "local train": "estimator.md",
