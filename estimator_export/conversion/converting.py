@@ -19,6 +19,7 @@ from estimator_export.conversion import estimators, formats
 from estimator_export.conversion.convertible import Convertible, Run
 from estimator_export.conversion.estimators import Source
 from estimator_export.conversion.flat_graph import FlatGraph
+from estimator_export.conversion.preparation import plain
 from estimator_export.errors import ConfigError, ExportError
 from estimator_export.estimator._common.reporting import without_our_deprecations
 from estimator_export.export.models.base import ModelAdapter
@@ -155,7 +156,8 @@ def write(
             if not options.cut.fetches:
                 parts.add_labels(description["outputs"])
         usage = format.usage(path, _zeros(part.example_shapes(), description["inputs"], path))
-    text = json.dumps({"version": FORMAT_VERSION, "format": format.key, **description}, indent=2, ensure_ascii=False)
+    description = plain({"version": FORMAT_VERSION, "format": format.key, **description})
+    text = json.dumps(description, indent=2, ensure_ascii=False)
     _publish({f"{path}.json": f"{text}\n".encode(), path: contents})
     if part.batch:
         _log.warning(

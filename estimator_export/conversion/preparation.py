@@ -2,7 +2,9 @@
 
 import dataclasses
 import inspect
+import json
 import logging
+import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -180,6 +182,8 @@ def plain(value: Any) -> Any:
         return plain(value.tolist())
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)  # As text, since strict parsers refuse a bare NaN or Infinity.
     if isinstance(value, bytes):
         try:
             return value.decode()

@@ -214,14 +214,14 @@ def test_parsing_hashing_and_lookups_are_described(tmp_path):
     def build():
         records = v1.placeholder(tf.string, [None])
         spec = {name: tf.io.FixedLenFeature([], tf.string) for name in ("city", "user")}
-        parsed = tf.io.parse_example(records, spec | {"km": tf.io.FixedLenFeature([1], tf.float32, 2.0)})
+        parsed = tf.io.parse_example(records, spec | {"km": tf.io.FixedLenFeature([1], tf.float32, np.nan)})
         cities = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["Oslo", "Lima"], [1, 2]), 0)
         ids = cities.lookup(tf.strings.strip(parsed["city"])), tf.strings.to_hash_bucket_fast(parsed["user"], 5)
         return {"examples": records}, {"y": dense(tf.concat([parsed["km"], *(tf.one_hot(one, 5) for one in ids)], 1))}
 
     file = ee.convert(save_graph(tmp_path / "export", build), tmp_path / "model.tflite")
     how = {name: input["preparation"] for name, input in converted.description(file)["inputs"].items()}
-    assert how["km"] == {"kind": "as given", "feature": "km", "default": [2.0]}
+    assert how["km"] == {"kind": "as given", "feature": "km", "default": ["NaN"]}
     assert how["user"]["steps"] == [{"op": "StringToHashBucketFast", "num_buckets": 5}]
     assert how["city"]["steps"] == [
         {"op": "StringStrip"},

@@ -83,6 +83,11 @@ def _resized(picture, resize, height, width):
         ]
         return np.stack(bands, axis=-1)
     method = Image.Resampling[resize["method"].upper()]
+    if resize["fit"] == "shorter_side":
+        assert (resize["longer_side"], resize["margin"]) == ("rounded down", "rounded half to even")
+        picture = picture.resize([side * resize["shorter_side"] // min(picture.size) for side in picture.size], method)
+        left, top = round((picture.width - width) / 2), round((picture.height - height) / 2)
+        return np.atleast_3d(picture.crop((left, top, left + width, top + height)))
     return np.atleast_3d(
         (ImageOps.fit if resize["fit"] == "crop" else Image.Image.resize)(picture, (width, height), method)
     )
