@@ -36,8 +36,6 @@ def obstacle(model: Model, signature: Signature, warm_up: Feeds | None) -> str |
         for name, info in outputs.items():
             if info.shape and None in info.shape[1:]:
                 return f"Output {name!r} has a length that may be that of the batch's longest row."
-    if chosen := row_counts.chooser(model.description.frame, signature):
-        return f"The number of rows in output {chosen[0]!r} depends on the values, through the op {chosen[1]}."
     clues = Clues.of(model.description, signature)
     probed = False
     for batches in ([warm_up] if warm_up else [], synthetic_batches(signature)):
@@ -50,6 +48,8 @@ def obstacle(model: Model, signature: Signature, warm_up: Feeds | None) -> str |
                     return f"The shape of output {reshaped!r} changes with the batch."
                 probed = True
                 break
+    if chosen := row_counts.chooser(model.description.frame, signature):
+        return f"The number of rows in output {chosen[0]!r} depends on the values, through the op {chosen[1]}."
     if not probed and (clues.padding or any(info.shape is None for info in outputs.values())):
         return "It pads rows or has an output of unknown shape, and refuses the probe. Add a warm-up request."
     return next((str(finding) for finding in clues.findings() if finding.certain or not probed), None)
