@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from estimator_export.cli import options, printers
-from estimator_export.errors import ModelError, located
+from estimator_export.errors import Instance, ModelError, RequestError, located
 from estimator_export.runtime import forms, locate, remote
 from estimator_export.runtime.analysis import hazards, repairs
 from estimator_export.runtime.analysis.candidates import UnclearGraphError
@@ -17,7 +17,7 @@ from estimator_export.runtime.analysis.description import Description
 from estimator_export.runtime.analysis.repairs import Repair
 from estimator_export.runtime.checks import weights
 from estimator_export.runtime.forms import Kind
-from estimator_export.wire import instances, jsontext, metadata, sample_requests
+from estimator_export.wire import file_kinds, instances, jsontext, metadata, sample_requests
 from estimator_export.wire.dialects import GCLOUD, TF_SERVING
 from estimator_export.wire.files import instance_files
 from estimator_export.wire.signature import Signature, TensorInfo, choose, show_shape
@@ -171,6 +171,16 @@ def example_request(subject: Subject, signature_name: str | None) -> str:
     return jsontext.dumps(body).decode()
 
 
+def _check_images(signature: Signature, feeds: instances.Feeds) -> None:
+    """Refuses a value that the graph would decode as an image, and that does not start as one."""
+    for name, values in feeds.items():
+        content = signature.inputs[name].content
+        for row, value in enumerate(values.reshape(-1) if content.kind == "image" and values.ndim < 2 else ()):
+            if value and not content.base64 and not file_kinds.image_format(value):
+                looks = file_kinds.looks_like(value)
+                raise RequestError(Instance(row), f": {name} must be an image file, but it looks like {looks}")
+
+
 def check_request(subject: Subject, signature_name: str | None, form: str, flags: dict[str, Any]) -> str:
     """Says that the instances in a file fit, or raises the error that `local predict` would."""
     source = instance_files.read(**flags, allow_columns=True)
@@ -184,7 +194,7 @@ def check_request(subject: Subject, signature_name: str | None, form: str, flags
             calls = [instances.filled(signature, given, indexes) for indexes in instances.group(signature, given)]
         for call in calls:
             with located([batch[index].location for index in call].__getitem__):
-                instances.to_feeds(signature, [given[index] for index in call], GCLOUD)
+                _check_images(signature, instances.to_feeds(signature, [given[index] for index in call], GCLOUD))
         count += len(batch)
     if form == "json":
         return json.dumps({"fits": True, "signature": signature.key, "instances": count})

@@ -113,6 +113,15 @@ def test_the_captcha_exported_with_its_training_inputs(tmp_path, command):
     assert len(result.stderr) < 700
 
 
+@pytest.mark.parametrize(("value", "words"), [("a.png", "a file name"), ("iVBORw0KGgo" + "A" * 301, "base64 text")])
+def test_an_image_that_is_only_text_does_not_fit(value, words):
+    body = json.dumps({"instances": [{"image_bytes": value}]})
+    result = invoke("inspect", DATA / "legacy" / "cnn-tf215" / "export", "--json-request", "-", stdin=body)
+    assert result.exit_code == 1
+    assert "instances[0]: image_bytes must be an image file" in result.stderr
+    assert words in result.stderr
+
+
 def test_a_request_that_fits():
     def check(body):
         return invoke("inspect", MODELS / "tf2_function", "--json-request", "-", stdin=body)

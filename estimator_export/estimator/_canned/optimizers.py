@@ -36,7 +36,7 @@ def factory(optimizer: Any, role: str, rate: float | None, *, keras: bool) -> Ca
             raise ConfigError(f"{role} must be one of {list(_CLASSES)} or an optimizer, got {optimizer!r}.")
         return functools.partial(_named, optimizer, rate, keras)
     if callable(optimizer):
-        return lambda: _checked(optimizer(), f"What {role} returns")
+        return lambda: _checked(optimizer(), f"The result of {role}()")
     if keras_support.package_of(type(optimizer)) and hasattr(optimizer, "apply_gradients"):
         if keras_support.is_graph_optimizer(optimizer):
             return functools.partial(_lent, optimizer)

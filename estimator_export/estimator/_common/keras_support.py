@@ -46,7 +46,7 @@ def refuse_eager_optimizer(optimizer: Any, role: str) -> None:
             f"Use tf_keras.optimizers.legacy.{twin}(...), or {SWITCH_TO_KERAS_2}."
         )
     raise ConfigError(
-        f"{role} is a {name} of the kind that Keras 2.11 introduced, which cannot train an Estimator's graph. "
+        f"{role} is the {name} of the kind that Keras 2.11 introduced, which cannot train an Estimator's graph. "
         f"Use tf.keras.optimizers.legacy.{twin}(...)."
     )
 
