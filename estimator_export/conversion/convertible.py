@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from estimator_export.conversion import numeric_part, outputs
 from estimator_export.conversion.flat_graph import FlatGraph
@@ -12,7 +13,7 @@ from estimator_export.conversion.formats import ConverterError, Format
 from estimator_export.conversion.obstacles import Obstacles, no_outputs
 from estimator_export.conversion.outputs import Output
 from estimator_export.conversion.preparation import Preparations, plain
-from estimator_export.errors import ExportError
+from estimator_export.errors import Error, ExportError
 from estimator_export.export.validate.check import Check
 from estimator_export.wire.instances import Feeds, take
 
@@ -70,18 +71,27 @@ class Convertible:
         """How a file's answers differ from the export's, if they do."""
         return next(filter(None, (self._difference(run, check, request) for request in self._requests())), None)
 
-    def _difference(self, run: Run, check: Check, request: Feeds) -> str | None:
+    def hard_difference(self, run: Run, check: Check) -> str | None:
+        """The same for large, negative, longer and empty values. A batch that either side refuses is left out."""
+        if any(how["kind"] == "image" for how in self.preparations.values()):
+            return None  # Any picture gives values in the same range.
+        for request in check.probe(self._flat.signature.key, self._request).hard_batches():
+            with contextlib.suppress(Error, tf.errors.OpError):
+                if found := self._difference(run, check, request, is_hard=True):
+                    return found
+        return None
+
+    def _difference(self, run: Run, check: Check, request: Feeds, *, is_hard: bool = False) -> str | None:
+        probe = check.probe(self._flat.signature.key, request)
         inputs = {name: input.tensors[0] for name, input in self.inputs.items()}
         values = self._flat.run([*inputs.values(), *(output.tensor for output in self.outputs.values())], request)
-        got = run({name: values[tensor] for name, tensor in inputs.items()})
-
-        def expected(served: Feeds) -> Feeds:
-            """An output of the signature is taken from the export as it is served, with nothing inlined."""
-            outputs = self.outputs.items()
-            return {name: served[one.original] if one.original else values[one.tensor] for name, one in outputs}
-
-        got = {name: output.as_original(np.asarray(got[name])) for name, output in self.outputs.items()}
-        return check.difference(self._flat.signature.key, request, expected, got)
+        answered = run({name: values[tensor] for name, tensor in inputs.items()})
+        wanted, got = {}, {}
+        for name, output in self.outputs.items():
+            # An output of the signature is taken from the export as it is served, with nothing inlined.
+            wanted[name] = probe.outputs[output.original] if output.original else values[output.tensor]
+            got[name] = output.as_original(np.asarray(answered[name]))
+        return check.difference(probe, wanted, got, is_hard=is_hard)
 
     def description(self) -> dict[str, Any]:
         """The inputs and outputs, as data for JSON."""

@@ -7,8 +7,9 @@ import json
 import logging
 import os
 import secrets
+import shlex
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from estimator_export.export.tf2.plan import ExportPlan, InputFn
 from estimator_export.export.writer import AnyPath
 from estimator_export.migrate import keras3
 from estimator_export.runtime import compare, locate
+from estimator_export.runtime.analysis.candidates import UnclearGraphError
 from estimator_export.runtime.analysis.findings import Fault
 from estimator_export.runtime.analysis.training_mode import Clues
 from estimator_export.runtime.forms import Kind
@@ -127,7 +129,8 @@ def write(
         stack.enter_context(without_our_deprecations())
         scratch = Path(folder)
         source = _source(model, serving_input_fn, input_fn, scratch / "estimator")
-        adapter, inner = _load(source.model, options)
+        with _advising_convert(path):
+            adapter, inner = _load(source.model, options)
         plan = ExportPlan()
         plan.add(DEFAULT_SIGNATURE, adapter, source.serving_input_fn, None)
         check = plan.write(scratch / "export", probe=options.probe or source.instances, tolerance=options.tolerance)
@@ -145,6 +148,13 @@ def write(
         if difference := part.difference(run, check):
             raise ExportError(
                 f"{path} was not written. In {format.title}, it does not answer as the model does: {difference}"
+            )
+        if difference := part.hard_difference(run, check):
+            _log.warning(
+                "For large, negative, empty or padded values, %s does not answer as the model does: %s If your inputs "
+                "can be such, check with some (probe=, --json-instances).",
+                path,
+                difference,
             )
         description = part.description()
         if parts := source.parts:
@@ -175,6 +185,18 @@ def _source(model: Any, serving_input_fn: InputFn | None, input_fn: Callable[...
         source = Source(model, serving_input_fn)
     keras3.run_eagerly("convert")
     return source
+
+
+@contextlib.contextmanager
+def _advising_convert(path: str) -> Iterator[None]:
+    """The command that is suggested for a graph with no plain outputs is `export`'s, whose flags `convert` shares."""
+    try:
+        yield
+    except UnclearGraphError as error:
+        program, _, model, _, *flags = shlex.split(error.command)
+        advice = str(error).replace(error.command, shlex.join([program, "convert", model, path, *flags]))
+        error.args = (f"{advice}\nIf an Estimator wrote it, ee.convert(estimator, ...) needs none of this.",)
+        raise
 
 
 def _load(model: Any, options: Options) -> tuple[ModelAdapter, Cut]:

@@ -84,6 +84,7 @@ class Onnx(Format):
         # The converter leaves an op that it does not know as it is.
         if unknown := {node.op_type for node in _nodes(model.graph) if not self._is_standard(node)}:
             raise ConverterError("It has no such op.", frozenset(unknown))
+        self._keep_negative_ids_off(model.graph)
         return model.SerializeToString()
 
     def load(self, contents: bytes) -> Callable[[Feeds], Feeds]:
@@ -99,6 +100,27 @@ class Onnx(Format):
             "names = [output.name for output in session.get_outputs()]\n"
             "print(dict(zip(names, session.run(names, inputs))))"
         )
+
+    def _keep_negative_ids_off(self, graph: Any) -> None:
+        """ONNX's `OneHot` counts a negative id from the end. For TensorFlow's it is no class, and so is padding."""
+        make, nodes = self._onnx.helper.make_node, []
+        for node in graph.node:
+            for attribute in (attribute for attribute in node.attribute if attribute.HasField("g")):
+                self._keep_negative_ids_off(attribute.g)
+            if node.op_type == "OneHot":
+                ids, depth, _ = node.input
+                names = (f"{node.output[0]}/{part}" for part in ("0", "zero", "depth", "is_negative", "ids"))
+                number, zero, past_the_end, is_negative, node.input[0] = names
+                nodes += [
+                    make("Constant", [], [number], value_int=0),
+                    make("CastLike", [number, ids], [zero]),
+                    make("CastLike", [depth, ids], [past_the_end]),
+                    make("Less", [ids, zero], [is_negative]),
+                    make("Where", [is_negative, past_the_end, ids], [node.input[0]]),
+                ]
+            nodes.append(copy.deepcopy(node))
+        del graph.node[:]
+        graph.node.extend(nodes)
 
     def _is_standard(self, node: Any) -> bool:
         return not node.domain and self._onnx.defs.has(node.op_type, _OPSET)

@@ -165,9 +165,16 @@ class Preparations:
             settings = {name: getattr(node.attr[name], kind) for name, kind in sorted(kinds.items()) if kind in _PLAIN}
             names = inspect.signature(getattr(tf.raw_ops, node.op)).parameters if hasattr(tf.raw_ops, node.op) else ()
             constants = (
-                (name, parsers.constant(scope, one)) for name, one in zip(names, data_inputs(node), strict=False)
+                (name, self._constant(scope, one)) for name, one in zip(names, data_inputs(node), strict=False)
             )
             yield {"op": node.op, **plain(settings | {name: value for name, value in constants if value is not None})}
+
+    def _constant(self, scope: Scope, tensor: str) -> np.ndarray | None:
+        """A constant, or a table's size, after which the buckets for unknown values are numbered."""
+        flat = self._flat
+        if scope is flat.scope and scope.nodes[node_name(flat.source(tensor))].op == "LookupTableSizeV2":
+            return flat.run([tensor], {})[tensor]
+        return parsers.constant(scope, tensor)
 
     def _example(self, tensor: str) -> dict[str, Any]:
         """A request and its values, to test one's own preparation with."""

@@ -18,7 +18,7 @@ from estimator_export.migrate.canned.blueprint import numeric_predictions
 from estimator_export.migrate.canned.check import predictions
 from support import commands, converted, warm
 from support.paths import DATA
-from support.random_models import RandomModel
+from support.random_models import RandomModel, randomize
 
 v1, layers = tf.compat.v1, keras.layers
 LEGACY = DATA / "legacy"
@@ -106,6 +106,44 @@ def test_a_canned_export_is_sent_to_its_estimator(tmp_path):
     with pytest.raises(ee.ExportError, match="convert the Estimator instead"):
         ee.convert(LEGACY / "dnn-tf215" / "export", tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@each_format
+def test_padding_stays_no_class_in_an_export_with_an_indicator_column(tmp_path, caplog, suffix):
+    colors = tf.feature_column.categorical_column_with_vocabulary_list("color", ["red", "green"], num_oov_buckets=2)
+    column = tf.feature_column.indicator_column(colors)
+    model = randomize(estimator.DNNRegressor([], [column], tmp_path), lambda: {"color": tf.constant(["red"])})
+    parsing = estimator.export.build_parsing_serving_input_receiver_fn({"color": tf.io.VarLenFeature(tf.string)})
+    export = model.export_saved_model(tmp_path / "export", parsing)
+    file = ee.convert(export, tmp_path / f"model{suffix}", signature_name="predict")
+    expected = ee.Predictor(export, signature_name="predict").predict([{"color": ["green"]}, {"color": []}])
+    got = converted.run(file, {"color": np.int64([[1, -1], [-1, -1]])})
+    np.testing.assert_allclose(got["predictions"], [row["predictions"] for row in expected], atol=1e-6)
+    assert {"op": "AddV2", "y": 2} in converted.description(file)["inputs"]["color"]["preparation"]["steps"]
+    assert "does not answer" not in caplog.text
+
+
+def test_a_difference_that_only_hard_values_show_gets_a_warning(tmp_path, caplog):
+    """ONNX has no `erfc`, and `1 - erf` is 0 for a large number."""
+
+    def build():
+        x = v1.placeholder(tf.float32, [None, 3])
+        return {"x": x}, {"y": tf.math.erfc(tf.clip_by_value(abs(x), 0, 5)) * tf.exp(tf.clip_by_value(x * x, 0, 25))}
+
+    ee.convert(save_graph(tmp_path / "export", build), tmp_path / "model.onnx")
+    assert "For large, negative, empty or padded values" in caplog.text
+
+
+def test_a_graph_with_no_plain_outputs_gets_a_command_for_convert(tmp_path):
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder(tf.float32, [None, 2], "x")
+        y = tf.identity(x @ [[2.0], [3.0]], "y")
+        tf.gradients(tf.reduce_sum(y - v1.placeholder(tf.float32, name="label")), x)
+    (tmp_path / "frozen.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    refused = commands.invoke("convert", tmp_path / "frozen.pb", tmp_path / "model.onnx")
+    [command] = re.findall(r"estimator-export (.*)", refused.stderr)
+    assert commands.invoke(*command.split()).exit_code == 0
+    assert (tmp_path / "model.onnx").exists()
 
 
 def test_a_custom_estimator_needs_its_inputs(tmp_path):

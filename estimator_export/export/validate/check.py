@@ -16,7 +16,14 @@ from estimator_export.runtime.analysis.description import Description
 from estimator_export.runtime.analysis.findings import Fault, Finding
 from estimator_export.runtime.analysis.training_mode import Clues
 from estimator_export.runtime.checks import answers, weights
-from estimator_export.runtime.checks.probe import ROWS, TIMEOUT_MS, Probe, largest_batch, synthetic_batches
+from estimator_export.runtime.checks.probe import (
+    HARD_TOLERANCE,
+    ROWS,
+    TIMEOUT_MS,
+    Probe,
+    largest_batch,
+    synthetic_batches,
+)
 from estimator_export.runtime.engines.base import Code
 from estimator_export.runtime.faults import Symptom
 from estimator_export.runtime.model import Model
@@ -91,16 +98,18 @@ class Check:
         """The export, loaded once more."""
         return Model(self.folder)
 
-    def difference(self, key: str, feeds: Feeds, expected: Callable[[Feeds], Feeds], got: Feeds) -> str | None:
+    def probe(self, key: str, feeds: Feeds) -> Probe:
+        """A signature's answers to a batch."""
+        signature = self.model.signatures[key]
+        return Probe(self.model, signature, feeds, Clues.of(self.model.description, signature), timeout_ms=0)
+
+    def difference(self, probe: Probe, wanted: Feeds, got: Feeds, *, is_hard: bool = False) -> str | None:
         """How a copy of the export in another format answers otherwise, if it does.
 
         Args:
-            expected: Gives what the copy should answer, from the export's answer to `feeds`.
+            wanted: What the copy should answer to the probe's batch.
+            is_hard: Whether that holds values far outside the model's range, which magnify its rounding.
         """
-        signature = self.model.signatures[key]
-        clues = Clues.of(self.model.description, signature)
-        probe = Probe(self.model, signature, feeds, clues, timeout_ms=0)
-        wanted = expected(probe.outputs)
 
         def is_tied(name: str) -> bool:
             if wanted[name].shape != got[name].shape or any(
@@ -110,7 +119,8 @@ class Check:
             differing = (wanted[name] != got[name]).reshape(probe.count, -1).any(axis=1)
             return answers.has_ties(probe.answers, np.flatnonzero(differing))
 
-        found = self._first_difference(probe, wanted, got, clues, is_tied)
+        tolerance = max(self.tolerance or 0, HARD_TOLERANCE if is_hard else 0)
+        found = _first_difference(probe, wanted, got, tolerance, is_tied)
         return found[0] if found else None
 
     def sentence(self, finding: Finding) -> str:
@@ -232,24 +242,25 @@ class Check:
                 Fault.NOT_PROBED, "The live model refuses a synthetic batch, so it was not compared.", certain=False
             )
             return
-        if found := self._first_difference(probe, live, probe.outputs, clues, is_tied):
+        if found := _first_difference(probe, live, probe.outputs, self.tolerance, is_tied):
             words, gap = found
             summary = f"It does not answer as the live model does: {words}"
             yield Finding(Fault.DIFFERENT_ANSWERS, summary, (_TRACING,), certain=gap.largest > _ROUNDING)
 
-    def _first_difference(
-        self, probe: Probe, expected: Feeds, got: Feeds, clues: Clues, is_tied: Callable[[str], bool]
-    ) -> tuple[str, compare.Gap] | None:
-        """The first output in which two answers to a probe's batch differ."""
-        got_rows = probe.split(got, probe.count)
-        for name, wanted in probe.split(expected, probe.count).items():
-            rows = got_rows[name]
-            if len(rows) != len(wanted):
-                wanted, rows = [expected[name]], [got[name]]
-            gap = compare.measure(wanted, rows, self.tolerance or 0, equal_nan=True, half=clues.half_precision)
-            if not gap.ok and (compare.is_float(wanted[0]) or not is_tied(name)):
-                how = f"differs in {np.count_nonzero(gap.excess > 1)} of {len(wanted)} instances"
-                if compare.is_float(wanted[0]):
-                    how = f"differs by up to {gap.largest:.3g}"
-                return f"output {name!r} {how} ({gap.words}).", gap
-        return None
+
+def _first_difference(
+    probe: Probe, expected: Feeds, got: Feeds, tolerance: float, is_tied: Callable[[str], bool]
+) -> tuple[str, compare.Gap] | None:
+    """The first output in which two answers to a probe's batch differ."""
+    got_rows = probe.split(got, probe.count)
+    for name, wanted in probe.split(expected, probe.count).items():
+        rows = got_rows[name]
+        if len(rows) != len(wanted):
+            wanted, rows = [expected[name]], [got[name]]
+        gap = compare.measure(wanted, rows, tolerance, equal_nan=True, half=probe.clues.half_precision)
+        if not gap.ok and (compare.is_float(wanted[0]) or not is_tied(name)):
+            how = f"differs in {np.count_nonzero(gap.excess > 1)} of {len(wanted)} instances"
+            if compare.is_float(wanted[0]):
+                how = f"differs by up to {gap.largest:.3g}"
+            return f"output {name!r} {how} ({gap.words}).", gap
+    return None

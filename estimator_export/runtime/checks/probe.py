@@ -25,7 +25,7 @@ ROWS = 4
 """The size of a synthetic batch."""
 _MOST_ROWS = 100
 TIMEOUT_MS = 30_000
-_HARD_TOLERANCE = 0.01
+HARD_TOLERANCE = 0.01
 """For the hard rows' own answers: values far outside a model's range magnify its rounding."""
 
 
@@ -70,7 +70,7 @@ class Probe:
     def __init__(
         self, model: Model, signature: Signature, feeds: Feeds, clues: Clues, timeout_ms: int = TIMEOUT_MS
     ) -> None:
-        self.signature, self.feeds, self._clues = signature, feeds, clues
+        self.signature, self.feeds, self.clues = signature, feeds, clues
         self._run = functools.partial(model.run, signature, timeout_ms=TIMEOUT_MS)
         self._run_batch = functools.partial(model.run, signature, feeds, timeout_ms)
         self._has_ids = any(ops.embeds(node) or ops.trusts_a_length(node) for node in model.description.path(signature))
@@ -87,16 +87,16 @@ class Probe:
 
     def diagnose(self, tolerance: float, is_tied: Callable[[str], bool] = lambda _: False) -> Finding | None:
         """Finds training mode, padding, state and other dependences on more than the instance."""
-        differ = functools.partial(answers.change, half=self._clues.half_precision, is_tied=is_tied)
+        differ = functools.partial(answers.change, half=self.clues.half_precision, is_tied=is_tied)
         repeated = mixed = None
-        if self._clues.random or self._clues.changed:
+        if self.clues.random or self.clues.changed:
             repeated = _first(differ(self.answers, self._again(), tolerance) for _ in range(2))
         if not repeated:
             mixed = _first(
-                differ(alone, together, max(tolerance, _HARD_TOLERANCE) if is_hard else tolerance)
+                differ(alone, together, max(tolerance, HARD_TOLERANCE) if is_hard else tolerance)
                 for alone, together, is_hard in self._mixes
             )
-        return self._clues.diagnose(repeated, mixed, is_telling=not repeated and self._is_telling())
+        return self.clues.diagnose(repeated, mixed, is_telling=not repeated and self._is_telling())
 
     def reshaped_output(self) -> str | None:
         """An output whose shape for one instance depends on the batch that the instance is in."""
@@ -109,6 +109,14 @@ class Probe:
                 if name not in together or [row.shape for row in alone[name]] != [row.shape for row in together[name]]:
                     return name
         return None
+
+    def hard_batches(self) -> Iterator[Feeds]:
+        """Each hard instance that the model answers, alone and, where the shapes allow, after an ordinary one."""
+        ordinary = [row.feeds for row in self._rows if not row.is_hard][:1]
+        for hard in (row.feeds for row in self._rows if row.is_hard):
+            yield hard
+            with contextlib.suppress(ValueError):
+                yield {name: np.concatenate([one[name] for one in (*ordinary, hard)]) for name in hard}
 
     def is_always_nan(self, output: str) -> bool:
         """Whether all of an output is NaN for every instance that was tried, the hard ones too."""
