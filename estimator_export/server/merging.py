@@ -36,6 +36,9 @@ def obstacle(model: Model, signature: Signature, warm_up: Feeds | None) -> str |
         for name, info in outputs.items():
             if info.shape and None in info.shape[1:]:
                 return f"Output {name!r} has a length that may be that of the batch's longest row."
+    other_rows = None
+    if chosen := row_counts.chooser(model.description.frame, signature):
+        other_rows = f"The number of rows in output {chosen[0]!r} depends on the values, through the op {chosen[1]}."
     clues = Clues.of(model.description, signature)
     probed = False
     for batches in ([warm_up] if warm_up else [], synthetic_batches(signature)):
@@ -45,11 +48,11 @@ def obstacle(model: Model, signature: Signature, warm_up: Feeds | None) -> str |
                 if finding := probe.diagnose(compare.TOLERANCE):
                     return str(finding)
                 if reshaped := probe.reshaped_output():
-                    return f"The shape of output {reshaped!r} changes with the batch."
+                    return other_rows or f"The shape of output {reshaped!r} changes with the batch."
                 probed = True
                 break
-    if chosen := row_counts.chooser(model.description.frame, signature):
-        return f"The number of rows in output {chosen[0]!r} depends on the values, through the op {chosen[1]}."
+    if other_rows:
+        return other_rows
     if not probed and (clues.padding or any(info.shape is None for info in outputs.values())):
         return "It pads rows or has an output of unknown shape, and refuses the probe. Add a warm-up request."
     return next((str(finding) for finding in clues.findings() if finding.certain or not probed), None)
