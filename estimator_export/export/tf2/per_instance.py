@@ -12,8 +12,11 @@ from estimator_export.outputs import named_outputs
 
 
 def is_one_image(shape: tf.TensorShape) -> bool:
-    """Whether an input is `[height, width, 3]`, with no batch axis."""
-    return shape.rank == 3 and shape[2] == 3
+    """Whether an input is `[height, width, 3]`, and not a batch of gray images that are three pixels wide."""
+    if shape.rank != 3 or shape[2] != 3:
+        return False
+    starts_with_batch_axis = shape[0] == 1 or (shape[0] is None and shape[1] is not None)
+    return not starts_with_batch_axis
 
 
 def is_needed(spec: tf.TensorSpec, image: Image) -> bool:
