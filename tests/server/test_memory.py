@@ -1,4 +1,4 @@
-"""The memory of a version that is no longer served."""
+"""The memory of a version that is no longer served, and of calls that failed."""
 
 import platform
 import threading
@@ -60,3 +60,22 @@ def test_dropped_versions_are_freed_while_requests_succeed_and_fail(tmp_path, tm
             done.set()
         for future in clients:
             future.result()
+
+
+def test_a_refused_request_does_not_cost_the_memory_of_its_tensors(tmp_path):
+    refusals, tensor_kib = 400, 128
+
+    def parse_beside_a_product(text):
+        weights = tf.Variable(tf.ones([256, 2048]))
+        return tf.strings.to_number(text) + tf.reduce_max(tf.ones([16, 256]) @ weights)
+
+    def refuse(count):
+        for _ in range(count):
+            assert call(connection, PREDICT, {"instances": ["1", "not a number"]})[0] == 400
+
+    model = graphs.elementwise(tmp_path / "model", parse_beside_a_product, "string")
+    with serving(model) as server, server.connect() as connection:
+        refuse(20)
+        before = server.resident_mib()
+        refuse(refusals)
+        assert (server.resident_mib() - before) * 1024 < refusals * tensor_kib / 2

@@ -5,7 +5,6 @@ import contextlib
 import ctypes
 import math
 import os
-import platform
 import sys
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export.runtime.analysis.description import SERVE
-from estimator_export.runtime.engines import c_api
+from estimator_export.runtime.engines import c_api, heap
 from estimator_export.runtime.engines.base import Code, EngineError
 from estimator_export.wire import dtypes, protos
 
@@ -63,6 +62,12 @@ class CEngine:
                     self._session, options, fed, inputs, len(fed), fetched, results, len(fetched), None, 0, None, status
                 )
             return [_take_array(tf, results, index) for index in range(len(results))]
+        except EngineError:
+            # TensorFlow never frees a small record of a failed call that had a timeout. Its pieces lie between the
+            # call's freed tensors, and glibc cannot use those blocks for aligned tensors of the same size again.
+            if timeout_ms:
+                heap.trim_if_cheap()
+            raise
         finally:
             tf.TF_DeleteBuffer(options)
             for tensor in results:
@@ -166,8 +171,7 @@ def _unload(tf: Any, session: int, graph: int, fed_strings: collections.deque[tu
         tf.TF_DeleteSession(session, status)
     tf.TF_DeleteGraph(graph)
     _free_strings(tf, fed_strings)
-    if platform.libc_ver()[0] == "glibc":  # It keeps freed blocks of up to 32 MiB, as most weights are, until asked.
-        ctypes.CDLL(None).malloc_trim(0)
+    heap.trim()
 
 
 def _slots(tf: Any, tensor: int, count: int) -> range:
