@@ -1,7 +1,9 @@
 import gc
 import importlib.metadata
 import os
+import random
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -30,3 +32,8 @@ def pytest_collection_finish():
     """
     gc.freeze()
     gc.enable()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    random.seed(0)  # Keras draws its initializers' seeds from here, so a test gets the same weights in every run.

@@ -182,7 +182,10 @@ def photo(size, orientation=1):
 )
 def test_an_image_export_loses_its_decoder_key_and_strings(tmp_path, suffix, options):
     image = ee.Image((12, 10), **options)
-    steps = [keras.Input((12, 10, image.channels)), layers.Conv2D(2, 3), layers.Flatten(), layers.Dense(3, "softmax")]
+    # Caffe's large pixels would drive two of the three scores to 0, and tied labels have no order.
+    to_unit_range = layers.Rescaling(1 / 128 if image.scale == "caffe" else 1)
+    network = [to_unit_range, layers.Conv2D(2, 3), layers.Flatten(), layers.Dense(3, "softmax")]
+    steps = [keras.Input((12, 10, image.channels)), *network]
     input_fn = ee.build_serving_input_fn({"pixels": image}, passthrough=["key"])
     export = ee.export_model(
         keras.Sequential(steps), tmp_path / "export", input_fn, outputs=ee.top_k(["a", "b", "c"], 2)
