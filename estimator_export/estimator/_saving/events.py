@@ -17,9 +17,11 @@ def event_writer(folder: str) -> v1.summary.FileWriter:
     """The folder's writer, which users' hooks share. It starts a new file if the folder has been wiped."""
     tf.io.gfile.makedirs(folder)
     writer = v1.summary.FileWriterCache.get(folder)
-    if not any(".tfevents." in name for name in tf.io.gfile.listdir(folder)):
+    if not _has_event_file(folder):
         with contextlib.suppress(tf.errors.OpError):
-            writer.close()
+            writer.flush()  # A new writer makes its file on another thread. A second one would overwrite it.
+            if not _has_event_file(folder):
+                writer.close()
         writer.reopen()
     return writer
 
@@ -48,6 +50,10 @@ def read_metrics(event_files: Iterable[str]) -> dict[int, dict[str, float]]:
                     if value.HasField("simple_value"):
                         found.setdefault(event.step, {})[value.tag] = value.simple_value
     return dict(sorted(found.items()))
+
+
+def _has_event_file(folder: str) -> bool:
+    return any(".tfevents." in name for name in tf.io.gfile.listdir(folder))
 
 
 def _summary_values(name: str, value: Any) -> list[Any]:
