@@ -12,7 +12,7 @@ from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature
 
 GAIN = (
-    "Requests are not merged. --enable_batching can answer several times as many, about four times on a small image "
+    "Requests are not merged. --enable_batching can answer several times as many: two to four times on a small image "
     "model. It assumes that an instance's answer never depends on the other instances in its batch."
 )
 ASSUMPTION = (
