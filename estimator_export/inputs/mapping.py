@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError
 from estimator_export.inputs import advice, refusal
+from estimator_export.inputs.loops import map_rows
 
 
 def map_instances(function: Callable[[tf.Tensor], Any], batch: tf.Tensor, option: str, field: Any) -> tf.Tensor:
@@ -23,7 +24,7 @@ def map_instances(function: Callable[[tf.Tensor], Any], batch: tf.Tensor, option
             f"The {option} function of {field!r} must return one dense tensor, got {advice.kind(result)}."
         )
     if result.shape.is_fully_defined():
-        return tf.map_fn(traced, batch, fn_output_signature=tf.TensorSpec(result.shape, result.dtype))
+        return map_rows(traced, batch, tf.TensorSpec(result.shape, result.dtype))
     if result.shape.rank is None:
         raise ConfigError(
             f"The {option} function of {field!r} returns a tensor of unknown rank. End it with tf.ensure_shape."
@@ -41,7 +42,7 @@ def _map_open_shapes(
         return tf.reshape(one, [-1]), tf.shape(one)
 
     specs = (tf.RaggedTensorSpec([None], result.dtype, ragged_rank=0), tf.TensorSpec([result.shape.rank], tf.int32))
-    values, shapes = tf.map_fn(flattened, batch, fn_output_signature=specs)
+    values, shapes = map_rows(flattened, batch, specs)
     names = tf.strings.reduce_join(tf.as_string(shapes), axis=1, separator="x")
     values = refusal.after([refusal.refuse_unequal(names, f"{field} decodes to shape ")], values.flat_values)
     shape = tf.concat([shapes, [[length or 0 for length in result.shape.as_list()]]], 0)[0]

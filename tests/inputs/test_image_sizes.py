@@ -113,6 +113,16 @@ def test_a_fixed_batch_size_takes_any_number_of_files(tmp_path):
     assert predictor.predict(files) == [{"y": 12 * level} for level in range(5)]
 
 
+def test_a_model_that_refuses_the_sample_photos_is_still_exported(tmp_path):
+    def build():
+        pixels = v1.placeholder("float32", [1, None, None, 3])
+        return {"pixels": pixels}, {"y": total(tf.reshape(pixels, [1, 47, 21, 3]))}
+
+    serving_input_fn = ee.build_serving_input_fn({"pixels": ee.Image(None, scale="0..255")})
+    folder = ee.export_model(graphs.save(tmp_path / "old", build), tmp_path / "new", serving_input_fn)
+    assert ee.Predictor(folder).predict([FILES[1]]) == [{"y": PHOTOS[1].sum()}]
+
+
 def test_masks_of_other_sizes_are_refused_and_never_padded(tmp_path):
     predictor = exported(tmp_path, [1, None, None, 3], lambda pixels: pixels[..., 0])
     assert predictor.predict([FILES[1]] * 2) == [{"y": PHOTOS[1][..., 0].tolist()}] * 2

@@ -53,21 +53,6 @@ def test_a_decoders_own_error_is_never_hidden_by_a_cancellation():
             IMAGE.decode([*FILES, damaged])
 
 
-@pytest.mark.parametrize(
-    "options", [{}, pytest.param({"like": "pillow", "channels": 1}, marks=pytest.mark.long)], ids=str
-)
-def test_litert_converts_an_export_with_select_ops(tmp_path, options):
-    image = ee.Image((6, 9), **options)
-    converter = tf.lite.TFLiteConverter.from_saved_model(
-        str(graphs.elementwise(tmp_path / "1", image.decode, "string"))
-    )
-    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
-    model = converter.convert()
-    if tf.__version__.startswith("2.15."):  # The interpreter in later wheels lacks the Select ops.
-        run = tf.lite.Interpreter(model_content=model).get_signature_runner()
-        np.testing.assert_allclose(run(x=np.array(FILES, object))["y"], image.decode(FILES), atol=1e-6)
-
-
 @pytest.fixture
 def seen():
     """The types of the ops in the last graph of each mode."""

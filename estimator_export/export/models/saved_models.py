@@ -23,6 +23,7 @@ from estimator_export.export.v1_graph.snapshot import (
     refuse_computed_default,
 )
 from estimator_export.export.writer import FAULTS_FILE
+from estimator_export.inputs.loops import map_rows
 from estimator_export.runtime import locate
 from estimator_export.runtime.analysis.description import init_ops, serving_meta_graph
 from estimator_export.runtime.analysis.graph import Scope, node_name, tensor_name
@@ -130,9 +131,7 @@ class SavedModelAdapter(ModelAdapter):
             return {name: value if name in unbatched else tf.squeeze(value, [0]) for name, value in results.items()}
 
         bound = bind(features, specs, optional=[name for name, info in inputs.items() if info.optional])
-        return tf.map_fn(
-            one, bound, fn_output_signature={name: tf.as_dtype(info.dtype) for name, info in outputs.items()}
-        )
+        return map_rows(one, bound, {name: tf.as_dtype(info.dtype) for name, info in outputs.items()})
 
     def _run(self, bound: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         if tf.executing_eagerly():

@@ -8,6 +8,7 @@ import tensorflow as tf
 from estimator_export.export.models.base import ModelAdapter
 from estimator_export.inputs import Image, refusal
 from estimator_export.inputs.image.description import decode_part
+from estimator_export.inputs.loops import map_rows
 from estimator_export.outputs import named_outputs
 
 
@@ -51,9 +52,7 @@ class PerInstanceAdapter(ModelAdapter):
             for name, tensor in declared.items()
         }
         # One at a time, so that only one photo is in memory at its full size.
-        mapped = tf.map_fn(
-            lambda start: _flattened(run(start)), starts, fn_output_signature=specs, parallel_iterations=1
-        )
+        mapped = map_rows(lambda start: _flattened(run(start)), starts, specs, parallel_iterations=1)
         results = {}
         for name, (values, shapes) in mapped.items():
             results[name] = self._batch(name, values.flat_values, shapes, count)

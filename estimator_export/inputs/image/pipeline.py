@@ -74,14 +74,14 @@ class Pipeline:
             index = tf.gather(ordinary, done)
             pixels = self._decoder.ordinary(tf.gather(files, index), tf.gather(sides, index) if self.fast else None)
             orientation = tf.gather(orientations, index) if self.exif else None
-            return done + 1, images.write(index, self._finish(pixels, orientation))
+            return done + 1, images.write(index, self._pixel_rows(self._finish(pixels, orientation)))
 
         count = tf.where(tf.equal(complaint, ""), tf.size(ordinary), 0)
         images = self._empty_batch(tf.size(files)).scatter(unusual, unusual_images)
         _, images = tf.while_loop(
             lambda *_: True, step, (0, images), parallel_iterations=_AT_ONCE, maximum_iterations=count
         )
-        return images.stack(), culprit, complaint
+        return tf.reshape(images.stack(), [-1, *self._shape]), culprit, complaint
 
     def _decode_unusual(self, files: tf.Tensor, indexes: tf.Tensor, *headers: tf.Tensor) -> Any:
         """Decodes the files at `indexes` one by one, up to the first bad one. Also gives its index and complaint."""
@@ -89,7 +89,7 @@ class Pipeline:
         def step(done: tf.Tensor, images: tf.TensorArray, *_: tf.Tensor) -> Any:
             index = tf.gather(indexes, done)
             image, complaint = self._decode_one(tf.gather(files, index), binary.Header(*headers).row(index))
-            return done + 1, images.write(done, image), index, complaint
+            return done + 1, images.write(done, self._pixel_rows(image)), index, complaint
 
         _, images, index, complaint = tf.while_loop(
             lambda done, _, __, complaint: (done < tf.size(indexes)) & tf.equal(complaint, ""),
@@ -114,7 +114,7 @@ class Pipeline:
             complaint = tf.where(
                 tf.equal(complaint, "") & tf.reduce_any(tf.not_equal(size, first)), other_size, complaint
             )
-            return done + 1, rows.write(done, tf.reshape(image, [-1, self.channels])), first, complaint
+            return done + 1, rows.write(done, self._pixel_rows(image)), first, complaint
 
         rows = tf.TensorArray(tf.float32, 0, dynamic_size=True, infer_shape=False, element_shape=[None, self.channels])
         done, rows, size, complaint = tf.while_loop(
@@ -145,7 +145,16 @@ class Pipeline:
         return [*(self.size or (None, None)), self.channels]
 
     def _empty_batch(self, count: tf.Tensor) -> tf.TensorArray:
-        return tf.TensorArray(tf.float32, count, element_shape=self._shape)
+        assert self.size
+        return tf.TensorArray(tf.float32, count, element_shape=[self.size[0] * self.size[1], self.channels])
+
+    def _pixel_rows(self, image: tf.Tensor) -> tf.Tensor:
+        """An image as a loop collects it, with a row for each pixel.
+
+        This does the job of `loops.copied` without its cost. A reshape of floats to another rank is always one of
+        LiteRT's own ops, and what those write to an array is copied.
+        """
+        return tf.reshape(image, [-1, self.channels])
 
     def _finish(self, pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
         if self.exif:

@@ -5,6 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export.inputs.loops import copied
+
 _STRIP_VALUES = 2**19
 
 
@@ -15,7 +17,7 @@ def by_strips(function: Callable[[tf.Tensor], tf.Tensor], pixels: tf.Tensor, cha
     count = (height + rows - 1) // rows
 
     def step(index: tf.Tensor, done: tf.TensorArray) -> Any:
-        return index + 1, done.write(index, function(pixels[index * rows : (index + 1) * rows]))
+        return index + 1, done.write(index, copied(function(pixels[index * rows : (index + 1) * rows])))
 
     empty = tf.TensorArray(tf.uint8, count, infer_shape=False, element_shape=[None, None, channels])
     _, strips = tf.while_loop(lambda index, _: index < count, step, (0, empty), parallel_iterations=4)
