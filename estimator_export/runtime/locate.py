@@ -15,12 +15,24 @@ PathLike = str | bytes | os.PathLike
 
 WARMUP_FILE = "tf_serving_warmup_requests"
 """In `assets.extra`."""
+FAULTS_FILE = "export_faults.txt"
+"""In `assets.extra` of an export that cannot serve its trained model. Release 0.2.0 gave those a version number."""
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
 
 def holds_model(folder: Path) -> bool:
     """Whether a SavedModel is directly in this folder."""
     return any((folder / name).is_file() for name in GRAPH_FILES)
+
+
+def is_marked_faulty(version_folder: PathLike) -> bool:
+    """Whether an export, on this machine or at a URI, records that it failed its check. Readers skip it unless named."""
+    folder = os.fsdecode(version_folder)
+    mark = f"{folder.rstrip('/')}/assets.extra/{FAULTS_FILE}"
+    if not paths.is_uri(folder):
+        return Path(mark).is_file()
+    with uris.file_system(folder) as gfile:
+        return gfile.exists(mark)
 
 
 def version_number(name: str) -> int | None:
@@ -35,7 +47,7 @@ def versions(base: Path) -> dict[int, Path]:
 
 
 def find(path: PathLike) -> Path:
-    """The folder itself if it holds a SavedModel, or else its newest version."""
+    """The folder itself if it holds a SavedModel, or else its newest version that is not marked as faulty."""
     kind, found = find_any(path)
     if kind is Kind.SAVED_MODEL:
         return found
@@ -64,13 +76,23 @@ def find_any(path: PathLike) -> Form:
             return form
         if not numbered:
             raise ModelError(explain_layout(folder))
-        folder = numbered[max(numbered)]
+        folder = Path(_newest_valid([str(version) for version in numbered.values()]))
         if not holds_model(folder):  # An older version would answer as though it were the newest.
             raise ModelError(
                 f"{folder}, the newest version, holds no saved_model.pb. Remove it, or name another version."
             )
     file = next(folder / name for name in GRAPH_FILES if (folder / name).is_file())
     return Form(Kind.FROZEN_GRAPH, file) if forms.holds_graph(file) else Form(Kind.SAVED_MODEL, folder)
+
+
+def _newest_valid(oldest_first: Sequence[str]) -> str:
+    for version in reversed(oldest_first):
+        if not is_marked_faulty(version):
+            return version
+    raise ModelError(
+        f"Every version failed its export check: see {oldest_first[-1]}/assets.extra/{FAULTS_FILE}. Export the model "
+        "again, or name that version's folder to use it all the same."
+    )
 
 
 def is_hidden(name: str) -> bool:
@@ -140,7 +162,7 @@ def _copy_folder(gfile: Any, source: str, scratch: Path) -> Path:
     names = [name.rstrip("/") for name in gfile.listdir(source)]
     numbered = [name for name in names if version_number(name) is not None]
     if numbered and not set(names) & set(GRAPH_FILES):
-        source = f"{source}/{max(numbered, key=int)}"
+        source = _newest_valid([f"{source}/{name}" for name in sorted(numbered, key=int)])
     copy = scratch / source.rpartition("/")[2]
     for parent, _, files in gfile.walk(source):
         target = copy / parent.removeprefix(source).strip("/")

@@ -30,6 +30,7 @@ def export_model(
     regress: bool | Outputs = False,
     probe: Probe | None = None,
     tolerance: float | None = compare.TOLERANCE,
+    allow_batch_dependence: bool = False,
     warmup: bool = False,
     assets_extra: Mapping[str, writer.AnyPath] | None = None,
 ) -> str:
@@ -57,6 +58,8 @@ def export_model(
             synthetic.
         tolerance: How far the export's answers may be from the model's, as in `verify`. `None` is for a model that
             is random on purpose: its answers are not compared.
+        allow_batch_dependence: Says that an instance's answer is meant to depend on the other instances in its batch,
+            or on earlier calls.
         warmup: Writes the probes as TF Serving's warm-up requests.
         assets_extra: `{name in assets.extra: file to copy}`.
 
@@ -90,4 +93,11 @@ def export_model(
     for key, input_fn in named.items():
         plan.add(key, adapter, input_fn, outputs)
     plan.add_methods(adapter, classify=classify, regress=regress)
-    return plan.export(export_dir_base, probe=probe, tolerance=tolerance, warmup=warmup, assets_extra=assets_extra)
+    return plan.export(
+        export_dir_base,
+        probe=probe,
+        tolerance=tolerance,
+        allow_batch_dependence=allow_batch_dependence,
+        warmup=warmup,
+        assets_extra=assets_extra,
+    )

@@ -100,6 +100,7 @@ class ExportPlan:
         *,
         probe: Probe | None,
         tolerance: float | None,
+        allow_batch_dependence: bool = False,
         warmup: bool,
         assets_extra: Mapping[str, writer.AnyPath] | None,
     ) -> str:
