@@ -33,3 +33,8 @@ def from_environment() -> Handshake | None:
     """This job's handshake, if `local train` started it with an evaluator."""
     folder = os.environ.get(VARIABLE)
     return Handshake(Path(folder)) if folder else None
+
+
+def has_no_evaluator() -> bool:
+    """Whether `local train` started this cluster without an evaluator, which `TF_CONFIG` cannot tell."""
+    return os.environ.get(VARIABLE) == ""

@@ -45,7 +45,7 @@ def in_lockstep(config: RunConfig) -> bool:
 
 
 def for_evaluation(config: RunConfig) -> Any:
-    """The strategy to evaluate under. One task evaluates alone, so a cluster's strategy has nothing to add."""
+    """The strategy whose first device evaluates. One task evaluates alone, so a cluster's strategy has nothing to add."""
     return None if spans_machines(config.eval_distribute) else config.eval_distribute
 
 
@@ -111,10 +111,6 @@ def replicate(strategy: Any, batch: Any, build: Callable[[Any, Any], EstimatorSp
     return first._replace(
         loss=strategy.reduce(_tf_private.reported_loss_reduction(), losses, axis=None),
         train_op=_group(strategy, [spec.train_op for spec in specs]),
-        eval_metric_ops={
-            name: (value, _group(strategy, [spec.eval_metric_ops[name][1] for spec in specs]))
-            for name, (value, _) in first.eval_metric_ops.items()
-        },
         scaffold=v1.train.Scaffold(
             init_op=_group(strategy, [spec.scaffold.init_op for spec in specs]),
             local_init_op=_group(strategy, [spec.scaffold.local_init_op for spec in specs]),

@@ -1,8 +1,6 @@
 """`Estimator.evaluate`."""
 
-import contextlib
 import dataclasses
-import logging
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,9 +14,11 @@ from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._distribute import strategies
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import events
-from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
+from estimator_export.estimator._specs.estimator_spec import ModeKeys
 
-_log = logging.getLogger(__name__)
+
+class EmptyEvaluationError(ConfigError):
+    """An evaluation read no batch, so it has no result."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,33 +49,38 @@ def evaluate(
     folder: str,
 ) -> dict[str, Any]:
     """Evaluates one checkpoint and writes the result to the event file in `folder`."""
-    strategy = strategies.for_evaluation(estimator._config)
-    with _graphs.seeded_graph(estimator), strategy.scope() if strategy else contextlib.nullcontext():
-        evaluation = build(estimator, input_fn, hooks, strategy)
+    config = estimator._config
+    strategy = strategies.for_evaluation(config)
+    replicas = strategy.num_replicas_in_sync if strategy else 1
+    context = tf.distribute.InputContext(num_replicas_in_sync=replicas) if config.eval_distribute else None
+    # One device reads every replica's batches. Replicas would lose the batches of a last step that they cannot all
+    # take, and hooks and hand-written metrics would see only the first replica's examples.
+    with _graphs.seeded_graph(estimator) as graph:
+        with graph.device(strategy.extended.worker_devices[0] if strategy else None):
+            evaluation = build(estimator, input_fn, hooks, context)
         if not checkpoint_path:
             _graphs.start_without_checkpoint(estimator, "evaluate()")
-        return run(estimator, evaluation, steps, checkpoint_path, folder)
+        return run(estimator, evaluation, steps and steps * replicas, checkpoint_path, folder)
 
 
 def build(
-    estimator: EstimatorLike, input_fn: Callable[..., Any], hooks: Sequence[Any] = (), strategy: Any = None
+    estimator: EstimatorLike,
+    input_fn: Callable[..., Any],
+    hooks: Sequence[Any] = (),
+    context: tf.distribute.InputContext | None = None,
 ) -> Evaluation:
-    """Builds the evaluation in the current graph, and within the scope of `strategy` if there is one."""
+    """Builds the evaluation in the current graph."""
     global_step = estimator._create_and_assert_global_step(v1.get_default_graph())
-
-    def with_mean_loss(features: Any, labels: Any) -> EstimatorSpec:
-        spec = estimator._call_model_fn(features, labels, ModeKeys.EVAL, estimator.config)
-        for name in ("loss", "global_step"):
-            if name in spec.eval_metric_ops:
-                raise ConfigError(f"eval_metric_ops cannot hold {name!r}, which evaluate() adds itself. Rename it.")
-        return spec._replace(eval_metric_ops={**spec.eval_metric_ops, "loss": v1.metrics.mean(spec.loss)})
-
-    if strategy:
-        iterator, input_hooks = strategies.read_input(estimator, strategy, input_fn, ModeKeys.EVAL)
-        spec = strategies.replicate(strategy, iterator.get_next(), with_mean_loss)
-    else:
-        features, labels, input_hooks = _graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.EVAL))
-        spec = with_mean_loss(features, labels)
+    if context:
+        batches = estimator._call_input_fn(input_fn, ModeKeys.EVAL, context)
+    else:  # An override may take no context.
+        batches = estimator._call_input_fn(input_fn, ModeKeys.EVAL)
+    features, labels, input_hooks = _graphs.read_input(batches)
+    spec = estimator._call_model_fn(features, labels, ModeKeys.EVAL, estimator.config)
+    for name in ("loss", "global_step"):
+        if name in spec.eval_metric_ops:
+            raise ConfigError(f"eval_metric_ops cannot hold {name!r}, which evaluate() adds itself. Rename it.")
+    spec = spec._replace(eval_metric_ops={**spec.eval_metric_ops, "loss": v1.metrics.mean(spec.loss)})
     metrics = dict(sorted(spec.eval_metric_ops.items()))
     count = _count_batch()
 
@@ -97,8 +102,7 @@ def run(
 ) -> dict[str, Any]:
     """Runs an evaluation of the current graph for `steps` batches, or to the end of its input."""
     config = estimator._config
-    strategy = strategies.for_evaluation(config)
-    session_config = strategies.session_config(config.session_config, strategy)
+    session_config = strategies.session_config(config.session_config, strategies.for_evaluation(config))
     creator = v1.train.ChiefSessionCreator(
         evaluation.scaffold, config.evaluation_master, session_config, None, checkpoint_path
     )
@@ -110,13 +114,9 @@ def run(
             session.run(evaluation.update_op)
     inform("Finished evaluation at %s", time.strftime("%Y-%m-%d-%H:%M:%S"))
     if not limit.batches:
-        _log.warning("input_fn gave no batch to evaluate, so the metrics are only their starting values.")
-    replicas = strategy.num_replicas_in_sync if strategy else 1
-    if replicas > 1 and limit.batches != steps:  # The step that meets the end of the input is abandoned midway.
-        _log.warning(
-            "Unless input_fn's number of batches is a multiple of the %d replicas, the metrics may lack the last "
-            "ones. Leave out eval_distribute to count every example.",
-            replicas,
+        raise EmptyEvaluationError(
+            "The evaluation's input_fn gave no batch, so there are no metrics. Check that its files exist, and that "
+            "no filter or drop_remainder=True leaves out every example."
         )
     metrics = final.final_ops_values
     shown = ", ".join(f"{name} = {value!s}" for name, value in sorted(metrics.items()) if not isinstance(value, bytes))
@@ -125,14 +125,13 @@ def run(
     return metrics
 
 
-def _count_batch() -> list[Any]:
-    """The ops that advance the graph's `EVAL_STEP`, which hooks and metrics may read."""
+def _count_batch() -> tf.Tensor:
+    """The op that advances the graph's `EVAL_STEP`, which hooks and metrics may read."""
     keys = v1.GraphKeys
     if not v1.get_collection(keys.EVAL_STEP):
         collections = [keys.LOCAL_VARIABLES, keys.EVAL_STEP]
         v1.get_variable("eval_step", [], tf.int64, v1.zeros_initializer(), trainable=False, collections=collections)
-    counter = v1.get_collection(keys.EVAL_STEP)[0]
-    return [part.assign_add(1) for part in tf.distribute.get_strategy().experimental_local_results(counter)]
+    return v1.get_collection(keys.EVAL_STEP)[0].assign_add(1)
 
 
 class _BatchLimit(v1.train.SessionRunHook):
