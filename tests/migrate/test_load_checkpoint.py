@@ -61,7 +61,11 @@ def test_the_lstms_that_1_15_trained_give_its_logits():
     with pytest.raises(ee.ModelError, match="fit equally well"):
         ee.load_checkpoint(model, DATA / "contrib" / "tagger")
     names = {"forward_lstm": "lstm_fused_cell", "backward_lstm": "lstm_fused_cell_1"}
-    report = ee.load_checkpoint(model, DATA / "contrib" / "tagger", names=names)
+    before = model.get_weights()
+    with pytest.raises(ee.ModelError, match=r"(?s)Left in the checkpoint:\n  transitions.*partial=True"):
+        ee.load_checkpoint(model, DATA / "contrib" / "tagger", names=names)
+    assert all(map(np.array_equal, model.get_weights(), before))
+    report = ee.load_checkpoint(model, DATA / "contrib" / "tagger", names=names, partial=True)
     assert report.unused == ["transitions"]
     for instance, prediction in zip(recorded["instances"], recorded["predictions"], strict=True):
         length = instance["lengths"]
@@ -87,7 +91,7 @@ def test_the_slim_network_that_1_15_trained_gives_its_logits():
     net = layers.ReLU()(normalized(layers.Dense(4, use_bias=False, name="fully_connected"), layers.Flatten()(net)))
     model = keras.Model(images, layers.Dense(3, name="logits")(layers.LayerNormalization(epsilon=1e-12)(net)))
 
-    assert ee.load_checkpoint(model, DATA / "slim" / "model.ckpt").unused == []
+    assert ee.load_checkpoint(model, DATA / "slim" / "model.ckpt", moving_averages=False).unused == []
     expected = json.loads((DATA / "slim" / "predicted.json").read_text())["logits"]
     np.testing.assert_allclose(model(np.random.RandomState(0).rand(4, 8, 8, 3)), expected, atol=1e-5)
 
@@ -210,6 +214,7 @@ def test_equal_shapes_are_not_guessed_and_the_suggestion_settles_them(tmp_path):
         (["b", "a"], ["net/b", "net/a"]),
         (["left_fc", "right_fc"], ["left/fc", "right/fc"]),
         (["dense", "dense_1"], ["dense", "dense_1"]),
+        (["dense_9", "dense_10", "dense_11"], ["net/dense", "net/dense_2", "net/dense_10"]),
         (["a", "anything"], ["a", "b"]),
     ],
 )
@@ -219,11 +224,36 @@ def test_names_settle_equal_shapes(tmp_path, names, scopes):
     assert all(map(np.array_equal, model.get_weights(), values.values()))
 
 
-@pytest.mark.parametrize("names", [["dense_1", "dense_2", "dense_3"], ["dense", "middle", "dense_1"]])
+@pytest.mark.parametrize("names", [["dense_1", "dense", "dense_2"], ["dense", "middle", "dense_1"]])
 def test_automatic_names_that_count_otherwise_are_no_evidence(tmp_path, names):
     save(tmp_path, dense("dense", "dense_1", "dense_2"))
     with pytest.raises(ee.ModelError, match="fit equally well"):
         ee.load_checkpoint(stack(*names), tmp_path)
+
+
+@pytest.mark.parametrize("join", [layers.Add, layers.Dot])
+def test_automatic_names_of_two_branches_are_no_evidence(tmp_path, join):
+    save(tmp_path, dense("dense", "dense_1"))
+    inputs = [keras.Input((4,)), keras.Input((4,))]
+    towers = [layers.Dense(4, name=name)(x) for name, x in zip(["dense", "dense_1"], inputs, strict=True)]
+    model = keras.Model(inputs, join(1)(towers) if join is layers.Dot else join()(towers))
+    with pytest.raises(ee.ModelError, match=r"(?s)fit equally well.*names="):
+        ee.load_checkpoint(model, tmp_path)
+
+
+@pytest.mark.parametrize("strategy", ["mod", "div"])
+def test_a_partitioned_embedding_needs_its_strategy(tmp_path, strategy):
+    def old(ids):
+        table = v1.get_variable("words/embeddings", [8, 2], partitioner=v1.fixed_size_partitioner(3))
+        kernel = v1.get_variable("out/kernel", [2, 3], partitioner=v1.fixed_size_partitioner(2))
+        return v1.nn.embedding_lookup(table, ids, partition_strategy=strategy) @ tf.convert_to_tensor(kernel)
+
+    expected = run_and_save(tmp_path, old, np.arange(8))
+    model = keras.Sequential([keras.Input((), dtype="int64"), layers.Embedding(8, 2), layers.Dense(3, use_bias=False)])
+    with pytest.raises(ee.ModelError, match="'words/embeddings' is partitioned into 3 parts"):
+        ee.load_checkpoint(model, tmp_path)
+    ee.load_checkpoint(model, tmp_path, partition_strategy={"words/embeddings": strategy})
+    np.testing.assert_allclose(model(np.arange(8)), expected, atol=1e-6)
 
 
 class Block(layers.Layer):
@@ -243,24 +273,25 @@ def built(*steps, shape=(4,)):
     return model
 
 
-def test_automatic_names_within_a_named_layer_are_no_evidence_either(tmp_path):
+@pytest.mark.parametrize("names", [("dense", "dense_1"), ("dense_1", "dense_2")])
+def test_automatic_names_are_no_evidence_where_the_order_of_calls_is_hidden(tmp_path, names):
     save(tmp_path, dense("tower/dense", "tower/dense_1"))
     with pytest.raises(ee.ModelError, match="fit equally well"):
-        ee.load_checkpoint(built(Block("tower", "dense_1", "dense_2")), tmp_path)
+        ee.load_checkpoint(built(Block("tower", *names)), tmp_path)
 
 
-def test_automatic_names_of_inner_models_are_no_evidence(tmp_path):
-    save(tmp_path, dense("sequential/fc", "sequential_1/fc"))
+def test_inner_models_are_matched_by_their_order_and_not_by_their_numbers(tmp_path):
+    values = save(tmp_path, dense("sequential/fc", "sequential_1/fc"))
     towers = [keras.Sequential([layers.Dense(4, name="fc")], name=f"sequential_{at}") for at in (1, 2)]
-    with pytest.raises(ee.ModelError, match="fit equally well"):
-        ee.load_checkpoint(built(*towers), tmp_path)
+    ee.load_checkpoint(model := built(*towers), tmp_path)
+    assert all(map(np.array_equal, model.get_weights(), values.values()))
 
 
-def test_automatic_names_are_no_evidence_for_bare_variables(tmp_path):
-    save(tmp_path, {f"dense_{at}_{role}": shape for at in (1, 2, 3) for role, shape in (("w", (4, 4)), ("b", (4,)))})
-    with pytest.raises(ee.ModelError, match="fit equally well"):
-        ee.load_checkpoint(stack("dense", "dense_1", "dense_2"), tmp_path)
-    assert not ee.load_checkpoint(stack("dense_1", "dense_2", "dense_3"), tmp_path).unused
+def test_bare_variables_are_matched_by_the_order_of_the_layers(tmp_path):
+    shapes = {f"dense_{at}_{role}": shape for at in (1, 2, 3) for role, shape in (("w", (4, 4)), ("b", (4,)))}
+    values = save(tmp_path, shapes)
+    ee.load_checkpoint(model := stack("dense", "dense_1", "dense_2"), tmp_path)
+    assert all(map(np.array_equal, model.get_weights(), values.values()))
 
 
 def test_a_chosen_name_counts_whatever_keras_calls_the_layers_around_and_within_it(tmp_path):
@@ -293,14 +324,14 @@ def test_the_layers_within_a_named_one_do_not_share_its_only_scope(tmp_path):
 def test_names_are_taken_as_keras_prints_them(tmp_path, names):
     save(tmp_path, dense("x/fc", "y/fc"))
     model = built(Block("block", "a"))
-    report = ee.load_checkpoint(model, tmp_path, names=names(model))
+    report = ee.load_checkpoint(model, tmp_path, names=names(model), partial=True)
     assert list(report.loaded.values()) == ["y/fc/kernel", "y/fc/bias"]
 
 
 def test_a_layer_with_the_name_of_its_weight_can_be_named(tmp_path):
     save(tmp_path, {"words": (9, 4), "tags": (9, 4)})
     report = ee.load_checkpoint(
-        built(layers.Embedding(9, 4, name="embeddings")), tmp_path, names={"embeddings": "tags"}
+        built(layers.Embedding(9, 4, name="embeddings")), tmp_path, names={"embeddings": "tags"}, partial=True
     )
     assert report.loaded == {"embeddings/embeddings": "tags"}
 
@@ -390,7 +421,9 @@ def test_slots_are_skipped_and_averages_are_taken_when_asked_for(tmp_path):
     slots = ["a/kernel/Adam", "a/kernel/Adam_1", "training/Adam/a/kernel/m", "a/kernel/part_0/Ftrl"]
     shapes = dense("a") | dict.fromkeys([*slots, "a/kernel/ExponentialMovingAverage"], (4, 4)) | {"beta1_power": ()}
     values, model = save(tmp_path, shapes), stack("other")
-    assert "moving_averages=True" in str(ee.load_checkpoint(model, tmp_path))
+    with pytest.raises(ee.ModelError, match="moving_averages=True"):
+        ee.load_checkpoint(model, tmp_path)
+    ee.load_checkpoint(model, tmp_path, moving_averages=False)
     assert np.array_equal(model.get_weights()[0], values["a/kernel"])
     assert ee.load_checkpoint(model, tmp_path, moving_averages=True).unused == []
     assert np.array_equal(model.get_weights()[0], values["a/kernel/ExponentialMovingAverage"])

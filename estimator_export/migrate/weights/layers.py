@@ -18,6 +18,7 @@ class Layer:
         lineage: The layers that hold it, from the outermost, and then itself. The model is not among them.
     """
 
+    model: Any
     lineage: tuple[Any, ...]
     weights: dict[str, Any]
 
@@ -65,7 +66,7 @@ def of_model(model: Any) -> list[Layer]:
         own = [weight for weight in layer.weights if id(weight) not in seen]
         seen.update(map(id, own))
         if own:
-            yield Layer(lineage or (layer,), _by_name(own))
+            yield Layer(model, lineage or (layer,), _by_name(own))
 
     return list(walk(model, ()))
 

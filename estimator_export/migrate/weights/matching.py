@@ -1,13 +1,13 @@
-"""Which variables go to which layer: by the caller's word, by name, by position in a scope, or by a unique shape."""
+"""Which variables go to which layer: by the caller's word, by name, by position, or by a unique shape."""
 
 import collections
 import dataclasses
 from collections.abc import Callable, Iterable
 
 from estimator_export.errors import ConfigError
-from estimator_export.migrate.weights import layouts, sources, spelling
+from estimator_export.migrate.weights import layouts, numbering, sources, spelling
 from estimator_export.migrate.weights.given_names import GivenNames
-from estimator_export.migrate.weights.layers import Layer, number
+from estimator_export.migrate.weights.layers import Layer
 from estimator_export.migrate.weights.layouts import Misfit, Transfer
 from estimator_export.migrate.weights.sources import Source
 from estimator_export.migrate.weights.stored import Variable
@@ -19,7 +19,6 @@ class Need:
 
     Attributes:
         named: The sources that have the names which its author chose, whether they fit or not.
-        numbered: The same, if names that Keras chose, such as `dense_1`, count too.
         misfit: Why the source that was named, or that has its name, does not fit.
     """
 
@@ -27,7 +26,6 @@ class Need:
     weight: str | None
     fits: dict[Source, list[Transfer]] = dataclasses.field(default_factory=dict)
     named: list[Source] = dataclasses.field(default_factory=list)
-    numbered: list[Source] = dataclasses.field(default_factory=list)
     misfit: str = ""
 
     @property
@@ -131,7 +129,6 @@ class Matching:
         if exact := [source for source in need.fits if source.name == scope]:
             need.fits = {exact[0]: need.fits[exact[0]]}
         need.named = _with_chosen_name(layer, weight, offered)
-        need.numbered = _with_name([one.name for one in layer.lineage], weight, offered)
         meant = offered if scope is not None else need.named if layer.has_chosen_name else []
         if weight is None and meant and not need.fits.keys() & meant and not sources.loose(meant[:1]):
             need.misfit = misfits[meant[0]]
@@ -147,9 +144,6 @@ class Matching:
 
     def _by_name(self, need: Need) -> list[Source]:
         return [source for source in self.choices(need) if source in need.named]
-
-    def _by_number(self, need: Need) -> list[Source]:
-        return [source for source in self.choices(need) if source in need.numbered]
 
     def _by_shape(self, need: Need) -> list[Source]:
         """A source that has the name of another layer is that layer's, even though it does not fit there."""
@@ -169,26 +163,17 @@ class Matching:
         return [source for source in self.choices(need) if source.name.rpartition("/")[0] in scopes]
 
     def _settle_numbered(self) -> None:
-        """Goes by the names that Keras chose, for the classes of layer that both sides number alike.
-
-        Keras counts every layer made in the process, so a model's `dense_1` may well be the checkpoint's `dense`.
-        """
-        needs, numbers = collections.defaultdict(list), collections.defaultdict(set)
+        """Pairs layers that fit the same sources, which no other layer fits, where their order settles it."""
+        groups = collections.defaultdict[frozenset[Source], list[Need]](list)
         for need in self.open:
-            for layer in need.layer.lineage:
-                needs[type(layer)].append(need)
-                numbers[type(layer)].add(number(layer))
-
-        def is_alike(kind: type) -> bool:
-            if not all(map(self._by_number, needs[kind])):
-                return False
-            offered = {source for need in needs[kind] for source in self.choices(need)}
-            is_none_left = offered <= {source for need in needs[kind] for source in need.numbered}
-            return is_none_left or numbers[kind] == set(range(len(numbers[kind])))
-
-        alike = set(filter(is_alike, needs))
-
-        self._settle("name", lambda need: self._by_number(need) if _numbered_kinds(need) <= alike else [])
+            groups[frozenset(self.choices(need))].append(need)
+        wanted = collections.Counter(source for choices in groups for source in choices)
+        found: dict[Need, list[Source]] = {}
+        for choices, needs in groups.items():
+            if all(wanted[source] == 1 for source in choices):
+                paired = numbering.pairs([need.layer for need in needs], list(choices))
+                found |= {need: [paired[need.layer]] for need in needs if paired}
+        self._settle("order", lambda need: found.get(need, []))
 
     def _settle(self, reason: str, propose: Callable[[Need], list[Source]], *, alone: bool = False) -> None:
         """Makes each pair whose need has one proposal, and whose variables are proposed for no other need.
@@ -209,13 +194,6 @@ class Matching:
         for transfer in transfers:
             self.transfers[layer, transfer.weight] = transfer, reason
             self.taken.update(transfer.variables)
-
-
-def _numbered_kinds(need: Need) -> set[type]:
-    """The classes whose numbering a match by `numbered` rests on. A holder that no scope is named after is not one."""
-    *holders, own = need.layer.lineage
-    stored = " ".join(source.name.lower() for source in need.numbered)
-    return {type(one) for one in (own, *(one for one in holders if one.name in stored)) if number(one) is not None}
 
 
 def _is_beside(variable: Variable, source: Source) -> bool:

@@ -61,8 +61,6 @@ def describe(layers: list[Layer], matching: Matching, stored: Stored) -> LoadRep
         lines += ["Left in the checkpoint:", *(f"  {name} {shape}" for name, shape in unused.items())]
     if skipped:
         lines.append(f"Skipped as optimizer slots, averages or counters: {len(skipped)}")
-    if stored.has_averages and not any(variable.is_average for variable in stored.variables):
-        lines.append("The checkpoint also has moving averages. If predictions used them, pass moving_averages=True.")
     if suggested:
         lines += ["If the two sides have the same order, this settles it. Check each pair:", f"  names={suggested!r}"]
     return LoadReport(stored.prefix, loaded, missing, list(unused), skipped, suggested, lines)

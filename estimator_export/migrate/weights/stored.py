@@ -49,7 +49,6 @@ class Stored:
         variables: The model's own.
         by_name: These and all the rest, for a caller who names one.
         skipped: The names of the rest: optimizer slots, counters, and moving averages that are not used.
-        has_averages: Whether moving averages are stored.
     """
 
     def __init__(self, path: PathLike, *, moving_averages: bool) -> None:
@@ -57,13 +56,14 @@ class Stored:
         with _reading(self.prefix):
             self._reader = tf.train.load_checkpoint(self.prefix)
             names = self._names()
+            self._listing = self._reader.debug_string()
         shapes = {key: tuple(shape) for key, shape in self._reader.get_variable_to_shape_map().items()}
         keys = {name: key for key, name in names.items()}
         if not any(_owner(name, keys) for name in keys if name.endswith(_AVERAGE)):
             keys = {_averaged_weight(name) or name: key for name, key in keys.items()}  # Only the averages were saved.
         owners = {name: _owner(name, keys) for name in keys}
         averages = {owner: keys[name] for name, owner in owners.items() if owner and name.endswith(_AVERAGE)}
-        self.has_averages = bool(averages)
+        self._averaged = set(averages)
         if moving_averages and not averages and not any(map(_averaged_weight, names.values())):
             raise ConfigError(f"moving_averages=True, but {self.prefix} holds no variable named .../{_AVERAGE}.")
         self.by_name = {
@@ -79,6 +79,18 @@ class Stored:
     def value(self, variable: Variable) -> np.ndarray:
         with _reading(self.prefix):
             return np.asarray(self._reader.get_tensor(variable.key))
+
+    def parts(self, variable: Variable) -> int:
+        """Into how many parts a partitioner has split a variable's rows. The reader lists each under an encoded key."""
+        entry = rb"\x00%s\x00\x01.*? \(DT_\w+\) \[(\d+)" % re.escape(variable.key.encode())
+        rows = [int(count) for count in re.findall(entry, self._listing, re.DOTALL)]
+        return len(rows) if rows and sum(rows) == variable.shape[0] else 1
+
+    def has_average(self, variable: Variable) -> bool:
+        return variable.name in self._averaged
+
+    def is_float(self, variable: Variable) -> bool:
+        return bool(self._reader.get_variable_to_dtype_map()[variable.key].is_floating)
 
     def _names(self) -> dict[str, str]:
         """Each numeric entry's name. An object-based checkpoint has paths for keys, and the names on the side."""
