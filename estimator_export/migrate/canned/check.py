@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import ExportError
-from estimator_export.estimator._heads.keys import PredictionKeys
 from estimator_export.runtime import compare
+from estimator_export.runtime.checks import ties
 
 Features = dict[str, Any]
 
@@ -25,25 +25,16 @@ def predictions(estimator: Any, checkpoint: str | None, features: Features) -> d
 
 def agrees(got: dict[str, Any], expected: dict[str, np.ndarray], title: str, tolerance: float) -> None:
     """Raises `ExportError`, about the model called `title`, unless it has given the Estimator's numeric predictions."""
-    for key, values in expected.items():
-        if key not in got:
-            raise ExportError(f"The Estimator predicts {key!r}, which its head does not, so Keras would lack it.")
-        rows = _decided_rows(key, expected)
-        if not rows.size:
-            continue
-        gap = compare.measure(list(values[rows]), list(np.asarray(got[key])[rows]), tolerance, equal_nan=True)
-        if not gap.ok:
+    if missing := [key for key in expected if key not in got]:
+        raise ExportError(f"The Estimator predicts {missing[0]!r}, which its head does not, so Keras would lack it.")
+    before, after = ({key: list(np.asarray(side[key])) for key in expected} for side in (expected, got))
+    for key, rows in before.items():
+        gap = compare.measure(rows, after[key], tolerance, equal_nan=True)
+        if not gap.ok and (
+            compare.is_float(rows[0]) or not ties.explain(key, before, after, np.flatnonzero(gap.excess > 1))
+        ):
             raise ExportError(
                 f"{title} does not reproduce the Estimator: for one row, {key!r} is {gap.words}. A subclass, a column "
                 "or a function of yours may do more than to_keras can see. Write the model in Keras, and fill it with "
                 "load_checkpoint."
             )
-
-
-def _decided_rows(key: str, predictions: dict[str, np.ndarray]) -> np.ndarray:
-    """The rows to compare: all, except where rounding alone can choose between two classes."""
-    scores = predictions.get(key.removesuffix(PredictionKeys.CLASS_IDS) + PredictionKeys.PROBABILITIES)
-    if scores is None:
-        return np.arange(len(predictions[key]))
-    second, best = np.sort(scores, axis=-1)[:, -2:].T
-    return np.flatnonzero(best - second > 2 * compare.TOLERANCE)

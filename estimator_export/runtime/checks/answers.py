@@ -8,6 +8,7 @@ import numpy as np
 from estimator_export.runtime import compare
 from estimator_export.runtime.analysis.findings import Fault, Finding
 from estimator_export.runtime.analysis.training_mode import Change
+from estimator_export.runtime.checks import ties
 from estimator_export.runtime.compare import Answers
 
 _TIE = 1e-6
@@ -51,7 +52,8 @@ def change(
         gap = compare.measure(first, second, max(tolerance, compare.TOLERANCE), equal_nan=True, half=is_half)
         if gap.ok:
             continue
-        if compare.is_float(first[0]) or not (has_ties(before, np.flatnonzero(gap.excess > 1)) or is_tied(name)):
+        changed = np.flatnonzero(gap.excess > 1)
+        if compare.is_float(first[0]) or not (ties.explain(name, before, after, changed) or is_tied(name)):
             return Change(f"For the same instance, output {name!r} became {gap.words}.", gap.excess > 1)
     return None
 
