@@ -176,7 +176,7 @@ def test_a_key_in_common_is_not_enough(tmp_path):
 
 def test_a_dropped_output_fails_unless_the_others_are_chosen(sound, tmp_path):
     two = named(tmp_path / "two", lambda y: {"y": y, "best": tf.argmax(y, 1)})
-    only_cause(ee.verify(two, sound, instances=INSTANCES), "interface", "'best'", "--only")
+    only_cause(ee.verify(two, sound, instances=INSTANCES), "interface", "'best'", "Clients that read")
     clean(ee.verify(two, sound, instances=INSTANCES, only=["y"]))
     assert "'best' was compared with nothing" in str(ee.verify(sound, two, instances=INSTANCES))
 
@@ -277,3 +277,19 @@ def test_two_exports_are_compared_without_importing_tensorflow(sound, tmp_path, 
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "numpy" in imported
     assert "tensorflow" not in imported
+
+
+def test_a_missing_output_is_not_blamed_on_a_signature_that_lacks_it_too(tmp_path):
+    def export(name, **signatures):
+        spec = tf.TensorSpec([None], name="x")
+        functions = {key: tf.function(one).get_concrete_function(spec) for key, one in signatures.items()}
+        tf.saved_model.save(tf.Module(), tmp_path / name, functions)
+        return tmp_path / name
+
+    def scores(x):
+        return {"score": 2 * x}
+
+    old = export("old", serving_default=lambda x: scores(x) | {"class": tf.as_string(x > 0)}, regression=scores)
+    report = ee.verify(old, export("new", serving_default=scores), instances=[1.0, -3.0])
+    only_cause(report, "interface", "'class'")
+    assert "#regression" not in str(report)

@@ -21,8 +21,12 @@ def other_signature(comparison: Comparison) -> bool:
                 f"Its signature {key!r} gives the reference's answers, and {target.signature.key!r} does not.",
                 f'Send "signature_name": "{key}" in each request, or export that signature as the default.',
             )
+    if _only_lacks_outputs(comparison):
+        return comparison.rule_out("signature", "the outputs that both sides have agree")
     for key in _other_keys(reference):
-        if comparison.compare(comparison.answers_of(reference.switched(key)), comparison.got).ok:
+        outcome = comparison.compare(comparison.answers_of(reference.switched(key)), comparison.got)
+        # A signature that leaves some of the target's outputs out would pass, and hide what is wrong with those.
+        if outcome.ok and set(outcome.extra) <= comparison.target.context.keys:
             return comparison.blame(
                 "signature",
                 f"It answers as the reference's signature {key!r} does, not as {reference.signature.key!r}.",
@@ -93,6 +97,14 @@ def note_version(comparison: Comparison) -> None:
     reference, target = comparison.reference.side, comparison.target.side
     if isinstance(target, Server) and len({reference.version, target.version} - {None}) == 2:
         comparison.report.note(f"{target.name} serves version {target.version}; the reference is {reference.version}.")
+
+
+def _only_lacks_outputs(comparison: Comparison) -> bool:
+    """Whether the target has outputs of the reference's own names, and they all agree."""
+    pairs = comparison.outcome.pairs
+    keys = comparison.target.context.keys
+    has_same_names = any(pair.source == pair.output and pair.source not in keys for pair in pairs)
+    return has_same_names and all(pair.gap.ok for pair in pairs if pair.source == pair.output)
 
 
 def _other_keys(side: Side) -> list[str]:

@@ -84,7 +84,7 @@ def _outputs(comparison: Comparison) -> Iterator[str]:
     if outcome.missing:
         yield f"It has no output for {show_names(outcome.missing)}. It gives {show_names(comparison.got)}."
         if isinstance(comparison.reference.side, Export | Server):
-            yield "If outputs were dropped on purpose, name the others (--only NAME, or only=)."
+            yield "Clients that read a missing output will fail. Export the model again with all of them."
         else:
             yield "If it was exported with an outputs function, give that too (--outputs module:name, or outputs=)."
     for pair in outcome.pairs:
