@@ -94,14 +94,20 @@ class ModelError(Error, ValueError, RuntimeError):
 
 
 class ExportError(Error, ValueError):
-    """An export would not serve correctly, so it was not written.
+    """An export would not serve correctly, so it got no version number.
 
     Examples:
         >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
-        >>> ee.export_model(lambda km: km + tf.random.normal(tf.shape(km)), "export", serving_input_fn)
+        >>> ee.export_model(lambda km: tf.nn.dropout(km, 0.5), "export", serving_input_fn)
         Traceback (most recent call last):
         estimator_export.errors.ExportError: ...random...
     """
+
+
+class RejectedExportError(ExportError):
+    """An Estimator's export failed its check, and was set aside in `export_dir_base`. Training may go on."""
+
+    export_dir_base = ""
 
 
 class ConfigTypeError(ConfigError, TypeError):

@@ -1,5 +1,6 @@
 """`train_and_evaluate`: what a process does on its own, and in each role of a cluster."""
 
+import functools
 import logging
 import math
 import time
@@ -14,9 +15,11 @@ from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._distribute.task_server import start_server
 from estimator_export.estimator._estimator import Estimator
+from estimator_export.estimator._modes.evaluation import EmptyEvaluationError
 from estimator_export.estimator._saving.checkpoints import checkpoint_of, global_step_of, saved_global_step
-from estimator_export.estimator._saving.exporters import FinalExporter, LatestExporter
+from estimator_export.estimator._saving.exporters import FinalExporter, LatestExporter, exported_step
 from estimator_export.estimator._saving.last_evaluation import LastEvaluation
+from estimator_export.estimator._saving.rejections import Rejections
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.estimator._specs.run_specs import EvalSpec, TrainSpec
@@ -39,6 +42,10 @@ def train_and_evaluate(estimator: Estimator, train_spec: TrainSpec, eval_spec: E
     Returns:
         The last evaluation's metrics and a list of what each exporter returned then; `(None, None)` if an
         earlier run had reached `max_steps` and finished; `None` in a cluster.
+
+    Raises:
+        ExportError: An exporter's last export was rejected. Training has run to its end, and keeps its checkpoints.
+        ConfigError: The last evaluation read no batch. Training has run to its end then too.
 
     Examples:
         >>> def input_fn():
@@ -65,7 +72,6 @@ def train_and_evaluate(estimator: Estimator, train_spec: TrainSpec, eval_spec: E
         if config.task_id > 0:
             raise ConfigError(f"TF_CONFIG: a cluster has one evaluator, with index 0, got index {config.task_id}.")
         evaluator.follow_checkpoints()
-        evaluator.warn_if_unfinished()
     elif not config.cluster_spec:
         _train(estimator, train_spec, [*train_spec.saving_listeners, evaluator])
         evaluator.finish()
@@ -92,6 +98,13 @@ def _play_part(estimator: Estimator, config: RunConfig, spec: TrainSpec, evaluat
     elif config.task_type == TaskType.MASTER:
         _train(estimator, spec, [*spec.saving_listeners, evaluator])
         evaluator.finish()
+    elif handshake.has_no_evaluator():
+        first_step = saved_global_step(estimator.model_dir)
+        _train(estimator, spec, spec.saving_listeners)
+        last_step = saved_global_step(estimator.model_dir)
+        if last_step > first_step:
+            evaluator.evaluate_saved(last_step)
+        evaluator.finish()
     else:
         _train(estimator, spec, spec.saving_listeners)
         expected = handshake.from_environment() or TaskType.EVALUATOR in config.cluster_spec.jobs
@@ -105,14 +118,6 @@ def _play_part(estimator: Estimator, config: RunConfig, spec: TrainSpec, evaluat
 
 def _train(estimator: Estimator, spec: TrainSpec, listeners: Sequence[Any]) -> None:
     estimator.train(input_fn=spec.input_fn, hooks=spec.hooks, max_steps=spec.max_steps, saving_listeners=listeners)
-
-
-def _exported_step(version: str) -> int | None:
-    """The global step among an export's variables, if it is there."""
-    variables = tf.io.gfile.join(version, "variables", "variables")
-    if not tf.io.gfile.exists(f"{variables}.index"):
-        return None
-    return global_step_of(variables) or None
 
 
 def _stamps(paths: Sequence[Path]) -> list[tuple[int, int] | None]:
@@ -148,6 +153,11 @@ class _Evaluator(v1.train.CheckpointSaverListener):
         self._stopped = False  # For a subclass, to end the work early.
         self._last_step: int | None = None
         self._last_evaluation = LastEvaluation(estimator.model_dir, spec.name)
+        self._latest: tuple[str, dict[str, Any]] | None = (
+            None  # The checkpoint that was last evaluated, and its result.
+        )
+        self._empty: EmptyEvaluationError | None = None
+        self._rejections = Rejections()
 
     def before_save(self, session: v1.Session, global_step_value: int) -> None:
         if self._is_final(global_step_value):
@@ -156,11 +166,11 @@ class _Evaluator(v1.train.CheckpointSaverListener):
     def after_save(self, session: v1.Session, global_step_value: int) -> None:
         self._saves += 1
         if self._saves > 1 and time.monotonic() >= self._due:  # The first precedes training.
-            self._evaluate_saved(global_step_value)
+            self.evaluate_saved(global_step_value)
 
     def end(self, session: v1.Session, global_step_value: int) -> None:
         if global_step_value != self._last_step:
-            self._evaluate_saved(global_step_value)
+            self.evaluate_saved(global_step_value)
 
     def follow_checkpoints(self) -> None:
         """Evaluates each new checkpoint, within the throttle, until it has evaluated the last."""
@@ -169,6 +179,7 @@ class _Evaluator(v1.train.CheckpointSaverListener):
             launcher.evaluator_started.touch()
         self._due, seen = time.monotonic() + self.spec.start_delay_secs, None
         signs = [Path(self._estimator.model_dir, "checkpoint"), *([launcher.training_ended] if launcher else [])]
+        over = False
         while self.keeps_following():
             before = _stamps(signs)
             over = launcher is not None and launcher.training_ended.exists()
@@ -179,6 +190,7 @@ class _Evaluator(v1.train.CheckpointSaverListener):
                 break
             now = time.monotonic()
             _sleep(self._due if self._due > now else now + self.spec.throttle_secs, signs, before)
+        self._conclude(training_has_ended=over)
 
     def keeps_following(self) -> bool:
         """Whether the last checkpoint is still to come."""
@@ -187,36 +199,30 @@ class _Evaluator(v1.train.CheckpointSaverListener):
     def finish(self) -> None:
         """After training, does what a run that was killed in its last evaluation left undone."""
         if self._last_step is None and self._last_evaluation.is_unfinished():
-            inform("Finishing the last evaluation and its exports, which were interrupted.", headline=True)
-            self._evaluate_saved(saved_global_step(self._estimator.model_dir))
-        self.warn_if_unfinished()
+            inform("Finishing the last evaluation and its exports, which an earlier run did not.", headline=True)
+            self.evaluate_saved(saved_global_step(self._estimator.model_dir))
+        self._conclude(training_has_ended=True)
 
-    def warn_if_unfinished(self) -> None:
-        """Says so if training has ended and an exporter has had no turn at the last checkpoint."""
-        if self._has_evaluated_the_last():
-            return
-        for exporter in self.spec.exporters:
-            if not isinstance(exporter, FinalExporter | LatestExporter):
-                continue
-            versions = timestamped_versions(self._folder_of(exporter))
-            if isinstance(exporter, FinalExporter) and (self.metrics or not versions):
-                self._warn_never_fired(exporter)
-            elif not self.metrics:
-                self._warn_if_behind(exporter, versions)
-
-    def _warn_never_fired(self, exporter: FinalExporter) -> None:
-        why = f"max_steps ({self._max_steps}) had been reached before this run"
-        if self.metrics:
-            step = self.metrics["global_step"]
-            why = f"training ended at step {step}, and it fires only at max_steps, which is {self._max_steps}"
-        _log.warning(
-            "FinalExporter %r never fired: %s. Use a LatestExporter, or call export_saved_model().", exporter.name, why
-        )
+    def _conclude(self, *, training_has_ended: bool) -> None:
+        """Makes the final exports if training ended before `max_steps`, and raises if the job has left work undone."""
+        if not self._latest:
+            for exporter in self.spec.exporters:
+                if isinstance(exporter, FinalExporter | LatestExporter):
+                    self._warn_if_behind(exporter, timestamped_versions(self._folder_of(exporter)))
+        elif training_has_ended and not self._has_evaluated_the_last():
+            checkpoint, result = self._latest
+            if result["global_step"] == saved_global_step(self._estimator.model_dir):
+                for index, exporter in enumerate(self.spec.exporters):
+                    if self.exports and isinstance(exporter, FinalExporter):
+                        self.exports[index] = self._give_turn(exporter, checkpoint, result, is_final=True)
+        self._rejections.raise_if_any()
+        if self._empty:
+            raise self._empty
 
     def _warn_if_behind(self, exporter: Any, versions: Sequence[str]) -> None:
         """Where `train` alone, or tf.estimator, took the last steps, nothing shows that an export is still meant."""
         saved = saved_global_step(self._estimator.model_dir)
-        exported = _exported_step(versions[-1]) if versions else 0
+        exported = exported_step(versions[-1]) if versions else 0
         if exported is not None and exported < saved:
             _log.warning(
                 "Exporter %r has not exported the latest checkpoint, of step %d: %s. To export it, call "
@@ -227,7 +233,8 @@ class _Evaluator(v1.train.CheckpointSaverListener):
                 self._folder_of(exporter),
             )
 
-    def _evaluate_saved(self, step: int) -> None:
+    def evaluate_saved(self, step: int) -> None:
+        """Evaluates and exports the checkpoint of a step."""
         self._last_step = step
         checkpoint = checkpoint_of(self._estimator.model_dir, step)
         if not checkpoint:
@@ -240,35 +247,49 @@ class _Evaluator(v1.train.CheckpointSaverListener):
     def _evaluate(self, checkpoint: str) -> None:
         spec = self.spec
         self._due = time.monotonic() + spec.throttle_secs
-        metrics = self._estimator.evaluate(
-            input_fn=spec.input_fn, steps=spec.steps, hooks=spec.hooks, checkpoint_path=checkpoint, name=spec.name
-        )
-        self.exports = self._export(checkpoint, metrics)
-        self.metrics = metrics
+        try:
+            self.metrics = result = self._estimator.evaluate(
+                input_fn=spec.input_fn, steps=spec.steps, hooks=spec.hooks, checkpoint_path=checkpoint, name=spec.name
+            )
+            self._empty = None
+        except EmptyEvaluationError as error:
+            _log.error("%s Training goes on.", error)
+            result, self._empty = {"global_step": global_step_of(checkpoint)}, error
+        self.exports = self._export(checkpoint, result)
+        self._latest = checkpoint, result
 
-    def _export(self, checkpoint: str, metrics: dict[str, Any]) -> list[Any]:
-        """What each exporter returns, or `None` for one that had its turn before this run."""
-        step = metrics["global_step"]
+    def _export(self, checkpoint: str, result: dict[str, Any]) -> list[Any]:
+        """What each exporter returns, or `None` for one that has no turn or whose export is rejected."""
+        step = result["global_step"]
         is_final = self._is_final(step)
         done = self._last_evaluation.exporters_done(step)
-        results: list[Any] = []
+        precedes_training = step == 0 and self._last_step is None  # An evaluator task also finds that checkpoint.
+        exports: list[Any] = []
         for exporter in self.spec.exporters:
-            if exporter.name in done:
-                results.append(None)
+            lacks_metrics = self._empty and type(exporter) not in (LatestExporter, FinalExporter)
+            if exporter.name in done or lacks_metrics or precedes_training:
+                exports.append(None)
                 continue
-            result = exporter.export(
-                estimator=self._estimator,
-                export_path=self._folder_of(exporter),
-                checkpoint_path=checkpoint,
-                eval_result=metrics,
-                is_the_final_export=is_final,
-            )
-            results.append(result)
-            if is_final:
+            exports.append(self._give_turn(exporter, checkpoint, result, is_final=is_final))
+            if is_final and exporter.name not in self._rejections:
                 done.append(exporter.name)
                 self._last_evaluation.record(step, done)
-        self._last_evaluation.finish()
-        return results
+        if is_final and (self._empty or len(done) < len(exports)):
+            self._last_evaluation.record(step, done)  # A rerun has nothing to train, and tries the rest again.
+        else:
+            self._last_evaluation.finish()
+        return exports
+
+    def _give_turn(self, exporter: Any, checkpoint: str, result: dict[str, Any], *, is_final: bool) -> Any:
+        export = functools.partial(
+            exporter.export,
+            estimator=self._estimator,
+            export_path=self._folder_of(exporter),
+            checkpoint_path=checkpoint,
+            eval_result=result,
+            is_the_final_export=is_final,
+        )
+        return self._rejections.attempt(exporter.name, export)
 
     def _evaluate_if_due(self, checkpoint: str, is_last: bool) -> bool:
         try:
@@ -282,7 +303,7 @@ class _Evaluator(v1.train.CheckpointSaverListener):
         return True
 
     def _has_evaluated_the_last(self) -> bool:
-        return self.metrics is not None and self._is_final(self.metrics["global_step"])
+        return self._latest is not None and self._is_final(self._latest[1]["global_step"])
 
     def _is_final(self, step: int) -> bool:
         return self._max_steps is not None and bool(step >= self._max_steps)

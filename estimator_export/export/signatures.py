@@ -22,7 +22,8 @@ class _Unservable(Exception):
 def build_signatures(receiver: Any, outputs: Mapping[str, ExportOutput], *, serving: bool = True) -> dict[str, Any]:
     """Pairs each output with the receiver's tensors and with each of its alternatives.
 
-    A pair that could not be served is left out, with a warning.
+    A pair that could not be served is left out. The default one stays if all that it lacks is a placeholder's value:
+    clients would call it, so the check must find that fault.
 
     Args:
         receiver: anything with `receiver_tensors`, and optionally `receiver_tensors_alternatives` and `passthrough`.
@@ -36,6 +37,7 @@ def build_signatures(receiver: Any, outputs: Mapping[str, ExportOutput], *, serv
 
     signatures = {}
     dropped: dict[str, list[str]] = {}
+    methods = {key for key, output in outputs.items() if not isinstance(output, PredictOutput)}
     for prefix, tensors in groups.items():
         inputs = dict(tensors) if isinstance(tensors, Mapping) else {"input": tensors}
         # An alternative that does not receive a key has none to give back.
@@ -45,13 +47,16 @@ def build_signatures(receiver: Any, outputs: Mapping[str, ExportOutput], *, serv
             if copied and isinstance(output, PredictOutput):
                 output = PredictOutput(with_passthrough(output.outputs, copied, f"signature {name!r}"))
             try:
-                signatures[name] = _signature(output, inputs, serving)
+                signatures[name] = _signature(output, inputs, serving, keep_unfed=name == DEFAULT_SIGNATURE)
             except _Unservable as reason:
                 dropped.setdefault(str(reason), []).append(name)
     if builder := builder_of(receiver):
         _keep_request_format(signatures, dropped, builder)
     for why, names in dropped.items():
-        _log.warning("Signature %s dropped from the export: %s", ", ".join(map(repr, names)), why)
+        # A canned model always offers signatures for tf.Example records, which a builder of other requests rules out.
+        is_expected = builder and DEFAULT_SIGNATURE in signatures and methods.issuperset(names)
+        level = logging.INFO if is_expected else logging.WARNING
+        _log.log(level, "Signature %s dropped from the export: %s", ", ".join(map(repr, names)), why)
     return signatures
 
 
@@ -103,7 +108,7 @@ def _source(tensor: Any) -> Any:
     return tensor
 
 
-def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool) -> Any:
+def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool, *, keep_unfed: bool) -> Any:
     if isinstance(output, ClassificationOutput | RegressionOutput):
         dtypes = {name: tensor.dtype.name for name, tensor in inputs.items()}
         if list(dtypes.values()) != ["string"]:
@@ -119,7 +124,7 @@ def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool) -> A
         if info.name in tensor_names(inputs):  # TF Serving cannot fetch a tensor that it also feeds.
             info.name = tf.identity(tf.compat.v1.get_default_graph().get_tensor_by_name(info.name)).name
     results = [name for info in signature.outputs.values() for name in _names_in(info)]
-    if unfed := _unfed(results, inputs):
+    if not keep_unfed and (unfed := _unfed(results, inputs)):
         raise _Unservable(
             f"it depends on the placeholder {', '.join(map(repr, unfed))}, which is not among its inputs "
             f"{sorted(inputs)}. Add it to the receiver's tensors, or give it a default."

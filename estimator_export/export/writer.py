@@ -8,25 +8,25 @@ import re
 import secrets
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import tensorflow as tf
 
-from estimator_export.errors import ExportError
-from estimator_export.runtime.locate import GRAPH_FILES
-from estimator_export.wire.files.paths import is_uri
+from estimator_export.errors import ExportError, RejectedExportError
+from estimator_export.runtime.locate import FAULTS_FILE, GRAPH_FILES, REJECTED_PREFIX, is_marked_faulty, version_number
+from estimator_export.wire.files.paths import expand_home, is_uri
 
 AnyPath = str | bytes | os.PathLike
-
-FAULTS_FILE = "export_faults.txt"
-"""In `assets.extra` of a version that was published although it cannot serve its trained model."""
 
 _log = logging.getLogger(__name__)
 _gfile = tf.io.gfile
 _TIMESTAMP = re.compile(r"[0-9]{10}")
 _STAGING = re.compile(r"temp-([0-9]{10})-[0-9a-f]{8}")
 _PENDING = "pending-"
+_NUMBERED = "numbered_automatically.txt"
+"""In `assets.extra` of a version whose name has over ten digits, and so would pass for one that was named by hand."""
+_REJECTED_TO_KEEP = 3
 _MOST_ATTEMPTS = 100
 _ABANDONED_AFTER_SECS = 24 * 60 * 60
 
@@ -38,10 +38,12 @@ class Version:
     Attributes:
         staging: the empty folder to write into. It is on this machine, where the export can be loaded and checked.
         path: the version folder, known once the `new_version` block has ended.
+        faults: why it must get no version number, if the block finds that.
     """
 
     staging: str
     path: str = ""
+    faults: Sequence[str] = ()
 
 
 @contextlib.contextmanager
@@ -50,11 +52,19 @@ def new_version(export_dir_base: AnyPath) -> Iterator[Version]:
 
     Where that second is taken or a later one exists, the next free number is used, so the newest export always has
     the highest number.
+
+    Raises:
+        RejectedExportError: The block gave the version `faults`. It is kept, with them, under a name that is no number.
     """
-    base = os.fsdecode(export_dir_base)
+    base = _as_text(export_dir_base)
     with _explained(base):
         if not base or (_gfile.exists(base) and not _gfile.isdir(base)):
             raise ExportError(f"export_dir_base must be a folder to hold the versions, got {base!r}.")
+        if any(_gfile.exists(_gfile.join(base, name)) for name in GRAPH_FILES):
+            raise ExportError(
+                f"{base} is itself a SavedModel, which would go on answering in place of a version inside it. Export "
+                "to the folder that holds the versions, or to a new one."
+            )
         _remove_abandoned(base)
         staging = _staging_path(base)
         _gfile.makedirs(staging)
@@ -63,6 +73,10 @@ def new_version(export_dir_base: AnyPath) -> Iterator[Version]:
         version = Version(stack.enter_context(tempfile.TemporaryDirectory()) if is_uri(base) else staging)
         yield version
         with _explained(base):
+            if version.faults:
+                raise _set_aside(version, base)
+            if not _TIMESTAMP.fullmatch(_next_number(base)):
+                _write_extra(version.staging, _NUMBERED, "This version counts towards exports_to_keep.")
             if is_uri(base):
                 _upload(version.staging, staging)
             version.path = _publish(staging, base)
@@ -71,7 +85,7 @@ def new_version(export_dir_base: AnyPath) -> Iterator[Version]:
 def copy_extra_assets(folder: str, assets_extra: Mapping[str, AnyPath] | None) -> None:
     """Copies `{name in the export: source file}` into the export's `assets.extra`."""
     for name, source in (assets_extra or {}).items():
-        name, source = os.fsdecode(name), os.fsdecode(source)
+        name, source = os.fsdecode(name), _as_text(source)
         parts = re.split(r"[/\\]", name)
         if not parts[0] or ".." in parts:
             raise ExportError(f"assets_extra: each key must be a path inside assets.extra, got {name!r}.")
@@ -82,37 +96,60 @@ def copy_extra_assets(folder: str, assets_extra: Mapping[str, AnyPath] | None) -
 
 
 def timestamped_versions(export_dir_base: AnyPath) -> list[str]:
-    """The folders with a ten-digit name, oldest first. Versions that someone named by hand are not among them."""
-    base = os.fsdecode(export_dir_base)
-    return [_gfile.join(base, name) for name in _names(base) if _TIMESTAMP.fullmatch(name)]
+    """The versions that an export numbered, oldest first. Those that someone named by hand are not among them."""
+    base = _as_text(export_dir_base)
 
+    def is_ours(name: str) -> bool:
+        if len(name) > 10 and version_number(name):
+            return _gfile.exists(_gfile.join(base, name, "assets.extra", _NUMBERED))
+        return bool(_TIMESTAMP.fullmatch(name))
 
-def mark_faulty(folder: str, faults: str) -> None:
-    """Records, in a version that is being written, why it cannot serve."""
-    Path(folder, "assets.extra").mkdir(exist_ok=True)
-    Path(folder, "assets.extra", FAULTS_FILE).write_text(f"{faults}\n", encoding="utf-8")
-
-
-def is_faulty(version: str) -> bool:
-    """Whether `mark_faulty` was called for a version."""
-    return _gfile.exists(_gfile.join(version, "assets.extra", FAULTS_FILE))
+    return [_gfile.join(base, name) for name in sorted(filter(is_ours, _names(base)), key=int)]
 
 
 def keep_newest(export_dir_base: AnyPath, count: int) -> None:
-    """Deletes all but the newest `count` timestamped versions. Faulty ones push out only each other."""
-    base = os.fsdecode(export_dir_base)
-    sound = faulty = 0
+    """Deletes all but the newest `count` timestamped versions. Those that are marked as faulty do not count."""
+    base = _as_text(export_dir_base)
+    valid = 0
     for path in reversed(timestamped_versions(base)):
-        if sound < count and not is_faulty(path):
-            sound += 1
-        elif sound < count and faulty < count:
-            faulty += 1
+        if valid < count:
+            valid += not is_marked_faulty(path)
         else:
             doomed = _staging_path(base)  # Renamed first, so that a crash cannot leave half a version.
             with contextlib.suppress(tf.errors.OpError):
                 _gfile.rename(path, doomed)
             _remove(doomed)
             _remove(path)  # What a rename that failed has left.
+
+
+def _as_text(path: AnyPath) -> str:
+    return expand_home(os.fsdecode(path))
+
+
+def _write_extra(folder: str, name: str, text: str) -> None:
+    Path(folder, "assets.extra").mkdir(exist_ok=True)
+    Path(folder, "assets.extra", name).write_text(f"{text}\n", encoding="utf-8")
+
+
+def _set_aside(version: Version, base: str) -> RejectedExportError:
+    """Keeps a faulty export where no server looks, and gives the error that says so."""
+    reasons = "\n".join(version.faults)
+    _write_extra(version.staging, FAULTS_FILE, reasons)
+    earlier = [name for name in _names(base) if name.startswith(REJECTED_PREFIX)]
+    for name in earlier[: 1 - _REJECTED_TO_KEEP]:
+        _remove(_gfile.join(base, name))
+    path = _gfile.join(base, f"{REJECTED_PREFIX}{time.time_ns()}")
+    if is_uri(base):
+        _upload(version.staging, path)
+    else:
+        _gfile.rename(version.staging, path)
+    error = RejectedExportError(f"The export was rejected, and has no version number. It is in {path}.\n{reasons}")
+    error.export_dir_base = base
+    return error
+
+
+def _next_number(base: str) -> str:
+    return str(max([int(time.time()), *((version_number(name) or 0) + 1 for name in _names(base))]))
 
 
 @contextlib.contextmanager
@@ -139,9 +176,7 @@ def _publish(staging: str, base: str) -> str:
     """Renames the staging folder. A bucket does that object by object, so a failure may leave half a version."""
     files = _files(staging)
     for _ in range(_MOST_ATTEMPTS):
-        names = _names(base)
-        number = max([int(time.time()), *(int(name) + 1 for name in names if _TIMESTAMP.fullmatch(name))])
-        path = _gfile.join(base, str(number))
+        path = _gfile.join(base, _next_number(base))
         try:
             _gfile.rename(staging, path)
             for name in _files(staging):  # ram:// renames the folder alone, and leaves its files behind.
@@ -157,8 +192,6 @@ def _publish(staging: str, base: str) -> str:
             if not is_untouched or (not exists and _files(path) < files):  # A whole version there is another's.
                 _remove(path)
             raise
-        if higher := [name for name in names if name.isdecimal() and int(name) > number]:
-            _log.warning("%s will not be served by default: version %s beside it has a higher number.", path, higher[0])
         return path
     raise ExportError(f"The export cannot be written to {base}: each version number was taken before it could be used.")
 

@@ -17,6 +17,8 @@ WARMUP_FILE = "tf_serving_warmup_requests"
 """In `assets.extra`."""
 FAULTS_FILE = "export_faults.txt"
 """In `assets.extra` of an export that cannot serve its trained model. Release 0.2.0 gave those a version number."""
+REJECTED_PREFIX = ".rejected-"
+"""Of a rejected export's folder. The dot also hides it from a script that takes the last name in a folder."""
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
 
@@ -26,7 +28,7 @@ def holds_model(folder: Path) -> bool:
 
 
 def is_marked_faulty(version_folder: PathLike) -> bool:
-    """Whether an export, on this machine or at a URI, records that it failed its check. Readers skip it unless named."""
+    """Whether an export, on this machine or at a URI, failed its check. Readers skip it unless it is named."""
     folder = os.fsdecode(version_folder)
     mark = f"{folder.rstrip('/')}/assets.extra/{FAULTS_FILE}"
     if not paths.is_uri(folder):
@@ -96,13 +98,13 @@ def _newest_valid(oldest_first: Sequence[str]) -> str:
 
 
 def is_hidden(name: str) -> bool:
-    """Whether a name is that of an export in progress, or of something that a volume keeps for itself."""
+    """Whether a name is that of an unfinished or rejected export, or of something that a volume keeps for itself."""
     return name.startswith(("temp-", ".")) or name == "lost+found"
 
 
 def holds_misplaced_models(folder: Path) -> bool:
     """Whether a folder with no versions holds checkpoints or, under other names, models."""
-    return (folder / "checkpoint").exists() or any(not is_hidden(model.parts[0]) for model in _nested_models(folder))
+    return (folder / "checkpoint").exists() or bool(_nested_models(folder))
 
 
 def explain_layout(folder: Path) -> str:
@@ -114,6 +116,8 @@ def explain_names(folder: str, names: Sequence[str], models: Sequence[Path] = ()
     """As `explain_layout`, from the names in a folder and the models below it."""
     if models:
         holds = f"There are models in {show_names(map(str, models))}: name one of those."
+    elif rejected := [name for name in names if name.startswith(REJECTED_PREFIX)]:
+        holds = f"Its last export was rejected: see {folder}/{max(rejected)}/assets.extra/{FAULTS_FILE}."
     elif "checkpoint" in names:
         holds = "It holds checkpoints, which must be exported first."
     else:
@@ -126,7 +130,8 @@ def explain_names(folder: str, names: Sequence[str], models: Sequence[Path] = ()
 
 def _nested_models(folder: Path) -> list[Path]:
     graphs = (graph for depth in range(1, 4) for graph in folder.glob("*/" * depth + "saved_model.pb*"))
-    return sorted(graph.parent.relative_to(folder) for graph in graphs)
+    models = (graph.parent.relative_to(folder) for graph in graphs)
+    return sorted(model for model in models if not is_hidden(model.parts[0]))
 
 
 def local(path: PathLike) -> Path:

@@ -1,7 +1,9 @@
 """What an Estimator does with the check's findings, and the signatures that it mends."""
 
 import dataclasses
+import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,10 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export import estimator
+from estimator_export.export.validate.check import Check
+from estimator_export.legacy.contrib.experiment import Experiment
+from estimator_export.legacy.contrib.export_strategies import make_export_strategy
+from estimator_export.runtime import locate
 from estimator_export.runtime.model import Model
 from support import faults
 
@@ -48,34 +54,200 @@ def test_a_key_that_the_model_hands_back_can_be_fetched_by_the_cpp_session(tmp_p
     assert "fetched" not in caplog.text
 
 
+@pytest.fixture(scope="module")
+def doubling(tmp_path_factory):
+    """Gives Estimators that apply a function to their input, and share one weight that was trained to 2."""
+    folder = dataclasses.replace(SOUND, weight=2.0).trained(tmp_path_factory.mktemp("doubling")).model_dir
+
+    def doubling(function):
+        def model_fn(features, labels, mode):
+            return estimator.EstimatorSpec(mode, {"y": function(features["x"]) * v1.get_variable("weight", [])})
+
+        return estimator.Estimator(model_fn, folder)
+
+    return doubling
+
+
+def answer(folder):
+    return ee.Predictor(folder).predict([[1, 2, 3, 4]])[0]["y"]
+
+
+def dropout(x):
+    return tf.nn.dropout(x, 0.5)
+
+
+def zero_by_zero(x):
+    nothing = v1.get_variable("global_zero", initializer=0.0, collections=[v1.GraphKeys.LOCAL_VARIABLES])
+    return x * (nothing / nothing)
+
+
 @pytest.mark.parametrize(
-    ("fault", "words"),
-    [({"function": pinned}, "does not load"), ({"function": faults.looked_up, "local_init_op": tf.no_op}, "table")],
+    ("function", "words"),
+    [
+        (pinned, "does not load"),
+        (dropout, "ESTIMATOR_EXPORT_ALLOW_TRAINING_MODE=1"),
+        (zero_by_zero, "is NaN"),
+        (lambda x: x * v1.placeholder(tf.float32, [], "rate"), "placeholder 'rate'"),
+        (lambda x: x * tf.cast(tf.strings.length(tf.io.read_file(__file__)), tf.float32), "test_export_check.py"),
+    ],
 )
-def test_exports_that_cannot_serve_push_out_only_each_other(fault, words, tmp_path, caplog):
-    sound, broken = SOUND.trained(tmp_path / "a"), dataclasses.replace(SOUND, **fault).trained(tmp_path / "b")
-    exporter, base = estimator.LatestExporter("latest", faults.FLOATS, exports_to_keep=2), tmp_path / "export"
-
-    def export(model):
-        return Path(os.fsdecode(exporter.export(model, str(base), model.latest_checkpoint(), {}, False)))
-
-    good = [export(sound) for _ in range(2)]
-    bad = [export(broken) for _ in range(3)]
-    assert words in caplog.text
-    assert words in (bad[-1] / "assets.extra" / "export_faults.txt").read_text()
-    assert sorted(base.iterdir()) == [*good, *bad[1:]]
-    mended = [export(sound) for _ in range(2)]
-    assert sorted(base.iterdir()) == mended
+def test_a_direct_export_with_a_fault_raises_and_is_set_aside(function, words, doubling, tmp_path):
+    with pytest.raises(ee.ExportError, match=words):
+        doubling(function).export_saved_model(tmp_path, faults.FLOATS)
+    (rejected,) = tmp_path.iterdir()
+    assert words in (rejected / "assets.extra" / "export_faults.txt").read_text()
+    with pytest.raises(ee.ModelError, match="Its last export was rejected"):
+        ee.Predictor(tmp_path)
 
 
-def test_a_best_export_that_cannot_serve_does_not_set_the_bar(tmp_path):
-    sound, broken = SOUND.trained(tmp_path / "a"), faults.Case("pinned", pinned).trained(tmp_path / "b")
-    exporter = estimator.BestExporter("best", faults.FLOATS)
-    results = [
-        exporter.export(model, str(tmp_path / "export"), model.latest_checkpoint(), {"loss": loss}, False)
-        for model, loss in ((sound, 3.0), (broken, 1.0), (sound, 2.0), (sound, 2.5))
-    ]
-    assert [result is not None for result in results] == [True, True, True, False]
+@pytest.mark.parametrize("scheme", ["", "ram://"])
+def test_rejected_exports_are_few_and_push_out_no_version(scheme, doubling, tmp_path):
+    exporter, base = estimator.LatestExporter("latest", faults.FLOATS, exports_to_keep=1), f"{scheme}{tmp_path}"
+    exporter.export(doubling(tf.identity), base, None, {}, False)
+    for _ in range(4):
+        with pytest.raises(ee.ExportError):
+            exporter.export(doubling(dropout), base, None, {}, False)
+    assert len(tf.io.gfile.listdir(base)) == 1 + 3
+    assert answer(base) == [2, 4, 6, 8]
+
+
+def test_a_rejected_export_does_not_set_the_bar(doubling, tmp_path):
+    def offer(function, loss):
+        exporter = estimator.BestExporter("best", faults.FLOATS)
+        return exporter.export(doubling(function), str(tmp_path), None, {"loss": loss}, False) is not None
+
+    assert offer(tf.identity, 3.0)
+    with pytest.raises(ee.ExportError):
+        offer(dropout, 1.0)
+    assert [offer(tf.identity, 2.0), offer(tf.identity, 2.5)] == [True, False]
+
+
+def test_a_check_that_crashes_publishes_nothing(doubling, tmp_path, monkeypatch):
+    monkeypatch.setattr(Check, "run", lambda self: 1 / 0)
+    with pytest.raises(ee.ExportError, match="could not be checked. ZeroDivisionError"):
+        doubling(tf.identity).export_saved_model(tmp_path, faults.FLOATS)
+    assert not locate.versions(tmp_path)
+
+
+def test_a_model_that_refuses_synthetic_instances_is_published(doubling, tmp_path):
+    def picky(x):
+        with tf.control_dependencies([tf.debugging.assert_equal(x[:, 3], 4.0)]):
+            return tf.identity(x)
+
+    assert answer(doubling(picky).export_saved_model(tmp_path, faults.FLOATS)) == [2, 4, 6, 8]
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_readers_skip_a_marked_version_unless_it_is_named(scheme, doubling, tmp_path):
+    good, marked = (doubling(one).export_saved_model(tmp_path, faults.FLOATS) for one in (tf.identity, tf.negative))
+    Path(os.fsdecode(marked), "assets.extra").mkdir()
+    Path(os.fsdecode(marked), "assets.extra", "export_faults.txt").touch()
+    assert answer(f"{scheme}{tmp_path}") == [2, 4, 6, 8]
+    assert answer(scheme + os.fsdecode(marked)) == [-2, -4, -6, -8]
+    shutil.rmtree(good)
+    with pytest.raises(ee.ModelError, match="Every version failed"):
+        answer(f"{scheme}{tmp_path}")
+
+
+def test_a_file_that_fills_a_table_becomes_an_asset(doubling, tmp_path):
+    numbers = tmp_path / "numbers.txt"
+    numbers.write_text("5 6 7 8 9")
+
+    def looked_up(x):
+        values = tf.strings.to_number(tf.strings.split([tf.io.read_file(str(numbers))]).values)
+        contents = tf.lookup.KeyValueTensorInitializer(tf.range(5, dtype=tf.int64), values)
+        return v1.lookup.StaticHashTable(contents, 0.0).lookup(tf.cast(x, tf.int64))
+
+    folder = doubling(looked_up).export_saved_model(tmp_path / "export", faults.FLOATS)
+    numbers.unlink()
+    assert answer(folder) == answer(ee.export_model(folder, tmp_path / "again")) == [12, 14, 16, 18]
+
+
+def test_a_dataset_of_lines_that_fills_a_table_is_named(doubling, tmp_path):
+    numbers = tmp_path / "numbers.txt"
+    numbers.write_text("5\n6\n")
+
+    def looked_up(x):
+        lines = tf.data.TextLineDataset(str(numbers)).map(tf.strings.to_number).enumerate()
+        table = v1.lookup.StaticHashTable(tf.data.experimental.DatasetInitializer(lines), 0.0)
+        return table.lookup(tf.cast(x, tf.int64))
+
+    with pytest.raises(ee.ExportError, match=r"numbers\.txt', which is not part of the export"):
+        doubling(looked_up).export_saved_model(tmp_path / "export", faults.FLOATS)
+
+
+def counting(folder, faulty_exports=(), **options):
+    """An Estimator whose weight is its step and whose statistic is its negative. Some of its exports have dropout."""
+    exports = []
+
+    def model_fn(features, labels, mode):
+        weight = v1.get_variable("weight", initializer=0.0)
+        statistic = v1.get_variable("statistic", initializer=0.0, trainable=False)
+        y = features["x"] * (weight - statistic) / 2
+        if mode == estimator.ModeKeys.PREDICT:
+            exports.append(mode)
+            return estimator.EstimatorSpec(mode, {"y": dropout(y) if len(exports) in faulty_exports else y})
+        step = tf.group(weight.assign_add(1.0), statistic.assign_sub(1.0), v1.train.get_global_step().assign_add(1))
+        return estimator.EstimatorSpec(mode, loss=tf.constant(1.0), train_op=step)
+
+    config = estimator.RunConfig(save_checkpoints_steps=1, save_summary_steps=0, checkpoint_save_graph_def=False)
+    return estimator.Estimator(model_fn, folder, config, **options)
+
+
+def ones():
+    return {"x": tf.ones([1, 4])}
+
+
+def job(model, steps):
+    exporter = estimator.LatestExporter("Servo", faults.FLOATS)
+    evaluation = estimator.EvalSpec(ones, 1, exporters=exporter, start_delay_secs=0, throttle_secs=0)
+    return estimator.train_and_evaluate(model, estimator.TrainSpec(ones, steps), evaluation)
+
+
+def experiment(model, steps):
+    options = {"export_strategies": make_export_strategy(faults.FLOATS), "train_steps_per_iteration": 1}
+    return Experiment(model, ones, ones, train_steps=steps, eval_steps=1, **options).continuous_train_and_eval()
+
+
+@pytest.mark.parametrize("run", [job, experiment])
+def test_a_job_trains_on_and_fails_only_if_its_last_export_was_rejected(run, tmp_path):
+    run(counting(tmp_path, faulty_exports=[1]), 2)
+    model = counting(tmp_path, faulty_exports=[1, 2])
+    with pytest.raises(ee.ExportError, match="The job has ended"):
+        run(model, 4)
+    assert model.get_variable_value("global_step") == 4
+    assert answer(tmp_path / "export/Servo") == [2, 4, 6, 8]
+
+
+def test_a_rerun_tries_a_rejected_export_again_and_the_switch_publishes_it(tmp_path, monkeypatch):
+    for _ in range(2):
+        with pytest.raises(ee.ExportError):
+            job(counting(tmp_path, faulty_exports=[1]), 1)
+    monkeypatch.setenv("ESTIMATOR_EXPORT_ALLOW_TRAINING_MODE", "1")
+    _, [folder] = job(counting(tmp_path, faulty_exports=[1]), 1)
+    assert Model(folder).stateful == {"serving_default"}
+    assert job(counting(tmp_path), 1) == (None, None)
+
+
+def test_an_evaluator_task_fails_if_its_last_export_was_rejected(tmp_path, monkeypatch):
+    counting(tmp_path).train(ones, steps=1)
+    cluster = {"cluster": {"chief": ["127.0.0.1:1"]}, "task": {"type": "evaluator", "index": 0}}
+    monkeypatch.setenv("TF_CONFIG", json.dumps(cluster))
+    with pytest.raises(ee.ExportError, match="The job has ended"):
+        job(counting(tmp_path, faulty_exports=[1]), 1)
+
+
+def test_a_warm_start_is_exported_only_if_it_leaves_no_weight_untrained(tmp_path):
+    source = counting(tmp_path / "source").train(ones, steps=2).model_dir
+
+    def export(*names):
+        settings = estimator.WarmStartSettings(source, list(names))
+        return counting(tmp_path / "new", warm_start_from=settings).export_saved_model(tmp_path / "out", faults.FLOATS)
+
+    assert answer(export("weight", "statistic")) == [2, 4, 6, 8]
+    for chosen, left_out in (("weight", "statistic"), ("statistic", "weight")):
+        with pytest.raises(ee.ExportError, match=f"leaves out '{left_out}'"):
+            export(chosen)
 
 
 @pytest.fixture(scope="module")

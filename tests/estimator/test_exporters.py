@@ -74,15 +74,31 @@ def test_latest_keeps_a_few_and_final_fires_once(tmp_path, caplog):
     assert (os.fsencode(newest), by_hand.name) == (latest, "7")
     assert [os.fsencode(path) for path in (tmp_path / "export/final").iterdir()] == [final]
     train_and_evaluate(make(tmp_path), *specs)
-    assert "never fired" not in caplog.text
+    assert "has not exported" not in caplog.text
 
 
-def test_a_final_exporter_that_never_fires_is_warned_about(tmp_path, caplog):
+def test_a_final_exporter_fires_when_the_input_ends(tmp_path, caplog):
     eval_spec = EvalSpec(once, exporters=FinalExporter("final", serving_input_fn))
-    assert train_and_evaluate(make(tmp_path), TrainSpec(once, 100), eval_spec)[1] == [None]
-    assert "FinalExporter 'final' never fired: training ended at step 5" in caplog.text
+    [folder] = train_and_evaluate(make(tmp_path), TrainSpec(once, 100), eval_spec)[1]
+    assert tf.train.load_variable(f"{os.fsdecode(folder)}/variables/variables", "global_step") == 5
+    shutil.rmtree(folder)
     train_and_evaluate(make(tmp_path), TrainSpec(once, 5), eval_spec)
-    assert "had been reached before this run" in caplog.text
+    assert "'final' has not exported the latest checkpoint, of step 5: it has no version" in caplog.text
+
+
+def test_an_empty_evaluation_is_never_the_best_and_training_goes_on(tmp_path):
+    model = make(tmp_path, save_checkpoints_steps=2)
+    exporters = [BestExporter("best", serving_input_fn), FinalExporter("final", serving_input_fn)]
+
+    def run(input_fn):
+        return train_and_evaluate(model, TrainSpec(forever, 5), EvalSpec(input_fn, exporters=exporters))
+
+    with pytest.raises(ee.ConfigError, match="gave no batch"):
+        run(lambda: once().take(0))
+    assert model.get_variable_value("global_step") == 5
+    assert [path.parent.name for path in tmp_path.glob("export/*/*")] == ["final"]
+    metrics, (best, final) = run(once)
+    assert (metrics["loss"] > 0, best is None, final is None) == (True, False, True)
 
 
 def test_the_best_is_remembered_across_restarts_and_each_decision_is_logged(offer, caplog):

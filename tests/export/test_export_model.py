@@ -132,12 +132,35 @@ def test_dropout_and_batch_normalisation_are_in_inference_mode_or_refused(keras,
     assert not normalise.moving_mean.numpy().any()
 
 
-def test_a_model_that_is_random_on_purpose_can_be_exported(tmp_path):
+def test_training_mode_on_purpose_can_be_exported(tmp_path, monkeypatch):
     def noisy(x):
-        return x + tf.random.normal(tf.shape(x))
+        return tf.nn.dropout(x, 0.5)
 
-    refused("tolerance=None", noisy, tmp_path, X)
+    refused("ESTIMATOR_EXPORT_ALLOW_TRAINING_MODE=1", noisy, tmp_path, X, allow_batch_dependence=True)
     assert Model(ee.export_model(noisy, tmp_path, X, tolerance=None)).stateful == {"serving_default"}
+    monkeypatch.setenv("ESTIMATOR_EXPORT_ALLOW_TRAINING_MODE", "1")
+    assert Model(ee.export_model(noisy, tmp_path, X)).stateful == {"serving_default"}
+
+
+def test_a_file_that_the_graph_reads_becomes_an_asset_or_is_named(tmp_path):
+    factor = tmp_path / "factor.txt"
+    factor.write_text("3")
+
+    def scaled(x, path=str(factor)):
+        return x * tf.strings.to_number(tf.io.read_file(path))
+
+    def reading():
+        x = v1.placeholder(tf.float32, [None, 2])
+        return ee.ServingInputReceiver({"x": scaled(x)}, {"x": x})
+
+    refused("factor.txt', which is not part of the export", lambda x: scaled(x), tmp_path / "no", X)
+    asset = tf.saved_model.Asset(str(factor))
+    folders = [
+        ee.export_model(lambda x: x, tmp_path / "receiver", reading),
+        ee.export_model(lambda x: scaled(x, asset), tmp_path / "model", X),
+    ]
+    factor.unlink()
+    assert [ee.Predictor(folder).predict([[1, 2]]) for folder in folders] == [[{"output": [3, 6]}]] * 2
 
 
 def test_a_model_that_differs_when_traced_is_refused(tmp_path):
@@ -211,13 +234,15 @@ def test_without_a_probe_the_variables_are_compared_and_a_given_probe_is_used(tm
     refused("Warm-up", drifting, tmp_path / "no", numerals, warmup=True)
 
 
-def test_rows_that_depend_on_each_other_are_warned_about(tmp_path, caplog):
-    sound = ee.export_model(lambda x: x * 2, tmp_path / "sound", X)
+def test_rows_that_depend_on_each_other_are_refused_unless_meant(tmp_path, caplog):
+    def mixing(predictions):
+        return {"y": tf.cumsum(predictions["output"]), "constant": tf.constant(1)}
+
+    valid = ee.export_model(lambda x: x * 2, tmp_path / "valid", X)
     assert not caplog.text
-    ee.export_model(
-        sound, tmp_path / "mixing", outputs=lambda p: {"y": tf.cumsum(p["output"]), "constant": tf.constant(1)}
-    )
-    assert "depends on the other instances" in caplog.text
+    refused("depends on the other instances", valid, tmp_path / "mixing", outputs=mixing)
+    ee.export_model(valid, tmp_path / "mixing", outputs=mixing, allow_batch_dependence=True)
+    assert "other instances" not in caplog.text
     assert "Output 'constant' is int32 [], with no batch axis" in caplog.text
 
 

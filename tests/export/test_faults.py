@@ -1,8 +1,6 @@
 """One catalogue of models through an Estimator's export, `export_model`, `inspect`, `verify` and the server's probe."""
 
-import contextlib
 import logging
-import os
 import re
 import shutil
 from pathlib import Path
@@ -43,10 +41,6 @@ def obstacle(folder):
     return merging.obstacle(model, model.signatures["serving_default"], None)
 
 
-def exported(case, tmp_path):
-    return os.fsdecode(case.trained(tmp_path / "run").export_saved_model(tmp_path / "export", case.input_fn))
-
-
 def tf2_routes(case, folder):
     """The arguments of `export_model` for the Estimator's export, and for the function itself."""
     return [(folder, None), *([(lambda x: {"y": case.function(x)}, case.input_fn)] if case.live else [])]
@@ -54,16 +48,18 @@ def tf2_routes(case, folder):
 
 @pytest.mark.parametrize("case", faults.FAULTY, ids=str)
 def test_every_route_names_the_same_fault(case, tmp_path, warnings):
-    folder = exported(case, tmp_path)
-    assert re.search(case.words, warnings())
+    folder = case.exported(tmp_path)
+    assert bool(locate.versions(tmp_path / "export")) != case.rejected
+    reasons = Path(folder, "assets.extra", "export_faults.txt")
+    assert re.search(case.words, reasons.read_text() if case.rejected else warnings())
+    folder = shutil.copytree(folder, tmp_path / "named" / "1")
 
     if case.mended:
         assert not inspected(ee.export_model(folder, tmp_path / "mended"))
     for model, input_fn in () if case.mended else tf2_routes(case, folder):
-        with pytest.raises(ee.ExportError, match=case.words) if case.refused else contextlib.nullcontext():
+        with pytest.raises(ee.ExportError, match=case.words):
             ee.export_model(model, tmp_path / "again", input_fn)
-        assert case.refused or re.search(case.words, warnings())
-    assert bool(list(tmp_path.glob("again/*"))) != case.refused
+    assert not list(tmp_path.glob("again/*"))
 
     assert bool(re.search(case.words, inspected(folder))) == case.in_graph
 
@@ -77,15 +73,51 @@ def test_every_route_names_the_same_fault(case, tmp_path, warnings):
 
 
 @pytest.mark.parametrize("case", faults.SUBTLE, ids=str)
-def test_hard_rows_show_what_ordinary_ones_do_not(case, tmp_path, warnings):
-    folder = ee.export_model(lambda x: {"y": case.function(x)}, tmp_path, case.input_fn)
-    assert case.words in warnings()
+def test_hard_rows_show_what_ordinary_ones_do_not(case, tmp_path):
+    with pytest.raises(ee.ExportError, match=f"{case.words}.*allow_batch_dependence=True"):
+        ee.export_model(lambda x: {"y": case.function(x)}, tmp_path, case.input_fn)
+    folder = ee.export_model(lambda x: {"y": case.function(x)}, tmp_path, case.input_fn, allow_batch_dependence=True)
     assert case.words in obstacle(folder)
+
+
+@pytest.mark.parametrize("case", faults.SAMPLING, ids=str)
+def test_sampling_is_published(case, tmp_path, warnings):
+    folder = case.exported(tmp_path)
+    assert locate.find(tmp_path / "export") == Path(folder)
+    predictor = ee.Predictor(ee.export_model(case.function, tmp_path / "again", case.input_fn))
+    assert len({str(row) for row in predictor.predict([[0.1, 0.2, 0.3, 0.4]] * 20)}) > 1
+    assert not warnings()
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda x, noise: {"y": tf.nn.dropout(x, 0.5) + noise}, faults.DROPOUT),
+        (lambda x, noise: {"y": faults.batch_norm(x) + noise, "x": x}, faults.STATISTICS),
+        (lambda x, noise: {"y": tf.cumsum(x), "noise": noise}, faults.OTHER_ROWS),
+        (lambda x, noise: {"y": x + float(tf.executing_eagerly()), "noise": noise}, "output 'y' differs"),
+        (lambda x, noise: tf.image.random_flip_left_right((x + noise)[:, None, :, None]), "random_flip"),
+    ],
+)
+def test_sampling_hides_no_other_fault(function, words, tmp_path):
+    with pytest.raises(ee.ExportError, match=words):
+        ee.export_model(lambda x: function(x, tf.random.normal(tf.shape(x))), tmp_path, faults.FLOATS)
+
+
+@needs_keras_3
+def test_a_keras_seed_that_only_samples_is_not_called_state(tmp_path):
+    import keras
+
+    seed = keras.random.SeedGenerator(1)
+    folder = ee.export_model(lambda x: x + keras.random.normal(tf.shape(x), seed=seed), tmp_path, faults.FLOATS)
+    predictor = ee.Predictor(folder)
+    assert predictor.predict(faults.ROWS) != predictor.predict(faults.ROWS)
 
 
 @pytest.mark.parametrize("case", faults.SOUND, ids=str)
 def test_a_sound_model_raises_no_alarm(case, tmp_path, warnings):
-    folder = exported(case, tmp_path)
+    folder = case.exported(tmp_path)
+    assert locate.versions(tmp_path / "export")
     for model, input_fn in tf2_routes(case, folder):
         assert not inspected(ee.export_model(model, tmp_path / "again", input_fn))
     assert not warnings()
@@ -117,10 +149,10 @@ def test_which_signatures_are_kept_apart(function, dtype, words, tmp_path):
     assert words in reason if words else reason is None
 
 
-def test_hard_values_reach_into_records_and_lines(tmp_path, warnings):
+def test_hard_values_reach_into_records_and_lines(tmp_path):
     for builder in (ee.build_example_serving_input_fn, ee.build_csv_serving_input_fn):
-        ee.export_model(lambda x: tf.clip_by_norm(x, 10.0), tmp_path, builder({"x": ee.Tensor()}))
-        assert "other instances" in warnings()
+        with pytest.raises(ee.ExportError, match="other instances"):
+            ee.export_model(lambda x: tf.clip_by_norm(x, 10.0), tmp_path, builder({"x": ee.Tensor()}))
 
 
 def test_the_users_own_instances_are_probed(tmp_path, warnings):
@@ -130,20 +162,22 @@ def test_the_users_own_instances_are_probed(tmp_path, warnings):
     single = ee.build_serving_input_fn({"x": ee.Tensor()})
     folder = ee.export_model(model, tmp_path, single)
     assert (warnings(), obstacle(folder)) == ("", None)
-    served = Model(ee.export_model(model, tmp_path, single, probe=[1, 42], warmup=True))
-    assert "other instances" in warnings()
+    with pytest.raises(ee.ExportError, match="other instances"):
+        ee.export_model(model, tmp_path, single, probe=[1, 42])
+    served = Model(ee.export_model(model, tmp_path, single, probe=[1, 42], warmup=True, allow_batch_dependence=True))
     assert merging.obstacle(served, served.signatures["serving_default"], {"x": np.float32([1, 42])})
 
 
 @needs_keras_3
-def test_a_sparse_feature_into_keras_3_is_called_padding(tmp_path, warnings):
+def test_a_sparse_feature_into_keras_3_is_called_padding(tmp_path):
     import keras
 
     words = keras.Input((None,), dtype="string", name="x")
     hot = keras.layers.StringLookup(vocabulary=["a", "b", "c"], output_mode="multi_hot")(words)
     model = keras.Model(words, keras.layers.Dense(1, kernel_initializer="ones", name="count")(hot))
-    folder = ee.export_model(model, tmp_path, faults.WORDS)
-    assert "Padding counts" in warnings()
+    with pytest.raises(ee.ExportError, match="Padding counts"):
+        ee.export_model(model, tmp_path, faults.WORDS)
+    folder = ee.export_model(model, tmp_path, faults.WORDS, allow_batch_dependence=True)
     assert "Padding counts" in inspected(folder)
     report = ee.verify(model, folder, instances=faults.RECORDS["instances"], serving_input_fn=faults.WORDS)
     assert [cause.kind for cause in report.causes] == ["padding", "padding"]
@@ -165,10 +199,15 @@ def test_labels_of_an_image_model_are_not_called_binary(tmp_path):
     )
 
 
-def test_a_counter_is_named_and_the_live_one_is_left_alone(tmp_path, warnings):
+def test_a_counter_is_named_and_the_live_one_is_left_alone(tmp_path):
     calls = tf.Variable(0.0, name="calls")
-    folder = ee.export_model(lambda x: x + tf.floor(calls.assign_add(1.0) / 100), tmp_path, faults.FLOATS)
-    assert "alter the next one's answer" in warnings()
+
+    def counting(x):
+        return x + tf.floor(calls.assign_add(1.0) / 100)
+
+    with pytest.raises(ee.ExportError, match="alter the next one's answer"):
+        ee.export_model(counting, tmp_path, faults.FLOATS)
+    folder = ee.export_model(counting, tmp_path, faults.FLOATS, allow_batch_dependence=True)
     assert "changes 'calls'" in inspected(folder)
     assert calls.numpy() == 0
 
@@ -204,7 +243,7 @@ def test_a_tensor_that_is_fed_and_fetched_is_named_and_mended(tmp_path):
 
 
 def test_damaged_weights_are_found_without_loading(tmp_path):
-    folder = Path(exported(faults.SOUND[0], tmp_path))
+    folder = Path(faults.SOUND[0].exported(tmp_path))
     (data,) = folder.glob("variables/*.data-*")
     data.write_bytes(data.read_bytes()[:2])
     assert "missing or damaged" in inspected(folder)
@@ -275,6 +314,22 @@ def test_nan_refuses_only_on_evidence(tmp_path, warnings):
         ee.export_model(
             lambda x: {"a": tf.sqrt(x), "b": tf.sqrt(-1 - x * x)}, tmp_path, faults.FLOATS, probe=[[1] * 4, [-1] * 4]
         )
+
+
+@pytest.mark.parametrize("tolerance", [1e-4, None])
+@pytest.mark.parametrize(
+    ("weights", "words"), [([1, 1, 1, np.nan], "'weights' holds NaN"), ([np.inf] * 4, "'weights' holds inf")]
+)
+def test_a_weight_that_is_no_number_is_refused(weights, words, tolerance, tmp_path):
+    variable = tf.Variable(weights, name="weights")
+    with pytest.raises(ee.ExportError, match=words):
+        ee.export_model(lambda x: x * variable, tmp_path, faults.FLOATS, tolerance=tolerance)
+
+
+def test_an_infinite_mask_is_no_fault(tmp_path):
+    mask = tf.Variable([0, -np.inf, -np.inf, -np.inf])
+    folder = ee.export_model(lambda x: tf.nn.softmax(x + mask), tmp_path, faults.FLOATS)
+    assert ee.Predictor(folder).predict([[1, 2, 3, 4]]) == [{"output": [1, 0, 0, 0]}]
 
 
 def test_a_long_id_in_a_csv_line_is_left_as_it_is(tmp_path, warnings):

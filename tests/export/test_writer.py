@@ -37,11 +37,29 @@ def test_simultaneous_exports_each_get_a_number(tmp_path, scheme):
     assert sorted(tmp_path.iterdir()) == sorted(paths)
 
 
-def test_the_newest_has_the_highest_number_even_if_the_clock_is_behind(tmp_path, caplog):
+def test_the_newest_has_the_highest_number_even_if_the_clock_is_behind(tmp_path):
     (tmp_path / "9000000000").mkdir()
-    (tmp_path / "20240101120000").mkdir()
     assert publish(tmp_path).name == "9000000001"
-    assert "version 20240101120000 beside it has a higher number" in caplog.text
+    (tmp_path / "20240101120000").mkdir()
+    assert [publish(tmp_path).name for _ in range(2)] == ["20240101120001", "20240101120002"]
+    writer.keep_newest(tmp_path, 1)
+    assert {path.name for path in tmp_path.iterdir()} == {"20240101120000", "20240101120002"}
+
+
+def test_a_tilde_means_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    _, newest = publish("~/exports"), publish("~/exports")
+    writer.keep_newest("~/exports", 1)
+    assert list(tmp_path.glob("*/*")) == [tmp_path / "exports" / newest.name]
+
+
+@pytest.mark.parametrize("name", ["saved_model.pb", "saved_model.pbtxt"])
+def test_a_saved_model_cannot_hold_versions(tmp_path, name):
+    (tmp_path / name).touch()
+    with pytest.raises(ExportError, match="is itself a SavedModel"):
+        publish(tmp_path)
+    assert list(tmp_path.iterdir()) == [tmp_path / name]
 
 
 def test_only_our_own_old_folders_are_deleted(tmp_path):

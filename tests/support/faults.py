@@ -1,7 +1,9 @@
 """A catalogue of small models, faulty and sound, each a function of a batch `x` of shape [None, 4]."""
 
 import dataclasses
+import os
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -29,7 +31,8 @@ class Case:
     function: Callable
     words: str = ""
     kind: str = "training mode"
-    refused: bool = True
+    rejected: bool = True
+    """Whether an Estimator rejects its export. `export_model` refuses every faulty case."""
     in_graph: bool = True
     """Whether the graph alone shows the fault, so that `inspect` can."""
     live: bool = True
@@ -59,6 +62,14 @@ class Case:
 
         config = estimator.RunConfig(save_summary_steps=0, checkpoint_save_graph_def=False)
         return estimator.Estimator(model_fn, folder, config).train(lambda: (tf.ones([1]), tf.ones([1])), steps=1)
+
+    def exported(self, folder):
+        """The folder of an Estimator's export, whether it was published or set aside."""
+        try:
+            return os.fsdecode(self.trained(folder / "run").export_saved_model(folder / "export", self.input_fn))
+        except ee.ExportError:
+            (rejected,) = Path(folder, "export").iterdir()
+            return str(rejected)
 
 
 def fused_batch_norm(x):
@@ -113,12 +124,13 @@ def local(initial_value):
 
 DROPOUT, STATISTICS, OTHER_ROWS = "random op.*training mode", "normalises by the batch", "the other instances"
 RECORDS = {"input_fn": WORDS, "instances": (record("c"), record("a", "b"))}
-MIXING = {"words": OTHER_ROWS, "refused": False, "in_graph": False}
+MIXING = {"words": OTHER_ROWS, "rejected": False, "in_graph": False}
 WEIGHTS = {"kind": "weights", "live": False}
 
 FAULTY = [
     Case("dropout", lambda x: tf.nn.dropout(x, 0.5), DROPOUT),
     Case("old dropout", lambda x: old_dropout(x, 0.5), DROPOUT),
+    Case("dropout by hand", lambda x: x * tf.cast(tf.random.uniform(tf.shape(x)) < 0.5, tf.float32), DROPOUT),
     Case("stateless dropout", lambda x: tf.nn.experimental.stateless_dropout(x, 0.5, [1, 2]), DROPOUT),
     Case("dropout behind a class", lambda x: tf.cast(tf.nn.dropout(x, 0.5) > 1e9, tf.int32), DROPOUT),
     Case("flag left on", lambda x: switched(x, True), DROPOUT, live=False),
@@ -132,7 +144,7 @@ FAULTY = [
     Case("empty table", looked_up, "Nothing initialises the table", mended=True, local_init_op=tf.no_op, **WEIGHTS),
     Case("unsaved variable", lambda x: x * local(2.0), "'local' was not saved", local_init_op=tf.no_op, **WEIGHTS),
     Case("random on load", lambda x: x * local(tf.random.normal([4])), "'local' is not saved", **WEIGHTS),
-    Case("padding", lambda x: bag_of_words(x, masked=False), "Padding counts", "padding", refused=False, **RECORDS),
+    Case("padding", lambda x: bag_of_words(x, masked=False), "Padding counts", "padding", rejected=False, **RECORDS),
     Case("running sum", lambda x: x + 1e-3 * tf.cumsum(x), **MIXING),
     Case("small beside large", lambda x: tf.stack([x[:, 0] * 1e6, tf.nn.softmax(x[:, 1], 0)], 1), **MIXING),
 ]
@@ -143,6 +155,15 @@ SUBTLE = [
     Case("clipped by norm", lambda x: tf.clip_by_norm(x, 10.0), **MIXING),
     Case("imputed", lambda x: tf.where(x >= 0, x, tf.reduce_mean(tf.maximum(x, 0.0))), **MIXING),
     Case("repeats counted", lambda x: tf.gather(*tf.unique_with_counts(x[:, 0])[:0:-1]), **MIXING),
+]
+
+SAMPLING = [
+    Case("normal", lambda x: x + tf.exp(x) * tf.random.normal(tf.shape(x))),
+    Case("categorical", lambda x: tf.random.categorical(x, 8)),
+    Case("yes or no", lambda x: tf.cast(tf.sigmoid(x) >= tf.random.uniform(tf.shape(x)), tf.float32) * 255),
+    Case("index", lambda x: x * tf.floor(tf.random.uniform(tf.shape(x)) * 10)),
+    Case("exploring", lambda x: tf.where(tf.random.uniform(tf.shape(x)) >= 0.5, x, -x)),
+    Case("fixed seed", lambda x: x + tf.random.stateless_normal(tf.shape(x), [1, 2])),
 ]
 
 SOUND = [

@@ -3,10 +3,11 @@
 import functools
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
@@ -19,11 +20,18 @@ from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import warm_start
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.export import writer
-from estimator_export.export.signatures import build_signatures
+from estimator_export.export.signatures import build_signatures, nodes_behind
 from estimator_export.export.validate.callbacks import refuse_python_callbacks
-from estimator_export.export.validate.check import Check
+from estimator_export.export.validate.check import (
+    BATCH_DEPENDENCE,
+    ON_PURPOSE,
+    TRAINING_MODE,
+    Check,
+    training_mode_is_meant,
+)
 from estimator_export.inputs import call_serving_input_fn
 from estimator_export.inputs.receivers import builder_of
+from estimator_export.runtime.analysis import files, ops
 from estimator_export.runtime.analysis.findings import Fault
 from estimator_export.wire.signature import show_names
 
@@ -31,7 +39,6 @@ _log = logging.getLogger(__name__)
 
 # The first of these that is exported writes the variables, so training, which has the most, leads.
 _TAGS = {ModeKeys.TRAIN: "train", ModeKeys.EVAL: "eval", ModeKeys.PREDICT: "serve"}
-_CANNOT_SERVE = (Fault.DOES_NOT_RUN, Fault.WRONG_STATE, Fault.NAN)
 
 
 def export(
@@ -58,6 +65,7 @@ def export(
 
     with writer.new_version(export_dir_base) as version:
         builder = v1.saved_model.Builder(version.staging)
+        faults = []
         for mode in modes:
             with _graphs.seeded_graph(estimator) as graph:
                 estimator._create_and_assert_global_step(graph)
@@ -67,8 +75,11 @@ def export(
                 with v1.Session(config=_session_config(estimator, checkpoint_path)) as session:
                     if checkpoint_path:
                         _restore(saver, session, checkpoint_path, mode)
-                    else:
-                        _start_warm(settings, scaffold, session)
+                    elif untrained := _start_warm(settings, scaffold, session, mode, contents["signature_def_map"]):
+                        faults.append(
+                            f"There is no checkpoint in {estimator.model_dir}, and the warm start leaves out "
+                            f"{show_names(untrained)}, so the export has them untrained. Train the model first."
+                        )
                     if mode == modes[0]:
                         builder.add_meta_graph_and_variables(session, **contents)
                     else:
@@ -76,7 +87,8 @@ def export(
         builder.save(as_text)
         writer.copy_extra_assets(version.staging, assets_extra)
         if ModeKeys.PREDICT in modes:  # It is built last.
-            _check(version.staging, dict.fromkeys(contents["signature_def_map"], builder_of(receiver)))
+            faults += _check(version.staging, dict.fromkeys(contents["signature_def_map"], builder_of(receiver)))
+        version.faults = faults
     inform("Exported %s", version.path, headline=True)
     return os.fsencode(version.path)
 
@@ -90,19 +102,24 @@ def _session_config(estimator: EstimatorLike, checkpoint_path: str | None) -> v1
     return config
 
 
-def _check(folder: str, input_fns: Mapping[str, Any]) -> None:
-    """Warns of each fault. tf.estimator refused none of them, and an error here would end a training run."""
-    check = Check(Path(folder), input_fns)
+def _check(folder: str, input_fns: Mapping[str, Any]) -> list[str]:
+    """The faults that reject an export. What else the check finds is logged."""
+    check, faults = Check(Path(folder), input_fns), []
     try:
         check.run()
     except Exception as error:
-        _log.warning("The export could not be checked. %s: %s", type(error).__name__, error)
+        _log.debug("The check failed.", exc_info=True)
+        faults.append(f"It could not be checked. {type(error).__name__}: {error}")
     for finding in check.findings:
-        # Many a hand-written serving_input_fn takes only real data, and there is no way to give it any.
-        _log.log(logging.INFO if finding.fault is Fault.NOT_PROBED else logging.WARNING, "%s", check.sentence(finding))
-    if fatal := [finding for finding in check.findings if finding.certain and finding.fault in _CANNOT_SERVE]:
-        writer.mark_faulty(folder, "\n".join(map(check.sentence, fatal)))
-        _log.warning("The export is written all the same. It does not count towards exports_to_keep.")
+        sentence = check.sentence(finding)
+        if finding.fault in TRAINING_MODE and training_mode_is_meant():
+            _log.info("%s", sentence)
+        elif finding.certain and finding.fault not in BATCH_DEPENDENCE:  # `predict` treats a batch in the same way.
+            faults.append(f"{sentence} {ON_PURPOSE}" if finding.fault in TRAINING_MODE else sentence)
+        else:
+            # Many a hand-written serving_input_fn takes only real data, and there is no way to give it any.
+            _log.log(logging.INFO if finding.fault is Fault.NOT_PROBED else logging.WARNING, "%s", sentence)
+    return faults
 
 
 def _receiver(receiver_fn: Callable[[], Any]) -> Any:
@@ -116,16 +133,21 @@ def _build(
 ) -> tuple[v1.train.Scaffold, v1.train.Saver, dict[str, Any]]:
     """Builds one mode in the current graph. Returns its scaffold and saver, and what else the SavedModel records."""
     spec = estimator._call_model_fn(receiver.features, getattr(receiver, "labels", None), mode, estimator.config)
-    refuse_python_callbacks(v1.get_default_graph().as_graph_def())
     signatures = build_signatures(receiver, _outputs(spec), serving=mode == ModeKeys.PREDICT)
     if spec.train_op is not None:
         v1.add_to_collection("saved_model_train_op", spec.train_op)
     main_op = spec.scaffold.local_init_op
-    contents = {
-        "signature_def_map": signatures,
-        "main_op": v1.train.Scaffold.default_local_init_op() if main_op is None else main_op,
-        "assets_collection": v1.get_collection(v1.GraphKeys.ASSET_FILEPATHS),
-    }
+    if main_op is None:
+        main_op = v1.train.Scaffold.default_local_init_op()
+    graph = v1.get_default_graph()
+    graph_def = graph.as_graph_def()
+    refuse_python_callbacks(graph_def)
+    assets = graph.get_collection_ref(v1.GraphKeys.ASSET_FILEPATHS)
+    known = {tensor.name for tensor in assets}
+    for name, path in files.possible_assets(graph_def, [main_op.name]).items():
+        if name not in known and tf.io.gfile.exists(path):
+            assets.append(graph.get_tensor_by_name(name))
+    contents = {"signature_def_map": signatures, "main_op": main_op, "assets_collection": list(assets)}
     saver = spec.scaffold.saver
     if isinstance(saver, tf.train.Checkpoint):
         saver = v1.train.Saver(_tf_private.saveables_of(saver), sharded=True)
@@ -140,17 +162,43 @@ def _outputs(spec: EstimatorSpec) -> Mapping[str, Any]:
 
 
 def _start_warm(
-    settings: warm_start.WarmStartSettings | None, scaffold: v1.train.Scaffold, session: v1.Session
-) -> None:
-    """Gives the variables the values that `predict` gives them before any training."""
-    initializers = [(variable, variable.initializer) for variable in v1.trainable_variables()]
+    settings: warm_start.WarmStartSettings,
+    scaffold: v1.train.Scaffold,
+    session: v1.Session,
+    mode: str,
+    signatures: Mapping[str, Any],
+) -> list[str]:
+    """Gives the variables their values before any training. Returns the weights in use that are left untrained."""
     warm_start.apply(settings)
     init_op = v1.global_variables_initializer() if scaffold.init_op is None else scaffold.init_op
     session.run(init_op, scaffold.init_feed_dict)
+    outputs = [info.name for signature in signatures.values() for info in signature.outputs.values()]
+    needed = nodes_behind(filter(None, outputs)) if mode != ModeKeys.TRAIN else {}  # That graph is for training them.
+    used = [variable for variable in v1.global_variables() if variable.op.name in needed]
+    cold = _not_from_a_checkpoint(used, init_op)
+    values = session.run(cold)
     if scaffold.init_fn:
         scaffold.init_fn(session)
-    elif cold := [variable.op.name for variable, initializer in initializers if variable.initializer is initializer]:
-        _log.warning("The warm start leaves out %s, so the export has them untrained. Train first.", show_names(cold))
+    source = tf.train.load_checkpoint(warm_start.source_checkpoint(settings))
+    trainable = {variable.op.name for variable in v1.trainable_variables()}
+    untrained = []
+    for variable, value in zip(cold, values, strict=True):
+        name = variable.op.name
+        is_statistic = name != "global_step" and source.has_tensor(name)  # Such as a moving mean, if training moved it.
+        is_learned = name in trainable or (is_statistic and not np.array_equal(source.get_tensor(name), value))
+        if is_learned and np.array_equal(session.run(variable), value):  # Or else `init_fn` has set it.
+            untrained.append(name)
+    return untrained
+
+
+def _not_from_a_checkpoint(variables: Iterable[tf.Variable], init_op: tf.Operation) -> list[tf.Variable]:
+    initializing = nodes_behind([init_op.name])
+
+    def is_read(variable: tf.Variable) -> bool:
+        name = variable.initializer.name
+        return name in initializing and any(map(ops.file_inputs, nodes_behind([name]).values()))
+
+    return [variable for variable in variables if not is_read(variable)]
 
 
 def _restore(saver: v1.train.Saver, session: v1.Session, checkpoint_path: str, mode: str) -> None:

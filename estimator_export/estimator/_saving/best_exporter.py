@@ -14,8 +14,9 @@ import tensorflow as tf
 from estimator_export.estimator._common.arguments import MissingKeyError, check_function
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._saving import events
-from estimator_export.estimator._saving.exporters import VersionExporter
+from estimator_export.estimator._saving.exporters import VersionExporter, exported_step
 from estimator_export.export import writer
+from estimator_export.runtime.locate import is_marked_faulty
 
 Metrics = Mapping[str, Any]
 
@@ -99,11 +100,10 @@ class BestExporter(VersionExporter):
         return (was_nan if read and was_nan != is_nan else bool(better)), names
 
     def _best_so_far(self, estimator: Any, export_path: str, current: Metrics) -> Metrics | None:
-        versions = writer.timestamped_versions(export_path)
-        if not versions:
+        versions = reversed(writer.timestamped_versions(export_path))
+        best_version = next((version for version in versions if not is_marked_faulty(version)), None)
+        if not best_version:
             return None
-        # One that cannot serve must not keep sound ones from being exported.
-        best_version = next((version for version in reversed(versions) if not writer.is_faulty(version)), versions[-1])
         record = tf.io.gfile.join(best_version, "assets.extra", _RECORD)
         if tf.io.gfile.exists(record):
             with tf.io.gfile.GFile(record) as file:
@@ -111,7 +111,10 @@ class BestExporter(VersionExporter):
             return {name: np.array(value) if isinstance(value, list) else value for name, value in saved.items()}
 
         best = None
+        last_step = exported_step(best_version) or math.inf  # A later evaluation's export may have been rejected.
         for step, metrics in self._history(estimator.model_dir, current).items():
+            if step > last_step:
+                continue
             result = {**metrics, "global_step": step}
             if step != current.get("global_step") and (best is None or self._compare(best, result)[0]):
                 best = result

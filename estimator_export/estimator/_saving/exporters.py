@@ -4,8 +4,11 @@ import abc
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import tensorflow as tf
+
 from estimator_export import _tf_private
 from estimator_export.estimator._common.arguments import check_callable, check_steps
+from estimator_export.estimator._saving.checkpoints import global_step_of
 from estimator_export.export import writer
 
 # The real EvalSpec takes only subclasses of the real Exporter.
@@ -48,6 +51,14 @@ class Exporter(_Base):
 def is_exporter(value: Any) -> bool:
     """Whether `value` is one of our exporters or the real tf.estimator's."""
     return isinstance(value, Exporter if _Base is object else _Base)
+
+
+def exported_step(version: str) -> int | None:
+    """The global step among an export's variables, if it is there."""
+    variables = tf.io.gfile.join(version, "variables", "variables")
+    if not tf.io.gfile.exists(f"{variables}.index"):
+        return None
+    return global_step_of(variables) or None
 
 
 class VersionExporter(Exporter):
@@ -115,7 +126,7 @@ class LatestExporter(VersionExporter):
 
 
 class FinalExporter(VersionExporter):
-    """Exports once, when training reaches `TrainSpec.max_steps`.
+    """Exports once, when training ends.
 
     Args:
         name: the folder under `<model_dir>/export`.

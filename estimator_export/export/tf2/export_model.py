@@ -56,8 +56,8 @@ def export_model(
         regress: Adds the signature `regression`: `True`, or a function that picks the value from the predictions.
         probe: Instances to check the default signature with, or `{signature name: instances}`. By default they are
             synthetic.
-        tolerance: How far the export's answers may be from the model's, as in `verify`. `None` is for a model that
-            is random on purpose: its answers are not compared.
+        tolerance: How far the export's answers may be from the model's, as in `verify`. `None` leaves that
+            comparison out, and lets dropout and batch statistics stay on.
         allow_batch_dependence: Says that an instance's answer is meant to depend on the other instances in its batch,
             or on earlier calls.
         warmup: Writes the probes as TF Serving's warm-up requests.

@@ -1,7 +1,7 @@
 """The signatures of an export, and the steps from them to a version folder that has passed its check."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,13 @@ from estimator_export.export.tf2.live_model import LiveEndpoints
 from estimator_export.export.translator import preprocessing, saving
 from estimator_export.export.translator.endpoint import Endpoint
 from estimator_export.export.translator.preprocessing import Preprocessor
-from estimator_export.export.validate.check import Check
+from estimator_export.export.validate.check import (
+    BATCH_DEPENDENCE,
+    ON_PURPOSE,
+    TRAINING_MODE,
+    Check,
+    training_mode_is_meant,
+)
 from estimator_export.inputs import Image, ServingInputFn, build_example_serving_input_fn
 from estimator_export.runtime.analysis.findings import Fault
 from estimator_export.runtime.locate import WARMUP_FILE
@@ -29,10 +35,12 @@ Probe = Sequence[Any] | Mapping[str, Sequence[Any]]
 
 _log = logging.getLogger(__name__)
 _ADVICE = {
-    Fault.RANDOM: f"{PIN_THE_MODE} If the answers are random on purpose, pass tolerance=None (--no-compare).",
-    Fault.BATCH_STATISTICS: f"{PIN_THE_MODE} If the mode is on purpose, pass tolerance=None (--no-compare).",
-    Fault.NAN: "If only these instances are at fault, give real ones (probe=, --json-instances).",
+    **dict.fromkeys(TRAINING_MODE, PIN_THE_MODE),
     Fault.NOT_PROBED: "To compare answers too, give real instances (probe=, --json-instances).",
+}
+_IF_MEANT = {
+    **dict.fromkeys(TRAINING_MODE, ON_PURPOSE),
+    **dict.fromkeys(BATCH_DEPENDENCE, "If that is meant, pass allow_batch_dependence=True (--allow-batch-dependence)."),
 }
 
 
@@ -107,33 +115,36 @@ class ExportPlan:
         """Writes, checks and publishes a version."""
         self._given_probes(probe)  # Wrong arguments are refused before a folder is made.
         _check_tolerance(tolerance)
+        meant: set[Fault] = set(BATCH_DEPENDENCE) if allow_batch_dependence else set()
+        if training_mode_is_meant():
+            meant.update(TRAINING_MODE)
+        if tolerance is None:  # Batch statistics that are written by hand show only as dependent rows.
+            meant.update([*TRAINING_MODE, Fault.DEPENDENT_ROWS])
         with writer.new_version(export_dir_base) as version:
             folder = Path(version.staging)
-            check = self.write(folder, probe=probe, tolerance=tolerance, assets_extra=assets_extra)
+            check = self._checked(folder, probe, tolerance, allow_sampling=True)
+            _refuse_or_warn(check, meant, _IF_MEANT)
+            writer.copy_extra_assets(str(folder), assets_extra)
             if warmup:
                 _write_warmup(folder, check.accepted)
         _log.info("Exported %s", version.path)
         return version.path
 
-    def write(
-        self,
-        folder: Path,
-        *,
-        probe: Probe | None,
-        tolerance: float | None,
-        assets_extra: Mapping[str, writer.AnyPath] | None = None,
-    ) -> Check:
-        """Writes the export into a folder, and raises unless it passes its check."""
+    def write(self, folder: Path, *, probe: Probe | None, tolerance: float | None) -> Check:
+        """Writes an export that a copy in another format will be compared with, so it must answer steadily."""
+        check = self._checked(folder, probe, tolerance, allow_sampling=False)
+        _refuse_or_warn(check, BATCH_DEPENDENCE, {})  # A faithful copy treats a batch as the model does.
+        return check
+
+    def _checked(self, folder: Path, probe: Probe | None, tolerance: float | None, *, allow_sampling: bool) -> Check:
         _check_tolerance(tolerance)
         given = self._given_probes(probe)
         live = LiveEndpoints(self.endpoints, saving.save(self.endpoints, folder))
         for endpoint in self.endpoints.values():
             if endpoint.adapter:
                 endpoint.adapter.release()
-        writer.copy_extra_assets(str(folder), assets_extra)
-        check = Check(folder, self.input_fns, given, tolerance, live)
+        check = Check(folder, self.input_fns, given, tolerance, live, allow_sampling)
         check.run()
-        _refuse_or_warn(check)
         return check
 
     def _given_probes(self, probe: Probe | None) -> dict[str, list[Any]]:
@@ -164,12 +175,14 @@ def _check_tolerance(tolerance: float | None) -> None:
         raise ConfigError(f"tolerance must be a number that is not negative, or None, got {tolerance!r}.")
 
 
-def _refuse_or_warn(check: Check) -> None:
+def _refuse_or_warn(check: Check, meant: Collection[Fault], if_meant: Mapping[Fault, str]) -> None:
     refusals = []
-    for finding in check.findings:
-        sentence = " ".join([check.sentence(finding), _ADVICE.get(finding.fault, "")]).rstrip()
+    for finding in (finding for finding in check.findings if finding.fault not in meant):
+        sentence = f"{check.sentence(finding)} {_ADVICE.get(finding.fault, '')}".rstrip()
         if finding.certain:
-            refusals.append(sentence)
+            refusals.append(f"{sentence} {if_meant.get(finding.fault, '')}".rstrip())
+        elif finding.fault in (Fault.NAN, Fault.PADDING):
+            _log.warning("%s Real instances would settle it (probe=, --json-instances).", sentence)
         else:
             _log.warning("%s", sentence)
     if refusals:

@@ -14,6 +14,7 @@ from estimator_export.export.v1_graph.program import Program
 from estimator_export.export.v1_graph.snapshot import MUTABLE_TABLES, Snapshot, read_tables, refuse_computed_default
 from estimator_export.export.validate.callbacks import refuse_python_callbacks
 from estimator_export.inputs import Receiver, call_serving_input_fn
+from estimator_export.runtime.analysis import files
 from estimator_export.runtime.analysis.graph import Graph, node_name
 
 v1 = tf.compat.v1
@@ -55,6 +56,7 @@ def translate(
         for tensor in graph.get_collection(v1.GraphKeys.ASSET_FILEPATHS)
     }
     init_ops = [getattr(op, "op", op).name for op in graph.get_collection(v1.GraphKeys.TABLE_INITIALIZERS)]
+    assets |= files.possible_assets(graph_def, [*init_ops, *tensor_names((receiver.features, receiver.passthrough))])
     snapshot = Snapshot(graph_def, init_ops, assets)
     captures = {inner.name: outer for outer, inner in getattr(graph, "captures", ())}
     _refuse_untrained(snapshot, graph, receiver)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,7 +12,7 @@ import numpy as np
 from estimator_export.errors import Error, ExportError, RequestError
 from estimator_export.inputs import ServingInputFn
 from estimator_export.runtime import compare
-from estimator_export.runtime.analysis import hazards
+from estimator_export.runtime.analysis import files, hazards
 from estimator_export.runtime.analysis.description import Description
 from estimator_export.runtime.analysis.findings import Fault, Finding
 from estimator_export.runtime.analysis.training_mode import Clues
@@ -30,12 +31,23 @@ from estimator_export.runtime.model import Model
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature, show_names
 
+TRAINING_MODE_SWITCH = "ESTIMATOR_EXPORT_ALLOW_TRAINING_MODE"
+"""The environment variable that says that dropout and batch statistics are on by design, as in pix2pix."""
+TRAINING_MODE = (Fault.RANDOM, Fault.BATCH_STATISTICS)
+BATCH_DEPENDENCE = (Fault.PADDING, Fault.DEPENDENT_ROWS, Fault.CHANGING_STATE)
+ON_PURPOSE = f"If the mode is on purpose, set the environment variable {TRAINING_MODE_SWITCH}=1."
+
 _ROUNDING = 1e-6
 """A smaller difference may be the rounding of a value such as `1 - p`, so it refuses nothing."""
 _TRACING = (
     "The model computes something else when it is traced, as Python state or NumPy randomness would. If this is only "
     "rounding, raise the tolerance."
 )
+
+
+def training_mode_is_meant() -> bool:
+    """Whether the user has set `TRAINING_MODE_SWITCH`."""
+    return os.environ.get(TRAINING_MODE_SWITCH, "").strip().lower() in ("1", "true", "yes", "on")
 
 
 class LiveModel(Protocol):
@@ -55,7 +67,8 @@ class Check:
     Attributes:
         input_fns: Each signature's `serving_input_fn`. One from our builders describes a batch to probe with.
         instances: The user's own instances for some signatures.
-        tolerance: `None` for a model that is random on purpose, whose answers then refuse nothing.
+        tolerance: `None` leaves out the comparison with the live model.
+        allow_sampling: Whether random numbers other than those of training mode are part of the model.
         findings: Each fault, with the signatures that have it.
         accepted: The batch that each signature answered.
     """
@@ -65,6 +78,7 @@ class Check:
     instances: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
     tolerance: float | None = compare.TOLERANCE
     live: LiveModel | None = None
+    allow_sampling: bool = True
     findings: dict[Finding, list[str]] = dataclasses.field(default_factory=dict)
     accepted: dict[str, Feeds] = dataclasses.field(default_factory=dict)
 
@@ -84,6 +98,9 @@ class Check:
             for finding in weights.after_loading(model, signature):
                 self._add(finding, signature)
                 broken.add(signature.key)
+        if nan_weights := weights.holding(model, callable_ones, np.isnan):
+            self._add(weights.nan_finding(nan_weights))
+            return
         is_spent = False
         for signature in (signature for signature in callable_ones if signature.key not in broken):
             if is_spent:  # Each signature is tried on the state that was saved.
@@ -132,26 +149,30 @@ class Check:
 
     def _read(self, description: Description) -> None:
         for words in (*hazards.of_model(description.signatures), *hazards.of_devices(description)):
-            self._add(Finding(Fault.AWKWARD_INTERFACE, words, certain=False))
+            can_be_called = bool(description.signatures)
+            fault = Fault.AWKWARD_INTERFACE if can_be_called else Fault.DOES_NOT_RUN
+            self._add(Finding(fault, words, certain=not can_be_called))
+        if outside := files.outside(description):
+            self._add(outside)
         for signature in description.signatures.values():
             for words in (*hazards.of_signature(signature), *hazards.of_graph(description, signature)):
                 self._add(Finding(Fault.AWKWARD_INTERFACE, words, certain=False), signature)
+            if not signature.why_not_callable:
+                for finding in (files.outside(description, signature), hazards.unfed(description, signature)):
+                    if finding:
+                        self._add(finding, signature)
 
     def _probe(self, model: Model, signature: Signature) -> Iterator[Finding]:
-        clues = Clues.of(model.description, signature)
+        clues = Clues.of(model.description, signature, allow_sampling=self.allow_sampling)
         probe = self._first_answered(model, signature, clues)
         if isinstance(probe, Probe):
             self.accepted[signature.key] = probe.feeds
-            found = list(self._judge(model, probe, clues))
-        elif probe.fault is Fault.NOT_PROBED:
-            found = [*clues.findings(), probe]
-        else:
-            yield probe
+            yield from self._judge(model, probe, clues)
             return
-        if self.tolerance is None:
-            unwanted = (Fault.RANDOM, Fault.NOT_PROBED)
-            found = [dataclasses.replace(one, certain=False) for one in found if one.fault not in unwanted]
-        yield from found
+        if not probe.certain:
+            yield from clues.findings()
+        if self.tolerance is not None or probe.fault is not Fault.NOT_PROBED:
+            yield probe
 
     def _first_answered(self, model: Model, signature: Signature, clues: Clues) -> Probe | Finding:
         """A probe on the first batch that the export answers, or why there is none."""
@@ -206,7 +227,12 @@ class Check:
             return None
 
     def _nan(self, model: Model, probe: Probe) -> Finding | None:
-        """Synthetic values may lie outside a sound model's range, as for `log(year - 1900)`, so they prove nothing."""
+        """Synthetic values may lie outside a valid model's range, as for `log(year - 1900)`, so they prove nothing."""
+        floats = [rows for rows in probe.answers.values() if compare.is_float(rows[0])]
+        # A mask may hold infinite values on purpose, so such a weight counts only if some output has no finite one.
+        is_ruined = any(all(row.size and not np.isfinite(row).any() for row in rows) for rows in floats)
+        if is_ruined and (infinite := weights.holding(model, [probe.signature], np.isinf)):
+            return weights.nan_finding(infinite, "inf")
         if not (found := answers.nan_rows(probe.answers)):
             return None
         output = max(found, key=probe.is_always_nan)
@@ -214,7 +240,7 @@ class Check:
         certain = probe.is_always_nan(output) and bool(
             is_given
             or hazards.nan_constant(model.description, probe.signature)
-            or any(weights.on_disk(model.description))
+            or weights.give_nan(model, probe.signature)
         )
         which = f"{len(found[output])} of the {probe.count} {'given' if is_given else 'synthetic'} instances"
         return answers.nan_finding(output, which, certain=certain)
@@ -242,7 +268,8 @@ class Check:
                 Fault.NOT_PROBED, "The live model refuses a synthetic batch, so it was not compared.", certain=False
             )
             return
-        if found := _first_difference(probe, live, probe.outputs, self.tolerance, is_tied):
+        steady = {name: values for name, values in live.items() if name not in clues.sampled}
+        if found := _first_difference(probe, steady, probe.outputs, self.tolerance, is_tied):
             words, gap = found
             summary = f"It does not answer as the live model does: {words}"
             yield Finding(Fault.DIFFERENT_ANSWERS, summary, (_TRACING,), certain=gap.largest > _ROUNDING)

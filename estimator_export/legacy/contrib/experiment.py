@@ -1,5 +1,6 @@
 """tf.contrib.learn's `Experiment`, on the `train_and_evaluate` that is in force."""
 
+import functools
 import math
 import os
 import time
@@ -12,6 +13,7 @@ from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.arguments import argument_names, check_callable, check_steps
 from estimator_export.estimator._distribute.task_server import start_server
 from estimator_export.estimator._saving.exporters import Exporter
+from estimator_export.estimator._saving.rejections import Rejections
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.legacy.contrib.export_strategies import ExportStrategy
 from estimator_export.legacy.contrib.monitors import ValidationMonitor, replace_monitors_with_hooks
@@ -23,6 +25,8 @@ _Predicate = Callable[..., bool] | None
 
 class Experiment:
     """An Estimator with its inputs and limits. Each public method is a schedule that `learn_runner.run` can start.
+
+    A schedule whose last export was rejected raises `ExportError` at its end.
 
     Args:
         eval_metrics: must be `None`. Metrics belong in the `EstimatorSpec`.
@@ -78,6 +82,7 @@ class Experiment:
         self._checkpoint_and_export = checkpoint_and_export
         self._saving_listeners = list(saving_listeners or [])
         self._check_interval_secs = check_interval_secs
+        self._rejections = Rejections()
 
     @property
     def train_steps(self) -> int | None:
@@ -135,6 +140,7 @@ class Experiment:
         self._train(steps=1)
         metrics = self.estimator.evaluate(self._eval_input_fn, steps=1, name="one_pass")
         self._export(metrics)
+        self._rejections.raise_if_any()
         return metrics
 
     def continuous_train_and_eval(
@@ -150,6 +156,7 @@ class Experiment:
             checkpoint = self.estimator.latest_checkpoint()
             metrics = self._evaluate("one_pass", checkpoint)
             exports = self._export(metrics)
+        self._rejections.raise_if_any()
         return metrics, exports
 
     def continuous_eval(
@@ -164,11 +171,13 @@ class Experiment:
 
         def visit(checkpoint: str) -> _Metrics:
             metrics = self._evaluate(name, checkpoint)
-            self._export(metrics, checkpoint)
+            if metrics["global_step"]:  # The checkpoint of step 0 precedes training.
+                self._export(metrics, checkpoint)
             return metrics
 
         self._wait_to_evaluate(delay_secs)
         self._follow(visit, throttle_delay_secs, continuous_eval_predicate_fn, once=evaluate_checkpoint_only_once)
+        self._rejections.raise_if_any()
 
     def continuous_eval_on_train_data(
         self,
@@ -196,10 +205,11 @@ class Experiment:
             self._train([self._monitor(steps_between)] if steps_between else [], max_steps=self._train_steps)
         else:
             metrics, exports = v1.estimator.train_and_evaluate(self.estimator, *self._specs(name)) or (None, None)
-        if not config.is_chief:
-            return None, None
-        metrics = metrics or self._evaluate(name)
-        return metrics, exports[0] if exports else self._export(metrics)
+        if config.is_chief:
+            metrics = metrics or self._evaluate(name)
+            exports = exports[0] if exports else self._export(metrics)
+        self._rejections.raise_if_any()
+        return metrics, exports
 
     def _join_cluster(self) -> None:
         config = self.estimator.config
@@ -238,9 +248,12 @@ class Experiment:
 
     def _export(self, metrics: _Metrics, checkpoint: str | None = None) -> list[Any]:
         results = []
-        for strategy in self._export_strategies:
+        for index, strategy in enumerate(self._export_strategies):
             folder = os.fsencode(tf.io.gfile.join(self.estimator.model_dir, "export", strategy.name))
-            results.append(strategy.export(self.estimator, folder, checkpoint_path=checkpoint, eval_result=metrics))
+            export = functools.partial(
+                strategy.export, self.estimator, folder, checkpoint_path=checkpoint, eval_result=metrics
+            )
+            results.append(self._rejections.attempt(index, export))
         return results
 
     def _wait_to_evaluate(self, seconds: float | None) -> None:

@@ -162,7 +162,8 @@ class _ListenedEvaluator(_Evaluator):
             return
         super()._evaluate(checkpoint)
         self._evaluated = checkpoint
-        self._stopped = not self._listener.after_eval(EvalResult(EvalStatus.EVALUATED, self.metrics, checkpoint))
+        if not self._empty:
+            self._stopped = not self._listener.after_eval(EvalResult(EvalStatus.EVALUATED, self.metrics, checkpoint))
 
 
 def should_run_distribute_coordinator(config: Any) -> bool:

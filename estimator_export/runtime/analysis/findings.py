@@ -18,6 +18,7 @@ class Fault(enum.Enum):
     FED_AND_FETCHED = enum.auto()
     DIFFERENT_ANSWERS = enum.auto()
     DOES_NOT_RUN = enum.auto()
+    OUTSIDE_FILE = enum.auto()
     NOT_PROBED = enum.auto()
     AWKWARD_INTERFACE = enum.auto()
 
@@ -28,7 +29,7 @@ class Finding:
 
     Attributes:
         details: The evidence, and then the fix. Empty ones are left out.
-        certain: False where the model may be sound all the same, so that a warning is all that is due.
+        certain: False where the model may be valid all the same, so that it refuses nothing.
     """
 
     fault: Fault

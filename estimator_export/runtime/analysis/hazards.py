@@ -25,7 +25,6 @@ _MOVES_BYTES = re.compile(
     r"Identity|Reshape|Squeeze|ExpandDims|EnsureShape|Pack|Unpack|ConcatV2|(Strided)?Slice|Tile|Gather.*|Select.*"
     r"|TensorList.*|TensorArray.*|Enter|Exit|Merge|Switch|NextIteration|StringJoin|ReduceJoin|Substr"
 )
-_ARITHMETIC = {"Add", "AddV2", "Sub", "Mul", "RealDiv", "BiasAdd", "MatMul"}
 _ELSEWHERE = re.compile(r"/job:(?!localhost)|[GT]PU|CPU:[1-9]", re.IGNORECASE)
 
 
@@ -111,6 +110,15 @@ def fed_and_fetched(signature: Signature) -> Finding | None:
     )
 
 
+def unfed(description: Description, signature: Signature) -> Finding | None:
+    """Finds a placeholder that a signature needs and that no request can feed."""
+    needed = description.graph.top.upstream(*signature.tensors)
+    if not (names := sorted(name for name, node in needed.items() if node.op == "Placeholder")):
+        return None
+    summary = f"It depends on the placeholder {show_names(names)}, which is not among its inputs, so every call fails."
+    return Finding(Fault.DOES_NOT_RUN, summary, ("Add it to the receiver's tensors, or give it a default.",))
+
+
 def of_graph(description: Description, signature: Signature) -> Iterator[str]:
     """Hazards in the ops that a signature runs, other than those of training mode and state."""
     if callback := next(filter(ops.calls_python, description.path(signature)), None):
@@ -145,7 +153,8 @@ def without_running(description: Description, signature: Signature) -> Iterator[
 def nan_constant(description: Description, signature: Signature) -> Finding | None:
     """Finds arithmetic on a constant NaN that reaches an output."""
     for frame, node in description.frame.sources(*signature.tensors):
-        if node.op in _ARITHMETIC and frame.always_runs(node) and any(_is_nan(frame, name) for name in node.input[:2]):
+        operands = node.input[:2] if node.op in ops.ARITHMETIC and frame.always_runs(node) else ()
+        if any(_is_nan(frame, name) for name in operands):
             return Finding(Fault.NAN, f"Node {ops.named(node)} computes with a constant NaN, so its answers are NaN.")
     return None
 

@@ -7,6 +7,14 @@ from estimator_export.wire import dtypes
 VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
 WEIGHTED_OPS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2", "Einsum"})
 
+ARITHMETIC = WEIGHTED_OPS | {"Add", "AddV2", "Sub", "Mul", "RealDiv", "BiasAdd"}
+ONE_FILE_READERS = frozenset({"ReadFile", "InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
+
+_FILE_READERS = (
+    *("ReadFile", "MatchingFiles", "Restore", "LoadAndRemapMatrix", "TextLineDataset", "TFRecordDataset"),
+    *("FixedLengthRecordDataset", "CSVDataset"),
+)
+
 _RANDOM_OPS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "Stateful", "Rng")
 
 _WRITING_OPS = (
@@ -40,6 +48,15 @@ def is_seeded_random(node: Any) -> bool:
 def writes_state(node: Any) -> bool:
     """Whether a node changes something that outlives the call."""
     return node.op.startswith(_WRITING_OPS)
+
+
+def file_inputs(node: Any) -> list[str]:
+    """The inputs of a node that are paths of files which it reads."""
+    if node.op.startswith("InitializeTableFromTextFile"):
+        return node.input[1:2]
+    if node.op == "GenerateVocabRemapping":
+        return node.input[:2]
+    return node.input[:1] if node.op.startswith(_FILE_READERS) else []
 
 
 def pads(node: Any) -> bool:

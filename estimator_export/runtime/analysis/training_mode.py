@@ -19,6 +19,10 @@ from estimator_export.wire import dtypes
 from estimator_export.wire.signature import Signature, show_names
 
 _BATCH_NORM = re.compile(r"batch_?norm|(\b|_)bn(\b|_|\d)", re.IGNORECASE)
+_TRAINING_NOISE = re.compile(
+    r"gaussian_(dropout|noise)|random_(flip|crop|rotation|zoom|translation|contrast|brightness)", re.IGNORECASE
+)
+_COMPARISONS = ("GreaterEqual", "Greater", "Less", "LessEqual")
 _LOOKUPS = ("LookupTableFind", "StringToHashBucket")
 _MODE_FIX = "Export it out of training mode: no training=True, and no is_training that is true for PREDICT."
 _PADDING_FIX = "Mask the padding (mask_token='', mask_zero=True), keep the feature sparse, or give it a fixed length."
@@ -58,6 +62,7 @@ class Clues:
         changed: The state that a call changes and that answers depend on.
         written: All the state that a call changes, which includes the moving averages of batch normalisation.
         half_precision: Whether some op computes in 16-bit floats.
+        sampled: The outputs that are drawn at random on purpose, and whose changes are therefore no fault.
     """
 
     random: Suspect | None = None
@@ -66,21 +71,35 @@ class Clues:
     changed: tuple[str, ...] = ()
     written: tuple[str, ...] = ()
     half_precision: bool = False
+    sampled: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, description: Description, signature: Signature) -> "Clues":
-        path = description.path(signature)
+    def of(cls, description: Description, signature: Signature, *, allow_sampling: bool = False) -> "Clues":
+        """Reads a signature's graph. With `allow_sampling`, only the random ops of training count against it."""
+        path, top = description.path(signature), description.frame
+        outputs, fed = signature.tensors
         changed = tuple(state.changed_by_calls(description, signature))
         kinds = (ops.is_random, ops.is_seeded_random, ops.pads, _takes_statistics)
         worth_following = any(kind(node) for node in path for kind in kinds)
-        reaching = list(description.frame.sources(*signature.tensors)) if worth_following else []
+        reaching = list(top.sources(outputs, fed)) if worth_following else []
+        samplers = {(frame, node.name) for frame, node in reaching if allow_sampling and _samples(frame, node)}
+        random = [_random(frame, node, bool(changed)) for frame, node in reaching if (frame, node.name) not in samplers]
+        sampled = []
+        if samplers:
+            for name, info in signature.outputs.items():
+                if any((frame, node.name) in samplers for frame, node in top.sources([info.name], fed)):
+                    sampled.append(name)
+            read = {node.name for _, node in top.sources(outputs, fed, stop=_uses_a_seed)}
+            seeds = {node.name for _, node in reaching} - read
+            changed = tuple(name for name in changed if name not in seeds)
         return cls(
-            _likeliest(_random(frame, node, bool(changed)) for frame, node in reaching),
+            _likeliest(iter(random)),
             _likeliest(_statistics(frame, node, signature) for frame, node in reaching),
             _likeliest(_padding(frame, node, path) for frame, node in reaching),
             changed,
-            tuple(sorted(state.written(description, *signature.tensors))) if any(map(ops.writes_state, path)) else (),
+            tuple(sorted(state.written(description, outputs, fed))) if any(map(ops.writes_state, path)) else (),
             any(map(ops.is_half_precision, path)),
+            tuple(sampled),
         )
 
     def findings(self) -> Iterator[Finding]:
@@ -117,7 +136,7 @@ class Clues:
             if self.padding:
                 return self._padding(mixed.words)
             fix = "Look for an op that works across the first axis, or for batch normalisation in training mode."
-            return Finding(Fault.DEPENDENT_ROWS, _OTHER_ROWS, (mixed.words, fix), certain=False)
+            return Finding(Fault.DEPENDENT_ROWS, _OTHER_ROWS, (mixed.words, fix))
         hidden = "Its graph is in training mode, though these answers hide it."
         if self.random and self.random.certain:
             return self._random(hidden)
@@ -145,12 +164,12 @@ class Clues:
         assert self.padding
         source = f"Node {ops.named(self.padding.node)} pads sparse or ragged rows." if self.padding.node else ""
         summary = "Padding counts as data, so an instance's answer depends on the longest instance in its batch."
-        return Finding(Fault.PADDING, summary, (change, source, _PADDING_FIX), certain=False)
+        return Finding(Fault.PADDING, summary, (change, source, _PADDING_FIX), certain=bool(change))
 
     def state_finding(self, change: str = "") -> Finding:
         """The fault of a signature that has `changed` state."""
         summary = "Its answers can change from one call to the next: one request can alter the next one's answer."
-        return Finding(Fault.CHANGING_STATE, summary, (change, _changes(self.changed)), certain=False)
+        return Finding(Fault.CHANGING_STATE, summary, (change, _changes(self.changed)))
 
 
 def _changes(names: tuple[str, ...]) -> str:
@@ -161,23 +180,47 @@ def _likeliest(suspects: Iterator[Suspect | None]) -> Suspect | None:
     return max(filter(None, suspects), key=lambda suspect: suspect.certain, default=None)
 
 
+def _uses_a_seed(node: Any) -> bool:
+    return node.op.startswith("Stateless") and (ops.is_seeded_random(node) or "GetKey" in node.op)
+
+
+def _draws(node: Any) -> bool:
+    return (ops.is_random(node) or ops.is_seeded_random(node)) and not node.op.startswith("Rng")
+
+
+def _samples(frame: Frame, node: Any) -> bool:
+    """Whether a node draws random numbers for another purpose than dropout or augmentation."""
+    return _draws(node) and not _is_for_training(frame, node)
+
+
+def _is_for_training(frame: Frame, node: Any) -> bool:
+    if _TRAINING_NOISE.search(node.name):
+        return True
+    if "Uniform" not in node.op:
+        return False
+    if "dropout" in node.name.lower():
+        return True
+    mask, rate = _mask(frame, node)
+    return mask is not None and (rate is None or 0 <= rate <= 1) and _zeroes_values(frame, mask)
+
+
 def _random(frame: Frame, node: Any, seeds_change: bool) -> Suspect | None:
-    if not (ops.is_random(node) or ops.is_seeded_random(node)) or node.op.startswith("Rng"):
+    if not _draws(node):
         return None
-    is_mask, rate = _dropout_rate(frame, node)
+    mask, rate = _mask(frame, node)
     if rate == 0:
         return None
-    is_dropout = is_mask or "dropout" in node.name.lower()
+    is_for_training = _is_for_training(frame, node)
     if ops.is_seeded_random(node) and not seeds_change:
         # With a fixed seed and a fixed shape, the numbers are constants, as in a random projection.
         is_constant = frame.constant(node.input[0]) is not None and "dropout" not in node.name.lower()
-        if is_constant or not is_dropout:
+        if is_constant or not is_for_training:
             return None
-    return Suspect(node, is_dropout and frame.always_runs(node) and (rate is not None or not is_mask))
+    return Suspect(node, is_for_training and frame.always_runs(node) and (rate is not None or mask is None))
 
 
-def _dropout_rate(frame: Frame, node: Any) -> tuple[bool, float | None]:
-    """Whether a random op's numbers become a mask, and the share that it drops, if that is known.
+def _mask(frame: Frame, node: Any) -> tuple[Any, float | None]:
+    """The node that makes a mask of a random op's numbers, if one does, and the share that it drops, if that is known.
 
     TensorFlow 2 keeps a value where `random >= rate`, and TensorFlow 1 multiplies it by `floor(keep_prob + random)`.
     """
@@ -185,14 +228,32 @@ def _dropout_rate(frame: Frame, node: Any) -> tuple[bool, float | None]:
     while readers := frame.scope.readers.get(node.name):
         reader, position = readers[0]
         if reader.op == "Floor":
-            return True, None if other is None else 1 - float(other.min())
-        if reader.op not in ("Mul", "Add", "AddV2", "GreaterEqual"):
+            return reader, None if other is None else 1 - float(other.min())
+        if reader.op not in ("Mul", "Add", "AddV2", *_COMPARISONS):
             break
         other = frame.constant(reader.input[1 - position])
-        if reader.op == "GreaterEqual":
-            return True, None if other is None else float(other.max())
+        if reader.op in _COMPARISONS:
+            if other is None:
+                return reader, None
+            keeps_larger = reader.op.startswith("Greater") == (position == 0)
+            return reader, float(other.max()) if keeps_larger else 1 - float(other.min())
         node = reader
-    return False, None
+    return None, None
+
+
+def _zeroes_values(frame: Frame, mask: Any) -> bool:
+    """Whether a mask sets computed values to 0. One that is put to another use is a sample of yes or no."""
+    for reader, position in frame.scope.readers.get(mask.name, ()):
+        if reader.op in ("Cast", "Identity", "Reshape", "ExpandDims", "RealDiv") and position == 0:
+            if _zeroes_values(frame, reader):
+                return True
+        elif reader.op == "Mul" and frame.constant(reader.input[1 - position]) is None:
+            return True
+        elif reader.op.startswith("Select") and position == 0:
+            dropped = frame.constant(reader.input[2])
+            if frame.origin(reader.input[2])[1].op == "ZerosLike" or (dropped is not None and not dropped.any()):
+                return True
+    return False
 
 
 def _takes_statistics(node: Any) -> bool:

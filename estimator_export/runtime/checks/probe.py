@@ -87,7 +87,11 @@ class Probe:
 
     def diagnose(self, tolerance: float, is_tied: Callable[[str], bool] = lambda _: False) -> Finding | None:
         """Finds training mode, padding, state and other dependences on more than the instance."""
-        differ = functools.partial(answers.change, half=self.clues.half_precision, is_tied=is_tied)
+
+        def differ(before: Answers, after: Answers, limit: float) -> Change | None:
+            steady = {name: values for name, values in before.items() if name not in self.clues.sampled}
+            return answers.change(steady, after, limit, half=self.clues.half_precision, is_tied=is_tied)
+
         repeated = mixed = None
         if self.clues.random or self.clues.changed:
             repeated = _first(differ(self.answers, self._again(), tolerance) for _ in range(2))
@@ -96,7 +100,8 @@ class Probe:
                 differ(alone, together, max(tolerance, HARD_TOLERANCE) if is_hard else tolerance)
                 for alone, together, is_hard in self._mixes
             )
-        return self.clues.diagnose(repeated, mixed, is_telling=not repeated and self._is_telling())
+        is_telling = not repeated and not self.clues.sampled and self._is_telling()
+        return self.clues.diagnose(repeated, mixed, is_telling=is_telling)
 
     def reshaped_output(self) -> str | None:
         """An output whose shape for one instance depends on the batch that the instance is in."""
