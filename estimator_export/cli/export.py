@@ -51,7 +51,7 @@ def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 @click.option("--size", metavar="HEIGHTxWIDTH", callback=_size, help="By default the input's, or else each file's.")
 @click.option("--channels", type=int, metavar="1|3", help="By default the input's.")
 @click.option("--field", metavar="NAME", help="The request's key.  [default: image_bytes]")
-@click.option("--scale", metavar="SCALE", help="0..1, 0..255, -1..1, caffe or torch.  [default: 0..1]")
+@click.option("--scale", metavar="SCALE", help="0..1, 0..255, -1..1, caffe or torch. Needed unless the model shows it.")
 @click.option(
     "--like", metavar="LOADER", help="The training loader to reproduce: tf, tf1, keras, pillow, pillow12 or opencv."
 )
@@ -77,9 +77,13 @@ def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 @click.option("--rename-output", "rename_outputs", metavar="OLD=NEW", multiple=True, callback=_renames)
 @click.option("--classify", is_flag=True, help="Add the classify signature `classification`.")
 @click.option("--regress", is_flag=True, help="Add the regress signature `regression`.")
+@click.option("--drop-signature", "drop_signatures", metavar="NAME", multiple=True, help="Leave out another signature.")
 @options.instance_files
 @click.option("--tolerance", type=click.FloatRange(min=0), default=1e-4, show_default=True, help="For the check.")
 @click.option("--no-compare", is_flag=True, help="Check only the variables, for a model that is random on purpose.")
+@click.option(
+    "--allow-batch-dependence", is_flag=True, help="An answer is meant to depend on the other instances in its batch."
+)
 @click.option("--warmup", is_flag=True, help="Write TF Serving's warm-up requests.")
 def command(model: str, export_dir_base: str, **flags: Any) -> None:
     """Export MODEL as a new version under NEW_DIR, check it against MODEL, and print its folder.
@@ -104,11 +108,13 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
         model, **{name: flags.pop(name) for name in (*options.MODEL_FILES, "features", *options.GRAPH_CUT)}
     )
     tolerance, no_compare, warmup = flags.pop("tolerance"), flags.pop("no_compare"), flags.pop("warmup")
+    allow_batch_dependence = flags.pop("allow_batch_dependence")
     plan = InterfaceChanges(image=image if has_image else None, labels=labels, labelled=labelled, **flags).plan(adapter)
     folder = plan.export(
         export_dir_base,
         probe=probe,
         tolerance=None if no_compare else tolerance,
+        allow_batch_dependence=allow_batch_dependence,
         warmup=warmup,
         assets_extra=adapter.saved.extra_assets() if isinstance(adapter, SavedModelAdapter) else None,
     )

@@ -68,7 +68,10 @@ def open_model(model: str, cut: Mapping[str, Any] | None = None, signature_name:
     from estimator_export.export.sources.staging import Staged
 
     chosen = Cut.of(*((cut or {}).get(name) for name in options.GRAPH_CUT))
-    staged = Staged(form, model, chosen, signature_name if is_cut else None)
+    # Nothing is loaded or copied, and the signatures are the same whichever weights are taken.
+    staged = Staged(
+        form, model, chosen, signature_name if is_cut else None, moving_averages=False, allow_outside_files=True
+    )
     description = Description(staged.folder)
     what = "a TF Hub module" if needed else form.kind.value
     why = "This shows the part that the flags choose" if is_cut else f"It is {what}, which TF Serving cannot call"

@@ -75,13 +75,23 @@ graph_cut = together(
 )
 GRAPH_CUT = ("feeds", "fetches", "constants")
 
+model_choices = together(
+    click.option(
+        "--moving-averages/--no-moving-averages",
+        default=None,
+        help="Take a checkpoint's moving averages, or its last weights. One that holds both needs a choice.",
+    ),
+    click.option("--allow-outside-files", is_flag=True, help="Let the model use files outside its own folder."),
+)
+
 model_files = together(
     click.option("--weights", metavar="FILE", help="The weights that go with an architecture's JSON file."),
     click.option("--signature-name", metavar="NAME", help="The SavedModel's signature that is the model."),
     click.option("--output-layer", metavar="LAYER", help="End at this layer's output, and drop what it does not need."),
     click.option("--allow-code", is_flag=True, help="Let a Keras file run the Python code in its Lambda layers."),
+    model_choices,
 )
-MODEL_FILES = ("weights", "signature_name", "output_layer", "allow_code")
+MODEL_FILES = ("weights", "signature_name", "output_layer", "allow_code", "moving_averages", "allow_outside_files")
 
 gcloud_wide = together(
     click.option("--quiet", "-q", is_flag=True, hidden=True, expose_value=False),

@@ -35,6 +35,7 @@ _JSON_LINES = (".jsonl", ".ndjson", ".json")
 )
 @click.option("--example", is_flag=True, help="Wrap each instance in a tf.Example. Implied where the graph parses one.")
 @click.option("--field", metavar="NAME", help="The input or tf.Example feature for the image, if it is not plain.")
+@click.option("--partial", is_flag=True, help="Write the images though the model needs more, for you to add the rest.")
 def command(
     model: str,
     paths: tuple[str, ...],
@@ -43,6 +44,7 @@ def command(
     output_format: str,
     example: bool,
     field: str | None,
+    partial: bool,
 ) -> None:
     """Write a model's instances for image files, folders or globs, with each path as the key.
 
@@ -70,9 +72,9 @@ def command(
         records = image_files.records(signature, image_files.find(paths), field=field, example=example)
     with printers.spooled_stdout() as out:
         for location, instance in records:
-            if not sizes:
-                for problem in mismatch.explain(signature, instance):
-                    _log.warning("These instances are not enough for the model. %s", problem)
+            if not sizes and not partial and (problems := mismatch.explain(signature, instance)):
+                advice = "To write the images alone and add the rest yourself, pass --partial."
+                raise mismatch.as_error(location, signature, [*problems, advice])
             text = jsontext.dumps(binary.wrap_all(instance))
             if output_format == "jsonl":
                 out.write(text + b"\n")

@@ -6,7 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export.errors import ExportError
 from estimator_export.outputs import apply_outputs
+from estimator_export.runtime.analysis import pixels
+from estimator_export.runtime.analysis.flow import Frame
+from estimator_export.runtime.analysis.graph import Graph
 
 Outputs = Callable[[Any], Any]
 
@@ -29,15 +33,29 @@ class ModelAdapter(abc.ABC):
     def predict(self, features: Any, outputs: Outputs | None = None) -> dict[str, tf.Tensor]:
         """A signature's outputs: those of the `outputs` function, or else the model's own under their own names."""
         predictions = self(features)
+        if not tf.executing_eagerly():
+            _refuse_pixels_scaled_twice(predictions)
         return apply_outputs(outputs, self.named(predictions) if outputs is None else predictions)
 
     def named(self, predictions: Any) -> Any:
         """The predictions as a dict, if the model has names for them."""
         return predictions
 
-    def rescales_pixels(self) -> bool:
-        """Whether the model begins with a Rescaling layer that expects pixels from 0 to 255, as EfficientNet does."""
-        return False
+    def rescales_pixels(self, name: str | None = None) -> bool:
+        """Whether the model scales an input, or any, as pixels from 0 to 255, as EfficientNet does."""
+        if not self.inputs:
+            return False
+        starts: set[str] = set()
+
+        def call(features: dict[str, Any]) -> Any:
+            dense = {key: tensor for key, tensor in features.items() if isinstance(tensor, tf.Tensor)}
+            starts.update(tensor.op.name for key, tensor in dense.items() if name in (None, key))
+            return self(features)
+
+        graph = tf.function(call, autograph=False).get_concrete_function(self.inputs).graph
+        top = _top_frame(graph)
+        outputs = [tensor.name for tensor in graph.outputs]
+        return pixels.is_rescaled(top, outputs, lambda frame, node: frame is top and node.name in starts)
 
     def state(self) -> list[Any]:
         """What a SavedModel must track besides what its functions capture. Call it before tracing."""
@@ -47,6 +65,14 @@ class ModelAdapter(abc.ABC):
         """Frees what only tracing and saving needed."""
 
 
-def is_pixel_factor(scale: float) -> bool:
-    """Whether a factor brings 0..255 to a range that is 1 or 2 wide."""
-    return 1 / 257 < scale < 1 / 126
+def _top_frame(graph: tf.Graph) -> Frame:
+    analysed = Graph(graph.as_graph_def())
+    return Frame(analysed, analysed.top)
+
+
+def _refuse_pixels_scaled_twice(predictions: Any) -> None:
+    graph = tf.compat.v1.get_default_graph()
+    flat = tf.nest.flatten(predictions, expand_composites=True)
+    outputs = [tensor.name for tensor in flat if tf.is_symbolic_tensor(tensor) and tensor.graph is graph]
+    if pixels.is_scaled_twice(_top_frame(graph), outputs):
+        raise ExportError(pixels.SCALED_TWICE)

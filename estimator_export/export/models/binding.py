@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ExportError
+from estimator_export.wire.mismatch import guess_at_name
 from estimator_export.wire.signature import show_names
 
 _log = logging.getLogger(__name__)
@@ -48,11 +49,18 @@ def bind(
             "input is only for training, such as a label, export an inner layer (output_layer=, --output-layer)."
         )
     unused = [name for name in features if name not in chosen.values()]
+    if unused and (unfed := [name for name in inputs if name not in chosen]):
+        raise ExportError(
+            f"The model has no input for the feature {show_names(unused)}, and its input {show_names(unfed)} has no "
+            f"feature and would keep its default.{guess_at_name(unused, unfed)} Rename the feature, or take it out of "
+            "the features. To copy it to the reply, name it in passthrough=."
+        )
     if unused and not tf.executing_eagerly():
         _log.warning(
-            "The model has no input for the feature %s, which is ignored. It takes %s.",
-            show_names(unused),
+            "The model has all its inputs, %s, and does not need the feature %s. To copy that to the reply, name it in "
+            "the serving_input_fn's passthrough=.",
             show_names(inputs),
+            show_names(unused),
         )
     return {name: conform(features[feature], inputs[name], name) for name, feature in chosen.items()}
 

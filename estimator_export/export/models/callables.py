@@ -1,9 +1,10 @@
 """Models that are Python objects: a `tf.Module`, a `tf.function`, a loaded SavedModel or any callable."""
 
+import contextlib
 import inspect
 import itertools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -28,6 +29,8 @@ class CallableAdapter(ModelAdapter):
         described_by: The function whose parameters the call has, if that is not the object itself.
     """
 
+    _takes_any_keyword = True
+
     def __init__(self, model: Any, described_by: Any = None) -> None:
         self.model = model
         self._target = _entry_point(model)
@@ -39,13 +42,18 @@ class CallableAdapter(ModelAdapter):
             self.inputs = {name: spec for name, spec in named_specs(self._declared).items() if name not in self._mode}
 
     def __call__(self, features: Any) -> Any:
+        with _no_new_weights():
+            return self._call(features)
+
+    def _call(self, features: Any) -> Any:
         if self.inputs is not None:
             return self._call_declared(features)
-        if any(parameter.kind == _Parameter.VAR_KEYWORD for parameter in self._parameters.values()):
-            has_positional = any(parameter.kind < _Parameter.KEYWORD_ONLY for parameter in self._parameters.values())
-            if isinstance(features, Mapping) and not has_positional:
-                return self._run(**features)
         named = self._bindable(features)
+        kinds = [parameter.kind for parameter in self._parameters.values()]
+        if _Parameter.VAR_KEYWORD in kinds and isinstance(features, Mapping):
+            has_positional = min(kinds) < _Parameter.KEYWORD_ONLY
+            if not has_positional or (self._takes_any_keyword and named and features.keys() >= named.keys()):
+                return self._run(**features)
         optional = [name for name, parameter in named.items() if parameter.default is not _Parameter.empty]
         if len(named) - len(optional) > 1 or (isinstance(features, Mapping) and features.keys() & named.keys()):
             return self._run(**bind(features, dict.fromkeys(named), optional=optional))
@@ -89,6 +97,30 @@ class CallableAdapter(ModelAdapter):
     def _run(self, /, *args: Any, **kwargs: Any) -> Any:
         function = self._target if tf.executing_eagerly() else self._traced
         return call_model(function, *args, **{**kwargs, **self._mode})
+
+
+@contextlib.contextmanager
+def _no_new_weights() -> Iterator[None]:
+    """Refuses a model that makes weights as it is called, since nothing has trained those."""
+    made = []
+
+    def record(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+        variable = create(**options)
+        if variable.dtype.is_floating and (variable.trainable or variable.shape.rank):  # Not a seed or a metric.
+            made.append(variable.name.removesuffix(":0"))
+        return variable
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(tf.variable_creator_scope(record))
+        if not tf.executing_eagerly():
+            with tf.init_scope():  # Where Keras builds its layers.
+                stack.enter_context(tf.variable_creator_scope(record))
+        yield
+    if made:
+        raise ExportError(
+            f"The model was never built: it makes {show_names(list(dict.fromkeys(made)))} only now, with untrained "
+            "values. Call it once on a batch, then train it or load its weights, and then export it."
+        )
 
 
 def call_model(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

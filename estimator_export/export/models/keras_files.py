@@ -14,6 +14,8 @@ from estimator_export import _keras_private
 from estimator_export.errors import ConfigError, Error, ModelError
 from estimator_export.export.keras_packages import tf_keras
 from estimator_export.export.models.keras_models import cut
+from estimator_export.export.sources import reading
+from estimator_export.export.sources.files import ModelFiles, declared_assets
 from estimator_export.wire import protos
 from estimator_export.wire.signature import show_names
 
@@ -29,13 +31,17 @@ _Metadata = protos.define("estimator_export_keras", {"Metadata": "nodes=1:*Node"
 ]
 
 
-def load(path: Path, *, weights: Path | None, output_layer: str | None, allow_code: bool) -> Any:
+def load(files: ModelFiles, *, weights: Path | None, output_layer: str | None, allow_code: bool) -> Any:
     """Loads a `.keras`, `.h5` or architecture JSON file, with the Keras that wrote it, up to `output_layer`.
 
     A layer that cannot be loaded, because it is the user's own or holds code, does no harm beyond `output_layer`.
     """
+    path = files.form.path
     with _explained(path), tempfile.TemporaryDirectory() as scratch:
         form = _form_of(path)
+        _check_vocabularies(form.config, files)
+        for file in filter(None, (path, weights)):
+            _refuse_external_weights(file)
         if isinstance(form, _Json) and weights is None:
             raise ConfigError(
                 f"{path} holds an architecture but no weights. Give their file too (weights=, --weights)."
@@ -63,16 +69,21 @@ def load(path: Path, *, weights: Path | None, output_layer: str | None, allow_co
     return model
 
 
-def load_saved_model(folder: Path, output_layer: str) -> Any:
+def load_saved_model(files: ModelFiles, output_layer: str) -> Any:
     """The layers of a SavedModel that Keras 2 wrote, up to `output_layer`.
 
     Keras revives a layer whose class it does not know from the traced graph, so renaming a class keeps its code from
     running and loses nothing.
     """
+    folder = files.folder
     with _explained(folder):
+        files.check_assets()
+        for meta_graph in reading.meta_graphs(folder):
+            declared_assets(meta_graph, folder)
         metadata = _Metadata.FromString((folder / METADATA).read_bytes())
         for node in metadata.nodes:
             description = json.loads(node.metadata)
+            _check_vocabularies(description, files)
             for entry in _entries(description):
                 if entry.get("class_name") in _CODE:
                     entry["class_name"] = _ABSENT
@@ -179,6 +190,38 @@ def _entries(config: Any) -> Iterator[dict[str, Any]]:
         config = list(config.values())
     for child in config if isinstance(config, list) else ():
         yield from _entries(child)
+
+
+def _check_vocabularies(config: Any, files: ModelFiles) -> None:
+    """A lookup layer that was given a file's path reads that file again as it loads."""
+    for entry in _entries(config):
+        if isinstance(path := entry.get("vocabulary"), str):
+            file = Path(path.removeprefix("file://"))
+            if file.exists():
+                files.checked(file)
+
+
+def _refuse_external_weights(path: Path) -> None:
+    """HDF5 can take an array's bytes from any other file, which Keras itself never asks it to."""
+    import h5py
+
+    def is_external(group: Any) -> bool:
+        if any(isinstance(group.get(name, getlink=True), h5py.ExternalLink) for name in group):
+            return True
+        return any(isinstance(item, h5py.Dataset) and (item.external or item.is_virtual) for item in group.values())
+
+    with contextlib.ExitStack() as stack:
+        sources: list[Any] = [path] if h5py.is_hdf5(path) else []
+        if zipfile.is_zipfile(path):
+            archive = stack.enter_context(zipfile.ZipFile(path))
+            sources += [stack.enter_context(archive.open(name)) for name in archive.namelist() if name.endswith(".h5")]
+        for source in sources:
+            file = stack.enter_context(h5py.File(source, "r"))
+            found = file.visititems(lambda _, item: (isinstance(item, h5py.Group) and is_external(item)) or None)
+            if found or is_external(file):
+                raise ModelError(
+                    f"{path} takes weights from other files, which are not copied. Save it again with Keras."
+                )
 
 
 def _holds_code(config: Any) -> bool:

@@ -1,7 +1,6 @@
 """Models of Keras 3 and of tf-keras. Neither library is imported here: the model says which one it belongs to."""
 
 import inspect
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,12 +9,10 @@ import tensorflow as tf
 from estimator_export import _keras_private
 from estimator_export.errors import ConfigError
 from estimator_export.export.keras_packages import package_of
-from estimator_export.export.models.base import ModelAdapter, is_pixel_factor
+from estimator_export.export.models.base import ModelAdapter
 from estimator_export.export.models.binding import bind
 from estimator_export.export.models.callables import CallableAdapter, call_model
 from estimator_export.wire.signature import show_names
-
-_log = logging.getLogger(__name__)
 
 
 def library_of(model: Any) -> Any:
@@ -59,17 +56,6 @@ def cut(model: Any, layer_name: str) -> Any:
     return library_of(model).Model(inputs, outputs[0] if len(outputs) == 1 else outputs)
 
 
-def _rescales_pixels(model: Any) -> bool:
-    for layer in getattr(model, "layers", ()) if library_of(model) else ():
-        if type(layer).__name__ == "Rescaling":
-            return isinstance(layer.scale, float) and is_pixel_factor(layer.scale)
-        if _rescales_pixels(layer):
-            return True
-        if layer.weights:
-            break
-    return False
-
-
 class _Functional(ModelAdapter):
     """A model that knows its inputs and outputs."""
 
@@ -87,9 +73,6 @@ class _Functional(ModelAdapter):
         arguments = tf.nest.map_structure(lambda tensor: by_tensor[id(tensor)], structure)
         return call_model(self.model, arguments, training=False)
 
-    def rescales_pixels(self) -> bool:
-        return _rescales_pixels(self.model)
-
     def named(self, predictions: Any) -> Any:
         flat = tf.nest.flatten(predictions)
         if isinstance(predictions, Mapping) or len(flat) != len(self.model.outputs):
@@ -104,15 +87,12 @@ class _Functional(ModelAdapter):
 class _Subclassed(CallableAdapter):
     """A layer or a model that is described only by its `call`."""
 
+    _takes_any_keyword = False  # The keywords of `call` are Keras's own, and are often handed on to inner layers.
+
     def __init__(self, model: Any) -> None:
         super().__init__(model, described_by=model.call)
         self._mode["training"] = False  # Keras hands it down to inner layers even if `call` does not take it.
         self._first = next(iter(self._parameters), "")
-        if not model.built and not model.weights:
-            _log.warning("%r has never been called or built, so any weights that it makes are untrained.", model.name)
-
-    def rescales_pixels(self) -> bool:
-        return _rescales_pixels(self.model)
 
     def _bindable(self, features: Any) -> dict[str, inspect.Parameter]:
         named = super()._bindable(features)

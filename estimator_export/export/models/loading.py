@@ -15,9 +15,10 @@ from estimator_export.export.models.keras_models import cut, keras_adapter, libr
 from estimator_export.export.models.pinned import PinnedAdapter
 from estimator_export.export.models.saved_models import LoadedSavedModel, SavedModelAdapter
 from estimator_export.export.sources.cut import Cut, Tensors
+from estimator_export.export.sources.files import ModelFiles
 from estimator_export.export.sources.staging import Staged
 from estimator_export.runtime import locate
-from estimator_export.runtime.forms import Form, Kind
+from estimator_export.runtime.forms import Kind
 from estimator_export.wire.signature import choose
 
 
@@ -31,23 +32,43 @@ def load_model(
     feeds: Tensors | None = None,
     fetches: Tensors | None = None,
     constants: Mapping[str, Any] | None = None,
+    moving_averages: bool | None = None,
+    allow_outside_files: bool = False,
     features: bool = False,
 ) -> ModelAdapter:
     """Makes any model callable on features. The arguments are `export_model`'s, and `export --features`."""
     require_eager()
     cutting = dataclasses.replace(Cut.of(feeds, fetches, constants), features=features)
-    form = locate.find_any(model) if isinstance(model, str | bytes | os.PathLike) else None
+    is_path = isinstance(model, str | bytes | os.PathLike)
+    name = os.fsdecode(model) if is_path else ""
+    # A copy of a folder on this machine would not show where its links lead.
+    form = locate.find_any(name.removeprefix("file://")) if is_path else None
+    if moving_averages and (form is None or form.kind is not Kind.CHECKPOINT):
+        raise ConfigError("Moving averages are taken from a checkpoint with its .meta, and this is not one.")
     if weights is not None and (form is None or form.kind is not Kind.KERAS_FILE):
         raise ConfigError("A weights file goes with the path of a Keras file, such as architecture.json.")
     if form and form.kind is not Kind.KERAS_FILE:
         if not (output_layer and (form.path / keras_files.METADATA).exists()):
-            return _graph_adapter(form, os.fsdecode(model), cutting, signature_name, output_layer)
-        model, output_layer = keras_files.load_saved_model(form.path, output_layer), None
+            if output_layer and form.kind is not Kind.SAVED_MODEL:  # A graph has no layers, so this names a node.
+                cutting = dataclasses.replace(cutting, fetches={**cutting.fetches, output_layer: output_layer})
+                output_layer = None
+            staged = Staged(
+                form,
+                name,
+                cutting,
+                signature_name,
+                moving_averages=moving_averages,
+                allow_outside_files=allow_outside_files,
+            )
+            return _graph_adapter(staged, output_layer)
+        files = ModelFiles(form, name, allow_outside_files)
+        model, output_layer = keras_files.load_saved_model(files, output_layer), None
     elif signature_name is not None:
         raise ConfigError("A signature name chooses among the signatures of a SavedModel folder, and this is not one.")
     elif form:
         weights_path = None if weights is None else locate.local(weights)
-        model = keras_files.load(form.path, weights=weights_path, output_layer=output_layer, allow_code=allow_code)
+        files = ModelFiles(form, name, allow_outside_files)
+        model = keras_files.load(files, weights=weights_path, output_layer=output_layer, allow_code=allow_code)
         output_layer = None
     if features:
         raise ConfigError("--features takes the decoder or parser off a SavedModel or a graph, and this is not one.")
@@ -62,13 +83,7 @@ def load_model(
     return PinnedAdapter(model, cutting.constants) if cutting.constants else model
 
 
-def _graph_adapter(
-    form: Form, name: str, cutting: Cut, signature_name: str | None, output_layer: str | None
-) -> SavedModelAdapter:
-    if output_layer and form.kind is not Kind.SAVED_MODEL:  # A graph has no layers, so this names a node.
-        cutting = dataclasses.replace(cutting, fetches={**cutting.fetches, output_layer: output_layer})
-        output_layer = None
-    staged = Staged(form, name, cutting, signature_name)
+def _graph_adapter(staged: Staged, output_layer: str | None) -> SavedModelAdapter:
     saved = LoadedSavedModel(staged)
     signature = choose(saved.model.signatures, staged.signature_name)
     return SavedModelAdapter(saved, saved.inner_signature(signature, output_layer) if output_layer else signature)

@@ -37,8 +37,5 @@ class PinnedAdapter(ModelAdapter):
     def named(self, predictions: Any) -> Any:
         return self._adapter.named(predictions)
 
-    def rescales_pixels(self) -> bool:
-        return self._adapter.rescales_pixels()
-
     def state(self) -> list[Any]:
         return self._adapter.state()

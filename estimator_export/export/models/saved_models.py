@@ -10,9 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ExportError
-from estimator_export.export.models.base import ModelAdapter, is_pixel_factor
+from estimator_export.export.models.base import ModelAdapter
 from estimator_export.export.models.binding import bind
 from estimator_export.export.sources import reading
+from estimator_export.export.sources.files import declared_assets
 from estimator_export.export.sources.staging import Staged
 from estimator_export.export.v1_graph import collections
 from estimator_export.export.v1_graph.program import Program
@@ -25,9 +26,10 @@ from estimator_export.export.v1_graph.snapshot import (
 from estimator_export.export.writer import FAULTS_FILE
 from estimator_export.inputs.loops import map_rows
 from estimator_export.runtime import locate
+from estimator_export.runtime.analysis import pixels
 from estimator_export.runtime.analysis.description import init_ops, serving_meta_graph
 from estimator_export.runtime.analysis.graph import Scope, node_name, tensor_name
-from estimator_export.runtime.analysis.ops import VARIABLE_OPS, WEIGHTED_OPS
+from estimator_export.runtime.analysis.ops import VARIABLE_OPS
 from estimator_export.runtime.analysis.training_mode import Clues
 from estimator_export.runtime.checks import weights
 from estimator_export.runtime.locate import WARMUP_FILE
@@ -64,7 +66,7 @@ class LoadedSavedModel:
         restore = meta_graph.saver_def.restore_op_name
         restored = set(Scope(meta_graph.graph_def.node).upstream([restore]))
         snapshot = Snapshot(
-            meta_graph.graph_def, init_ops(meta_graph), _assets(meta_graph, folder), trainable=trainable
+            meta_graph.graph_def, init_ops(meta_graph), declared_assets(meta_graph, folder), trainable=trainable
         )
         fetches = [name for name in self.fetches if name]
         variables = [node.name for node in snapshot.nodes_needed(fetches, VARIABLE_OPS)]
@@ -79,7 +81,8 @@ class LoadedSavedModel:
     def extra_assets(self) -> dict[str, Path]:
         """The files of `assets.extra`, except the warm-up requests and the faults, which are this export's own."""
         extra = self.model.folder / "assets.extra"
-        files = (file for file in extra.rglob("*") if file.is_file() and not file.is_symlink())
+        assert isinstance(self._source, Staged)
+        files = self._source.files.under(extra)
         return {
             file.relative_to(extra).as_posix(): file for file in files if file.name not in (WARMUP_FILE, FAULTS_FILE)
         }
@@ -150,16 +153,12 @@ class SavedModelAdapter(ModelAdapter):
             result.set_shape(info.shape)
         return dict(zip(outputs, results, strict=True))
 
-    def rescales_pixels(self) -> bool:
-        graph = self.model.description.graph
-        pixels = [node_name(info.name) for info in self.signature.inputs.values() if info.dtype != "string"]
-        starts = [(graph.top, *reader) for name in pixels for reader in graph.top.readers.get(name, ())]
-        for scope, node in graph.downstream(starts, WEIGHTED_OPS):
-            # Either Keras traces a Rescaling layer as `<layer>/mul`, by the constant `<layer>/Cast/x`.
-            factor = scope.nodes.get(f"{node.name.rpartition('/')[0]}/Cast/x") if node.op == "Mul" else None
-            if factor and factor.op == "Const" and any(map(is_pixel_factor, factor.attr["value"].tensor.float_val)):
-                return True
-        return False
+    def rescales_pixels(self, name: str | None = None) -> bool:
+        top = self.model.description.frame
+        starts = {node_name(info.name) for key, info in self.signature.inputs.items() if name in (None, key)}
+        return pixels.is_rescaled(
+            top, self.signature.tensors[0], lambda frame, node: frame is top and node.name in starts
+        )
 
     def state(self) -> list[Any]:
         return self.saved.program.state
@@ -185,11 +184,3 @@ def _is_batch(features: Any, signature: Signature) -> bool:
     """Whether some features are a batch that may have several rows."""
     shapes = [feature.shape for feature in tf.nest.flatten(features)]
     return all(shape.rank for shape in shapes) and any(shape[0] != 1 or signature.takes_scalars for shape in shapes)
-
-
-def _assets(meta_graph: Any, folder: Path) -> dict[str, str]:
-    assets = folder.resolve() / tf.saved_model.ASSETS_DIRECTORY
-    files = {asset.tensor_info.name: assets / asset.filename for asset in collections.asset_files(meta_graph)}
-    if outside := [file for file in files.values() if file.parent != assets or file.name == ".."]:
-        raise ExportError(f"{folder} names an asset outside its assets folder, {outside[0]}, which is not copied.")
-    return {tensor: str(file) for tensor, file in files.items()}

@@ -80,11 +80,11 @@ class Editor:
         """Adds an input, and gives its tensor."""
         return self.build("input", lambda: v1.placeholder(spec.dtype, spec.shape))
 
-    def rewire(self, replacements: Mapping[str, str]) -> None:
-        """Makes each reader of some tensors, the signatures' outputs included, read another tensor."""
+    def rewire(self, replacements: Mapping[str, str], readers: Iterable[Any] | None = None) -> None:
+        """Makes the signatures' outputs, and `readers` or else all nodes, read other tensors in place of some."""
         controls = {f"^{node_name(old)}:0": f"^{node_name(new)}" for old, new in replacements.items()}
         changes = {**replacements, **controls}
-        for node in self.nodes.values():
+        for node in self.nodes.values() if readers is None else readers:
             for position, reference in enumerate(node.input):
                 if new := changes.get(tensor_name(reference)):
                     node.input[position] = new

@@ -1,5 +1,6 @@
 """TensorFlow 2 SavedModels that only Python's loader can use, loaded by it and saved again."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ import tensorflow as tf
 from estimator_export.errors import ModelError
 from estimator_export.outputs import named_outputs
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
+
+_MODES = ("training", "is_training")
 
 
 def save_again(source: Path, folder: Path) -> None:
@@ -27,7 +30,7 @@ def save_again(source: Path, folder: Path) -> None:
 
 
 def _signatures(loaded: Any, source: Path) -> dict[str, Any]:
-    """One signature for each kind of input that `__call__` was traced for."""
+    """One signature for each kind of input that `__call__` was traced for. Other arguments keep their defaults."""
     call = getattr(loaded, "__call__", None)  # noqa: B004
     traces = [trace.structured_input_signature for trace in getattr(call, "concrete_functions", ())]
     if not traces:
@@ -35,24 +38,53 @@ def _signatures(loaded: Any, source: Path) -> dict[str, Any]:
             f"{source} has no signature, and no __call__ that was traced. Load it with tf.saved_model.load, and give "
             "export_model a function that calls it."
         )
-    parameters = call.function_spec.fullargspec.args  # type: ignore[union-attr]
-    parameters = [name for name in parameters if name != "self"]
-    distinct: dict[str, Any] = {}
+    spec = call.function_spec.fullargspec  # type: ignore[union-attr]
+    parameters = [name for name in spec.args if name != "self"]
+    defaults = dict(zip(reversed(parameters[1:]), reversed(spec.defaults or ()), strict=False))
+    defaults |= (spec.kwonlydefaults or {}) | dict.fromkeys(_MODES, False)
+    distinct: dict[tuple[str, str], Any] = {}
+    refused: dict[str, Any] = {}
     for positional, keywords in traces:
-        arguments = dict(zip(parameters, positional, strict=False)) | keywords
-        if not any(arguments.get(name) is True for name in ("training", "is_training")):
-            kinds = [(one.dtype, one.shape) for one in tf.nest.flatten(arguments) if isinstance(one, tf.TensorSpec)]
-            distinct.setdefault(str(kinds), (positional, keywords))
+        names = [*parameters, *(f"input_{index}" for index in range(len(parameters), len(positional)))]
+        arguments = dict(zip(names, positional, strict=False)) | keywords
+        pinned = {
+            name: defaults[name] for name in arguments if name in defaults and _fits(defaults[name], arguments[name])
+        }
+        rest = {name: value for name, value in arguments.items() if name not in pinned}
+        flags = {name: value for name, value in sorted(rest.items()) if not _specs_in(value)}
+        if changed := {name: value for name, value in flags.items() if name in defaults}:
+            refused |= changed
+            continue
+        kinds = str([(name, one.dtype, one.shape) for name in sorted(rest) for one in _specs_in(rest[name])])
+        suffix = "".join(f"_{name}_{value}" for name, value in flags.items())
+        distinct.setdefault((kinds, suffix), (arguments, pinned, names[: len(positional)]))
     if not distinct:
-        raise ModelError(f"{source} has no signature, and its __call__ was saved only for training.")
-    keys = [DEFAULT_SIGNATURE] if len(distinct) == 1 else [f"call_{index}" for index in range(len(distinct))]
-    return {key: _traced(call, parameters, *trace) for key, trace in zip(keys, distinct.values(), strict=True)}
+        shown = ", ".join(f"{name}={value!r}" for name, value in refused.items())
+        raise ModelError(
+            f"{source} has no signature, and its __call__ was saved only for training or for values other than its "
+            f"defaults: {shown}. Load it with tf.saved_model.load, and give export_model a function that calls it."
+        )
+    keys = [f"call_{index}{suffix}" for index, (_, suffix) in enumerate(distinct)]
+    keys = keys if len(keys) > 1 else [DEFAULT_SIGNATURE]
+    return {key: _traced(call, *trace) for key, trace in zip(keys, distinct.values(), strict=True)}
 
 
-def _traced(call: Any, parameters: list[str], positional: Any, keywords: dict[str, Any]) -> Any:
-    """A call with the same Python values as one trace, whose tensors are named after their keys or parameters."""
-    names = [*parameters, *(f"input_{index}" for index in range(len(parameters), len(positional)))]
-    arguments = dict(zip(names, positional, strict=False)) | keywords
+def _specs_in(argument: Any) -> list[tf.TensorSpec]:
+    return [one for one in tf.nest.flatten(argument) if isinstance(one, tf.TensorSpec)]
+
+
+def _fits(default: Any, traced: Any) -> bool:
+    """Whether an argument's default is the Python value that was traced, or can be the tensor that was."""
+    if not isinstance(traced, tf.TensorSpec):
+        return tf.nest.flatten(default) == tf.nest.flatten(traced) or (default is False and traced is None)
+    try:
+        return traced.is_compatible_with(tf.constant(default, traced.dtype))
+    except (TypeError, ValueError):
+        return False
+
+
+def _traced(call: Any, arguments: Mapping[str, Any], pinned: Mapping[str, Any], positional: list[str]) -> Any:
+    """A call as in one trace, whose tensors are `pinned` or else named after their keys or parameters."""
     specs: dict[str, tf.TensorSpec] = {}
 
     def named(value: Any, name: str) -> Any:
@@ -61,9 +93,8 @@ def _traced(call: Any, parameters: list[str], positional: Any, keywords: dict[st
         if isinstance(value, list | tuple):
             return type(value)(named(item, f"{name}_{index}") for index, item in enumerate(value))
         if isinstance(value, tf.TensorSpec):
-            is_mode = name in ("training", "is_training")
-            if is_mode:
-                return lambda _: tf.constant(False, value.dtype)
+            if name in _MODES or (name in pinned and value is arguments[name]):
+                return lambda _: tf.constant(pinned.get(name, False), value.dtype)
             specs[name] = tf.TensorSpec(value.shape, value.dtype, name)
             return lambda tensors: tensors[name]
         return lambda _: value
@@ -73,9 +104,8 @@ def _traced(call: Any, parameters: list[str], positional: Any, keywords: dict[st
     def serve(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
         given = dict(zip(specs, tensors, strict=True))
         values = tf.nest.map_structure(lambda get: get(given), getters)
-        results = call(
-            *(values[name] for name in names[: len(positional)]), **{name: values[name] for name in keywords}
-        )
+        keywords = {name: value for name, value in values.items() if name not in positional}
+        results = call(*(values[name] for name in positional), **keywords)
         if isinstance(results, list | tuple) and not hasattr(results, "_asdict"):
             results = {f"output_{index}": result for index, result in enumerate(results)}
         return named_outputs(results, "The model")

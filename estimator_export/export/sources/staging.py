@@ -10,10 +10,11 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ModelError
+from estimator_export.export.sources import averages, features, objects, old_graphs, reading, state
 from estimator_export.export.sources import cut as cutting
-from estimator_export.export.sources import features, objects, old_graphs, reading, state
 from estimator_export.export.sources.cut import Cut
 from estimator_export.export.sources.editor import Editor
+from estimator_export.export.sources.files import ModelFiles, declared_assets
 from estimator_export.export.v1_graph import collections
 from estimator_export.export.v1_graph.snapshot import functions_called
 from estimator_export.runtime.analysis import repairs
@@ -35,16 +36,28 @@ class Staged:
 
     Args:
         name: The model as the user named it.
+        moving_averages: As for `export_model`, and so is `allow_outside_files`.
 
     Attributes:
         folder: The SavedModel, which is the original if that needed no change.
         signature_name: The signature that is the model.
         repairs: What was wrong with a SavedModel.
+        files: Which files the model may use.
     """
 
-    def __init__(self, form: Form, name: str, cut: Cut, signature_name: str | None = None) -> None:
+    def __init__(
+        self,
+        form: Form,
+        name: str,
+        cut: Cut,
+        signature_name: str | None = None,
+        *,
+        moving_averages: bool | None = None,
+        allow_outside_files: bool = False,
+    ) -> None:
         self.name, self.folder, self.signature_name = name, form.path, signature_name
-        self._original = form.path
+        self._original, self._moving_averages = form.path, moving_averages
+        self.files = ModelFiles(form, name, allow_outside_files)
         self.repairs: list[Repair] = []
         if form.kind is Kind.SAVED_MODEL:
             self._from_saved_model(cut)
@@ -67,10 +80,13 @@ class Staged:
 
     def _from_saved_model(self, cut: Cut) -> None:
         self.repairs = repairs.needed(self.folder)
+        self.files.check_assets()
         for repair in self.repairs:
             _log.info("%s %s.", self.name, repair.value)
         if {Repair.OBJECTS, Repair.CALL} & set(self.repairs):
             source, self.folder = self.folder, self._scratch()
+            for meta_graph in reading.meta_graphs(source):  # Python's loader takes any name.
+                declared_assets(meta_graph, source)
             objects.save_again(source, self.folder)
             _link(source, self.folder, "assets.extra")
         if not (cut or self.repairs):
@@ -95,6 +111,8 @@ class Staged:
     ) -> None:
         """Keeps only what serves, so that the rest may hold ops that no longer exist."""
         editor = self._edited(meta_graph, cut, source)
+        if self.files.form.kind is Kind.CHECKPOINT:
+            averages.choose(editor, self._moving_averages)
         saver = state.write_variables(editor, self.folder, checkpoint, constants)
         inputs = [info.name for one in meta_graph.signature_def.values() for info in one.inputs.values()]
         kept = editor.upstream([*inputs, *editor.signature_outputs(), *init_ops(meta_graph), *saver])
@@ -123,10 +141,11 @@ class Staged:
             self.signature_name = None
         self.folder = self._scratch()
         if collections.asset_files(meta_graph):
+            self.files.check_assets()
             (self.folder / "assets").mkdir()
             _link(source / "assets", self.folder / "assets", *(file.name for file in source.glob("assets/*")))
         _link(source, self.folder, "assets.extra")
-        state.initialise_tables(editor, self.folder, source)
+        state.initialise_tables(editor, self.folder, self.files)
         return editor
 
     def _write(self, meta_graph: Any) -> None:

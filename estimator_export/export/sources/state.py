@@ -1,8 +1,6 @@
 """A graph's weights, tables and vocabulary files, put where a SavedModel's loader looks for them."""
 
-import logging
 import os
-import shutil
 from collections.abc import Collection
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -12,6 +10,7 @@ import tensorflow as tf
 
 from estimator_export.errors import ModelError
 from estimator_export.export.sources.editor import Editor
+from estimator_export.export.sources.files import ModelFiles
 from estimator_export.export.v1_graph import collections
 from estimator_export.export.v1_graph.program import without_copying
 from estimator_export.export.v1_graph.snapshot import TABLE_FILLERS
@@ -21,7 +20,6 @@ from estimator_export.runtime.analysis.graph import Scope, node_name, tensor_nam
 from estimator_export.wire.signature import show_names
 
 v1 = tf.compat.v1
-_log = logging.getLogger(__name__)
 
 _LARGE_GRAPH = 2**24
 _LARGE_CONSTANT = 2**14
@@ -56,7 +54,7 @@ def _is_weight(node: Any) -> bool:
     return is_plain and (tf.TensorShape(tensor.tensor_shape).num_elements() or 0) * 4 >= _LARGE_CONSTANT
 
 
-def initialise_tables(editor: Editor, folder: Path, source: Path) -> None:
+def initialise_tables(editor: Editor, folder: Path, files: ModelFiles) -> None:
     """Makes the init op fill each table that a signature reads, and puts the files that this takes into `folder`."""
     meta_graph = editor.meta_graph
     targets = init_ops(meta_graph)
@@ -69,7 +67,7 @@ def initialise_tables(editor: Editor, folder: Path, source: Path) -> None:
             empty.remove(table)
             targets.append(node.name)
             if "FromTextFile" in node.op:
-                _add_asset(editor, node, folder / tf.saved_model.ASSETS_DIRECTORY, source)
+                _add_asset(editor, node, folder / tf.saved_model.ASSETS_DIRECTORY, files)
     meta_graph.signature_def.pop(INIT_SIGNATURE, None)
     for key in INIT_COLLECTIONS:
         meta_graph.collection_def.pop(key, None)
@@ -81,7 +79,7 @@ def _resource(node: Any) -> bytes:
     return (node.attr["shared_name"].s if "shared_name" in node.attr else b"") or node.name.encode()
 
 
-def _add_asset(editor: Editor, filler: Any, assets: Path, source: Path) -> None:
+def _add_asset(editor: Editor, filler: Any, assets: Path, files: ModelFiles) -> None:
     """Makes an asset of the file that a table is read from. One beside the model comes before the path in the graph."""
     known = {asset.tensor_info.name for asset in collections.asset_files(editor.meta_graph)}
     reached = editor.upstream(filler.input[1:2]).values()
@@ -90,14 +88,15 @@ def _add_asset(editor: Editor, filler: Any, assets: Path, source: Path) -> None:
         return
     path = Path(os.fsdecode(stored.item()))
     name = PureWindowsPath(path).name  # Which splits at either kind of slash.
-    if not (file := next(filter(Path.is_file, (source / name, source / assets.name / name, path)), None)):
+    source = files.folder
+    if not (
+        file := next(filter(Path.is_file, (source / name, source / assets.name / name, source / path, path)), None)
+    ):
         raise ModelError(f"{editor.name} fills a table from {path}, which does not exist. Put {name} in {source}.")
-    if file == path:
-        _log.warning("The graph fills a table from %s, so that file becomes part of the export.", path)
     if (assets / name).exists():
         name = f"{len(known)}_{name}"
     assets.mkdir(exist_ok=True)
-    shutil.copyfile(file, assets / name)
+    (assets / name).symlink_to(files.checked(file).resolve())
     filler.input[1] = editor.build("asset", lambda: tf.constant(name))
     editor.meta_graph.asset_file_def.add(filename=name).tensor_info.name = filler.input[1]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export.errors import ConfigError, Error
+from estimator_export.errors import ConfigError, Error, ExportError
 from estimator_export.export.models.base import ModelAdapter, Outputs
 from estimator_export.export.models.saved_models import SavedModelAdapter
 from estimator_export.export.tf2 import classify_regress, per_instance
@@ -45,6 +45,7 @@ class InterfaceChanges:
     rename_outputs: Mapping[str, str] = dataclasses.field(default_factory=dict)
     classify: bool = False
     regress: bool = False
+    drop_signatures: Sequence[str] = ()
 
     def plan(self, adapter: ModelAdapter) -> ExportPlan:
         """A changed default signature and, from a SavedModel, the other signatures as they are."""
@@ -65,7 +66,9 @@ class InterfaceChanges:
         if self.example:
             plan.add(DEFAULT_SIGNATURE, adapter, _examples(own, fields, images, self.keys), self._outputs(adapter))
         else:
-            unchanged = self == InterfaceChanges(classify=self.classify, regress=self.regress)
+            unchanged = (
+                dataclasses.replace(self, classify=False, regress=False, drop_signatures=()) == InterfaceChanges()
+            )
             method = _method(adapter) if unchanged else PREDICT
             preprocessor = _changed(own, fields, images, self.keys)
             plan.put(DEFAULT_SIGNATURE, Endpoint(preprocessor, adapter, self._outputs(adapter), method))
@@ -79,8 +82,7 @@ class InterfaceChanges:
                 if self.example or classify_regress.takes_examples(own)
                 else _examples(own, fields, images, ()),
             )
-        if isinstance(original, SavedModelAdapter):
-            _keep_other_signatures(plan, original)
+        _keep_other_signatures(plan, original, self.drop_signatures)
         return plan
 
     def _outputs(self, adapter: ModelAdapter) -> Outputs:
@@ -107,34 +109,18 @@ class InterfaceChanges:
         spec, options = own.specs[name], dict(self.image or {})
         if name in self.rename_inputs:
             options.setdefault("field", fields[name])
-        guessed = "scale" not in options and not spec.dtype.is_integer
-        rescales = guessed and adapter.rescales_pixels()
-        if spec.dtype.is_integer or rescales:
-            options.setdefault("scale", "0..255")
+        if "scale" not in options and (spec.dtype.is_integer or adapter.rescales_pixels(name)):
+            options["scale"] = "0..255"
         image = _fitted_image(name, spec, options, self.transpose)
-        shown = {"size": image.size, "channels": image.channels, "scale": image.scale} | options
+        if "scale" not in options:
+            raise ConfigError(
+                f"Nothing in the model shows the range of the pixels that input {name!r} was trained on. Give --scale: "
+                "0..1, 0..255, -1..1, caffe or torch."
+            )
+        shown = {"size": image.size, "channels": image.channels, "scale": image.scale, "like": image.like} | options
         _log.info(
-            "Input %r now comes from Image(%s), which must be what training did.",
-            name,
-            ", ".join(f"{option}={value!r}" for option, value in shown.items()),
+            "Input %r comes from Image(%s).", name, ", ".join(f"{option}={value!r}" for option, value in shown.items())
         )
-        if guessed:
-            _log.warning(
-                "No --scale was given, so pixels are scaled to %s%s. If training used another range, the answers will "
-                "be wrong with no error: give --scale.",
-                image.scale,
-                ", as the model starts with a Rescaling layer" if rescales else "",
-            )
-        if "like" not in options and image.size is None and image.shorter_side is None:
-            _log.warning(
-                "No --like was given, so files are decoded as TensorFlow does, and turned upright. If training read "
-                "them with Pillow or OpenCV, give --like pillow or opencv."
-            )
-        elif "like" not in options:
-            _log.warning(
-                "No --like was given, so images are resized as TensorFlow does. If training read them with load_img, "
-                "Pillow or OpenCV, give --like keras, pillow or opencv."
-            )
         return {name: image}
 
 
@@ -237,17 +223,23 @@ def _examples(own: Preprocessor, fields: Mapping[str, str], images: Mapping[str,
     return build_example_serving_input_fn(features, passthrough=keys)
 
 
-def _keep_other_signatures(plan: ExportPlan, adapter: SavedModelAdapter) -> None:
-    signatures = adapter.saved.model.signatures
+def _keep_other_signatures(plan: ExportPlan, adapter: ModelAdapter, dropped: Collection[str]) -> None:
+    signatures = adapter.saved.model.signatures if isinstance(adapter, SavedModelAdapter) else {}
+    others = {key: signature for key, signature in signatures.items() if key not in plan.endpoints}
+    _refuse_unknown(dropped, others, "--drop-signature", "other signature")
+    if not isinstance(adapter, SavedModelAdapter):
+        return
     if adapter.signature != signatures[adapter.signature.key]:  # An inner output: the others are the training graph's.
         return
-    for key, signature in signatures.items():
-        if key not in plan.endpoints:
+    for key, signature in others.items():
+        if key not in dropped:
             try:
                 kept = SavedModelAdapter(adapter.saved, signature)
                 plan.put(key, Endpoint(direct_preprocessor(kept), kept, None, _method(kept)))
             except Error as error:
-                _log.warning("Signature %r is left out. %s", key, error)
+                raise ExportError(
+                    f"Signature {key!r} cannot be kept. {error} To export without it, pass --drop-signature {key}."
+                ) from error
 
 
 def _method(adapter: ModelAdapter) -> str:

@@ -18,6 +18,7 @@ from estimator_export.inputs.image.decoder import MAX_SIDE
 from estimator_export.inputs.image.loaders import LOADERS
 from estimator_export.inputs.image.pipeline import Pipeline
 from estimator_export.inputs.mapping import map_instances
+from estimator_export.runtime.analysis.pixels import DEFAULT_SCALE_NODE
 from estimator_export.wire.dtypes import is_whole_number
 
 FITS = ("stretch", "crop", "pad")
@@ -25,6 +26,15 @@ FITS = ("stretch", "crop", "pad")
 _SAMPLE_GRID = (6, 8, 3)
 _SAMPLE_SIZE = (48, 64)
 _OWN_SAMPLE_SIZE = (96, 128)  # For a model that gets it as it is.
+
+
+class _Default(str):
+    """An option's value where the user gave none."""
+
+    __slots__ = ()
+
+
+_DEFAULT_SCALE = _Default("0..1")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +45,8 @@ class Image(Input):
         size: The model's `(height, width)`. `None` keeps each file's size; one batch must then have one size.
         channels: 3 for color or 1 for gray, whatever the file holds.
         field: The request's key.
-        scale: `"0..1"`, `"0..255"`, `"-1..1"`, or Keras's `"caffe"` (always BGR) and `"torch"`.
+        scale: `"0..1"`, `"0..255"`, `"-1..1"`, or Keras's `"caffe"` (always BGR) and `"torch"`. It must be given
+            for a model that scales its pixels itself.
         like: The training loader to reproduce: `"tf"`, `"tf1"`, `"keras"` (`load_img`), `"pillow"`, `"pillow12"`
             (Pillow before 13) or `"opencv"`.
             `None` gives TensorFlow's pixels, turned upright.
@@ -63,7 +74,7 @@ class Image(Input):
     channels: int = 3
     _: dataclasses.KW_ONLY
     field: str = "image_bytes"
-    scale: str = "0..1"
+    scale: str = _DEFAULT_SCALE
     like: str | None = None
     method: str | None = None
     exif: bool | None = None
@@ -164,7 +175,7 @@ def pipeline_of(image: Image) -> Pipeline:
         size=image.size,
         channels=int(image.channels),
         field=image.field,
-        scale=image.scale,
+        scale=str(image.scale),
         like=image.like,
         method=image.method or loader.method,
         exif=loader.exif if image.exif is None else image.exif,
@@ -231,7 +242,10 @@ def _decoded(image: Image, strings: Any) -> tuple[tf.Tensor, tf.Tensor]:
         raise ConfigError(
             f"Image.decode takes the bytes of image files, as tf.io.read_file gives, got {got}."
         ) from None
-    return strings, pipeline_of(image)(tf.reshape(strings, [-1]))
+    images = pipeline_of(image)(tf.reshape(strings, [-1]))
+    if isinstance(image.scale, _Default):  # The name lets an export see whether the model scales them again.
+        images = tf.identity(images, DEFAULT_SCALE_NODE)
+    return strings, images
 
 
 @tf.autograph.experimental.do_not_convert

@@ -112,7 +112,16 @@ def _predictions(scope: Scope, sources: list[str], fed: set[str]) -> list[str]:
         for name in weighted & fed
         if not any(node_name(tensor) in fed and node_name(tensor) in weighted for tensor in scope.nodes[name].input)
     ]
-    features = {tensor_name(tensor) for node in scope.upstream(first_layers).values() for tensor in node.input}
+    weights = weighted - fed
+    # A number may join an embedding, and meet weights of its own only in the layer after that.
+    later_layers = [
+        name
+        for name in weighted & fed
+        if scope.nodes[name].op in ops.WEIGHTED_OPS
+        and any(node_name(tensor) in weights for tensor in scope.nodes[name].input)
+    ]
+    layers = scope.upstream([*first_layers, *later_layers])
+    features = {tensor_name(tensor) for node in layers.values() for tensor in node.input}
     labels = [
         reader.name
         for name in sources
@@ -130,7 +139,9 @@ def _predictions(scope: Scope, sources: list[str], fed: set[str]) -> list[str]:
     scores = [name for name, node in scope.nodes.items() if name in forward and node.op in _LAST_STEPS]
     last = [name for name in scope.nodes if name in forward and name not in before_another]
     near = {*last, *(node_name(tensor) for name in last for tensor in scope.nodes[name].input)}
-    return list(dict.fromkeys([*(name for name in scores if name in near), *last]))
+    found = dict.fromkeys([*(name for name in scores if name in near), *last])
+    # An embedding or an inner layer that nothing else reads comes after what the whole model computes.
+    return sorted(found, key=lambda name: -sum(node.op in ops.VARIABLE_OPS for node in scope.upstream([name]).values()))
 
 
 def _downstream(scope: Scope, names: Iterable[str]) -> set[str]:
