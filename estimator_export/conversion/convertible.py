@@ -1,23 +1,21 @@
 """A checked export, cut down to the part that a converted file holds."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from estimator_export.conversion import numeric_part, outputs
+from estimator_export.conversion.edge_cases import Difference, EdgeCases, Run
 from estimator_export.conversion.flat_graph import FlatGraph
 from estimator_export.conversion.formats import ConverterError, Format
 from estimator_export.conversion.obstacles import Obstacles, no_outputs
 from estimator_export.conversion.outputs import Output
 from estimator_export.conversion.preparation import Preparations, plain
-from estimator_export.errors import Error, ExportError
+from estimator_export.errors import ExportError
 from estimator_export.export.validate.check import Check
 from estimator_export.wire.instances import Feeds, take
-
-Run = Callable[[Feeds], Feeds]
 
 
 class Convertible:
@@ -67,21 +65,24 @@ class Convertible:
                     return contents
             raise obstacles.explained(error) from error
 
-    def difference(self, run: Run, check: Check) -> str | None:
-        """How a file's answers differ from the export's, if they do."""
-        return next(filter(None, (self._difference(run, check, request) for request in self._requests())), None)
+    def difference(self, run: Run, check: Check, batches: Sequence[Feeds]) -> str | None:
+        """How a file's answers to some batches differ from the export's, if they do."""
+        requests = (request for batch in batches for request in self._requests(batch))
+        return next(filter(None, (self._difference(run, check, request) for request in requests)), None)
 
-    def hard_difference(self, run: Run, check: Check) -> str | None:
-        """The same for large, negative, longer and empty values. A batch that either side refuses is left out."""
-        if any(how["kind"] == "image" for how in self.preparations.values()):
-            return None  # Any picture gives values in the same range.
-        for request in check.probe(self._flat.signature.key, self._request).hard_batches():
-            with contextlib.suppress(Error, tf.errors.OpError):
-                if found := self._difference(run, check, request, is_hard=True):
-                    return found
-        return None
+    def edge_differences(self, run: Run, check: Check, tolerance: float) -> Iterator[Difference]:
+        """The edge cases to which a file does not give the export's answers."""
+        probe = check.probe(self._flat.signature.key, self._request)
+        cases = EdgeCases(self._flat, self.inputs, self.outputs, probe, run, tolerance)
+        images = [name for name, how in self.preparations.items() if how["kind"] == "image"]
+        return cases.differences(self._requests(self._request)[-1], images)
 
-    def _difference(self, run: Run, check: Check, request: Feeds, *, is_hard: bool = False) -> str | None:
+    def prepared(self, request: Feeds) -> Feeds:
+        """The file's inputs for a request."""
+        values = self._flat.run([input.tensors[0] for input in self.inputs.values()], request)
+        return {name: values[input.tensors[0]] for name, input in self.inputs.items()}
+
+    def _difference(self, run: Run, check: Check, request: Feeds) -> str | None:
         probe = check.probe(self._flat.signature.key, request)
         inputs = {name: input.tensors[0] for name, input in self.inputs.items()}
         values = self._flat.run([*inputs.values(), *(output.tensor for output in self.outputs.values())], request)
@@ -91,7 +92,7 @@ class Convertible:
             # An output of the signature is taken from the export as it is served, with nothing inlined.
             wanted[name] = probe.outputs[output.original] if output.original else values[output.tensor]
             got[name] = output.as_original(np.asarray(answered[name]))
-        return check.difference(probe, wanted, got, is_hard=is_hard)
+        return check.difference(probe, wanted, got)
 
     def description(self) -> dict[str, Any]:
         """The inputs and outputs, as data for JSON."""
@@ -106,8 +107,7 @@ class Convertible:
 
     def example_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shapes of the inputs for a small request."""
-        values = self._flat.run([input.tensors[0] for input in self.inputs.values()], self._requests()[-1])
-        return {name: values[input.tensors[0]].shape for name, input in self.inputs.items()}
+        return {name: array.shape for name, array in self.prepared(self._requests(self._request)[-1]).items()}
 
     def _name_inputs(self) -> None:
         preparations = Preparations(self._flat, self._request)
@@ -125,9 +125,9 @@ class Convertible:
                 "The model's outputs depend on no numbers that a caller could give. Choose some with --feed."
             )
 
-    def _requests(self) -> list[Feeds]:
+    def _requests(self, request: Feeds) -> list[Feeds]:
         """The whole batch, and instances alone: a converter can bake a batch size into a file."""
-        request, signature = self._request, self._flat.signature
+        signature = self._flat.signature
         if signature.fixed_batch or signature.series or not all(value.ndim for value in request.values()):
             return [request]
         count = min(map(len, request.values()))

@@ -17,7 +17,8 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export.conversion import estimators, formats
-from estimator_export.conversion.convertible import Convertible, Run
+from estimator_export.conversion.convertible import Convertible
+from estimator_export.conversion.edge_cases import Run
 from estimator_export.conversion.estimators import Source
 from estimator_export.conversion.flat_graph import FlatGraph
 from estimator_export.conversion.preparation import plain
@@ -33,16 +34,22 @@ from estimator_export.runtime import compare, locate
 from estimator_export.runtime.analysis.candidates import UnclearGraphError
 from estimator_export.runtime.analysis.findings import Fault
 from estimator_export.runtime.analysis.training_mode import Clues
+from estimator_export.runtime.checks.probe import largest_batch
 from estimator_export.runtime.forms import Kind
 from estimator_export.wire.files import paths
-from estimator_export.wire.instances import Feeds, take
-from estimator_export.wire.signature import DEFAULT_SIGNATURE
+from estimator_export.wire.instances import Feeds, group, take
+from estimator_export.wire.signature import DEFAULT_SIGNATURE, show_names
 
 FORMAT_VERSION = 1
 """That of the JSON file."""
 
 _log = logging.getLogger(__name__)
 _gfile = tf.io.gfile
+_OTHER_WAYS = "Try the other format, or cut the op at fault off with --feed or --fetch."
+_GIVE_INSTANCES = (
+    f"If your inputs hold no such values, show that with real instances (probe=, --json-instances). {_OTHER_WAYS}"
+)
+_WITHIN_RANGE = f"The given instances span such values. {_OTHER_WAYS}"
 
 
 def convert(
@@ -73,7 +80,8 @@ def convert(
         feeds: `{name: tensor}`. These tensors become inputs, and what came before them is cut off.
         fetches: `{name: tensor}`. These tensors become the outputs.
         output_layer: As for `export_model`, and so are `constants`, `weights`, `signature_name` and `allow_code`.
-        probe: Instances to compare with, as a request to the model has them. By default they are synthetic.
+        probe: Real instances to compare with, as a request to the model has them. By default they are synthetic.
+            A difference on an edge case, such as NaN, refuses the file unless the case is outside their range.
         tolerance: How far the file's answers may be from the model's.
 
     Returns:
@@ -145,18 +153,24 @@ def write(
         part = Convertible(flat, check.accepted[DEFAULT_SIGNATURE], inner.feeds, inner.fetches)
         contents = part.convert(format)
         run = _runner(format, contents)
-        if difference := part.difference(run, check):
-            raise ExportError(
-                f"{path} was not written. In {format.title}, it does not answer as the model does: {difference}"
-            )
-        if difference := part.hard_difference(run, check):
-            _log.warning(
-                "For large, negative, empty or padded values, %s does not answer as the model does: %s If your inputs "
-                "can be such, check with some (probe=, --json-instances).",
-                path,
-                difference,
-            )
+        instances = check.instances.get(DEFAULT_SIGNATURE, ())
+        groups = ([instances[index] for index in indexes] for indexes in group(signature, instances))
+        batches = [largest_batch(signature, one) for one in groups] or [check.accepted[DEFAULT_SIGNATURE]]
+        refusal = f"{path} was not written. In {format.title}, it does not answer as the model does"
+        if difference := part.difference(run, check, batches):
+            raise ExportError(f"{refusal}: {difference}")
         description = part.description()
+        own_inputs = [part.prepared(batch) for batch in batches] if options.probe else []
+        for edge in part.edge_differences(run, check, options.tolerance):
+            if not (own_inputs and edge.is_beyond(own_inputs)):
+                advice = _WITHIN_RANGE if own_inputs else _GIVE_INSTANCES
+                raise ExportError(
+                    f"{refusal} for {edge.kind} values of {show_names(edge.inputs)}. {edge.words} {advice}"
+                )
+            for name in edge.inputs:
+                kinds = description["inputs"][name].setdefault("must_not_be", [])
+                if edge.kind not in kinds:
+                    kinds.append(edge.kind)
         if parts := source.parts:
             has_own_inputs = not source.serving_input_fn
             if has_own_inputs and not (options.cut or options.loading["output_layer"]):
@@ -168,7 +182,7 @@ def write(
         usage = format.usage(path, _zeros(part.example_shapes(), description["inputs"], path))
     description = plain({"version": FORMAT_VERSION, "format": format.key, **description})
     text = json.dumps(description, indent=2, ensure_ascii=False)
-    _publish({f"{path}.json": f"{text}\n".encode(), path: contents})
+    _publish(path, contents, f"{text}\n".encode())
     if part.batch:
         _log.warning(
             "%s converts this model only with a known batch size, so the file takes one instance.", format.title
@@ -194,8 +208,15 @@ def _advising_convert(path: str) -> Iterator[None]:
         yield
     except UnclearGraphError as error:
         program, _, model, _, *flags = shlex.split(error.command)
-        advice = str(error).replace(error.command, shlex.join([program, "convert", model, path, *flags]))
-        error.args = (f"{advice}\nIf an Estimator wrote it, ee.convert(estimator, ...) needs none of this.",)
+        error.command = shlex.join([program, "convert", model, path, *flags])
+        lines = [
+            f"The inputs and outputs of {model} are not plain. The candidates are:",
+            *(f"  {role:6} {name}  {info}" for role, found in error.candidates.items() for name, info in found.items()),
+            "Check this command, and run it (in Python: feeds=, fetches= and constants=):",
+            f"  {error.command}",
+            "If an Estimator wrote it, ee.convert(estimator, ...) needs none of this.",
+        ]
+        error.args = ("\n".join(lines),)
         raise
 
 
@@ -241,8 +262,9 @@ def _zeros(shapes: Mapping[str, tuple[int, ...]], inputs: Mapping[str, Any], pat
     return f"inputs = {{  # Prepare yours as {f'{path}.json'!r} says.\n{''.join(lines)}}}"
 
 
-def _publish(files: Mapping[str, bytes]) -> None:
-    """Writes all the files under other names first, so that a failure leaves the old ones as they were."""
+def _publish(out: str, model: bytes, description: bytes) -> None:
+    """Writes a model and then its JSON file, so that a failure or a kill never leaves an old one beside a new one."""
+    files = {out: model, f"{out}.json": description}
     staged = {path: f"{path}.temp-{secrets.token_hex(4)}" for path in files}
     try:
         for path, contents in files.items():
@@ -251,6 +273,8 @@ def _publish(files: Mapping[str, bytes]) -> None:
             _gfile.makedirs(path.rpartition("/")[0] or ".")
             with _gfile.GFile(staged[path], "wb") as file:
                 file.write(contents)
+        if _gfile.exists(path := f"{out}.json"):
+            _gfile.remove(path)
         for path in files:
             _gfile.rename(staged[path], path, overwrite=True)
     except tf.errors.OpError as error:

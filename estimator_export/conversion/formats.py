@@ -12,6 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export.conversion import rewrites
 from estimator_export.conversion.numeric_part import Frozen
 from estimator_export.errors import ConfigError, ExportError, needs_extra
 from estimator_export.wire.instances import Feeds
@@ -19,6 +20,8 @@ from estimator_export.wire.instances import Feeds
 v1 = tf.compat.v1
 
 _OPSET = 17
+_ONNX_FLOATS = (1, 10, 11)
+"""The numbers of `FLOAT`, `FLOAT16` and `DOUBLE` in ONNX's `TensorProto`."""
 
 
 class ConverterError(ExportError):
@@ -72,11 +75,12 @@ class Onnx(Format):
         try:
             with _quiet("tf2onnx"):
                 model, _ = self._converter.from_graph_def(
-                    _with_plainer_ops(frozen.graph_def),
+                    rewrites.apply(frozen.graph_def, rewrites.FOR_ONNX),
                     name="model",
                     input_names=list(frozen.inputs.values()),
                     output_names=list(frozen.outputs.values()),
                     opset=_OPSET,
+                    custom_rewriter=[_choose_exact_ops],
                     tensors_to_rename=names,
                 )
         except Exception as error:
@@ -139,13 +143,15 @@ class LiteRt(Format):
         # Only a SavedModel gives the file a signature, and so the inputs and outputs their names.
         with tempfile.TemporaryDirectory() as folder:
             with tf.Graph().as_default() as graph, v1.Session() as session:
-                tf.graph_util.import_graph_def(frozen.graph_def, name="")
+                tf.graph_util.import_graph_def(rewrites.apply(frozen.graph_def, rewrites.FOR_LITERT), name="")
                 v1.saved_model.simple_save(
                     session, folder, _tensors(graph, frozen.inputs), _tensors(graph, frozen.outputs)
                 )
             try:
                 with _quiet("absl"):
-                    return bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
+                    converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+                    converter.canonicalizing_inf_as_min_max_float = False  # Or `x == inf` would never hold.
+                    return bytes(converter.convert())
             except Exception as error:
                 named = (one.operator.name for one in getattr(error, "errors", ()))
                 ops = frozenset(name.removeprefix("tf.") for name in named if name.startswith("tf.")) - {"Const"}
@@ -174,20 +180,15 @@ def for_path(path: str) -> Format:
     )
 
 
-def _with_plainer_ops(graph_def: Any) -> Any:
-    """A graph in which `log1p`, `expm1` and `erfc`, which tf2onnx lacks, are spelt out. GELU uses the last."""
-    graph_def = copy.deepcopy(graph_def)
-    for node in [node for node in graph_def.node if node.op in ("Log1p", "Expm1", "Erfc")]:
-        x, one, inner, typed = node.input[0], f"{node.name}/one", f"{node.name}/inner", {"T": node.attr["T"]}
-        value = v1.AttrValue(tensor=tf.make_tensor_proto(1, tf.as_dtype(node.attr["T"].type)))
-        graph_def.node.add(name=one, op="Const", attr={"dtype": node.attr["T"], "value": value})
-        first, first_inputs, node.op, node.input[:] = {
-            "Log1p": ("AddV2", [x, one], "Log", [inner]),
-            "Expm1": ("Exp", [x], "Sub", [inner, one]),
-            "Erfc": ("Erf", [x], "Sub", [one, inner]),
-        }[node.op]
-        graph_def.node.add(name=inner, op=first, input=first_inputs, attr=typed)
-    return graph_def
+def _choose_exact_ops(graph: Any, nodes: list[Any]) -> list[Any]:
+    """A pass of tf2onnx's. Without it, `Select` becomes a sum of products, in which a NaN that is not chosen counts."""
+    for node in nodes:
+        if node.type in ("Select", "SelectV2") and graph.get_dtype(node.output[0]) in _ONNX_FLOATS:
+            node.set_attr("handles_nan", True)
+        if node.type == "TruncateMod" and graph.get_dtype(node.output[0]) in _ONNX_FLOATS:
+            node.type, node.skip_conversion = "Mod", True
+            node.set_attr("fmod", 1)
+    return nodes
 
 
 def _tensors(graph: tf.Graph, names: Mapping[str, str]) -> dict[str, tf.Tensor]:

@@ -104,11 +104,13 @@ class Preparations:
         how = image_preparation.describe(prepare, origin.content, input.spec.shape)
         if not how["exact"]:
             _log.warning(
-                "No Image options give exactly the pixels of the input %r. The JSON file has the nearest, and the ops "
-                "that the model used. Check your preparation with care.",
+                "No Image options give exactly the pixels of the input %r, so the JSON file lists the model's own ops "
+                "as its preparation.",
                 name,
             )
-            how["steps"] = list(self._steps(tensor, every_op=True))
+            nearest = {key: value for key, value in how.items() if key not in ("kind", "exact")}
+            steps = list(self._steps(tensor, every_op=True))
+            return {"kind": "image", "exact": False, "steps": steps, "nearest": nearest or None}
         return how
 
     def _number(self, tensor: str, cells: list[str]) -> dict[str, Any] | None:

@@ -20,12 +20,12 @@ def nodes(flat: FlatGraph, outputs: Collection[str], fed: Collection[str]) -> se
     """The nodes that a caller must stand in for, among those that compute `outputs` when `fed` is given."""
     path = flat.scope.upstream(outputs, fed)
     seeds = {name for name in path if _touches_strings(flat.op(name))}
-    after = _downstream(flat, seeds, path)
-    inside = _inside_control_flow(flat, path)
+    after = downstream(flat, seeds, path)
+    inside = inside_control_flow(flat, path)
     # Sparse and ragged values belong to the work until they are padded, and a parsed feature until it has its shape.
     ends = {name for name in after if ops.pads(path[name]) and not holds_weights(flat, [name], fed)}
     # A picture belongs to it until it has the model's size.
-    decoded = _downstream(flat, {name for name in seeds if path[name].op in IMAGE_DECODERS}, path)
+    decoded = downstream(flat, {name for name in seeds if path[name].op in IMAGE_DECODERS}, path)
     ends |= {name for name in decoded if path[name].op.startswith("Resize") and not holds_weights(flat, [name], fed)}
     ends |= {node_name(tensor) for tensor in parsed_features(flat, path.values())} & after
 
@@ -66,7 +66,7 @@ def holds_weights(flat: FlatGraph, tensors: Iterable[str], fed: Collection[str])
 
 def _arranged_numbers(flat: FlatGraph, readers: set[str], path: Path) -> set[str]:
     """The nodes that give the numbers which `readers` take from text, with their values unchanged."""
-    numeric = _downstream(flat, readers, path)
+    numeric = downstream(flat, readers, path)
 
     def keeps_values(node: Any) -> bool:
         op = flat.op(node.name)
@@ -76,7 +76,7 @@ def _arranged_numbers(flat: FlatGraph, readers: set[str], path: Path) -> set[str
             return node_name(node.input[0]) not in numeric
         return node.op in _ARRANGING_OPS
 
-    return _downstream(flat, readers, {name: node for name, node in path.items() if keeps_values(node)})
+    return downstream(flat, readers, {name: node for name, node in path.items() if keeps_values(node)})
 
 
 def _is_float_variable(node: Any) -> bool:
@@ -91,7 +91,7 @@ def _readers(flat: FlatGraph, name: str, path: Path) -> list[Any]:
     return [node for node, _ in flat.scope.readers.get(name, ()) if node.name in path]
 
 
-def _downstream(flat: FlatGraph, seeds: set[str], path: Path) -> set[str]:
+def downstream(flat: FlatGraph, seeds: set[str], path: Path) -> set[str]:
     """The seeds, and every node that their results flow into."""
     found, pending = set(seeds), list(seeds)
     while pending:
@@ -101,7 +101,7 @@ def _downstream(flat: FlatGraph, seeds: set[str], path: Path) -> set[str]:
     return found
 
 
-def _inside_control_flow(flat: FlatGraph, path: Path) -> set[str]:
+def inside_control_flow(flat: FlatGraph, path: Path) -> set[str]:
     """The nodes whose results exist only within one of TensorFlow 1's branches or loops."""
 
     def step(node: Any) -> int:

@@ -109,7 +109,7 @@ def test_a_canned_export_is_sent_to_its_estimator(tmp_path):
 
 
 @each_format
-def test_padding_stays_no_class_in_an_export_with_an_indicator_column(tmp_path, caplog, suffix):
+def test_padding_stays_no_class_in_an_export_with_an_indicator_column(tmp_path, suffix):
     colors = tf.feature_column.categorical_column_with_vocabulary_list("color", ["red", "green"], num_oov_buckets=2)
     column = tf.feature_column.indicator_column(colors)
     model = randomize(estimator.DNNRegressor([], [column], tmp_path), lambda: {"color": tf.constant(["red"])})
@@ -120,18 +120,6 @@ def test_padding_stays_no_class_in_an_export_with_an_indicator_column(tmp_path, 
     got = converted.run(file, {"color": np.int64([[1, -1], [-1, -1]])})
     np.testing.assert_allclose(got["predictions"], [row["predictions"] for row in expected], atol=1e-6)
     assert {"op": "AddV2", "y": 2} in converted.description(file)["inputs"]["color"]["preparation"]["steps"]
-    assert "does not answer" not in caplog.text
-
-
-def test_a_difference_that_only_hard_values_show_gets_a_warning(tmp_path, caplog):
-    """ONNX has no `erfc`, and `1 - erf` is 0 for a large number."""
-
-    def build():
-        x = v1.placeholder(tf.float32, [None, 3])
-        return {"x": x}, {"y": tf.math.erfc(tf.clip_by_value(abs(x), 0, 5)) * tf.exp(tf.clip_by_value(x * x, 0, 25))}
-
-    ee.convert(save_graph(tmp_path / "export", build), tmp_path / "model.onnx")
-    assert "For large, negative, empty or padded values" in caplog.text
 
 
 def test_a_graph_with_no_plain_outputs_gets_a_command_for_convert(tmp_path):
@@ -225,6 +213,8 @@ def test_a_preparation_that_no_options_give_is_not_called_exact(tmp_path, caplog
     file = ee.convert(save_graph(tmp_path / "export", build), tmp_path / "model.onnx")
     preparation = converted.description(file)["inputs"]["image"]["preparation"]
     assert not preparation["exact"]
+    assert "mean" not in preparation  # What is only near the model's pixels is kept apart.
+    assert preparation["nearest"]["size"] == [6, 6]
     assert "ResizeBilinear" in [step["op"] for step in preparation["steps"]]
     assert "No Image options give exactly" in caplog.text
 

@@ -1,7 +1,8 @@
-"""Instances that bring out a dependence between rows: large, negative, longer and empty versions of a real one."""
+"""Edge cases: large, negative, longer and empty versions of a real instance, and extreme values for its numbers."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -13,7 +14,25 @@ from estimator_export.wire.signature import Content, Signature
 Change = Callable[[np.ndarray], np.ndarray]
 
 _LARGE = 120  # It fits every integer type, and does no harm as a size or a count.
+_HUGE = 1e9  # As a time in seconds is. Twice this still fits an int32.
 _LONGER = 5
+_MOST_COLUMNS = 16
+
+
+class EdgeCase(NamedTuple):
+    """Numeric feeds with some values changed.
+
+    Attributes:
+        kind: What those values are, such as `negative`.
+        changed: The feeds that hold them.
+    """
+
+    kind: str
+    changed: Feeds
+
+    @property
+    def may_overflow(self) -> bool:
+        return self.kind in ("huge", "infinite")
 
 
 def of(signature: Signature, row: Feeds, *, has_ids: bool) -> Iterator[Feeds]:
@@ -43,6 +62,52 @@ def of(signature: Signature, row: Feeds, *, has_ids: bool) -> Iterator[Feeds]:
     for repeats in (_LONGER, 0):
         versions.append({name: _resized(array, contents[name], repeats) for name, array in row.items()})
     return (version for version in versions if any(not np.array_equal(version[name], row[name]) for name in row))
+
+
+def of_numbers(feeds: Feeds, sizes: Collection[str]) -> Iterator[EdgeCase]:
+    """Each kind of value in each feed, in each of its columns and in all feeds, since the model may refuse any.
+
+    Args:
+        sizes: The feeds that decide how large a tensor is or how long a loop runs. They get nothing huge.
+    """
+    random = np.random.default_rng(0)
+
+    def varied(low: float) -> Change:
+        return lambda values: random.uniform(low, 2 * low, values.shape)
+
+    def huge(values: np.ndarray) -> np.ndarray:
+        if values.dtype.kind == "f":
+            return varied(min(_HUGE, float(np.finfo(values.dtype).max) / 2))(values)
+        limit = np.iinfo(values.dtype).max
+        return random.integers(limit // 2, limit, values.shape, values.dtype)
+
+    changes: list[tuple[str, str, Change]] = [
+        ("zero", "fiub", np.zeros_like),
+        ("true", "b", np.ones_like),
+        ("negative", "fi", lambda values: np.full_like(values, -1)),
+        ("negative", "fi", lambda values: -varied(10)(values)),
+        ("large", "fiu", lambda values: _LARGE - varied(10)(values)),
+        ("negative", "fi", lambda values: varied(10)(values) - _LARGE),
+        ("huge", "fiu", huge),
+        ("huge", "fi", lambda values: -huge(values)),
+        ("NaN", "f", lambda values: np.full_like(values, np.nan)),
+        ("infinite", "f", lambda values: np.full_like(values, np.inf)),
+        ("infinite", "f", lambda values: np.full_like(values, -np.inf)),
+    ]
+    for kind, types, change in changes:
+        is_safe = kind not in ("huge", "NaN", "infinite")
+        changed = {
+            name: np.asarray(change(array)).astype(array.dtype)
+            for name, array in feeds.items()
+            if array.dtype.kind in types and (is_safe or name not in sizes)
+        }
+        for name, array in changed.items():
+            yield EdgeCase(kind, {name: array})
+            if array.ndim > 1 and 1 < array.shape[-1] <= _MOST_COLUMNS:
+                for is_column in np.eye(array.shape[-1], dtype=bool):
+                    yield EdgeCase(kind, {name: np.where(is_column, array, feeds[name])})
+        if len(changed) > 1:
+            yield EdgeCase(kind, changed)
 
 
 def with_digits(signature: Signature, feeds: Feeds) -> Feeds:
