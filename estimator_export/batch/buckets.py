@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 from estimator_export.errors import ConfigError, MissingExtraError
 
+HDFS = "hdfs://"
+
 _WILDCARD = re.compile(r"[*?\[]")
 _STORES = {
     "gs": ("gcp", "google.cloud.storage"),
@@ -114,7 +116,7 @@ def expand(pattern: str) -> Iterator[Entry | Folder]:
     else:
         # Listing by the bare name would also go through every neighbour whose name starts with it.
         objects = _listing(f"{pattern.removesuffix('/')}/")
-        if len(names) > 1 and not only_folders and file_systems().exists(pattern):
+        if (len(names) > 1 or pattern.startswith(HDFS)) and not only_folders and file_systems().exists(pattern):
             objects.append(entry(pattern))
         nodes = _literal(_tree(store, objects), names)
     if only_folders:
@@ -127,8 +129,28 @@ def expand(pattern: str) -> Iterator[Entry | Folder]:
 
 def _listing(pattern: str) -> list[Entry]:
     """Every object that starts as a pattern does before its first wildcard."""
-    found = file_systems().match([f"{_WILDCARD.split(pattern)[0]}**"])[0].metadata_list
+    prefix = _WILDCARD.split(pattern)[0]
+    if prefix.startswith(HDFS):
+        folder = prefix[: prefix.rindex("/") + 1]
+        return sorted(_below(folder, prefix) or []) if file_systems().exists(folder) else []
+    found = file_systems().match([f"{prefix}**"])[0].metadata_list
     return sorted(Entry(file.path, file.size_in_bytes, file.last_updated_in_seconds) for file in found)
+
+
+def _below(folder: str, prefix: str) -> list[Entry] | None:
+    """As a store would list an HDFS folder, or `None` for a file. Beam lists one level, with folders as empty files."""
+    try:
+        children = list(file_systems().get_filesystem(folder)._list(folder))  # `match` takes a name for a pattern.
+    except OSError as error:
+        if "is not a directory" in str(error):  # Any other fault would hide the folder's files.
+            return None
+        raise
+    found = [Entry(folder, 0, 0)]
+    for child in children:
+        if child.path.startswith(prefix):
+            inner = None if child.size_in_bytes else _below(f"{child.path}/", prefix)
+            found += inner or [Entry(child.path, child.size_in_bytes, child.last_updated_in_seconds)]
+    return found
 
 
 def _tree(store: str, objects: Iterable[Entry]) -> _Node:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from estimator_export.batch import storage
 from estimator_export.batch.buckets import Entry, Folder
 from estimator_export.errors import ConfigError
-from estimator_export.wire.files import image_files
+from estimator_export.wire.files import image_files, paths
 from estimator_export.wire.signature import show_names
 
 _log = logging.getLogger(__name__)
@@ -25,11 +25,6 @@ _ALIASES = {"csv": "lines", "tf-record-gzip": "tf-record"}
 _LINE_FORMATS = {"json", "lines", "text"}
 _EXTENSION = re.compile(r"(\.[a-z]+)(?:-\d+(?:-of-\d+)?)?(?:\.gz(?:ip)?(?:-\d+-of-\d+)?)?$")
 _GZIP = re.compile(r"\.gz(?:ip)?(?:-\d+-of-\d+)?$", re.IGNORECASE)
-_SHARD = re.compile(r"[^.]*\d(\.gz(ip)?)?")
-"""A name such as `part-00000`, which shows no format."""
-_FILES_TO_OPEN = 10
-_SIDE_FILES = 3
-"""How many lists of labels and notes may lie beside the data, however few its files are."""
 
 
 class InputFile(NamedTuple):
@@ -105,55 +100,34 @@ def _files(pattern: str, wanted: str | None, holds_instances: Callable[[InputFil
 
 
 def _in_folder(folder: Folder, wanted: str | None, holds_instances: Callable[[InputFile], bool]) -> list[Entry]:
-    """The data in a folder, without the labels, notes and markers that lie beside it."""
+    """The data in a folder. A file is left out only if `wanted` rules it out, or if it cannot be data."""
+    files = [entry for entry in folder.files if not paths.is_marker(storage.name_of(entry.path))]
     groups: dict[str | None, list[Entry]] = {}
-    for entry in folder.files:
-        if storage.name_of(entry.path) not in ("_SUCCESS", "Thumbs.db", "desktop.ini", ""):
-            named = _format_of(entry.path)
-            fits = wanted in _LINE_FORMATS and named in _LINE_FORMATS and "text" in (wanted, named)
-            groups.setdefault(wanted if fits else named, []).append(entry)
-    if wanted:
-        chosen = groups.get(wanted) or groups.get(None, [])
-    else:
-        known = [name for name in groups if name]
-        candidates = [name for name in known if name not in _LINE_FORMATS] or known
-        if len(candidates) > 1:
-            raise _mixed(folder, [groups[name][0] for name in candidates])
-        chosen = groups[candidates[0]] if candidates else []
-    if chosen and (others := [entry for group in groups.values() if group is not chosen for entry in group]):
-        shards = [entry for entry in others if _SHARD.fullmatch(storage.name_of(entry.path))]
-        if len(shards) >= len(chosen):
-            raise ConfigError(
-                f"{folder.path} holds both {show_names([chosen[0].path, shards[0].path])}, and either kind could be "
-                "the data. Choose with a glob."
-            )
-        if not wanted and (rival := _rival(chosen, others, holds_instances)):
-            raise _mixed(folder, [chosen[0], rival])
+    beside_binary = {"image", "tf-record"} & ({wanted} if wanted else {_format_of(entry.path) for entry in files})
+    for entry in files:
+        name, named = storage.name_of(entry.path), _format_of(entry.path)
+        if wanted and named:
+            if named == wanted or ({wanted, named} <= _LINE_FORMATS and "text" in (wanted, named)):
+                groups.setdefault(wanted, []).append(entry)
+        elif not (paths.is_readme(name) or (beside_binary and _is_labels(entry, holds_instances))):
+            groups.setdefault(named, []).append(entry)
+    if len(groups) > 1:
+        raise ConfigError(
+            f"{folder.path} holds files of several formats, such as "
+            f"{show_names(group[0].path for group in groups.values())}, and any of them could be data. "
+            f"Choose with a glob{'' if None in groups else ' or --data-format'}."
+        )
+    if None in groups and not wanted:
+        raise ConfigError(f"{groups[None][0].path}: files whose names have no known extension need --data-format.")
+    chosen = next(iter(groups.values()), [])
+    if others := sorted(set(files) - set(chosen)):
         _log.warning("%s: left out %d file(s) of another format, such as %s.", folder.path, len(others), others[0].path)
     return chosen
 
 
-def _rival(chosen: list[Entry], others: list[Entry], holds_instances: Callable[[InputFile], bool]) -> Entry | None:
-    """A file of lines that may be the data, in which case the images or TFRecord files beside it are the strays."""
-    files = [
-        InputFile(*entry, named, bool(_GZIP.search(entry.path)))
-        for entry in others
-        if (named := _format_of(entry.path))
-    ]
-    files.sort(key=lambda file: -file.size)
-    described = {_stem(entry.path) for entry in chosen}  # `a.json` beside `a.png` holds its labels.
-    unrelated = [file for file in files if _stem(file.path) not in described]
-    if len(unrelated) > max(len(chosen), _SIDE_FILES):
-        return unrelated[0].entry
-    return next((file.entry for file in files[:_FILES_TO_OPEN] if holds_instances(file)), None)
-
-
-def _stem(path: str) -> str:
-    return storage.name_of(path).partition(".")[0]
-
-
-def _mixed(folder: Folder, examples: list[Entry]) -> ConfigError:
-    names = show_names(entry.path for entry in examples)
-    return ConfigError(
-        f"{folder.path} holds files of several formats, such as {names}. Choose with a glob or --data-format."
-    )
+def _is_labels(entry: Entry, holds_instances: Callable[[InputFile], bool]) -> bool:
+    """Whether a file beside images or TFRecord files holds labels or notes, which the model could not take."""
+    named = _format_of(entry.path)
+    if named not in _LINE_FORMATS:
+        return not named and paths.is_note(storage.name_of(entry.path))
+    return not holds_instances(InputFile(*entry, named, bool(_GZIP.search(entry.path))))

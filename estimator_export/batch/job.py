@@ -11,6 +11,7 @@ from estimator_export.batch.input_files import InputFile
 from estimator_export.batch.records import RawRecord, RecordReader
 from estimator_export.batch.scorer import BATCH_SIZE, PinnedModel, Scorer, pin
 from estimator_export.errors import ConfigError, ModelError, RequestError
+from estimator_export.runtime.batching import whole_calls
 from estimator_export.wire import binary, jsontext
 from estimator_export.wire.files import instance_files
 
@@ -116,7 +117,11 @@ class Job:
         if tally.cut_short and self.max_error_rate < 1:
             return f"{tally.cut_short:,} input file(s) could not be read to the end, so records are missing."
         if not (rate := tally.failed / tally.records) <= self.max_error_rate:
-            return f"{rate:.2%} of the records failed, and --max-error-rate allows {self.max_error_rate:.2%}."
+            return (
+                f"{tally.failed:,} of {tally.records:,} records failed ({100 * rate:.3g}%), and --max-error-rate "
+                f"allows {100 * self.max_error_rate:g}%. The others' results are written. To accept a share of "
+                "failures, give a higher --max-error-rate."
+            )
         return None
 
 
@@ -139,7 +144,7 @@ def plan(
     batch_size: int = BATCH_SIZE,
     output_format: str = "ai-platform",
     skip_header: bool = False,
-    max_error_rate: float = 0.01,
+    max_error_rate: float = 0,
     imports: Iterable[str] = (),
     is_output: Callable[[str], bool] = lambda _: False,
 ) -> JobPlan:
@@ -149,14 +154,13 @@ def plan(
     found = input_files.find(input_paths, data_format, is_output, holds_instances)
     reader = RecordReader(model.signature, {source.format for source in found}, skip_header=skip_header)
     found = [reader.settled(source) for source in found]
-    reader.check_headers(found)
+    reader.check_heads(found)
     if next(reader.read(found), None) is None:
         raise ConfigError(f"{found[0].path} holds no records{', nor does any other input' if found[1:] else ''}.")
     inputs = hashlib.sha256()
     for source in found:
         inputs.update(jsontext.dumps([source.path, source.size, source.modified]))
-    fixed = model.signature.fixed_batch or 1
-    batch_size = -(-batch_size // fixed) * fixed
+    batch_size = whole_calls(model.signature, batch_size)
     identity = {
         "input_files": inputs.hexdigest(),
         "model_version": storage.name_of(model.path),

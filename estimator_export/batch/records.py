@@ -11,11 +11,11 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
-from estimator_export.batch import headers, storage
+from estimator_export.batch import storage
 from estimator_export.batch.input_files import InputFile
 from estimator_export.errors import ConfigError, RequestError
 from estimator_export.wire import binary, jsontext, mismatch
-from estimator_export.wire.files import image_files, instance_files, tfrecord
+from estimator_export.wire.files import csv_files, image_files, instance_files, tfrecord
 from estimator_export.wire.files.paths import is_uri
 from estimator_export.wire.signature import Content, Signature
 
@@ -83,15 +83,15 @@ class RecordReader:
                 )
         return source
 
-    def check_headers(self, sources: Iterable[InputFile]) -> None:
-        """Refuses CSV files whose first lines show that their columns are not in the model's order."""
-        if self._skip_header or self._content.columns:
-            first_lines = (
-                (source.path, _first_line(self._locate(source.path), source.gzip))
+    def check_heads(self, sources: Iterable[InputFile]) -> None:
+        """Refuses CSV files whose first lines show that the model would misread them."""
+        if self._skip_header or self._content.kind == "csv":
+            heads = (
+                (source.path, _first_lines(self._locate(source.path), source.gzip, csv_files.HEAD))
                 for source in sources
                 if source.format == "lines"
             )
-            headers.check(first_lines, self._content, are_headers=self._skip_header)
+            csv_files.check_heads(heads, self._content, skip_header=self._skip_header)
 
     def check_unchanged(self, source: InputFile) -> None:
         """Stops the job if a file is not the one that it began with."""
@@ -179,6 +179,7 @@ class RecordReader:
     def _lines(self, source: InputFile, stream: IO[bytes]) -> Iterator[RawRecord]:
         is_json = source.format == "json"
         header = self._skip_header and not is_json
+        body = csv_files.Body(self._content)
         last = 0
         for number, line in instance_files.lines(stream):
             if not line or (is_json and line.isspace()):
@@ -189,7 +190,10 @@ class RecordReader:
                 # An empty string may have been meant, so a gap in text is reported. Blank lines at the end are not.
                 for blank in range(number if is_json else last + 1, number):
                     yield RawRecord(source.path, blank, BAD, "The line is blank. Each line is one instance.")
-                yield RawRecord(source.path, number, source.format, line)
+                if not is_json and (reason := body.why_not_data(line)):
+                    yield RawRecord(source.path, number, BAD, reason)
+                else:
+                    yield RawRecord(source.path, number, source.format, line)
             last = number
 
 
@@ -216,9 +220,11 @@ def holds_instances(signature: Signature, source: InputFile) -> bool:
     if source.format != "json" and name:
         return signature.inputs[name].content.kind not in ("image", "example")
     try:
-        instance = _parse(_first_line(source.path, source.gzip))
-    except (RequestError, OSError):
-        return False
+        instance = _parse("".join(_first_lines(source.path, source.gzip, 1)))
+    except RequestError:  # Labels in one JSON value may span lines. JSON lines that do not parse show nothing.
+        return storage.name_of(source.path).lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
+    if isinstance(instance, dict) and "instances" in instance:
+        return True
     features = {feature for info in signature.record_inputs.values() for feature in info.content.fields}
     if isinstance(instance, dict) and features and features >= instance.keys():
         return True
@@ -226,15 +232,14 @@ def holds_instances(signature: Signature, source: InputFile) -> bool:
     return any(map(binary.is_wrapper, values)) or not mismatch.explain(signature, instance)
 
 
-def _first_line(path: str, is_gzip: bool) -> str:
-    """The first line that is not empty. Damage is left for the job to report."""
+def _first_lines(path: str, is_gzip: bool, count: int) -> list[str]:
+    """The first lines that are not empty. Damage is left for the job to report."""
+    found: list[str] = []
     with storage.open_file(path) as stored, contextlib.suppress(*_GZIP_ERRORS):
         stream: Any = gzip.GzipFile(fileobj=stored) if is_gzip else stored
-        while start := stream.readline(_LONGEST_FIRST_LINE):
-            for _, line in instance_files.lines(io.BytesIO(start)):
-                if line:
-                    return line
-    return ""
+        while len(found) < count and (start := stream.readline(_LONGEST_FIRST_LINE)):
+            found += [line for _, line in instance_files.lines(io.BytesIO(start)) if line]
+    return found[:count]
 
 
 def _string_input(signature: Signature) -> str | None:

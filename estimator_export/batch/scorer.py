@@ -11,11 +11,12 @@ from typing import Any
 from estimator_export.errors import Instance, ModelError, RequestError
 from estimator_export.runtime import locate
 from estimator_export.runtime.analysis.description import Description
+from estimator_export.runtime.batching import Batcher, Row
 from estimator_export.runtime.faults import OutOfMemoryError
 from estimator_export.runtime.isolation import isolate
-from estimator_export.runtime.model import Model
-from estimator_export.runtime.predictor import Row, predict
+from estimator_export.runtime.predictor import load
 from estimator_export.wire import arrays, rows
+from estimator_export.wire.files import uris
 from estimator_export.wire.files.instance_files import batches
 from estimator_export.wire.files.paths import is_uri
 from estimator_export.wire.signature import Signature, check_callable, choose
@@ -35,6 +36,7 @@ class PinnedModel:
     """Modules that register the model's ops."""
 
 
+@uris.temporary_copies()
 def pin(model_dir: locate.PathLike, signature_name: str | None, imports: Iterable[str] = ()) -> PinnedModel:
     """Chooses the version and the signature, without loading the model."""
     folder = locate.find(model_dir)
@@ -65,10 +67,11 @@ class Scorer:
     def __init__(self, pinned: PinnedModel) -> None:
         for module in pinned.imports:
             importlib.import_module(module)
-        self._model = Model(pinned.path)
+        self._model = load(pinned.path)
         if _digest(self._model.folder) != pinned.digest:
             raise ModelError(f"{pinned.path} has changed since the job began. Export to a new version folder instead.")
         self._signature = pinned.signature
+        self._batcher = Batcher(self._model, pinned.signature)
         self.stateful = pinned.signature.key in self._model.stateful
 
     def score(self, instances: Sequence[Any]) -> list[Row | str]:
@@ -82,9 +85,9 @@ class Scorer:
         answers: list[Row | str] = []
         out_of_memory = None
         # A batch that fails is run again in parts, which a signature that keeps state must not be.
-        size = self._signature.fixed_batch or (1 if self.stateful else len(instances))
+        size = (self._signature.fixed_batch or 1) if self.stateful else len(instances)
         for batch in batches(instances, size):
-            # Any other failure, such as a missing file, stops the job. Once that is mended, it resumes here.
+            # Any other failure, such as a missing file, stops the job. Once that is fixed, it resumes here.
             for _, outcome in isolate(batch, self._predict, (RequestError, OutOfMemoryError)):
                 if isinstance(outcome, OutOfMemoryError):
                     out_of_memory = outcome
@@ -95,8 +98,12 @@ class Scorer:
 
     def _predict(self, instances: Sequence[Any]) -> list[Row]:
         try:
-            return list(predict(self._model, self._signature, instances))
-        except (rows.NoRowsError, arrays.UnsupportedTypeError) as error:
+            return list(self._batcher.predict(instances))
+        except arrays.UnsupportedTypeError as error:
+            raise ModelError(str(error)) from error
+        except rows.NoRowsError as error:
+            if len(instances) > 1:  # Alone, an instance needs no batch axis in its outputs.
+                raise
             raise ModelError(str(error)) from error
 
 

@@ -78,6 +78,8 @@ def open_file(path: str) -> IO[bytes]:
 def write(path: str, data: bytes) -> None:
     """Puts a whole file in place at once."""
     if paths.is_uri(path):  # An object appears only when it is closed.
+        if path.startswith(buckets.HDFS) and exists(path):  # There, Beam does not write over a file.
+            remove(path)
         with file_systems().create(path, compression_type="uncompressed") as stream:
             stream.write(data)
         return

@@ -64,7 +64,7 @@ class _Command(Command):
 @click.option(
     "--max-error-rate",
     type=click.FloatRange(0, 1),
-    default=0.01,
+    default=0,
     show_default=True,
     help="Exit 1 if more than this share of the records fails.",
 )
@@ -157,12 +157,23 @@ def _sort_out(arguments: Sequence[str], runner: str | None) -> tuple[list[str], 
         elif (open_flag, argument) in context.meta["neighbours"]:
             flags.append(argument)
         elif not named and re.fullmatch(r"[A-Za-z]\w*", argument) and not os.path.lexists(argument):
+            if _follows_an_input(argument, paths):
+                raise click.UsageError(
+                    f"{argument} is no file or folder. If it is gcloud's job name, put it before --input-paths."
+                )
             named = True
             _log.warning("%s is no file, so it is taken for gcloud's job name, which is not used.", argument)
         else:
             paths.append(argument)
         open_flag = argument if argument.startswith("-") and not equals else None
     return paths, flags
+
+
+def _follows_an_input(argument: str, paths: Sequence[str]) -> bool:
+    context = click.get_current_context()
+    inputs = {*context.params["input_paths"], *paths}
+    before = (first for first, second in context.meta["neighbours"] if second == argument)
+    return any(word.removeprefix("--input-paths=") in inputs for word in before)
 
 
 @contextlib.contextmanager

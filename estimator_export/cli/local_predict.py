@@ -54,10 +54,11 @@ def command(
 
     from estimator_export.cli import printers
     from estimator_export.runtime import locate
+    from estimator_export.runtime.batching import Batcher
     from estimator_export.runtime.engines import c_api
     from estimator_export.runtime.model import Model
     from estimator_export.runtime.predictor import predict_records
-    from estimator_export.wire.files import image_files, instance_files
+    from estimator_export.wire.files import csv_files, image_files, instance_files
     from estimator_export.wire.signature import choose
 
     source = None if images else instance_files.read(**file_flags)
@@ -67,6 +68,9 @@ def command(
     model = Model(folder)
     signature = choose(model.signatures, signature_name or (source.signature_name if source else None))
     records = source.records if source else image_files.records(signature, image_files.find(paths))
-    rows = predict_records(model, signature, records, batch_size or instance_files.BATCH_SIZE)
+    if (text_file := file_flags["text_instances"]) and len(signature.needed) == 1:
+        (info,) = signature.needed.values()
+        records = csv_files.checked(records, instance_files.name_of(text_file), info.content)
+    rows = predict_records(Batcher(model, signature), records, batch_size or instance_files.BATCH_SIZE)
     with printers.spooled_stdout() as out:
         out.writelines(text.encode() for text in printers.render(rows, output_format, terminal=sys.stdout.isatty()))

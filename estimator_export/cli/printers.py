@@ -16,9 +16,8 @@ from estimator_export.errors import ConfigError
 
 _log = logging.getLogger(__name__)
 
-LONGEST_CELL = 30_000
-"""The characters in a table's cell, which is room for a thousand probabilities. A longer one is abridged."""
 LONGEST_CELL_ON_A_TERMINAL = 1_000
+"""A longer cell is abridged there. In a file or a pipe, every cell is whole."""
 _ABRIDGED_CELL = 80
 
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z]+(?:[A-Z][a-z]|$))|(?<!^)(?=[A-Z][a-z])")
@@ -92,7 +91,7 @@ def indented(value: Any, margin: str = "\n") -> str:
 
 
 def _table(rows: Rows, terminal: bool) -> Iterator[str]:
-    longest = LONGEST_CELL_ON_A_TERMINAL if terminal else LONGEST_CELL
+    longest = LONGEST_CELL_ON_A_TERMINAL if terminal else sys.maxsize
     widths: dict[str, int] = {}
     abridged = set()
     with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:  # The widths are known only after the last row.

@@ -1,19 +1,20 @@
 """Instances in, rows out."""
 
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from estimator_export.errors import Instance, RequestError, located
-from estimator_export.runtime import faults, locate
+from estimator_export.errors import RequestError, located
+from estimator_export.runtime import locate
+from estimator_export.runtime.batching import Batcher, Row, predict, whole_calls
+from estimator_export.runtime.isolation import isolate
 from estimator_export.runtime.model import Model
-from estimator_export.wire import arrays, rows
+from estimator_export.wire import arrays
+from estimator_export.wire.files import uris
 from estimator_export.wire.files.instance_files import Record, batches
-from estimator_export.wire.instances import Feeds, filled, group, holds_series, to_feeds, without_batch_axes
-from estimator_export.wire.signature import Signature, check_callable, choose
+from estimator_export.wire.signature import check_callable, choose
 
-Row = dict[str, Any]
+__all__ = ["Predictor", "Row", "load", "local_predict", "predict", "predict_records"]
 
 
 class Predictor:
@@ -31,15 +32,18 @@ class Predictor:
     """
 
     def __init__(self, model_dir: locate.PathLike, signature_name: str | None = None) -> None:
-        self._model = Model(model_dir)
+        self._model = load(model_dir)
         self._signature = choose(self._model.signatures, signature_name)
         check_callable(self._signature)
+        self._batcher = Batcher(self._model, self._signature)
 
     def predict(self, instances: Iterable[Any]) -> list[Row]:
         """Gives one row per instance, each a dict of JSON values keyed by output name.
 
+        Each instance gets the answer that it gets alone, whatever the others are.
+
         Args:
-            instances: JSON values, in which raw `bytes` and NumPy arrays may stand too. They run as one batch.
+            instances: JSON values, in which raw `bytes` and NumPy arrays may stand too.
                 For a signature that parses `tf.Example` records, an instance may name the features.
 
         Returns:
@@ -60,7 +64,7 @@ class Predictor:
             raise RequestError(
                 f"Expected a list of instances, got {arrays.describe(instances)}. Write [instance] for one."
             )
-        return list(predict(self._model, self._signature, list(instances)))
+        return list(self._batcher.predict(list(instances)))
 
     def __repr__(self) -> str:
         return f"Predictor({str(self._model.folder)!r}, {self._signature.key!r})"
@@ -88,41 +92,23 @@ def local_predict(
     return {"predictions": Predictor(model_dir, signature_name).predict(instances)}
 
 
-def predict(model: Model, signature: Signature, instances: Sequence[Any]) -> Iterator[Row]:
-    """The rows for some instances, in their order, in as few calls as the signature allows."""
-    answers_for: dict[int, Iterator[Row]] = {}  # Each batch's rows are converted to JSON only as they are asked for.
-    for indexes in group(signature, instances):
-        batch = filled(signature, instances, indexes)
-        with located([Instance(index) for index in batch].__getitem__):
-            feeds = to_feeds(signature, [instances[index] for index in batch])
-            if len(batch) > 1:
-                outputs = model.run_rows(signature, without_batch_axes(signature, feeds), len(batch))
-            else:
-                outputs = _run_one(model, signature, feeds, holds_series(signature, instances[batch[0]]))
-        answers = rows.from_outputs(outputs)
-        answers_for |= dict.fromkeys(indexes, answers)
-    return (next(answers_for[index]) for index in range(len(instances)))
+def load(model_dir: locate.PathLike) -> Model:
+    """Loads a model. The copy of one at a URI is deleted when nothing refers to the model any more."""
+    with uris.temporary_copies() as copies:
+        model = Model(model_dir)
+        weakref.finalize(model, copies.pop_all().close)
+    return model
 
 
-def predict_records(model: Model, signature: Signature, records: Iterable[Record], batch_size: int) -> Iterator[Row]:
-    """The rows for a stream of any length. An error names the record's own location."""
-    for batch in batches(records, signature.fixed_batch or batch_size):
-        with located([record.location for record in batch].__getitem__):
-            answers = predict(model, signature, [record.instance for record in batch])
-        yield from answers
+def predict_records(batcher: Batcher, records: Iterable[Record], batch_size: int) -> Iterator[Row]:
+    """The rows for a stream of any length. Only a record that fails alone raises, with its own location."""
 
+    def run(batch: Sequence[Record]) -> Iterator[Row]:
+        return batcher.predict([record.instance for record in batch])
 
-def _run_one(model: Model, signature: Signature, feeds: Feeds, is_series: bool) -> Feeds:
-    """Runs one instance. An input of shape `()` takes its value bare, and an output need not have a batch axis."""
-    try:
-        outputs = model.run(signature, without_batch_axes(signature, feeds))
-    except faults.RejectedError as error:
-        model.blame(error, signature, feeds, 1)
-        raise
-    unbatched = set(signature.unbatched)
-    if is_series:  # An open first axis is then time too, except in a key.
-        keys = feeds.keys() - signature.series
-        unbatched = {name for name, info in signature.outputs.items() if (info.shape or ())[:1] != (1,)} - keys
-    whole = {name: array[np.newaxis] for name, array in outputs.items() if array.ndim == 0 or name in unbatched}
-    rows.check(signature, {name: array for name, array in outputs.items() if name not in whole}, 1)
-    return outputs | whole
+    for batch in batches(records, whole_calls(batcher.signature, batch_size)):
+        for part, outcome in isolate(batch, run):
+            if isinstance(outcome, Exception):
+                with located([record.location for record in part].__getitem__):
+                    raise outcome
+            yield from outcome

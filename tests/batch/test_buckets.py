@@ -1,15 +1,17 @@
 """Input and output at a URI."""
 
 import sys
+import types
 
 import pytest
 import tensorflow as tf
+from apache_beam.io import hadoopfilesystem
 from apache_beam.io.filesystems import FileSystems
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from estimator_export import ConfigError
-from estimator_export.batch import buckets, input_files, job
+from estimator_export.batch import buckets, input_files, job, runners
 from support import batches, stores
 from support.batches import MODELS, local_rows, predict, read, write
 
@@ -68,6 +70,36 @@ def test_globs_on_each_kind_of_store(tmp_path, pattern, expected):
         assert "".join(record.data for record in plan.job.reader.read(plan.sources)) == expected
     predict("strings", f"file://{tmp_path}/in/{pattern}", f"file://{tmp_path}/out")
     assert "".join(row["echo"] for row in read(tmp_path / "out")) == expected
+
+
+@pytest.fixture
+def hdfs(monkeypatch):
+    """The flags that reach this machine's files at `hdfs://`."""
+    package = types.SimpleNamespace(InsecureClient=stores.HdfsClient, HdfsError=stores.HdfsError)
+    monkeypatch.setitem(sys.modules, "hdfs", package)
+    monkeypatch.setattr(hadoopfilesystem, "hdfs", package)
+    yield ["--runner=direct", "--hdfs_host=127.0.0.1", "--hdfs_port=1", "--hdfs_user=me"]
+    FileSystems.set_options(None)
+
+
+def test_hdfs_gives_the_files_of_the_same_path_on_disk(tmp_path, hdfs):
+    for name in ("a.txt", "x/b.txt", "x/y/c.txt", "x/empty.txt", "[x]/d.txt", ".e.txt"):
+        write(tmp_path / name, b"" if "empty" in name else b"1")
+    (tmp_path / "x" / "bare.txt").mkdir()
+    runners.reach([], hdfs[1:])
+    for pattern in ("**/*.txt", "**", "*", "*/*.txt", "", "x", "x/", "a.txt", "x/empty.txt", "[x]", "no", "no/*"):
+        assert found(f"hdfs:/{tmp_path}", pattern, None) == found(tmp_path, pattern, None), pattern
+    assert len(found(f"hdfs:/{tmp_path}", "**/*.txt", None)) == 5
+    (tmp_path / "x" / "locked").mkdir()
+    with pytest.raises(OSError, match="Permission denied"):
+        found(f"hdfs:/{tmp_path}", "**/*.txt", None)
+
+
+def test_a_job_reads_and_writes_hdfs(tmp_path, hdfs):
+    write(tmp_path / "in" / "a.txt", b"a")
+    write(tmp_path / "in" / "x" / "b.txt", b"b")
+    predict("strings", f"hdfs:/{tmp_path}/in/**/*.txt", f"hdfs:/{tmp_path}/out", *hdfs)
+    assert [row["echo"] for row in read(tmp_path / "out")] == ["a", "b"]
 
 
 def test_an_empty_object_with_a_folders_name_is_only_a_marker(monkeypatch):

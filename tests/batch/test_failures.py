@@ -70,7 +70,7 @@ def test_instances_that_cannot_share_a_batch_all_get_results(tmp_path, out):
 
 @pytest.mark.parametrize(
     ("bad", "flags", "exit_code"),
-    [(1, [], 0), (2, [], 1), (2, ["--max-error-rate=0.02"], 0), (1, ["--max-error-rate=0"], 1)],
+    [(0, [], 0), (1, [], 1), (2, ["--max-error-rate=0.02"], 0), (2, ["--max-error-rate=0.01"], 1)],
 )
 def test_the_exit_code_shows_too_many_failures(tmp_path, out, bad, flags, exit_code):
     path = write(tmp_path / "a.jsonl", json_lines([None] * bad + [1] * (100 - bad)))
@@ -81,7 +81,7 @@ def test_the_exit_code_shows_too_many_failures(tmp_path, out, bad, flags, exit_c
 
 def test_a_bad_checksum_costs_one_record(tmp_path, out):
     data = tf_records([b"first", *[b"other"] * 199]).replace(b"first", b"worst")
-    predict("strings", write(tmp_path / "a.tfrecord", data), out)
+    predict("strings", write(tmp_path / "a.tfrecord", data), out, exit_code=1)
     assert (len(read(out)), positions(out, "errors")) == (199, [1])
 
 
@@ -118,13 +118,16 @@ def test_a_gzip_file_of_no_bytes_is_a_failed_copy(tmp_path, out, name):
     assert (len(read(out)), len(read(out, "errors"))) == (200, 1)
 
 
+def test_an_output_for_the_whole_batch_is_computed_for_each_record(tmp_path, out):
+    predict("scalar_output", write(tmp_path / "a.jsonl", json_lines([1, 2])), out)
+    assert read(out) == [{"total": 0.5}, {"total": 1}]
+
+
 def test_outputs_without_rows_stop_the_job(tmp_path, out):
-    path = write(tmp_path / "a.jsonl", json_lines([1, 2]))
-    done = predict("scalar_output", path, out, exit_code=1)
+    model = graphs.elementwise(tmp_path / "model", lambda x: tf.tile(x, [3]))
+    done = predict(model, write(tmp_path / "a.jsonl", json_lines([1, 2])), out, exit_code=1)
     assert "does not have one row per instance" in done.stderr
     assert not list(out.glob("prediction.*"))
-    predict("scalar_output", path, out, "--batch-size=1")
-    assert read(out) == [{"total": 0.5}, {"total": 1}]
 
 
 def test_a_model_that_fails_midway_stops_the_job_until_it_is_mended(tmp_path, out):

@@ -69,6 +69,11 @@ IMAGE_LINE = json_lines([{"image_bytes": binary.wrap(png(1)), "key": "k"}])
         ("image_key", {"plot.png": png(0), "a.jsonl": json_lines([{"misnamed": binary.wrap(png(1))}])}, []),
         ("image_key", {"plot.png": png(0), **{f"{part}.jsonl": b"{" for part in range(4)}}, []),
         ("image_key", {"plot.png": png(0), "part-0": IMAGE_LINE}, []),
+        ("image_key", {"a.png": png(0), "b.png": png(0), "photo": png(1)}, []),
+        ("image_key", {"a.png": png(0), "b.jp2": png(1)}, ["--data-format=image"]),
+        ("image_key", {"a.png": png(0), "request.json": b'{"instances": []}'}, []),
+        ("strings", {"a.jsonl": b'"a"', "b.jsonl": b'"b"', "c.jsonl.1": b'"c"'}, []),
+        ("strings", {"a.txt": b"a", "b.log": b"b"}, ["--data-format=lines"]),
         ("strings", {"old.tfrecord": tf_records([b"a"]), "a.csv": b"a"}, []),
         ("strings", {"config.json": b'"a"', "part-0": b'"b"', "part-1": b'"c"'}, ["--data-format=json"]),
     ],
@@ -100,6 +105,38 @@ def test_labels_and_notes_beside_images_are_left_out(tmp_path, out):
     assert len(read(out)) == 5
 
 
+def test_a_glob_does_not_pass_over_a_folder_of_unknown_files(tmp_path, out):
+    write(tmp_path / "in" / "monday" / "a.txt", b"a")
+    write(tmp_path / "in" / "tuesday" / "part-0", b"b")
+    write(tmp_path / "in" / "tuesday" / "README.md", b"About")
+    assert "need --data-format" in predict("strings", tmp_path / "in" / "*", out, exit_code=1).stderr
+    predict("strings", tmp_path / "in" / "*", out, "--data-format=lines")
+    assert echoes(out) == ["a", "b"]
+
+
+@pytest.mark.parametrize("pattern", ["**/*.txt", "*/*.txt"])
+def test_a_glob_does_not_pass_over_a_folder_that_it_may_not_read(tmp_path, out, monkeypatch, pattern):
+    def scandir(folder, real=os.scandir):  # File modes do not bind root.
+        if str(folder).rstrip("/").endswith("locked"):
+            raise PermissionError(13, "Permission denied", folder)
+        return real(folder)
+
+    write(tmp_path / "in" / "open" / "a.txt", b"a")
+    write(tmp_path / "in" / "locked" / "b.txt", b"b")
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert "locked/: Permission denied" in predict("strings", tmp_path / "in" / pattern, out, exit_code=1).stderr
+
+
+def test_images_of_a_folder_are_not_skipped_for_their_names(tmp_path):
+    for name, data in {"a.png": png(0), "labels.csv": b"a,cat", "Thumbs.db": b"\0", "scan": png(1)}.items():
+        write(tmp_path / name, data)
+    done = invoke("request", MODELS / "image_key", tmp_path)
+    assert (done.exit_code, done.stdout) == (1, "")
+    assert "scan: the name does not show whether this is an image" in done.stderr
+    (tmp_path / "scan").rename(tmp_path / "scan.png")
+    assert len(invoke("request", MODELS / "image_key", tmp_path).stdout.splitlines()) == 2
+
+
 def test_odd_entries_of_a_folder(tmp_path, out):
     write(tmp_path / "in" / os.fsdecode(b"caf\xe9.png"), png(1))
     (tmp_path / "in" / "loop").symlink_to(tmp_path / "in")
@@ -122,7 +159,7 @@ def test_a_folder_of_shards(tmp_path, out):
 
 def test_paths_by_comma_glob_and_shell_are_each_read_once(tmp_path, out):
     a, b, c, d = (write(tmp_path / f"{name}.txt", name.encode()) for name in ("a", "b", "c", "d,[1]"))
-    gcloud = ["my_job", "--region=us-central1", "--runtime-version", "1.15", "--max-worker-count=3", "--labels=a=b"]
+    gcloud = ["--region=us-central1", "my_job", "--runtime-version", "1.15", "--max-worker-count=3", "--labels=a=b"]
     predict("strings", f"{b},{tmp_path}/[ab].txt", out, c, "--input-paths", d, a, *gcloud)
     assert echoes(out) == ["b", "a", "d,[1]", "c"]
 
@@ -225,6 +262,7 @@ def test_a_pipe_is_refused(tmp_path, out):
         (["--direct_num_workers=2"], "need --runner"),
         (["--runner=DirectRunner", "--signature-nam", "a"], "--signature-name"),
         (["--input-paths=test://a.jsonl"], "Add --runner"),
+        (["--input-paths", "b.jsonl", "mistyped_folder"], "mistyped_folder is no file or folder"),
         (["--output-path="], "is empty"),
         (["--model-dir", MODELS / "csv", MODELS / "strings"], "is a model, not an input"),
     ],

@@ -82,11 +82,13 @@ def test_the_batch_size_changes_no_result():
     assert results == {"HALF\n" + "".join(f"{number / 2}\n" for number in range(25))}
 
 
-def test_large_outputs_keep_the_table_small(tmp_path):
+def test_a_table_is_abridged_only_on_a_terminal(tmp_path, caplog):
     graphs.elementwise(tmp_path, lambda x: x[:, None, None, None] + tf.zeros([64, 64, 32]))
     table = predict(tmp_path, "--json-instances", "1\n2\n")
-    assert len(table.stdout) < 500
-    assert "--format json" in table.stderr
+    assert table.stderr == ""
+    assert [json.loads(line) for line in table.stdout.splitlines()[1:]] == [[[[n] * 32] * 64] * 64 for n in (1, 2)]
+    assert len("".join(printers.render([{"y": [[0.5] * 999] * 9}], "table", terminal=True))) < 100
+    assert "--format json" in caplog.text
     rows = json.loads(predict(tmp_path, "--json-instances", "1\n2\n", "--format=json").stdout)["predictions"]
     assert rows[1]["y"] == [[[2.0] * 32] * 64] * 64
 

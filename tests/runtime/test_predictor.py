@@ -1,7 +1,9 @@
 """`Predictor`, on both engines."""
 
+import gc
 import os
 import shutil
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +13,7 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 import estimator_export as ee
+from estimator_export.batch.scorer import Scorer, pin
 from estimator_export.runtime.engines import c_api
 from estimator_export.runtime.model import Model
 from estimator_export.wire import dtypes
@@ -96,6 +99,21 @@ def test_a_base_folder_gives_its_newest_version(tmp_path):
     (tmp_path / "11").mkdir()
     with pytest.raises(ee.ModelError, match="the newest version, holds no saved_model.pb"):
         predict(tmp_path, [1])
+
+
+def test_the_copy_of_a_model_at_a_uri_lasts_as_long_as_its_user(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    uri = (MODELS / "vocab").as_uri()
+    predictor, scorer = ee.Predictor(uri), Scorer(pin(uri, None))
+    assert predict(uri, ["dog"]) == [{"id": 1}]
+    with pytest.raises(ee.ModelError):
+        ee.Predictor(f"{uri}/variables")
+    gc.collect()
+    assert len(list(tmp_path.glob("estimator-export-*"))) == 2
+    assert predictor.predict(["dog"]) == scorer.score(["dog"]) == [{"id": 1}]
+    del predictor, scorer
+    gc.collect()
+    assert not list(tmp_path.glob("estimator-export-*"))
 
 
 def test_a_text_graph_loads(tmp_path):

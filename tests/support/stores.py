@@ -78,5 +78,43 @@ class Ram(Bucket):
         return io.BytesIO(tf.io.gfile.GFile(path, mode).read())
 
 
+class HdfsError(Exception):
+    pass
+
+
+class HdfsClient:
+    """What Beam's own HDFS file system calls of the `hdfs` package, on this machine's files. It opens no connection."""
+
+    def __init__(self, url, user):
+        pass
+
+    def status(self, path, strict=True):
+        if not Path(path).exists():
+            return None
+        facts = Path(path).stat()
+        return {"length": facts.st_size if Path(path).is_file() else 0, "modificationTime": facts.st_mtime_ns // 10**6}
+
+    def list(self, path, status):
+        if Path(path).name == "locked":
+            raise HdfsError("Permission denied")
+        if Path(path).is_file():
+            raise HdfsError(f"{path!r} is not a directory.")
+        return [(child.name, self.status(child)) for child in Path(path).iterdir()]
+
+    def read(self, path, offset, length):
+        return io.BytesIO(Path(path).read_bytes()[offset : offset + length])
+
+    def write(self, path):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        return Path(path).open("xb")
+
+    def rename(self, source, target):
+        assert not Path(target).exists()
+        Path(source).rename(target)
+
+    def delete(self, path, recursive):
+        Path(path).unlink()
+
+
 def _path(uri):
     return Path(uri.partition("://")[2])

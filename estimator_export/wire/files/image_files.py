@@ -33,14 +33,20 @@ def find(patterns: Iterable[str]) -> Iterator[str]:
         found: dict[Path, str] = {}
         skipped = []
         for file in (file for match in matches for file in folders.get(match, [match])):
-            if str(Path(file)) in inside and Path(file).suffix.lower() not in EXTENSIONS:
-                skipped.append(str(Path(file)))
-            else:
-                found.setdefault(Path(file), file)
+            path = Path(file)
+            if str(path) not in inside or path.suffix.lower() in EXTENSIONS:
+                found.setdefault(path, file)
+            elif paths.is_note(path.name):
+                skipped.append(str(path))
+            elif not paths.is_marker(path.name):
+                raise RequestError(
+                    f"{path}: the name does not show whether this is an image. Choose the files with a glob, such "
+                    f"as '{path.parent / '*.jpg'}', or '{path.parent / '*'}' for all."
+                )
         if not found:
             raise RequestError(f"{pattern}: {'the folder holds no image files' if matches else 'no such file'}.")
         if skipped:
-            _log.warning("Skipped %d file(s) without an image's extension, such as %r.", len(set(skipped)), skipped[0])
+            _log.warning("Skipped %d file(s) of labels or notes, such as %r.", len(set(skipped)), skipped[0])
         yield from found.values()
 
 

@@ -64,14 +64,14 @@ def batches(records: Iterable[T], size: int) -> Iterator[list[T]]:
 def read_json(path: str) -> Any:
     """A whole file as one JSON value."""
     with _open(path) as stream:
-        text = "\n".join(checked_text(line, f"{_name(path)}, line {number}") for number, line in lines(stream))
+        text = "\n".join(checked_text(line, f"{name_of(path)}, line {number}") for number, line in lines(stream))
     if not text.strip():
-        raise RequestError(f"{_name(path)} is empty.")
+        raise RequestError(f"{name_of(path)} is empty.")
     try:
         return jsontext.loads(text)
     except jsontext.JsonError as error:
         hint = " For one instance a line, use --json-instances." if error.has_more_values else ""
-        raise RequestError(f"{_name(path)}, line {error.line}: {_not_json(error)}{hint}") from error
+        raise RequestError(f"{name_of(path)}, line {error.line}: {_not_json(error)}{hint}") from error
 
 
 def lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
@@ -115,18 +115,22 @@ def _not_json(error: jsontext.JsonError) -> str:
     return f"not valid JSON at column {error.column} ({error.reason})."
 
 
-def _name(path: str) -> str:
+def name_of(path: str) -> str:
+    """A file's name for a message."""
     return "stdin" if path == "-" else path
 
 
 def _open(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
-    return contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(uris.local_file(path), "rb")  # noqa: PTH123
+    if path == "-":
+        return contextlib.nullcontext(sys.stdin.buffer)
+    with uris.temporary_copies():  # An open file outlasts its name.
+        return open(uris.local_file(path), "rb")  # noqa: PTH123
 
 
 def _located_lines(path: str) -> Iterator[tuple[str, str]]:
     with _open(path) as stream:
         for number, line in lines(stream):
-            yield f"{_name(path)}, line {number}", line
+            yield f"{name_of(path)}, line {number}", line
 
 
 def _json_lines(path: str) -> Iterator[Record]:
@@ -147,13 +151,13 @@ def _text_lines(path: str) -> Iterator[Record]:
 def _at_least_one(records: Iterator[Record], path: str) -> Iterator[Record]:
     first = next(records, None)
     if first is None:
-        raise RequestError(f"{_name(path)} holds no instances.")
+        raise RequestError(f"{name_of(path)} holds no instances.")
     yield first
     yield from records
 
 
 def _read_request(path: str, allow_columns: bool) -> InstanceFile:
-    name, body = _name(path), read_json(path)
+    name, body = name_of(path), read_json(path)
     signature_name = body.get("signature_name") if isinstance(body, dict) else None
     if not isinstance(signature_name, str | None):
         raise RequestError(f'{name}: "signature_name" must be a string, got {arrays.describe(signature_name)}.')

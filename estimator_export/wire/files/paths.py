@@ -1,5 +1,6 @@
 """The files that a path, a glob or a folder names."""
 
+import contextlib
 import glob
 import os
 import re
@@ -7,6 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _URI = re.compile(r"[a-z][a-z0-9]+://")
+_MARKER = re.compile(r"(_SUCCESS|_(started|committed)_\d+|Thumbs\.db|desktop\.ini|Icon\r)?")
+_README = re.compile(r"(readme|licen[cs]e|notice|copying|changelog)(\.(md|rst))?", re.IGNORECASE)
+_NOTE_EXTENSIONS = frozenset(
+    {".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xml", ".yaml", ".yml", ".toml", ".pbtxt", ".xlsx"}
+    | {".md", ".rst", ".html", ".log", ".py", ".ipynb", ".sh", ".xmp", ".crc", ".md5", ".sha256"}
+)
 
 
 def is_uri(path: object) -> bool:
@@ -24,14 +31,41 @@ def expand_home(path: str) -> str:
     return os.path.expanduser(path)  # noqa: PTH111
 
 
+def is_marker(name: str) -> bool:
+    """Whether a file is one that a system or a job leaves in any folder."""
+    return bool(_MARKER.fullmatch(name))
+
+
+def is_readme(name: str) -> bool:
+    """Whether a file describes its folder."""
+    return bool(_README.fullmatch(name))
+
+
+def is_note(name: str) -> bool:
+    """Whether a name is that of labels or notes, and so not of an image or a TFRecord file."""
+    return is_readme(name) or Path(name.removesuffix(".gz")).suffix.lower() in _NOTE_EXTENSIONS
+
+
 def matches(pattern: str) -> list[str]:
     """The path itself if it exists, whatever characters it has, or else what it matches as a glob, sorted."""
     pattern = expand_home(pattern)
     if os.path.exists(pattern):  # noqa: PTH110
         return [pattern]
+    _check_readable(pattern)
     found = glob.glob(pattern, recursive=True)  # noqa: PTH207
     # For `a/**`, some versions of Python give `a/` although there is no such folder.
     return sorted(path for path in found if not path.endswith("/") or Path(path).is_dir())
+
+
+def _check_readable(pattern: str) -> None:
+    """Raises for a folder that a glob has to search and cannot, which `glob` takes for an empty one."""
+    names = pattern.split("/")
+    for depth, name in enumerate(names):
+        if glob.has_magic(name):
+            searched = names[: depth + 1] if name == "**" else names[:depth]
+            for folder in glob.iglob("/".join([*searched, ""]), recursive=True):  # noqa: PTH207
+                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                    os.scandir(folder).close()
 
 
 def walk(folder: str, _above: tuple[Path, ...] = ()) -> Iterator[str]:

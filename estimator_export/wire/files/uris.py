@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import contextvars
 import errno
 import shutil
 import tempfile
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from estimator_export.wire.files import paths
+
+_cleanup: contextvars.ContextVar[contextlib.ExitStack | None] = contextvars.ContextVar("cleanup", default=None)
 
 
 @contextlib.contextmanager
@@ -34,10 +37,23 @@ def file_system(uri: str) -> Iterator[Any]:
         raise OSError(errno.EIO, f"It cannot be read: {error.message.splitlines()[0]:.300}", uri) from error
 
 
+@contextlib.contextmanager
+def temporary_copies() -> Iterator[contextlib.ExitStack]:
+    """Deletes the copies that are made in the block at its end. To keep them longer, `pop_all()` and close that."""
+    with contextlib.ExitStack() as cleanup:
+        token = _cleanup.set(cleanup)
+        try:
+            yield cleanup
+        finally:
+            _cleanup.reset(token)
+
+
 def scratch_folder() -> Path:
-    """A new folder for copies, which lasts until exit."""
+    """A new folder for copies. Outside `temporary_copies`, it lasts until exit."""
     scratch = Path(tempfile.mkdtemp(prefix="estimator-export-"))
-    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    cleanup = _cleanup.get()
+    register = cleanup.callback if cleanup else atexit.register
+    register(shutil.rmtree, scratch, ignore_errors=True)
     return scratch
 
 
