@@ -47,7 +47,7 @@ def main():
     keras.utils.set_random_seed(0)
     old_project(folder)
 
-    # The same as: estimator-export export architecture.json export --weights model.h5 --like keras --labels ...
+    # The same as: estimator-export export architecture.json export --weights model.h5 --like keras --scale 0..1 ...
     source, weights = folder / "architecture.json", folder / "model.h5"
     serving_input_fn = ee.build_serving_input_fn(ee.Image((16, 16), like="keras"))
     outputs = ee.label_scores(COLORS)

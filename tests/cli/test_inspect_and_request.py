@@ -183,7 +183,9 @@ def test_each_image_comes_once_and_its_path_feeds_no_feature(tmp_path, photos):
 
     model = save_function(tmp_path / "1", serve, image_bytes=([None], "string"), country=([None], "string"))
     (photos / "more" / "loop").symlink_to(photos)
-    result = invoke("request", model, photos)
+    refused = invoke("request", model, photos)
+    assert (refused.exit_code, refused.stdout) == (1, "")
+    assert "Input 'country' (string [-1]) is missing" in refused.stderr
+    result = invoke("request", model, photos, "--partial")
     assert [list(json.loads(line)) for line in result.stdout.splitlines()] == [["image_bytes"]] * 3
-    assert "Input 'country' (string [-1]) is missing" in result.stderr
     assert "notes.txt" in result.stderr

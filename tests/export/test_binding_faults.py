@@ -3,12 +3,10 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-import tf_keras
 
 import estimator_export as ee
 from estimator_export.export.models.loading import load_model
 from estimator_export.export.tf2.interface_changes import InterfaceChanges
-from estimator_export.export.tf2.plan import direct_preprocessor
 from support.commands import invoke
 from support.exports import HAS_KERAS_3, each_keras, png
 
@@ -117,21 +115,69 @@ def test_a_rescaling_layer_is_found_in_a_saved_model_whatever_its_name(keras, tm
         assert load_model(tmp_path / str(expected)).rescales_pixels() is expected
 
 
-def test_only_a_guessed_scale_is_warned_about(tmp_path, caplog):
-    save_traced(rescaling(tf_keras), tmp_path)
-    source = load_model(tmp_path)
-    for options, scale in (({"scale": "0..1"}, "0..1"), ({}, "0..255")):
-        assert InterfaceChanges(image=options)._images(source, direct_preprocessor(source), {})["x"].scale == scale
-        assert ("No --scale was given" in caplog.text) == (not options)
-
-
-@pytest.mark.long
-def test_a_saved_model_that_rescales_gets_whole_pixels_and_the_guess_is_a_warning(tmp_path):
-    rescaling(tf_keras).save(tmp_path / "1")
-    done = invoke("export", tmp_path / "1", tmp_path / "new", "--image")
-    assert "No --scale was given, so pixels are scaled to 0..255" in done.stderr
+@each_keras
+def test_the_command_gives_whole_pixels_to_a_model_that_rescales(keras, tmp_path):
+    rescaling(keras).save(str(tmp_path / "model.keras"))
+    assert invoke("export", tmp_path / "model.keras", tmp_path / "new", "--image").exit_code == 0
     (answer,) = ee.Predictor(tmp_path / "new").predict([{"image_bytes": png([[[255, 51, 0]]])}])
     np.testing.assert_allclose(answer["y"], [[[1, 0.2, 0]]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        (lambda x: (tf.reverse(x, [3]) - 127.5) / 127.5, True),
+        (lambda x: tf.nn.bias_add(x, [-103.9, -116.8, -123.7]), True),
+        (lambda x: x * 255 - 120, False),
+        (lambda x: tf.reduce_sum(x, [1, 2]) / 256, False),
+    ],
+)
+def test_scaling_by_hand_is_found_for_its_own_input(step, expected):
+    model = tf.function(lambda x, z: step(x) + z, [tf.TensorSpec([None, 1, 1, 3])] * 2, autograph=False)
+    assert [load_model(model).rescales_pixels(name) for name in "xz"] == [expected, False]
+
+
+def test_the_default_scale_is_refused_for_a_model_that_rescales_and_a_stated_one_is_not(tmp_path):
+    def by_hand(image):
+        files = tf.compat.v1.placeholder(tf.string, [None])
+        return ee.ServingInputReceiver({"x": image.decode(files)}, {"files": files})
+
+    def model(x):
+        return {"y": x / 255}
+
+    with pytest.raises(ee.ExportError, match="scale='0..255'"):
+        ee.export_model(model, tmp_path, lambda: by_hand(ee.Image((1, 1), 1)))
+    assert not list(tmp_path.iterdir())
+    twice = ee.to_tf_function(lambda: by_hand(ee.Image((1, 1), 1, scale="0..1")), model)
+    assert twice(files=[png([[[255]]])])["y"].numpy().item() == pytest.approx(1 / 255)
+
+
+def test_a_misspelt_feature_does_not_leave_an_input_at_its_default():
+    one = tf.ones([1])
+    with pytest.raises(ee.ExportError, match="Did you mean 'bonus'"):
+        load_model(lambda x, bonus=0.0: x + bonus)({"x": one, "bonsu": one})
+    assert load_model(lambda x, bonus=0.0: x + bonus)({"x": one, "bonus": one, "key": one}).numpy() == [2]
+    assert load_model(lambda x, **more: x + more.get("bonus", 0))({"x": one, "bonus": one}).numpy() == [2]
+
+
+@each_keras
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_model_that_was_never_built_is_refused(keras, is_wrapped, tmp_path):
+    class Net(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.offset = self.add_weight(name="offset", shape=(), initializer="ones")
+            self.dense = keras.layers.Dense(1, kernel_initializer="ones")
+
+        def call(self, x):
+            return {"y": self.dense(x) + self.offset}
+
+    input_fn, net = ee.build_serving_input_fn({"x": ee.Tensor((2,))}), Net()
+    with pytest.raises(ee.ExportError, match="never built.*kernel"):
+        ee.export_model((lambda x: net(x)) if is_wrapped else net, tmp_path, input_fn)
+    assert not list(tmp_path.iterdir())
+    (built := Net())(tf.ones([1, 2]))
+    assert ee.to_tf_function(input_fn, built)(x=[[1.0, 2.0]])["y"].numpy() == [[4]]
 
 
 def test_inputs_that_differ_only_in_letter_case_stay_apart(tmp_path):

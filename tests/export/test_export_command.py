@@ -65,9 +65,14 @@ def test_a_new_default_with_a_key_labels_and_new_names_keeps_the_old_signatures(
     ("dtype", "shape", "flags", "arrange"),
     [
         ("uint8", (3, 2, 4), ["--image"], lambda x: x.transpose(2, 0, 1)),
-        long("float32", (2, 4, 3), ["--image"], lambda x: x / 255),
+        long("float32", (2, 4, 3), ["--scale=0..1"], lambda x: x / 255),
         long("float32", (4, 2, 3), ["--transpose", "--scale", "-1..1"], lambda x: x.transpose(1, 0, 2) / 127.5 - 1),
-        long("float32", (24,), ["--size", "2x4", "--channel-order", "bgr"], lambda x: x[..., ::-1].ravel() / 255),
+        long(
+            "float32",
+            (24,),
+            ["--size=2x4", "--channel-order=bgr", "--scale=0..1"],
+            lambda x: x[..., ::-1].ravel() / 255,
+        ),
     ],
 )
 def test_an_image_input_is_fitted_to_the_model(dtype, shape, flags, arrange, tmp_path):
@@ -103,9 +108,28 @@ def test_a_training_model_that_rescales_becomes_a_text_reader(tmp_path):
     tf_keras.Model([image, label], tf_keras.layers.Subtract()([scores, label])).save(tmp_path / "model.h5")
     flags = ["--output-layer", "scores", "--image", "--labels", "a,b", "--ctc-blank", "-1", "--warmup"]
     done = invoke("export", tmp_path / "model.h5", tmp_path / "new", *flags)
-    assert "Image(size=(2, 3), channels=1, scale='0..255')" in done.stderr
+    assert "Image(size=(2, 3), channels=1, scale='0..255', like=None)" in done.stderr
     file = png([[[0], [9], [0]], [[9], [0], [0]]])
     assert ee.Predictor(tmp_path / "new").predict([{"image_bytes": file}]) == [{"text": "ba"}]
+
+
+def test_a_signature_that_cannot_be_kept_is_left_out_only_by_name(tmp_path):
+    def build():
+        x, sparse = graphs.placeholder("float32"), v1.sparse_placeholder(tf.float32, [None, 2])
+        return {"serving_default": ({"x": x}, {"y": x * 2}), "sparse": ({"x": sparse}, {"y": sparse.values * 2})}
+
+    old = graphs.save(tmp_path / "old", build)
+    done = invoke("export", old, tmp_path / "new")
+    assert (done.exit_code, done.stdout) == (1, "")
+    assert "--drop-signature sparse" in done.stderr
+    assert list(Model(export(old, tmp_path / "new", "--drop-signature=sparse")).signatures) == ["serving_default"]
+
+
+def test_answers_may_depend_on_the_batch_only_with_the_flag(tmp_path):
+    old = graphs.elementwise(tmp_path / "old", lambda x: x - tf.reduce_min(x), "float32")
+    assert "--allow-batch-dependence" in invoke("export", old, tmp_path / "new").stderr
+    folder = export(old, tmp_path / "new", "--allow-batch-dependence")
+    assert_answers(folder, {"x": [1.0, 3.0]}, {"y": [0.0, 2.0]}, loaders=[ours])
 
 
 @pytest.mark.parametrize(
@@ -113,6 +137,8 @@ def test_a_training_model_that_rescales_becomes_a_text_reader(tmp_path):
     [
         ([], 1, "Choose one with --signature-name"),
         (["--image"], 1, "Add --size"),
+        (["--size", "1x2"], 1, "Give --scale"),
+        (["--drop-signature", "eco"], 1, "no other signature 'eco'"),
         (["--labels", "a,b"], 1, "Choose it with --output: 'scores', 'total'"),
         (["--labels", "a,b,c", "--output", "scores"], 1, "3 labels need 3 scores"),
         (["--labels", "a,,c"], 1, "entry 2 is empty"),

@@ -66,7 +66,7 @@ def test_each_form_is_exported_inspected_and_verified(form):
 @each_form
 def test_the_real_gcloud_answers_a_b64_request_for_each_form(form):
     model, *flags = form(Path("old"))
-    folder = ok("export", model, "new", *flags, "--image").strip()
+    folder = ok("export", model, "new", *flags, "--scale=0..1").strip()
     Path("files.jsonl").write_text("".join(json.dumps({"image_bytes": binary.wrap(file)}) + "\n" for file in FILES))
     command = ["ai-platform", "local", "predict", "--framework=tensorflow", "--format=json"]
     reply = json.loads(commands.gcloud(*command, "--model-dir", folder, "--json-instances=files.jsonl").stdout)
@@ -193,6 +193,47 @@ def test_an_estimators_checkpoint_is_cut_off_its_pipeline():
         assert value == pytest.approx(wanted[name.rpartition("/")[2]])
 
 
+def test_the_logits_are_offered_where_numbers_join_an_embedding():
+    def build():
+        ids, km, label = (
+            v1.placeholder(*spec) for spec in ((tf.int32, [None]), (tf.float32, [None, 1]), (tf.float32,))
+        )
+        embedded = tf.gather(v1.get_variable("table", [3, 2]), ids)
+        tf.identity(embedded, "dead_end")
+        logits = tf.matmul(tf.concat([embedded, km], 1), v1.get_variable("kernel", [3, 1]), name="logits")
+        v1.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum(logits - label))
+
+    checkpoint("old/m", build)
+    assert "--fetch logits=logits:0" in ok("inspect", "old")
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("ExponentialMovingAverage", {"partitioner": v1.fixed_size_partitioner(2)}),
+        ("shadow", {}),
+        ("shadow", {"use_resource": False}),
+    ],
+)
+def test_a_checkpoint_with_moving_averages_needs_a_choice(name, options):
+    with tf.Graph().as_default(), v1.Session() as session:
+        w = v1.get_variable("w", [2], initializer=v1.zeros_initializer(), **options)
+        tf.multiply(v1.placeholder(tf.float32, [None, 2], "x"), w, "y")
+        parts = v1.trainable_variables()
+        update = tf.train.ExponentialMovingAverage(0.75, name=name).apply(parts)
+        for variable in v1.global_variables():
+            session.run(variable.initializer)
+        session.run([part.assign(tf.fill(part.shape, 8.0)) for part in parts])
+        session.run(update)
+        v1.train.Saver().save(session, "old/m")
+        v1.train.Saver(parts).save(session, "without/m")
+    assert "--no-moving-averages" in refused("export", "old", "new")
+    assert "float32" in ok("inspect", "old")
+    assert "no moving average" in refused("export", "without", "new", "--moving-averages")
+    for flag, wanted in (("--moving-averages", 2), ("--no-moving-averages", 8)):
+        assert answers(ok("export", "old", "new", flag).strip(), [1, 1]) == [{"y": [wanted] * 2}]
+
+
 def test_feeding_an_inner_tensor_cuts_off_an_op_that_no_longer_exists():
     graph_def = freeze(lambda: tf.negative(doubling(), name="z"), "z")
     next(node for node in graph_def.node if node.name == "y").op = "ContribOp"
@@ -253,6 +294,30 @@ def test_an_object_that_was_traced_for_two_kinds_of_input_needs_a_choice():
     shown = json.loads(ok("inspect", "old", "--format=json"))["signatures"]
     key = next(key for key, found in shown.items() if found["inputs"]["x"]["dtype"] == "string")
     assert answers(ee.export_model("old", "new", signature_name=key), "a") == [{"output_0": "aa", "output_1": "a"}]
+
+
+def save_object(call, *traces):
+    module = tf.Module()
+    module.__call__ = tf.function(call, autograph=False)
+    for trace in traces:
+        module.__call__.get_concrete_function(tf.TensorSpec([None]), **trace)
+    tf.saved_model.save(module, "old", signatures={})
+
+
+def test_an_objects_arguments_keep_their_defaults():
+    def call(x, factor=3.0, *, negate=False, training=True):
+        return {"y": x * factor * (-1 if negate else 1) + training}
+
+    values = [(True, False), (False, True), (False, False)]
+    save_object(call, *({"factor": tf.TensorSpec(()), "negate": a, "training": b} for a, b in values))
+    assert answers(ee.export_model("old", "new"), {"x": 2}) == [{"y": 6}]
+
+
+def test_an_objects_flag_is_never_guessed():
+    save_object(lambda x, power=1: {"y": x**power}, {"power": 2})
+    assert "power=2" in refused("export", "old", "new")
+    save_object(lambda x, power: {"y": x**power}, {"power": 2}, {"power": 3})
+    assert "_power_3" in refused("export", "old", "new")
 
 
 def test_a_saved_model_in_text_is_cut():

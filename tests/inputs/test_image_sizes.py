@@ -147,7 +147,7 @@ def test_the_search_finds_the_preparation(like, mean, std, found):
 @pytest.mark.long
 def test_verify_names_a_forgotten_crop_and_prints_the_line_that_mends_it(tmp_path):
     weights = np.random.default_rng(0).normal(size=(25 * 25 * 3, 2)).astype("float32") / 50
-    flags = ["--like=pillow", "--mean=0.5,0.4,0.3", "--std=0.2,0.25,0.3"]
+    flags = ["--like=pillow", "--scale=0..1", "--mean=0.5,0.4,0.3", "--std=0.2,0.25,0.3"]
 
     def model(pixels):
         return tf.reshape(pixels, [-1, len(weights)]) @ weights

@@ -198,7 +198,7 @@ def _check_vocabularies(config: Any, files: ModelFiles) -> None:
         if isinstance(path := entry.get("vocabulary"), str):
             file = Path(path.removeprefix("file://"))
             if file.exists():
-                files.checked(file)
+                files.checked(file, copy_helps=False)
 
 
 def _refuse_external_weights(path: Path) -> None:

@@ -26,7 +26,7 @@ from estimator_export.export.v1_graph.snapshot import (
 from estimator_export.export.writer import FAULTS_FILE
 from estimator_export.inputs.loops import map_rows
 from estimator_export.runtime import locate
-from estimator_export.runtime.analysis import pixels
+from estimator_export.runtime.analysis import files, pixels
 from estimator_export.runtime.analysis.description import init_ops, serving_meta_graph
 from estimator_export.runtime.analysis.graph import Scope, node_name, tensor_name
 from estimator_export.runtime.analysis.ops import VARIABLE_OPS
@@ -65,10 +65,13 @@ class LoadedSavedModel:
         trainable = collections.trainable(meta_graph)
         restore = meta_graph.saver_def.restore_op_name
         restored = set(Scope(meta_graph.graph_def.node).upstream([restore]))
-        snapshot = Snapshot(
-            meta_graph.graph_def, init_ops(meta_graph), declared_assets(meta_graph, folder), trainable=trainable
-        )
         fetches = [name for name in self.fetches if name]
+        assets = declared_assets(meta_graph, folder)
+        if isinstance(self._source, Staged):
+            for tensor, path in files.possible_assets(meta_graph.graph_def, [*fetches, *init_ops(meta_graph)]).items():
+                if tensor not in assets and Path(path).is_file():
+                    assets[tensor] = str(self._source.files.checked(Path(path), copy_helps=False))
+        snapshot = Snapshot(meta_graph.graph_def, init_ops(meta_graph), assets, trainable=trainable)
         variables = [node.name for node in snapshot.nodes_needed(fetches, VARIABLE_OPS)]
         snapshot.variables = {name: loaded(self.model, name) for name in variables}
         if tables := [node for node in snapshot.nodes_needed(fetches, MUTABLE_TABLES) if node.name in restored]:
@@ -82,9 +85,9 @@ class LoadedSavedModel:
         """The files of `assets.extra`, except the warm-up requests and the faults, which are this export's own."""
         extra = self.model.folder / "assets.extra"
         assert isinstance(self._source, Staged)
-        files = self._source.files.under(extra)
+        found = self._source.files.under(extra)
         return {
-            file.relative_to(extra).as_posix(): file for file in files if file.name not in (WARMUP_FILE, FAULTS_FILE)
+            file.relative_to(extra).as_posix(): file for file in found if file.name not in (WARMUP_FILE, FAULTS_FILE)
         }
 
     def inner_signature(self, signature: Signature, name: str) -> Signature:

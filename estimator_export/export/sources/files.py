@@ -29,17 +29,21 @@ class ModelFiles:
     def folder(self) -> Path:
         return self.form.path if self.form.kind is Kind.SAVED_MODEL else self.form.path.parent
 
-    def checked(self, file: Path) -> Path:
-        """Refuses a file that, once its links are followed, lies outside the model's folder and the one named."""
+    def checked(self, file: Path, *, copy_helps: bool = True) -> Path:
+        """Refuses a file that, once its links are followed, lies outside the model's folder and the one named.
+
+        Args:
+            copy_helps: Whether the model would take a copy in its folder in place of this file.
+        """
         real = Path(os.path.realpath(file))
-        is_inside = any(real.is_relative_to(os.path.realpath(root)) for root in (self.folder, self.name))
-        if not is_inside and not self.allow_outside:
-            raise ModelError(
-                f"{self.name} uses {real}, which is outside its folder and would become part of the export. Put a copy "
-                f"in {file.parent if file.is_symlink() else self.folder}, or allow that (allow_outside_files=True, "
-                "--allow-outside-files)."
-            )
-        return file
+        if self.allow_outside or any(real.is_relative_to(os.path.realpath(root)) for root in (self.folder, self.name)):
+            return file
+        place = f"place of the link {file}" if file.is_symlink() else f"{self.folder}, beside the model"
+        raise ModelError(
+            f"{self.name} uses {real}, which is outside its folder and would become part of the export. If that is "
+            "meant, pass allow_outside_files=True (--allow-outside-files)."
+            + (f" Or put a copy in {place}." if copy_helps else "")
+        )
 
     def under(self, folder: Path) -> Iterator[Path]:
         """The files in a folder, at any depth, each of them checked."""
