@@ -15,6 +15,7 @@ MODULES = [
     "parsing",
     "serving",
     "overload",
+    "refusals",
     "batch",
     "scaling",
     "export_memory",

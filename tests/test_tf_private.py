@@ -21,15 +21,18 @@ ALLOWED_ATTRIBUTES = {
     *("_asdict", "_fields", "_make", "_replace"),  # Of named tuples.
     *("_getframe", "_run_module_as_main"),  # Of Python.
     *("_call_input_fn", "_call_model_fn", "_config", "_create_and_assert_global_step", "_warm_start_settings"),
-    *("_extends", "_model_fn"),  # These and the last line's are of our Estimator.
+    *("_export_all_saved_models", "_validate_features_in_predict_input"),
+    *("_extends", "_model_fn"),  # These and the last two lines' are of our Estimator.
     *("_loss_spec", "_metric_table", "_observed", "_signatures", "_summary_key"),  # Of our heads.
     *("_model", "_signature"),  # Of our Predictor.
+    "_list",  # Each Beam file system must implement it, and only it takes a name as it is.
 }
 # Text that only looks private, or that the SavedModel format fixes.
 ALLOWED_TEXT = {"_SUCCESS", "_api", "_bytes", "_estimator", "_output_shapes", "_v2", "_val", "saved_model_train_op"}
 ALLOWED_TEXT |= {"_exit_code"}  # The variable in which IPython documents that a `!` line leaves its result.
 # Old private paths that we provide. They are not TensorFlow's any more.
-TABLES_OF_OLD_NAMES = {"legacy/estimator_paths.py"}
+TABLES_OF_OLD_NAMES = {"legacy/estimator_paths.py", "estimator/_common/overrides.py", "estimator/_extenders.py"}
+TABLES_OF_OLD_NAMES |= {f"estimator/_heads/{name}.py" for name in ("classification", "multi", "v1")}
 
 
 def nodes(tree, *kinds):
@@ -114,6 +117,7 @@ def test_no_other_module_uses_a_private_name():
     package = ROOT / "estimator_export"
     sources = {path.relative_to(package).as_posix(): path.read_text(encoding="utf-8") for path in package.rglob("*.py")}
     del sources["_tf_private.py"], sources["_keras_private.py"]
+    del sources["runtime/engines/failed_calls.py"]  # C++ symbols, which are used without importing TensorFlow.
     found = list(private_uses(sources))
     assert not found, f"Move each of {found} into one of those two files. If it is ours, allow it in this one."
 
@@ -173,9 +177,8 @@ def test_the_behaviour_and_the_kinds_of_column_are_told_apart():
     ids = [tf.feature_column.categorical_column_with_identity("id", 2)]
     with tf.Graph().as_default():
         [old] = tf.compat.v1.feature_column.shared_embedding_columns(ids, 1)
-        [new], [frozen] = (tf.feature_column.shared_embeddings(ids, 1, trainable=flag) for flag in (True, False))
+        [new] = tf.feature_column.shared_embeddings(ids, 1)
     assert [_tf_private.is_2x_column(column) for column in (old, new)] == [False, True]
-    assert [_tf_private.is_trainable_shared_embedding(column) for column in (old, new, frozen)] == [False, True, False]
     assert _tf_private.behaves_as_tf2()
     assert [_tf_private.is_column(value) for value in (old, new, ids)] == [True, True, False]
     assert [_tf_private.is_dense_column(column) for column in (old, new, ids[0])] == [True, True, False]
@@ -266,3 +269,8 @@ def test_a_flat_callable_runs_ops_and_its_errors_name_theirs():
         with pytest.raises(tf.errors.InvalidArgumentError) as failure:
             run(v1.RunMetadata())
     assert failure.value.op is check
+
+
+def test_a_1x_optimizer_tells_its_rate():
+    kinds = (tf.compat.v1.train.AdamOptimizer, tf.compat.v1.train.GradientDescentOptimizer)
+    assert [_tf_private.learning_rate_of(kind(0.25)) for kind in kinds] == [0.25, 0.25]

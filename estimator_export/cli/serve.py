@@ -12,6 +12,7 @@ from estimator_export.cli.base import Command
 
 _PORT = click.IntRange(0, 65535)
 _COUNT = click.IntRange(0)
+_SWITCH = "[=false]"
 
 
 def _flag(name: str, **settings: Any) -> Callable[[Any], Any]:
@@ -20,13 +21,13 @@ def _flag(name: str, **settings: Any) -> Callable[[Any], Any]:
 
 
 def _switch(name: str, **settings: Any) -> Callable[[Any], Any]:
-    return _flag(name, type=bool, metavar="[=false]", **settings)
+    return _flag(name, type=bool, metavar=_SWITCH, **settings)
 
 
 class _Command(Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # A bare --enable_batching means true, and must not take MODEL_DIR for its value.
-        bare = {f"--{name}" for name in ("enable_batching", "enable_model_warmup", *serve_flags.SWITCHES)}
+        bare = {f"--{option.name}" for option in self.params if option.metavar == _SWITCH}
         bare |= {flag.replace("_", "-") for flag in bare}
         return super().parse_args(ctx, [f"{arg}=true" if arg in bare else arg for arg in args])
 
@@ -42,6 +43,12 @@ class _Command(Command):
 @_flag("model_name", default="default", metavar="NAME", help="The model's name in routes.")
 @_flag("model_base_path", metavar="DIR", help="As MODEL_DIR, but an empty folder is waited on.")
 @_flag("model_config_file", metavar="FILE", help="Several models, with version policies and labels.")
+@_flag("model_config_file_poll_wait_seconds", type=float, default=0, help="How often to read it again. 0 is never.")
+@_switch(
+    "allow_version_labels_for_unavailable_models",
+    default=False,
+    help="Serve a model although a version that its config names is not loaded.",
+)
 @_flag("host", metavar="ADDRESS", help="There is no authentication.  [default: 127.0.0.1; on Vertex AI, 0.0.0.0]")
 @_flag("rest_api_port", type=_PORT, metavar="PORT", help="0 is off.  [default: 8501, or AIP_HTTP_PORT]")
 @_flag("port", type=_PORT, default=0, metavar="PORT", help="The gRPC port. 0 is off.")
@@ -59,6 +66,7 @@ class _Command(Command):
 @_flag("tensorflow_inter_op_parallelism", type=_COUNT, default=0, help="Ops that run at once. 0 is one a core.")
 @_flag("tensorflow_session_parallelism", type=_COUNT, default=0, help="Both of those.")
 @_switch("enable_model_warmup", default=True, help="Call a new version before it takes requests.")
+@_switch("enable_serialization_as_tensor_content", default=False, help="gRPC replies hold numbers in tensor_content.")
 @_flag("monitoring_config_file", metavar="FILE", help="One more route for Prometheus.")
 @_flag("access_log", is_flag=True, help="Log every request, and not just those that fail.")
 @options.imports
@@ -109,6 +117,10 @@ def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> No
                 queue=flags["max_queue_length"] or queue,
                 seconds=flags["rest_api_timeout_in_ms"] / 1000 or math.inf,
             ),
+            config_file=flags["model_config_file"],
+            config_poll_seconds=flags["model_config_file_poll_wait_seconds"] if flags["model_config_file"] else 0,
+            waits_for_named_versions=flags["allow_version_labels_for_unavailable_models"],
+            packs_tensors=flags["enable_serialization_as_tensor_content"],
             warms_up=flags["enable_model_warmup"],
             intra_op_threads=flags["tensorflow_intra_op_parallelism"] or flags["tensorflow_session_parallelism"],
             inter_op_threads=flags["tensorflow_inter_op_parallelism"] or flags["tensorflow_session_parallelism"],

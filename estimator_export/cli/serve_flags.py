@@ -6,10 +6,8 @@ from typing import Any
 from estimator_export.errors import ConfigError
 
 IGNORED_SWITCHES = (
-    "allow_version_labels_for_unavailable_models",
     "enable_per_model_batching_parameters",
     "enable_profiler",
-    "enable_serialization_as_tensor_content",
     "enable_signature_method_name_check",
     "flush_filesystem_caches",
     "prefer_tflite_model",
@@ -26,7 +24,6 @@ IGNORED_VALUES = (
     "load_retry_interval_micros",
     "max_num_load_retries",
     "mixed_precision",
-    "model_config_file_poll_wait_seconds",
     "num_load_threads",
     "num_request_iterations_for_warmup",
     "num_tflite_interpreters_per_pool",

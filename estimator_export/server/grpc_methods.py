@@ -70,7 +70,7 @@ async def _predict(call: Call) -> bytes:
     def response() -> Any:
         reply = predict_pb2.PredictResponse(model_spec=_spec(servable, signature.key))
         for name, array in tensors.items():
-            tensor_protos.fill(reply.outputs[name], array)
+            tensor_protos.fill(reply.outputs[name], array, packed=call.models.settings.packs_tensors)
         return reply
 
     return await call.write(response)

@@ -9,13 +9,14 @@ import signal
 import socket
 import sys
 import threading
+import time
 import urllib.parse
 import weakref
 from collections.abc import Callable
 
-from estimator_export.errors import ConfigError, needs_extra
+from estimator_export.errors import ConfigError, Error, needs_extra
 from estimator_export.server import merging
-from estimator_export.server.settings import Settings
+from estimator_export.server.settings import Settings, read_model_config_file
 from estimator_export.wire import sample_requests
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
@@ -116,6 +117,8 @@ def _listen(settings: Settings) -> socket.socket:
 def _watch(models: Models, announce: Callable[[str], None], stopping: threading.Event) -> None:
     for versions in models.by_name.values():
         versions.start()
+    periods = {_refresh_versions: models.settings.poll_seconds, _refresh_config: models.settings.config_poll_seconds}
+    due = {look: time.monotonic() + seconds for look, seconds in periods.items() if seconds > 0}
     announced = False
     in_memory: weakref.WeakSet[object] = weakref.WeakSet()
     while True:
@@ -130,13 +133,28 @@ def _watch(models: Models, announce: Callable[[str], None], stopping: threading.
                     announce(command)
             except Exception as error:  # Such as a stdout that nobody reads.
                 _log.warning("The server is ready, but could not print a request to try: %s", error)
-        if stopping.wait(models.settings.poll_seconds if models.settings.poll_seconds > 0 else None):
+        look = min(due, key=due.__getitem__, default=None)
+        if stopping.wait(max(0, due[look] - time.monotonic()) if look else None):
             return
-        for versions in models.by_name.values():
-            try:
-                versions.refresh()
-            except Exception:
-                _log.exception("Model %r could not be refreshed.", versions.config.name)
+        if look:
+            look(models)
+            due[look] = time.monotonic() + periods[look]
+
+
+def _refresh_versions(models: Models) -> None:
+    for versions in models.by_name.values():
+        try:
+            versions.refresh()
+        except Exception:
+            _log.exception("Model %r could not be refreshed.", versions.config.name)
+
+
+def _refresh_config(models: Models) -> None:
+    path = str(models.settings.config_file)
+    try:
+        models.reconfigure(read_model_config_file(path))
+    except (Error, OSError) as error:
+        _log.error("%s is not applied, and the models stay as they were. %s", path, error)
 
 
 def _curl(models: Models) -> str | None:

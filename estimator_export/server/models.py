@@ -1,14 +1,16 @@
 """The models that one server holds, and the memory that their requests may take."""
 
 import functools
+import math
 import sys
+from collections.abc import Sequence
 
 from estimator_export.runtime.engines.base import Code
 from estimator_export.server.budget import Budget
 from estimator_export.server.failures import Refusal
 from estimator_export.server.metrics import Metrics
 from estimator_export.server.scheduler import Scheduler
-from estimator_export.server.settings import Batching, Settings
+from estimator_export.server.settings import Batching, ModelConfig, Settings
 from estimator_export.server.ticket import Ticket
 from estimator_export.server.versions import Versions
 from estimator_export.wire.signature import show_names
@@ -23,21 +25,39 @@ class Models:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.metrics = Metrics(settings.access_log)
-        self.by_name: dict[str, Versions] = {}
         self.budget = Budget(settings.limits.held_bytes)
         # Converting can be the bottleneck too, so it has the same kind of queue. Only the budget limits their length.
         self._reader, self._writer = (Scheduler(sys.maxsize, _CONVERTING, lambda _: None) for _ in range(2))
         self.is_stopping = False
         self.metrics.held_bytes.set_function(lambda: self.budget.held)
-        for config in settings.models:
-            scheduler = Scheduler(
-                settings.limits.queue,
-                settings.batching or Batching(),
-                self.metrics.batch_size.labels(config.name).observe,
-            )
-            self.by_name[config.name] = versions = Versions(config, scheduler, settings)
-            self.metrics.queue_length.labels(config.name).set_function(scheduler.__len__)
-            self.metrics.version.labels(config.name).set_function(functools.partial(_highest, versions))
+        self._schedulers: dict[str, Scheduler] = {}
+        self.by_name = {config.name: self._versions(config) for config in settings.models}
+
+    def reconfigure(self, configs: Sequence[ModelConfig]) -> None:
+        """Loads each model whose config is new, and only then replaces the old ones. If one fails, nothing changes."""
+        by_name = {}
+        for config in configs:
+            versions = self.by_name.get(config.name)
+            if not versions or versions.config != config:
+                versions = self._versions(config)
+                versions.start()
+            by_name[config.name] = versions
+        self.by_name = by_name
+
+    def _versions(self, config: ModelConfig) -> Versions:
+        name, settings = config.name, self.settings
+        if name not in self._schedulers:
+            observe_batch = self.metrics.batch_size.labels(name).observe
+            self._schedulers[name] = Scheduler(settings.limits.queue, settings.batching or Batching(), observe_batch)
+            self.metrics.queue_length.labels(name).set_function(self._schedulers[name].__len__)
+            self.metrics.version.labels(name).set_function(functools.partial(self._default_version, name))
+        return Versions(config, self._schedulers[name], settings)
+
+    def _default_version(self, name: str) -> float:
+        try:
+            return self.named(name).get().version
+        except Refusal:
+            return math.nan
 
     @property
     def ready(self) -> bool:
@@ -61,11 +81,7 @@ class Models:
 
     def named(self, name: str, version: int | None = None) -> Versions:
         """The model that a request names."""
-        if name not in self.by_name:
+        if not (versions := self.by_name.get(name)):
             asked = f"Latest({name:.64})" if version is None else f"Specific({name:.64}, {version})"
             raise Refusal(Code.NOT_FOUND, f"Nothing is served as {asked}. The models are: {show_names(self.by_name)}.")
-        return self.by_name[name]
-
-
-def _highest(versions: Versions) -> float:
-    return max(versions.loaded, default=float("nan"))
+        return versions

@@ -12,7 +12,7 @@ from estimator_export.runtime import deadline, locate
 from estimator_export.runtime.faults import RunError, Symptom
 from estimator_export.runtime.model import Model
 from estimator_export.runtime.predictor import predict
-from estimator_export.server import merging
+from estimator_export.server import merging, shapes
 from estimator_export.server.budget import size_of
 from estimator_export.server.scheduler import Mergeable, Scheduler
 from estimator_export.server.settings import Settings
@@ -35,6 +35,7 @@ class Servable:
         self.name, self.version, self.location, self.scheduler = name, version, location, scheduler
         if not locate.holds_model(folder):
             raise ModelError(f"{folder} holds no saved_model.pb.")
+        self.is_faulty = locate.is_marked_faulty(folder)
         self.model = Model(folder)
         description = self.model.description
         if not description.signatures:
@@ -69,13 +70,19 @@ class Servable:
         Args:
             count: The number of instances, if the request came as rows and wants the dialect's rows back.
         """
-        part = Mergeable.of(self.model, signature, feeds) if signature.key in self.merged else None
+        in_rows = count is not None
+        changed = shapes.reshaped(signature, feeds, in_rows)
+        if changed and signature.key in self.model.stateful:  # It cannot be called twice to compare the answers.
+            feeds, changed = feeds | changed, {}
+        part = Mergeable.of(self.model, signature, feeds) if signature.key in self.merged and not changed else None
 
         def alone() -> Feeds:
             if count is None:
                 outputs = self.model.run(signature, feeds)
             else:
                 outputs = self.model.run_rows(signature, feeds, count, dialect)
+            if changed:
+                shapes.check_answer(self.model, signature, feeds, changed, outputs, in_rows)
             if part and not all(rows.is_per_row(signature, *output, part.count) for output in outputs.items()):
                 self._stop_merging(signature.key)
             return outputs
@@ -102,7 +109,7 @@ class Servable:
                         predict(self.model, signature, [instance])
                 except RunError as error:
                     if signature.key == DEFAULT_SIGNATURE and error.symptom is Symptom.LOST_STATE:
-                        raise  # No request could mend that.
+                        raise  # No request could fix that.
                     _log.warning(
                         "Model %r version %d is served although a synthetic request failed. %s",
                         *(self.name, self.version, error),

@@ -35,6 +35,11 @@ class ModelConfig:
     logs_requests: bool = False
     """Whether the config asks for TF Serving's request log, which this server does not write."""
 
+    @property
+    def named(self) -> frozenset[int]:
+        """The versions that the config asks for by number."""
+        return frozenset(self.labels.values()) | (self.specific or frozenset())
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Limits:
@@ -82,6 +87,13 @@ class Settings:
     poll_seconds: float
     batching: Batching | None
     limits: Limits
+    config_file: str | None = None
+    config_poll_seconds: float = 0
+    """How often `config_file` is read again. 0 is never."""
+    waits_for_named_versions: bool = False
+    """Whether a model is served although a version that its config names is not loaded."""
+    packs_tensors: bool = False
+    """Whether gRPC replies hold their numbers in `tensor_content`."""
     warms_up: bool = True
     intra_op_threads: int = 0
     inter_op_threads: int = 0

@@ -23,6 +23,8 @@ _FOLDERS = ("variables", "assets", "assets.extra")
 class Source(Protocol):
     """A base path. What cannot be read just now raises `OSError`."""
 
+    base: str
+    """The base path, which is also the location of a SavedModel that is served from its own folder."""
     polls_between_checks: int
     """How often a version that has been tried is looked at for changes."""
 
@@ -48,12 +50,13 @@ class _Folder:
 
     def __init__(self, path: str) -> None:
         self._base = Path(paths.expand_home(path))
+        self.base = str(self._base)
         if not self._base.is_dir():
             raise ModelError(f"{self._base} is not a folder. Expected a SavedModel, or numbered versions of one.")
 
     def versions(self) -> dict[int, str]:
         if locate.holds_model(self._base):
-            return {_own_number(self._base.resolve().name): str(self._base)}
+            return {_own_number(self._base.resolve().name): self.base}
         return {number: str(folder) for number, folder in locate.versions(self._base).items()}
 
     def stamp(self, location: str) -> Stamp:
@@ -76,14 +79,14 @@ class _Uri:
     polls_between_checks = 10  # A check costs a request for each file.
 
     def __init__(self, uri: str) -> None:
-        self._base = uri.removesuffix("/")
+        self.base = uri.removesuffix("/")
 
     def versions(self) -> dict[int, str]:
-        names = uris.names(self._base)
+        names = uris.names(self.base)
         if set(names) & set(locate.GRAPH_FILES):
-            return {_own_number(self._base.rpartition("/")[2]): self._base}
+            return {_own_number(self.base.rpartition("/")[2]): self.base}
         numbered = ((locate.version_number(name), name) for name in sorted(names))
-        return {number: f"{self._base}/{name}" for number, name in numbered if number is not None}
+        return {number: f"{self.base}/{name}" for number, name in numbered if number is not None}
 
     def stamp(self, location: str) -> Stamp:
         return frozenset((name, *uris.size_and_time(f"{location}/{name}")) for name in self._files(location))
@@ -96,15 +99,15 @@ class _Uri:
             try:
                 servable = make(copy)
             except ModelError as error:
-                raise ModelError(str(error).replace(str(copy), location)) from error
+                raise ModelError(f"{location} was copied to this machine, where it fails. {error}") from error
             weakref.finalize(servable.model, on_failure.pop_all().close)  # A model may open its assets at any time.
         return servable
 
     def explain_emptiness(self) -> tuple[str, bool]:
-        names = uris.names(self._base)
-        graphs = (uris.names(f"{self._base}/{name}") for name in names[:20] if not locate.is_hidden(name))
+        names = uris.names(self.base)
+        graphs = (uris.names(f"{self.base}/{name}") for name in names[:20] if not locate.is_hidden(name))
         is_misplaced = "checkpoint" in names or any(set(inner) & set(locate.GRAPH_FILES) for inner in graphs)
-        return locate.explain_names(self._base, names), is_misplaced
+        return locate.explain_names(self.base, names), is_misplaced
 
     def _files(self, location: str) -> Iterator[str]:
         for name in uris.names(location):

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Mapping
 
 from estimator_export.errors import Error, ModelError
+from estimator_export.runtime import locate
 from estimator_export.runtime.engines.base import Code
 from estimator_export.server.failures import Refusal
 from estimator_export.server.scheduler import Scheduler
@@ -57,7 +58,7 @@ class Versions:
         self._complaint = ""
 
     def get(self, version: int | None = None, label: str | None = None) -> Servable:
-        """The version that a request asks for, by default the highest that is loaded."""
+        """The version that a request asks for, by default the highest that is loaded and not marked as faulty."""
         name, loaded = self.config.name, self.loaded
         if label is not None:
             if label not in self.config.labels:
@@ -72,7 +73,9 @@ class Versions:
             raise Refusal(
                 Code.NOT_FOUND, f"Nothing is served as Specific({name}, {version}). Loaded: {sorted(loaded)}."
             )
-        return loaded[max(loaded) if version is None else version]
+        if version is None:
+            version = max(loaded, key=lambda number: (not loaded[number].is_faulty, number))
+        return loaded[version]
 
     def statuses(self, version: int | None = None) -> list[Status]:
         """The state of every version, newest first, or of one."""
@@ -97,8 +100,14 @@ class Versions:
             reasons = [status.error for _, status in sorted(self._statuses.items(), reverse=True)]
             reason = reasons[0] if reasons else f"{base} holds only {sorted(locations)}."
             raise ModelError(f"No version of model {self.config.name!r} can be served. {reason}")
-        for version in sorted({*self.config.labels.values(), *(self.config.specific or ())} - set(self.loaded)):
-            _log.warning("Model %r: version %d is named in the config, but is not loaded.", self.config.name, version)
+        missing = self.config.named - self.loaded.keys()
+        if locations and missing and not self._settings.waits_for_named_versions:
+            status = self._statuses.get(min(missing))
+            reason = status.error if status else f"Of {sorted(locations)} in {base}, it loads {sorted(self.loaded)}."
+            raise ModelError(
+                f"The config of model {self.config.name!r} names version {min(missing)}, which is not loaded. {reason} "
+                "Fix the config, or pass --allow_version_labels_for_unavailable_models to serve without that version."
+            )
 
     def refresh(self) -> None:
         """Loads the versions that the policy now wants, and only then drops the others."""
@@ -115,7 +124,7 @@ class Versions:
     def _update(self, locations: Mapping[int, str]) -> None:
         wanted: dict[int, Servable] = {}
         for number in sorted(locations, reverse=True):
-            if len(wanted) == self.config.latest:
+            if sum(not servable.is_faulty for servable in wanted.values()) == self.config.latest:
                 break
             if (self.config.specific is None or number in self.config.specific) and (
                 servable := self._up_to_date(number, locations[number])
@@ -155,6 +164,13 @@ class Versions:
         if not current:
             self._set(Status(number, "LOADING"))
         try:
+            if locate.is_marked_faulty(location) and not self._is_named(number, location):
+                current = None
+                self.loaded = {other: servable for other, servable in self.loaded.items() if other != number}
+                raise ModelError(
+                    f"{location} failed its export check: see its assets.extra/{locate.FAULTS_FILE}. Export the model "
+                    "again, or serve that version's own folder to use it all the same."
+                )
             make = functools.partial(Servable, self.config.name, number, location, self.scheduler, self._settings)
             servable = source.load(location, make)
             if source.stamp(location) != stamp:
@@ -174,6 +190,9 @@ class Versions:
         for key, reason in servable.kept_apart.items():
             _log.warning("Model %r keeps the requests for signature %r apart. %s", self.config.name, key, reason)
         return servable
+
+    def _is_named(self, number: int, location: str) -> bool:
+        return number in self.config.named or location == self._source.base
 
     def _fail(self, number: int, stamp: Stamp, error: Exception) -> None:
         """A version is tried again when its files change or, if they could not be read, at the next poll."""

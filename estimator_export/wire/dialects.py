@@ -8,7 +8,7 @@ class Dialect:
     """The rules of one protocol."""
 
     checks_shapes: bool
-    """A value must have the shape that the signature declares."""
+    """A value must have exactly the declared shape. Otherwise the server's own, wider rule applies."""
     whole_floats: bool
     """`3.0` may stand for the integer 3."""
     omits_defaults: bool

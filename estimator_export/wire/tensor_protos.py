@@ -84,13 +84,16 @@ def _packed_strings(content: bytes, count: int) -> np.ndarray:
     return strings
 
 
-def fill(proto: Any, array: np.ndarray) -> None:
-    """Writes an array into an empty message, in the typed field, which is where TF Serving's clients look."""
+def fill(proto: Any, array: np.ndarray, *, packed: bool = False) -> None:
+    """Writes an array into an empty message, in the typed field or, for `packed` numbers, in `tensor_content`."""
     dtype = dtypes.DTYPES[dtypes.from_array(array)]
     proto.dtype = dtype.number
     proto.tensor_shape.SetInParent()
     for size in array.shape:
         proto.tensor_shape.dim.add(size=size)
+    if packed and array.dtype != object:
+        proto.tensor_content = array.tobytes()
+        return
     values = array.ravel()
     if dtype.field == "half_val":
         values = values.view(np.uint16)

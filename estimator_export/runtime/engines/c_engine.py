@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export.runtime.analysis.description import SERVE
-from estimator_export.runtime.engines import c_api, heap
+from estimator_export.runtime.engines import c_api, failed_calls, heap
 from estimator_export.runtime.engines.base import Code, EngineError
 from estimator_export.wire import dtypes, protos
 
@@ -63,10 +63,7 @@ class CEngine:
                 )
             return [_take_array(tf, results, index) for index in range(len(results))]
         except EngineError:
-            # TensorFlow never frees a small record of a failed call that had a timeout. Its pieces lie between the
-            # call's freed tensors, and glibc cannot use those blocks for aligned tensors of the same size again.
-            if timeout_ms:
-                heap.trim_if_cheap()
+            failed_calls.release()
             raise
         finally:
             tf.TF_DeleteBuffer(options)
