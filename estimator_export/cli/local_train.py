@@ -28,6 +28,13 @@ _log = logging.getLogger(__name__)
     help="Parameter servers; 0 for MultiWorkerMirroredStrategy. Default: 2.",
 )
 @click.option("--evaluator-count", type=click.IntRange(0, 1), help="1 to evaluate and export. Default: 0.")
+@click.option(
+    "--evaluator-timeout",
+    type=click.FloatRange(min=0),
+    default=120,
+    metavar="SECONDS",
+    help="How long after the chief's end the evaluator may take to reach train_and_evaluate. Default: 120.",
+)
 @click.option("--start-port", type=click.IntRange(1, 65535), help="The first of the ports. Default: any free ones.")
 @click.option("--tf1", is_flag=True, help="The program is written for TensorFlow 1.x, as in `run --tf1`.")
 @click.argument("user_args", nargs=-1, type=click.UNPROCESSED, metavar="[-- ARGS...]")
@@ -41,6 +48,7 @@ def command(
     worker_count: int | None,
     parameter_server_count: int | None,
     evaluator_count: int | None,
+    evaluator_timeout: float,
     start_port: int | None,
     tf1: bool,
     user_args: tuple[str, ...],
@@ -62,6 +70,11 @@ def command(
     servers = 2 if parameter_server_count is None else parameter_server_count
     ctx.exit(
         launcher.run_cluster(
-            job, workers=workers, parameter_servers=servers, evaluator=bool(evaluator_count), start_port=start_port
+            job,
+            workers=workers,
+            parameter_servers=servers,
+            evaluator=bool(evaluator_count),
+            start_port=start_port,
+            evaluator_secs=evaluator_timeout,
         )
     )

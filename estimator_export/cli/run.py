@@ -32,6 +32,7 @@ class _PythonLikeCommand(Command):
 @click.option("--tf2-for", multiple=True, metavar="PACKAGE", help="With --tf1: leave this library the 2.x API.")
 @click.option("--force", is_flag=True, help="Replace the real tf.estimator too, on TensorFlow 2.15.")
 @click.option("--check", is_flag=True, help="Run nothing: list the unavailable names in the given files or folders.")
+@click.option("--allow-failed-commands", is_flag=True, help="Exit 0 although a notebook's shell command has failed.")
 @click.option("-m", "is_module", is_flag=True, help="PROGRAM is a module, as with `python -m`.")
 @click.argument("program")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
@@ -41,6 +42,7 @@ def command(
     tf2_for: tuple[str, ...],
     force: bool,
     check: bool,
+    allow_failed_commands: bool,
     is_module: bool,
     program: str,
     args: tuple[str, ...],
@@ -73,7 +75,7 @@ def command(
     if not is_module and cells.is_notebook(Path(program)):
         from estimator_export.legacy import notebook
 
-        sys.exit(notebook.run(Path(program), args, tf1=tf1, force=force))
+        sys.exit(notebook.run(Path(program), args, tf1=tf1, force=force, allow_failed_commands=allow_failed_commands))
     sys.exit(running.run(program, args, is_module=is_module))
 
 

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from estimator_export import _keras_private
+from estimator_export.legacy import keras_optimizers
 
 ROOT = "tensorflow.python.keras"
 # Keras 2 has dealt the names of these sections out to other files, so they are also looked for in the whole section.
@@ -76,6 +77,8 @@ def _homes(api: ModuleType, parts: tuple[str, ...]) -> list[ModuleType]:
     keras, path = api.keras, ".".join(parts)
     public = functools.reduce(lambda module, part: getattr(module, part, None), parts, keras)
     homes = [public] if isinstance(public, ModuleType) else []
+    if path == "optimizers":  # Only a 1.x program comes here for this module.
+        homes.insert(0, keras_optimizers.module(keras))
     for successor in [parts, *(moved.split(".") for moved in _keras_private.MOVED_MODULES.get(path, []))]:
         with contextlib.suppress(ModuleNotFoundError):
             homes.append(_keras_private.internal_module(keras, list(successor)))

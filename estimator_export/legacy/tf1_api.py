@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from estimator_export.legacy import keras_paths
+from estimator_export.legacy import keras_optimizers, keras_paths
 from estimator_export.legacy.alias_modules import CONTRIB
 
 # Programs choose between the two APIs by the version, so it must be that of the API they are given.
@@ -85,6 +85,13 @@ def view() -> ModuleType:
 
 
 @functools.cache
+def _plain_keras() -> ModuleType:
+    """The module that `import keras` gives: `tf.keras`, but for the optimizers."""
+    keras = view().keras
+    return _View(keras.__name__, keras, optimizers=view().python.keras.optimizers)
+
+
+@functools.cache
 def behave_as_tf1() -> None:
     """Switches the process to graphs, reference variables, and 1.x shapes."""
     import tensorflow as tf
@@ -102,6 +109,8 @@ def behave_as_tf1() -> None:
 def imported(name: str, fromlist: Sequence[str]) -> ModuleType:
     """What `__import__` would have returned on TensorFlow 1.15."""
     root, module = module_named(name.partition(".")[0]), module_named(name)
+    if _brings_keras_models(name, fromlist):
+        keras_optimizers.give_names_old_defaults(view().keras)
     if not fromlist:
         return root
     if name == "keras" and not all(hasattr(module, item) for item in fromlist if item != "*"):
@@ -111,12 +120,19 @@ def imported(name: str, fromlist: Sequence[str]) -> ModuleType:
     return module
 
 
+def _brings_keras_models(name: str, fromlist: Sequence[str]) -> bool:
+    """Whether an import shows that the program's models are plain Keras's, unlike one of its data sets or helpers."""
+    if name == "keras":
+        return not fromlist or bool({"*", "Model", "Sequential", "models"}.intersection(fromlist))
+    return name.startswith(("keras.engine", "keras.models"))
+
+
 def module_named(name: str) -> ModuleType:
     """The module of TensorFlow, tf.estimator or Keras that a 1.x program means by `name`."""
     parts = name.split(".")
     tensorflow = view()  # Also makes sure that TensorFlow has been imported.
     if name == "keras":
-        return tensorflow.keras
+        return _plain_keras()
     if name == "tensorflow.python":
         return tensorflow.python
     if parts[1:2] == ["keras"] and (public := _reach(tensorflow, parts[1:])):

@@ -23,7 +23,6 @@ _log = logging.getLogger(__name__)
 _HOST = "127.0.0.1"
 _POLL_SECS = 0.1
 _RESTARTS = 3
-_EVALUATOR_START_SECS = 15  # How long after the chief's end an evaluator may take to show that it is one of ours.
 _STOP_SECS = 5
 _PR_SET_PDEATHSIG = 1
 
@@ -52,9 +51,18 @@ def run_alone(job: TrainingProgram) -> int:
 
 
 def run_cluster(
-    job: TrainingProgram, *, workers: int, parameter_servers: int, evaluator: bool, start_port: int | None
+    job: TrainingProgram,
+    *,
+    workers: int,
+    parameter_servers: int,
+    evaluator: bool,
+    start_port: int | None,
+    evaluator_secs: float,
 ) -> int:
-    """Runs a cluster until its chief and its evaluator have ended. Returns the first failure's exit code, or 0."""
+    """Runs a cluster until its chief and its evaluator have ended. Returns a failure's exit code, or 0.
+
+    Once the chief has ended, the evaluator has `evaluator_secs` to end or to reach `train_and_evaluate`.
+    """
     # As with gcloud, a 1.x program is led by a master, which evaluates for itself.
     leader = "master" if job.tf1 and not evaluator else "chief"
     # Workers with no parameter server train in lockstep, under a strategy that looks up the evaluator's address too.
@@ -65,7 +73,7 @@ def run_cluster(
 
     with _ending_cleanly() as stack:
         files = handshake.Handshake(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-        env = {handshake.VARIABLE: str(files.folder)} if evaluator else {}
+        env = {handshake.VARIABLE: str(files.folder) if evaluator else ""}
         # gRPC would otherwise send even loopback traffic through a configured proxy.
         exempt = [os.environ.get(name) for name in ("no_grpc_proxy", "no_proxy")]
         env["no_grpc_proxy"] = ",".join(filter(None, [*exempt, _HOST]))
@@ -75,11 +83,11 @@ def run_cluster(
             for index in range(size)
         ]
         code = _supervise(tasks[0], tasks[1:], restarts=0 if lockstep else _RESTARTS)
-        if code or not evaluator:
+        if not evaluator or tasks[0].process.returncode != 0:
             return code
         for task in tasks[1:-1]:
             task.stop()
-        return _await_evaluator(tasks[-1], files)
+        return _await_evaluator(tasks[-1], files, evaluator_secs) or code
 
 
 class _Task(contextlib.AbstractContextManager):
@@ -133,8 +141,12 @@ class _Task(contextlib.AbstractContextManager):
 
 
 def _supervise(chief: _Task, others: Sequence[_Task], *, restarts: int) -> int:
-    """Waits for the chief, restarting each killed worker so many times. Any other failure ends the job at once."""
+    """Waits for the chief, restarting each killed worker so many times.
+
+    If a restarted worker fails for good, the others finish, and the job then fails. Any other failure ends it at once.
+    """
     watched = list(others)
+    lost = 0
     while chief.process.poll() is None:
         for task in [task for task in watched if task.process.poll()]:
             code = task.process.returncode
@@ -144,21 +156,27 @@ def _supervise(chief: _Task, others: Sequence[_Task], *, restarts: int) -> int:
                 task.restarts += 1
                 task.start()
             elif task.restarts:
-                _log.warning("%s failed again. Training goes on without it.", task.name)
+                lost = _exit_code(code)
+                _log.error("%s failed again. Training goes on without it, and the job will exit %d.", task.name, lost)
                 watched.remove(task)
             else:
                 return _outcome(task)
         time.sleep(_POLL_SECS)
-    return _outcome(chief)
+    failed = [task for task in watched if task.process.poll()]  # Since the last look.
+    return _outcome(chief) or (_outcome(failed[0]) if failed else lost)
 
 
-def _await_evaluator(evaluator: _Task, files: handshake.Handshake) -> int:
+def _await_evaluator(evaluator: _Task, files: handshake.Handshake, seconds: float) -> int:
     files.training_ended.touch()
-    deadline = time.monotonic() + _EVALUATOR_START_SECS
+    deadline = time.monotonic() + seconds
     while evaluator.process.poll() is None:
         if time.monotonic() > deadline and not files.evaluator_started.exists():
-            _log.warning("The evaluator is still running, so it is being stopped. It may have missed the last save.")
-            return 0
+            _log.error(
+                "%g s after the chief's end, the evaluator has neither ended nor reached train_and_evaluate, so it is "
+                "being stopped. The last checkpoint may not be evaluated or exported. Raise --evaluator-timeout.",
+                seconds,
+            )
+            return 1
         time.sleep(_POLL_SECS)
     return _outcome(evaluator)
 

@@ -106,3 +106,10 @@ def test_a_taken_port_is_refused_before_anything_starts():
         result = invoke("local", "train", "--module-name", "a.b", "--distributed", "--start-port", port)
     assert result.exit_code == 1
     assert f"port {port} is not free" in result.stderr
+
+
+def test_an_evaluator_that_never_gets_to_work_fails_the_job(train):
+    counts = ["--worker-count=0", "--parameter-server-count=1", "--evaluator-count=1", "--evaluator-timeout=0.2"]
+    done = run(*train, "--distributed", *counts, "--", "chief0", "0", "3", check=False)
+    assert done.returncode == 1
+    assert "Raise --evaluator-timeout" in done.stderr

@@ -28,7 +28,7 @@ def test_cells_run_in_order_and_every_python_that_they_start_has_the_old_api(tmp
         tmp_path / "course" / "a.IPYNB",
         "import subprocess, sys\nprint(__name__, sys.argv)\nname = 'task'\n%tensorflow_version 1.x",
         f"%%writefile task.py\n{PROBE}",
-        "!false\n!python -m {name}",
+        "!rm missing\n!false || true\n!yes | head -0\n!ls | grep -q absent | cat\n!python -m {name}",
         "%bash\r\nPYTHONPATH=$PYTHONPATH:. python3 task.py\r\n",
         "subprocess.run([sys.executable, '-mtask']);",
         "1 / 0",
@@ -41,7 +41,6 @@ def test_cells_run_in_order_and_every_python_that_they_start_has_the_old_api(tmp
     done = run(*CLI, "run", "--tf1", "course/a.IPYNB", "--rate", cwd=tmp_path, env=first_on_python_path(tmp_path))
     children = [f"child True {sys.prefix} 1"] * 3
     assert done.stdout.splitlines() == ["__main__ ['a.IPYNB', '--rate']", "Writing task.py", *children, "Out[9]: 42"]
-    assert "`false` ended with exit code 1" in done.stderr
     assert "cell 10 asked to exit" in done.stderr
     assert (tmp_path / "course" / "task.py").exists()
 
@@ -68,6 +67,41 @@ def test_a_failing_cell_ends_the_run(tmp_path, source, kind):
     done = run(*CLI, "run", "a.ipynb", cwd=tmp_path, check=False)
     assert (done.returncode, done.stdout) == (1, "before\n")
     assert done.stderr.splitlines()[-1] == f"a.ipynb: cell 3 failed with {kind}. It starts: {source.splitlines()[0]}"
+
+
+def test_no_failed_program_passes_unseen(tmp_path):
+    """Each cell is run on its own in one process, since a failure ends a run."""
+    lines = [
+        '!python fail.py --hparams "a=1;b=2"',
+        "out = !python fail.py",
+        "!python fail.py | tee log",
+        "!python fail.py; echo later",
+        "!python fail.py && echo later",
+        "!(python fail.py; true)",
+        "%%bash\npython fail.py\necho later",
+        "%%bash\npython fail.py 2>&1 | cat\necho later",
+        "!estimator-export no-such-command",
+    ]
+    (tmp_path / "fail.py").write_text("raise SystemExit(3)")
+    loop = (
+        "shell, passed = get_ipython(), []\n"
+        f"for line in {lines!r}:\n"
+        "    if shell.run_cell(line).success:\n"
+        "        passed.append(line)\n"
+        "shell.failure = None\n"
+        "print('passed', passed)"
+    )
+    done = run(*CLI, "run", write(tmp_path / "a.ipynb", loop))
+    assert done.stdout.splitlines()[-1] == "passed []"
+
+
+def test_after_another_failed_command_the_run_goes_on_and_exits_1(tmp_path):
+    main = "from absl import app\napp.run(lambda argv: None)"
+    notebook = write(tmp_path / "a.ipynb", "!cp missing here; true", main, "out = !echo after\nprint(out)")
+    done = run(*CLI, "run", notebook, check=False)
+    assert (done.returncode, done.stdout) == (1, "['after']\n")
+    assert "cell 2: `cp missing here` ended with exit code 1" in done.stderr
+    assert run(*CLI, "run", "--allow-failed-commands", notebook).stdout == "['after']\n"
 
 
 def test_a_missing_extra_gives_its_command(tmp_path):

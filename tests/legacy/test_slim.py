@@ -95,3 +95,16 @@ def test_bad_arguments_are_refused():
         image_transforms.transform(tf.ones([4, 4]), tf.ones([8, 9]))
     with pytest.raises(ConfigError, match="0 or more"):
         update_rules.LARSOptimizer(0.1, momentum=-1)
+
+
+def test_minimize_decays_only_the_variables_that_it_is_given(tmp_path):
+    source = """
+        import tensorflow as tf
+        kept, decayed = tf.Variable(1.0), tf.Variable(1.0)
+        step = tf.contrib.opt.MomentumWOptimizer(0.5, 0.0, 0.9).minimize(kept + decayed, decay_var_list=[decayed])
+        with tf.Session() as session:
+            session.run(tf.global_variables_initializer())
+            session.run(step)
+            assert session.run([kept, decayed]) == [1, 0.5]
+    """
+    run_source(source, tmp_path, "--tf1")

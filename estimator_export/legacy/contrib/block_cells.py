@@ -211,7 +211,13 @@ class TimeReversedFusedRNN(FusedRNNCell):
 
 
 def _reversed(sequence: Any, lengths: Any) -> Any:
-    if isinstance(sequence, list):  # TensorFlow 1.15 ignored the lengths here, and its checkpoints were trained so.
+    if isinstance(sequence, list):
+        if lengths is not None:
+            raise ConfigError(
+                "TimeReversedFusedRNN got a list of steps with sequence_length, for which TensorFlow 1.15 read the "
+                "padding first. Pass tf.stack(inputs). For a checkpoint that was trained so, call the inner cell on "
+                "inputs[::-1], and reverse its outputs."
+            )
         return sequence[::-1]
     if lengths is None:
         return tf.reverse(sequence, [0])

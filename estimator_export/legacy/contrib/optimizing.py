@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export import _tf_private
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._canned import optimizers
 
@@ -63,6 +64,7 @@ def optimize_loss(
     summaries = ["loss", "learning_rate", "global_gradient_norm"] if summaries is None else summaries
     if unknown := [summary for summary in summaries if summary not in OPTIMIZER_SUMMARIES]:
         raise ConfigError(f"summaries must be among {OPTIMIZER_SUMMARIES}, got {unknown}.")
+    _refuse_unused_rate(optimizer, learning_rate, learning_rate_decay_fn)
     step = v1.train.get_global_step() if global_step is None else global_step
 
     with v1.variable_scope(name, "OptimizeLoss"):
@@ -119,6 +121,22 @@ def get_optimizer_instance(opt: Any, learning_rate: float | None = None) -> v1.t
 def _after(ops: Iterable[Any], tensor: tf.Tensor) -> tf.Tensor:
     with tf.control_dependencies(list(ops)):
         return tf.identity(tensor)
+
+
+def _refuse_unused_rate(optimizer: Any, rate: Any, decay_fn: Any) -> None:
+    """An optimizer that has already been made keeps its own rate."""
+    is_made = isinstance(optimizer, v1.train.Optimizer)
+    if decay_fn and (is_made or rate is None):
+        raise ConfigError(
+            "learning_rate_decay_fn would have no effect. It needs a learning_rate, and an optimizer that is given "
+            "as a name, a class or a function of the rate. To train at a constant rate, leave it out."
+        )
+    own = _tf_private.learning_rate_of(optimizer) if is_made else None
+    if isinstance(own, float) and isinstance(rate, float) and own != rate:
+        raise ConfigError(
+            f"learning_rate is {rate}, but the optimizer was made with {own}, and would train at that rate. "
+            "Give both the same rate."
+        )
 
 
 def _rate(learning_rate: Any) -> Any:

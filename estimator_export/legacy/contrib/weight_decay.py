@@ -19,20 +19,21 @@ class DecoupledWeightDecayExtension(CustomUpdate):
         super().__init__(*args, **kwargs)
         self._weight_decay = weight_decay
         self._decayed: set[str] = set()  # By name. Empty means all.
+        self._given_to_minimize: Iterable[tf.Variable] | None = None
 
     def minimize(self, *args: Any, decay_var_list: Iterable[Any] | None = None, **kwargs: Any) -> tf.Operation:
-        """As the optimizer's own. It takes `decay_var_list` and, as in 1.15, shrinks every variable all the same."""
-        if decay_var_list:
-            v1.logging.warning(
-                "minimize ignores decay_var_list, as it did in TensorFlow 1.15. Pass it to apply_gradients."
-            )
-        return super().minimize(*args, **kwargs)  # type: ignore[misc]
+        """As the optimizer's own. `decay_var_list` holds the variables to shrink, by default all."""
+        self._given_to_minimize = decay_var_list
+        try:
+            return super().minimize(*args, **kwargs)  # type: ignore[misc]
+        finally:
+            self._given_to_minimize = None
 
     def apply_gradients(
         self, grads_and_vars: Any, global_step: Any = None, name: Any = None, decay_var_list: Any = None
     ) -> tf.Operation:
         """As the optimizer's own. `decay_var_list` holds the variables to shrink, by default all."""
-        self._decayed = {variable.name for variable in decay_var_list or []}
+        self._decayed = {variable.name for variable in decay_var_list or self._given_to_minimize or []}
         return super().apply_gradients(grads_and_vars, global_step=global_step, name=name)  # type: ignore[misc]
 
     def update(self, gradient: Any, variable: tf.Variable) -> Any:

@@ -87,7 +87,7 @@ def optimizers(use_resource):
             if name == "adamw":
                 steps.append(optimizer.apply_gradients(pairs, decay_var_list=[table]))
             elif name == "momentumw":
-                steps.append(optimizer.minimize(loss, var_list=[dense, table], decay_var_list=[table]))
+                steps.append(optimizer.minimize(loss, var_list=[dense, table]))
             else:
                 steps.append(optimizer.apply_gradients(pairs))
     with tf.Session(config=CONFIG) as session:
