@@ -420,9 +420,9 @@ def scope_in_1x_layers(column: Any) -> str:
     return column._var_scope_name
 
 
-def is_trainable_shared_embedding(column: Any) -> bool:
-    """Whether a feature column comes from the 2.x `shared_embeddings`, and was asked to be trained."""
-    return getattr(getattr(column, "shared_embedding_column_creator", None), "_trainable", False)
+def learning_rate_of(optimizer: tf.compat.v1.train.Optimizer) -> object:
+    """What one of TensorFlow's own 1.x optimizers was given as its rate. For another it may be `None`."""
+    return getattr(optimizer, "_lr", getattr(optimizer, "_learning_rate", None))
 
 
 def variable_names(reader: Any) -> dict[str, str]:

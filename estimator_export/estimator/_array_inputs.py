@@ -1,6 +1,5 @@
 """Input functions over arrays and data frames."""
 
-import logging
 import secrets
 import sys
 from collections.abc import Callable
@@ -11,8 +10,6 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import check_steps
-
-_log = logging.getLogger(__name__)
 
 
 def numpy_input_fn(
@@ -33,7 +30,7 @@ def numpy_input_fn(
         num_epochs: passes over the data; `None` for no end.
         shuffle: must be given. Each epoch's order is drawn afresh, whatever the graph's seed.
         queue_capacity: has no effect, since every shuffle covers all of the data.
-        num_threads: multiplies the epochs of shuffled input, as each of tf.estimator's threads read them all.
+        num_threads: has no effect. Each row comes once in each epoch.
 
     Returns:
         An `input_fn` for `Estimator.train`, `evaluate` or `predict`.
@@ -42,17 +39,17 @@ def numpy_input_fn(
         >>> import numpy as np
         >>> x, y = {"km": np.array([1.0, 2.0])}, np.array([3.0, 5.0])
         >>> input_fn = ee.estimator.v1.inputs.numpy_input_fn(x, y, shuffle=False)
-        >>> float(ee.estimator.BaselineRegressor(model_dir="model").evaluate(input_fn)["label/mean"])
+        >>> float(ee.estimator.BaselineRegressor(model_dir="model").train(input_fn).evaluate(input_fn)["label/mean"])
         4.0
     """
-    epochs = _epochs(batch_size, num_epochs, shuffle, num_threads)
+    _check(batch_size, shuffle)
 
     def input_fn() -> Any:
         if not isinstance(x, dict | np.ndarray):
             raise ConfigTypeError(f"x must be a NumPy array or a dict of them, got {type(x).__name__}.")
         if isinstance(x, dict) and isinstance(y, dict) and (shared := [key for key in y if key in x]):
             raise ConfigError(f"x and y must have different keys, but both have {shared}.")
-        return _next_batch(_by_key(x), _by_key(y), batch_size, epochs, bool(shuffle))
+        return _next_batch(_by_key(x), _by_key(y), batch_size, num_epochs, bool(shuffle))
 
     return input_fn
 
@@ -83,10 +80,10 @@ def pandas_input_fn(
         >>> import pandas as pd
         >>> trips = pd.DataFrame({"km": [1.0, 2.0], "fare": [3.0, 5.0]})
         >>> input_fn = ee.estimator.v1.inputs.pandas_input_fn(trips[["km"]], trips["fare"], shuffle=False)
-        >>> float(ee.estimator.BaselineRegressor(model_dir="model").evaluate(input_fn)["label/mean"])
+        >>> float(ee.estimator.BaselineRegressor(model_dir="model").train(input_fn).evaluate(input_fn)["label/mean"])
         4.0
     """
-    epochs = _epochs(batch_size, num_epochs, shuffle, num_threads)
+    _check(batch_size, shuffle)
     if not hasattr(x, "columns"):
         raise ConfigTypeError(f"x must be a pandas DataFrame, got {type(x).__name__}.")
     if not isinstance(target_column, str):
@@ -99,20 +96,13 @@ def pandas_input_fn(
         if not np.array_equal(x.index, y.index):
             raise ConfigError("x and y must have the same index, in the same order. Use y.loc[x.index].")
     features, labels = _copied(x, "x"), None if y is None else _copied(y, "y")
-    return lambda: _next_batch(features, labels, batch_size, epochs, bool(shuffle))
+    return lambda: _next_batch(features, labels, batch_size, num_epochs, bool(shuffle))
 
 
-def _epochs(batch_size: int, num_epochs: int | None, shuffle: Any, num_threads: int) -> int | None:
+def _check(batch_size: int, shuffle: bool | None) -> None:
     if not isinstance(shuffle, bool):
         raise ConfigError(f"shuffle must be True (to train) or False (to evaluate or predict), got {shuffle!r}.")
     check_steps(batch_size, "batch_size")
-    if num_epochs is None or num_threads == 1:
-        return num_epochs
-    if not shuffle:
-        _log.warning("num_threads is ignored without shuffle: tf.estimator gave each row once for each thread.")
-        return num_epochs
-    _log.warning("Each of the %d threads counts its own %d epochs, as in tf.estimator.", num_threads, num_epochs)
-    return num_epochs * num_threads
 
 
 def _by_key(data: Any) -> Any:

@@ -13,12 +13,11 @@ import tensorflow as tf
 
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
 from estimator_export.estimator import _graphs
-from estimator_export.estimator._common import arguments
+from estimator_export.estimator._common import arguments, overrides
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._distribute import strategies
 from estimator_export.estimator._modes import evaluation, exporting, prediction
-from estimator_export.estimator._saving import damage, warm_start
-from estimator_export.estimator._saving.checkpoints import saved_global_step
+from estimator_export.estimator._saving import checkpoints, damage, warm_start
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig, agreed_model_dir, default_session_config
@@ -124,6 +123,7 @@ class Estimator:
             >>> model.train(input_fn, steps=10).latest_checkpoint()
             'model/model.ckpt-10'
         """
+        overrides.refuse_uncalled(self, "train")
         if self._config.task_type in (TaskType.EVALUATOR, TaskType.PS):
             raise ConfigError(f"TF_CONFIG makes this process the {self._config.task_type}: use train_and_evaluate.")
         if steps is not None and max_steps is not None:
@@ -133,7 +133,7 @@ class Estimator:
         hooks, listeners = arguments.checked_hooks(hooks), arguments.checked_listeners(saving_listeners)
         restores = self._config.is_chief or strategies.in_lockstep(self._config)
         with damage.explained(damage.latest(self.model_dir) if restores else None):
-            if max_steps is not None and saved_global_step(self.model_dir) >= max_steps:
+            if max_steps is not None and checkpoints.saved_global_step(self.model_dir) >= max_steps:
                 inform("Skipping training: %s has already reached step %d.", self.model_dir, max_steps, headline=True)
             else:
                 training.train(self, input_fn, hooks, listeners, steps, max_steps)
@@ -151,7 +151,7 @@ class Estimator:
 
         Args:
             input_fn: as for `train`.
-            steps: how many batches to read. By default, all.
+            steps: how many batches to read, for each replica of `eval_distribute`. By default, all.
             hooks: `SessionRunHook`s.
             checkpoint_path: the checkpoint to evaluate. By default, the latest.
             name: keeps these results apart, in `eval_<name>`.
@@ -167,9 +167,10 @@ class Estimator:
             4.0
         """
         arguments.check_steps(steps, "steps")
-        hooks = arguments.checked_hooks(hooks)
+        overrides.refuse_uncalled(self, "evaluate")
+        hooks, folder = arguments.checked_hooks(hooks), self.eval_dir(name)
         with self._restoring(checkpoint_path) as checkpoint:
-            return evaluation.evaluate(self, input_fn, steps, hooks, checkpoint, self.eval_dir(name))
+            return evaluation.evaluate(self, input_fn, steps, hooks, checkpoint, folder, named=bool(checkpoint_path))
 
     def predict(
         self,
@@ -198,9 +199,10 @@ class Estimator:
             >>> [row["predictions"].shape for row in model.train(input_fn).predict(input_fn)]
             [(1,), (1,)]
         """
-        hooks = arguments.checked_hooks(hooks)
+        overrides.refuse_uncalled(self, "predict")
+        hooks, named = arguments.checked_hooks(hooks), bool(checkpoint_path)
         with self._restoring(checkpoint_path) as checkpoint:
-            for batch in prediction.batches(self, input_fn, predict_keys, hooks, checkpoint):
+            for batch in prediction.batches(self, input_fn, predict_keys, hooks, checkpoint, named=named):
                 yield from prediction.rows(batch) if yield_single_examples else [batch]
 
     def export_saved_model(
@@ -271,7 +273,7 @@ class Estimator:
 
     def latest_checkpoint(self) -> str | None:
         """The newest checkpoint's path, or `None`."""
-        return tf.train.latest_checkpoint(self.model_dir)
+        return checkpoints.latest(self.model_dir)
 
     def get_variable_names(self) -> list[str]:
         """The names of the variables in the latest checkpoint."""
@@ -302,7 +304,13 @@ class Estimator:
     # Subclasses written for tf.estimator call or override the methods below, so they keep its names.
 
     def _create_and_assert_global_step(self, graph: tf.Graph) -> tf.Variable:
+        return self._create_global_step(graph)
+
+    def _create_global_step(self, graph: tf.Graph) -> tf.Variable:
         return tf.compat.v1.train.create_global_step(graph)
+
+    def _validate_features_in_predict_input(self, result: object) -> None:
+        prediction.warn_if_endless()
 
     def _call_input_fn(self, input_fn: Callable[..., Any], mode: str, input_context: Any = None) -> Any:
         arguments.check_callable(input_fn, "input_fn")
@@ -325,6 +333,7 @@ class Estimator:
         checkpoint_path: AnyPath | None = None,
         strip_default_attrs: bool = True,
     ) -> bytes:
+        overrides.refuse_uncalled(self, "export_saved_model")
         with self._restoring(checkpoint_path) as checkpoint:
             return exporting.export(
                 self, export_dir_base, input_receiver_fn_map, assets_extra, as_text, checkpoint, strip_default_attrs

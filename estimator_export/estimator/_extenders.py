@@ -28,6 +28,7 @@ def add_metrics(estimator: Any, metric_fn: Callable[..., Mapping[str, Any]]) -> 
         >>> def input_fn():
         ...     return tf.data.Dataset.from_tensors(({"km": [1.0, 2.0]}, [3.0, 5.0]))
         >>> model = ee.estimator.LinearRegressor([tf.feature_column.numeric_column("km")], model_dir="model")
+        >>> model = model.train(input_fn)
         >>> model = ee.estimator.add_metrics(model, lambda features: {"km": tf.compat.v1.metrics.mean(features["km"])})
         >>> float(model.evaluate(input_fn)["km"])
         1.5
@@ -62,6 +63,7 @@ def forward_features(
 
     Examples:
         >>> model = ee.estimator.LinearRegressor([tf.feature_column.numeric_column("km")], model_dir="model")
+        >>> model = model.train(lambda: ({"km": [1.0]}, [3.0]), steps=1)
         >>> model = ee.forward_features(model, "key")
         >>> next(model.predict(lambda: tf.data.Dataset.from_tensors({"km": [1.5], "key": ["a"]})))["key"]
         b'a'
@@ -126,7 +128,15 @@ def _with_model_fn(estimator: Any, model_fn: Callable[..., Any]) -> Any:
     bases = [kind for kind in type(estimator).__mro__ if "export_saved_model" in vars(kind)]
     if not bases:
         raise ConfigTypeError(f"estimator must be an Estimator, got {type(estimator).__name__}.")
+    export = getattr(type(estimator), "_export_all_saved_models", None)
+    if export is not getattr(bases[-1], "_export_all_saved_models", None):
+        raise ConfigError(
+            f"{type(estimator).__name__} overrides _export_all_saved_models, which an Estimator wrapped around it "
+            "would pass over. Add the metrics or the features in its model_fn instead."
+        )
     extended = bases[-1](model_fn, config=estimator.config, warm_start_from=estimator._warm_start_settings)
     extended._call_input_fn = estimator._call_input_fn  # Its input_fns still get the original's params.
+    for name in ("_create_and_assert_global_step", "_validate_features_in_predict_input", "latest_checkpoint"):
+        setattr(extended, name, getattr(estimator, name))  # A subclass may have overridden them.
     extended._extends = estimator
     return extended

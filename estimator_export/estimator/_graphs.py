@@ -1,7 +1,6 @@
 """The steps that training, evaluation, prediction and export share in building a graph."""
 
 import contextlib
-import logging
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -11,12 +10,9 @@ import tensorflow.compat.v1 as v1
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.reporting import without_our_deprecations
 from estimator_export.estimator._protocol import EstimatorLike
-from estimator_export.estimator._saving import warm_start
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.inputs.large_function import local_datasets
-
-_log = logging.getLogger(__name__)
 
 
 class Initializer(v1.train.SessionRunHook):
@@ -68,14 +64,6 @@ def split_batch(batch: Any) -> tuple[Any, Any]:
             "Put the others in the features dict."
         )
     return batch[0], batch[1]
-
-
-def start_without_checkpoint(estimator: EstimatorLike, action: str) -> None:
-    """Prepares the current graph to `action` with a model that has not been trained."""
-    if estimator._warm_start_settings:
-        warm_start.apply(estimator._warm_start_settings)
-    elif v1.trainable_variables():
-        _log.warning("%s has no checkpoint, so %s uses untrained weights.", estimator.model_dir, action)
 
 
 def first_batch(estimator: EstimatorLike, input_fn: Callable[..., Any]) -> dict[str, Any]:

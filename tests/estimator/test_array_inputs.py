@@ -69,10 +69,9 @@ def test_a_frame_is_copied_and_read_by_position(api):
     assert features["n"].dtype == tf.float32
 
 
-def test_threads_never_duplicate_predictions(caplog):
+def test_threads_never_duplicate_rows():
     assert read(inputs.numpy_input_fn(FIVE, shuffle=False, num_threads=2))[1] == [[0, 1, 2, 3, 4]]
-    assert len(read(inputs.numpy_input_fn(FIVE, shuffle=True, num_threads=2))[1][0]) == 10
-    assert "num_threads is ignored" in caplog.text
+    assert sorted(read(inputs.numpy_input_fn(FIVE, shuffle=True, num_threads=2))[1][0]) == [0, 1, 2, 3, 4]
 
 
 def test_an_estimator_reads_them_as_it_does_a_dataset(tmp_path):

@@ -1,4 +1,3 @@
-import logging
 import shutil
 import sys
 
@@ -55,7 +54,7 @@ def test_one_keras_optimizer_serves_several_calls_of_train(tmp_path, family):
 
 
 def test_a_baseline_takes_a_numeric_weight_column(tmp_path):
-    model = estimator.v1.BaselineRegressor(tmp_path, weight_column=X[0])
+    model = estimator.v1.BaselineRegressor(tmp_path, weight_column=X[0]).train(line, steps=1)
     assert model.evaluate(line)["label/mean"] == pytest.approx((3 + 2 * 5 + 3 * 7) / 6)
 
 
@@ -104,10 +103,73 @@ def test_features_must_be_a_dict(tmp_path):
         estimator.LinearRegressor(X, tmp_path).train(lambda: (tf.ones([2]), tf.ones([2])))
 
 
-def test_shared_embeddings_say_where_they_do_not_work(tmp_path, caplog):
-    with tf.Graph().as_default(), caplog.at_level(logging.WARNING):
-        estimator.DNNRegressor([2], fc.shared_embeddings([canned.tags(), canned.tags("other")], 2), tmp_path)
-    assert "'tags_shared_embedding' keeps its initial values" in caplog.text
+TABLE = "a_b_shared_embedding"
+
+
+def pairs():
+    return tf.data.Dataset.from_tensors(({"a": [0, 1], "b": [1, 2]}, [3.0, -3.0])).repeat(3)
+
+
+def shared(trainable=True):
+    with tf.Graph().as_default():
+        ids = [fc.categorical_column_with_identity(key, 3) for key in "ab"]
+        return fc.shared_embeddings(ids, 2, initializer=v1.constant_initializer(0.5), trainable=trainable)
+
+
+def test_a_table_that_both_halves_share_takes_one_step_down_its_gradient(tmp_path):
+    columns, options = shared(), {"dnn_hidden_units": [2], "dnn_activation_fn": None}
+    optimizers = {name: keras2().optimizers.legacy.SGD(0.125) for name in ("dnn_optimizer", "linear_optimizer")}
+    model = estimator.DNNLinearCombinedRegressor(
+        tmp_path, columns, dnn_feature_columns=columns, **options, **optimizers
+    )
+    with tf.Graph().as_default(), v1.Session() as session:
+        features, labels = v1.data.make_one_shot_iterator(pairs()).get_next()
+        spec = model.model_fn(features, labels, "train", model.config)
+        [table] = v1.trainable_variables(TABLE)
+        gradient = tf.convert_to_tensor(tf.gradients(spec.loss, table)[0])
+        session.run(v1.global_variables_initializer())
+        slope = session.run(gradient)
+        session.run(spec.train_op)
+        assert slope.any()
+        np.testing.assert_allclose(session.run(table), 0.5 - 0.125 * slope, atol=1e-5)
+
+
+@pytest.mark.parametrize("optimizer", ["Adam", lambda: v1.train.AdamOptimizer(0.001)])
+def test_a_checkpoint_without_a_shared_tables_slots_resumes_and_trains_it(tmp_path, optimizer):
+    def model(trainable):
+        return estimator.DNNRegressor([], shared(trainable), tmp_path, optimizer=optimizer)
+
+    old = model(False).train(pairs)
+    assert [name for name in old.get_variable_names() if TABLE in name] == [TABLE]
+    assert (old.get_variable_value(TABLE) == 0.5).all()
+    kernel = old.get_variable_value("dnn/logits/kernel")
+
+    new = model(True).train(pairs, steps=1)
+    assert new.get_variable_value("global_step") == 4
+    assert np.abs(new.get_variable_value("dnn/logits/kernel") - kernel).max() < 0.002
+    # Adam's fourth step, from slots that are zero.
+    step = 0.001 * (1 - 0.999**4) ** 0.5 / (1 - 0.9**4) * 0.1 / 0.001**0.5
+    assert np.abs(new.get_variable_value(TABLE) - 0.5).max() == pytest.approx(step, rel=0.01)
+    assert new.train(pairs, steps=1).get_variable_value("global_step") == 5
+
+
+def test_a_variable_of_the_activation_is_trained(tmp_path):
+    def scaled(net):
+        return net * v1.get_variable("slope", initializer=1.0)
+
+    model = estimator.DNNRegressor([2], X, tmp_path, activation_fn=scaled).train(line)
+    assert model.get_variable_value("slope") != 1
+
+
+@pytest.mark.oracle
+def test_the_real_estimators_checkpoint_with_a_shared_table_resumes(tmp_path):
+    canned.real().v2.DNNRegressor([], shared(), str(tmp_path)).train(pairs)
+    model = estimator.DNNRegressor([], shared(), tmp_path).train(pairs)
+    assert model.get_variable_value("global_step") == 6
+    assert (model.get_variable_value(TABLE) != 0.5).any()
+
+
+def test_1x_shared_embeddings_are_refused_by_a_2x_model():
     with tf.Graph().as_default(), pytest.raises(ConfigError, match=r"only the 1\.x models"):
         estimator.DNNRegressor([2], v1.feature_column.shared_embedding_columns([canned.tags()], 2))
 

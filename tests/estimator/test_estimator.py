@@ -63,14 +63,43 @@ def test_predictions_without_a_row_each_are_refused(trained):
         next(model.predict(once, ["z"]))
 
 
-def test_an_untrained_model_and_empty_input_are_warned_about(tmp_path, caplog):
+def test_an_untrained_model_answers_nothing(tmp_path):
     model = make(tmp_path)
-    assert model.evaluate(lambda: once().take(0))["global_step"] == 0
-    next(model.predict(lambda: {"x": tf.constant(X)}))
-    for warning in ("evaluate() uses untrained", "no batch to evaluate", "predict() uses untrained", "will not end"):
-        assert warning in caplog.text
+    for act in (model.evaluate, lambda input_fn: next(model.predict(input_fn))):
+        with pytest.raises(ee.ModelError, match="untrained weights: 'hidden', 'top'"):
+            act(once)
     with pytest.raises(ValueError, match="Train the model first"):
         model.get_variable_names()
+
+
+def test_the_checkpoint_before_the_first_step_answers_only_when_it_is_named(tmp_path):
+    model = make(tmp_path)
+    with pytest.raises(ee.ConfigError, match="gave no batch"):
+        model.train(lambda: once().take(0))
+    with pytest.raises(ee.ModelError, match="before the first training step"):
+        next(model.predict(once))
+    assert "y" in next(model.predict(once, checkpoint_path=model.latest_checkpoint()))
+
+
+def test_an_empty_evaluation_is_refused_and_an_endless_prediction_is_warned_about(trained, caplog):
+    with pytest.raises(ee.Error, match="no batch"):
+        trained.evaluate(lambda: once().take(0))
+    next(trained.predict(lambda: {"x": tf.constant(X)}))
+    assert "will not end" in caplog.text
+
+
+def test_an_unknown_key_beside_known_ones_is_refused(trained):
+    with pytest.raises(ee.ConfigError, match=r"got \['z'\] too"):
+        next(trained.predict(once, ["y", "z"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "method"), [("_train_model", "train"), ("_evaluate_run", "evaluate"), ("_extract_keys", "predict")]
+)
+def test_an_override_that_would_not_be_called_is_refused(trained, name, method):
+    model = type("Mine", (estimator.Estimator,), {name: lambda *_: None})(model_fn_for(), trained.model_dir)
+    with pytest.raises(ee.ConfigError, match=f"Mine overrides {name}"):
+        list(getattr(model, method)(once))
 
 
 def test_functions_get_what_they_name_and_their_own_params(tmp_path):
@@ -85,6 +114,7 @@ def test_functions_get_what_they_name_and_their_own_params(tmp_path):
             seen.append((config.model_dir, params["list"].pop()))
             return model_fn_for()(features, labels, mode)
 
+    make(tmp_path).train(once)
     model = estimator.Estimator(Model(), tmp_path, params={"list": [1]})
     model.evaluate(functools.partial(input_fn, scale=2), steps=1)
     assert seen == [(2, "eval", 1), (str(tmp_path), 1)]

@@ -137,6 +137,25 @@ def test_a_model_that_refuses_synthetic_instances_is_published(doubling, tmp_pat
     assert answer(doubling(picky).export_saved_model(tmp_path, faults.FLOATS)) == [2, 4, 6, 8]
 
 
+def test_dropout_whose_rate_the_client_gives_is_published(tmp_path):
+    def receiver_fn():
+        fed = {"x": v1.placeholder(tf.float32, [None, 4]), "rate": v1.placeholder(tf.float32, [])}
+        return estimator.export.ServingInputReceiver({"x": tf.nn.dropout(fed["x"], fed["rate"])}, fed)
+
+    model = Model(SOUND.trained(tmp_path / "run").export_saved_model(tmp_path / "export", receiver_fn))
+    feeds = {"x": tf.ones([1, 4]).numpy(), "rate": tf.zeros([]).numpy()[...]}
+    assert model.run(model.signatures["serving_default"], feeds)["y"].tolist() == [[1, 1, 1, 1]]
+
+
+def test_pixels_that_the_model_scales_again_need_a_stated_range(doubling, tmp_path):
+    model = doubling(lambda x: tf.reduce_mean(x / 255, [1, 2, 3]))
+    with pytest.raises(ee.ExportError, match="scales its pixels itself"):
+        model.export_saved_model(tmp_path, ee.build_serving_input_fn({"x": ee.Image((4, 4))}))
+    folder = model.export_saved_model(tmp_path, ee.build_serving_input_fn({"x": ee.Image((4, 4), scale="0..255")}))
+    white = tf.io.encode_png(tf.constant(255, tf.uint8, (4, 4, 3))).numpy()
+    assert ee.Predictor(folder).predict([{"image_bytes": white}]) == [{"y": pytest.approx(2)}]
+
+
 @pytest.mark.parametrize("scheme", ["", "file://"])
 def test_readers_skip_a_marked_version_unless_it_is_named(scheme, doubling, tmp_path):
     good, marked = (doubling(one).export_saved_model(tmp_path, faults.FLOATS) for one in (tf.identity, tf.negative))

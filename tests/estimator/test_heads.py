@@ -1,5 +1,3 @@
-import logging
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -103,12 +101,74 @@ def test_wrong_arguments_are_refused(make, message):
         make()
 
 
-def test_a_short_vocabulary_passes_with_a_warning_where_tf_estimator_allowed_it(caplog):
-    with caplog.at_level(logging.WARNING), tf.Graph().as_default(), v1.Session() as session:
-        head = contrib.multi_class_head(4, label_vocabulary=NAMES)
-        spec = head.create_estimator_spec({}, "infer", tf.constant([[0.0, 1, 0, 0], [0, 0, 0, 1]]))
-        assert session.run(spec.predictions["classes"]).tolist() == [[b"bee"], [b"UNK"]]
-    assert "3 labels, but n_classes is 4" in caplog.text
+def test_a_vocabulary_of_the_wrong_length_is_refused_in_both_apis():
+    with pytest.raises(ConfigError, match="3 labels, but n_classes is 4"):
+        contrib.multi_class_head(4, label_vocabulary=NAMES)
+    with pytest.raises(ConfigError, match="3 labels, but n_classes is 2"):
+        estimator.BinaryClassHead(label_vocabulary=NAMES)
+
+
+def overriding(head, name, method):
+    """Gives a stock head a class that overrides one method, which takes the original as its first argument."""
+    original = getattr(type(head), name)
+    head.__class__ = type("Own", (type(head),), {name: lambda *args, **kwargs: method(original, *args, **kwargs)})
+    return head
+
+
+@pytest.mark.parametrize(
+    ("make", "labels"),
+    [
+        (estimator.RegressionHead, [[3.0]]),
+        (contrib.regression_head, [[3.0]]),
+        (lambda: estimator.MultiHead([estimator.RegressionHead(name="a")]), {"a": [[3.0]]}),
+        (lambda: contrib.multi_head([contrib.regression_head(name="a")]), {"a": [[3.0]]}),
+    ],
+)
+def test_an_override_of_the_tpu_spec_is_called_and_can_build_on_the_stock_one(make, labels):
+    def tripled(original, *args, **kwargs):
+        spec = original(*args, **kwargs)
+        return spec._replace(loss=3 * spec.loss)
+
+    with tf.Graph().as_default(), v1.Session() as session:
+        head = overriding(make(), "_create_tpu_estimator_spec", tripled)
+        spec = head.create_estimator_spec({}, "eval", tf.ones([1, 1]), labels)
+        assert session.run(spec.loss) == 12
+        assert any(key.startswith("average_loss") for key in spec.eval_metric_ops)
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "result", "loss"),
+    [
+        (estimator.BinaryClassHead, "_unweighted_loss_and_weights", ([[2.0]], 4.0), 8),
+        (estimator.RegressionHead, "_processed_labels", [[4.0]], 9),
+        (estimator.PoissonRegressionHead, "_poisson_loss", [[5.0]], 5),
+        (estimator.LogisticRegressionHead, "_logistic_loss", [[6.0]], 6),
+    ],
+)
+def test_an_override_of_a_private_part_of_the_loss_is_called(make, name, result, loss):
+    head = overriding(make(), name, lambda *args, **kwargs: result)
+    assert head.loss(tf.ones([1, 1]), tf.ones([1, 1])) == loss
+
+
+@pytest.mark.parametrize(
+    ("base", "argument", "name"),
+    [
+        (estimator.BinaryClassHead, None, "_update_auc"),
+        (estimator.MultiClassHead, 3, "_class_id_table"),
+        (estimator.MultiHead, [estimator.RegressionHead(name="a")], "_split_logits"),
+    ],
+)
+def test_an_override_that_would_not_be_called_is_refused(base, argument, name):
+    with pytest.raises(ConfigError, match=f"Own overrides {name}"):
+        type("Own", (base,), {name: lambda self: None})(argument)
+
+
+def test_a_multi_head_gives_only_the_predictions_that_are_asked_for():
+    head = estimator.MultiHead([estimator.BinaryClassHead(name="a"), estimator.BinaryClassHead(name="b")])
+    found = head.predictions(tf.ones([1, 2]), ["logistic", ("b", "logits")])
+    assert set(found) == {("a", "logistic"), ("b", "logistic"), ("b", "logits")}
+    with pytest.raises(ConfigError, match="keys must be among"):
+        head.predictions(tf.ones([1, 2]), ["scores"])
 
 
 def test_metrics_add_up_over_eager_batches():

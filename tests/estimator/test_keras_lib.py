@@ -1,4 +1,3 @@
-import logging
 import shutil
 
 import numpy as np
@@ -58,7 +57,7 @@ def test_the_estimator_starts_from_every_weight_and_trains(keras, tmp_path, api,
     assert not np.allclose([row["y"] for row in rows], expected, atol=1e-3)
 
 
-def test_sample_weights_and_a_saved_file(keras, tmp_path, caplog):
+def test_sample_weights_and_a_saved_file(keras, tmp_path):
     model = pretrained(keras)
     weights = np.arange(8, dtype=np.float32)
     model.compile(model.optimizer, model.loss, ["mse"], weighted_metrics=["mae"])
@@ -77,9 +76,6 @@ def test_sample_weights_and_a_saved_file(keras, tmp_path, caplog):
         converted.evaluate(batch({"z": X}))
     with pytest.raises(ConfigError, match="needs labels"):
         converted.evaluate(lambda: tf.data.Dataset.from_tensors({"x": X}))
-    with caplog.at_level(logging.WARNING):
-        estimator.model_to_estimator(pretrained(keras), model_dir=tmp_path)
-    assert "not from keras_model's" in caplog.text
 
 
 def test_a_model_on_feature_columns_keeps_its_weights(keras, tmp_path):
@@ -152,3 +148,24 @@ def test_the_real_estimator_resumes_from_our_checkpoint(keras, tmp_path, style):
         seen.append({**model.evaluate(batch()), **{name: model.get_variable_value(name) for name in names}})
     assert seen[1]["global_step"] == 2
     assert differences(*seen) == []
+
+
+def test_each_conversion_into_one_folder_starts_from_its_own_weights(keras, tmp_path):
+    model = pretrained(keras)
+    expected, first = model(X).numpy(), estimator.model_to_estimator(model, model_dir=tmp_path)
+    model = pretrained(keras)
+    model.set_weights([weight / 2 for weight in model.get_weights()])
+    halved, second = model(X).numpy(), estimator.model_to_estimator(model, model_dir=tmp_path)
+    np.testing.assert_allclose([predicted(first), predicted(second)], [expected, halved], atol=1e-6)
+
+
+def test_a_models_own_train_step_is_refused(keras, tmp_path):
+    class Own(keras.Model):
+        def train_step(self, data):
+            return {}
+
+    inputs = keras.Input([3], name="x")
+    model = Own(inputs, keras.layers.Dense(1, name="y")(inputs))
+    model.compile("sgd", "mse")
+    with pytest.raises(ConfigError, match="Own overrides train_step"):
+        estimator.model_to_estimator(model, model_dir=tmp_path).train(batch())

@@ -5,6 +5,7 @@ import os
 import pickle
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ import tensorflow as tf
 import estimator_export as ee
 from estimator_export import estimator
 from estimator_export.estimator import _train_and_evaluate
+from support import warm
 
 v1 = tf.compat.v1
 DATA = "data-00000-of-00001"
@@ -78,7 +80,7 @@ def follow_advice(folder, error):
     (folder / "checkpoint").write_text(re.search(r"model_checkpoint_path: .*", str(error.value))[0])
 
 
-@pytest.mark.parametrize("state", [None, b"", b"\xff\0", b'model_checkpoint_path: "/moved/model.ckpt-4"'])
+@pytest.mark.parametrize("state", [None, b"", b"\xff\0", b'model_checkpoint_path: "/moved/model.ckpt-9"'])
 def test_checkpoints_that_no_checkpoint_file_names_are_not_overwritten(folder, state):
     (folder / "checkpoint").unlink()
     if state is not None:
@@ -152,21 +154,45 @@ def test_a_rerun_finishes_the_last_evaluation_and_each_export_once(tmp_path, mon
 
 
 @pytest.mark.parametrize("own_hook", [False, True])
-def test_a_run_exports_its_own_checkpoint_and_warns_of_another_writer(tmp_path, caplog, own_hook):
+def test_a_second_trainer_is_refused_while_the_first_runs(tmp_path, own_hook):
     def intrude():
-        counter(tmp_path, gain=100.0).train(data, steps=1)
+        with pytest.raises(ee.ConfigError, match="Another run is training"):
+            counter(tmp_path, gain=100.0).train(data, steps=1)
+        refused.append(True)
 
-    notes = Notes()
+    notes, refused = Notes(), []
     hooks = [v1.train.CheckpointSaverHook(str(tmp_path), save_steps=2)] if own_hook else []
-    train_spec = estimator.TrainSpec(data, 4, hooks, [AfterSave(4, intrude)])
+    train_spec = estimator.TrainSpec(data, 4, hooks, [AfterSave(2, intrude)])
     estimator.train_and_evaluate(counter(tmp_path), train_spec, estimator.EvalSpec(data, 1, exporters=notes))
+    assert refused
     assert notes.weights[-1] == 4
-    assert caplog.text.count(f"Another writer has saved {tmp_path}/model.ckpt-5") == 1
+    assert counter(tmp_path).train(data, steps=1).get_variable_value("weight") == 5
 
 
-def test_a_run_alone_hears_of_no_other_writer(folder, caplog):
-    run(counter(folder, keep_checkpoint_max=1), [Notes()], max_steps=9)
-    assert "Another writer" not in caplog.text
+def test_a_killed_trainer_leaves_no_lock(folder):
+    program = f"""
+import signal
+import tensorflow as tf
+from estimator_export import estimator
+
+def model_fn(features, mode):
+    weight = tf.compat.v1.get_variable("weight", initializer=0.0)
+    die = tf.numpy_function(lambda: signal.raise_signal(signal.SIGKILL), [], [])
+    return estimator.EstimatorSpec(mode, loss=tf.identity(weight), train_op=die)
+
+estimator.Estimator(model_fn, {str(folder)!r}).train(lambda: tf.zeros([]))
+"""
+    assert warm.python("-c", program, check=False).returncode == -signal.SIGKILL
+    assert counter(folder).train(data, steps=1).get_variable_value("weight") == 5
+
+
+def test_a_copied_folder_resumes_from_its_own_checkpoints_and_leaves_the_originals(folder, tmp_path):
+    state = folder / "checkpoint"  # tf.estimator 1.x wrote absolute paths.
+    state.write_text(state.read_text().replace('"model.ckpt', f'"{folder}/model.ckpt'))
+    before = sorted(folder.glob("model.ckpt-*"))
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    assert counter(copy, keep_checkpoint_max=1).train(data, steps=6).get_variable_value("weight") == 10
+    assert sorted(folder.glob("model.ckpt-*")) == before
 
 
 class Clock:

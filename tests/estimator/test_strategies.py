@@ -62,12 +62,14 @@ def test_train_and_evaluate_exports_under_a_strategy(tmp_path, strategy, steps):
     assert tf.saved_model.contains_saved_model(export.decode())
 
 
-def test_an_evaluation_that_may_lack_its_last_batches_says_so(tmp_path, caplog):
-    model = make(tmp_path, model_fn=linear(estimator, v1.losses.Reduction.SUM), eval_distribute=mirrored())
-    model.evaluate(once, steps=2)
-    assert "may lack" not in caplog.text
-    model.evaluate(once)
-    assert "multiple of the 2 replicas, the metrics may lack" in caplog.text
+@pytest.mark.parametrize("size", [3, 8, 16, 64])
+def test_replicas_count_each_example_of_an_evaluation_once(tmp_path, size):
+    def input_fn():
+        return tf.data.Dataset.from_tensor_slices(({"x": X}, Y)).batch(size)
+
+    model_fn = linear(estimator, v1.losses.Reduction.SUM_OVER_BATCH_SIZE)
+    alone = make(tmp_path, model_fn=model_fn).train(once, steps=1).evaluate(input_fn)
+    assert make(tmp_path, model_fn=model_fn, eval_distribute=mirrored()).evaluate(input_fn) == pytest.approx(alone)
 
 
 @pytest.mark.oracle

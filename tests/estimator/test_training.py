@@ -1,4 +1,3 @@
-import importlib
 import io
 import logging
 import shutil
@@ -120,24 +119,6 @@ def test_events_are_written_after_the_folder_was_deleted(tmp_path):
         assert (list(scalars(tmp_path, "loss")), list(scalars(tmp_path / "eval", "loss"))) == ([1], [5])
 
 
-@pytest.mark.parametrize(
-    ("library", "run_updates", "warned"), [("tf_keras", True, False), ("tf_keras", False, True), ("keras", False, True)]
-)
-def test_batch_norm_statistics_that_never_move_are_warned_about(tmp_path, caplog, library, run_updates, warned):
-    def model_fn(features, labels, mode):
-        layers = importlib.import_module(library).layers
-        live, frozen = layers.BatchNormalization(name="live"), layers.BatchNormalization(name="frozen")
-        x = frozen(live(features["x"], training=True), training=False)
-        with tf.control_dependencies(live.updates if run_updates else []):
-            train_op = v1.train.get_global_step().assign_add(1)
-        scaffold = v1.train.Scaffold(saver=v1.train.Saver())
-        return estimator.EstimatorSpec(mode, loss=tf.reduce_mean(x), train_op=train_op, scaffold=scaffold)
-
-    model = make(tmp_path, model_fn=model_fn).train(once)
-    assert model.get_variable_value("live/moving_mean").any() != warned
-    assert ("does not update ['live/moving_mean']" in caplog.text) == warned
-
-
 def test_queue_fed_input_trains_until_the_queue_closes(tmp_path):
     def input_fn():
         x, y = v1.train.slice_input_producer([tf.ones([12, 3]), tf.ones([12, 1])], num_epochs=1)
@@ -147,11 +128,14 @@ def test_queue_fed_input_trains_until_the_queue_closes(tmp_path):
     assert make(tmp_path).train(input_fn).get_variable_value("global_step") == 3
 
 
-def test_a_run_that_gets_nowhere_says_why(tmp_path, caplog):
-    make(tmp_path / "empty").train(lambda: once().take(0))
-    assert "made no steps" in caplog.text
-    make(tmp_path / "stuck", model_fn=model_fn_for(train_op=lambda _: tf.no_op())).train(once)
-    assert "global step is still 0 after 5 runs" in caplog.text
+def test_a_train_op_that_does_not_count_its_steps_has_them_counted_and_is_saved(tmp_path):
+    optimizer = v1.train.GradientDescentOptimizer(0.01)
+    model = make(tmp_path, model_fn=model_fn_for(train_op=lambda fields: optimizer.minimize(fields["loss"]))).train(
+        once
+    )
+    assert saved_steps(tmp_path) == [0, 5]
+    first = tf.train.load_variable(str(tmp_path / "model.ckpt-0"), "top")
+    assert not np.allclose(model.get_variable_value("top"), first)
 
 
 def test_progress_shows_on_a_terminal_and_nowhere_else(tmp_path, monkeypatch, capsys):

@@ -42,8 +42,8 @@ def test_an_export_before_training_has_the_remapped_weights(trained, tmp_path, c
     np.testing.assert_allclose(served, [row["y"] for row in model.predict(once)], atol=1e-6)
     assert "untrained" not in caplog.text
     part = make(tmp_path / "part", warm_start_from=estimator.WarmStartSettings(trained.model_dir, "hidden"))
-    part.export_saved_model(tmp_path / "export", serving_input_fn)
-    assert "leaves out 'top'" in caplog.text
+    with pytest.raises(ee.ExportError, match="leaves out 'top'"):
+        part.export_saved_model(tmp_path / "export", serving_input_fn)
 
 
 def test_the_step_of_an_object_based_checkpoint_is_read(tmp_path):
@@ -65,12 +65,13 @@ def test_a_rerun_says_when_the_last_checkpoint_was_never_exported(trained, kind,
     assert f"export_saved_model({folder!r}" in caplog.text
 
 
-def test_early_stopping_says_once_that_it_watches_the_wrong_folder(trained, tmp_path, caplog):
-    model = make(shutil.copytree(trained.model_dir, tmp_path / "run"))
-    model.evaluate(once, name="held_out")
+def test_early_stopping_refuses_to_watch_the_wrong_folder_and_keeps_what_was_trained(trained, tmp_path):
+    model = make(shutil.copytree(trained.model_dir, tmp_path / "run"), save_checkpoints_steps=2)
     hook = estimator.experimental.stop_if_lower_hook(model, "loss", 1e9, run_every_secs=None, run_every_steps=1)
-    model.train(forever, [hook], steps=3)
-    assert caplog.text.count("eval_dir=estimator.eval_dir('held_out')") == 1
+    specs = estimator.TrainSpec(forever, 50, [hook]), estimator.EvalSpec(once, name="held_out", throttle_secs=0)
+    with pytest.raises(ee.ConfigError, match=r"eval_dir=estimator.eval_dir\('held_out'\)"):
+        estimator.train_and_evaluate(model, *specs)
+    assert 2 < model.get_variable_value("global_step") < 50
 
 
 def test_an_op_that_fails_in_a_later_step_says_where_it_was_made(tmp_path):

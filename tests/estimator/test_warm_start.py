@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from estimator_export import estimator
+from estimator_export import ConfigError, estimator
+from estimator_export.estimator._common.keras_support import keras2
 from support.regression import forever, make, once, serving_input_fn
 
 v1 = tf.compat.v1
@@ -36,6 +37,57 @@ def test_rows_follow_their_words_into_a_new_vocabulary(source, tmp_path):
     (tmp_path / "new").write_text("c\nz\na\n")
     info = estimator.VocabInfo(str(tmp_path / "new"), 3, 0, str(tmp_path / "old"))
     settings = estimator.WarmStartSettings(source.model_dir, None, {"hidden": info})
-    model = make(tmp_path / "model", warm_start_from=settings).train(lambda: once().take(0))
+    make(tmp_path / "model", warm_start_from=settings).train(once, steps=1)
     a, _, c = source.get_variable_value("hidden")
-    np.testing.assert_array_equal(model.get_variable_value("hidden"), [c, np.zeros(4), a])
+    np.testing.assert_array_equal(
+        tf.train.load_variable(str(tmp_path / "model/model.ckpt-0"), "hidden"), [c, np.zeros(4), a]
+    )
+
+
+def layered(folder, start, norm="norm", **options):
+    """A frozen layer, batch normalisation, a table that the program fills, and a rate that is a variable."""
+
+    def model_fn(features, labels, mode):
+        def fixed(name, shape, initializer):
+            return v1.get_variable(name, shape, initializer=initializer, trainable=False)
+
+        given = v1.constant_initializer(start)
+        net = features["x"] @ fixed("low/kernel", [3, 2], None) + fixed("low/bias", [2], given)
+        net = keras2().layers.BatchNormalization(momentum=0.5, name=norm)(net, training=True)
+        loss = tf.reduce_mean(net**2 * fixed("class_weights", [2], given))
+        [mean] = v1.global_variables(f"{norm}/moving_mean")
+        step = v1.train.MomentumOptimizer(fixed("rate", [], given), 0.5).minimize(loss, v1.train.get_global_step())
+        with tf.control_dependencies([step]):
+            counted = mean.assign_sub([-1.0, -2.0])
+        return estimator.EstimatorSpec(mode, loss=loss, train_op=counted)
+
+    return make(folder, model_fn=model_fn, **options).train(once, steps=1)
+
+
+@pytest.fixture(scope="module")
+def normalised(tmp_path_factory):
+    return layered(tmp_path_factory.mktemp("normalised"), 0.5)
+
+
+def test_a_default_warm_start_takes_statistics_and_frozen_layers_but_no_settings(normalised, tmp_path):
+    layered(tmp_path, 0.25, warm_start_from=normalised.model_dir)
+    first = tf.train.load_checkpoint(str(tmp_path / "model.ckpt-0"))
+    assert first.get_tensor("norm/moving_mean").tolist() == [1, 2]
+    for name in ("low/kernel", "low/bias", "norm/gamma"):
+        np.testing.assert_array_equal(first.get_tensor(name), normalised.get_variable_value(name))
+    fresh = {"class_weights": 0.25, "rate": 0.25, "norm/gamma/Momentum": 0, "global_step": 0}
+    assert {name: np.max(np.abs(first.get_tensor(name))) for name in fresh} == fresh
+
+
+def test_statistics_follow_their_layer_when_it_is_chosen_and_renamed(normalised, tmp_path):
+    renames = {f"new/{name}": f"norm/{name}" for name in ("gamma", "beta")}
+    settings = estimator.WarmStartSettings(normalised.model_dir, "new/(gamma|beta)", None, renames)
+    model = layered(tmp_path, 0.25, "new", warm_start_from=settings)
+    assert model.get_variable_value("new/moving_mean").tolist() == [2, 4]
+    assert model.get_variable_value("low/bias").tolist() == [0.25, 0.25]
+
+
+@pytest.mark.parametrize("wanted", ["idden", ["idden"]])
+def test_a_choice_that_matches_nothing_is_refused(source, tmp_path, wanted):
+    with pytest.raises(ConfigError, match=r"matches no variable.*'hidden'"):
+        make(tmp_path, warm_start_from=estimator.WarmStartSettings(source.model_dir, wanted)).evaluate(once)

@@ -162,6 +162,14 @@ def _shared(api_columns):
     return [*api_columns([tags(), tags("other")], 2), fc.numeric_column("age")]
 
 
+def _shared_in(version):
+    """The real 2.x models never train a shared table, so there the two can only be compared on a frozen one."""
+    if version == "v1":
+        return _shared(fc.shared_embeddings)
+    table = v1.constant_initializer([0.5, -0.25, 0.125])
+    return _shared(functools.partial(fc.shared_embeddings, initializer=table, trainable=False))
+
+
 def _linear(**options):
     return lambda: {"feature_columns": wide(), **options}
 
@@ -192,11 +200,11 @@ CASES = [
     *_in_both("DNNLinearCombinedRegressor", NUMBERS, lambda: {"linear_feature_columns": deep()}, "wide-only"),
     *_in_both("DNNLinearCombinedRegressor", NUMBERS, lambda: both(linear_feature_columns=[], dnn_optimizer="RMSProp"),
               "deep-only"),
-    *_in_both("DNNRegressor", NUMBERS,
-              lambda: {"feature_columns": _shared(fc.shared_embeddings), "hidden_units": [], "optimizer": "SGD"},
-              "shared-embedding"),
-    *_in_both("LinearRegressor", NUMBERS, lambda: {"feature_columns": _shared(fc.shared_embeddings), "optimizer": None},
-              "shared-embedding"),
+    *(_model(version, name, NUMBERS, lambda v=version, more=more: {"feature_columns": _shared_in(v), **more},
+             "shared-embedding")
+      for name, more in [("DNNRegressor", {"hidden_units": [], "optimizer": "SGD"}),
+                         ("LinearRegressor", {"optimizer": None})]
+      for version in ("v1", "v2")),
     _model("v1", "DNNLinearCombinedRegressor", NUMBERS,
            lambda: both(dnn_feature_columns=_shared(v1.feature_column.shared_embedding_columns),
                         linear_feature_columns=[*wide()[:1], *_shared(v1.feature_column.shared_embedding_columns)[2:]]),

@@ -2,26 +2,25 @@
 
 import contextlib
 import dataclasses
-import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
-from estimator_export import _tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._canned import columns, networks, optimizers
 from estimator_export.estimator._canned.api_versions import V2, ApiVersion
+from estimator_export.estimator._canned.missing_slots import MissingSlotsHook
 from estimator_export.estimator._common import arguments, keras_support, optimizer_loans
 from estimator_export.estimator._estimator import Estimator
 from estimator_export.estimator._heads import steps
 from estimator_export.estimator._heads.base import Head
 from estimator_export.estimator._heads.checks import count
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
+from estimator_export.export.signatures import nodes_behind
 
-v1 = tf.compat.v1
-_log = logging.getLogger(__name__)
 _LARGE_SLICE = 64 << 20
 
 
@@ -71,12 +70,15 @@ class CannedModel:
                     networks.summarize_layer(built[-1].logits, "linear/" if self.api.scoped else "")
             if self.own_step or not self.api.scoped:
                 scope.close()
+            adopted = _adopt_variables(built, features) if training and not self.api.scoped else []
             logits = sum((one.logits for one in built[1:]), built[0].logits)
             spec = self.head.create_estimator_spec(
                 features=features, mode=mode, logits=logits, labels=labels, **self._head_arguments(chosen, built)
             )
-        loans = [loan for optimizer in chosen for loan in optimizer_loans.hooks_for(optimizer)]
-        return spec._replace(training_hooks=[*spec.training_hooks, *loans]) if loans else spec
+        hooks: list[v1.train.SessionRunHook] = [loan for one in chosen for loan in optimizer_loans.hooks_for(one)]
+        if adopted:
+            hooks.append(MissingSlotsHook(adopted))
+        return spec._replace(training_hooks=[*spec.training_hooks, *hooks]) if hooks else spec
 
     @contextlib.contextmanager
     def _scope(self, name: str, partitioner: Any) -> Iterator[str]:
@@ -85,7 +87,9 @@ class CannedModel:
             with v1.variable_scope(name, partitioner=partitioner):
                 yield ""
         else:
-            with v1.name_scope(name):
+            # A shared embedding takes its kind from the scope, and a Keras optimizer cannot train the 1.x kind.
+            resources = v1.variable_scope(v1.get_variable_scope(), use_resource=True, auxiliary_name_scope=False)
+            with resources, v1.name_scope(name):
                 yield f"{name}/"
 
     def _optimizers(self) -> list[Any]:
@@ -187,10 +191,20 @@ def _check_2x_columns(feature_columns: Sequence[Any]) -> None:
             f"The feature column {old.name!r} is of a kind that only the 1.x models read. Use estimator.v1 "
             "(or `estimator-export run --tf1`), or the column's 2.x form, such as tf.feature_column.shared_embeddings."
         )
-    for column in feature_columns:
-        if _tf_private.is_trainable_shared_embedding(column):
-            _log.warning(
-                "The shared embedding %r keeps its initial values: as in tf.estimator, the 2.x canned models do not "
-                "train one. Use embedding_column, or the model of the same name in estimator.v1.",
-                column.name,
-            )
+
+
+def _adopt_variables(built: Sequence[networks.Built], features: Any) -> list[tf.Variable]:
+    """Adds each trainable variable that no network made, such as a shared embedding, to the first that reads it."""
+    owned = {variable.ref() for one in built for variable in one.variables}
+    others = [variable for variable in v1.trainable_variables() if variable.ref() not in owned]
+    given = [part.name for part in tf.nest.flatten(features, expand_composites=True) if tf.is_symbolic_tensor(part)]
+    copies_of = tf.distribute.get_strategy().experimental_local_results
+    adopted = []
+    for one in built:
+        read = nodes_behind([one.logits.name], given) if others else {}
+        for variable in others:
+            if variable.ref() not in owned and any(copy.op.name in read for copy in copies_of(variable)):
+                owned.add(variable.ref())
+                one.variables.append(variable)
+                adopted.append(variable)
+    return adopted

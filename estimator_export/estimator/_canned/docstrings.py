@@ -62,7 +62,6 @@ def _differences(name: str, signature: inspect.Signature) -> list[str]:
     lines.append("On resuming, its learning rate is the code's, not the checkpoint's.")
     if not name.startswith("Baseline"):
         lines.append("It takes a partitioner, and the 1.x `shared_embedding_columns`.")
-        lines.append("It trains `shared_embeddings`, which the 2.x model leaves at their initial values.")
     return lines
 
 

@@ -59,7 +59,7 @@ def _converted(optimizer: Any, role: str) -> Any:
 def _named(name: str, rate: float | None, keras: bool) -> Any:
     in_1x, in_keras = _CLASSES[name]
     kind = getattr(keras_support.keras2().optimizers.legacy, in_keras) if keras else getattr(v1.train, in_1x)
-    return kind(learning_rate=rate) if rate else kind()
+    return kind() if rate is None else kind(learning_rate=rate)
 
 
 def _checked(optimizer: Any, role: str) -> Any:

@@ -45,7 +45,7 @@ def in_lockstep(config: RunConfig) -> bool:
 
 
 def for_evaluation(config: RunConfig) -> Any:
-    """The strategy whose first device evaluates. One task evaluates alone, so a cluster's strategy has nothing to add."""
+    """The strategy whose first device evaluates. A cluster's strategy has none: one task evaluates alone."""
     return None if spans_machines(config.eval_distribute) else config.eval_distribute
 
 

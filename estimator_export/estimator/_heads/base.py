@@ -13,6 +13,7 @@ from estimator_export.estimator._heads import checks, steps
 from estimator_export.estimator._heads.keys import MetricKeys
 from estimator_export.estimator._heads.metrics import Metric
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
+from estimator_export.estimator._specs.tpu_spec import TPUEstimatorSpec
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 v1 = tf.compat.v1
@@ -28,10 +29,12 @@ class Head(abc.ABC):
         >>> head = ee.estimator.RegressionHead()  # One of the heads that come with the package.
         >>> def model_fn(features, labels, mode):
         ...     rate = tf.compat.v1.get_variable("rate", initializer=2.0)
-        ...     optimizer = tf.compat.v1.train.AdamOptimizer()
+        ...     optimizer = tf.compat.v1.train.GradientDescentOptimizer(0.1)
         ...     return head.create_estimator_spec(features, mode, rate * features["km"], labels, optimizer, [rate])
-        >>> model = ee.estimator.Estimator(model_fn, model_dir="model")
-        >>> next(model.predict(lambda: tf.data.Dataset.from_tensors({"km": [[1.5]]})))
+        >>> def input_fn():
+        ...     return tf.data.Dataset.from_tensors(({"km": [[1.5]]}, [[3.0]]))
+        >>> model = ee.estimator.Estimator(model_fn, model_dir="model").train(input_fn)
+        >>> next(model.predict(input_fn))
         {'predictions': array([3.], dtype=float32)}
     """
 
@@ -114,7 +117,7 @@ class Head(abc.ABC):
         )
         return spec.as_estimator_spec()
 
-    def _create_tpu_estimator_spec(self, **arguments: Any) -> Any:
+    def _create_tpu_estimator_spec(self, *args: Any, **kwargs: Any) -> Any:
         """What a head written for tf.estimator may implement instead. It returns a `TPUEstimatorSpec`."""
         raise NotImplementedError(f"{type(self).__name__} must implement create_estimator_spec.")
 
@@ -128,7 +131,7 @@ class SpecBuilder(Head):
     @abc.abstractmethod
     def _signatures(self, logits: Any, predictions: Tensors, features: Any) -> dict[str, ExportOutput]: ...
 
-    def create_estimator_spec(
+    def _create_tpu_estimator_spec(
         self,
         features: Any,
         mode: str,
@@ -139,23 +142,24 @@ class SpecBuilder(Head):
         train_op_fn: Callable[[tf.Tensor], Any] | None = None,
         update_ops: Any = None,
         regularization_losses: Any = None,
-    ) -> EstimatorSpec:
+    ) -> TPUEstimatorSpec:
         check_mode(mode)
         with v1.name_scope(self.name, "head"):
             predictions = self.predictions(logits)
             if mode == ModeKeys.PREDICT:
-                return EstimatorSpec(mode, predictions, export_outputs=self._signatures(logits, predictions, features))
+                signatures = self._signatures(logits, predictions, features)
+                return TPUEstimatorSpec(mode, predictions, export_outputs=signatures)
             loss = self.loss(labels, logits, features, mode, regularization_losses)
             if mode == ModeKeys.EVAL:
                 penalties = {"regularization_losses": regularization_losses}
                 metrics = self.update_metrics(self.metrics(**penalties), features, logits, labels, **penalties)
-                return EstimatorSpec(mode, predictions, loss, eval_metric_ops=metrics)
+                return TPUEstimatorSpec(mode, predictions, loss, eval_metrics=(lambda: metrics, {}))
             self._before_training(features, logits, labels)
         # Checkpoints hold the optimizer's state under this scope.
         with v1.name_scope(""), v1.name_scope("training"):
             step = steps.train_op(loss, self.loss_reduction, optimizer, trainable_variables, train_op_fn, update_ops)
         summarize(self._summaries(loss_summaries(loss, regularization_losses)))
-        return EstimatorSpec(mode, predictions, loss, step)
+        return TPUEstimatorSpec(mode, predictions, loss, step)
 
     def _before_training(self, features: Any, logits: Any, labels: Any) -> None:
         pass
@@ -176,6 +180,8 @@ class LossSpec(NamedTuple):
 class SingleHead(SpecBuilder):
     """A head with one objective. A subclass describes its labels, loss, predictions, metrics and signatures."""
 
+    # Subclasses that were written for tf.estimator override `_processed_labels`, `_unweighted_loss_and_weights` and
+    # `_create_tpu_estimator_spec`, so those keep their names and arguments.
     _loss_width = 1
 
     def __init__(self, width: int, weight_column: Any, loss_reduction: str, loss_fn: Any, name: str | None) -> None:
@@ -251,15 +257,18 @@ class SingleHead(SpecBuilder):
     def _loss_spec(self, features: Any, logits: Any, labels: Any) -> LossSpec:
         logits = checks.checked_logits(logits, self._width)
         labels = self._processed_labels(logits, labels)
+        losses, weights = self._unweighted_loss_and_weights(logits, labels, features)
+        reduction = steps.reduction_of(self._loss_reduction)
+        loss = v1.losses.compute_weighted_loss(losses, weights, loss_collection=None, reduction=reduction)
+        return LossSpec(loss, losses, weights, labels)
+
+    def _unweighted_loss_and_weights(self, logits: tf.Tensor, labels: tf.Tensor, features: Any) -> tuple[Any, Any]:
         if self._loss_fn:
             losses = arguments.call_with_named(self._loss_fn, labels=labels, logits=logits, features=features)
             losses = checks.row_for_row(tf.convert_to_tensor(losses), logits, [self._loss_width], "loss_fn's result")
         else:
             losses = self._example_losses(labels, logits)
-        weights = checks.example_weights(features, self._weight_column, logits, [1, self._loss_width])
-        reduction = steps.reduction_of(self._loss_reduction)
-        loss = v1.losses.compute_weighted_loss(losses, weights, loss_collection=None, reduction=reduction)
-        return LossSpec(loss, losses, weights, labels)
+        return losses, checks.example_weights(features, self._weight_column, logits, [1, self._loss_width])
 
     def _metric_table(self, penalties: Any) -> dict[str, Metric]:
         table = {MetricKeys.LOSS_MEAN: Metric("mean", "losses"), **self._own_metrics()}

@@ -1,7 +1,7 @@
 """Checks of the tensors that a head is given. What is known early raises `ConfigError`; the rest fails in the graph."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -15,6 +15,16 @@ def count(value: Any, role: str, minimum: int, advice: str = "") -> int:
     if not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise ConfigError(f"{role} must be an integer of at least {minimum}, got {value!r}.{advice}")
     return int(value)
+
+
+def refuse_overrides(head: object, instead: Mapping[str, str]) -> None:
+    """Refuses a subclass that overrides one of tf.estimator's private methods which nothing here would call."""
+    for name, public in instead.items():
+        if hasattr(type(head), name):
+            raise ConfigError(
+                f"{type(head).__name__} overrides {name}, a private method of tf.estimator that this head does not "
+                f"call. Override {public} instead."
+            )
 
 
 def checked_logits(logits: Any, width: int) -> tf.Tensor:

@@ -1,6 +1,5 @@
 """The binary, multi-class and multi-label heads."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,17 +13,21 @@ from estimator_export.estimator._heads.keys import MetricKeys, PredictionKeys
 from estimator_export.estimator._heads.metrics import Metric
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
 
-_log = logging.getLogger(__name__)
 _ONE_LABEL = " Give each example one class, not a one-hot row."
+_NOT_CALLED = {
+    "_class_id_table": "_processed_labels",
+    "_class_string_table": "predictions",
+    "_update_accuracy_baseline": "update_metrics",
+    "_update_auc": "update_metrics",
+}
 
 
 class _Classifier(SingleHead):
-    # Where tf.estimator let a vocabulary of the wrong length pass, we only warn.
-    _vocabulary_must_fit = True
     # Clients and `freeze_graph` spell out the predictions' tensor names, so those stay tf.estimator's.
     _class_ids_name = "ExpandDims"
 
     def _set_classes(self, n_classes: int, vocabulary: Any) -> None:
+        checks.refuse_overrides(self, _NOT_CALLED)
         self._n_classes = n_classes
         self._label_vocabulary = vocabulary
         if vocabulary is None:
@@ -36,10 +39,10 @@ class _Classifier(SingleHead):
         if len(set(vocabulary)) < len(vocabulary):
             raise ConfigError("label_vocabulary must name each class once, but it repeats a label.")
         if len(vocabulary) != n_classes:
-            problem = f"label_vocabulary has {len(vocabulary)} labels, but n_classes is {n_classes}. Make them agree."
-            if self._vocabulary_must_fit or not vocabulary:
-                raise ConfigError(problem)
-            _log.warning(problem)
+            raise ConfigError(
+                f"label_vocabulary has {len(vocabulary)} labels, but n_classes is {n_classes}. Make them agree. "
+                "A checkpoint needs the n_classes that it was trained with, so in that case add or remove last labels."
+            )
 
     def _label_ids(self, labels: tf.Tensor, *, whole: bool) -> tf.Tensor:
         if self._label_vocabulary:
@@ -58,8 +61,7 @@ class _Classifier(SingleHead):
         probabilities = tf.nn.softmax(class_logits, name=PredictionKeys.PROBABILITIES)
         ids = tf.expand_dims(tf.argmax(class_logits, axis=-1, name=PredictionKeys.CLASS_IDS), -1, self._class_ids_name)
         if self._label_vocabulary:
-            unnamed = ["UNK"] * (self._n_classes - len(self._label_vocabulary))
-            classes = tf.gather([*self._label_vocabulary, *unnamed], ids, name="hash_table_Lookup/LookupTableFindV2")
+            classes = tf.gather(list(self._label_vocabulary), ids, name="hash_table_Lookup/LookupTableFindV2")
         else:
             classes = tf.strings.as_string(ids, name="str_classes")
         return {
@@ -91,8 +93,6 @@ class BinaryClassHead(_Classifier):
         >>> head.predictions(tf.constant([[2.0]]))["classes"].numpy().tolist()
         [[b'spam']]
     """
-
-    _vocabulary_must_fit = False
 
     def __init__(
         self,

@@ -15,6 +15,10 @@ from estimator_export.estimator._heads.metrics import Metric
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
+NOT_CALLED = dict.fromkeys(
+    ["_split_logits", "_check_logits_and_labels", "_merge_predict_export_outputs"], "create_estimator_spec"
+)
+
 
 class Group:
     """Named heads of either API: how their inputs are split, and their results merged."""
@@ -84,6 +88,7 @@ class MultiHead(SpecBuilder):
     """
 
     def __init__(self, heads: Sequence[Head], head_weights: Sequence[float] | None = None) -> None:
+        checks.refuse_overrides(self, NOT_CALLED)
         self._group = Group(heads, head_weights)
 
     @property
@@ -109,10 +114,16 @@ class MultiHead(SpecBuilder):
             return regularized(self._group.total(losses.values()), regularization_losses)
 
     def predictions(self, logits: Any, keys: Collection[str] | None = None) -> Tensors:
-        """Every head's predictions. As in tf.estimator, `keys` has no effect."""
+        """The heads' predictions. Each of `keys` is a pair `(head name, key)`, or a key of any of the heads."""
         split = self._group.split(logits, scope="split_logits_1")  # The first are the signatures'.
         with tf.name_scope("merge_pred"):
-            return self._group.predictions(head.predictions(own) for head, own, _ in split)
+            found = self._group.predictions(head.predictions(own) for head, own, _ in split)
+        if not keys:
+            return found
+        known = {*found, *(key for _, key in found)}
+        if unknown := [key for key in keys if key not in known]:
+            raise ConfigError(f"keys must be among this head's predictions, {list(found)}, got {unknown}.")
+        return {pair: value for pair, value in found.items() if pair in keys or pair[1] in keys}
 
     def metrics(self, regularization_losses: Any = None) -> dict[str, Any]:
         keys = [f"{MetricKeys.LOSS}/{head.name}" for head in self._group.heads]

@@ -97,6 +97,9 @@ class PoissonRegressionHead(RegressionHead):
         self._compute_full_loss = compute_full_loss
 
     def _example_losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        return self._poisson_loss(labels=labels, logits=logits)
+
+    def _poisson_loss(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         return tf.nn.log_poisson_loss(labels, logits, self._compute_full_loss)
 
 
@@ -117,4 +120,7 @@ class LogisticRegressionHead(RegressionHead):
         super().__init__(1, weight_column, loss_reduction, inverse_link_fn=tf.sigmoid, name=name)
 
     def _example_losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        return self._logistic_loss(labels=labels, logits=logits)
+
+    def _logistic_loss(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         return tf.nn.sigmoid_cross_entropy_with_logits(checks.in_range(labels, 1), logits)

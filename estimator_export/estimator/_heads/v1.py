@@ -13,8 +13,9 @@ import tensorflow as tf
 from estimator_export.estimator._heads import base, checks, classification, regression, steps
 from estimator_export.estimator._heads.base import LossSpec, Tensors
 from estimator_export.estimator._heads.keys import MetricKeys, PredictionKeys
-from estimator_export.estimator._heads.multi import Group
+from estimator_export.estimator._heads.multi import NOT_CALLED, Group
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
+from estimator_export.estimator._specs.tpu_spec import TPUEstimatorSpec
 
 v1 = tf.compat.v1
 _SUM = v1.losses.Reduction.SUM
@@ -50,6 +51,7 @@ class _Head:
 
 class _Single(_Head):
     def __init__(self, head: base.SingleHead) -> None:
+        checks.refuse_overrides(self, {"_eval_metric_ops": "create_estimator_spec", "_label_ids": "create_loss"})
         self._head = head
         self.name = head.name
         self.logits_dimension = head.logits_dimension
@@ -60,7 +62,7 @@ class _Single(_Head):
         v1.losses.add_loss(parts.training_loss)
         return parts
 
-    def create_estimator_spec(
+    def _create_tpu_estimator_spec(
         self,
         features: Any,
         mode: str,
@@ -69,27 +71,28 @@ class _Single(_Head):
         optimizer: Any = None,
         train_op_fn: Callable[[tf.Tensor], Any] | None = None,
         regularization_losses: Any = None,
-    ) -> EstimatorSpec:
+    ) -> TPUEstimatorSpec:
         base.check_mode(mode)
         head, penalties = self._head, regularization_losses
         with v1.name_scope(self.name, "head"):  # Adam's state is saved under this scope.
             predictions = self._predictions(logits)
             if mode == ModeKeys.PREDICT:
-                return EstimatorSpec(mode, predictions, export_outputs=head._signatures(logits, predictions, features))
+                signatures = head._signatures(logits, predictions, features)
+                return TPUEstimatorSpec(mode, predictions, export_outputs=signatures)
             parts = self.create_loss(features, mode, logits, labels)
             penalties = [tf.add_n(penalties)] if penalties else []
             loss = tf.add_n([parts.training_loss, *penalties])
             if mode == ModeKeys.EVAL:
                 observed = head._observed(predictions, parts, penalties)
                 metrics = {key: metric.as_ops(observed) for key, metric in head._metric_table(penalties).items()}
-                return EstimatorSpec(mode, predictions, loss, eval_metric_ops=metrics)
+                return TPUEstimatorSpec(mode, predictions, loss, eval_metrics=(lambda: metrics, {}))
             step = _train_op(loss, self.loss_reduction, optimizer, train_op_fn)
             shown = base.loss_summaries(loss, penalties)
             if self.loss_reduction == _SUM:
                 total_weight = tf.reduce_sum(parts.weights * tf.ones_like(parts.unreduced_loss))
                 shown[MetricKeys.LOSS_MEAN] = parts.training_loss / total_weight
         base.summarize({head._summary_key(key): value for key, value in shown.items()})
-        return EstimatorSpec(mode, predictions, loss, step)
+        return TPUEstimatorSpec(mode, predictions, loss, step)
 
     def _predictions(self, logits: Any) -> Tensors:
         if isinstance(self._head, regression.RegressionHead):  # In 1.x, its tensors had no scope of their own.
@@ -99,6 +102,7 @@ class _Single(_Head):
 
 class _Multi(_Head):
     def __init__(self, group: Group) -> None:
+        checks.refuse_overrides(self, NOT_CALLED)
         self._group = group
         self.name = group.name
         self.logits_dimension = group.width
@@ -115,7 +119,7 @@ class _Multi(_Head):
             {name: parts.processed_labels for name, parts in each.items()},
         )
 
-    def create_estimator_spec(  # type: ignore[override]
+    def _create_tpu_estimator_spec(
         self,
         features: Any,
         mode: str,
@@ -123,7 +127,8 @@ class _Multi(_Head):
         labels: Any = None,
         optimizer: Any = None,
         train_op_fn: Callable[[tf.Tensor], Any] | None = None,
-    ) -> EstimatorSpec:
+        regularization_losses: Any = None,
+    ) -> TPUEstimatorSpec:
         group = self._group
         specs = [
             head.create_estimator_spec(features, mode, *own, train_op_fn=lambda loss: tf.no_op())
@@ -132,19 +137,19 @@ class _Multi(_Head):
         predictions = group.predictions(spec.predictions for spec in specs)
         if mode == ModeKeys.PREDICT:
             signatures = group.signatures([spec.export_outputs for spec in specs])
-            return EstimatorSpec(mode, predictions, export_outputs=signatures)
-        loss = group.total(spec.loss for spec in specs)
+            return TPUEstimatorSpec(mode, predictions, export_outputs=signatures)
+        loss = base.regularized(group.total(spec.loss for spec in specs), regularization_losses)
         if mode == ModeKeys.TRAIN:
             base.summarize({MetricKeys.LOSS: loss})
-            return EstimatorSpec(mode, predictions, loss, _train_op(loss, self.loss_reduction, optimizer, train_op_fn))
+            step = _train_op(loss, self.loss_reduction, optimizer, train_op_fn)
+            return TPUEstimatorSpec(mode, predictions, loss, step)
         metrics = {}
         for head, spec in zip(group.heads, specs, strict=True):
             metrics.update({f"{MetricKeys.LOSS}/{head.name}": v1.metrics.mean(spec.loss), **spec.eval_metric_ops})
-        return EstimatorSpec(mode, predictions, loss, eval_metric_ops=metrics)
+        return TPUEstimatorSpec(mode, predictions, loss, eval_metrics=(lambda: metrics, {}))
 
 
 class _MultiClass(classification.MultiClassHead):
-    _vocabulary_must_fit = False
     _class_ids_name = "ExpandDims_2"
 
 

@@ -1,6 +1,6 @@
 """Hooks that stop training on what the evaluations so far have found."""
 
-import logging
+import math
 import operator
 import os
 from collections.abc import Callable, Iterator
@@ -14,9 +14,8 @@ from estimator_export.estimator._common.arguments import MissingKeyError, check_
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._distribute import strategies
 from estimator_export.estimator._protocol import EstimatorLike
-from estimator_export.estimator._saving import events
+from estimator_export.estimator._saving import checkpoints, events
 
-_log = logging.getLogger(__name__)
 _SIGNAL = "signal_early_stopping/STOP"
 _Comparison = Callable[[float, float], bool]
 
@@ -209,7 +208,7 @@ class _History:
         self._metric = metric
         self._folder = folder
         self._min_steps = min_steps
-        self._warned = False
+        self._named_at_first: dict[str, list[int]] | None = None
 
     def crossed(self, beyond: _Comparison, threshold: float) -> bool:
         for step, value in self._values():
@@ -221,7 +220,7 @@ class _History:
     def stalled(self, better: _Comparison, patience: int) -> bool:
         best: tuple[int, float] | None = None
         for step, value in self._values():
-            if best is None or better(value, best[1]):
+            if best is None or better(value, best[1]) or (math.isnan(best[1]) and not math.isnan(value)):
                 best = step, value
             if step - best[0] >= patience:
                 inform("At step %d, %s had not improved since step %d.", step, self._metric, best[0])
@@ -231,8 +230,8 @@ class _History:
     def _values(self) -> Iterator[tuple[int, float]]:
         folder = self._folder or self._estimator.eval_dir()
         evaluations = read_eval_metrics(folder)
-        if not evaluations and not self._warned:
-            self._warn_of_named_evaluations(folder)
+        if not evaluations and not self._folder:
+            self._refuse_named_evaluations(folder)
         for step, metrics in evaluations.items():
             if step < self._min_steps:
                 continue
@@ -243,19 +242,20 @@ class _History:
                 )
             yield step, metrics[self._metric]
 
-    def _warn_of_named_evaluations(self, watched: str) -> None:
+    def _refuse_named_evaluations(self, watched: str) -> None:
+        """Refuses to go on watching an empty folder while this run's evaluations go to another."""
         model_dir = self._estimator.model_dir
-        for name in sorted(tf.io.gfile.listdir(model_dir)):
-            if name.startswith("eval_") and read_eval_metrics(tf.io.gfile.join(model_dir, name)):
-                self._warned = True
-                _log.warning(
-                    "Early stopping watches %s, which has no evaluations, while %s has some. If it should stop on "
-                    "those, give the hook eval_dir=estimator.eval_dir(%r).",
-                    watched,
-                    name,
-                    name.removeprefix("eval_").rstrip("/"),
+        names = [name.rstrip("/") for name in tf.io.gfile.listdir(model_dir) if name.startswith("eval_")]
+        steps = {name: list(read_eval_metrics(tf.io.gfile.join(model_dir, name))) for name in sorted(names)}
+        if self._named_at_first is None:
+            self._named_at_first = steps
+        for name in steps:
+            if steps[name] != self._named_at_first.get(name, []):
+                raise ConfigError(
+                    f"Early stopping watches {watched}, which has no evaluations, while this run's go to {name}. Give "
+                    f"the hook eval_dir=estimator.eval_dir({name.removeprefix('eval_')!r}), or eval_dir="
+                    "estimator.eval_dir() to wait for those without a name."
                 )
-                return
 
 
 def _signal(config: Any) -> tf.Variable:
@@ -273,8 +273,9 @@ class _Decider(v1.train.SessionRunHook):
 
     def begin(self) -> None:
         self._step = v1.train.get_global_step()
+        self._error: ConfigError | None = None
         self._clear = self._set = tf.no_op()
-        checkpoint = tf.train.latest_checkpoint(self._config.model_dir)
+        checkpoint = checkpoints.latest(self._config.model_dir)
         if self._config.num_worker_replicas > 1 and not strategies.in_lockstep(self._config):
             signal = _signal(self._config)
             self._clear, self._set = signal.initializer, signal.assign(tf.ones([], signal.dtype))
@@ -290,10 +291,18 @@ class _Decider(v1.train.SessionRunHook):
     def after_run(self, run_context: Any, run_values: Any) -> None:
         if self._timer.should_trigger_for_step(run_values.results):
             self._timer.update_last_triggered_step(run_values.results)
-            if self._should_stop():
+            try:
+                stops = self._should_stop()
+            except ConfigError as error:  # It is raised at the end, once what was trained has been saved.
+                stops, self._error = True, error
+            if stops:
                 inform("Stopping early, at step %d.", run_context.session.run(self._step), headline=True)
                 run_context.session.run(self._set)
                 run_context.request_stop()
+
+    def end(self, session: v1.Session) -> None:
+        if self._error:
+            raise self._error
 
 
 class _Follower(v1.train.SessionRunHook):

@@ -1,7 +1,6 @@
 """Training hooks that evaluate without a checkpoint, and that wait for one."""
 
 import dataclasses
-import logging
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -10,12 +9,11 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
-from estimator_export.estimator._common import arguments
-from estimator_export.estimator._modes import evaluation
+from estimator_export.estimator._common import arguments, overrides
+from estimator_export.estimator._modes import evaluation, untrained
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving.checkpoints import saved_global_step
-
-_log = logging.getLogger(__name__)
+from estimator_export.wire.signature import show_names
 
 
 class InMemoryEvaluatorHook(v1.train.SessionRunHook):
@@ -54,6 +52,7 @@ class InMemoryEvaluatorHook(v1.train.SessionRunHook):
         if estimator.config.num_ps_replicas or estimator.config.num_worker_replicas > 1:
             raise ConfigError("InMemoryEvaluatorHook works on one machine. In a cluster, use an evaluator task.")
         arguments.check_steps(steps, "steps")
+        overrides.refuse_uncalled(estimator, "evaluate")
         self._estimator = estimator
         self._input_fn = input_fn
         self._steps = steps
@@ -67,6 +66,8 @@ class InMemoryEvaluatorHook(v1.train.SessionRunHook):
             built = evaluation.build(self._estimator, self._input_fn, self._hooks)
             if built.scaffold.saver or built.scaffold.init_fn:
                 raise _unsupported("a Scaffold that has its own saver or init_fn")
+            weights = untrained.Weights([built.update_op])
+            self._needed = {variable.name for variable in [*weights.random, *weights.constant]}
             variables = {variable.name: variable for variable in v1.global_variables()}
             self._feeds = {name: v1.placeholder(variable.dtype.base_dtype) for name, variable in variables.items()}
             self._loads = {name: variables[name].assign(feed).op for name, feed in self._feeds.items()}
@@ -78,8 +79,11 @@ class InMemoryEvaluatorHook(v1.train.SessionRunHook):
             raise _unsupported("saved state other than variables, such as a mutable table")
         trained = session.graph.get_collection(v1.GraphKeys.GLOBAL_VARIABLES)
         self._sources = {variable.name: variable for variable in trained if variable.name in self._feeds}
-        if untrained := sorted(self._feeds.keys() - self._sources.keys()):
-            _log.warning("Training has no variables named %s, so evaluation uses their initial values.", untrained)
+        if missing := sorted(self._needed - self._sources.keys()):
+            raise ConfigError(
+                f"InMemoryEvaluatorHook would use untrained weights: training has no variables {show_names(missing)}. "
+                "model_fn must create the same variables, under the same names, in both modes."
+            )
         self._evaluate(session)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:

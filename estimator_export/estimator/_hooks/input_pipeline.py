@@ -22,6 +22,8 @@ class CheckpointInputPipelineHook(v1.train.SessionRunHook):
             default), "warn" or "ignore".
     """
 
+    resumes_input = True  # So a run may find the input at its end.
+
     def __init__(self, estimator: EstimatorLike, external_state_policy: Any = None) -> None:
         policies = [None, "fail", "warn", "ignore", *tf.data.experimental.ExternalStatePolicy]
         if external_state_policy not in policies:
@@ -66,7 +68,7 @@ class CheckpointInputPipelineHook(v1.train.SessionRunHook):
     def _resume(self, session: v1.Session) -> None:
         self._resumed = True
         step = session.run(self._step)
-        if checkpoint := tf.train.latest_checkpoint(self._config.model_dir, self._state_file):
+        if checkpoint := checkpoints.latest(self._config.model_dir, self._state_file):
             self._saver.restore(session, checkpoint)
             self._timer.update_last_triggered_step(step)
         else:

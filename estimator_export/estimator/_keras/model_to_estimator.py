@@ -1,7 +1,8 @@
 """`model_to_estimator`. Keras 2's own function of that name imports a module like this one, and calls it."""
 
-import logging
+import hashlib
 import os
+import pickle
 import re
 import tempfile
 from collections.abc import Callable, Mapping
@@ -24,7 +25,12 @@ from estimator_export.export.writer import AnyPath
 from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 v1 = tf.compat.v1
-_log = logging.getLogger(__name__)
+# The methods by which `fit`, `evaluate` and `predict` can be changed. The graph engine calls none of them.
+_STEP_METHODS = {
+    ModeKeys.TRAIN: ("train_step", "compute_loss"),
+    ModeKeys.EVAL: ("test_step", "compute_loss", "compute_metrics"),
+    ModeKeys.PREDICT: ("predict_step",),
+}
 _KERAS_3_ADVICE = (
     f"Build the model with tf_keras, or {keras_support.SWITCH_TO_KERAS_2}. "
     "To serve a Keras 3 model, use estimator_export.export_model."
@@ -69,6 +75,7 @@ def model_to_estimator(
     _keras_private.use_current_engine(model)
 
     def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
+        _refuse_own_steps(model, mode)
         if labels is None and mode != ModeKeys.PREDICT and any(tf.nest.flatten(model.loss)):
             raise ConfigError("The Keras model's loss needs labels, got None. input_fn must give (features, labels).")
         clone = blueprint.build(mode, features, labels)
@@ -182,6 +189,16 @@ def _check(model: Any, custom_objects: Any, by_object: bool) -> None:
         ) from error
 
 
+def _refuse_own_steps(model: Any, mode: str) -> None:
+    own_classes = [kind for kind in type(model).__mro__ if kind.__module__.split(".")[0] not in ("keras", "tf_keras")]
+    for name in _STEP_METHODS[mode]:
+        if any(name in vars(kind) for kind in own_classes):
+            raise ConfigError(
+                f"{type(model).__name__} overrides {name}, which an Estimator does not call. "
+                "Write a model_fn that does the same, or use the model through Keras and export_model."
+            )
+
+
 def _weights(model: Any) -> list[Any]:
     """The model's weights; none if it has yet to draw them, which leaves that to `tf_random_seed`."""
     if not model.built:
@@ -203,10 +220,11 @@ def _first_checkpoint(blueprint: Blueprint, weights: list[Any], config: RunConfi
     if not config.is_chief:  # Workers in lockstep must all start in the same way. They then take the chief's values.
         folder = tf.io.gfile.join(folder, f"{config.task_type}_{config.task_id}")
     path = tf.train.latest_checkpoint(folder)
+    name = "keras_model.ckpt"
     if path and not tf.train.latest_checkpoint(config.model_dir):
-        _log.warning(
-            "Starting from the weights in %s, not from keras_model's. Delete that folder to use those.", folder
-        )
+        # An earlier conversion stored other weights, perhaps, and its Estimator may still need them.
+        digest = hashlib.sha256(pickle.dumps(weights)).hexdigest()
+        path, name = None, f"keras_model.{digest[:12]}.ckpt"
     with tf.Graph().as_default():
         v1.set_random_seed(config.tf_random_seed)
         v1.train.create_global_step()
@@ -219,7 +237,7 @@ def _first_checkpoint(blueprint: Blueprint, weights: list[Any], config: RunConfi
                 _keras_private.initialize_variables(blueprint.keras, session)
                 if weights:
                     clone.set_weights(weights)
-                path = saver.save(session, tf.io.gfile.join(folder, "keras_model.ckpt"), write_meta_graph=False)
+                path = saver.save(session, tf.io.gfile.join(folder, name), write_meta_graph=False)
         # Named one by one, since the default would leave out frozen layers and moving averages.
         saved = {variable.name for variable in v1.global_variables()}
         names = [f"{re.escape(weight.name)}$" for weight in clone.weights if getattr(weight, "name", None) in saved]

@@ -12,6 +12,7 @@ from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._distribute import strategies
+from estimator_export.estimator._modes import untrained
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import events
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
@@ -47,8 +48,10 @@ def evaluate(
     hooks: Sequence[Any],
     checkpoint_path: str | None,
     folder: str,
+    *,
+    named: bool,
 ) -> dict[str, Any]:
-    """Evaluates one checkpoint and writes the result to the event file in `folder`."""
+    """Evaluates one checkpoint, which the caller may have `named`, and writes the result as events in `folder`."""
     config = estimator._config
     strategy = strategies.for_evaluation(config)
     replicas = strategy.num_replicas_in_sync if strategy else 1
@@ -58,8 +61,10 @@ def evaluate(
     with _graphs.seeded_graph(estimator) as graph:
         with graph.device(strategy.extended.worker_devices[0] if strategy else None):
             evaluation = build(estimator, input_fn, hooks, context)
-        if not checkpoint_path:
-            _graphs.start_without_checkpoint(estimator, "evaluate()")
+        if not named:
+            scaffold, checks = untrained.guard(estimator, evaluation.scaffold, [evaluation.update_op], checkpoint_path)
+            model_hooks = [*evaluation.model_hooks, *checks]
+            evaluation = dataclasses.replace(evaluation, scaffold=scaffold, model_hooks=model_hooks)
         return run(estimator, evaluation, steps and steps * replicas, checkpoint_path, folder)
 
 

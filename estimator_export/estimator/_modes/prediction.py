@@ -5,10 +5,12 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
+from estimator_export.estimator._modes import untrained
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
 
@@ -22,21 +24,23 @@ def batches(
     predict_keys: Any,
     hooks: Sequence[Any],
     checkpoint_path: str | None,
+    *,
+    named: bool,
 ) -> Iterator[Any]:
     """Yields the predictions of each batch. Between batches the caller's own graph, or eager mode, is in force."""
     with _graphs.seeded_graph(estimator) as graph:
         estimator._create_and_assert_global_step(graph)
         features, _, input_hooks = _graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.PREDICT))
-        if not (v1.get_collection(v1.GraphKeys.QUEUE_RUNNERS) or _READERS & {op.type for op in graph.get_operations()}):
-            _log.warning("input_fn gives the same tensors for ever, so predict() will not end. Return a dataset.")
+        estimator._validate_features_in_predict_input(features)
         spec = estimator._call_model_fn(features, None, ModeKeys.PREDICT, estimator.config)
-        if not checkpoint_path:
-            _graphs.start_without_checkpoint(estimator, "predict()")
+        predictions = _chosen(spec.predictions, predict_keys)
+        scaffold, all_hooks = spec.scaffold, [*input_hooks, *hooks, *spec.prediction_hooks]
+        if not named:
+            scaffold, checks = untrained.guard(estimator, scaffold, tf.nest.flatten(predictions), checkpoint_path)
+            all_hooks += checks
         config = estimator._config
-        creator = v1.train.ChiefSessionCreator(
-            spec.scaffold, config.master, config.session_config, None, checkpoint_path
-        )
-    running = _run(creator, [*input_hooks, *hooks, *spec.prediction_hooks], _chosen(spec.predictions, predict_keys))
+        creator = v1.train.ChiefSessionCreator(scaffold, config.master, config.session_config, None, checkpoint_path)
+    running = _run(creator, all_hooks, predictions)
     try:
         while True:
             with graph.as_default():
@@ -47,6 +51,13 @@ def batches(
     finally:
         with graph.as_default():
             running.close()
+
+
+def warn_if_endless() -> None:
+    """Warns if the current graph has no op that reads an input."""
+    ops = {op.type for op in v1.get_default_graph().get_operations()}
+    if not (v1.get_collection(v1.GraphKeys.QUEUE_RUNNERS) or _READERS & ops):
+        _log.warning("input_fn gives the same tensors for ever, so predict() will not end. Return a dataset.")
 
 
 def rows(batch: Any) -> Iterator[Any]:
@@ -80,5 +91,7 @@ def _chosen(predictions: Any, keys: Any) -> Any:
     if not chosen:
         raise ConfigError(f"predict_keys must name some of {list(predictions)}, got {keys!r}.")
     if not isinstance(keys, str) and (unknown := [key for key in keys if key not in predictions]):
-        _log.warning("predict_keys %s are not among the predictions %s.", unknown, list(predictions))
+        raise ConfigError(
+            f"predict_keys must name only some of {list(predictions)}, got {unknown} too. Leave those out."
+        )
     return chosen

@@ -1,5 +1,7 @@
 """A model folder's checkpoints: what writes them, and their global step."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -19,9 +21,54 @@ def saver(config: Any, **options: Any) -> tf.compat.v1.train.Saver:
     )
 
 
+def latest(folder: str, state_file: str | None = None) -> str | None:
+    """The folder's latest checkpoint. A copied or moved folder gives its own, wherever its state file points."""
+    state = tf.train.get_checkpoint_state(folder, state_file)
+    if state and (own := _own(folder, state.model_checkpoint_path)) not in (None, state.model_checkpoint_path):
+        return own
+    return tf.train.latest_checkpoint(folder, state_file) if state else None
+
+
+def forget_other_folders(folder: str) -> None:
+    """Points the state file of a copied folder at its own checkpoints. A saver deletes those that the file lists."""
+    state = tf.train.get_checkpoint_state(folder)
+    if not state or all(is_within(folder, p) for p in [state.model_checkpoint_path, *state.all_model_checkpoint_paths]):
+        return
+    newest = _own(folder, state.model_checkpoint_path)
+    kept = filter(None, (_own(folder, path) for path in state.all_model_checkpoint_paths))
+    rewritten = type(state)(
+        model_checkpoint_path=os.path.relpath(newest, folder) if newest else state.model_checkpoint_path,
+        all_model_checkpoint_paths=[os.path.relpath(path, folder) for path in kept],
+    )
+    write_whole(tf.io.gfile.join(folder, "checkpoint"), str(rewritten))
+
+
+def is_within(folder: str, checkpoint: str) -> bool:
+    """Whether a checkpoint lies in the folder, or below it."""
+    if checkpoint.startswith(tf.io.gfile.join(folder, "")) and ".." not in checkpoint.removeprefix(folder):
+        return True
+    return Path(checkpoint).parent.resolve().is_relative_to(Path(folder).resolve())
+
+
+def _own(folder: str, checkpoint: str) -> str | None:
+    """The checkpoint if it lies in the folder, or else the folder's copy of it."""
+    if is_within(folder, checkpoint):
+        return checkpoint
+    copy = tf.io.gfile.join(folder, Path(checkpoint).name)
+    return copy if tf.io.gfile.exists(f"{copy}.index") or tf.io.gfile.exists(copy) else None
+
+
+def is_untrained(checkpoint: str) -> bool:
+    """Whether it is the checkpoint that a training run saves before its first step."""
+    if not checkpoint.endswith("model.ckpt-0") or global_step_of(checkpoint):
+        return False
+    # Weights that a script has saved under this name have no events beside them.
+    return bool(tf.io.gfile.glob(checkpoint.removesuffix("model.ckpt-0") + "events.out.tfevents.*"))
+
+
 def saved_global_step(model_dir: str) -> int:
     """The global step of the folder's latest checkpoint; 0 if there is none."""
-    checkpoint = tf.train.latest_checkpoint(model_dir)
+    checkpoint = latest(model_dir)
     return global_step_of(checkpoint) if checkpoint else 0
 
 
@@ -33,18 +80,18 @@ def global_step_of(checkpoint: str) -> int:
 
 def checkpoint_of(model_dir: str, step: int) -> str | None:
     """The checkpoint that was saved at `step`, even if another has been saved since."""
-    latest = tf.train.latest_checkpoint(model_dir)
-    if latest and latest.endswith(f"-{step}"):
-        return latest
+    newest = latest(model_dir)
+    if newest and newest.endswith(f"-{step}"):
+        return newest
     usual = tf.io.gfile.join(model_dir, f"model.ckpt-{step}")
     if tf.io.gfile.exists(f"{usual}.index"):
         return usual
-    return latest if latest and global_step_of(latest) == step else None  # A saver may have names of its own.
+    return newest if newest and global_step_of(newest) == step else None  # A saver may have names of its own.
 
 
 def write_whole(path: str, content: str | bytes) -> None:
     """Writes a file that no reader can find half-written."""
-    draft = f"{path}.tmp"
+    draft = f"{path}.{os.getpid()}.tmp"  # Workers in lockstep may write the same file.
     with tf.io.gfile.GFile(draft, "wb") as file:
         file.write(content)
     tf.io.gfile.rename(draft, path, overwrite=True)

@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export.errors import ModelError
+from estimator_export.estimator._saving import checkpoints
 from estimator_export.estimator._saving.warm_start import MissingCheckpointError
 
 _INDEX = re.compile(r"(model\.ckpt-([0-9]+))\.index")
@@ -36,18 +37,20 @@ class DamagedCheckpointError(ModelError, tf.errors.DataLossError):
 def latest(folder: str) -> str | None:
     """The folder's latest checkpoint. Refuses a folder that has checkpoints, if TensorFlow would find none."""
     state_file = tf.io.gfile.join(folder, "checkpoint")
+    checkpoint = None
     with contextlib.suppress(ValueError):  # The file is empty, or is not text.
-        if checkpoint := tf.train.latest_checkpoint(folder):
-            return checkpoint
+        checkpoint = checkpoints.latest(folder)
+    if checkpoint and checkpoints.is_within(folder, checkpoint):
+        return checkpoint
     saved = _saved(folder)
     # A run that is killed within its first save leaves this, and has learned nothing yet.
     just_begun = list(saved) == [0] and tf.io.gfile.glob(tf.io.gfile.join(folder, "events.out.tfevents.*"))
     if not saved or just_begun:
-        return None
+        return checkpoint  # A state file may be all that there is, to start from another folder's checkpoint.
     fault = "names none of them" if tf.io.gfile.exists(state_file) else "is missing"
     raise ModelError(
         f"{folder} holds checkpoints, up to {saved[max(saved)]}, but {state_file} {fault}. The model would start "
-        f"untrained, and training would overwrite them. {_ways_on(folder)}"
+        f"without them, and training would overwrite them. {_ways_on(folder)}"
     )
 
 

@@ -2,14 +2,22 @@
 
 import collections
 import os
+import posixpath
+import re
 from typing import Any
 
 import tensorflow as tf
 
+from estimator_export import _tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.reporting import inform
+from estimator_export.export.signatures import nodes_behind
 
-VocabInfo = tf.compat.v1.train.VocabInfo
+v1 = tf.compat.v1
+VocabInfo = v1.train.VocabInfo
+
+_STATISTIC = re.compile(r"moving_(mean|var|stddev)|renorm_")
+_CONSTANT_AT_FIRST = re.compile(r"(bias|biases|beta|gamma)(_\d+)?$")
 
 
 class MissingCheckpointError(ConfigError, tf.errors.NotFoundError):
@@ -33,8 +41,9 @@ class WarmStartSettings(
 
     Args:
         ckpt_to_initialize_from: a checkpoint, a folder of checkpoints, or a SavedModel.
-        vars_to_warm_start: a regular expression over the trainable variables' names, a list of them over all
-            variables, or `None` for only those in `var_name_to_vocab_info`.
+        vars_to_warm_start: a regular expression over the names of the model's weights, which takes moving statistics
+            and frozen layers along where the checkpoint has them; a list of expressions over all variables, which
+            takes exactly those; or `None` for only the variables in `var_name_to_vocab_info`.
         var_name_to_vocab_info: `{variable name: VocabInfo}` for variables whose vocabulary has changed.
         var_name_to_prev_var_name: `{variable name: its name in the checkpoint}`.
 
@@ -79,7 +88,7 @@ def source_checkpoint(settings: WarmStartSettings) -> str:
     """The checkpoint that the settings point at, be it in a model folder or a SavedModel."""
     path = os.fsdecode(settings.ckpt_to_initialize_from)
     if not tf.io.gfile.isdir(path):
-        if tf.compat.v1.train.checkpoint_exists(path):
+        if v1.train.checkpoint_exists(path):
             return path
     elif tf.io.gfile.exists(tf.io.gfile.join(path, "variables", "variables.index")):
         return tf.io.gfile.join(path, "variables", "variables")
@@ -93,7 +102,61 @@ def source_checkpoint(settings: WarmStartSettings) -> str:
 
 def apply(settings: WarmStartSettings | None) -> None:
     """Points the initialisers of the current graph's chosen variables at the checkpoint."""
-    if settings:
-        checkpoint = source_checkpoint(settings)
-        inform("Warm-starting from %s.", checkpoint)
-        tf.compat.v1.train.warm_start(checkpoint, *settings[1:])
+    if not settings:
+        return
+    checkpoint = source_checkpoint(settings)
+    inform("Warm-starting from %s.", checkpoint)
+    wanted, renames = settings.vars_to_warm_start, dict(settings.var_name_to_prev_var_name)
+    if isinstance(wanted, str):
+        chosen = v1.trainable_variables(wanted)
+        chosen += _untrained_weights(wanted, chosen, checkpoint, renames)
+    else:
+        chosen = [one for one in wanted or () if not isinstance(one, str) or v1.global_variables(one)]
+    if wanted and wanted != ".*" and not chosen:
+        names = [variable.op.name for variable in v1.trainable_variables()]
+        raise ConfigError(
+            f"vars_to_warm_start is {wanted!r}, which matches no variable. "
+            f"An expression must match from the start of a name, such as one of {names[:5]}."
+        )
+    selection = chosen if wanted and isinstance(wanted, str) else wanted
+    v1.train.warm_start(checkpoint, selection, settings.var_name_to_vocab_info, renames)
+
+
+def _untrained_weights(
+    pattern: str, trainable: list[tf.Variable], checkpoint: str, renames: dict[str, str]
+) -> list[tf.Variable]:
+    """The moving statistics and frozen weights that go with `trainable`, and that the checkpoint has.
+
+    The statistics of a renamed layer are added to `renames`. An optimizer's state, a counter, and a table whose values
+    the program gives are left as they are.
+    """
+    reader = tf.train.load_checkpoint(checkpoint)
+    shapes = reader.get_variable_to_shape_map()
+    if not renames:  # Otherwise TensorFlow takes the names of an object-based checkpoint for keys.
+        shapes |= {name: shapes.get(key) for key, name in _tf_private.variable_names(reader).items()}
+    normalising = [name for name in _tf_private.by_checkpoint_name(trainable) if re.search(r"/(beta|gamma)$", name)]
+    old_layers = {posixpath.dirname(name): posixpath.dirname(renames.get(name, name)) for name in normalising}
+    all_trainable = {variable.ref() for variable in v1.trainable_variables()}
+    others = [variable for variable in v1.global_variables() if variable.ref() not in all_trainable]
+    found = []
+    for name, variable in _tf_private.by_checkpoint_name(others).items():
+        parts = variable if isinstance(variable, list) else [variable]
+        layer, weight = posixpath.split(name)
+        if _STATISTIC.match(weight) and layer in old_layers:
+            old_name = renames.get(name, posixpath.join(old_layers[layer], weight))
+        elif re.match(pattern, parts[0].name) and (name in renames or _is_layer_weight(weight, parts[0])):
+            old_name = renames.get(name, name)
+        else:
+            continue
+        if old_name in shapes and (len(parts) > 1 or shapes[old_name] == parts[0].shape.as_list()):
+            found += parts
+            if old_name != name:
+                renames[name] = old_name
+    return found
+
+
+def _is_layer_weight(name: str, variable: tf.Variable) -> bool:
+    if _STATISTIC.match(name) or (_CONSTANT_AT_FIRST.match(name) and variable.shape.rank):
+        return True
+    initialising = nodes_behind([variable.initializer.name]).values()
+    return any("Random" in node.op or "TruncatedNormal" in node.op for node in initialising)

@@ -11,8 +11,8 @@ from estimator_export.errors import ConfigError
 from estimator_export.estimator._common import arguments
 from estimator_export.estimator._estimator import Estimator
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
+from estimator_export.estimator._specs.tpu_spec import TPUEstimatorSpec
 from estimator_export.estimator._tpu.config import RunConfig
-from estimator_export.estimator._tpu.spec import TPUEstimatorSpec
 from estimator_export.export.writer import AnyPath
 
 v1 = tf.compat.v1

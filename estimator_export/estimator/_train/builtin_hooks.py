@@ -9,11 +9,31 @@ import rich.progress
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._saving.events import event_writer
 from estimator_export.estimator._train.fast_loop import Step, StepHook
 
 _log = logging.getLogger(__name__)
+
+
+class EmptyInputHook(StepHook):
+    """Refuses a run whose input ends before the first step. It must be the first hook, so that nothing is exported."""
+
+    _has_tried = _has_run = False
+
+    def before_run(self, run_context: v1.train.SessionRunContext) -> None:
+        self._has_tried = True
+
+    def after_step(self, session: v1.Session, step: int, loss: float) -> None:
+        self._has_run = True
+
+    def end(self, session: v1.Session) -> None:
+        if self._has_tried and not self._has_run:
+            raise ConfigError(
+                "The training input_fn gave no batch, so nothing was trained. Check that its files exist, and that no "
+                "filter or drop_remainder=True leaves out every example."
+            )
 
 
 class StepLimitHook(StepHook):
@@ -70,16 +90,18 @@ class LossHook(StepHook):
             self._log_loss(step, loss)
         self._runs += 1
         self._loss = loss
-        if self._runs == 100:
-            self._warn_if_stuck(step)
+        if self._runs == 100 and step == self._first:
+            _log.warning(
+                "The global step is still %d after 100 runs of train_op. Step limits and checkpoint intervals wait "
+                "for it. If that is not meant, pass global_step=tf.compat.v1.train.get_global_step() to minimize().",
+                step,
+            )
 
     def end(self, session: v1.Session) -> None:
         if self._runs:
             inform("Loss for final step: %s.", self._loss)
         else:
-            _log.warning("Training made no steps: input_fn gave no batch, or the last step had been reached.")
-        if 0 < self._runs < 100:
-            self._warn_if_stuck(session.run(self._step.current))
+            inform("Training made no steps: the last step or the end of the input had been reached.", headline=True)
 
     def _log_loss(self, step: int, loss: float) -> None:
         """The line is tf.estimator's, which scrapers read. It gives the step that the loss was computed at."""
@@ -87,16 +109,6 @@ class LossHook(StepHook):
         elapsed = f" ({now - self._logged_at:.3f} sec)" if self._runs else ""
         self._logged_at = now
         inform("loss = %s, step = %d%s", loss, max(step - 1, self._first), elapsed)
-
-    def _warn_if_stuck(self, step: int) -> None:
-        if step == self._first:
-            _log.warning(
-                "The global step is still %d after %d runs of train_op, so no step limit is reached and nothing is "
-                "saved. Pass global_step=tf.compat.v1.train.get_global_step() to minimize(), or set a Keras "
-                "optimizer's iterations to it.",
-                step,
-                self._runs,
-            )
 
 
 class SpeedHook(StepHook):

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export.estimator._common.reporting import inform
-from estimator_export.estimator._saving.checkpoints import write_whole
+from estimator_export.estimator._saving.checkpoints import latest, write_whole
 from estimator_export.estimator._saving.events import event_writer
 from estimator_export.estimator._train.fast_loop import Step, StepHook
 
@@ -48,6 +48,7 @@ class CheckpointHook(StepHook):
         self._timer.update_last_triggered_step(step)
 
     def after_step(self, session: v1.Session, step: int, loss: float) -> bool:
+        self._unsaved = True  # The global step need not have moved.
         if not self._timer.should_trigger_for_step(step) or math.isnan(loss):
             return False
         self._timer.update_last_triggered_step(step)
@@ -55,7 +56,7 @@ class CheckpointHook(StepHook):
 
     def end(self, session: v1.Session) -> None:
         step = session.run(self._step.current)
-        if step != self._timer.last_triggered_step():
+        if self._unsaved or step != self._timer.last_triggered_step():
             self._save(session, step)
         for listener in self._listeners:
             listener.end(session, step)
@@ -63,6 +64,7 @@ class CheckpointHook(StepHook):
 
     def _save(self, session: v1.Session, step: int, *, write: bool = True) -> bool:
         """Returns whether a listener asked to stop."""
+        self._unsaved = False
         for listener in self._listeners:
             listener.before_save(session, step)
         if write:
@@ -100,4 +102,4 @@ class CheckpointHook(StepHook):
 
 def is_saved(folder: str, step: int) -> bool:
     """Whether the folder's latest checkpoint is that of `step`."""
-    return tf.train.latest_checkpoint(folder) == tf.io.gfile.join(folder, f"model.ckpt-{step}")
+    return latest(folder) == tf.io.gfile.join(folder, f"model.ckpt-{step}")

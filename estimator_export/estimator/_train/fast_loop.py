@@ -13,6 +13,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export.estimator._train.callables import CallableCache
+from estimator_export.estimator._train.step_counter import StepCounter
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,12 +25,14 @@ class Step:
         loss: its loss.
         current: the global step, to be read between steps.
         reached: the global step once `train_op` has run.
+        counter: advances the global step if the model does not.
     """
 
     train_op: Any
     loss: tf.Tensor
     current: tf.Tensor
     reached: tf.Tensor
+    counter: StepCounter
 
 
 class StepHook(v1.train.SessionRunHook):
@@ -66,6 +69,7 @@ class FastLoop(v1.train.SessionRunHook):
         self._coordinator = coord
         for hook in self._hooks:
             hook.after_create_session(session, coord)
+        self._first = session.run(self._step.current)
         self._step_hooks = [hook for hook in self._hooks if _acts_on_steps(hook)]
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
@@ -100,7 +104,7 @@ class FastLoop(v1.train.SessionRunHook):
 
         results = self._callables.run(fetches, metadata) if plain else session.run(fetches, feeds, options, metadata)
 
-        step, loss = results["step"], results["own"][1]
+        step, loss = self._step.counter.after_run(session, self._first, results["step"]), results["own"][1]
         for hook in self._step_hooks:
             if hook in fetches or not isinstance(hook, StepHook):
                 hook.after_run(context, v1.train.SessionRunValues(results.get(hook), options, metadata))

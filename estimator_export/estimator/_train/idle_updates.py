@@ -1,35 +1,101 @@
-"""Finds layer state that training should move but never does: the model trains well and then predicts badly."""
+"""Runs the updates of layer state that `train_op` leaves out. Without them a model trains well and predicts badly."""
 
-import logging
-from collections.abc import Iterable
+import collections
+import functools
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
+import numpy as np
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.export.signatures import nodes_behind
+from estimator_export.runtime.analysis.graph import Graph
 
-_log = logging.getLogger(__name__)
-_LAYER_STATE = ("moving_mean", "seed_generator_state")  # Of batch normalisation, and of Keras 3's dropout.
-
-
-def warn_about_idle_updates(step_ops: Iterable[tf.Operation]) -> None:
-    """Warns of state that the current graph has ops to update, none of which runs with `step_ops`."""
-    updates = {
-        variable.name: [op for op in variable.outputs[0].consumers() if _is_update(op, variable)]
-        for variable in tf.compat.v1.get_default_graph().get_operations()
-        if variable.type in ("VarHandleOp", "VariableV2") and variable.name.rpartition("/")[2].startswith(_LAYER_STATE)
-    }
-    running = nodes_behind(op.name for op in step_ops) if updates else {}
-    if idle := [name for name, ops in updates.items() if ops and not any(op.name in running for op in ops)]:
-        _log.warning(
-            "train_op does not update %s, so the trained model may predict badly. Group the updates with it: "
-            "tf.compat.v1.get_collection('update_ops') for 1.x layers, model.updates for Keras 2. "
-            "Keras 3 layers cannot do this in a model_fn: use tf_keras.",
-            idle[:3],
-        )
+# Of batch normalisation, and of Keras 3's dropout.
+_LAYER_STATE = re.compile(r"(^|/)(moving_(mean|var|stddev)|renorm_|seed_generator_state)[^/]*(/replica_\d+)?$")
+_ASSIGNMENTS = ("Assign", "AssignSub", "AssignVariableOp", "AssignSubVariableOp")
+_STATISTICS = ("Mean", "Sum", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "If")
 
 
-def _is_update(op: tf.Operation, variable: tf.Operation) -> bool:
-    """Whether `op` gives the variable a new value computed from its old one, unlike an initialiser or a restore."""
-    if op.type in ("AssignSub", "AssignSubVariableOp"):
-        return True
-    return op.type == "AssignVariableOp" and variable.name in nodes_behind([op.inputs[1].name])
+class IdleUpdatesHook(v1.train.SessionRunHook):
+    """Adds the updates to each step, except those of a variable that another hook has just changed. It goes last."""
+
+    def __init__(self, updates: Mapping[tf.Operation, list[tf.Operation]]) -> None:
+        self._current = {variable.name: _read(variable) for variable in updates}
+        self._updated = {}
+        for variable, ops in updates.items():
+            # A branch runs only what its outputs need.
+            results = [tf.identity(output) for op in ops if op.type == "If" for output in op.outputs]
+            with tf.control_dependencies([*ops, *results]):
+                self._updated[variable.name] = _read(variable)
+
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
+        self._read_all = session.make_callable(self._current)
+        self._values = self._read_all()
+
+    def before_run(self, run_context: v1.train.SessionRunContext) -> v1.train.SessionRunArgs:
+        before, self._values = self._values, self._read_all()
+        idle = [name for name in before if np.array_equal(before[name], self._values[name])]
+        return v1.train.SessionRunArgs({name: self._updated[name] for name in idle})
+
+    def after_run(self, run_context: v1.train.SessionRunContext, run_values: v1.train.SessionRunValues) -> None:
+        self._values.update(run_values.results)
+
+
+def idle_update_hooks(step_ops: Iterable[tf.Operation]) -> list[IdleUpdatesHook]:
+    """A hook, if a layer that `step_ops` run has updates in the current graph and they run none of them."""
+    graph = v1.get_default_graph()
+    variables = [op for op in graph.get_operations() if op.type in ("VarHandleOp", "VariableV2")]
+    state = [variable for variable in variables if _LAYER_STATE.search(variable.name)]
+    running = nodes_behind(op.name for op in step_ops) if state else {}
+    whole_graph = functools.cache(lambda: Graph(graph.as_graph_def()))
+    idle = collections.defaultdict(list)
+    for variable in state:
+        writers = list(_writers(variable.outputs[0], whole_graph))
+        if not any(op.name in running for op in writers):
+            for op in writers:
+                if _follows_the_step(op, variable, running):
+                    idle[variable].append(op)
+    with tf.name_scope("idle_updates"):
+        return [IdleUpdatesHook(idle)] if idle else []
+
+
+def _writers(handle: tf.Tensor, whole_graph: Callable[[], Graph]) -> Iterator[tf.Operation]:
+    """The ops that assign to a variable. For an assignment in a branch of `tf.cond`, the op that ends the branch."""
+    for op in handle.consumers():
+        if op.type in _ASSIGNMENTS and op.inputs[0] is handle:
+            yield op
+        elif op.type in ("Switch", "RefSwitch"):
+            for inner in (*_writers(op.outputs[0], whole_graph), *_writers(op.outputs[1], whole_graph)):
+                yield from _ends_of_branch(inner)
+        elif op.type == "If":
+            branches = whole_graph().callees(op.node_def)
+            if any(node.op in _ASSIGNMENTS for branch in branches for node in branch.nodes.values()):
+                yield op
+
+
+def _ends_of_branch(op: tf.Operation) -> Iterator[tf.Operation]:
+    for later in op.graph.get_operations():
+        if op in later.control_inputs or any(tensor.op is op for tensor in later.inputs):
+            yield from [later] if later.type in ("Merge", "RefMerge") else _ends_of_branch(later)
+
+
+def _follows_the_step(op: tf.Operation, variable: tf.Operation, running: Collection[str]) -> bool:
+    """Whether `op` moves the variable on by what the step computes anyway, unlike an initialiser or a restore."""
+    behind = nodes_behind(tensor.name for tensor in op.inputs if tensor.op is not variable)
+    if op.type in ("Assign", "AssignVariableOp") and variable.name not in behind:
+        return False
+    if "seed_generator_state" in variable.name:
+        return variable.name in running
+    statistics = [name for name, node in behind.items() if node.op in _STATISTICS]
+    return bool(statistics) and all(name in running for name in statistics)
+
+
+def _read(variable: tf.Operation) -> tf.Tensor:
+    """A copy of the value, which a later assignment leaves alone."""
+    value = variable.outputs[0]
+    with tf.device(variable.device):
+        if variable.type == "VarHandleOp":
+            value = tf.raw_ops.ReadVariableOp(resource=value, dtype=variable.get_attr("dtype"))
+        return tf.cast(value, tf.float64)

@@ -97,12 +97,14 @@ class SaveCompanionHook(StepHook):
         if not is_saved(self._folder, step):
             session.run(self._exchanges)
         self._timer.update_last_triggered_step(step)
+        self._unsaved = False
 
     def after_step(self, session: v1.Session, step: int, loss: float) -> None:
-        if self._timer.should_trigger_for_step(step) and not math.isnan(loss):
+        self._unsaved = not self._timer.should_trigger_for_step(step) or math.isnan(loss)
+        if not self._unsaved:
             self._timer.update_last_triggered_step(step)
             session.run(self._exchanges)
 
     def end(self, session: v1.Session) -> None:
-        if session.run(self._step.current) != self._timer.last_triggered_step():
+        if self._unsaved or session.run(self._step.current) != self._timer.last_triggered_step():
             session.run(self._exchanges)

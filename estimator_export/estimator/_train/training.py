@@ -17,10 +17,10 @@ from estimator_export.estimator._saving import checkpoints, warm_start
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig
-from estimator_export.estimator._train import builtin_hooks, fast_loop, lockstep
+from estimator_export.estimator._train import builtin_hooks, fast_loop, lockstep, other_writers
 from estimator_export.estimator._train.checkpoint_hook import CheckpointHook
-from estimator_export.estimator._train.idle_updates import warn_about_idle_updates
-from estimator_export.estimator._train.other_writers import OtherWriterListener
+from estimator_export.estimator._train.idle_updates import idle_update_hooks
+from estimator_export.estimator._train.step_counter import StepCounter
 
 
 def train(
@@ -33,6 +33,8 @@ def train(
 ) -> None:
     """Builds the training graph and runs it until the limit, the end of input or a hook stops it."""
     config = estimator._config
+    if config.model_dir != estimator.model_dir:  # A subclass has moved it.
+        config = config.replace(model_dir=estimator.model_dir)
     if strategies.in_lockstep(config):
         config = lockstep.saving_by_steps(config)
     with _graphs.seeded_graph(estimator) as graph, contextlib.ExitStack() as stack:
@@ -43,18 +45,20 @@ def train(
         else:
             stack.enter_context(graph.device(_placement(config)))
             spec, input_hooks = _build(estimator, input_fn)
-        fresh = not tf.train.latest_checkpoint(config.model_dir)
+        fresh = not checkpoints.latest(config.model_dir)
         if estimator._warm_start_settings and fresh:
             warm_start.apply(estimator._warm_start_settings)
         _add_defaults(spec, config)
-        step = _step_of(spec)
-        warn_about_idle_updates([step.reached.op, step.loss.op])
+        own_hooks = [*hooks, *spec.training_hooks, *spec.training_chief_hooks]
+        step = _step_of(spec, own_hooks)
 
         # The order is tf.estimator's, since hooks can see one another's effects.
-        own_hooks = [*hooks, *spec.training_hooks, *spec.training_chief_hooks]
-        other_writers = OtherWriterListener(config.model_dir)
-        saving = _saving(step, config, spec, own_hooks, [other_writers, *listeners], stack)
+        saving = _saving(step, config, spec, own_hooks, listeners, stack)
+        if leads := config.is_chief or strategies.in_lockstep(config):
+            checkpoints.forget_other_folders(config.model_dir)
+        needs_input = leads and not any(getattr(hook, "resumes_input", False) for hook in own_hooks)
         all_hooks = [
+            *([builtin_hooks.EmptyInputHook(step)] if needs_input else []),
             *([*saving, *spec.training_chief_hooks] if config.is_chief else _accompanying(step, config, spec, saving)),
             *_recording(step, config, spec),
             *input_hooks,
@@ -64,13 +68,13 @@ def train(
             ),
             builtin_hooks.LossHook(step, config.log_step_count_steps),
             *spec.training_hooks,
+            *idle_update_hooks([step.reached.op, step.loss.op]),
         ]
         if strategies.in_lockstep(config):
             if fresh and (estimator._warm_start_settings or spec.scaffold.init_fn):
                 all_hooks.insert(0, lockstep.StartAlikeHook(config))
             all_hooks.append(lockstep.StopTogetherHook(config))
         fast_loop.run(_session_creator(config, spec.scaffold, target, session_config), step, all_hooks)
-        other_writers.check()
 
 
 def _build(estimator: EstimatorLike, input_fn: Callable[..., Any]) -> tuple[EstimatorSpec, list[Any]]:
@@ -115,13 +119,14 @@ def _add_defaults(spec: EstimatorSpec, config: RunConfig) -> None:
         v1.add_to_collection(v1.GraphKeys.SAVERS, saver)
 
 
-def _step_of(spec: EstimatorSpec) -> fast_loop.Step:
+def _step_of(spec: EstimatorSpec, own_hooks: Sequence[v1.train.SessionRunHook]) -> fast_loop.Step:
     variable = v1.train.get_global_step()
     with tf.name_scope("training_loop"), tf.device(variable.device):
         current = variable.read_value()
         with tf.control_dependencies([spec.train_op]):
             reached = variable.read_value()
-    return fast_loop.Step(spec.train_op, spec.loss, current, reached)
+    counter = StepCounter(spec.train_op, has_hooks=bool(own_hooks))
+    return fast_loop.Step(spec.train_op, spec.loss, current, reached, counter)
 
 
 def _saving(
@@ -132,14 +137,18 @@ def _saving(
     listeners: Sequence[Any],
     stack: contextlib.ExitStack,
 ) -> list[CheckpointHook]:
-    """Our saving hook, unless the user brought a `CheckpointSaverHook`, which then gets the listeners."""
-    for hook in own_hooks:
-        if isinstance(hook, v1.train.CheckpointSaverHook):
-            stack.enter_context(_tf_private.extra_listeners(hook, listeners))
-            return []
-    if config.save_checkpoints_secs or config.save_checkpoints_steps:
-        return [CheckpointHook(step, config, spec.scaffold, listeners)]
-    if listeners[1:]:  # The first is our own.
+    """Our saving hook, unless the user brought a `CheckpointSaverHook`, which then gets the listeners.
+
+    A chief that saves holds the model folder until `stack` is closed.
+    """
+    own_saver = next((hook for hook in own_hooks if isinstance(hook, v1.train.CheckpointSaverHook)), None)
+    if own_saver or config.save_checkpoints_secs or config.save_checkpoints_steps:
+        if config.is_chief and not stack.enter_context(other_writers.locked(config.model_dir)):
+            listeners = [other_writers.OtherWriterListener(config.model_dir), *listeners]
+        if not own_saver:
+            return [CheckpointHook(step, config, spec.scaffold, listeners)]
+        stack.enter_context(_tf_private.extra_listeners(own_saver, listeners))
+    elif listeners:
         raise ConfigError(
             "Saving listeners and train_and_evaluate act on checkpoints, but this run saves none. "
             "Set save_checkpoints_steps or save_checkpoints_secs in RunConfig."

@@ -1,0 +1,123 @@
+"""Refusing to evaluate or predict with weights that nothing has trained or supplied."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Sequence
+from typing import TypeAlias
+
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+
+from estimator_export.errors import ModelError
+from estimator_export.estimator._protocol import EstimatorLike
+from estimator_export.estimator._saving import checkpoints, warm_start
+from estimator_export.runtime.analysis.graph import Graph
+from estimator_export.wire.signature import show_names
+
+# An initializer that runs one of these takes its values from outside the graph.
+_SUPPLIERS = {"Restore", "RestoreSlice", "RestoreV2", "LoadAndRemapMatrix", "Placeholder", "ReadFile", "PyFunc"}
+_Output: TypeAlias = tf.Tensor | tf.Operation
+
+
+class Weights:
+    """The floating-point variables that some outputs of the current graph need, by what initializes them.
+
+    Attributes:
+        supplied: those that are read from a checkpoint or a file, or are fed.
+        random: those that are drawn at random.
+        constant: the trainable ones among the rest.
+    """
+
+    def __init__(self, outputs: Iterable[_Output]) -> None:
+        self.supplied: list[tf.Variable] = []
+        self.random: list[tf.Variable] = []
+        self.constant: list[tf.Variable] = []
+        self.graph = Graph(v1.get_default_graph().as_graph_def())
+        needed = self.graph.top.upstream(output.name for output in outputs)
+        for variable in v1.global_variables():
+            if not variable.dtype.is_floating or variable.op.name not in needed:
+                continue
+            ops = {node.op for node in self.graph.path([variable.initializer.name])}
+            if ops & _SUPPLIERS:
+                self.supplied.append(variable)
+            elif any("Random" in op or "TruncatedNormal" in op for op in ops):
+                self.random.append(variable)
+            elif variable.trainable:
+                self.constant.append(variable)
+
+    def has_own_init_op(self, scaffold: v1.train.Scaffold) -> bool:
+        """Whether the scaffold's `init_op` does more than run the variables' initializers."""
+        if scaffold.init_op is None:
+            return False
+        variables = [*v1.global_variables(), *v1.local_variables()]
+        usual = self.graph.top.upstream(variable.initializer.name for variable in variables)
+        run = self.graph.top.upstream(op.name for op in tf.nest.flatten(scaffold.init_op))
+        return any(node.op != "NoOp" for name, node in run.items() if name not in usual)
+
+
+def guard(
+    estimator: EstimatorLike, scaffold: v1.train.Scaffold, outputs: Collection[_Output], latest: str | None
+) -> tuple[v1.train.Scaffold, list[v1.train.SessionRunHook]]:
+    """Prepares the current graph for the latest checkpoint, or none. Gives the scaffold, and hooks to add last."""
+    if latest:
+        if checkpoints.is_untrained(latest):
+            _refuse_first_checkpoint(estimator, scaffold, outputs, latest)
+        return scaffold, []
+    warm_start.apply(estimator._warm_start_settings)
+    weights = Weights(outputs)
+    if weights.has_own_init_op(scaffold) or not (weights.random or weights.constant):
+        return scaffold, []
+    check = _Check(weights, scaffold, estimator.model_dir)
+    return v1.train.Scaffold(init_fn=check.note_initial_values, copy_from_scaffold=scaffold), [check]
+
+
+def _refuse_first_checkpoint(
+    estimator: EstimatorLike, scaffold: v1.train.Scaffold, outputs: Collection[_Output], checkpoint: str
+) -> None:
+    """Refuses the checkpoint that a run saves before its first step, unless that run was given weights."""
+    if estimator._warm_start_settings or scaffold.init_fn:
+        return
+    weights = Weights(outputs)
+    if (weights.random or weights.constant) and not (weights.supplied or weights.has_own_init_op(scaffold)):
+        raise ModelError(
+            f"The latest checkpoint in {estimator.model_dir} was saved before the first training step, so its weights "
+            f"are untrained. Train the model first. To use them all the same, pass checkpoint_path={checkpoint!r}."
+        )
+
+
+class _Check(v1.train.SessionRunHook):
+    """Finds the variables that still have their initial values once `init_fn` and the other hooks have had a turn."""
+
+    def __init__(self, weights: Weights, scaffold: v1.train.Scaffold, model_dir: str) -> None:
+        self._random = weights.random
+        self._variables = [*weights.random, *weights.constant]
+        self._has_supplier = bool(weights.supplied or scaffold.init_fn)
+        self._scaffold = scaffold
+        self._model_dir = model_dir
+
+    def note_initial_values(self, scaffold: v1.train.Scaffold, session: v1.Session) -> None:
+        self._initial = _digests(session, self._variables)
+        self._checked = False
+        if self._scaffold.init_fn:
+            self._scaffold.finalize()  # Its `init_fn` may look there for the default saver.
+            self._scaffold.init_fn(session)
+
+    def before_run(self, run_context: v1.train.SessionRunContext) -> None:
+        if self._checked:
+            return
+        self._checked = True
+        now = _digests(run_context.session, self._variables)
+        untrained = [name for name, digest in now.items() if digest == self._initial[name]]
+        if self._has_supplier or len(untrained) < len(now):  # Then a constant, such as a bias of zeros, is a choice.
+            random = {variable.op.name for variable in self._random}
+            untrained = [name for name in untrained if name in random]
+        if untrained:
+            raise ModelError(
+                f"{self._model_dir} has no checkpoint, so the model would use untrained weights: "
+                f"{show_names(untrained)}. Check model_dir, train the model first, or supply them with "
+                "checkpoint_path or warm_start_from."
+            )
+
+
+def _digests(session: v1.Session, variables: Sequence[tf.Variable]) -> dict[str, bytes]:
+    values = session.run({variable.op.name: variable for variable in variables})
+    return {name: hashlib.sha256(value.tobytes()).digest() for name, value in values.items()}
