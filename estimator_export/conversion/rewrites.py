@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping, MutableSequence
 from typing import NamedTuple
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estimator_export.runtime.analysis.graph import node_name
-
-v1 = tf.compat.v1
 
 _NEAR_ZERO = 0.01
 _LOW_BITS = 2**32
@@ -30,8 +29,13 @@ class Rewrite(NamedTuple):
     attributes: tuple[str, ...] = ()
 
 
+def _log(x: tf.Tensor) -> tf.Tensor:
+    """On some processors, LiteRT's own gives a finite number for NaN and for infinity."""
+    return tf.where(x < math.inf, tf.where(x >= 0, tf.math.log(x), tf.constant(math.nan, x.dtype)), x)
+
+
 def _log1p(x: tf.Tensor) -> tf.Tensor:
-    return tf.where(abs(x) < _NEAR_ZERO, x * (1 + x * (x / 3 - 0.5)), tf.math.log(1 + x))
+    return tf.where(abs(x) < _NEAR_ZERO, x * (1 + x * (x / 3 - 0.5)), _log(1 + x))
 
 
 def _expm1(x: tf.Tensor) -> tf.Tensor:
@@ -83,8 +87,15 @@ def _atan2(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
 
 
 def _keeping_nan(op: Callable[..., tf.Tensor]) -> Rewrite:
-    """For an op on single values that gives a number where its first argument is NaN."""
-    return Rewrite(_FLOATS, lambda x, *others: tf.where(tf.math.is_nan(x), x, op(x, *others)))
+    """For an op on single values that gives a number where an argument is NaN."""
+
+    def build(*arguments: tf.Tensor) -> tf.Tensor:
+        result = op(*arguments)
+        for argument in arguments:
+            result = tf.where(tf.math.is_nan(argument), argument, result)
+        return result
+
+    return Rewrite(_FLOATS, build)
 
 
 def _reduction_keeping_nan(reduce: Callable[..., tf.Tensor]) -> Rewrite:
@@ -116,6 +127,7 @@ FOR_LITERT = _FOR_BOTH | {
     "FloorDiv": Rewrite(_FLOATS, lambda x, y: tf.floor(x / y)),  # Its own raises an error for a division by 0.
     # The converter would turn `not x < y` into `x >= y`, which is false for NaN.
     "LogicalNot": Rewrite((tf.bool,), lambda x: tf.cast(x, tf.int32) < 1),
+    "Log": Rewrite(_FLOATS, _log),
     "Exp": _keeping_nan(tf.exp),
     "Selu": _keeping_nan(tf.nn.selu),
     "Maximum": _keeping_nan(tf.maximum),

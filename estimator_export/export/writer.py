@@ -89,6 +89,8 @@ def copy_extra_assets(folder: str, assets_extra: Mapping[str, AnyPath] | None) -
         parts = re.split(r"[/\\]", name)
         if not parts[0] or ".." in parts:
             raise ExportError(f"assets_extra: each key must be a path inside assets.extra, got {name!r}.")
+        if name == FAULTS_FILE:
+            raise ExportError(f"assets_extra: the name {name!r} marks a version that readers skip. Choose another.")
         if not _gfile.exists(source) or _gfile.isdir(source):
             raise ExportError(f"assets_extra[{name!r}] must be an existing file, got {source!r}.")
         _gfile.makedirs(_gfile.join(folder, "assets.extra", *parts[:-1]))

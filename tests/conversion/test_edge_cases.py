@@ -1,7 +1,7 @@
 """A converted file gives its model's answers for negative, zero, huge, NaN and infinite values, or is not written."""
 
 import itertools
-import os
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -218,7 +218,7 @@ def test_at_no_moment_is_an_old_file_beside_a_new_one(tmp_path, monkeypatch):
 
     def watched(source, target, **options):
         rename(source, target, **options)
-        if os.path.dirname(target) == str(tmp_path):
+        if Path(target).parent == tmp_path:
             states.append([file.read_bytes() == b"old" for file in files if file.exists()])
 
     monkeypatch.setattr(tf.io.gfile, "rename", watched)

@@ -84,8 +84,9 @@ def test_hard_rows_show_what_ordinary_ones_do_not(case, tmp_path):
 def test_sampling_is_published(case, tmp_path, warnings):
     folder = case.exported(tmp_path)
     assert locate.find(tmp_path / "export") == Path(folder)
-    predictor = ee.Predictor(ee.export_model(case.function, tmp_path / "again", case.input_fn))
-    assert len({str(row) for row in predictor.predict([[0.1, 0.2, 0.3, 0.4]] * 20)}) > 1
+    model = Model(ee.export_model(case.function, tmp_path / "again", case.input_fn))
+    (rows,) = model.run(model.signatures["serving_default"], {"x": np.full((20, 4), 0.5, "float32")}).values()
+    assert len(np.unique(rows, axis=0)) > 1
     assert not warnings()
 
 

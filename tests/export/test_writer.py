@@ -74,7 +74,12 @@ def test_only_our_own_old_folders_are_deleted(tmp_path):
 def test_bad_places_are_refused(tmp_path):
     with pytest.raises(ExportError, match="must be a folder"):
         publish(__file__)
-    for assets in ({"../up": __file__}, {"/root": __file__}, {"name": tmp_path / "missing"}):
+    for assets in (
+        {"../up": __file__},
+        {"/root": __file__},
+        {"export_faults.txt": __file__},
+        {"name": tmp_path / "missing"},
+    ):
         with pytest.raises(ExportError, match="assets_extra"):
             writer.copy_extra_assets(str(tmp_path), assets)
     assert not list(tmp_path.iterdir())

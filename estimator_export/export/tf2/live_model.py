@@ -12,11 +12,12 @@ from estimator_export.export.translator.endpoint import Endpoint
 from estimator_export.runtime import variables
 from estimator_export.runtime.analysis import state
 from estimator_export.runtime.analysis.findings import Fault, Finding
+from estimator_export.runtime.checks import ties
 from estimator_export.runtime.model import Model
 from estimator_export.wire.instances import Feeds
 from estimator_export.wire.signature import Signature, shape_from_proto, show_names
 
-_ROUNDING = 1e-6
+_SHAKES = 32
 
 
 class LiveEndpoints:
@@ -47,21 +48,20 @@ class LiveEndpoints:
         """
         return self._call(self._endpoints[signature.key], model, signature, feeds)
 
-    def is_tied(self, model: Model, signature: Signature, feeds: Feeds, output: str) -> bool:
-        """Whether rounding in the predictions can change a label or a class, as when scores are all but tied."""
+    def shaken_answers(self, model: Model, signature: Signature, feeds: Feeds) -> list[Feeds]:
+        """The answers under several roundings of the predictions. They differ where scores are all but tied."""
         endpoint, noise = self._endpoints[signature.key], np.random.default_rng(0)
         if not (outputs := endpoint.outputs):
-            return False
+            return []
 
         def shaken(tensor: tf.Tensor) -> tf.Tensor:
-            return tensor * noise.normal(1, _ROUNDING, tensor.shape) if tensor.dtype.is_floating else tensor
+            return tensor * noise.normal(1, ties.ROUNDING, tensor.shape) if tensor.dtype.is_floating else tensor
 
         rounded = dataclasses.replace(endpoint, outputs=lambda results: outputs(tf.nest.map_structure(shaken, results)))
         try:
-            exact, *others = (self._call(one, model, signature, feeds)[output] for one in (endpoint, *[rounded] * 3))
+            return [self._call(one, model, signature, feeds) for one in (endpoint, *[rounded] * _SHAKES)]
         except RequestError:
-            return False
-        return any(not np.array_equal(exact, other) for other in others)
+            return []
 
     def _call(self, endpoint: Endpoint, model: Model, signature: Signature, feeds: Feeds) -> Feeds:
         """Calls the live model, and leaves its variables as they were."""

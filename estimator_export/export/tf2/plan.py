@@ -23,7 +23,7 @@ from estimator_export.export.validate.check import (
     Check,
     training_mode_is_meant,
 )
-from estimator_export.inputs import Image, ServingInputFn, build_example_serving_input_fn
+from estimator_export.inputs import ServingInputFn, build_example_serving_input_fn
 from estimator_export.runtime.analysis.findings import Fault
 from estimator_export.runtime.locate import WARMUP_FILE
 from estimator_export.wire import serving_protos, tensor_protos
@@ -58,12 +58,6 @@ class ExportPlan:
 
     def add(self, key: str, adapter: ModelAdapter, input_fn: InputFn | None, outputs: Outputs | None) -> None:
         """Adds a predict signature, and one for each alternative, named as an Estimator names them."""
-        described = input_fn.features.values() if isinstance(input_fn, ServingInputFn) else ()
-        if [input.scale for input in described if isinstance(input, Image)] == ["0..1"] and adapter.rescales_pixels():
-            _log.warning(
-                "The model divides its pixels by 255 or so itself, and the Image already scales them to 0..1. Unless "
-                "training did both too, use Image(scale='0..255')."
-            )
         main, alternatives = (
             (direct_preprocessor(adapter), {}) if input_fn is None else preprocessing.translate(input_fn)
         )

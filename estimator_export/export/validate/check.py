@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,11 +12,11 @@ import numpy as np
 from estimator_export.errors import Error, ExportError, RequestError
 from estimator_export.inputs import ServingInputFn
 from estimator_export.runtime import compare
-from estimator_export.runtime.analysis import files, hazards
+from estimator_export.runtime.analysis import files, hazards, pixels
 from estimator_export.runtime.analysis.description import Description
 from estimator_export.runtime.analysis.findings import Fault, Finding
 from estimator_export.runtime.analysis.training_mode import Clues
-from estimator_export.runtime.checks import answers, weights
+from estimator_export.runtime.checks import answers, ties, weights
 from estimator_export.runtime.checks.probe import (
     HARD_TOLERANCE,
     ROWS,
@@ -57,7 +57,7 @@ class LiveModel(Protocol):
 
     def answers(self, model: Model, signature: Signature, feeds: Feeds) -> Feeds: ...
 
-    def is_tied(self, model: Model, signature: Signature, feeds: Feeds, output: str) -> bool: ...
+    def shaken_answers(self, model: Model, signature: Signature, feeds: Feeds) -> list[Feeds]: ...
 
 
 @dataclasses.dataclass
@@ -127,17 +127,8 @@ class Check:
             wanted: What the copy should answer to the probe's batch.
             is_hard: Whether that holds values far outside the model's range, which magnify its rounding.
         """
-
-        def is_tied(name: str) -> bool:
-            if wanted[name].shape != got[name].shape or any(
-                len(rows) != probe.count for rows in probe.answers.values()
-            ):
-                return False
-            differing = (wanted[name] != got[name]).reshape(probe.count, -1).any(axis=1)
-            return answers.has_ties(probe.answers, np.flatnonzero(differing))
-
         tolerance = max(self.tolerance or 0, HARD_TOLERANCE if is_hard else 0)
-        found = _first_difference(probe, wanted, got, tolerance, is_tied)
+        found = _first_difference(probe, wanted, got, tolerance)
         return found[0] if found else None
 
     def sentence(self, finding: Finding) -> str:
@@ -161,6 +152,8 @@ class Check:
                 for finding in (files.outside(description, signature), hazards.unfed(description, signature)):
                     if finding:
                         self._add(finding, signature)
+                if pixels.is_scaled_twice(description.frame, signature.tensors[0]):
+                    self._add(Finding(Fault.SCALED_TWICE, pixels.SCALED_TWICE), signature)
 
     def _probe(self, model: Model, signature: Signature) -> Iterator[Finding]:
         clues = Clues.of(model.description, signature, allow_sampling=self.allow_sampling)
@@ -249,11 +242,14 @@ class Check:
         signature = probe.signature
 
         @functools.cache
-        def is_tied(output: str) -> bool:
-            return bool(self.live and self.live.is_tied(model, signature, probe.feeds, output))
+        def shaken() -> list[compare.Answers]:
+            outcomes = self.live.shaken_answers(model, signature, probe.feeds) if self.live else []
+            return [probe.split(outputs, probe.count) for outputs in outcomes]
 
-        unsteady = probe.diagnose(self.tolerance or 0, is_tied)
-        if unsteady:
+        unsteady = probe.diagnose(self.tolerance or 0, shaken)
+        if unsteady and unsteady.fault in TRAINING_MODE and not self.live and _client_sets_mode(signature, clues):
+            yield dataclasses.replace(unsteady, certain=False)
+        elif unsteady:
             yield unsteady
         elif clues.changed:
             yield clues.state_finding()
@@ -269,25 +265,34 @@ class Check:
             )
             return
         steady = {name: values for name, values in live.items() if name not in clues.sampled}
-        if found := _first_difference(probe, steady, probe.outputs, self.tolerance, is_tied):
+        if found := _first_difference(probe, steady, probe.outputs, self.tolerance, shaken):
             words, gap = found
             summary = f"It does not answer as the live model does: {words}"
             yield Finding(Fault.DIFFERENT_ANSWERS, summary, (_TRACING,), certain=gap.largest > _ROUNDING)
 
 
+def _client_sets_mode(signature: Signature, clues: Clues) -> bool:
+    """Whether it may be only the synthetic value of an input such as `keep_prob` that turns training mode on."""
+    if any(suspect.certain for suspect in (clues.random, clues.statistics) if suspect):
+        return False
+    return any(info.shape == () and info.dtype != "string" and not info.optional for info in signature.inputs.values())
+
+
 def _first_difference(
-    probe: Probe, expected: Feeds, got: Feeds, tolerance: float, is_tied: Callable[[str], bool]
+    probe: Probe, expected: Feeds, got: Feeds, tolerance: float, shaken: ties.Shaken | None = None
 ) -> tuple[str, compare.Gap] | None:
     """The first output in which two answers to a probe's batch differ."""
-    got_rows = probe.split(got, probe.count)
-    for name, wanted in probe.split(expected, probe.count).items():
+    expected_rows, got_rows = probe.split(expected, probe.count), probe.split(got, probe.count)
+    for name, wanted in expected_rows.items():
         rows = got_rows[name]
         if len(rows) != len(wanted):
             wanted, rows = [expected[name]], [got[name]]
         gap = compare.measure(wanted, rows, tolerance, equal_nan=True, half=probe.clues.half_precision)
-        if not gap.ok and (compare.is_float(wanted[0]) or not is_tied(name)):
-            how = f"differs in {np.count_nonzero(gap.excess > 1)} of {len(wanted)} instances"
-            if compare.is_float(wanted[0]):
-                how = f"differs by up to {gap.largest:.3g}"
-            return f"output {name!r} {how} ({gap.words}).", gap
+        if gap.ok:
+            continue
+        if compare.is_float(wanted[0]):
+            return f"output {name!r} differs by up to {gap.largest:.3g} ({gap.words}).", gap
+        changed = np.flatnonzero(gap.excess > 1)
+        if rows is not got_rows[name] or not ties.explain(name, expected_rows, got_rows, changed, shaken):
+            return f"output {name!r} differs in {len(changed)} of {len(wanted)} instances ({gap.words}).", gap
     return None

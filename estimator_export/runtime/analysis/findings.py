@@ -19,6 +19,7 @@ class Fault(enum.Enum):
     DIFFERENT_ANSWERS = enum.auto()
     DOES_NOT_RUN = enum.auto()
     OUTSIDE_FILE = enum.auto()
+    SCALED_TWICE = enum.auto()
     NOT_PROBED = enum.auto()
     AWKWARD_INTERFACE = enum.auto()
 

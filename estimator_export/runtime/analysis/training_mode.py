@@ -129,9 +129,9 @@ class Clues:
                 return self.state_finding(repeated.words)
             return self._random("Its answers change from one call to the next.", repeated.words)
         if mixed:
-            if self.statistics:
+            if self.statistics and (self.statistics.certain or not self.padding):
                 return self._statistics(_OTHER_ROWS, mixed.words)
-            if self.random:
+            if self.random and (self.random.certain or ops.is_seeded_random(self.random.node)):
                 return self._random(_OTHER_ROWS, mixed.words)
             if self.padding:
                 return self._padding(mixed.words)

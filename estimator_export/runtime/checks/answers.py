@@ -1,6 +1,5 @@
 """What answers show by themselves: NaN, and changes from one call to another."""
 
-from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,6 @@ from estimator_export.runtime.analysis.findings import Fault, Finding
 from estimator_export.runtime.analysis.training_mode import Change
 from estimator_export.runtime.checks import ties
 from estimator_export.runtime.compare import Answers
-
-_TIE = 1e-6
 
 
 def nan_rows(answers: Answers) -> dict[str, list[int]]:
@@ -38,12 +35,12 @@ def change(
     tolerance: float,
     *,
     half: bool = False,
-    is_tied: Callable[[str], bool] = lambda _: False,
+    shaken: ties.Shaken | None = None,
 ) -> Change | None:
     """How the same instances' answers differ between two calls, if by more than rounding.
 
     Args:
-        is_tied: Whether rounding alone can change an output that is a class or a label.
+        shaken: As for `ties.explain`.
     """
     for name in (name for name in before if name in after):
         pairs = [_overlap(*pair) for pair in zip(before[name], after[name], strict=True)]
@@ -53,21 +50,9 @@ def change(
         if gap.ok:
             continue
         changed = np.flatnonzero(gap.excess > 1)
-        if compare.is_float(first[0]) or not (ties.explain(name, before, after, changed) or is_tied(name)):
+        if compare.is_float(first[0]) or not ties.explain(name, before, after, changed, shaken):
             return Change(f"For the same instance, output {name!r} became {gap.words}.", gap.excess > 1)
     return None
-
-
-def has_ties(answers: Answers, instances: Collection[int]) -> bool:
-    """Whether each of some instances has two scores so close that rounding can change their order."""
-
-    def is_tied(row: np.ndarray) -> bool:
-        scores = np.sort(row.ravel().astype(np.float64))
-        with np.errstate(invalid="ignore"):
-            return bool((np.diff(scores) < _TIE * np.abs(scores[1:])).any())
-
-    floats = [rows for rows in answers.values() if compare.is_float(rows[0])]
-    return all(any(is_tied(rows[index]) for rows in floats) for index in instances)
 
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

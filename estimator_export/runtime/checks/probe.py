@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from estimator_export.runtime import compare
 from estimator_export.runtime.analysis import ops
 from estimator_export.runtime.analysis.findings import Finding
 from estimator_export.runtime.analysis.training_mode import Change, Clues
-from estimator_export.runtime.checks import answers, hard_rows
+from estimator_export.runtime.checks import answers, hard_rows, ties
 from estimator_export.runtime.compare import Answers
 from estimator_export.runtime.isolation import isolate
 from estimator_export.runtime.model import Model
@@ -85,12 +85,12 @@ class Probe:
             for name, array in outputs.items()
         }
 
-    def diagnose(self, tolerance: float, is_tied: Callable[[str], bool] = lambda _: False) -> Finding | None:
+    def diagnose(self, tolerance: float, shaken: ties.Shaken | None = None) -> Finding | None:
         """Finds training mode, padding, state and other dependences on more than the instance."""
 
         def differ(before: Answers, after: Answers, limit: float) -> Change | None:
             steady = {name: values for name, values in before.items() if name not in self.clues.sampled}
-            return answers.change(steady, after, limit, half=self.clues.half_precision, is_tied=is_tied)
+            return answers.change(steady, after, limit, half=self.clues.half_precision, shaken=shaken)
 
         repeated = mixed = None
         if self.clues.random or self.clues.changed:

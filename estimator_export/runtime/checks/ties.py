@@ -1,6 +1,6 @@
 """The one rule for ties: a class may change only where the scores of the two classes concerned are all but equal."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -9,13 +9,18 @@ from estimator_export.runtime.compare import Answers, Rows
 
 ROUNDING = 1e-6
 """Scores that differ by this share of their size are tied."""
+Shaken = Callable[[], Sequence[Answers]]
+"""Gives the same instances' answers several times over, with the scores moved by `ROUNDING`."""
 
 
-def explain(output: str, before: Answers, after: Answers, instances: Iterable[int]) -> bool:
+def explain(
+    output: str, before: Answers, after: Answers, instances: Iterable[int], shaken: Shaken | None = None
+) -> bool:
     """Whether ties among the scores in some other output account for each change of these instances' classes.
 
     Args:
         output: An integer or string output, which holds the best class or the few best, in order.
+        shaken: Shows the ties of a model whose scores are not among its outputs.
     """
     old, new = before[output], after[output]
     scores = [
@@ -26,7 +31,19 @@ def explain(output: str, before: Answers, after: Answers, instances: Iterable[in
     # An output that never tells two classes apart would excuse anything, so it counts only if there is no other.
     scores = [name for name in scores if any((row != row[..., :1]).any() for row in before[name])] or scores
     rankings = [_Ranking(old, before[name], after[name]) for name in scores]
-    return all(any(ranking.allows(index, new[index]) for ranking in rankings) for index in instances)
+    unexplained = [at for at in instances if not any(ranking.allows(at, new[at]) for ranking in rankings)]
+    if not unexplained or not shaken:
+        return not unexplained
+    outcomes = [answers[output] for answers in shaken() if len(answers[output]) == len(old)]
+    return all(_are_among([old[at], new[at]], [rows[at] for rows in outcomes]) for at in unexplained)
+
+
+def _are_among(pair: Rows, outcomes: Rows) -> bool:
+    """Whether each class in which two answers differ is one that rounding was seen to give in that place."""
+    if not outcomes or len({row.shape for row in (*pair, *outcomes)}) > 1:
+        return False
+    is_seen = [(np.stack(outcomes) == row).any(axis=0) for row in pair]
+    return bool(((pair[0] == pair[1]) | (is_seen[0] & is_seen[1])).all())
 
 
 class _Ranking:
