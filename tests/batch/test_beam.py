@@ -9,13 +9,14 @@ import apache_beam as beam
 import numpy as np
 import psutil
 import pytest
+import tensorflow as tf
 from apache_beam.metrics import MetricsFilter
 from apache_beam.testing.util import assert_that, equal_to
 
 from estimator_export import ConfigError, Predictor, RequestError, decode_prediction_log
 from estimator_export.batch import Predict, job, pipeline, runners
 from estimator_export.wire import examples, serving_protos, tensor_protos
-from support import batches
+from support import batches, graphs
 from support.batches import MODELS, json_lines, local_rows, png, predict, read, write
 from support.commands import CLI
 
@@ -40,17 +41,22 @@ def test_dead_letters_hold_only_the_bad_elements():
         assert_that(reasons, equal_to([(elements[1], True)]), "failures")
 
 
+def without_rows(folder):
+    """A model that gives three rows for each instance above 1."""
+    return graphs.elementwise(folder / "model", lambda x: tf.repeat(x, tf.where(x > 1, 3, 1)))
+
+
 @pytest.mark.parametrize(
     ("transform", "words"),
     [
-        (lambda: Predict(MODELS / "signatures"), "key 'b' failed.*with_exception_handling"),
-        (lambda: Predict(MODELS / "scalar_output").with_exception_handling(), "one row per instance"),
+        (lambda _: Predict(MODELS / "signatures"), "key 'b' failed.*with_exception_handling"),
+        (lambda folder: Predict(without_rows(folder)).with_exception_handling(), "one row per instance"),
     ],
     ids=["a bad element with no dead letters", "a bad model with dead letters"],
 )
-def test_what_fails_a_pipeline(transform, words):
+def test_what_fails_a_pipeline(tmp_path, transform, words):
     with pytest.raises(Exception, match=words), beam.Pipeline("FnApiRunner") as p:
-        _ = p | beam.Create([("a", 1), ("c", 2), ("b", "x")]) | transform()
+        _ = p | beam.Create([("a", 1), ("c", 2), ("b", "x")]) | transform(tmp_path)
 
 
 def test_mistakes_are_refused_when_the_transform_is_made():
@@ -105,11 +111,11 @@ def test_two_worker_processes_give_the_same_files_and_listen_on_loopback_only(tm
             except psutil.Error:  # It ended meanwhile.
                 pass
             time.sleep(0.5)
-    assert process.returncode == 0, (tmp_path / "log").read_text()[-3000:]
+    assert process.returncode == 1, (tmp_path / "log").read_text()[-3000:]
     assert len(workers) == 2
     assert {ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening} == {True}
 
-    predict("strings", paths, tmp_path / "here")
+    predict("strings", paths, tmp_path / "here", exit_code=1)
     assert all(read(tmp_path / "beam", kind) == read(tmp_path / "here", kind) for kind in job.KINDS)
     assert read(tmp_path / "beam") == [row for flags in files.values() for row in local_rows("strings", *flags)]
     assert len(read(tmp_path / "beam", "errors")) == 3
@@ -138,7 +144,7 @@ def test_a_beam_switch_does_not_take_an_input_file_for_its_value(tmp_path):
 @pytest.mark.parametrize(
     ("model", "instances", "runner", "words"),
     [
-        ("scalar_output", [None, 1, 2, 3], "direct", "The Beam job failed: Output 'total'"),
+        (None, [0, 1, 2, 3], "direct", "The Beam job failed: Output 'y'"),
         ("signatures", [None] * 1100, "direct", "records all failed"),
         ("signatures", [1], "Nowhere", "--runner Nowhere: Unexpected pipeline runner"),
     ],
@@ -146,6 +152,7 @@ def test_a_beam_switch_does_not_take_an_input_file_for_its_value(tmp_path):
 )
 def test_a_fault_of_the_job_stops_it(tmp_path, model, instances, runner, words):
     path = write(tmp_path / "a.jsonl", json_lines(instances))
+    model = model or without_rows(tmp_path)
     done = predict(model, path, tmp_path / "out", "--runner", runner, "--batch-size=2", exit_code=1)
     assert words in done.stderr
     assert not list(tmp_path.glob("out/prediction.*"))

@@ -15,7 +15,7 @@ import pytest
 from estimator_export import ConfigError
 from estimator_export.batch import in_process, job, output, storage
 from support import batches
-from support.batches import MODELS, json_lines, png, positions, predict, read, scores, write
+from support.batches import MODELS, json_lines, png, positions, read, scores, write
 from support.commands import CLI, run
 
 COUNT = 500
@@ -35,6 +35,14 @@ def progress(tally, _):
 in_process.CHECKPOINT_SECONDS = math.inf  # Only the first batch is stored, so resuming must drop what follows it.
 in_process.run(job.plan(model, [inputs]), output.OutputFolder(out), progress=progress)
 """
+
+
+ONE_IN_A_HUNDRED = "--max-error-rate=0.01"
+
+
+def predict(*arguments, **options):
+    """Every hundredth record of these jobs is bad."""
+    return batches.predict(*arguments, ONE_IN_A_HUNDRED, **options)
 
 
 @pytest.fixture
@@ -79,7 +87,7 @@ def test_corrupt_images_and_a_sigkill(tmp_path, out, count):
     assert (out / output.WORK_FOLDER / "00000.results").stat().st_size > state.sizes["results"]
     assert not list(out.glob("prediction.*"))
 
-    resumed = run(*CLI, *batches.arguments("image_key", tmp_path / "in", out, "--resume"))
+    resumed = run(*CLI, *batches.arguments("image_key", tmp_path / "in", out, "--resume", ONE_IN_A_HUNDRED))
     assert resumed.stdout.startswith(f"{count - len(corrupt):,} predicted, {len(corrupt)} failed.")
     good = [number for number in range(count) if number not in corrupt]
     assert [line["source"] for line in read(out, "errors")] == [names[number] for number in sorted(corrupt)]
@@ -135,7 +143,7 @@ def test_resume_starts_a_new_job_and_leaves_a_finished_one(numbers, out):
     stamps = [path.stat().st_mtime_ns for path in sorted(out.glob("prediction.*"))]
     assert predict("signatures", numbers, out, "--resume").stdout == first.stdout
     assert [path.stat().st_mtime_ns for path in sorted(out.glob("prediction.*"))] == stamps
-    predict("signatures", numbers, out, "--resume", "--max-error-rate=0", exit_code=1)
+    batches.predict("signatures", numbers, out, "--resume", exit_code=1)
     assert_whole(out)
 
 
@@ -343,7 +351,7 @@ for needs_beam in (lambda: ee.batch.Predict, lambda: root([*sys.argv[1:], "--run
         print(error)
 """
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-c", program, *batches.arguments("signatures", numbers, out)]
+    command = [sys.executable, "-c", program, *batches.arguments("signatures", numbers, out, ONE_IN_A_HUNDRED)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env={**os.environ, "TERM": "xterm"}) as child:
         os.close(theirs)
         shown = read_until_closed(ours)

@@ -20,7 +20,7 @@ def check(printed, runs):
     assert int(re.search(r"\((\d+) of 297\)", printed)[1]) > 250
     [folder] = runs.iterdir()
     on_beam = [json.loads(line) for shard in folder.glob("rows-*") for line in shard.read_text().splitlines()]
-    predict(folder / "export", folder / "digits.tfrecord", runs / "out")
+    predict(folder / "export", folder / "digits.tfrecord", runs / "out", exit_code=1)  # One record is no image.
     assert {row["key"]: pytest.approx(row["probabilities"], abs=1e-5) for row in read(runs / "out")} == {
         row["key"]: row["probabilities"] for row in on_beam
     }
