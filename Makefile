@@ -6,7 +6,7 @@ PINS ?=
 PYTHON_FOR_2_15 ?= python3.11
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
-VERSION_DEPENDENT_TESTS := $(addprefix tests/,estimator export inputs legacy outputs parity runtime \
+VERSION_DEPENDENT_TESTS := $(addprefix tests/,estimator export inputs legacy outputs verify runtime \
 	test_docstrings.py test_pickled_by_releases.py test_stored_by_releases.py test_tf_private.py)
 
 # The tests start hundreds of processes, each of which would compile the package again.

@@ -12,8 +12,8 @@ import tensorflow as tf
 
 from benchmarks.harness import Row, race
 from benchmarks.processes import CLI, measure
+from estimator_export._base.wire import binary
 from estimator_export.batch import in_process, job, output
-from estimator_export.wire import binary
 
 COUNT = 1920
 BATCH_SIZE = 64

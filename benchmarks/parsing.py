@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.harness import Row, race
-from estimator_export.wire import jsontext
-from estimator_export.wire.instances import to_feeds
-from estimator_export.wire.signature import Signature, TensorInfo
+from estimator_export._base.wire import jsontext
+from estimator_export._base.wire.instances import to_feeds
+from estimator_export._base.wire.signature import Signature, TensorInfo
 
 
 def rows() -> Iterator[Row]:

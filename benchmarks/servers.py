@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import psutil
 
-from estimator_export.wire import binary
+from estimator_export._base.wire import binary
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export.wire import binary
+from estimator_export._base.wire import binary
 from samples import digits
 
 SERVING_INPUT_FN = ee.build_serving_input_fn({"image": ee.Image((16, 16), channels=1)}, passthrough=["key"])

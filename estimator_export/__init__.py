@@ -14,26 +14,25 @@ from estimator_export.errors import ConfigError, Error, ExportError, ModelError,
 
 if TYPE_CHECKING:
     from estimator_export import estimator
+    from estimator_export._base.models.predictor import Predictor, local_predict
+    from estimator_export._tools.convert.converting import convert
+    from estimator_export._tools.keras.canned.conversion import to_keras
+    from estimator_export._tools.keras.weights.loading import load_checkpoint
+    from estimator_export._tools.verify import Report, verify
     from estimator_export.batch import decode_prediction_log
-    from estimator_export.conversion.converting import convert
     from estimator_export.estimator._extenders import forward_features
-    from estimator_export.export import export_model, to_serving_input_fn, to_tf_function
-    from estimator_export.inputs import (
-        Bytes,
-        Image,
-        ServingInputReceiver,
-        Tensor,
-        TensorServingInputReceiver,
-        build_csv_serving_input_fn,
-        build_example_serving_input_fn,
-        build_serving_input_fn,
-    )
+    from estimator_export.export.export_model import export_model
+    from estimator_export.inputs.builder import build_serving_input_fn
+    from estimator_export.inputs.csv_lines import build_csv_serving_input_fn
+    from estimator_export.inputs.example import build_example_serving_input_fn
+    from estimator_export.inputs.image.description import Image
+    from estimator_export.inputs.raw_bytes import Bytes
+    from estimator_export.inputs.receivers import ServingInputReceiver, TensorServingInputReceiver
+    from estimator_export.inputs.tensor import Tensor
     from estimator_export.legacy import install
-    from estimator_export.migrate.canned.conversion import to_keras
-    from estimator_export.migrate.weights.loading import load_checkpoint
     from estimator_export.outputs import ctc_text, label_scores, top_k
-    from estimator_export.parity import Report, verify
-    from estimator_export.runtime.predictor import Predictor, local_predict
+    from estimator_export.translator.to_serving_input_fn import to_serving_input_fn
+    from estimator_export.translator.to_tf_function import to_tf_function
 
 __version__ = "0.2.0"
 
@@ -71,26 +70,25 @@ __all__ = [
 ]
 
 _HOMES = {
-    "conversion.converting": ["convert"],
+    "_tools.convert.converting": ["convert"],
     "batch": ["decode_prediction_log"],
     "estimator._extenders": ["forward_features"],
-    "export": ["export_model", "to_serving_input_fn", "to_tf_function"],
-    "inputs": [
-        "Bytes",
-        "Image",
-        "ServingInputReceiver",
-        "Tensor",
-        "TensorServingInputReceiver",
-        "build_csv_serving_input_fn",
-        "build_example_serving_input_fn",
-        "build_serving_input_fn",
-    ],
+    "export.export_model": ["export_model"],
+    "translator.to_serving_input_fn": ["to_serving_input_fn"],
+    "translator.to_tf_function": ["to_tf_function"],
+    "inputs.builder": ["build_serving_input_fn"],
+    "inputs.csv_lines": ["build_csv_serving_input_fn"],
+    "inputs.example": ["build_example_serving_input_fn"],
+    "inputs.image.description": ["Image"],
+    "inputs.raw_bytes": ["Bytes"],
+    "inputs.receivers": ["ServingInputReceiver", "TensorServingInputReceiver"],
+    "inputs.tensor": ["Tensor"],
     "legacy": ["install"],
-    "migrate.canned.conversion": ["to_keras"],
-    "migrate.weights.loading": ["load_checkpoint"],
+    "_tools.keras.canned.conversion": ["to_keras"],
+    "_tools.keras.weights.loading": ["load_checkpoint"],
     "outputs": ["ctc_text", "label_scores", "top_k"],
-    "parity": ["Report", "verify"],
-    "runtime.predictor": ["Predictor", "local_predict"],
+    "_tools.verify": ["Report", "verify"],
+    "_base.models.predictor": ["Predictor", "local_predict"],
 }
 
 

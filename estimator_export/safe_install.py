@@ -12,8 +12,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from estimator_export import _distributions
-from estimator_export._distributions import Installed
+from estimator_export._base import distributions
+from estimator_export._base.distributions import Installed
 
 _CHECKOUT = Path(__file__).parents[1]
 _OLDEST = (2, 15)
@@ -52,7 +52,7 @@ def main() -> None:
     extras = parser.parse_args().extras
     if unknown := [extra for extra in extras if extra not in known]:
         parser.error(f"there is no extra {unknown[0]!r}. Choose among {', '.join(known)}.")
-    tensorflow = _distributions.tensorflow()
+    tensorflow = distributions.tensorflow()
     if tensorflow and tensorflow.release < _OLDEST:
         sys.exit(f"This needs TensorFlow 2.15 or later, and {' '.join(tensorflow)} is installed. Use a new venv.")
     for arguments in pip_arguments(config, extras, tensorflow):

@@ -11,7 +11,7 @@ import venv
 import pytest
 
 from estimator_export import safe_install
-from estimator_export._distributions import Installed
+from estimator_export._base.distributions import Installed
 from support.commands import first_on_python_path, run
 from support.paths import ROOT, SAMPLES
 

@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
+from estimator_export._tools.serve import grpc_methods
 from estimator_export.cli.main import root
-from estimator_export.server import grpc_methods
 from support import surface
 from support.commands import run
 from support.paths import ROOT
@@ -96,7 +96,7 @@ def test_the_grpc_methods_are_the_pinned_ones():
         for name, method in methods.items()
         if method is not grpc_methods._unimplemented
     ]
-    implemented += ["gRPC Health/Check", "gRPC Health/Watch"]  # tests/server/test_deployment.py calls both.
+    implemented += ["gRPC Health/Check", "gRPC Health/Watch"]  # tests/serve/test_deployment.py calls both.
     assert sorted(implemented) == pinned("gRPC ")
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import estimator_export as ee
+from estimator_export._base.runtime import locate
 from estimator_export.batch import in_process, output
 from estimator_export.export import writer
-from estimator_export.runtime import locate
 from support import batches, converted, stored
 from support.paths import DATA
 from support.servers import serving, wait_until

@@ -1,4 +1,4 @@
-"""Only `_tf_private.py` and `_keras_private.py` use private names of others, and each of their wrappers works."""
+"""Only `tf_private.py` and `keras_private.py` use private names of others, and each of their wrappers works."""
 
 import ast
 import functools
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from estimator_export import _tf_private
+from estimator_export._base import tf_private
 from support import graphs
 from support.paths import ROOT
 
@@ -116,8 +116,8 @@ def private_uses(sources):
 def test_no_other_module_uses_a_private_name():
     package = ROOT / "estimator_export"
     sources = {path.relative_to(package).as_posix(): path.read_text(encoding="utf-8") for path in package.rglob("*.py")}
-    del sources["_tf_private.py"], sources["_keras_private.py"]
-    del sources["runtime/engines/failed_calls.py"]  # C++ symbols, which are used without importing TensorFlow.
+    del sources["tf_private.py"], sources["keras_private.py"]
+    del sources["_base/runtime/engines/failed_calls.py"]  # C++ symbols, used without importing TensorFlow.
     found = list(private_uses(sources))
     assert not found, f"Move each of {found} into one of those two files. If it is ours, allow it in this one."
 
@@ -145,7 +145,7 @@ def test_each_kind_of_use_is_found(source):
 
 
 def test_the_real_exporter_is_found_where_it_exists():
-    assert (_tf_private.real_exporter_class() is not None) == tf.__version__.startswith("2.15.")
+    assert (tf_private.real_exporter_class() is not None) == tf.__version__.startswith("2.15.")
 
 
 def test_a_loaded_1x_signature_names_its_inputs_in_order(tmp_path):
@@ -155,22 +155,22 @@ def test_a_loaded_1x_signature_names_its_inputs_in_order(tmp_path):
 
     signature = tf.saved_model.load(str(graphs.save(tmp_path / "1", build))).signatures["serving_default"]
     dtypes = [tensor.dtype for tensor in signature.inputs]
-    assert dict(zip(_tf_private.argument_names(signature), dtypes, strict=True)) == {"a": tf.string, "b": tf.float32}
+    assert dict(zip(tf_private.argument_names(signature), dtypes, strict=True)) == {"a": tf.string, "b": tf.float32}
 
 
 def test_an_object_based_checkpoint_can_be_given_to_a_saver():
     with tf.Graph().as_default():
-        saveables = _tf_private.saveables_of(tf.train.Checkpoint(weight=tf.Variable(1.0)))
+        saveables = tf_private.saveables_of(tf.train.Checkpoint(weight=tf.Variable(1.0)))
     assert "weight/.ATTRIBUTES/VARIABLE_VALUE" in [spec.name for saveable in saveables for spec in saveable.specs]
 
 
 def test_loss_scaling_is_switched_on_only_inside_the_block():
     strategy = tf.distribute.OneDeviceStrategy("/cpu:0")
     with tf.Graph().as_default(), strategy.scope():
-        with _tf_private.optimizers_scale_loss(strategy):
+        with tf_private.optimizers_scale_loss(strategy):
             assert tf.compat.v1.distribute.get_loss_reduction() == tf.distribute.ReduceOp.MEAN
         assert tf.compat.v1.distribute.get_loss_reduction() == tf.distribute.ReduceOp.SUM
-        assert _tf_private.reported_loss_reduction() == tf.distribute.ReduceOp.SUM
+        assert tf_private.reported_loss_reduction() == tf.distribute.ReduceOp.SUM
 
 
 def test_the_behaviour_and_the_kinds_of_column_are_told_apart():
@@ -178,15 +178,15 @@ def test_the_behaviour_and_the_kinds_of_column_are_told_apart():
     with tf.Graph().as_default():
         [old] = tf.compat.v1.feature_column.shared_embedding_columns(ids, 1)
         [new] = tf.feature_column.shared_embeddings(ids, 1)
-    assert [_tf_private.is_2x_column(column) for column in (old, new)] == [False, True]
-    assert _tf_private.behaves_as_tf2()
-    assert [_tf_private.is_column(value) for value in (old, new, ids)] == [True, True, False]
-    assert [_tf_private.is_dense_column(column) for column in (old, new, ids[0])] == [True, True, False]
+    assert [tf_private.is_2x_column(column) for column in (old, new)] == [False, True]
+    assert tf_private.behaves_as_tf2()
+    assert [tf_private.is_column(value) for value in (old, new, ids)] == [True, True, False]
+    assert [tf_private.is_dense_column(column) for column in (old, new, ids[0])] == [True, True, False]
 
 
 def test_a_function_that_is_left_unoptimized_is_marked_as_those_of_tf_data_are():
     function = v1.GraphDef().library.function.add()
-    _tf_private.leave_unoptimized(function)
+    tf_private.leave_unoptimized(function)
     with tf.Graph().as_default() as graph:
         tf.data.Dataset.range(1).map(tf.square)
     [mapped] = graph.as_graph_def().library.function
@@ -196,27 +196,27 @@ def test_a_function_that_is_left_unoptimized_is_marked_as_those_of_tf_data_are()
 def test_a_callable_takes_feeds_of_any_shape():
     with tf.Graph().as_default(), v1.Session() as session:
         pair = v1.placeholder(tf.float32, [2])
-        run = _tf_private.unchecked_callable(session, [pair.name], [tf.reduce_sum(pair).name])
+        run = tf_private.unchecked_callable(session, [pair.name], [tf.reduce_sum(pair).name])
         assert run(np.ones(3, np.float32)) == [3]
 
 
 def test_an_initializer_runs_when_its_export_is_loaded(tmp_path):
     root = tf.Module()
     root.count = tf.Variable(1)
-    root.initializer = _tf_private.Initializer(lambda: root.count.assign_add(1))
+    root.initializer = tf_private.Initializer(lambda: root.count.assign_add(1))
     tf.saved_model.save(root, str(tmp_path))
     assert tf.saved_model.load(str(tmp_path)).count == 2
 
 
 def test_tensorflows_decorators_are_recognised():
-    assert _tf_private.is_decorated(v1.nn.dropout)
-    assert not _tf_private.is_decorated(functools.wraps(len)(lambda: None))
+    assert tf_private.is_decorated(v1.nn.dropout)
+    assert not tf_private.is_decorated(functools.wraps(len)(lambda: None))
 
 
 def test_tensorflows_hooks_use_the_shared_read_of_the_step():
     with tf.Graph().as_default():
         v1.train.create_global_step()
-        _tf_private.share_step_read(read := tf.constant(7, tf.int64))
+        tf_private.share_step_read(read := tf.constant(7, tf.int64))
         hook = v1.train.StopAtStepHook(last_step=9)
         hook.begin()
         assert hook.before_run(None).fetches is read
@@ -225,11 +225,11 @@ def test_tensorflows_hooks_use_the_shared_read_of_the_step():
 def test_the_ops_that_open_summary_writers_are_found(tmp_path):
     with tf.Graph().as_default():
         tf.summary.create_file_writer(str(tmp_path))
-        assert [op.type for op in _tf_private.summary_writer_initializers()] == ["CreateSummaryFileWriter"]
+        assert [op.type for op in tf_private.summary_writer_initializers()] == ["CreateSummaryFileWriter"]
 
 
 def test_a_tracked_variable_is_saved_under_its_name(tmp_path):
-    _tf_private.track(owner := tf.train.Checkpoint(), tf.Variable(3), "step")
+    tf_private.track(owner := tf.train.Checkpoint(), tf.Variable(3), "step")
     assert tf.train.load_variable(owner.write(str(tmp_path / "one")), "step/.ATTRIBUTES/VARIABLE_VALUE") == 3
 
 
@@ -240,7 +240,7 @@ def test_listeners_are_lent_to_a_saver_hook_for_the_block(tmp_path):
     with tf.Graph().as_default():
         v1.train.create_global_step()
         hook = v1.train.CheckpointSaverHook(str(tmp_path), save_steps=1)
-        with _tf_private.extra_listeners(hook, [listener]):
+        with tf_private.extra_listeners(hook, [listener]):
             hook.begin()
         hook.begin()
     assert begun == [True]
@@ -251,12 +251,12 @@ def test_nodes_have_the_private_attributes():
         first = tf.constant(1.0)
         with v1.colocate_with(first), graph.gradient_override_map({"Square": "Identity"}):
             attributes = tf.square(first).op.node_def.attr
-    assert {_tf_private.COLOCATION_ATTRIBUTE, _tf_private.GRADIENT_ATTRIBUTE} <= set(attributes)
+    assert {tf_private.COLOCATION_ATTRIBUTE, tf_private.GRADIENT_ATTRIBUTE} <= set(attributes)
 
 
 def test_the_names_of_tensorflows_own_modules_are_recognised():
-    assert _tf_private.ROOT_MODULE.fullmatch(v1.__name__)
-    assert _tf_private.SECTION_MODULE.fullmatch(tf.train.__name__)[1] == "train"
+    assert tf_private.ROOT_MODULE.fullmatch(v1.__name__)
+    assert tf_private.SECTION_MODULE.fullmatch(tf.train.__name__)[1] == "train"
 
 
 def test_a_flat_callable_runs_ops_and_its_errors_name_theirs():
@@ -264,7 +264,7 @@ def test_a_flat_callable_runs_ops_and_its_errors_name_theirs():
         count = tf.Variable(0)
         check = tf.raw_ops.Assert(condition=count.assign_add(1) < 2, data=["twice"])
         session.run(count.initializer)
-        run = _tf_private.flat_callable(session, [tf.constant(7).name], [check.name])
+        run = tf_private.flat_callable(session, [tf.constant(7).name], [check.name])
         assert run(v1.RunMetadata()) == [7]
         with pytest.raises(tf.errors.InvalidArgumentError) as failure:
             run(v1.RunMetadata())
@@ -273,4 +273,4 @@ def test_a_flat_callable_runs_ops_and_its_errors_name_theirs():
 
 def test_a_1x_optimizer_tells_its_rate():
     kinds = (tf.compat.v1.train.AdamOptimizer, tf.compat.v1.train.GradientDescentOptimizer)
-    assert [_tf_private.learning_rate_of(kind(0.25)) for kind in kinds] == [0.25, 0.25]
+    assert [tf_private.learning_rate_of(kind(0.25)) for kind in kinds] == [0.25, 0.25]

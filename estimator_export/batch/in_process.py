@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO
 
-from estimator_export.batch import storage
+from estimator_export._base.files import storage
 from estimator_export.batch.job import KINDS, Job, JobPlan, Lines, Tally
 from estimator_export.batch.output import OutputFolder, State
 from estimator_export.batch.records import Meter, RawRecord

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from estimator_export.batch import storage
-from estimator_export.batch.buckets import Entry, Folder
+from estimator_export._base.files import paths, storage
+from estimator_export._base.files.buckets import Entry, Folder
+from estimator_export._base.wire import image_files
+from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ConfigError
-from estimator_export.wire.files import image_files, paths
-from estimator_export.wire.signature import show_names
 
 _log = logging.getLogger(__name__)
 

@@ -6,14 +6,14 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from estimator_export.batch import input_files, records, storage
+from estimator_export._base.files import storage
+from estimator_export._base.models.batching import whole_calls
+from estimator_export._base.wire import binary, instance_files, jsontext
+from estimator_export.batch import input_files, records
 from estimator_export.batch.input_files import InputFile
 from estimator_export.batch.records import RawRecord, RecordReader
 from estimator_export.batch.scorer import BATCH_SIZE, PinnedModel, Scorer, pin
 from estimator_export.errors import ConfigError, ModelError, RequestError
-from estimator_export.runtime.batching import whole_calls
-from estimator_export.wire import binary, jsontext
-from estimator_export.wire.files import instance_files
 
 KINDS = ("index", "errors", "results")
 """The files of a shard, in the order in which they get their final names."""

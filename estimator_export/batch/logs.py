@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from estimator_export._base.models.predictor import Row
+from estimator_export._base.wire import arrays, dtypes, rows, serving_protos, tensor_protos
+from estimator_export._base.wire.signature import show_shape
 from estimator_export.errors import RequestError
-from estimator_export.runtime.predictor import Row
-from estimator_export.wire import arrays, dtypes, rows, serving_protos, tensor_protos
-from estimator_export.wire.signature import show_shape
 
 _EXPECTED = "Expected a PredictionLog, a PredictResponse or the serialized bytes of one"
 _REPLIES = {

@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from estimator_export.batch import storage
+from estimator_export._base.files import storage
+from estimator_export._base.files.paths import expand_home, is_uri
 from estimator_export.batch.job import KINDS, Tally
 from estimator_export.errors import ConfigError
-from estimator_export.wire.files.paths import expand_home, is_uri
 
 STATE_FILE = ".batch-state.json"
 WORK_FOLDER = ".batch-work"

@@ -9,7 +9,8 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.ml.inference.base import RunInference
 
-from estimator_export.batch import runners, storage
+from estimator_export._base.files import storage
+from estimator_export.batch import runners
 from estimator_export.batch.input_files import InputFile
 from estimator_export.batch.job import HOPELESS, KINDS, Job, JobPlan, Tally
 from estimator_export.batch.output import OutputFolder, State

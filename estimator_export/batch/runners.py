@@ -11,7 +11,7 @@ from apache_beam.portability.api import beam_provision_api_pb2
 from apache_beam.runners.portability.fn_api_runner.fn_runner import ExtendedProvisionInfo, FnApiRunner
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
 
-from estimator_export.batch import buckets
+from estimator_export._base.files import buckets
 from estimator_export.errors import ConfigError
 
 _LOCAL = {"direct", "directrunner", "fnapi", "fnapirunner"}

@@ -8,18 +8,18 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from estimator_export._base.files import uris
+from estimator_export._base.files.paths import is_uri
+from estimator_export._base.graph.description import Description
+from estimator_export._base.models.batching import Batcher, Row
+from estimator_export._base.models.predictor import load
+from estimator_export._base.runtime import locate
+from estimator_export._base.runtime.faults import OutOfMemoryError
+from estimator_export._base.runtime.isolation import isolate
+from estimator_export._base.wire import arrays, rows
+from estimator_export._base.wire.instance_files import batches
+from estimator_export._base.wire.signature import Signature, check_callable, choose
 from estimator_export.errors import Instance, ModelError, RequestError
-from estimator_export.runtime import locate
-from estimator_export.runtime.analysis.description import Description
-from estimator_export.runtime.batching import Batcher, Row
-from estimator_export.runtime.faults import OutOfMemoryError
-from estimator_export.runtime.isolation import isolate
-from estimator_export.runtime.predictor import load
-from estimator_export.wire import arrays, rows
-from estimator_export.wire.files import uris
-from estimator_export.wire.files.instance_files import batches
-from estimator_export.wire.files.paths import is_uri
-from estimator_export.wire.signature import Signature, check_callable, choose
 
 BATCH_SIZE = 64
 """The default of AI Platform and Vertex AI."""

@@ -8,9 +8,9 @@ import apache_beam as beam
 from apache_beam.ml.inference.base import ModelHandler, RunInference
 from google.protobuf.message import Message
 
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export.batch.scorer import BATCH_SIZE, PinnedModel, Scorer, pin
 from estimator_export.errors import ConfigError, RequestError
-from estimator_export.runtime.locate import PathLike
 
 
 class Failure(NamedTuple):

@@ -10,9 +10,9 @@ from typing import Any
 
 import click
 
+from estimator_export._base.runtime.engines import c_api
 from estimator_export.cli import native_log
 from estimator_export.errors import Error
-from estimator_export.runtime.engines import c_api
 
 _LEVELS = {
     "debug": logging.DEBUG,

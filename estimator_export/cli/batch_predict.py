@@ -12,10 +12,10 @@ from typing import Any
 
 import click
 
+from estimator_export._base.files.paths import is_uri, without_file_scheme
 from estimator_export.cli import options
 from estimator_export.cli.base import Command
 from estimator_export.errors import needs_extra
-from estimator_export.wire.files.paths import is_uri, without_file_scheme
 
 _log = logging.getLogger(__name__)
 
@@ -107,8 +107,9 @@ def command(
     if not paths or not output_path:
         raise click.UsageError(f"{'--output-path' if paths else '--input-paths'} is empty.")
 
-    from estimator_export.batch import in_process, job, output, storage
-    from estimator_export.runtime import locate
+    from estimator_export._base.files import storage
+    from estimator_export._base.runtime import locate
+    from estimator_export.batch import in_process, job, output
 
     if stray := [path for path in more_paths if locate.holds_model(Path(path))]:
         raise click.UsageError(

@@ -27,8 +27,8 @@ def command(model: str, out: str, **flags: Any) -> None:
     options.import_all(flags["imports"])
     probe = options.probe_instances(flags)
 
-    from estimator_export.conversion import converting
-    from estimator_export.export.sources.cut import Cut
+    from estimator_export._base.models.sources.cut import Cut
+    from estimator_export._tools.convert import converting
 
     loading = {name: flags[name] for name in options.MODEL_FILES}
     cut = Cut.of(*(flags[name] for name in options.GRAPH_CUT))

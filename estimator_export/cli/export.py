@@ -99,9 +99,9 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     _check_destination(Path(export_dir_base))
     probe = options.probe_instances(flags)
 
-    from estimator_export.export.models.loading import load_model
-    from estimator_export.export.models.saved_models import SavedModelAdapter
-    from estimator_export.export.tf2.interface_changes import InterfaceChanges
+    from estimator_export._base.models.loading import load_model
+    from estimator_export._base.models.saved_models import SavedModelAdapter
+    from estimator_export.export.interface_changes import InterfaceChanges
 
     labelled = _labelled(labels, flags.pop("top_k"), flags.pop("ctc_blank"))
     adapter = load_model(
@@ -136,7 +136,8 @@ def _labels(flags: dict[str, Any]) -> list[str] | None:
     if path is None:
         labels = text.split(",")
     else:
-        from estimator_export.wire.files import instance_files, uris
+        from estimator_export._base.files import uris
+        from estimator_export._base.wire import instance_files
 
         with Path(uris.local_file(path)).open("rb") as stream:
             labels = [

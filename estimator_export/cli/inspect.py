@@ -31,8 +31,8 @@ def command(model: str, signature_name: str | None, output_format: str, **file_f
     cut = {name: file_flags.pop(name) for name in options.GRAPH_CUT}
     checking = options.one_of(required=False, **file_flags)
 
+    from estimator_export._base.graph.candidates import UnclearGraphError
     from estimator_export.cli import inspection
-    from estimator_export.runtime.analysis.candidates import UnclearGraphError
 
     try:
         subject = inspection.open_model(model, cut, signature_name)

@@ -8,19 +8,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from estimator_export._base.checks import hazards, sample_requests, weights
+from estimator_export._base.graph.candidates import UnclearGraphError
+from estimator_export._base.graph.description import Description
+from estimator_export._base.models import repairs
+from estimator_export._base.models.repairs import Repair
+from estimator_export._base.runtime import forms, locate, remote
+from estimator_export._base.runtime.forms import Kind
+from estimator_export._base.wire import file_kinds, instance_files, instances, jsontext, metadata
+from estimator_export._base.wire.dialects import GCLOUD, TF_SERVING
+from estimator_export._base.wire.signature import Signature, TensorInfo, choose, show_shape
 from estimator_export.cli import options, printers
 from estimator_export.errors import Instance, ModelError, RequestError, located
-from estimator_export.runtime import forms, locate, remote
-from estimator_export.runtime.analysis import hazards, repairs
-from estimator_export.runtime.analysis.candidates import UnclearGraphError
-from estimator_export.runtime.analysis.description import Description
-from estimator_export.runtime.analysis.repairs import Repair
-from estimator_export.runtime.checks import weights
-from estimator_export.runtime.forms import Kind
-from estimator_export.wire import file_kinds, instances, jsontext, metadata, sample_requests
-from estimator_export.wire.dialects import GCLOUD, TF_SERVING
-from estimator_export.wire.files import instance_files
-from estimator_export.wire.signature import Signature, TensorInfo, choose, show_shape
 
 _HOLDS = {"image": "an image file", "example": "a serialized tf.Example", "csv": "a CSV line", "series": "a series"}
 
@@ -64,8 +63,8 @@ def open_model(model: str, cut: Mapping[str, Any] | None = None, signature_name:
         why = "TF Serving cannot use it as it is" if needed else ""
         return Subject(str(form.path), description.signatures, local_url(""), version, description, why)
 
-    from estimator_export.export.sources.cut import Cut
-    from estimator_export.export.sources.staging import Staged
+    from estimator_export._base.models.sources.cut import Cut
+    from estimator_export._base.models.sources.staging import Staged
 
     chosen = Cut.of(*((cut or {}).get(name) for name in options.GRAPH_CUT))
     # Nothing is loaded or copied, and the signatures are the same whichever weights are taken.

@@ -52,14 +52,14 @@ def command(
     if framework != "tensorflow":
         raise ConfigError(f"--framework {framework} is not supported: its models are pickles. Only tensorflow is.")
 
+    from estimator_export._base.models.batching import Batcher
+    from estimator_export._base.models.predictor import predict_records
+    from estimator_export._base.runtime import locate
+    from estimator_export._base.runtime.engines import c_api
+    from estimator_export._base.runtime.model import Model
+    from estimator_export._base.wire import csv_files, image_files, instance_files
+    from estimator_export._base.wire.signature import choose
     from estimator_export.cli import printers
-    from estimator_export.runtime import locate
-    from estimator_export.runtime.batching import Batcher
-    from estimator_export.runtime.engines import c_api
-    from estimator_export.runtime.model import Model
-    from estimator_export.runtime.predictor import predict_records
-    from estimator_export.wire.files import csv_files, image_files, instance_files
-    from estimator_export.wire.signature import choose
 
     source = None if images else instance_files.read(**file_flags)
     options.import_all(imports)

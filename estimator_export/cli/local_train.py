@@ -57,7 +57,7 @@ def command(
 
     Each process runs the module as `estimator-export run -m` does, with its part described in TF_CONFIG.
     """
-    from estimator_export.local_cluster import launcher
+    from estimator_export._tools.local_train import launcher
 
     args = [*user_args, *(["--job-dir", job_dir] if job_dir else [])]
     job = launcher.TrainingProgram(module_name, Path(os.path.abspath(package_path)).parent, args, tf1)  # noqa: PTH100  # Links stay unresolved.

@@ -47,7 +47,7 @@ instance_files = together(
 def _tensors(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str] | None:
     if not given:
         return None
-    from estimator_export.runtime.analysis.graph import default_names
+    from estimator_export._base.graph.graph import default_names
 
     pairs = [text.rpartition("=")[::2] if "=" in text else None for text in given]
     plain = default_names([text for text in given if "=" not in text])
@@ -120,7 +120,7 @@ def probe_instances(flags: dict[str, Any]) -> list[Any] | None:
     files = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
     if not one_of(required=False, **files):
         return None
-    from estimator_export.wire.files import instance_files as reader
+    from estimator_export._base.wire import instance_files as reader
 
     return [record.instance for record in next(reader.batches(reader.read(**files).records, reader.BATCH_SIZE))]
 

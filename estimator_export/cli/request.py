@@ -10,7 +10,7 @@ from estimator_export.cli import options
 from estimator_export.cli.base import Command
 
 if TYPE_CHECKING:
-    from estimator_export.wire.signature import Signature
+    from estimator_export._base.wire.signature import Signature
 
 _log = logging.getLogger(__name__)
 
@@ -56,10 +56,9 @@ def command(
     if 0 < len(line_files) < len(paths):
         raise click.UsageError("Give either images or JSON lines, not both.")
 
+    from estimator_export._base.wire import binary, image_files, jsontext, mismatch
+    from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, choose
     from estimator_export.cli import inspection, printers
-    from estimator_export.wire import binary, jsontext, mismatch
-    from estimator_export.wire.files import image_files
-    from estimator_export.wire.signature import DEFAULT_SIGNATURE, choose
 
     signature = choose(inspection.open_model(model).signatures, signature_name)
     named = {} if signature.key == DEFAULT_SIGNATURE else {"signature_name": signature.key}
@@ -94,8 +93,7 @@ def command(
 
 def _with_records(signature: "Signature", files: list[str], example: bool) -> Iterator[tuple[str, Any]]:
     """The instances of some files of JSON lines, with their named features in `tf.Example` records."""
-    from estimator_export.wire import mismatch, named_features
-    from estimator_export.wire.files import instance_files
+    from estimator_export._base.wire import instance_files, mismatch, named_features
 
     guesses = example and not signature.record_inputs
     if guesses:

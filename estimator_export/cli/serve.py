@@ -74,7 +74,7 @@ class _Command(Command):
 @options.together(*(_flag(name, hidden=True) for name in serve_flags.VALUES))
 def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> None:
     """Serve a SavedModel, or the newest version in a folder, with TF Serving's and Vertex AI's APIs."""
-    from estimator_export.server import settings
+    from estimator_export._tools.serve import settings
 
     vertex = settings.Vertex.from_environment()
     given = [location for location in (model_dir, flags["model_base_path"], flags["model_config_file"]) if location]
@@ -102,7 +102,7 @@ def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> No
     )
     monitoring = flags["monitoring_config_file"]
 
-    from estimator_export.server.lifecycle import serve
+    from estimator_export._tools.serve.lifecycle import serve
 
     serve(
         settings.Settings(
@@ -136,7 +136,7 @@ def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> No
 
 
 def _prepare(imports: tuple[str, ...]) -> None:
-    from estimator_export.runtime.engines import c_api, c_engine
+    from estimator_export._base.runtime.engines import c_api, c_engine
 
     options.import_all(imports)
     if c_api.find_library() and not logging.getLogger("estimator_export").isEnabledFor(logging.DEBUG):

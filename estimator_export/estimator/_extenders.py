@@ -5,12 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._tf_private import PredictOutput
+from estimator_export._base.graph.tensors import with_passthrough
+from estimator_export._base.tf_private import PredictOutput
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import call_with_named, check_function
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
-from estimator_export.export.signatures import with_passthrough
-from estimator_export.inputs import graph_passthrough
+from estimator_export.inputs.receivers import graph_passthrough
 
 
 def add_metrics(estimator: Any, metric_fn: Callable[..., Mapping[str, Any]]) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.files import handshake
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._distribute.task_server import start_server
@@ -25,7 +26,6 @@ from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.estimator._specs.run_specs import EvalSpec, TrainSpec
 from estimator_export.estimator._specs.strategy_kinds import spans_machines
 from estimator_export.export.writer import timestamped_versions
-from estimator_export.local_cluster import handshake
 
 _log = logging.getLogger(__name__)
 _POLL_SECS = 0.5

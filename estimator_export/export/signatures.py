@@ -1,16 +1,15 @@
 """From a receiver and a model's export outputs to SignatureDefs."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._tf_private import ClassificationOutput, ExportOutput, PredictOutput, RegressionOutput
-from estimator_export.errors import ExportError
+from estimator_export._base.graph.tensors import nodes_behind, tensor_names, with_passthrough
+from estimator_export._base.tf_private import ClassificationOutput, ExportOutput, PredictOutput, RegressionOutput
+from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
 from estimator_export.inputs.receivers import builder_of
-from estimator_export.runtime.analysis.graph import upstream
-from estimator_export.wire.signature import DEFAULT_SIGNATURE, show_names
 
 _log = logging.getLogger(__name__)
 
@@ -82,32 +81,6 @@ def _keep_request_format(signatures: dict[str, Any], dropped: dict[str, list[str
         )
 
 
-def with_passthrough(outputs: Mapping[str, Any], passthrough: Mapping[str, Any], location: str) -> dict[str, Any]:
-    """`outputs` and a copy of each passthrough tensor. Refuses a name that means something else in `outputs`."""
-    merged = dict(outputs)
-    for name, tensor in passthrough.items():
-        if name not in merged:
-            merged[name] = tf.identity(tensor)
-        elif _source(merged[name]) is not _source(tensor):
-            raise ExportError(
-                f"{name!r} is to be passed through, but {location} already has an output of that name "
-                f"(its outputs: {sorted(outputs)}). Rename one of the two."
-            )
-    return merged
-
-
-def nodes_behind(targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, Any]:
-    """The nodes of the default graph that run when `targets` do."""
-    graph = tf.compat.v1.get_default_graph()
-    return upstream(lambda name: graph.get_operation_by_name(name).node_def, targets, fed)
-
-
-def _source(tensor: Any) -> Any:
-    while tf.is_symbolic_tensor(tensor) and tensor.op.type == "Identity":
-        tensor = tensor.op.inputs[0]
-    return tensor
-
-
 def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool, *, keep_unfed: bool) -> Any:
     if isinstance(output, ClassificationOutput | RegressionOutput):
         dtypes = {name: tensor.dtype.name for name, tensor in inputs.items()}
@@ -146,8 +119,3 @@ def _unfed(results: list[str], inputs: dict[str, Any]) -> list[str]:
     """The placeholders that `results` need and `inputs` do not supply."""
     needed = nodes_behind(results, tensor_names(inputs))
     return sorted(name for name, node in needed.items() if node.op == "Placeholder")
-
-
-def tensor_names(tensors: Any) -> list[str]:
-    """The names of the dense tensors that make up some nested, sparse or ragged ones."""
-    return [tensor.name for tensor in tf.nest.flatten(tensors, expand_composites=True)]

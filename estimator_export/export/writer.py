@@ -13,9 +13,15 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from estimator_export._base.files.paths import expand_home, is_uri
+from estimator_export._base.runtime.locate import (
+    FAULTS_FILE,
+    GRAPH_FILES,
+    REJECTED_PREFIX,
+    is_marked_faulty,
+    version_number,
+)
 from estimator_export.errors import ExportError, RejectedExportError
-from estimator_export.runtime.locate import FAULTS_FILE, GRAPH_FILES, REJECTED_PREFIX, is_marked_faulty, version_number
-from estimator_export.wire.files.paths import expand_home, is_uri
 
 AnyPath = str | bytes | os.PathLike
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.graph.loops import common_count, repeated
 from estimator_export.errors import ConfigError
 from estimator_export.inputs import advice
 from estimator_export.inputs.base import Input, check_field
@@ -125,19 +126,6 @@ def _placeholder(input: Input) -> tf.Tensor:
     if default is None:
         return tf.compat.v1.placeholder(spec.dtype, shape, name=name)
     return tf.compat.v1.placeholder_with_default(tf.constant(default[np.newaxis], spec.dtype), shape, name=name)
-
-
-def common_count(batches: Iterable[tf.Tensor]) -> tf.Tensor:
-    """The number of instances when every field is optional, where one that was left out has a single row."""
-    counts = tf.stack([tf.shape(batch)[0] for batch in batches])
-    return tf.reduce_max(counts) * tf.minimum(tf.reduce_min(counts), 1)
-
-
-def repeated(batch: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """A batch of `count` rows, from one that has as many or a default's single row."""
-    rows = tf.broadcast_to(batch, tf.concat([[count], tf.shape(batch)[1:]], 0))
-    rows.set_shape(batch.shape)
-    return rows
 
 
 def _passthrough_by_name(passthrough: Any) -> Any:

@@ -10,7 +10,7 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
-from estimator_export.runtime.analysis.graph import node_name
+from estimator_export._base.graph.graph import node_name
 
 
 def compact(concrete: Any) -> list[Any]:

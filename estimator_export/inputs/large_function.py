@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export import _tf_private
+from estimator_export._base import tf_private
 from estimator_export.inputs import compaction
 from estimator_export.inputs.tracing import Traced
 
@@ -66,7 +66,7 @@ class LargeFunction(Traced):
         """An empty function that brings the compacted ones with it, and the name of the one to call."""
         functions = compaction.compact(self.concrete)
         for function in functions:
-            _tf_private.leave_unoptimized(function)
+            tf_private.leave_unoptimized(function)
         graph_def = v1.GraphDef(library={"function": functions})
         with tf.Graph().as_default():
             return v1.wrap_function(lambda: tf.graph_util.import_graph_def(graph_def), []), functions[-1].signature.name
@@ -89,4 +89,4 @@ class LargeFunction(Traced):
             feeds = [v1.placeholder(spec.dtype, spec.shape) for spec in self.specs]
             fetches = tf.nest.flatten(super().__call__(*feeds))
             session = v1.Session(config=config)
-        return _tf_private.unchecked_callable(session, [feed.name for feed in feeds], [fetch.name for fetch in fetches])
+        return tf_private.unchecked_callable(session, [feed.name for feed in feeds], [fetch.name for fetch in fetches])

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.graph.loops import map_rows
 from estimator_export.errors import ConfigError
 from estimator_export.inputs import advice, refusal
-from estimator_export.inputs.loops import map_rows
 
 
 def map_instances(function: Callable[[tf.Tensor], Any], batch: tf.Tensor, option: str, field: Any) -> tf.Tensor:

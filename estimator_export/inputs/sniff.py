@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
+from estimator_export._base.wire.file_kinds import HEAD, KINDS
 from estimator_export.inputs.tracing import traced
-from estimator_export.wire.file_kinds import HEAD, KINDS
 
 
 @traced(tf.TensorSpec((), tf.string))

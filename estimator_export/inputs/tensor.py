@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.checks import sample_requests
+from estimator_export._base.wire.dtypes import is_whole_number
 from estimator_export.errors import ConfigError
 from estimator_export.inputs.base import Input, check_field
-from estimator_export.wire import sample_requests
-from estimator_export.wire.dtypes import is_whole_number
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from estimator_export import _distributions
+from estimator_export._base import distributions
 from estimator_export.legacy import attributes, importing, moved_modules, removed_names, tf1_api, who_gets_tf1
 from estimator_export.legacy.alias_modules import FINDER
 
@@ -75,11 +75,11 @@ def _adapt_tensorflow() -> None:
 
 @functools.cache
 def _restore_old_names() -> None:
-    from estimator_export import _tf_private
+    from estimator_export._base import tf_private
     from estimator_export.legacy.contrib import devices
 
     removed_names.restore_in_numpy()
-    _tf_private.restore_moved_names()
+    tf_private.restore_moved_names()
     sys.meta_path.append(moved_modules.Finder())
     devices.let_tensorflows_resolver_take_no_tpu()
 
@@ -101,7 +101,7 @@ def _use_keras_2() -> None:
     chosen = os.environ.get("TF_USE_LEGACY_KERAS")
     if _keras_2_is_default():
         return
-    _distributions.check_tf_keras()
+    distributions.check_tf_keras()
     if "tensorflow" in sys.modules:
         if not any("tf_keras" in Path(folder).parts for folder in sys.modules["tensorflow"].__path__):
             _log.warning(

@@ -5,7 +5,7 @@ import importlib.util
 import re
 import sys
 
-from estimator_export._alternatives import KMEANS, RNN, SDCA, TREES
+from estimator_export._base.alternatives import KMEANS, RNN, SDCA, TREES
 from estimator_export.errors import Error, install_command
 
 _USE_TF1 = "Run the program with `estimator-export run --tf1`, or call estimator_export.install(tf1=True) first."
@@ -117,9 +117,9 @@ def for_uncaught(error: BaseException) -> str | None:
     tf = sys.modules.get("tensorflow")
     if not tf or type(error) is not AttributeError or not error.name:
         return None
-    from estimator_export import _tf_private
+    from estimator_export._base import tf_private
 
-    if not _tf_private.behaves_as_tf2():
+    if not tf_private.behaves_as_tf2():
         return None
     if isinstance(error.obj, tf.data.Dataset) and hasattr(tf.compat.v1.data.Dataset, error.name):
         return f"Dataset.{error.name} is a TensorFlow 1.x method. {_USE_TF1}"

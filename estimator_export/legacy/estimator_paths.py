@@ -5,7 +5,7 @@ from typing import Any
 _V2 = "estimator_export.estimator"
 _V1 = f"{_V2}.v1"
 _PARTS = f"{__package__}.estimator_internals"
-_MODEL_UTILS = "estimator_export._tf_private:model_utils."
+_MODEL_UTILS = "estimator_export._base.tf_private:model_utils."
 
 _PUBLIC = {
     "tensorflow.estimator": _V2,
@@ -152,7 +152,7 @@ def _library_parts() -> dict[str, dict[str, str]]:
         "all_class_ids all_classes call_loss_fn check_dense_labels_match_logits_and_reshape check_logits_final_dim "
         "classification_output create_eval_metrics_tuple get_weights_and_check_match_logits validate_loss_fn_args"
     )
-    train_output = names_in("estimator_export._tf_private", "TrainOutput")
+    train_output = names_in("estimator_export._base.tf_private", "TrainOutput")
     exporting = {
         **names_in(_MODEL_UTILS, "build_all_signature_defs get_temp_export_dir get_timestamped_export_dir"),
         **names_in(f"{_V2}._modes.supervised", "SupervisedInputReceiver"),

@@ -3,7 +3,7 @@
 import functools
 from types import ModuleType
 
-from estimator_export import _keras_private
+from estimator_export._base import keras_private
 
 # For each class, its positional arguments and those of its defaults that differ.
 _OLD_FORMS = {
@@ -23,14 +23,14 @@ def module(keras: ModuleType) -> ModuleType:
     vars(old).update({name: getattr(keras.optimizers, name) for name in dir(keras.optimizers) if name[0] != "_"})
     vars(old).update({name: _old_form(getattr(keras.optimizers, name)) for name in _OLD_FORMS})
     # It follows `give_names_old_defaults`.
-    vars(old)["get"] = lambda identifier: _keras_private.internal_module(keras, ["optimizers"]).get(identifier)
+    vars(old)["get"] = lambda identifier: keras_private.internal_module(keras, ["optimizers"]).get(identifier)
     return old
 
 
 @functools.cache
 def give_names_old_defaults(keras: ModuleType) -> None:
     """From now on, `compile("adadelta")` means what it did in Keras 2.2. In 1.15, a name meant `tf.keras`'s class."""
-    inner = _keras_private.internal_module(keras, ["optimizers"])
+    inner = keras_private.internal_module(keras, ["optimizers"])
     get, names = inner.get, {name.lower(): name for name in _OLD_FORMS}
 
     @functools.wraps(get)

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from estimator_export import _keras_private
+from estimator_export._base import keras_private
 from estimator_export.legacy import keras_optimizers
 
 ROOT = "tensorflow.python.keras"
@@ -79,11 +79,11 @@ def _homes(api: ModuleType, parts: tuple[str, ...]) -> list[ModuleType]:
     homes = [public] if isinstance(public, ModuleType) else []
     if path == "optimizers":  # Only a 1.x program comes here for this module.
         homes.insert(0, keras_optimizers.module(keras))
-    for successor in [parts, *(moved.split(".") for moved in _keras_private.MOVED_MODULES.get(path, []))]:
+    for successor in [parts, *(moved.split(".") for moved in keras_private.MOVED_MODULES.get(path, []))]:
         with contextlib.suppress(ModuleNotFoundError):
-            homes.append(_keras_private.internal_module(keras, list(successor)))
+            homes.append(keras_private.internal_module(keras, list(successor)))
     copy = _tensorflows_copy(parts)
-    exists = homes or copy or path in _keras_private.MOVED_MODULES
+    exists = homes or copy or path in keras_private.MOVED_MODULES
     if exists and len(parts) > 1 and parts[0] in _REARRANGED:
         homes.append(getattr(keras, parts[0]))
     return [*homes, *copy]

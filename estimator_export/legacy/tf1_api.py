@@ -96,14 +96,14 @@ def behave_as_tf1() -> None:
     """Switches the process to graphs, reference variables, and 1.x shapes."""
     import tensorflow as tf
 
-    from estimator_export import _tf_private
+    from estimator_export._base import tf_private
 
     log = tf.get_logger()
     level = log.level
     log.setLevel(logging.ERROR)  # The call below warns that it is deprecated, which the user cannot act on.
     tf.compat.v1.disable_v2_behavior()
     log.setLevel(level)
-    _tf_private.restore_tf1_column_classes()
+    tf_private.restore_tf1_column_classes()
 
 
 def imported(name: str, fromlist: Sequence[str]) -> ModuleType:

@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.wire.dtypes import is_whole_number
 from estimator_export.errors import ConfigError
-from estimator_export.wire.dtypes import is_whole_number
 
 Outputs = Callable[[Any], dict[str, tf.Tensor]]
 

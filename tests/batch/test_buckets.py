@@ -11,7 +11,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from estimator_export import ConfigError
-from estimator_export.batch import buckets, input_files, job, runners
+from estimator_export._base.files import buckets
+from estimator_export.batch import input_files, job, runners
 from support import batches, stores
 from support.batches import MODELS, local_rows, predict, read, write
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from estimator_export import ModelError
+from estimator_export._base.wire import binary
 from estimator_export.batch import job
 from estimator_export.batch.scorer import Scorer, pin
-from estimator_export.wire import binary
 from support import graphs
 from support.batches import MODELS, json_lines, png, positions, predict, read, scores, tf_records, write
 

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import estimator_export as ee
+from estimator_export._base.wire import binary
 from estimator_export.batch import job
-from estimator_export.wire import binary
 from support import batches
 from support.batches import MODELS, json_lines, local_rows, png, positions, predict, read, tf_records, write
 from support.commands import invoke

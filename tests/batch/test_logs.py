@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tensorflow_serving.apis import prediction_log_pb2
 
 from estimator_export import RequestError, decode_prediction_log
-from estimator_export.wire import dtypes, examples, tensor_protos
+from estimator_export._base.wire import dtypes, examples, tensor_protos
 
 
 def predict_log(inputs=(), **outputs):

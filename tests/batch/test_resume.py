@@ -13,7 +13,8 @@ import sys
 import pytest
 
 from estimator_export import ConfigError
-from estimator_export.batch import in_process, job, output, storage
+from estimator_export._base.files import storage
+from estimator_export.batch import in_process, job, output
 from support import batches
 from support.batches import MODELS, json_lines, png, positions, read, scores, write
 from support.commands import CLI, run

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from estimator_export.runtime.engines import c_api
+from estimator_export._base.runtime.engines import c_api
 from support.commands import invoke
 from support.paths import DATA
 

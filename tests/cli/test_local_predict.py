@@ -173,7 +173,7 @@ def test_a_real_process_is_quiet_and_never_imports_tensorflow():
     done = run(*CLI, *args, input='"dog"', env={"TF_CPP_MIN_LOG_LEVEL": "0"})
     assert (done.stdout, done.stderr) == ("ID\n1\n", "")
     imported = run(sys.executable, "-X", "importtime", *CLI[1:], *args, input='"dog"').stderr
-    assert "estimator_export.runtime.engines.c_engine" in imported
+    assert "estimator_export._base.runtime.engines.c_engine" in imported
     assert " tensorflow" not in imported
 
 

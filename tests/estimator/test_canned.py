@@ -6,8 +6,8 @@ import pytest
 import tensorflow as tf
 
 from estimator_export import ConfigError, Predictor, estimator
+from estimator_export._base.wire import examples
 from estimator_export.estimator._common.keras_support import keras2
-from estimator_export.wire import examples
 from support import canned
 from support.commands import run
 

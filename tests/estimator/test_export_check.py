@@ -11,11 +11,11 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export import estimator
-from estimator_export.export.validate.check import Check
+from estimator_export._base.runtime import locate
+from estimator_export._base.runtime.model import Model
+from estimator_export.export.check import Check
 from estimator_export.legacy.contrib.experiment import Experiment
 from estimator_export.legacy.contrib.export_strategies import make_export_strategy
-from estimator_export.runtime import locate
-from estimator_export.runtime.model import Model
 from support import faults
 
 v1 = tf.compat.v1

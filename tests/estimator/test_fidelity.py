@@ -198,7 +198,7 @@ def test_keras_opens_its_session_with_the_estimators_config(tmp_path):
     config = estimator.RunConfig(tmp_path, session_config=v1.ConfigProto(device_count={"CPU": 2, "GPU": 0}))
     with tf.Graph().as_default():
         model_to_estimator(keras_model(), config=config)
-        session = ee._keras_private.internal_module(keras2(), ["backend"]).get_session()
+        session = ee.keras_private.internal_module(keras2(), ["backend"]).get_session()
         assert len(session.list_devices()) == 2
     keras2().backend.clear_session()
 

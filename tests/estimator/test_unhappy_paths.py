@@ -11,9 +11,10 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export import _tf_private, estimator
+from estimator_export import estimator
+from estimator_export._base import tf_private
+from estimator_export._base.graph.description import Description
 from estimator_export.estimator._saving.checkpoints import saved_global_step
-from estimator_export.runtime.analysis.description import Description
 from support.regression import X, forever, make, model_fn_for, once, serving_input_fn
 
 v1 = tf.compat.v1
@@ -88,5 +89,5 @@ def test_internal_modules_that_tensorflow_has_dropped_are_skipped(monkeypatch):
     for name in ("framework.ops", "ops.array_ops", "ops.control_flow_ops", "feature_column.feature_column"):
         monkeypatch.setitem(sys.modules, f"tensorflow.python.{name}", None)
     monkeypatch.setitem(sys.modules, "tensorflow.python.util.nest", kept)
-    _tf_private.restore_moved_names()
+    tf_private.restore_moved_names()
     assert kept.is_sequence([1])

@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export.export.models.loading import load_model
-from estimator_export.export.tf2.interface_changes import InterfaceChanges
+from estimator_export._base.models.loading import load_model
+from estimator_export.export.interface_changes import InterfaceChanges
 from support.commands import invoke
 from support.exports import HAS_KERAS_3, each_keras, png
 

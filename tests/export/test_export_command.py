@@ -10,9 +10,9 @@ import tensorflow as tf
 import tf_keras
 
 import estimator_export as ee
-from estimator_export.runtime.model import Model
-from estimator_export.wire.dialects import GCLOUD
-from estimator_export.wire.instances import columns_to_feeds
+from estimator_export._base.runtime.model import Model
+from estimator_export._base.wire.dialects import GCLOUD
+from estimator_export._base.wire.instances import columns_to_feeds
 from support import graphs
 from support.commands import invoke
 from support.exports import assert_answers, ours, pixels, png

@@ -8,9 +8,9 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export.export.models.loading import load_model
-from estimator_export.runtime import compare
-from estimator_export.runtime.model import Model
+from estimator_export._base.checks import compare
+from estimator_export._base.models.loading import load_model
+from estimator_export._base.runtime.model import Model
 from support import graphs
 from support.exports import assert_answers, each_keras, ours, tf2_loader
 

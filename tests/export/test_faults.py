@@ -10,11 +10,11 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export.export.validate.check import Check
-from estimator_export.runtime import locate
-from estimator_export.runtime.analysis.findings import Fault
-from estimator_export.runtime.model import Model
-from estimator_export.server import merging
+from estimator_export._base.graph.findings import Fault
+from estimator_export._base.runtime import locate
+from estimator_export._base.runtime.model import Model
+from estimator_export._tools.serve import merging
+from estimator_export.export.check import Check
 from support import faults, graphs
 from support.commands import inspected, invoke
 from support.exports import HAS_KERAS_3, each_keras

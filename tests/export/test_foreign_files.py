@@ -8,8 +8,8 @@ import tensorflow as tf
 import tf_keras
 
 import estimator_export as ee
-from estimator_export.export.sources import reading
-from estimator_export.wire.protos import UnparsedSavedModel
+from estimator_export._base.models.sources import reading
+from estimator_export._base.wire.protos import UnparsedSavedModel
 from support.commands import invoke
 
 v1 = tf.compat.v1

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tf_keras
 
 import estimator_export as ee
-from estimator_export.export.models.loading import load_model
+from estimator_export._base.models.loading import load_model
 from support import graphs
 from support.exports import assert_answers, each_keras, ours
 

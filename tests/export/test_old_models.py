@@ -10,9 +10,9 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export.export.sources import state
-from estimator_export.wire import binary
-from estimator_export.wire.files import uris
+from estimator_export._base.files import uris
+from estimator_export._base.models.sources import state
+from estimator_export._base.wire import binary
 from support import commands, graphs, old_models
 from support.commands import invoke
 from support.old_models import FILES, FORMS, PIXELS, SCORES, checkpoint, freeze, v1

@@ -3,9 +3,9 @@
 import pytest
 import tensorflow as tf
 
-from estimator_export.runtime.model import Model
-from estimator_export.wire import sample_requests
-from estimator_export.wire.instances import to_feeds
+from estimator_export._base.checks import sample_requests
+from estimator_export._base.runtime.model import Model
+from estimator_export._base.wire.instances import to_feeds
 from support import graphs
 
 

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export.parity import image_search
+from estimator_export._tools import image_search
 from support import graphs
 from support.commands import inspected, invoke
 from support.graphs import v1

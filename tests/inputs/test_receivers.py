@@ -8,7 +8,8 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export import inputs
-from estimator_export.inputs import ServingInputReceiver, TensorServingInputReceiver, call_serving_input_fn
+from estimator_export.inputs.calling import call_serving_input_fn
+from estimator_export.inputs.receivers import ServingInputReceiver, TensorServingInputReceiver
 
 v1 = tf.compat.v1
 

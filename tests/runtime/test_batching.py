@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export.runtime.model import Model
+from estimator_export._base.runtime.model import Model
 from support import batches, graphs
 from support.graphs import elementwise, v1
 

@@ -1,6 +1,6 @@
 """The session that runs a model has the process's own settings for devices."""
 
-from estimator_export.runtime.model import Model
+from estimator_export._base.runtime.model import Model
 from support import warm
 from support.paths import DATA
 
@@ -10,7 +10,7 @@ PROGRAM = """
 import sys
 import tensorflow as tf
 import estimator_export as ee
-from estimator_export.runtime.engines import c_engine
+from estimator_export._base.runtime.engines import c_engine
 
 tf.config.set_visible_devices([], "GPU")
 tf.config.set_logical_device_configuration(

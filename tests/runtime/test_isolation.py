@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import estimator_export as ee
+from estimator_export._base.runtime.isolation import isolate
 from estimator_export.errors import Instance, located
-from estimator_export.runtime.isolation import isolate
 from support import graphs
 
 

@@ -13,10 +13,10 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 import estimator_export as ee
+from estimator_export._base.runtime.engines import c_api
+from estimator_export._base.runtime.model import Model
+from estimator_export._base.wire import dtypes
 from estimator_export.batch.scorer import Scorer, pin
-from estimator_export.runtime.engines import c_api
-from estimator_export.runtime.model import Model
-from estimator_export.wire import dtypes
 from support import graphs
 from support.graphs import elementwise, placeholder, v1
 from support.paths import DATA

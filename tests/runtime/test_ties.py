@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from estimator_export.runtime.checks import answers
+from estimator_export._base.checks import answers
 
 
 def is_excused(old, new, **scores):

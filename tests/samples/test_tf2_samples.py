@@ -13,8 +13,8 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export.runtime.model import Model
-from estimator_export.server import merging
+from estimator_export._base.runtime.model import Model
+from estimator_export._tools.serve import merging
 from support.commands import inspected
 from support.paths import SAMPLES
 

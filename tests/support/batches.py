@@ -8,8 +8,7 @@ import struct
 import numpy as np
 from PIL import Image
 
-from estimator_export.wire import binary
-from estimator_export.wire.files import tfrecord
+from estimator_export._base.wire import binary, tfrecord
 from support.commands import invoke
 from support.paths import DATA
 

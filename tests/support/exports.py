@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from estimator_export.runtime.model import Model
+from estimator_export._base.runtime.model import Model
 
 v1 = tf.compat.v1
 

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from estimator_export.wire.protos import UnparsedSavedModel
+from estimator_export._base.wire.protos import UnparsedSavedModel
 
 v1 = tf.compat.v1
 

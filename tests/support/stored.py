@@ -12,8 +12,8 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export import estimator
+from estimator_export._base.wire import binary
 from estimator_export.batch import in_process, job, output
-from estimator_export.wire import binary
 
 v1 = tf.compat.v1
 SERVING_INPUT_FN = ee.build_serving_input_fn({"image": ee.Image((2, 2))}, passthrough=["key"])

@@ -8,9 +8,9 @@ import typing
 import click
 
 import estimator_export as ee
-from estimator_export import parity
-from estimator_export.migrate.weights.report import LoadReport
-from estimator_export.parity.report import Identity
+from estimator_export._tools import verify as parity
+from estimator_export._tools.keras.weights.report import LoadReport
+from estimator_export._tools.verify.report import Identity
 from support.paths import DATA
 
 

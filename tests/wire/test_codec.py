@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from estimator_export import RequestError
-from estimator_export.wire import arrays, binary, dtypes, examples, jsontext, protos, tensor_protos
-from estimator_export.wire.files import tfrecord
+from estimator_export._base.wire import arrays, binary, dtypes, examples, jsontext, protos, tensor_protos, tfrecord
 
 SHAPES = hnp.array_shapes(min_dims=0, max_dims=3, max_side=3)
 JSON = st.recursive(

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from estimator_export.wire import jsontext
+from estimator_export._base.wire import jsontext
 
 
 @pytest.mark.parametrize("line", range(6))

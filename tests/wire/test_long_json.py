@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as numpy_st
 
 from estimator_export import RequestError
-from estimator_export.wire import arrays, instances, jsontext, long_json, replies, rows
-from estimator_export.wire.dialects import GCLOUD, TF_SERVING
-from estimator_export.wire.signature import Signature, TensorInfo
+from estimator_export._base.wire import arrays, instances, jsontext, long_json, replies, rows
+from estimator_export._base.wire.dialects import GCLOUD, TF_SERVING
+from estimator_export._base.wire.signature import Signature, TensorInfo
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 TEXT = st.text('"\\,[]{}:é a', max_size=8)

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from estimator_export.wire import sample_images
+from estimator_export._base.checks import sample_images
 
 
 @pytest.mark.parametrize("size", [(1, 1), (32, 32), (17, 250)])

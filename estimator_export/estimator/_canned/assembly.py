@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.graph.tensors import nodes_behind
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._canned import columns, networks, optimizers
 from estimator_export.estimator._canned.api_versions import V2, ApiVersion
@@ -19,7 +20,6 @@ from estimator_export.estimator._heads import steps
 from estimator_export.estimator._heads.base import Head
 from estimator_export.estimator._heads.checks import count
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
-from estimator_export.export.signatures import nodes_behind
 
 _LARGE_SLICE = 64 << 20
 

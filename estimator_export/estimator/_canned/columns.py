@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export import _tf_private
+from estimator_export._base import tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError
 
 v1 = tf.compat.v1
@@ -16,15 +16,15 @@ v1 = tf.compat.v1
 
 def checked(columns: Iterable[Any] | None, role: str, *, dense: bool) -> tuple[Any, ...]:
     """`columns` in order of name, which is the order of a first layer's inputs."""
-    if isinstance(columns, Mapping | str) or _tf_private.is_column(columns):
+    if isinstance(columns, Mapping | str) or tf_private.is_column(columns):
         raise ConfigTypeError(f"{role} must be a list of feature columns, got one {type(columns).__name__}.")
     columns = tuple(columns or ())
     if not columns:
         raise ConfigError(f"{role} must hold at least one feature column, got none.")
     for index, column in enumerate(columns):
-        if not _tf_private.is_column(column):
+        if not tf_private.is_column(column):
             raise ConfigTypeError(f"{role}[{index}] must come from tf.feature_column, got {type(column).__name__}.")
-        if dense and not _tf_private.is_dense_column(column):
+        if dense and not tf_private.is_dense_column(column):
             raise ConfigError(
                 f"{role}[{index}], {column.name!r}, is categorical, but a DNN needs dense columns. "
                 "Wrap it in embedding_column or indicator_column."
@@ -36,7 +36,7 @@ def checked(columns: Iterable[Any] | None, role: str, *, dense: bool) -> tuple[A
 
 def first_old_style(columns: Iterable[Any]) -> Any:
     """The first column that only the 1.x layers can read, such as a 1.x shared embedding; or `None`."""
-    return next((column for column in columns if not _tf_private.is_2x_column(column)), None)
+    return next((column for column in columns if not tf_private.is_2x_column(column)), None)
 
 
 def scope_name(column: Any) -> str:
@@ -49,7 +49,7 @@ def slices(variable: Any) -> list[tf.Variable]:
     return [variable] if isinstance(variable, tf.Variable) else list(variable)
 
 
-class ColumnReader(_tf_private.StateManager):
+class ColumnReader(tf_private.StateManager):
     """Reads columns from one batch of features, and owns their variables and tables.
 
     Args:
@@ -60,7 +60,7 @@ class ColumnReader(_tf_private.StateManager):
     def __init__(self, features: Any, scopes: Mapping[Any, str]) -> None:
         super().__init__(layer=None, trainable=True)
         self.trainable: list[tf.Variable] = []
-        self._cache = _tf_private.FeatureTransformationCache(features)
+        self._cache = tf_private.FeatureTransformationCache(features)
         self._scopes = scopes
         self._made: dict[tuple[Any, str], Any] = {}
 

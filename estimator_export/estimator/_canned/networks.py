@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from estimator_export import _tf_private
+from estimator_export._base import tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._canned import columns
 from estimator_export.estimator._common import keras_support
@@ -129,7 +129,7 @@ class Linear:
         """Adds the network to the current graph."""
         features, built = _as_dict(features), Built()
         if columns.first_old_style(self.columns):
-            built.logits, made = _tf_private.old_linear_model(features, self.columns, units, self.combiner)
+            built.logits, made = tf_private.old_linear_model(features, self.columns, units, self.combiner)
             bias, weights = tf.concat(made.pop("bias"), 0), [part for own in made.values() for part in own]
         else:
             model = f"{prefix}linear_model"

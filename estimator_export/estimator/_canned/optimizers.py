@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export import _tf_private
+from estimator_export._base import tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common import keras_support, optimizer_loans
 
@@ -52,7 +52,7 @@ def _lent(optimizer: Any) -> Any:
 
 
 def _converted(optimizer: Any, role: str) -> Any:
-    with _tf_private.eager_mode():  # Its rate is an eager variable.
+    with tf_private.eager_mode():  # Its rate is an eager variable.
         return keras_support.unused_copy(optimizer, role)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export import _tf_private
+from estimator_export._base import tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError
 
 
@@ -22,7 +22,7 @@ def argument_names(fn: Callable[..., Any]) -> list[str]:
     if isinstance(fn, functools.partial):
         return [name for name in argument_names(fn.func)[len(fn.args) :] if name not in fn.keywords]
     # A wrapper's own parameters count, not those of what it wraps. TensorFlow's decorators forward everything.
-    parameters = inspect.signature(fn, follow_wrapped=_tf_private.is_decorated(fn)).parameters.values()
+    parameters = inspect.signature(fn, follow_wrapped=tf_private.is_decorated(fn)).parameters.values()
     return [parameter.name for parameter in parameters if parameter.kind is parameter.POSITIONAL_OR_KEYWORD]
 
 

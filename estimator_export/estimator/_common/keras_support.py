@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export import _keras_private
+from estimator_export._base import keras_private
+from estimator_export._base.keras_packages import package_of, tf_keras
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common import optimizer_loans
-from estimator_export.export.keras_packages import package_of, tf_keras
 
 SWITCH_TO_KERAS_2 = (
     "start the program with `estimator-export run`, or set TF_USE_LEGACY_KERAS=1 before TensorFlow is imported, "
@@ -55,7 +55,7 @@ def unused_copy(optimizer: Any, role: str) -> Any:
     """A legacy optimizer with the settings of a Keras 2 `optimizer` and no variables. Deep-copy it for each graph."""
     if is_graph_optimizer(optimizer):
         optimizer_loans.take_back(optimizer)
-        if _keras_private.has_made_variables(optimizer):
+        if keras_private.has_made_variables(optimizer):
             return type(optimizer).from_config(optimizer.get_config())
         return copy.deepcopy(optimizer)  # Unlike the config, this keeps a rate that is a function.
     package, name = package_of(type(optimizer)), type(optimizer).__name__
@@ -72,7 +72,7 @@ def unused_copy(optimizer: Any, role: str) -> Any:
             f"{role} sets {lost[0]}, but an Estimator trains with tf.keras.optimizers.legacy.{name}, which lacks it. "
             "Remove that setting."
         )
-    return _keras_private.as_legacy_optimizer(package, optimizer)
+    return keras_private.as_legacy_optimizer(package, optimizer)
 
 
 def _is_third(package: Any) -> bool:

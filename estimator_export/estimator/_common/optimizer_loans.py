@@ -11,8 +11,8 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export import _keras_private
-from estimator_export.export.keras_packages import package_of
+from estimator_export._base import keras_private
+from estimator_export._base.keras_packages import package_of
 
 _LATEST: "weakref.WeakKeyDictionary[Any, Loan]" = weakref.WeakKeyDictionary()
 
@@ -24,15 +24,15 @@ class Loan(v1.train.SessionRunHook):
         self.graph = weakref.ref(v1.get_default_graph())
         self._optimizer = weakref.proxy(optimizer)
         self._step: Any = None
-        self._settings = {name: _plain(optimizer, one) for name, one in _keras_private.settings_of(optimizer).items()}
+        self._settings = {name: _plain(optimizer, one) for name, one in keras_private.settings_of(optimizer).items()}
         last = earlier._settings if earlier else self._settings
         self._changed = [name for name, value in self._settings.items() if value != last.get(name)]
-        self._before: dict[str, Any] | None = _keras_private.set_variables_aside(optimizer, dict(self._settings))
+        self._before: dict[str, Any] | None = keras_private.set_variables_aside(optimizer, dict(self._settings))
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
         """A setting that the caller has changed since the last `train()` wins over the checkpoint's."""
         for name in self._changed:
-            variable = _keras_private.settings_of(self._optimizer)[name]
+            variable = keras_private.settings_of(self._optimizer)[name]
             if isinstance(variable, tf.Variable):
                 for part in tf.distribute.get_strategy().experimental_local_results(variable):
                     session.run(part.initializer, {part.initializer.inputs[1]: self._settings[name]})
@@ -45,13 +45,13 @@ class Loan(v1.train.SessionRunHook):
         self.close()
         if counts_steps:
             self._step = step
-            _keras_private.swap_iterations(self._optimizer, None, step)
+            keras_private.swap_iterations(self._optimizer, None, step)
 
     def close(self) -> None:
         """Takes all that belongs to the graph out of the optimizer."""
         if self._before is not None:
-            _keras_private.put_variables_back(self._optimizer, self._before, _is_symbolic)
-        _keras_private.swap_iterations(self._optimizer, self._step, None)
+            keras_private.put_variables_back(self._optimizer, self._before, _is_symbolic)
+        keras_private.swap_iterations(self._optimizer, self._step, None)
         self._before = self._step = None
 
 
@@ -82,7 +82,7 @@ def take_back(optimizer: Any) -> None:
 def twin_of(optimizer: Any) -> Any:
     """An optimizer with a step counter and slots of its own, which follows the settings of a lent one."""
     twin = copy.copy(optimizer)
-    _keras_private.set_variables_aside(twin, _keras_private.settings_of(optimizer))
+    keras_private.set_variables_aside(twin, keras_private.settings_of(optimizer))
     return twin
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export import _tf_private
+from estimator_export._base import tf_private
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._distribute import task_server
@@ -26,9 +26,9 @@ def prepare_training(config: RunConfig) -> tuple[str, v1.ConfigProto]:
     strategy = config.train_distribute
     if not spans_machines(strategy):
         return config.master, session_config(config.session_config, strategy)
-    if config.cluster_spec and not _tf_private.knows_cluster(strategy):  # It was made before TF_CONFIG was set.
+    if config.cluster_spec and not tf_private.knows_cluster(strategy):  # It was made before TF_CONFIG was set.
         strategy.configure(cluster_spec=config.cluster_spec, task_type=config.task_type, task_id=config.task_id)
-    if _tf_private.knows_cluster(strategy) and not config.cluster_spec:
+    if tf_private.knows_cluster(strategy) and not config.cluster_spec:
         raise ConfigError(
             f"The {type(strategy).__name__} has a cluster, but the RunConfig has none. "
             "Describe the cluster in TF_CONFIG before making the RunConfig."
@@ -63,7 +63,7 @@ def session_config(config: v1.ConfigProto, strategy: Any) -> v1.ConfigProto:
 @contextlib.contextmanager
 def training_scope(strategy: Any) -> Iterator[None]:
     """The strategy's scope, in which a 1.x optimizer divides a mean loss among the replicas."""
-    with strategy.scope(), _tf_private.optimizers_scale_loss(strategy):
+    with strategy.scope(), tf_private.optimizers_scale_loss(strategy):
         yield
 
 
@@ -84,7 +84,7 @@ def read_input(
 
 def next_together(strategy: Any, iterator: Any) -> Any:
     """The next batch of workers in lockstep. The input ends for all when it ends for one, so none is left waiting."""
-    offers = _tf_private.next_optionals(iterator)
+    offers = tf_private.next_optionals(iterator)
     asked, opened = iter(offers), iter(offers)  # Replicas take turns, so each gets its own.
     lacking = strategy.run(lambda: tf.cast(~next(asked).has_value(), tf.float32))
     nothing = v1.data.make_one_shot_iterator(tf.data.Dataset.range(0))
@@ -109,7 +109,7 @@ def replicate(strategy: Any, batch: Any, build: Callable[[Any, Any], EstimatorSp
     losses = strategy.extended.call_for_each_replica(on_replica, args=_graphs.split_batch(batch))
     first = specs[0]
     return first._replace(
-        loss=strategy.reduce(_tf_private.reported_loss_reduction(), losses, axis=None),
+        loss=strategy.reduce(tf_private.reported_loss_reduction(), losses, axis=None),
         train_op=_group(strategy, [spec.train_op for spec in specs]),
         scaffold=v1.train.Scaffold(
             init_op=_group(strategy, [spec.scaffold.init_op for spec in specs]),

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from estimator_export._tf_private import ExportOutput, PredictOutput
+from estimator_export._base.tf_private import ExportOutput, PredictOutput
+from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common import arguments
 from estimator_export.estimator._heads import checks, steps
@@ -14,7 +15,6 @@ from estimator_export.estimator._heads.keys import MetricKeys
 from estimator_export.estimator._heads.metrics import Metric
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.estimator._specs.tpu_spec import TPUEstimatorSpec
-from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 v1 = tf.compat.v1
 Tensors = dict[Any, Any]

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export import _tf_private
+from estimator_export._base import tf_private
 from estimator_export.errors import ConfigError, ConfigTypeError
 
 
@@ -68,7 +68,7 @@ def example_weights(features: Any, column: Any, logits: tf.Tensor, widths: Seque
     key = column if isinstance(column, str) else getattr(column, "key", None)
     if key is not None and key not in (features or {}):
         raise ConfigError(f"weight_column is {key!r}, but the features are {list(features or {})}.")
-    cache = _tf_private.FeatureTransformationCache(dict(features))
+    cache = tf_private.FeatureTransformationCache(dict(features))
     weights = cache.get(column, None) if isinstance(column, str) else column.get_dense_tensor(cache, None)
     if isinstance(weights, tf.SparseTensor) or weights.dtype == tf.string:
         kind = "a SparseTensor" if isinstance(weights, tf.SparseTensor) else "strings"

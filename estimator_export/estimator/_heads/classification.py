@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._tf_private import ClassificationOutput, ExportOutput, RegressionOutput
+from estimator_export._base.tf_private import ClassificationOutput, ExportOutput, RegressionOutput
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._heads import checks
 from estimator_export.estimator._heads.base import SingleHead, Tensors

@@ -6,14 +6,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._tf_private import ExportOutput, PredictOutput
+from estimator_export._base.tf_private import ExportOutput, PredictOutput
+from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._heads import checks, steps
 from estimator_export.estimator._heads.base import Head, SpecBuilder, Tensors, regularized
 from estimator_export.estimator._heads.keys import MetricKeys
 from estimator_export.estimator._heads.metrics import Metric
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
-from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 NOT_CALLED = dict.fromkeys(
     ["_split_logits", "_check_logits_and_labels", "_merge_predict_export_outputs"], "create_estimator_spec"

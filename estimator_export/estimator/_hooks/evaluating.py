@@ -7,13 +7,13 @@ from typing import Any
 
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common import arguments, overrides
 from estimator_export.estimator._modes import evaluation, untrained
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving.checkpoints import saved_global_step
-from estimator_export.wire.signature import show_names
 
 
 class InMemoryEvaluatorHook(v1.train.SessionRunHook):

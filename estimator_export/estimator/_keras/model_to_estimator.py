@@ -10,7 +10,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export import _keras_private, _tf_private
+from estimator_export._base import keras_private, tf_private
+from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
 from estimator_export.estimator._common import keras_support
 from estimator_export.estimator._common.arguments import MissingKeyError
@@ -22,7 +23,6 @@ from estimator_export.estimator._saving.warm_start import WarmStartSettings
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys, metric_pair
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.export.writer import AnyPath
-from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 v1 = tf.compat.v1
 # The methods by which `fit`, `evaluate` and `predict` can be changed. The graph engine calls none of them.
@@ -64,15 +64,15 @@ def model_to_estimator(
     config = completed_config(config, model_dir)
     weights = _weights(model)
     if not weights and not tf.executing_eagerly():  # Keras has yet to open a session, so it can have the Estimator's.
-        backend = _keras_private.internal_module(keras_support.package_of(type(model)), ["backend"])
+        backend = keras_private.internal_module(keras_support.package_of(type(model)), ["backend"])
         backend.set_session(v1.Session(config=config.session_config))
     blueprint = Blueprint(model, custom_objects)
 
     # Only a model that knows its inputs can be built, and so saved, before input_fn is known.
-    known_inputs = _keras_private.knows_inputs(model)
+    known_inputs = keras_private.knows_inputs(model)
     initializes = config.is_chief or strategies.in_lockstep(config)
     start = _first_checkpoint(blueprint, weights, config, by_object) if known_inputs and initializes else None
-    _keras_private.use_current_engine(model)
+    keras_private.use_current_engine(model)
 
     def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
         _refuse_own_steps(model, mode)
@@ -173,10 +173,10 @@ def _check(model: Any, custom_objects: Any, by_object: bool) -> None:
     if keras is None or not isinstance(model, keras.layers.Layer) or not hasattr(model, "compile"):
         hint = " Give a file as keras_model_path." if isinstance(model, str | os.PathLike) else ""
         raise ConfigTypeError(f"keras_model must be a Keras 2 model, got {type(model).__name__}.{hint}")
-    _keras_private.use_current_engine(model)
+    keras_private.use_current_engine(model)
     if not getattr(model, "optimizer", None):
         raise ConfigError("keras_model has not been compiled. Call its compile() with an optimizer and a loss.")
-    if _keras_private.knows_inputs(model) or isinstance(model, keras.Sequential):
+    if keras_private.knows_inputs(model) or isinstance(model, keras.Sequential):
         return
     if by_object:
         raise ConfigError("A subclassed Keras model can only be saved by name. Pass checkpoint_format='saver'.")
@@ -203,7 +203,7 @@ def _weights(model: Any) -> list[Any]:
     """The model's weights; none if it has yet to draw them, which leaves that to `tf_random_seed`."""
     if not model.built:
         return []
-    drawn = tf.executing_eagerly() or any(map(_keras_private.is_initialized, model.weights))
+    drawn = tf.executing_eagerly() or any(map(keras_private.is_initialized, model.weights))
     return model.get_weights() if drawn else []
 
 
@@ -234,7 +234,7 @@ def _first_checkpoint(blueprint: Blueprint, weights: list[Any], config: RunConfi
             tf.io.gfile.makedirs(folder)
             with v1.Session(config=config.session_config) as session:
                 session.run([v1.global_variables_initializer(), v1.tables_initializer()])
-                _keras_private.initialize_variables(blueprint.keras, session)
+                keras_private.initialize_variables(blueprint.keras, session)
                 if weights:
                     clone.set_weights(weights)
                 path = saver.save(session, tf.io.gfile.join(folder, name), write_meta_graph=False)
@@ -245,13 +245,13 @@ def _first_checkpoint(blueprint: Blueprint, weights: list[Any], config: RunConfi
 
 
 def _object_saver(clone: Any, config: RunConfig) -> tf.compat.v1.train.Saver:
-    _tf_private.track(clone, v1.train.get_or_create_global_step(), "estimator_global_step")
-    return checkpoints.saver(config, var_list=_tf_private.saveables_of(clone))
+    tf_private.track(clone, v1.train.get_or_create_global_step(), "estimator_global_step")
+    return checkpoints.saver(config, var_list=tf_private.saveables_of(clone))
 
 
 def _metrics(clone: Any, new_names: Mapping[str, str] | None) -> dict[str, Any]:
     # With sample weights, a weighted metric is built twice, and its first update knows nothing of them.
-    metrics = {one.name: metric_pair(one, one.updates[-1:]) for one in _keras_private.compiled_metrics(clone)}
+    metrics = {one.name: metric_pair(one, one.updates[-1:]) for one in keras_private.compiled_metrics(clone)}
     if not new_names:
         return metrics
     if set(new_names) != set(metrics):
@@ -263,4 +263,4 @@ def _signatures(predictions: dict[str, Any], extra: Mapping[str, Any]) -> dict[s
     if not set(extra) <= set(predictions):
         raise MissingKeyError(f"export_outputs' keys must be among the outputs {list(predictions)}, got {list(extra)}.")
     typed = {name: kind(predictions[name]) for name, kind in extra.items()}
-    return {DEFAULT_SIGNATURE: _tf_private.PredictOutput(predictions), **typed}
+    return {DEFAULT_SIGNATURE: tf_private.PredictOutput(predictions), **typed}

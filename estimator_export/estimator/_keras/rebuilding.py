@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export import _keras_private
+from estimator_export._base import keras_private
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common import keras_support
 from estimator_export.estimator._common.arguments import MissingKeyError
@@ -26,7 +26,7 @@ class Blueprint:
         self.keras = keras_support.package_of(type(model))
         self._model = model
         self._custom_objects = dict(custom_objects or {})
-        self._compile_arguments = _keras_private.compile_arguments(model)
+        self._compile_arguments = keras_private.compile_arguments(model)
         self._optimizers = tf.nest.map_structure(lambda one: self._own(_portable(one)), model.optimizer)
 
     def _own(self, optimizer: Any) -> Any:
@@ -47,17 +47,17 @@ class Blueprint:
         with warnings.catch_warnings(), self.keras.utils.custom_object_scope(self._custom_objects):
             warnings.filterwarnings("ignore", message=".*(set_learning_phase|updates).*")
             self.keras.backend.set_learning_phase(int(mode == ModeKeys.TRAIN))
-            clone = _keras_private.clone_on(self.keras, self._model, self._inputs(features), self._custom_objects)
+            clone = keras_private.clone_on(self.keras, self._model, self._inputs(features), self._custom_objects)
             if mode != ModeKeys.PREDICT:
                 self._compile(clone, labels)
                 weights = _for_each_output(weights, clone.output_names)
-                _keras_private.finish_compiling(clone, weights, training=mode == ModeKeys.TRAIN)
+                keras_private.finish_compiling(clone, weights, training=mode == ModeKeys.TRAIN)
         return clone
 
     def _inputs(self, features: Any) -> Any:
         if not isinstance(features, Mapping):
             return _in_order(features, [], "features")
-        if _keras_private.knows_inputs(self._model):
+        if keras_private.knows_inputs(self._model):
             return _in_order(features, self._model.input_names, "features")
         numbered = [f"input_{number + 1}" for number in range(len(features))]
         if isinstance(self._model.inputs, list) and set(numbered) == set(features):
@@ -66,7 +66,7 @@ class Blueprint:
 
     def _compile(self, clone: Any, labels: Any) -> None:
         step = v1.train.get_or_create_global_step()
-        _keras_private.track_variable(self.keras, step)
+        keras_private.track_variable(self.keras, step)
         arguments = {
             **self._compile_arguments,
             "optimizer": tf.nest.map_structure(lambda optimizer: _counting(optimizer, step), self._optimizers),

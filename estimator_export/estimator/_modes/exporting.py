@@ -11,7 +11,12 @@ import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export import _tf_private
+from estimator_export._base import tf_private
+from estimator_export._base.graph import files, ops
+from estimator_export._base.graph.callbacks import refuse_python_callbacks
+from estimator_export._base.graph.findings import Fault
+from estimator_export._base.graph.tensors import nodes_behind
+from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ConfigError, ExportError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common.arguments import check_callable
@@ -20,20 +25,10 @@ from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import warm_start
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.export import writer
-from estimator_export.export.signatures import build_signatures, nodes_behind
-from estimator_export.export.validate.callbacks import refuse_python_callbacks
-from estimator_export.export.validate.check import (
-    BATCH_DEPENDENCE,
-    ON_PURPOSE,
-    TRAINING_MODE,
-    Check,
-    training_mode_is_meant,
-)
-from estimator_export.inputs import call_serving_input_fn
+from estimator_export.export.check import BATCH_DEPENDENCE, ON_PURPOSE, TRAINING_MODE, Check, training_mode_is_meant
+from estimator_export.export.signatures import build_signatures
+from estimator_export.inputs.calling import call_serving_input_fn
 from estimator_export.inputs.receivers import builder_of
-from estimator_export.runtime.analysis import files, ops
-from estimator_export.runtime.analysis.findings import Fault
-from estimator_export.wire.signature import show_names
 
 _log = logging.getLogger(__name__)
 
@@ -150,14 +145,14 @@ def _build(
     contents = {"signature_def_map": signatures, "main_op": main_op, "assets_collection": list(assets)}
     saver = spec.scaffold.saver
     if isinstance(saver, tf.train.Checkpoint):
-        saver = v1.train.Saver(_tf_private.saveables_of(saver), sharded=True)
+        saver = v1.train.Saver(tf_private.saveables_of(saver), sharded=True)
     return spec.scaffold, saver or v1.train.Saver(sharded=True), contents
 
 
 def _outputs(spec: EstimatorSpec) -> Mapping[str, Any]:
     if spec.mode == ModeKeys.PREDICT:
         return spec.export_outputs
-    kind = _tf_private.TrainOutput if spec.mode == ModeKeys.TRAIN else _tf_private.EvalOutput
+    kind = tf_private.TrainOutput if spec.mode == ModeKeys.TRAIN else tf_private.EvalOutput
     return {spec.mode: kind(spec.loss, spec.predictions, spec.eval_metric_ops)}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from estimator_export.errors import ConfigError
-from estimator_export.inputs import build_raw_serving_input_receiver_fn
+from estimator_export.inputs.classic import build_raw_serving_input_receiver_fn
 
 
 class SupervisedInputReceiver(NamedTuple):

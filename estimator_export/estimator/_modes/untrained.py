@@ -7,11 +7,11 @@ from typing import TypeAlias
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.graph.graph import Graph
+from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ModelError
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import checkpoints, warm_start
-from estimator_export.runtime.analysis.graph import Graph
-from estimator_export.wire.signature import show_names
 
 # An initializer that runs one of these takes its values from outside the graph.
 _SUPPLIERS = {"Restore", "RestoreSlice", "RestoreV2", "LoadAndRemapMatrix", "Placeholder", "ReadFile", "PyFunc"}

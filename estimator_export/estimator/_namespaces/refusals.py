@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NoReturn
 
-from estimator_export._alternatives import KMEANS, RNN, SDCA, TREES
+from estimator_export._base.alternatives import KMEANS, RNN, SDCA, TREES
 from estimator_export.errors import ConfigError
 
 REFUSED = {

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.runtime.locate import is_marked_faulty
 from estimator_export.estimator._common.arguments import MissingKeyError, check_function
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._saving import events
 from estimator_export.estimator._saving.exporters import VersionExporter, exported_step
 from estimator_export.export import writer
-from estimator_export.runtime.locate import is_marked_faulty
 
 Metrics = Mapping[str, Any]
 

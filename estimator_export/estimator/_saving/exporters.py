@@ -6,13 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export import _tf_private
+from estimator_export._base import tf_private
 from estimator_export.estimator._common.arguments import check_callable, check_steps
 from estimator_export.estimator._saving.checkpoints import global_step_of
 from estimator_export.export import writer
 
 # The real EvalSpec takes only subclasses of the real Exporter.
-_Base: Any = _tf_private.real_exporter_class() or object
+_Base: Any = tf_private.real_exporter_class() or object
 
 
 class Exporter(_Base):

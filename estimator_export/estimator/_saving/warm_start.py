@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export import _tf_private
+from estimator_export._base import tf_private
+from estimator_export._base.graph.tensors import nodes_behind
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.reporting import inform
-from estimator_export.export.signatures import nodes_behind
 
 v1 = tf.compat.v1
 VocabInfo = v1.train.VocabInfo
@@ -133,13 +133,13 @@ def _untrained_weights(
     reader = tf.train.load_checkpoint(checkpoint)
     shapes = reader.get_variable_to_shape_map()
     if not renames:  # Otherwise TensorFlow takes the names of an object-based checkpoint for keys.
-        shapes |= {name: shapes.get(key) for key, name in _tf_private.variable_names(reader).items()}
-    normalising = [name for name in _tf_private.by_checkpoint_name(trainable) if re.search(r"/(beta|gamma)$", name)]
+        shapes |= {name: shapes.get(key) for key, name in tf_private.variable_names(reader).items()}
+    normalising = [name for name in tf_private.by_checkpoint_name(trainable) if re.search(r"/(beta|gamma)$", name)]
     old_layers = {posixpath.dirname(name): posixpath.dirname(renames.get(name, name)) for name in normalising}
     all_trainable = {variable.ref() for variable in v1.trainable_variables()}
     others = [variable for variable in v1.global_variables() if variable.ref() not in all_trainable]
     found = []
-    for name, variable in _tf_private.by_checkpoint_name(others).items():
+    for name, variable in tf_private.by_checkpoint_name(others).items():
         parts = variable if isinstance(variable, list) else [variable]
         layer, weight = posixpath.split(name)
         if _STATISTIC.match(weight) and layer in old_layers:

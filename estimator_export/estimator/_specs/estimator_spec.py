@@ -6,10 +6,10 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._tf_private import ExportOutput, PredictOutput
+from estimator_export._base.tf_private import ExportOutput, PredictOutput
+from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import checked_hooks
-from estimator_export.wire.signature import DEFAULT_SIGNATURE
 
 
 class ModeKeys:

@@ -11,10 +11,10 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.graph.tensors import nodes_behind
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.estimator._train.checkpoint_hook import is_saved
 from estimator_export.estimator._train.fast_loop import Step, StepHook
-from estimator_export.export.signatures import nodes_behind
 
 _log = logging.getLogger(__name__)
 _SAVE_STEPS = 1000

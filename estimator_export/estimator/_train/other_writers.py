@@ -10,9 +10,9 @@ from pathlib import Path
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.files.paths import is_uri, without_file_scheme
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._saving import checkpoints
-from estimator_export.wire.files.paths import is_uri, without_file_scheme
 
 _LOCK_FILE = ".training.lock"
 _held: set[int] = set()

@@ -3,9 +3,9 @@
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.graph.flow import Frame
+from estimator_export._base.graph.graph import Graph
 from estimator_export.estimator._common.reporting import inform
-from estimator_export.runtime.analysis.flow import Frame
-from estimator_export.runtime.analysis.graph import Graph
 
 
 class StepCounter:

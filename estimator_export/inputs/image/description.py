@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.graph.pixels import DEFAULT_SCALE_NODE
+from estimator_export._base.wire.dtypes import is_whole_number
 from estimator_export.errors import ConfigError
 from estimator_export.inputs.base import Input, check_field
 from estimator_export.inputs.image import color
@@ -18,8 +20,6 @@ from estimator_export.inputs.image.decoder import MAX_SIDE
 from estimator_export.inputs.image.loaders import LOADERS
 from estimator_export.inputs.image.pipeline import Pipeline
 from estimator_export.inputs.mapping import map_instances
-from estimator_export.runtime.analysis.pixels import DEFAULT_SCALE_NODE
-from estimator_export.wire.dtypes import is_whole_number
 
 FITS = ("stretch", "crop", "pad")
 

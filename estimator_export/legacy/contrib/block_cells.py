@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export import _keras_private
+from estimator_export._base import keras_private
 from estimator_export.errors import ConfigError
 
 _unconverted = tf.autograph.experimental.do_not_convert  # Keras would spend a second on rewriting each `call`.
@@ -100,7 +100,7 @@ class LSTMBlockFusedCell(_BlockLSTM, v1.layers.Layer):
         dtype: Any = None,
         name: str = "lstm_fused_cell",
     ) -> None:
-        super().__init__(name=name, dtype=dtype, **_keras_private.reuse_argument(reuse))
+        super().__init__(name=name, dtype=dtype, **keras_private.reuse_argument(reuse))
         self._configure(num_units, forget_bias, cell_clip, use_peephole)
 
     @property

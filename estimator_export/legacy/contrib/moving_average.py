@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export import _tf_private
+from estimator_export._base import tf_private
 from estimator_export.errors import ConfigError, Error
 
 
@@ -51,7 +51,7 @@ class MovingAverageOptimizer(v1.train.Optimizer):
             raise _NotAppliedError("There are no averages to save yet. Call minimize or apply_gradients first.")
         named = v1.global_variables() if var_list is None else var_list
         if not isinstance(named, dict):
-            named = _tf_private.by_checkpoint_name(named)
+            named = tf_private.by_checkpoint_name(named)
         named = {key: list(value) if _is_partitioned(value) else value for key, value in named.items()}
         saved = {variable.ref() for variable in tf.nest.flatten(named) if isinstance(variable, tf.Variable)}
 

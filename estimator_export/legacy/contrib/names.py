@@ -8,7 +8,7 @@ from estimator_export.legacy.estimator_paths import names_in
 _V1 = "tensorflow:compat.v1"
 _ESTIMATOR = f"{_V1}.estimator"  # Whichever is in force: ours, or the real one on TensorFlow 2.15.
 _HERE = __package__
-_PRIVATE = "estimator_export._tf_private"
+_PRIVATE = "estimator_export._base.tf_private"
 
 
 def modules() -> dict[str, str | dict[str, str]]:

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export import _keras_private
+from estimator_export._base import keras_private
 from estimator_export.errors import ConfigError
 
 _unconverted = tf.autograph.experimental.do_not_convert
@@ -28,7 +28,7 @@ class LayerNormBasicLSTMCell(v1.nn.rnn_cell.RNNCell):
         dropout_prob_seed: int | None = None,
         reuse: Any = None,
     ) -> None:
-        super().__init__(**_keras_private.reuse_argument(reuse))
+        super().__init__(**keras_private.reuse_argument(reuse))
         self._units = num_units
         self._forget = forget_bias
         self._activation = activation
@@ -76,7 +76,7 @@ class _Projecting(v1.nn.rnn_cell.RNNCell):
     """A cell with a dense layer on one side of it."""
 
     def __init__(self, cell: Any, width: int, activation: Any, reuse: Any) -> None:
-        super().__init__(**_keras_private.reuse_argument(reuse))
+        super().__init__(**keras_private.reuse_argument(reuse))
         if width < 1:
             raise ConfigError(f"{type(self).__name__} needs a size of 1 or more, got {width}.")
         self._cell = cell

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._tf_private import lookup_ops
+from estimator_export._base.tf_private import lookup_ops
 
 v1 = tf.compat.v1
 _Transformation = Callable[[tf.data.Dataset], tf.data.Dataset]

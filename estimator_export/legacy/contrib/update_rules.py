@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._tf_private import CustomAdam, CustomAdamWithOnePower, CustomUpdate
+from estimator_export._base.tf_private import CustomAdam, CustomAdamWithOnePower, CustomUpdate
 from estimator_export.errors import ConfigError
 
 

@@ -1,0 +1,183 @@
+"""Calls a signature again and again, with instances alone and together, to see what its answers depend on."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from estimator_export._base.checks import answers, compare, hard_rows, sample_requests, ties
+from estimator_export._base.checks.compare import Answers
+from estimator_export._base.graph import ops
+from estimator_export._base.graph.findings import Finding
+from estimator_export._base.graph.training_mode import Change, Clues
+from estimator_export._base.runtime.isolation import isolate
+from estimator_export._base.runtime.model import Model
+from estimator_export._base.wire import rows
+from estimator_export._base.wire.instances import Feeds, group, take, to_feeds, without_batch_axes
+from estimator_export._base.wire.signature import Signature
+from estimator_export.errors import Error, RequestError
+
+ROWS = 4
+"""The size of a synthetic batch."""
+_MOST_ROWS = 100
+TIMEOUT_MS = 30_000
+HARD_TOLERANCE = 0.01
+"""For the hard rows' own answers: values far outside a model's range magnify its rounding."""
+
+
+def largest_batch(signature: Signature, instances: Sequence[Any]) -> Feeds:
+    """The feeds of the largest call that some instances make."""
+    batch = [instances[index] for index in max(group(signature, instances), key=len)]
+    return without_batch_axes(signature, to_feeds(signature, batch))
+
+
+def synthetic_batches(signature: Signature) -> Iterator[Feeds]:
+    """Batches made from what the graph shows of the inputs, to try in turn. The model may refuse them all."""
+    inputs = {}
+    for name, info in signature.inputs.items():
+        if info.optional and not info.shape:  # A switch such as `is_training` keeps its default.
+            continue
+        is_bare_text = info.shape is None and info.dtype == "string"
+        inputs[name] = dataclasses.replace(info, shape=(None,)) if is_bare_text else info
+    signature = dataclasses.replace(signature, inputs=inputs)
+    with contextlib.suppress(RequestError):
+        if instances := sample_requests.distinct_instances(signature, signature.fixed_batch or ROWS):
+            feeds = largest_batch(signature, instances)
+            yield feeds
+            if any(array.dtype == object for array in feeds.values()):
+                yield hard_rows.with_digits(signature, feeds)
+
+
+class _Row(NamedTuple):
+    """One instance, and what the model gives when it is sent alone."""
+
+    feeds: Feeds
+    outputs: Feeds
+    is_hard: bool
+
+
+class Probe:
+    """A signature, and a batch that it accepts.
+
+    Raises:
+        Error: The model does not answer the batch.
+    """
+
+    def __init__(
+        self, model: Model, signature: Signature, feeds: Feeds, clues: Clues, timeout_ms: int = TIMEOUT_MS
+    ) -> None:
+        self.signature, self.feeds, self.clues = signature, feeds, clues
+        self._run = functools.partial(model.run, signature, timeout_ms=TIMEOUT_MS)
+        self._run_batch = functools.partial(model.run, signature, feeds, timeout_ms)
+        self._has_ids = any(ops.embeds(node) or ops.trusts_a_length(node) for node in model.description.path(signature))
+        self.count = min((len(array) if array.ndim else 1 for array in feeds.values()), default=1)
+        self.outputs = self._run_batch()
+        self.answers = self.split(self.outputs, self.count)
+
+    def split(self, outputs: Feeds, count: int) -> Answers:
+        """Each output's rows, or its whole value once if it has none."""
+        return {
+            name: [array[row, ...] for row in range(count)] if self._has_rows(name, array, count) else [array]
+            for name, array in outputs.items()
+        }
+
+    def diagnose(self, tolerance: float, shaken: ties.Shaken | None = None) -> Finding | None:
+        """Finds training mode, padding, state and other dependences on more than the instance."""
+
+        def differ(before: Answers, after: Answers, limit: float) -> Change | None:
+            steady = {name: values for name, values in before.items() if name not in self.clues.sampled}
+            return answers.change(steady, after, limit, half=self.clues.half_precision, shaken=shaken)
+
+        repeated = mixed = None
+        if self.clues.random or self.clues.changed:
+            repeated = _first(differ(self.answers, self._again(), tolerance) for _ in range(2))
+        if not repeated:
+            mixed = _first(
+                differ(alone, together, max(tolerance, HARD_TOLERANCE) if is_hard else tolerance)
+                for alone, together, is_hard in self._mixes
+            )
+        is_telling = not repeated and not self.clues.sampled and self._is_telling()
+        return self.clues.diagnose(repeated, mixed, is_telling=is_telling)
+
+    def reshaped_output(self) -> str | None:
+        """An output whose shape for one instance depends on the batch that the instance is in."""
+        for row in self._rows:
+            for name, array in row.outputs.items():
+                if not self._has_rows(name, array, 1):
+                    return name
+        for alone, together, _ in self._mixes:
+            for name in self.signature.outputs:
+                if name not in together or [row.shape for row in alone[name]] != [row.shape for row in together[name]]:
+                    return name
+        return None
+
+    def hard_batches(self) -> Iterator[Feeds]:
+        """Each hard instance that the model answers, alone and, where the shapes allow, after an ordinary one."""
+        ordinary = [row.feeds for row in self._rows if not row.is_hard][:1]
+        for hard in (row.feeds for row in self._rows if row.is_hard):
+            yield hard
+            with contextlib.suppress(ValueError):
+                yield {name: np.concatenate([one[name] for one in (*ordinary, hard)]) for name in hard}
+
+    def is_always_nan(self, output: str) -> bool:
+        """Whether all of an output is NaN for every instance that was tried, the hard ones too."""
+        values = [*self.answers[output], *(row.outputs[output] for row in self._rows)]
+        return all(np.isnan(value).all() for value in values)
+
+    def _is_telling(self) -> bool:
+        """Whether the first batch that was tried holds instances with different float outputs."""
+        alone = self._mixes[0][0] if self._mixes else {}
+        return any(compare.is_float(rows[0]) and answers.vary(rows, compare.TOLERANCE) for rows in alone.values())
+
+    def _has_rows(self, name: str, array: np.ndarray, count: int) -> bool:
+        return rows.is_per_row(self.signature, name, array, count)
+
+    def _again(self) -> Answers:
+        return self.split(self._run_batch(), self.count)
+
+    @functools.cached_property
+    def _rows(self) -> list[_Row]:
+        """The batch's instances and hard versions of the first, without those that the model refuses."""
+        if self.signature.fixed_batch or not self.feeds or any(not array.ndim for array in self.feeds.values()):
+            return []
+        ordinary = [take(self.feeds, index, index + 1) for index in range(min(self.count, _MOST_ROWS))]
+        hard = hard_rows.of(self.signature, ordinary[0], has_ids=self._has_ids)
+        found = []
+        for is_hard, batches in ((False, ordinary), (True, hard)):
+            for feeds in batches:
+                with contextlib.suppress(Error):
+                    found.append(_Row(feeds, self._run(feeds), is_hard))
+        return found
+
+    @functools.cached_property
+    def _mixes(self) -> list[tuple[Answers, Answers, bool]]:
+        """Instances' answers alone and in a batch, and whether those instances are hard ones."""
+        ordinary = [row for row in self._rows if not row.is_hard]
+        hard = [row for row in self._rows if row.is_hard]
+        # One hard row could hide the effect of another, so each stands in a batch of its own, between ordinary ones.
+        batches = [[*ordinary, *ordinary[:1]], *([*ordinary[:1], row, *ordinary[-1:]] for row in hard)]
+        mixes: list[tuple[Answers, Answers, bool]] = []
+        for batch in filter(None, batches):
+            for part, outputs in isolate(batch, self._run_together, Error):
+                if len(part) > 1 and not isinstance(outputs, Exception):
+                    mixes += self._pairs(part, outputs)
+        return mixes
+
+    def _run_together(self, batch: Sequence[_Row]) -> Feeds:
+        return self._run({name: np.concatenate([row.feeds[name] for row in batch]) for name in self.feeds})
+
+    def _pairs(self, batch: Sequence[_Row], outputs: Feeds) -> Iterator[tuple[Answers, Answers, bool]]:
+        outputs = {name: array for name, array in outputs.items() if self._has_rows(name, array, len(batch))}
+        for is_hard in (False, True):
+            if indexes := [index for index, row in enumerate(batch) if row.is_hard == is_hard]:
+                singles = [self.split(batch[index].outputs, 1) for index in indexes]
+                alone = {name: [single[name][0] for single in singles] for name in outputs}
+                together = {name: [array[index, ...] for index in indexes] for name, array in outputs.items()}
+                yield alone, together, is_hard
+
+
+def _first(changes: Iterable[Change | None]) -> Change | None:
+    return next(filter(None, changes), None)

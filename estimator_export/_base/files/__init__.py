@@ -1,0 +1,1 @@
+"""Reaching files, on this machine and at a URI."""

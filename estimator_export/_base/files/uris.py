@@ -1,0 +1,105 @@
+"""Files at a URI, read through TensorFlow's file systems. A path on this machine needs no TensorFlow."""
+
+import atexit
+import contextlib
+import contextvars
+import errno
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from estimator_export._base.files import paths
+
+_cleanup: contextvars.ContextVar[contextlib.ExitStack | None] = contextvars.ContextVar("cleanup", default=None)
+
+
+@contextlib.contextmanager
+def file_system(uri: str) -> Iterator[Any]:
+    """Gives `tf.io.gfile`, whose failures inside the block become an `OSError` that names `uri` and the cause."""
+    import tensorflow as tf
+
+    try:
+        yield tf.io.gfile
+    except tf.errors.NotFoundError as error:
+        raise FileNotFoundError(errno.ENOENT, "It does not exist", uri) from error
+    except (tf.errors.PermissionDeniedError, tf.errors.UnauthenticatedError) as error:
+        reason = "Access is denied. Check your credentials, and that they may read it"
+        raise PermissionError(errno.EACCES, reason, uri) from error
+    except tf.errors.UnimplementedError as error:
+        reason = (
+            f"TensorFlow has no file system for the scheme {uri.partition(':')[0]!r}. Copy it to this machine, or "
+            "import a package that adds one (--import tensorflow_io)"
+        )
+        raise OSError(errno.EPROTONOSUPPORT, reason, uri) from error
+    except tf.errors.OpError as error:
+        raise OSError(errno.EIO, f"It cannot be read: {error.message.splitlines()[0]:.300}", uri) from error
+
+
+@contextlib.contextmanager
+def temporary_copies() -> Iterator[contextlib.ExitStack]:
+    """Deletes the copies that are made in the block at its end. To keep them longer, `pop_all()` and close that."""
+    with contextlib.ExitStack() as cleanup:
+        token = _cleanup.set(cleanup)
+        try:
+            yield cleanup
+        finally:
+            _cleanup.reset(token)
+
+
+def scratch_folder() -> Path:
+    """A new folder for copies. Outside `temporary_copies`, it lasts until exit."""
+    scratch = Path(tempfile.mkdtemp(prefix="estimator-export-"))
+    cleanup = _cleanup.get()
+    register = cleanup.callback if cleanup else atexit.register
+    register(shutil.rmtree, scratch, ignore_errors=True)
+    return scratch
+
+
+def local_file(path: str) -> str:
+    """A path as it is or, for a URI, that of a copy."""
+    if not paths.is_uri(path):
+        return path
+    with file_system(path) as gfile:
+        if gfile.stat(path).is_directory:
+            raise IsADirectoryError(errno.EISDIR, "It is a folder, not a file", path)
+        copy = str(scratch_folder() / path.rpartition("/")[2])
+        gfile.copy(path, copy)
+    return copy
+
+
+def names(folder: str) -> list[str]:
+    """The files and folders directly in a folder, sorted. One that is absent, or is a file, has none."""
+    with contextlib.suppress(FileNotFoundError), file_system(folder) as gfile:
+        return sorted({name.rstrip("/") for name in gfile.listdir(folder)} - {""})
+    with contextlib.suppress(FileNotFoundError), file_system(folder) as gfile:
+        gfile.stat(folder)  # `listdir` takes any fault for absence. This raises the true one.
+    return []
+
+
+def files(folder: str) -> Iterator[str]:
+    """The files at any depth of a folder, by their paths within it. Unlike `gfile.walk`, it hides no fault."""
+    for name in names(folder):
+        path = f"{folder}/{name}"
+        with file_system(path) as gfile:
+            is_folder = gfile.stat(path).is_directory
+        yield from (f"{name}/{inner}" for inner in files(path)) if is_folder else [name]
+
+
+def size_and_time(file: str) -> tuple[int, int]:
+    """A file's length, and when it was last written."""
+    with file_system(file) as gfile:
+        facts = gfile.stat(file)
+    return facts.length, facts.mtime_nsec
+
+
+def copy_files(folder: str, within: Iterable[str], target: Path) -> None:
+    """Copies files of a folder to the same paths in one on this machine."""
+    for path in within:
+        source = f"{folder}/{path}"
+        if ".." in path.split("/"):  # In a bucket that is a name like any other.
+            raise OSError(errno.EINVAL, "It has '..' in its name, so it cannot be copied", source)
+        (target / path).parent.mkdir(parents=True, exist_ok=True)
+        with file_system(source) as gfile:
+            gfile.copy(source, str(target / path))

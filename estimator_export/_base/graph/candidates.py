@@ -1,0 +1,201 @@
+"""Which tensors of a graph without a signature are likely to be its inputs, its outputs and its switches."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from estimator_export._base.graph import axes, ops
+from estimator_export._base.graph.graph import Graph, Scope, node_name, tensor_name
+from estimator_export._base.wire import dtypes
+from estimator_export._base.wire.signature import TensorInfo
+from estimator_export.errors import ModelError
+
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+
+_PIPELINES = ("IteratorGetNext", "QueueDequeue")
+_GRADIENTS = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
+_BOOKKEEPING = re.compile(
+    r"(^|[/_])(loss(es)?|cost|xent|accuracy|metrics?|summar(y|ies)|zero_fraction|AssignMovingAvg|save)([/_]|$)"
+    r"|cross_?entropy|logistic_loss",
+    re.IGNORECASE,
+)
+_NO_ANSWER = re.compile(
+    r"NoOp|Assert|Print.*|Shape.?|Size|Rank|.*Summary(V2)?|Save.*|Restore.*|Merge.+|(Ref)?(Switch|Exit|Enter)"
+    r"|NextIteration|LoopCond|ControlTrigger|Placeholder(V2)?|TensorArray(Close|Size|Write).*|ZerosLike|OnesLike"
+)
+_TRAINS = re.compile(r"(Resource)?(Sparse)?Apply.*|.*CrossEntropyWithLogits|CTCLoss.*")
+_LAST_STEPS = ("Softmax", "Sigmoid", "ArgMax", "TopKV2")
+_NOT_TRAINING = re.compile(r"test|infer|eval|predict|deterministic", re.IGNORECASE)
+_MOST_OUTPUTS = 12
+
+
+class UnclearGraphError(ModelError):
+    """A graph's inputs or outputs are not plain.
+
+    Attributes:
+        candidates: For the roles `input`, `switch` and `output`, the likely tensors.
+        command: What exports the likeliest of them.
+    """
+
+    candidates: dict[str, dict[str, TensorInfo]]
+    command: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    """What some outputs are computed from, by tensor name.
+
+    Attributes:
+        placeholders: Those that must be fed, other than switches.
+        pipelines: The outputs of iterators and queues, where training read its data.
+        switches: Each switch that has no default, with the value that likely means inference.
+    """
+
+    placeholders: list[str]
+    pipelines: list[str]
+    switches: dict[str, str]
+
+
+def inputs(graph: Graph, outputs: Collection[str], fed: Collection[str] = ()) -> Inputs:
+    """What `outputs` need besides the tensors in `fed`."""
+    scope = graph.top
+    starts = {name for name, node in scope.nodes.items() if _is_source(scope, node)}
+    nodes = scope.upstream(outputs, [*fed, *(tensor for name in starts for tensor in _tensors(scope.nodes[name]))])
+    read = {tensor_name(tensor) for node in nodes.values() for tensor in node.input} | set(outputs)
+    found = Inputs([], [], {})
+    for tensor in sorted(tensor for tensor in read.difference(fed) if tensor.partition(":")[0] in starts):
+        node = scope.nodes[node_name(tensor)]
+        if node.op.startswith(_PIPELINES):
+            found.pipelines.append(tensor)
+        elif _is_switch(graph, node):
+            found.switches[tensor] = _inference_value(scope, node)
+        else:
+            found.placeholders.append(tensor)
+    return found
+
+
+def is_training_graph(graph: Graph) -> bool:
+    """Whether a graph holds gradients, an optimizer or a loss, so that its last nodes are not its answers."""
+    return any(_GRADIENTS.search(name) or _TRAINS.fullmatch(node.op) for name, node in graph.top.nodes.items())
+
+
+def outputs(graph: Graph) -> tuple[list[str], bool]:
+    """The nodes that are likely to hold the answers, the likeliest first, and whether that is plain."""
+    scope = graph.top
+    sources = [name for name, node in scope.nodes.items() if _is_source(scope, node) and not _is_switch(graph, node)]
+    fed = _downstream(scope, sources) - set(sources)
+    if not fed:  # Its input is a constant that is meant to be fed, as in Inception's first release.
+        fed = {name for name, node in scope.nodes.items() if node.input}
+    if not is_training_graph(graph):
+        controlled = {tensor[1:] for node in scope.nodes.values() for tensor in node.input if tensor.startswith("^")}
+        last = [name for name in scope.nodes if name in fed and name not in scope.readers and name not in controlled]
+        last = [name for name in last if _may_answer(scope, scope.nodes[name])]
+        has_loss = any(_BOOKKEEPING.search(name) for name in last)
+        if len(last) > _MOST_OUTPUTS:  # A graph that was never pruned has dead ends, and its author named the answers.
+            last = [name for name in last if _is_named_result(scope.nodes[name])] or last[::-1]
+            has_loss = any(_BOOKKEEPING.search(name) for name in last)
+        if last and not has_loss:
+            return last[:_MOST_OUTPUTS], len(last) <= _MOST_OUTPUTS
+    return _predictions(scope, sources, fed)[:_MOST_OUTPUTS], False
+
+
+def _predictions(scope: Scope, sources: list[str], fed: set[str]) -> list[str]:
+    """The last nodes of a training graph that depend on the weights, and on no label."""
+    backward = _downstream(scope, filter(_GRADIENTS.search, scope.nodes))
+    weighted = _downstream(scope, (name for name, node in scope.nodes.items() if node.op in ops.VARIABLE_OPS))
+    weighted = (weighted or fed) - backward
+    # A label first meets the weights in a node that other data has reached before it.
+    first_layers = [
+        name
+        for name in weighted & fed
+        if not any(node_name(tensor) in fed and node_name(tensor) in weighted for tensor in scope.nodes[name].input)
+    ]
+    weights = weighted - fed
+    # A number may join an embedding, and meet weights of its own only in the layer after that.
+    later_layers = [
+        name
+        for name in weighted & fed
+        if scope.nodes[name].op in ops.WEIGHTED_OPS
+        and any(node_name(tensor) in weights for tensor in scope.nodes[name].input)
+    ]
+    layers = scope.upstream([*first_layers, *later_layers])
+    features = {tensor_name(tensor) for node in layers.values() for tensor in node.input}
+    labels = [
+        reader.name
+        for name in sources
+        for reader, position in scope.readers.get(name, ())
+        if first_layers and tensor_name(reader.input[position]) not in features
+    ]
+    labelled = _downstream(scope, labels)
+    ends = [name for name, node in scope.nodes.items() if name not in scope.readers and "Summary" not in node.op]
+    forward = {
+        name
+        for name in (weighted & fed).intersection(scope.upstream(ends)) - labelled
+        if not _BOOKKEEPING.search(name) and _may_answer(scope, scope.nodes[name])
+    }
+    before_another = {node_name(tensor) for node in scope.upstream(forward).values() for tensor in node.input}
+    scores = [name for name, node in scope.nodes.items() if name in forward and node.op in _LAST_STEPS]
+    last = [name for name in scope.nodes if name in forward and name not in before_another]
+    near = {*last, *(node_name(tensor) for name in last for tensor in scope.nodes[name].input)}
+    found = dict.fromkeys([*(name for name in scores if name in near), *last])
+    # An embedding or an inner layer that nothing else reads comes after what the whole model computes.
+    return sorted(found, key=lambda name: -sum(node.op in ops.VARIABLE_OPS for node in scope.upstream([name]).values()))
+
+
+def _downstream(scope: Scope, names: Iterable[str]) -> set[str]:
+    found = set(names)
+    pending = collections.deque(found)
+    while pending:
+        readers = {node.name for node, _ in scope.readers.get(pending.pop(), ())} - found
+        found |= readers
+        pending += readers
+    return found
+
+
+def _tensors(node: Any) -> list[str]:
+    counts = (len(node.attr[key].list.type) for key in ("output_types", "component_types") if key in node.attr)
+    return [f"{node.name}:{index}" for index in range(next(counts, 1))]
+
+
+def _is_source(scope: Scope, node: Any) -> bool:
+    if node.op == "PlaceholderWithDefault":  # One that training filled from its pipeline is there to be fed.
+        default = scope.nodes.get(node_name(node.input[0]))
+        return default is not None and default.op.startswith(_PIPELINES)
+    return node.op in PLACEHOLDERS or node.op.startswith(_PIPELINES)
+
+
+def _is_switch(graph: Graph, node: Any) -> bool:
+    if node.op not in PLACEHOLDERS or ("shape" in node.attr and node.attr["shape"].shape.dim):
+        return False
+    return _dtype(node) != "string" and axes.is_switch(graph, node.name)
+
+
+def _dtype(node: Any) -> str:
+    return dtypes.from_number(node.attr["dtype"].type)
+
+
+def _is_named_result(node: Any) -> bool:
+    return node.op == "Identity" and "/" not in node.name and not node.name.startswith("Identity")
+
+
+def _may_answer(scope: Scope, node: Any) -> bool:
+    is_pivot = node.op == "Identity" and scope.nodes[node_name(node.input[0])].op in ("Switch", "Exit")
+    is_pivot = is_pivot and bool(re.search(r"/(switch_[tf]|Identity)(_\d+)?$", node.name))
+    is_statistic = "moments/" in node.name  # A variance that nothing reads.
+    return not (is_pivot or is_statistic or _NO_ANSWER.fullmatch(node.op) or ops.writes_state(node))
+
+
+def _inference_value(scope: Scope, switch: Any) -> str:
+    """`false` for a mode, 0 for the share that dropout drops, and 1 for the share that it keeps."""
+    if _dtype(switch) == "bool":
+        return "true" if _NOT_TRAINING.search(switch.name) else "false"
+    pending = [(switch.name, False)]
+    for name, is_flipped in pending:  # The list grows with each `1 - x`.
+        for reader, position in scope.readers.get(name, ()):
+            if reader.op in ("GreaterEqual", "Add", "AddV2"):
+                return str(int(is_flipped == (reader.op == "GreaterEqual")))
+            if reader.op in ("Identity", "Cast", "Enter", "Switch", "Sub"):
+                pending.append((reader.name, is_flipped != (reader.op == "Sub" and position == 1)))
+    return "1" if "keep" in switch.name.lower() else "0"

@@ -1,0 +1,101 @@
+"""What `saved_model.pb` says about a model, read without loading it."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import message
+
+from estimator_export._base.graph import axes, contents
+from estimator_export._base.graph.flow import Frame
+from estimator_export._base.graph.graph import Graph, node_name
+from estimator_export._base.graph.ops import VARIABLE_OPS
+from estimator_export._base.wire import protos
+from estimator_export._base.wire.signature import Content, Signature, TensorInfo, signatures_from_proto
+from estimator_export.errors import ModelError
+
+SERVE = "serve"
+
+INIT_SIGNATURE = "__saved_model_init_op"
+INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+
+
+def read_saved_model(folder: Path) -> Any:
+    """The `SavedModel` message of a folder."""
+    binary = folder / "saved_model.pb"
+    try:
+        if binary.exists():
+            return protos.SavedModel.FromString(binary.read_bytes())
+        from google.protobuf import text_format
+
+        text = (folder / "saved_model.pbtxt").read_text(encoding="utf-8-sig")
+        try:
+            return text_format.Parse(text, protos.SavedModel(), allow_unknown_field=True)
+        except text_format.ParseError as error:
+            raise message.DecodeError from error
+    except (message.DecodeError, UnicodeDecodeError) as error:
+        raise ModelError(f"The graph file in {folder} is damaged or incomplete. Copy or export it again.") from error
+
+
+def serving_meta_graph(meta_graphs: Sequence[Any], folder: Path) -> int:
+    """Which graph has the one tag `serve`."""
+    tag_sets = [sorted(meta_graph.meta_info_def.tags) for meta_graph in meta_graphs]
+    if [SERVE] not in tag_sets:
+        found = f"Its graphs are tagged {tag_sets}." if tag_sets else "The file is empty: copy or export it again."
+        if [] in tag_sets:
+            found = "It may be a TF Hub module. Make a SavedModel of it first: estimator-export export MODEL NEW_DIR"
+        raise ModelError(f"{folder} has no graph tagged {SERVE!r}. {found}")
+    return tag_sets.index([SERVE])
+
+
+def init_ops(meta_graph: Any) -> list[str]:
+    """The nodes that a loader runs after it has restored the variables."""
+    if INIT_SIGNATURE in meta_graph.signature_def:
+        return [node_name(meta_graph.signature_def[INIT_SIGNATURE].outputs[INIT_SIGNATURE].name)]
+    collections = meta_graph.collection_def
+    named = (collections[key].node_list.value for key in INIT_COLLECTIONS if key in collections)
+    return [node_name(name) for name in next(named, ())]
+
+
+class Description:
+    """The signatures and the graph of the SavedModel in a folder."""
+
+    def __init__(self, folder: Path, meta_graph: Any = None) -> None:
+        self.folder = folder
+        if meta_graph is None:
+            meta_graphs = read_saved_model(folder).meta_graphs
+            meta_graph = meta_graphs[serving_meta_graph(meta_graphs, folder)]
+        self.meta_graph = meta_graph
+        self.graph = Graph(self.meta_graph.graph_def)
+        self.frame = Frame(self.graph, self.graph.top)
+        declared = signatures_from_proto(self.meta_graph.signature_def)
+        self.signatures = {key: self._complete(signature) for key, signature in declared.items()}
+
+    def path(self, signature: Signature) -> list[Any]:
+        """Every node that a call of the signature may run."""
+        return self.graph.path(*signature.tensors)
+
+    def check_complete(self) -> None:
+        """Refuses a folder that has lost its weights, which TensorFlow would load and then fail to run."""
+        if (self.folder / "variables" / "variables.index").exists() or not self.meta_graph.HasField("saver_def"):
+            return
+        if any(node.op in VARIABLE_OPS for signature in self.signatures.values() for node in self.path(signature)):
+            raise ModelError(
+                f"{self.folder} lacks variables/variables.index, its weights. Copy the whole folder again."
+            )
+
+    def _complete(self, signature: Signature) -> Signature:
+        """Adds what only the graph knows about the inputs."""
+        required = self.graph.must_be_fed(*signature.tensors)
+
+        def complete(info: TensorInfo) -> TensorInfo:
+            if info.shape is None and info.dtype != "string" and axes.is_switch(self.graph, info.name):
+                info = dataclasses.replace(info, shape=())
+            optional = bool(info.name) and info.name not in required
+            return dataclasses.replace(info, optional=optional, content=contents.of_input(self.graph, info))
+
+        inputs = {name: complete(info) for name, info in signature.inputs.items()}
+        for name, length in axes.series_lengths(self.frame, dataclasses.replace(signature, inputs=inputs)).items():
+            inputs[name] = dataclasses.replace(inputs[name], content=Content("series", length=length))
+        return dataclasses.replace(signature, inputs=inputs)

@@ -1,0 +1,84 @@
+"""What kind of work a node does."""
+
+from typing import Any
+
+from estimator_export._base.wire import dtypes
+
+VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
+WEIGHTED_OPS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2", "Einsum"})
+
+ARITHMETIC = WEIGHTED_OPS | {"Add", "AddV2", "Sub", "Mul", "RealDiv", "BiasAdd"}
+ONE_FILE_READERS = frozenset({"ReadFile", "InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
+
+_FILE_READERS = (
+    *("ReadFile", "MatchingFiles", "Restore", "LoadAndRemapMatrix", "TextLineDataset", "TFRecordDataset"),
+    *("FixedLengthRecordDataset", "CSVDataset"),
+)
+
+_RANDOM_OPS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "Stateful", "Rng")
+
+_WRITING_OPS = (
+    *("Assign", "Apply", "ResourceApply", "ResourceSparseApply", "SparseApply", "ResourceScatter", "ScatterUpdate"),
+    *("ScatterAdd", "ScatterSub", "ScatterMul", "ScatterDiv", "ScatterMin", "ScatterMax", "ScatterNdUpdate"),
+    *("ScatterNdAdd", "ScatterNdSub", "StridedSliceAssign", "ResourceStridedSliceAssign", "CountUpTo"),
+    *("ResourceCountUpTo", "LookupTableInsert", "LookupTableRemove", "LookupTableImport", "Queue", "IteratorGetNext"),
+    *("InitializeTable", "WriteFile"),
+)
+
+_HALF_PRECISION = (dtypes.DTYPES["float16"].number, dtypes.DTYPES["bfloat16"].number)
+
+
+def calls_python(node: Any) -> bool:
+    """Whether a node is a `py_func` of any kind."""
+    return node.op in ("PyFunc", "PyFuncStateless", "EagerPyFunc")
+
+
+def is_random(node: Any) -> bool:
+    """Whether a node draws new random numbers on each call."""
+    return node.op.startswith(_RANDOM_OPS) and node.op != "StatefulPartitionedCall"
+
+
+def is_seeded_random(node: Any) -> bool:
+    """Whether a node draws random numbers from a seed that it is given, as Keras 3's dropout does."""
+    return (
+        node.op.startswith(("StatelessRandom", "StatelessTruncated", "StatelessMultinomial")) and "Get" not in node.op
+    )
+
+
+def writes_state(node: Any) -> bool:
+    """Whether a node changes something that outlives the call."""
+    return node.op.startswith(_WRITING_OPS)
+
+
+def file_inputs(node: Any) -> list[str]:
+    """The inputs of a node that are paths of files which it reads."""
+    if node.op.startswith("InitializeTableFromTextFile"):
+        return node.input[1:2]
+    if node.op == "GenerateVocabRemapping":
+        return node.input[:2]
+    return node.input[:1] if node.op.startswith(_FILE_READERS) else []
+
+
+def pads(node: Any) -> bool:
+    """Whether a node makes sparse or ragged rows as long as the longest."""
+    return node.op in ("RaggedTensorToTensor", "SparseToDense")
+
+
+def embeds(node: Any) -> bool:
+    """Whether a node looks up rows of a weight by id."""
+    return node.op == "ResourceGather" or "embedding_lookup" in node.name
+
+
+def trusts_a_length(node: Any) -> bool:
+    """Whether a node ends the process when a length is out of range, as these do on TensorFlow 2.15."""
+    return node.op in ("BlockLSTM", "BlockLSTMV2")
+
+
+def is_half_precision(node: Any) -> bool:
+    """Whether a node computes in 16-bit floats."""
+    return "T" in node.attr and node.attr["T"].type in _HALF_PRECISION
+
+
+def named(node: Any) -> str:
+    """A node, for a message."""
+    return f"{node.name!r} ({node.op})"

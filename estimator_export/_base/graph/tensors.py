@@ -1,0 +1,40 @@
+"""Questions about the tensors of the graph that is being built."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export._base.graph.graph import upstream
+from estimator_export.errors import ExportError
+
+
+def with_passthrough(outputs: Mapping[str, Any], passthrough: Mapping[str, Any], location: str) -> dict[str, Any]:
+    """`outputs` and a copy of each passthrough tensor. Refuses a name that means something else in `outputs`."""
+    merged = dict(outputs)
+    for name, tensor in passthrough.items():
+        if name not in merged:
+            merged[name] = tf.identity(tensor)
+        elif _source(merged[name]) is not _source(tensor):
+            raise ExportError(
+                f"{name!r} is to be passed through, but {location} already has an output of that name "
+                f"(its outputs: {sorted(outputs)}). Rename one of the two."
+            )
+    return merged
+
+
+def nodes_behind(targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, Any]:
+    """The nodes of the default graph that run when `targets` do."""
+    graph = tf.compat.v1.get_default_graph()
+    return upstream(lambda name: graph.get_operation_by_name(name).node_def, targets, fed)
+
+
+def _source(tensor: Any) -> Any:
+    while tf.is_symbolic_tensor(tensor) and tensor.op.type == "Identity":
+        tensor = tensor.op.inputs[0]
+    return tensor
+
+
+def tensor_names(tensors: Any) -> list[str]:
+    """The names of the dense tensors that make up some nested, sparse or ragged ones."""
+    return [tensor.name for tensor in tf.nest.flatten(tensors, expand_composites=True)]

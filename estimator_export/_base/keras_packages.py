@@ -1,0 +1,19 @@
+"""The two Keras packages."""
+
+import importlib
+import sys
+from typing import Any
+
+from estimator_export._base import distributions
+
+
+def tf_keras() -> Any:
+    """The package of that name. It is imported on first use."""
+    distributions.check_tf_keras()
+    return importlib.import_module("tf_keras")
+
+
+def package_of(kind: type) -> Any:
+    """The Keras package that a class descends from, or `None`. Neither is imported to find out."""
+    roots = (ancestor.__module__.partition(".")[0] for ancestor in kind.__mro__)
+    return next((sys.modules[root] for root in roots if root in ("keras", "tf_keras")), None)

@@ -1,0 +1,1 @@
+"""Opening any model, and predicting with one."""

@@ -1,0 +1,168 @@
+"""Runs instances in batches, and gives each the answer that it gets alone."""
+
+import contextlib
+import functools
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from estimator_export._base.checks import answers, compare, probe
+from estimator_export._base.graph.training_mode import Clues
+from estimator_export._base.runtime import faults
+from estimator_export._base.runtime.model import Model
+from estimator_export._base.wire import rows
+from estimator_export._base.wire.instances import Feeds, filled, group, holds_series, take, to_feeds, without_batch_axes
+from estimator_export._base.wire.signature import Signature
+from estimator_export.errors import Error, Instance, RequestError, located
+
+Row = dict[str, Any]
+
+_log = logging.getLogger(__name__)
+
+_FEW = 4
+"""Calling the model for each of this many instances costs less than a probe, and leaves no doubt."""
+
+
+class _Call(NamedTuple):
+    """One call of the model. Row `i` of its arrays belongs to the instance `indexes[i]`."""
+
+    indexes: Sequence[int]
+    feeds: Feeds
+    outputs: Feeds
+
+
+class Batcher:
+    """A signature whose instances share calls until anything shows that they act on each other. Threads may share one.
+
+    From then on, each instance has a call of its own.
+    """
+
+    def __init__(self, model: Model, signature: Signature) -> None:
+        self.model, self.signature = model, signature
+        self._runs_alone = False
+        self._is_probed = False
+
+    def predict(self, instances: Sequence[Any]) -> Iterator[Row]:
+        """The rows for some instances, in their order."""
+        if len(instances) > 1 and self.signature.fixed_batch != 1 and not self._runs_alone:
+            if calls := self._shared_calls(instances):
+                return _rows(calls)
+            _log.info("Answers can depend on the batch, so each instance has a call of its own.")
+            self._runs_alone = True
+        return _rows([self._alone(instances, index) for index in range(len(instances))])
+
+    def _shared_calls(self, instances: Sequence[Any]) -> list[_Call] | None:
+        """The decision: the calls that answer the instances together, or `None` if each must run alone."""
+        clues = self._clues
+        # A stateful RNN has a fixed batch size, and keeps each row's state apart. A further call would advance it.
+        has_state_per_row = clues.changed and self.signature.fixed_batch and not (clues.random or clues.statistics)
+        if has_state_per_row:
+            return _calls(self.model, self.signature, instances)
+        if clues.random or clues.statistics or clues.changed or (clues.padding and clues.padding.certain):
+            return None
+        calls = _calls(self.model, self.signature, instances)
+        shared = [(call, row) for call in calls if len(call.indexes) > 1 for row in range(len(call.indexes))]
+        if len(shared) > _FEW:
+            if self._probe_finds_dependence(shared[0][0]):
+                return None
+            shortest = min(shared, key=lambda place: _text_length(*place))  # It gets the most padding.
+            shared = [shortest, shared[0] if shortest is shared[-1] else shared[-1]]
+        return calls if all(self._is_same_alone(instances, call, row) for call, row in shared) else None
+
+    @functools.cached_property
+    def _clues(self) -> Clues:
+        return Clues.of(self.model.description, self.signature)
+
+    def _probe_finds_dependence(self, call: _Call) -> bool:
+        """Tries the first batch's instances beside longer, empty and extreme ones, which later batches may hold."""
+        if self._is_probed or self.signature.fixed_batch:
+            return False
+        feeds = call.feeds if self._clues.padding else take(call.feeds, 0, probe.ROWS)
+        with contextlib.suppress(Error):  # The model refuses a part of the batch, which shows nothing.
+            tried = probe.Probe(self.model, self.signature, feeds, self._clues)
+            if tried.diagnose(compare.TOLERANCE) or (self._clues.padding and tried.reshaped_output()):
+                return True
+        self._is_probed = True
+        return False
+
+    def _is_same_alone(self, instances: Sequence[Any], call: _Call, row: int) -> bool:
+        try:
+            outputs = self._alone(instances, call.indexes[row]).outputs
+        except RequestError:
+            return False
+        for name, array in outputs.items():
+            alone, together = array[0, ...], call.outputs[name][row, ...]
+            if alone.shape != together.shape:
+                return False
+            if not np.array_equal(alone, together) and answers.change(
+                {name: [alone]}, {name: [together]}, compare.TOLERANCE, half=self._clues.half_precision
+            ):
+                return False
+        return True
+
+    def _alone(self, instances: Sequence[Any], index: int) -> _Call:
+        """A call for one instance. A model that squeezes away a batch axis of 1 gets the instance twice."""
+        try:
+            return _call(self.model, self.signature, instances, [index])
+        except (faults.RejectedError, rows.NoRowsError):
+            if not (self._clues.changed or self.signature.fixed_batch or self.signature.series):
+                with contextlib.suppress(RequestError):
+                    return _call(self.model, self.signature, instances, [index, index])
+            raise
+
+
+def predict(model: Model, signature: Signature, instances: Sequence[Any]) -> Iterator[Row]:
+    """The rows for some instances as one request gets them: in as few calls as the signature allows."""
+    return _rows(_calls(model, signature, instances))
+
+
+def whole_calls(signature: Signature, batch_size: int) -> int:
+    """A number of instances, rounded up to a multiple of the signature's fixed batch size."""
+    fixed = signature.fixed_batch or 1
+    return math.ceil(batch_size / fixed) * fixed
+
+
+def _rows(calls: Sequence[_Call]) -> Iterator[Row]:
+    answers_for: dict[int, Iterator[Row]] = {}  # Each call's rows are converted to JSON only as they are asked for.
+    for call in calls:
+        answers_for |= dict.fromkeys(call.indexes, rows.from_outputs(call.outputs))
+    return (next(answers_for[index]) for index in range(len(answers_for)))
+
+
+def _calls(model: Model, signature: Signature, instances: Sequence[Any]) -> list[_Call]:
+    return [_call(model, signature, instances, indexes) for indexes in group(signature, instances)]
+
+
+def _call(model: Model, signature: Signature, instances: Sequence[Any], indexes: Sequence[int]) -> _Call:
+    batch = filled(signature, instances, indexes)
+    with located(lambda row: Instance(batch[row])):
+        feeds = to_feeds(signature, [instances[index] for index in batch])
+        if len(batch) > 1:
+            outputs = model.run_rows(signature, without_batch_axes(signature, feeds), len(batch))
+        else:
+            outputs = _run_one(model, signature, feeds, holds_series(signature, instances[batch[0]]))
+    return _Call(indexes, feeds, outputs)
+
+
+def _run_one(model: Model, signature: Signature, feeds: Feeds, is_series: bool) -> Feeds:
+    """Runs one instance. An input of shape `()` takes its value bare, and an output need not have a batch axis."""
+    try:
+        outputs = model.run(signature, without_batch_axes(signature, feeds))
+    except faults.RejectedError as error:
+        model.blame(error, signature, feeds, 1)
+        raise
+    unbatched = set(signature.unbatched)
+    if is_series:  # An open first axis is then time too, except in a key.
+        keys = feeds.keys() - signature.series
+        unbatched = {name for name, info in signature.outputs.items() if (info.shape or ())[:1] != (1,)} - keys
+    whole = {name: array[np.newaxis] for name, array in outputs.items() if array.ndim == 0 or name in unbatched}
+    rows.check(signature, {name: array for name, array in outputs.items() if name not in whole}, 1)
+    return outputs | whole
+
+
+def _text_length(call: _Call, row: int) -> int:
+    """The bytes in the strings of one instance."""
+    return sum(len(text) for array in call.feeds.values() if array.dtype == object for text in array[row, ...].flat)

@@ -1,0 +1,114 @@
+"""Instances in, rows out."""
+
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from estimator_export._base.files import uris
+from estimator_export._base.models.batching import Batcher, Row, predict, whole_calls
+from estimator_export._base.runtime import locate
+from estimator_export._base.runtime.isolation import isolate
+from estimator_export._base.runtime.model import Model
+from estimator_export._base.wire import arrays
+from estimator_export._base.wire.instance_files import Record, batches
+from estimator_export._base.wire.signature import check_callable, choose
+from estimator_export.errors import RequestError, located
+
+__all__ = ["Predictor", "Row", "load", "local_predict", "predict", "predict_records"]
+
+
+class Predictor:
+    """A loaded export that answers as `gcloud ai-platform local predict` does. Threads may share one.
+
+    Args:
+        model_dir: a SavedModel folder, or an export base folder, of which the newest version is used.
+        signature_name: by default the only signature, or else `serving_default`.
+
+    Examples:
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+        >>> folder = ee.export_model(lambda km: {"fare": 2 * km}, "export", serving_input_fn)
+        >>> ee.Predictor("export").predict([{"km": 1.5}])
+        [{'fare': 3.0}]
+    """
+
+    def __init__(self, model_dir: locate.PathLike, signature_name: str | None = None) -> None:
+        self._model = load(model_dir)
+        self._signature = choose(self._model.signatures, signature_name)
+        check_callable(self._signature)
+        self._batcher = Batcher(self._model, self._signature)
+
+    def predict(self, instances: Iterable[Any]) -> list[Row]:
+        """Gives one row per instance, each a dict of JSON values keyed by output name.
+
+        Each instance gets the answer that it gets alone, whatever the others are.
+
+        Args:
+            instances: JSON values, in which raw `bytes` and NumPy arrays may stand too.
+                For a signature that parses `tf.Example` records, an instance may name the features.
+
+        Returns:
+            The rows, in the order of the instances.
+
+        Raises:
+            RequestError: an instance does not fit the signature, or the model refused it.
+
+        Examples:
+            >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+            >>> folder = ee.export_model(lambda km: {"fare": 2 * km}, "export", serving_input_fn)
+            >>> ee.Predictor(folder).predict([{"km": 1.5}, {"km": 4}])
+            [{'fare': 3.0}, {'fare': 8.0}]
+        """
+        if hasattr(instances, "columns"):  # Iterating over a table gives its columns' names.
+            raise RequestError('Expected a list of instances, got a table. Pass frame.to_dict("records").')
+        if isinstance(instances, str | bytes | Mapping) or not isinstance(instances, Iterable):
+            raise RequestError(
+                f"Expected a list of instances, got {arrays.describe(instances)}. Write [instance] for one."
+            )
+        return list(self._batcher.predict(list(instances)))
+
+    def __repr__(self) -> str:
+        return f"Predictor({str(self._model.folder)!r}, {self._signature.key!r})"
+
+
+def local_predict(
+    model_dir: locate.PathLike, instances: Iterable[Any], signature_name: str | None = None
+) -> dict[str, list[Row]]:
+    """Loads an export and answers once, as gcloud does. To call a model twice, keep a `Predictor`.
+
+    Args:
+        model_dir: a SavedModel folder, or an export base folder, of which the newest version is used.
+        instances: JSON values, as for `Predictor.predict`.
+        signature_name: by default the only signature, or else `serving_default`.
+
+    Returns:
+        `{"predictions": rows}`, with one row for each instance.
+
+    Examples:
+        >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
+        >>> folder = ee.export_model(lambda km: {"fare": 2 * km}, "export", serving_input_fn)
+        >>> ee.local_predict("export", [{"km": 1.5}])
+        {'predictions': [{'fare': 3.0}]}
+    """
+    return {"predictions": Predictor(model_dir, signature_name).predict(instances)}
+
+
+def load(model_dir: locate.PathLike) -> Model:
+    """Loads a model. The copy of one at a URI is deleted when nothing refers to the model any more."""
+    with uris.temporary_copies() as copies:
+        model = Model(model_dir)
+        weakref.finalize(model, copies.pop_all().close)
+    return model
+
+
+def predict_records(batcher: Batcher, records: Iterable[Record], batch_size: int) -> Iterator[Row]:
+    """The rows for a stream of any length. Only a record that fails alone raises, with its own location."""
+
+    def run(batch: Sequence[Record]) -> Iterator[Row]:
+        return batcher.predict([record.instance for record in batch])
+
+    for batch in batches(records, whole_calls(batcher.signature, batch_size)):
+        for part, outcome in isolate(batch, run):
+            if isinstance(outcome, Exception):
+                with located([record.location for record in part].__getitem__):
+                    raise outcome
+            yield from outcome

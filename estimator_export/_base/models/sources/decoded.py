@@ -1,0 +1,104 @@
+"""Where the pixels of an image input, and the columns of a CSV input, are ready for the model."""
+
+import collections
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export._base.graph import ops, parsers
+from estimator_export._base.graph.contents import IMAGE_DECODERS
+from estimator_export._base.graph.flow import Frame
+from estimator_export._base.graph.graph import Graph, node_name
+from estimator_export._base.models.sources.editor import Editor
+
+_SIZES = ("Shape", "ShapeN", "Size", "Rank")
+_STACKS = ("TensorArrayGatherV3", "TensorListStack")
+_LAYERS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "BiasAdd")
+
+
+def readers(graph: Graph, tensor: str) -> list[Any]:
+    """The graph's own nodes that a tensor's values reach, nearest first."""
+    return [node for node, _ in _walk(graph, tensor)]
+
+
+def outside_loops(graph: Graph, tensor: str) -> Iterator[Any]:
+    """Those of a tensor's `readers` that lie in no 1.x branch or loop."""
+    return (node for node, depth in _walk(graph, tensor) if not depth)
+
+
+def pixels(editor: Editor, graph: Graph, files: str, outputs: Collection[str]) -> tuple[str, tf.TensorSpec] | None:
+    """The first image or batch of images through which alone some files reach the outputs."""
+    frame = Frame(graph, graph.top)
+    needed = editor.upstream(outputs)
+    steps = [node.name for node in outside_loops(graph, files) if node.name in needed]
+    specs = editor.outputs_of(steps)
+    for tensor in specs:
+        spec = specs[tensor]
+        if spec.shape.rank is None and editor.nodes[node_name(tensor)].op in _STACKS:  # Freezing drops its shape.
+            spec = tf.TensorSpec([None] * 4, spec.dtype)
+        if spec.shape.rank not in (3, 4) or not (spec.dtype.is_floating or spec.dtype.is_integer):
+            continue
+        before = graph.path([tensor])
+        if any(node.op in (*_LAYERS, *ops.VARIABLE_OPS) for node in before):
+            return None
+        is_decoded = any(node.op in IMAGE_DECODERS for node in before)
+        after_cut = (node for _, node in frame.sources(outputs, [tensor]))
+        if is_decoded and not any(node.op in IMAGE_DECODERS for node in after_cut):
+            while len(after := graph.top.readers_of(tensor)) == 1 and after[0][0].op in ("Identity", "EnsureShape"):
+                tensor = f"{after[0][0].name}:0"  # Which may declare more of the shape.
+            return tensor, tf.TensorSpec(spec.shape.merge_with(specs.get(tensor, spec).shape), spec.dtype)
+    return None
+
+
+def columns(graph: Graph, parser: Any, names: Sequence[str], needed: Collection[str]) -> dict[str, str]:
+    """The tensor of each column that is used. Only our own builder leaves the columns' `names` in the graph."""
+    scope, found = graph.top, {}
+    for index in range(len(parsers.types(parser, "OUT_TYPE"))):
+        cells = f"{parser.name}:{index}"
+        if names:
+            if field := _field(graph, cells, len(names), names.count(names[index])):
+                found[names[index]] = field
+        elif any(reader.name in needed for reader, _ in scope.readers_of(cells)):
+            found[f"column_{index}"] = cells
+    return {name: tensor for name, tensor in found.items() if node_name(tensor) in needed}
+
+
+def _field(graph: Graph, cells: str, count: int, width: int) -> str | None:
+    """Our builder stacks a field's cells, reads any numbers from them, and then gives them their declared shape."""
+    scope = graph.top
+    stack = next(
+        (node for node in readers(graph, cells) if node.op == "Pack" and node.attr["N"].i == width < count), None
+    )
+    if stack is None:
+        return None
+    start = stack
+    if any(reader.op == "StringStrip" for reader, _ in scope.readers.get(stack.name, ())):
+        numbers = (node for node in readers(graph, f"{stack.name}:0") if node.op == "StringToNumber")
+        start = next(node for node in numbers if scope.nodes[node_name(node.input[0])].op == "Reshape")
+    shaped = (node for node in readers(graph, f"{start.name}:0") if node.op == "Reshape")
+    return next((f"{node.name}:0" for node in shaped if _starts_with_batch(graph, node)), None)
+
+
+def _starts_with_batch(graph: Graph, reshape: Any) -> bool:
+    shape = parsers.constant(graph.top, reshape.input[1])
+    return shape is not None and shape.ravel()[:1].tolist() == [-1]
+
+
+def _walk(graph: Graph, tensor: str) -> Iterator[tuple[Any, int]]:
+    """Each of the `readers`, with the number of 1.x branches and loops that its results lie in."""
+    scope = graph.top
+    pending = collections.deque((node, 0) for node, _ in scope.readers_of(tensor))
+    seen = set()
+    while pending:
+        node, depth = pending.popleft()
+        if node.name in seen or node.op in _SIZES:
+            continue
+        seen.add(node.name)
+        reads = {scope.nodes[node_name(name)].op for name in node.input}
+        if node.op == "Enter" or (node.op == "Switch" and "LoopCond" not in reads):
+            depth += 1
+        elif node.op == "Exit" or (node.op == "Merge" and "NextIteration" not in reads):
+            depth -= 1
+        yield node, depth
+        pending += ((reader, depth) for reader, _ in scope.readers.get(node.name, ()))

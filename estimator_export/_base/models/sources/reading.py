@@ -1,0 +1,73 @@
+"""Graph files, binary or text, as TensorFlow's own messages."""
+
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf import message, message_factory, text_format
+
+from estimator_export._base.runtime import forms
+from estimator_export._base.wire import file_kinds, protos
+from estimator_export.errors import ModelError
+
+v1 = tf.compat.v1
+
+_SAVED_MODEL_START = b"\x08\x01\x12"
+
+
+def frozen_graph(file: Path, name: str) -> Any:
+    """A `GraphDef`."""
+    if not forms.holds_graph(file):
+        with file.open("rb") as stream:
+            head = stream.read(4096)
+        if head.startswith(_SAVED_MODEL_START):
+            raise ModelError(f"{name} is a SavedModel's graph file. Name it saved_model.pb, and give its folder.")
+        if head.startswith(b"version https://git-lfs"):
+            raise ModelError(f"{name} is only a pointer to a file in Git LFS. Fetch that: git lfs pull")
+        raise ModelError(
+            f"{name} is not a model: it is no TensorFlow graph, and looks like {file_kinds.looks_like(head)}"
+        )
+    graph_def = _parsed(file, v1.GraphDef(), name)
+    _check_nodes(graph_def, name)
+    return graph_def
+
+
+def checkpoint_graph(prefix: Path, name: str) -> Any:
+    """The `MetaGraphDef` beside a checkpoint."""
+    file = Path(f"{prefix}.meta")
+    if not file.is_file():
+        raise ModelError(
+            f"{name} has no {file.name}, the graph that goes with the checkpoint. Weights alone are not a model: build "
+            "it from its source, restore them, and export that."
+        )
+    meta_graph = _parsed(file, v1.MetaGraphDef(), file.name)
+    _check_nodes(meta_graph.graph_def, file.name)
+    return meta_graph
+
+
+def meta_graphs(folder: Path) -> list[Any]:
+    """Every `MetaGraphDef` of a SavedModel."""
+    if not (folder / "saved_model.pb").exists():
+        pool = v1.MetaGraphDef.DESCRIPTOR.file.pool
+        saved_model = message_factory.GetMessageClass(pool.FindMessageTypeByName("tensorflow.SavedModel"))()
+        return list(_parsed(folder / "saved_model.pbtxt", saved_model, str(folder)).meta_graphs)
+    parts = protos.UnparsedSavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
+    return list(map(v1.MetaGraphDef.FromString, parts))
+
+
+def _parsed(file: Path, empty: Any, name: str) -> Any:
+    data = file.read_bytes()
+    try:
+        # Binary messages soon hold a control character other than those of text.
+        if any(byte < 9 or 13 < byte < 32 for byte in data[:4096]):
+            empty.ParseFromString(data)
+        else:
+            text_format.Parse(data.decode("utf-8-sig"), empty)
+    except (message.DecodeError, text_format.ParseError, UnicodeDecodeError) as error:
+        raise ModelError(f"{name} is damaged or incomplete, or is no TensorFlow graph. Copy it again.") from error
+    return empty
+
+
+def _check_nodes(graph_def: Any, name: str) -> None:
+    if not graph_def.node or not all(node.name and node.op for node in graph_def.node):
+        raise ModelError(f"{name} is damaged or incomplete, or is no TensorFlow graph. Copy it again.")

@@ -1,0 +1,174 @@
+"""From a frozen graph, a checkpoint, a TF Hub module or a faulty SavedModel to a sound one in a scratch folder."""
+
+import logging
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export._base.graph import collections
+from estimator_export._base.graph.description import INIT_COLLECTIONS, SERVE, init_ops
+from estimator_export._base.graph.snapshot import functions_called
+from estimator_export._base.models import repairs
+from estimator_export._base.models.repairs import Repair
+from estimator_export._base.models.sources import averages, features, objects, old_graphs, reading, state
+from estimator_export._base.models.sources import cut as cutting
+from estimator_export._base.models.sources.cut import Cut
+from estimator_export._base.models.sources.editor import Editor
+from estimator_export._base.models.sources.files import ModelFiles, declared_assets
+from estimator_export._base.runtime.forms import Form, Kind
+from estimator_export._base.runtime.model import Model
+from estimator_export._base.wire import protos
+from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
+from estimator_export.errors import ConfigError, ModelError
+
+v1 = tf.compat.v1
+_log = logging.getLogger(__name__)
+
+_HUB_SIGNATURE = "default"
+
+
+class Staged:
+    """A model as a SavedModel that loads. A scratch folder lasts as long as this object.
+
+    Args:
+        name: The model as the user named it.
+        moving_averages: As for `export_model`, and so is `allow_outside_files`.
+
+    Attributes:
+        folder: The SavedModel, which is the original if that needed no change.
+        signature_name: The signature that is the model.
+        repairs: What was wrong with a SavedModel.
+        files: Which files the model may use.
+    """
+
+    def __init__(
+        self,
+        form: Form,
+        name: str,
+        cut: Cut,
+        signature_name: str | None = None,
+        *,
+        moving_averages: bool | None = None,
+        allow_outside_files: bool = False,
+    ) -> None:
+        self.name, self.folder, self.signature_name = name, form.path, signature_name
+        self._original, self._moving_averages = form.path, moving_averages
+        self.files = ModelFiles(form, name, allow_outside_files)
+        self.repairs: list[Repair] = []
+        if form.kind is Kind.SAVED_MODEL:
+            self._from_saved_model(cut)
+        elif signature_name:
+            raise ConfigError(f"{name} is {form.kind.value}, which has no signatures. Use --feed and --fetch.")
+        elif form.kind is Kind.CHECKPOINT:
+            self._from_graph(reading.checkpoint_graph(form.path, name), cut, form.path.parent, form.path, {})
+        else:
+            meta_graph, constants = _frozen(form.path, name)
+            self._from_graph(meta_graph, cut, form.path.parent, None, constants)
+
+    def load(self) -> Model:
+        """The model in memory. An error names the original, since the user knows no scratch folder."""
+        try:
+            return Model(self.folder)
+        except ModelError as error:
+            if self.folder == self._original:
+                raise
+            raise ModelError(str(error).replace(str(self.folder), self.name)) from error
+
+    def _from_saved_model(self, cut: Cut) -> None:
+        self.repairs = repairs.needed(self.folder)
+        self.files.check_assets()
+        for repair in self.repairs:
+            _log.info("%s %s.", self.name, repair.value)
+        if {Repair.OBJECTS, Repair.CALL} & set(self.repairs):
+            source, self.folder = self.folder, self._scratch()
+            for meta_graph in reading.meta_graphs(source):  # Python's loader takes any name.
+                declared_assets(meta_graph, source)
+            objects.save_again(source, self.folder)
+            _link(source, self.folder, "assets.extra")
+        if not (cut or self.repairs):
+            return
+        source = self.folder
+        meta_graphs = reading.meta_graphs(source)
+        meta_graph = meta_graphs[repairs.inference_graph(meta_graphs, source)]
+        definitions = meta_graph.signature_def
+        if Repair.TAGS in self.repairs and _HUB_SIGNATURE in definitions and DEFAULT_SIGNATURE not in definitions:
+            definitions[DEFAULT_SIGNATURE].CopyFrom(definitions[_HUB_SIGNATURE])
+            del definitions[_HUB_SIGNATURE]
+            self.signature_name = None if self.signature_name == _HUB_SIGNATURE else self.signature_name
+        if Repair.TAGS in self.repairs and not meta_graph.HasField("saver_def"):  # A module's go by their names.
+            self._from_graph(meta_graph, cut, source, source / "variables" / "variables", {})
+            return
+        editor = self._edited(meta_graph, cut, source)
+        _link(source, self.folder, "variables")
+        self._write(editor.meta_graph)
+
+    def _from_graph(
+        self, meta_graph: Any, cut: Cut, source: Path, checkpoint: Path | None, constants: dict[str, bytes]
+    ) -> None:
+        """Keeps only what serves, so that the rest may hold ops that no longer exist."""
+        editor = self._edited(meta_graph, cut, source)
+        if self.files.form.kind is Kind.CHECKPOINT:
+            averages.choose(editor, self._moving_averages)
+        saver = state.write_variables(editor, self.folder, checkpoint, constants)
+        inputs = [info.name for one in meta_graph.signature_def.values() for info in one.inputs.values()]
+        kept = editor.upstream([*inputs, *editor.signature_outputs(), *init_ops(meta_graph), *saver])
+        part = v1.MetaGraphDef(signature_def=meta_graph.signature_def)
+        part.graph_def.versions.CopyFrom(meta_graph.graph_def.versions)
+        part.graph_def.node.extend(node for name, node in editor.nodes.items() if name in kept)
+        part.graph_def.library.function.extend(functions_called(kept.values(), meta_graph.graph_def.library))
+        if saver:
+            part.saver_def.CopyFrom(meta_graph.saver_def)
+        assets = collections.asset_files(meta_graph)
+        part.asset_file_def.extend(asset for asset in assets if asset.tensor_info.name.partition(":")[0] in kept)
+        part.collection_def[INIT_COLLECTIONS[0]].node_list.value.extend(init_ops(meta_graph))
+        if trainable := collections.trainable(meta_graph).intersection(kept):
+            part.collection_def[collections.TRAINABLE_NODES].node_list.value.extend(sorted(trainable))
+        self._write(part)
+
+    def _edited(self, meta_graph: Any, cut: Cut, source: Path) -> Editor:
+        """Cuts a graph and mends it, and starts a new folder with its files."""
+        editor = Editor(meta_graph, self.name)
+        old_graphs.modernize(editor)
+        cutting.apply(editor, cut, self.signature_name)
+        if cut.feeds or cut.fetches:
+            self.signature_name = None
+        if cut.features:
+            features.take_off(editor, self.signature_name)
+            self.signature_name = None
+        self.folder = self._scratch()
+        if collections.asset_files(meta_graph):
+            self.files.check_assets()
+            (self.folder / "assets").mkdir()
+            _link(source / "assets", self.folder / "assets", *(file.name for file in source.glob("assets/*")))
+        _link(source, self.folder, "assets.extra")
+        state.initialise_tables(editor, self.folder, self.files)
+        return editor
+
+    def _write(self, meta_graph: Any) -> None:
+        meta_graph.meta_info_def.tags[:] = [SERVE]
+        saved_model = protos.UnparsedSavedModel(
+            saved_model_schema_version=1, meta_graphs=[meta_graph.SerializeToString()]
+        )
+        (self.folder / "saved_model.pb").write_bytes(saved_model.SerializeToString())
+
+    def _scratch(self) -> Path:
+        folder = tempfile.mkdtemp(prefix="estimator-export-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder)
+
+
+def _frozen(file: Path, name: str) -> tuple[Any, dict[str, bytes]]:
+    """A frozen graph, and apart from it its large constants. Only a copy of a message frees what was cleared in it."""
+    graph_def = reading.frozen_graph(file, name)
+    constants = state.take_out_constants(graph_def)
+    return v1.MetaGraphDef(graph_def=graph_def), constants
+
+
+def _link(source: Path, folder: Path, *names: str) -> None:
+    for name in names:
+        if (source / name).exists():
+            (folder / name).symlink_to((source / name).resolve())

@@ -1,0 +1,224 @@
+"""A graph's weights, tables and vocabulary files, put where a SavedModel's loader looks for them."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_export._base.graph import collections, ops, parsers
+from estimator_export._base.graph.description import INIT_COLLECTIONS, INIT_SIGNATURE, init_ops
+from estimator_export._base.graph.graph import Scope, node_name, tensor_name
+from estimator_export._base.graph.program import without_copying
+from estimator_export._base.graph.snapshot import TABLE_FILLERS
+from estimator_export._base.models.sources.editor import Editor
+from estimator_export._base.models.sources.files import ModelFiles
+from estimator_export._base.wire.signature import show_names
+from estimator_export.errors import ModelError
+
+v1 = tf.compat.v1
+
+_LARGE_GRAPH = 2**24
+_LARGE_CONSTANT = 2**14
+_ALIGNMENT = 64
+
+
+def take_out_constants(graph_def: Any) -> dict[str, bytes]:
+    """Turns a large graph's weights into variables, and gives their bytes. TensorFlow copies a graph often."""
+    constants = [node for node in graph_def.node if node.op == "Const" and not node.input and _is_weight(node)]
+    sizes = (tf.TensorShape(node.attr["value"].tensor.tensor_shape).num_elements() for node in constants)
+    if sum(sizes) * 4 < _LARGE_GRAPH:
+        return {}
+    values = {}
+    for node in constants:
+        name, tensor = f"{node.name}/frozen_value", node.attr["value"].tensor
+        if content := tensor.tensor_content:
+            values[name] = content
+            handle = graph_def.node.add(name=name, op="VarHandleOp", attr={"dtype": node.attr["dtype"]})
+            handle.attr["shape"].shape.CopyFrom(tensor.tensor_shape)
+            handle.attr["shared_name"].s = name.encode()
+            del node.attr["value"]
+            node.op = "ReadVariableOp"
+            node.input.append(name)
+    return values
+
+
+def _is_weight(node: Any) -> bool:
+    tensor = node.attr["value"].tensor
+    is_plain = tensor.dtype in [
+        dtype.as_datatype_enum for dtype in (tf.float16, tf.float32, tf.float64, tf.int32, tf.int64)
+    ]
+    return is_plain and (tf.TensorShape(tensor.tensor_shape).num_elements() or 0) * 4 >= _LARGE_CONSTANT
+
+
+def initialise_tables(editor: Editor, folder: Path, files: ModelFiles) -> None:
+    """Makes the init op fill each table that a signature reads, and puts the files that this takes into `folder`."""
+    meta_graph = editor.meta_graph
+    targets = init_ops(meta_graph)
+    at_load = editor.upstream([*targets, meta_graph.saver_def.restore_op_name])
+    used = editor.upstream(editor.signature_outputs()).values()
+    empty = {_resource(node) for node in used if node.op in ("HashTable", "HashTableV2")}
+    empty -= set(map(_resource, at_load.values()))
+    for node in list(editor.nodes.values()):
+        if node.op.startswith(TABLE_FILLERS) and (table := _resource(editor.nodes[node_name(node.input[0])])) in empty:
+            empty.remove(table)
+            targets.append(node.name)
+            if "FromTextFile" in node.op:
+                _add_asset(editor, node, folder / tf.saved_model.ASSETS_DIRECTORY, files)
+    meta_graph.signature_def.pop(INIT_SIGNATURE, None)
+    for key in INIT_COLLECTIONS:
+        meta_graph.collection_def.pop(key, None)
+    init_op = editor.add("estimator_export/init", "NoOp", [f"^{name}" for name in targets])
+    meta_graph.collection_def[INIT_COLLECTIONS[0]].node_list.value.append(init_op)
+
+
+def _resource(node: Any) -> bytes:
+    return (node.attr["shared_name"].s if "shared_name" in node.attr else b"") or node.name.encode()
+
+
+def _add_asset(editor: Editor, filler: Any, assets: Path, files: ModelFiles) -> None:
+    """Makes an asset of the file that a table is read from. One beside the model comes before the path in the graph."""
+    known = {asset.tensor_info.name for asset in collections.asset_files(editor.meta_graph)}
+    reached = editor.upstream(filler.input[1:2]).values()
+    stored = parsers.constant(Scope(reached), filler.input[1])
+    if stored is None or any(f"{node.name}:0" in known for node in reached):
+        return
+    path = Path(os.fsdecode(stored.item()))
+    name = PureWindowsPath(path).name  # Which splits at either kind of slash.
+    source = files.folder
+    if not (
+        file := next(filter(Path.is_file, (source / name, source / assets.name / name, source / path, path)), None)
+    ):
+        raise ModelError(f"{editor.name} fills a table from {path}, which does not exist. Put {name} in {source}.")
+    if (assets / name).exists():
+        name = f"{len(known)}_{name}"
+    assets.mkdir(exist_ok=True)
+    (assets / name).symlink_to(files.checked(file).resolve())
+    filler.input[1] = editor.build("asset", lambda: tf.constant(name))
+    editor.meta_graph.asset_file_def.add(filename=name).tensor_info.name = filler.input[1]
+
+
+def write_variables(editor: Editor, folder: Path, checkpoint: Path | None, constants: dict[str, bytes]) -> list[str]:
+    """Stores just the state that the signatures use, and gives the graph a saver for it. Gives the saver's nodes.
+
+    Args:
+        checkpoint: The prefix of the trained values. The graph's own saver says which value is whose, if it has one.
+        constants: The bytes of the variables that were constants, which are given up as they are stored.
+    """
+    needed = editor.upstream([*editor.signature_outputs(), *init_ops(editor.meta_graph)])
+    variables = {name: node for name, node in needed.items() if node.op in ops.VARIABLE_OPS}
+    if checkpoint is None and (unfrozen := sorted(variables.keys() - constants.keys())):
+        raise ModelError(
+            f"{editor.name} is a graph without its weights: it has no value for {show_names(unfrozen[:3])}. Give the "
+            "checkpoint, with its .meta file, or the frozen graph."
+        )
+    restoring = editor.upstream([editor.meta_graph.saver_def.restore_op_name]).values()
+    writers = [node for node in restoring if ops.writes_state(node) and node_name(node.input[0]) in needed]
+    store = _Store(editor, checkpoint)
+    for writer in writers:
+        store.redirect(writer)
+    restored = {node_name(writer.input[0]) for writer in writers}
+    targets = [writer.name for writer in writers]
+    slices = collections.slices(editor.meta_graph)
+    for name in sorted(variables.keys() - restored):
+        node = variables[name]
+        dtype = tf.as_dtype(node.attr["dtype"].type)
+        if name in constants:
+            value = _tensor(constants.pop(name), dtype, tf.TensorShape(node.attr["shape"].shape), editor.name)
+        else:
+            value = store.read(*slices.get(name, (name, "")), dtype)
+        op, key = ("AssignVariableOp", "dtype") if node.op == "VarHandleOp" else ("Assign", "T")
+        targets.append(editor.add(f"{name}/restore", op, [name, store.put(name, value)], {key: node.attr["dtype"]}))
+    readers = [
+        editor.add(f"{name}/value", "ReadVariableOp", [name], {"dtype": node.attr["dtype"]})
+        for name, node in variables.items()
+        if node.op == "VarHandleOp"
+    ]
+    return [*readers, *store.write(folder, targets)]
+
+
+def _tensor(content: bytes, dtype: tf.DType, shape: tf.TensorShape, model: str) -> tf.Tensor:
+    if len(content) != shape.num_elements() * dtype.size:
+        raise ModelError(f"{model} is damaged: a constant's values do not fit its shape. Copy it again.")
+    room = np.empty(len(content) + _ALIGNMENT, np.uint8)
+    aligned = room[-room.ctypes.data % _ALIGNMENT :][: len(content)]
+    aligned[:] = np.frombuffer(content, np.uint8)
+    return tf.convert_to_tensor(without_copying(aligned.view(dtype.as_numpy_dtype).reshape(shape)))
+
+
+class _Store:
+    """Values on their way from a checkpoint of any format to a SavedModel's `variables/`."""
+
+    def __init__(self, editor: Editor, checkpoint: Path | None) -> None:
+        self._editor, self._checkpoint = editor, checkpoint
+        self._values: dict[str, tf.Tensor] = {}
+        self._prefix = editor.build("variables", lambda: tf.constant("variables"))
+        self._scope = editor.graph().top
+
+    def read(self, key: str, part: str, dtype: tf.DType) -> tf.Tensor:
+        try:
+            return tf.raw_ops.RestoreV2(
+                prefix=str(self._checkpoint), tensor_names=[key], shape_and_slices=[part], dtypes=[dtype]
+            )[0]
+        except tf.errors.OpError as error:
+            if isinstance(error, tf.errors.NotFoundError) and "not found in checkpoint" in error.message:
+                raise ModelError(
+                    f"The checkpoint {self._checkpoint} has no value for {key!r}, which the outputs need. Is the "
+                    "graph another model's, or does an output depend on a metric?"
+                ) from error
+            raise ModelError(
+                f"The weights of {self._editor.name} are damaged or incomplete. Copy {self._checkpoint}.index and "
+                "each .data file again."
+            ) from error
+
+    def put(self, key: str, value: tf.Tensor) -> str:
+        """Keeps a value, and gives the tensor that holds it on loading."""
+        key = f"{key}/{len(self._values)}" if key in self._values else key
+        self._values[key] = value
+
+        def restore(prefix: tf.Tensor) -> tf.Tensor:
+            return tf.raw_ops.RestoreV2(prefix=prefix, tensor_names=[key], shape_and_slices=[""], dtypes=[value.dtype])[
+                0
+            ]
+
+        return self._editor.build(f"restore_{len(self._values)}", restore, {self._prefix: tf.TensorSpec((), tf.string)})
+
+    def redirect(self, writer: Any) -> None:
+        """Makes one step of the graph's own saver read from this store."""
+        for node in [writer, *self._editor.upstream(writer.input[1:]).values()]:
+            for position, tensor in enumerate(node.input):
+                reader = self._scope.nodes.get(node_name(tensor))
+                if reader is not None and reader.op in ("RestoreV2", "RestoreSlice") and not tensor.startswith("^"):
+                    index = int(tensor_name(tensor).rpartition(":")[2])
+                    key, part = (self._text(name, index) for name in reader.input[1:3])
+                    dtype = (
+                        reader.attr["dtypes"].list.type[index] if reader.op == "RestoreV2" else reader.attr["dt"].type
+                    )
+                    value = self.read(key, part, tf.as_dtype(dtype))
+                    node.input[position] = self.put(node_name(writer.input[0]), value)
+
+    def _text(self, constant: str, index: int) -> str:
+        """One of a constant's strings. Those that repeat at its end are stored once."""
+        values = self._scope.nodes[node_name(constant)].attr["value"].tensor.string_val or [b""]
+        return values[min(index, len(values) - 1)].decode()
+
+    def write(self, folder: Path, targets: Collection[str]) -> list[str]:
+        """Writes the values, and names `targets` as the nodes that restore them."""
+        meta_graph = self._editor.meta_graph
+        meta_graph.ClearField("saver_def")
+        if not self._values:
+            return []
+        (folder / "variables").mkdir()
+        tf.raw_ops.SaveV2(
+            prefix=str(folder / "variables" / "variables"),
+            tensor_names=list(self._values),
+            shape_and_slices=[""] * len(self._values),
+            tensors=list(self._values.values()),
+        )
+        saver = meta_graph.saver_def
+        saver.restore_op_name = self._editor.add("estimator_export/restore", "NoOp", [f"^{name}" for name in targets])
+        saver.filename_tensor_name = saver.save_tensor_name = self._prefix
+        saver.version = saver.V2
+        return [saver.restore_op_name]

@@ -1,0 +1,177 @@
+"""From what the user typed to the folder that holds a SavedModel."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from estimator_export._base.files import paths, uris
+from estimator_export._base.runtime import forms
+from estimator_export._base.runtime.forms import Form, Kind
+from estimator_export._base.wire.signature import show_names
+from estimator_export.errors import ModelError
+
+PathLike = str | bytes | os.PathLike
+
+WARMUP_FILE = "tf_serving_warmup_requests"
+"""In `assets.extra`."""
+FAULTS_FILE = "export_faults.txt"
+"""In `assets.extra` of an export that cannot serve its trained model. Release 0.2.0 gave those a version number."""
+REJECTED_PREFIX = ".rejected-"
+"""Of a rejected export's folder. The dot also hides it from a script that takes the last name in a folder."""
+GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
+
+
+def holds_model(folder: Path) -> bool:
+    """Whether a SavedModel is directly in this folder."""
+    return any((folder / name).is_file() for name in GRAPH_FILES)
+
+
+def is_marked_faulty(version_folder: PathLike) -> bool:
+    """Whether an export, on this machine or at a URI, failed its check. Readers skip it unless it is named."""
+    folder = os.fsdecode(version_folder)
+    mark = f"{folder.rstrip('/')}/assets.extra/{FAULTS_FILE}"
+    if not paths.is_uri(folder):
+        return Path(mark).is_file()
+    with uris.file_system(folder) as gfile:
+        return gfile.exists(mark)
+
+
+def version_number(name: str) -> int | None:
+    """The version that a folder's name stands for, if it is a number."""
+    return int(name) if name.isascii() and name.isdigit() else None
+
+
+def versions(base: Path) -> dict[int, Path]:
+    """The numbered folders under an export base folder, oldest first, whatever they hold."""
+    found = ((version_number(child.name), child) for child in base.iterdir())
+    return dict(sorted((number, child) for number, child in found if number is not None and child.is_dir()))
+
+
+def find(path: PathLike) -> Path:
+    """The folder itself if it holds a SavedModel, or else its newest version that is not marked as faulty."""
+    kind, found = find_any(path)
+    if kind is Kind.SAVED_MODEL:
+        return found
+    if kind is Kind.KERAS_FILE and found.suffix.lower() not in forms.KERAS_SUFFIXES:
+        raise ModelError(f"{found} is a file, not a SavedModel folder.")
+    if kind is Kind.CHECKPOINT and any(found.parent.glob("*/**/saved_model.pb")):
+        raise ModelError(explain_layout(found.parent))
+    what = "holds checkpoints" if kind is Kind.CHECKPOINT else f"is {kind.value}"
+    raise ModelError(
+        f"{os.fsdecode(path)} {what}. Make a SavedModel of it first: estimator-export export MODEL NEW_DIR"
+    )
+
+
+def find_any(path: PathLike) -> Form:
+    """The model that a path names, in whatever form."""
+    folder = local(path)
+    if folder.name in GRAPH_FILES and folder.is_file():
+        folder = folder.parent
+    if not folder.is_dir():
+        if form := forms.of_file(folder):
+            return form
+        raise ModelError(f"{os.fsdecode(path)} does not exist. Expected a SavedModel folder, or another model.")
+    if not holds_model(folder):
+        numbered = versions(folder)
+        if not any(map(holds_model, numbered.values())) and (form := forms.of_folder(folder)):
+            return form
+        if not numbered:
+            raise ModelError(explain_layout(folder))
+        folder = Path(_newest_valid([str(version) for version in numbered.values()]))
+        if not holds_model(folder):  # An older version would answer as though it were the newest.
+            raise ModelError(
+                f"{folder}, the newest version, holds no saved_model.pb. Remove it, or name another version."
+            )
+    file = next(folder / name for name in GRAPH_FILES if (folder / name).is_file())
+    return Form(Kind.FROZEN_GRAPH, file) if forms.holds_graph(file) else Form(Kind.SAVED_MODEL, folder)
+
+
+def _newest_valid(oldest_first: Sequence[str]) -> str:
+    for version in reversed(oldest_first):
+        if not is_marked_faulty(version):
+            return version
+    raise ModelError(
+        f"Every version failed its export check: see {oldest_first[-1]}/assets.extra/{FAULTS_FILE}. Export the model "
+        "again, or name that version's folder to use it all the same."
+    )
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a name is that of an unfinished or rejected export, or of something that a volume keeps for itself."""
+    return name.startswith(("temp-", ".")) or name == "lost+found"
+
+
+def holds_misplaced_models(folder: Path) -> bool:
+    """Whether a folder with no versions holds checkpoints or, under other names, models."""
+    return (folder / "checkpoint").exists() or bool(_nested_models(folder))
+
+
+def explain_layout(folder: Path) -> str:
+    """What a folder holds in place of a model or numbered versions of one."""
+    return explain_names(str(folder), sorted(child.name for child in folder.iterdir()), _nested_models(folder))
+
+
+def explain_names(folder: str, names: Sequence[str], models: Sequence[Path] = ()) -> str:
+    """As `explain_layout`, from the names in a folder and the models below it."""
+    if models:
+        holds = f"There are models in {show_names(map(str, models))}: name one of those."
+    elif rejected := [name for name in names if name.startswith(REJECTED_PREFIX)]:
+        holds = f"Its last export was rejected: see {folder}/{max(rejected)}/assets.extra/{FAULTS_FILE}."
+    elif "checkpoint" in names:
+        holds = "It holds checkpoints, which must be exported first."
+    else:
+        holds = f"It holds: {show_names(names)}."
+    return (
+        f"{folder} holds neither saved_model.pb nor a version folder whose name is a number, "
+        f"as in {folder}/1/saved_model.pb. {holds}"
+    )
+
+
+def _nested_models(folder: Path) -> list[Path]:
+    graphs = (graph for depth in range(1, 4) for graph in folder.glob("*/" * depth + "saved_model.pb*"))
+    models = (graph.parent.relative_to(folder) for graph in graphs)
+    return sorted(model for model in models if not is_hidden(model.parts[0]))
+
+
+def local(path: PathLike) -> Path:
+    """A path on this machine. A model at a URI is copied here through TensorFlow's file systems, until exit."""
+    text = os.fsdecode(path)
+    if not paths.is_uri(text):
+        return Path(paths.expand_home(text))
+    try:
+        with uris.file_system(text) as gfile:
+            return _copy(gfile, text.rstrip("/"))
+    except OSError as error:
+        raise ModelError(f"{text}: {error.strerror}.") from error
+
+
+def _copy(gfile: Any, source: str) -> Path:
+    """Copies a folder, the newest of its versions, a file, or all the files of a checkpoint."""
+    parent, _, name = source.rpartition("/")
+    scratch = uris.scratch_folder()
+    prefix = forms.checkpoint_prefix(name)
+    is_prefix = not gfile.exists(source) and any(gfile.exists(source + end) for end in (".meta", ".index"))
+    if not is_prefix and gfile.stat(source).is_directory:
+        return _copy_folder(gfile, source, scratch)
+    if name in (*GRAPH_FILES, "checkpoint"):
+        return _copy_folder(gfile, parent, scratch)
+    has_parts = is_prefix or prefix != name or gfile.exists(f"{source}.meta")
+    for part in gfile.listdir(parent) if has_parts else [name]:
+        if forms.checkpoint_prefix(part) == prefix:
+            gfile.copy(f"{parent}/{part}", str(scratch / part))
+    return scratch / name
+
+
+def _copy_folder(gfile: Any, source: str, scratch: Path) -> Path:
+    names = [name.rstrip("/") for name in gfile.listdir(source)]
+    numbered = [name for name in names if version_number(name) is not None]
+    if numbered and not set(names) & set(GRAPH_FILES):
+        source = _newest_valid([f"{source}/{name}" for name in sorted(numbered, key=int)])
+    copy = scratch / source.rpartition("/")[2]
+    for parent, _, files in gfile.walk(source):
+        target = copy / parent.removeprefix(source).strip("/")
+        target.mkdir(parents=True, exist_ok=True)
+        for name in files:
+            gfile.copy(f"{parent.rstrip('/')}/{name}", str(target / name))
+    return copy

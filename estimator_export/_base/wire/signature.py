@@ -1,0 +1,184 @@
+"""A signature as plain data."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from estimator_export._base.wire import dtypes
+from estimator_export.errors import ModelError, RequestError
+
+DEFAULT_SIGNATURE = "serving_default"
+
+Shape = tuple[int | None, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Content:
+    """What the graph does with the values of one input, as far as its ops show."""
+
+    kind: Literal["image", "example", "csv", "series", "other"] = "other"
+    """A series is numbers along one axis that is time, and not the batch."""
+    base64: bool = False
+    """The graph decodes base64 itself."""
+    image_size: tuple[int, int] | None = None
+    """The size that the graph declares for an image. It may be the only one that is accepted."""
+    jpeg_only: bool = False
+    """The graph reads an image with an op that knows no other format."""
+    fields: Mapping[str, "TensorInfo"] = dataclasses.field(default_factory=dict)
+    """The features of a `tf.Example`, or the columns of a CSV line."""
+    delimiter: str = ","
+    length: int = 0
+    """A length that a series, an open axis or an image's side may have, where 1 may be too short."""
+    reader: str = ""
+    """For another kind: the op that takes only some strings, or that needs a rank which the input does not declare."""
+    columns: tuple[str, ...] = ()
+    """The name of each cell of a CSV line, in lower case, if the graph holds them."""
+
+
+@dataclasses.dataclass(frozen=True)
+class TensorInfo:
+    """One input or output."""
+
+    name: str
+    """The tensor's name in the graph. Empty for a sparse or ragged tensor, which is several."""
+    dtype: str
+    shape: Shape | None
+    """`None` for an unknown rank; `None` inside for an unknown size."""
+    optional: bool = False
+    """The graph runs without this input."""
+    content: Content = dataclasses.field(default_factory=Content)
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {show_shape(self.shape)}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """A named way to call a model. Inputs and outputs are sorted by name."""
+
+    key: str
+    inputs: Mapping[str, TensorInfo]
+    outputs: Mapping[str, TensorInfo]
+    method: str = ""
+
+    @functools.cached_property
+    def needed(self) -> Mapping[str, TensorInfo]:
+        """The inputs that have no default, or all of them if each has one."""
+        return {name: info for name, info in self.inputs.items() if not info.optional} or self.inputs
+
+    @functools.cached_property
+    def record_inputs(self) -> dict[str, TensorInfo]:
+        """The inputs that take a `tf.Example` whose features the graph shows."""
+        records = {name: info for name, info in self.inputs.items() if info.content.kind == "example"}
+        return {name: info for name, info in records.items() if info.content.fields}
+
+    @functools.cached_property
+    def series(self) -> list[str]:
+        """The inputs whose only axis is time."""
+        return [name for name, info in self.inputs.items() if info.content.kind == "series"]
+
+    @property
+    def takes_scalars(self) -> bool:
+        """Whether a needed input has shape `()`, so that one call can serve just one instance."""
+        return any(info.shape == () for info in self.needed.values())
+
+    @property
+    def fixed_batch(self) -> int | None:
+        """The one batch size that the needed inputs allow, if they allow only one."""
+        return 1 if self.takes_scalars else self.fixed_rows
+
+    @property
+    def fixed_rows(self) -> int | None:
+        """The size at which the needed inputs fix their first axis. Beside a scalar, one instance fills those rows."""
+        return next((info.shape[0] for info in self.needed.values() if info.shape and info.shape[0]), None)
+
+    @property
+    def why_not_callable(self) -> str | None:
+        """What the signature holds other than plain tensors, if anything."""
+        if not self.outputs:
+            return f"Signature {self.key!r} has no outputs."
+        for role, infos in (("Input", self.inputs), ("Output", self.outputs)):
+            for name, info in infos.items():
+                if not info.name or info.dtype not in dtypes.DTYPES:
+                    kind = info.dtype if info.name else "sparse or ragged"
+                    return (
+                        f"{role} {name!r} of signature {self.key!r} is a {kind} tensor, which no request or reply "
+                        "can carry. Export it as dense tensors."
+                    )
+        return None
+
+    @property
+    def tensors(self) -> tuple[list[str], list[str]]:
+        """The graph's names of the outputs, and of the inputs."""
+        return [info.name for info in self.outputs.values()], [info.name for info in self.inputs.values()]
+
+    def has_batch_axis(self, info: TensorInfo) -> bool:
+        """Whether a tensor's declared shape lets its first axis count the instances.
+
+        A first size that is fixed at another number equals that count only by chance, as when three labels meet
+        three instances.
+        """
+        return info.shape is None or info.shape[:1] in ((None,), (1,), (self.fixed_rows,))
+
+    @functools.cached_property
+    def unbatched(self) -> dict[str, TensorInfo]:
+        """The outputs that have no batch axis."""
+        return {name: info for name, info in self.outputs.items() if not self.has_batch_axis(info)}
+
+
+def show_shape(shape: Iterable[int | None] | None) -> str:
+    """A shape as TensorFlow's tools print it, with -1 for an unknown size."""
+    return "(any shape)" if shape is None else str([-1 if size is None else size for size in shape])
+
+
+def show_names(names: Iterable[Any]) -> str:
+    """Names for a message. They may come from a request, so both their count and their length are bounded."""
+    shown = [repr(name) if len(str(name)) <= 64 else f"a name of {len(str(name))} characters" for name in names]
+    return ", ".join(shown[:20]) + (f" and {len(shown) - 20} more" if len(shown) > 20 else "") or "none"
+
+
+def shape_from_proto(proto: Any) -> Shape | None:
+    """Reads a `TensorShapeProto`."""
+    return None if proto.unknown_rank else tuple(None if dim.size < 0 else dim.size for dim in proto.dim)
+
+
+def signatures_from_proto(signature_defs: Mapping[str, Any]) -> dict[str, Signature]:
+    """Reads a map of `SignatureDef`s, without the entries in which TensorFlow keeps its init and train ops."""
+
+    def read(infos: Mapping[str, Any], defaults: Iterable[str] = ()) -> dict[str, TensorInfo]:
+        return {
+            key: TensorInfo(
+                info.name, dtypes.from_number(info.dtype), shape_from_proto(info.tensor_shape), key in defaults
+            )
+            for key, info in sorted(infos.items())
+        }
+
+    return {
+        key: Signature(key, read(proto.inputs, proto.defaults), read(proto.outputs), proto.method_name)
+        for key, proto in sorted(signature_defs.items())
+        if not key.startswith("__saved_model_")
+    }
+
+
+class UnknownSignatureError(RequestError):
+    """The model has no signature of the name that was asked for."""
+
+
+def choose(signatures: Mapping[str, Signature], name: str | None) -> Signature:
+    """The signature called `name`. With no name, as in gcloud: the only one, or else `serving_default`."""
+    if not name and len(signatures) == 1:
+        return next(iter(signatures.values()))
+    name = name or DEFAULT_SIGNATURE
+    if name not in signatures:
+        raise UnknownSignatureError(
+            f"The model has no signature {show_names([name])}. It has: {show_names(signatures)}. "
+            'Choose one with --signature-name, or "signature_name" in the request.'
+        )
+    return signatures[name]
+
+
+def check_callable(signature: Signature) -> None:
+    """Refuses a signature that no request can call."""
+    if reason := signature.why_not_callable:
+        raise ModelError(reason)

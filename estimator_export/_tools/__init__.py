@@ -1,0 +1,1 @@
+"""The tools around the main job, which never imports them."""

@@ -1,0 +1,121 @@
+"""One signature of an export with its function calls inlined, so that every tensor has a name and can be computed."""
+
+import dataclasses
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_export._base.graph.graph import Graph, Scope, node_name, tensor_name
+from estimator_export._base.models.sources.inlining import inline_calls
+from estimator_export._base.wire import protos
+from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.signature import Signature, show_names
+from estimator_export.errors import ConfigError
+
+v1 = tf.compat.v1
+
+_CALLS = re.compile(r"(?:(?:Stateful)?PartitionedCall(?:_\d+)?/)*(?:part/)?")
+
+
+class FlatGraph:
+    """A loaded graph, and a view of it without assertions.
+
+    Args:
+        export: The folder of an export that `ExportPlan` wrote.
+        scratch: A new folder for the inlined copy.
+
+    Attributes:
+        scope: The nodes, with only those control edges that TensorFlow 1's branches and loops need.
+    """
+
+    def __init__(self, export: Path, signature: Signature, scratch: Path) -> None:
+        saved_model = protos.UnparsedSavedModel.FromString((export / "saved_model.pb").read_bytes())
+        meta_graph = v1.MetaGraphDef.FromString(saved_model.meta_graphs[0])
+        self.graph_def = meta_graph.graph_def
+        renamed = inline_calls(self.graph_def, signature.tensors[0])
+        outputs = {key: dataclasses.replace(info, name=renamed[info.name]) for key, info in signature.outputs.items()}
+        self.signature = dataclasses.replace(signature, outputs=outputs)
+        saved_model.meta_graphs[0] = meta_graph.SerializeToString()
+        shutil.copytree(export, scratch, ignore=shutil.ignore_patterns("*.pb"))
+        (scratch / "saved_model.pb").write_bytes(saved_model.SerializeToString())
+        config = v1.ConfigProto()
+        config.graph_options.rewrite_options.disable_meta_optimizer = True  # Each set of tensors is run once or twice.
+        self.session = v1.Session(graph=tf.Graph(), config=config)
+        with self.session.graph.as_default():
+            v1.saved_model.load(self.session, [tf.saved_model.SERVING], str(scratch))
+        _drop_assertions(self.graph_def)
+        self.graph = Graph(self.graph_def)
+        self.scope = self.graph.top
+
+    def tensor(self, name: str) -> tf.Tensor:
+        return self.session.graph.get_tensor_by_name(tensor_name(name))
+
+    def op(self, name: str) -> tf.Operation:
+        return self.session.graph.get_operation_by_name(name)
+
+    def table(self, lookup: Any) -> dict[Any, Any]:
+        """The entries of the table that a node looks values up in, in the order of their values."""
+        keys, default = self.op(lookup.name).inputs[1:]
+        with self.session.graph.as_default():
+            handle = self.tensor(lookup.input[0])
+            entries = tf.raw_ops.LookupTableExportV2(table_handle=handle, Tkeys=keys.dtype, Tvalues=default.dtype)
+        pairs = zip(*(part.tolist() for part in self.session.run(entries)), strict=True)
+        return dict(sorted(pairs, key=lambda pair: pair[::-1]))
+
+    def run(self, tensors: Iterable[str], feeds: Feeds, inner: Feeds | None = None) -> dict[str, np.ndarray]:
+        """Some tensors' values for a request. `inner` gives the values of other tensors, by their names."""
+        given = {self.signature.inputs[name].name: value for name, value in feeds.items()} | (inner or {})
+        return {name: np.asarray(value) for name, value in self.session.run({t: t for t in tensors}, given).items()}
+
+    def source(self, tensor: str) -> str:
+        """The tensor that reaches `tensor` through ops that only hand it on."""
+        while (node := self.scope.nodes[node_name(tensor)]).op in ("Identity", "IdentityN", "EnsureShape"):
+            tensor = node.input[self.tensor(tensor).value_index]
+        return tensor_name(tensor)
+
+    def find(self, wanted: Mapping[str, str], flag: str) -> dict[str, str]:
+        """The tensors that the user names as the model's own graph does, or as `shown` does."""
+        nodes = self.scope.upstream(self.signature.tensors[0])
+        found = {}
+        for key, text in wanted.items():
+            name, _, index = tensor_name(text).rpartition(":")
+            matches = [node for node in nodes if name in (node, _short(node))]
+            matches = matches or [node for node in nodes if node.endswith(f"/{name}")]
+            if len(matches) > 1:
+                raise ConfigError(f"{flag} {text}: give the whole name of one of {show_names(matches)}.")
+            if not matches or not index.isdigit() or int(index) >= len(self.op(matches[0]).outputs):
+                raise ConfigError(f"{flag} {text}: the model's outputs are not computed from a tensor of that name.")
+            found[key] = f"{matches[0]}:{int(index)}"
+        return found
+
+    def shown(self, tensor: str) -> str:
+        """A tensor's name without the calls that led to it, unless another node has that name too."""
+        short = _short(node_name(tensor))
+        is_unique = sum(_short(name) == short for name in self.scope.upstream(self.signature.tensors[0])) <= 1
+        return _short(tensor_name(tensor)) if is_unique else tensor_name(tensor)
+
+
+def data_inputs(node: Any) -> list[str]:
+    """The tensors that a node reads."""
+    return [tensor_name(name) for name in node.input if not name.startswith("^")]
+
+
+def _short(name: str) -> str:
+    return _CALLS.sub("", name, count=1)
+
+
+def _drop_assertions(graph_def: Any) -> None:
+    """Removes control edges, except to the pivots by which a node belongs to a TensorFlow 1 branch or loop."""
+    nodes = Scope(graph_def.node).nodes
+
+    def is_pivot(node: Any) -> bool:
+        reads = nodes[node_name(node.input[0])].op if node.input else None
+        return (node.op, reads) in (("Identity", "Switch"), ("Merge", "Enter"))
+
+    for node in graph_def.node:
+        node.input[:] = [name for name in node.input if not name.startswith("^") or is_pivot(nodes[name[1:]])]

@@ -1,0 +1,150 @@
+"""What is left of a graph without its string work: numeric inputs, ops, and weights as constants."""
+
+import copy
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_export._base import tf_private
+from estimator_export._base.graph.graph import BRANCHES, LOOPS, Scope, node_name
+from estimator_export._base.graph.snapshot import functions_called
+from estimator_export._tools.convert import string_work
+from estimator_export._tools.convert.flat_graph import FlatGraph, data_inputs
+from estimator_export._tools.convert.outputs import Output
+from estimator_export.errors import ConfigError
+
+v1 = tf.compat.v1
+
+_ELEMENT_SHAPE_AT = {"TensorListReserve": 0, "TensorListFromTensor": 1, "TensorListStack": 1}
+
+
+@dataclasses.dataclass(frozen=True)
+class Input:
+    """One input of a converted file: the graph's tensors that it stands in for, which are all equal, and its type."""
+
+    tensors: tuple[str, ...]
+    spec: tf.TensorSpec
+
+    def with_batch(self, size: int) -> "Input":
+        return Input(self.tensors, tf.TensorSpec([size, *self.spec.shape[1:]], self.spec.dtype))
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    """A graph that needs nothing but its inputs. Both mappings go from the file's names to those of its tensors."""
+
+    graph_def: Any
+    inputs: Mapping[str, str]
+    outputs: Mapping[str, str]
+
+
+def find_inputs(flat: FlatGraph, outputs: Mapping[str, Output], fed: Iterable[str]) -> list[Input]:
+    """The numeric tensors at which the outputs' ops begin."""
+    fed, fetched = list(fed), [output.tensor for output in outputs.values()]
+    work = string_work.nodes(flat, fetched, fed)
+    # A switch such as `is_training` keeps its default.
+    requested = [info.name for info in flat.signature.inputs.values() if not (info.optional and info.shape == ())]
+    made = [tensor.name for name in work for tensor in flat.op(name).outputs]
+    ends = {*fed, *requested, *made}
+    path = flat.scope.upstream(fetched, ends)
+    read = dict.fromkeys([*fetched, *(tensor for node in path.values() for tensor in data_inputs(node))])
+    equal: dict[str, list[str]] = {}
+    for tensor in sorted(ends & read.keys()):
+        equal.setdefault(flat.source(tensor), []).append(tensor)
+    return [Input(tuple(tensors), _spec(flat, tensors)) for tensors in equal.values()]
+
+
+def counts_instances(flat: FlatGraph, input: Input) -> bool:
+    """Whether an input is only the shape of a request's vector of strings, which any other input tells too."""
+    node = flat.scope.nodes[node_name(input.tensors[0])]
+    vectors = {info.name for info in flat.signature.inputs.values() if info.shape == (None,)}
+    return node.op == "Shape" and flat.source(node.input[0]) in vectors
+
+
+def freeze(
+    flat: FlatGraph, inputs: Mapping[str, Input], outputs: Mapping[str, Output], counts: Iterable[Input]
+) -> Frozen:
+    """The ops between the inputs and the outputs, under their own names.
+
+    Args:
+        counts: Inputs for which `counts_instances` holds. They are computed from the first of `inputs`.
+    """
+    given = {tensor: name for name, input in inputs.items() for tensor in input.tensors}
+    counted = [tensor for input in counts for tensor in input.tensors]
+    fetched = [output.tensor for output in outputs.values()]
+    part = v1.GraphDef(versions=flat.graph_def.versions, node=flat.scope.upstream(fetched, [*given, *counted]).values())
+    part.library.function.extend(functions_called(part.node, flat.graph_def.library))
+    with tf.Graph().as_default() as ends:
+        scope = _unused_scope(flat)
+        placeholders = {
+            name: v1.placeholder(input.spec.dtype, input.spec.shape, f"{scope}/{_node_name(name)}")
+            for name, input in inputs.items()
+        }
+        replaced = {tensor: placeholders[name].name for tensor, name in given.items()}
+        for tensor in counted:
+            with ends.name_scope(f"{scope}/"):
+                replaced[tensor] = tf.shape(next(iter(placeholders.values())), flat.tensor(tensor).dtype)[:1].name
+    results = {name: f"{scope}/output_{at}/{_node_name(name)}" for at, name in enumerate(outputs)}
+    for name, output in outputs.items():
+        dtype = v1.AttrValue(type=flat.tensor(output.tensor).dtype.as_datatype_enum)
+        part.node.add(name=results[name], op="Identity", input=[output.tensor], attr={"T": dtype})
+    for node in part.node:
+        _rewire(node, replaced)
+    part.node.extend(ends.as_graph_def().node)
+    return Frozen(
+        tf_private.with_variables_frozen(flat.session, part, list(results.values())),
+        {name: placeholder.name for name, placeholder in placeholders.items()},
+        {name: f"{result}:0" for name, result in results.items()},
+    )
+
+
+def for_one_instance(frozen: Frozen) -> Frozen:
+    """A graph whose lists of tensors, in which a recurrent layer collects its steps, hold batches of one."""
+    graph_def = copy.deepcopy(frozen.graph_def)
+    nodes = Scope(graph_def.node).nodes
+    for node in nodes.values():
+        if node.op in _ELEMENT_SHAPE_AT:
+            shape = nodes[node_name(node.input[_ELEMENT_SHAPE_AT[node.op]])]
+            if shape.op == "Const" and (sizes := tf.make_ndarray(shape.attr["value"].tensor)).ndim == 1:
+                sizes[:1] = np.abs(sizes[:1])  # An open size is -1.
+                shape.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(sizes))
+    return dataclasses.replace(frozen, graph_def=graph_def)
+
+
+def _spec(flat: FlatGraph, tensors: list[str]) -> tf.TensorSpec:
+    """The type of some equal tensors, with all that the ops which hand them on declare of their shape."""
+    shape, pending = tf.TensorShape(None), list(tensors)
+    while pending:
+        tensor = flat.tensor(pending.pop())
+        shape = shape.merge_with(tensor.shape)
+        pending += [op.outputs[0].name for op in tensor.consumers() if op.type in ("Identity", "EnsureShape")]
+    dtype = flat.tensor(tensors[0]).dtype
+    if dtype in (tf.string, tf.resource, tf.variant):
+        raise ConfigError(f"{flat.shown(tensors[0])} is a {dtype.name} tensor. Only numbers can be fed or fetched.")
+    return tf.TensorSpec(shape, dtype)
+
+
+def _rewire(node: Any, replaced: Mapping[str, str]) -> None:
+    controls = [name for name in node.input if name.startswith("^")]
+    node.input[:] = [*(replaced.get(tensor, tensor).removesuffix(":0") for tensor in data_inputs(node)), *controls]
+    node.ClearField("device")
+    node.attr.pop(tf_private.COLOCATION_ATTRIBUTE, None)
+    if node.op in LOOPS | BRANCHES:  # These would still give a variable the shape of its handle.
+        node.attr.pop("_output_shapes", None)
+    if node.op in ("PlaceholderWithDefault", "EnsureShape", "CheckNumerics"):  # Not every converter knows these.
+        dtype = node.attr["dtype" if node.op == "PlaceholderWithDefault" else "T"].type
+        for attribute in ("dtype", "shape", "message"):
+            node.attr.pop(attribute, None)
+        node.op, node.attr["T"].type = "Identity", dtype
+
+
+def _unused_scope(flat: FlatGraph) -> str:
+    return flat.session.graph.unique_name("converted")
+
+
+def _node_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.]", "_", name)

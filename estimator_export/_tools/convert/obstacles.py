@@ -1,0 +1,92 @@
+"""What keeps a graph from converting, and where to cut it off."""
+
+from collections.abc import Collection
+from typing import Any
+
+from estimator_export._base.graph.graph import node_name
+from estimator_export._tools.convert import string_work
+from estimator_export._tools.convert.flat_graph import FlatGraph, data_inputs
+from estimator_export._tools.convert.formats import ConverterError, Format
+from estimator_export.errors import ExportError
+
+_CANNED = (
+    "If it is a canned model, convert the Estimator instead, with ee.convert(estimator, ...): its ids then become "
+    "dense integers."
+)
+_OLD_LOOP = "It belongs to a TensorFlow 1 loop. Try the other format, or rewrite it in Keras and use load_checkpoint."
+
+
+def no_outputs(flat: FlatGraph, fed: Collection[str]) -> ExportError:
+    """The error for a model of which no output is left, with the last of its numbers that could be fetched."""
+    problem = "Every output of the model is a key, or needs its work on strings and sparse features."
+    nodes = flat.scope.upstream(flat.signature.tensors[0], fed)
+    if any(map(_is_sparse, nodes.values())):
+        return ExportError(f"{problem} {_CANNED}")
+    for name in sorted(nodes, key=lambda name: -len(flat.scope.upstream([name], fed))):
+        for tensor in flat.op(name).outputs[:1]:
+            if tensor.dtype.is_floating and string_work.holds_weights(flat, [name], fed):
+                last = flat.shown(flat.source(tensor.name))
+                return ExportError(f"{problem} To stop at its last scores: --fetch scores={last}")
+    return ExportError(f"{problem} A converted file gives numbers only: choose them with --fetch.")
+
+
+def _is_sparse(node: Any) -> bool:
+    return node.op.startswith("Sparse") and node.op != "SparseToDense"
+
+
+class Obstacles:
+    """The nodes between a converted file's inputs, `fed`, and its outputs, `fetched`."""
+
+    def __init__(self, flat: FlatGraph, fetched: Collection[str], fed: Collection[str], format: Format) -> None:
+        self._flat, self._fetched, self._fed, self._format = flat, fetched, fed, format
+        self._nodes = flat.scope.upstream(fetched, fed)
+
+    def refuse_sparse(self) -> None:
+        """A converter might accept some sparse ops, but the file would then ask for the indices of sparse tensors."""
+        for node in self._nodes.values():
+            if _is_sparse(node):
+                raise ExportError(f"The model computes with sparse tensors, as in {self._named(node)}. {_CANNED}")
+
+    def explained(self, error: ConverterError) -> ExportError:
+        """A converter's refusal, with the node at fault and the flags that would leave it out."""
+        title = self._format.title
+        if not (node := self._first_with(error.ops)):
+            which = f" It has no built-in op for {', '.join(sorted(error.ops))}." if error.ops else f" {error}"
+            return ExportError(f"The {title} converter refuses the model.{which} Cut it with --feed or --fetch.")
+        kinds = ", ".join(sorted(error.ops & {one.op for one in self._within(node)}))
+        return ExportError(f"{title} has no built-in op for {kinds}, in {self._named(node)}. {self._advice(node)}")
+
+    def _advice(self, node: Any) -> str:
+        flat = self._flat
+        if node.op.startswith("TensorArray"):
+            return _OLD_LOOP
+        read = {tensor for one in self._nodes.values() for tensor in data_inputs(one)} | set(self._fetched)
+        results = [tensor.name for tensor in flat.op(node.name).outputs if tensor.name in read]
+        computed = [
+            tensor for tensor in data_inputs(node) if tensor in self._fed or flat.scope.used([tensor], self._fed)
+        ]
+        feed = f"To compute it and all before it yourself: {self._flags('--feed', results)}"
+        fetch = f"To stop before it: {self._flags('--fetch', computed)}"
+        if not computed or not string_work.holds_weights(flat, results, self._fed):
+            return feed
+        is_last = not string_work.holds_weights(flat, self._fetched, [*self._fed, *results])
+        return fetch if is_last else f"{fetch}\n{feed}"
+
+    def _flags(self, flag: str, tensors: list[str]) -> str:
+        word = "x" if flag == "--feed" else "y"
+        names = [word] if len(tensors) == 1 else [f"{word}{at}" for at in range(len(tensors))]
+        return " ".join(
+            f"{flag} {name}={self._flat.shown(tensor)}" for name, tensor in zip(names, tensors, strict=True)
+        )
+
+    def _first_with(self, kinds: Collection[str]) -> Any:
+        """The node nearest to the inputs that is, or calls, an op of some kinds."""
+        found = [node for node in self._nodes.values() if any(one.op in kinds for one in self._within(node))]
+        found = [node for node in found if self._flat.scope.used([node.name], self._fed)]
+        return min(found, key=lambda node: len(self._flat.scope.upstream([node.name], self._fed)), default=None)
+
+    def _within(self, node: Any) -> list[Any]:
+        return self._flat.graph.path([node.name], node.input)
+
+    def _named(self, node: Any) -> str:
+        return f"{node_name(self._flat.shown(node.name))!r} ({node.op})"

@@ -1,0 +1,199 @@
+"""Ops that a converter lacks or gets wrong for some values, written with ops that it gets right."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping, MutableSequence
+from typing import NamedTuple
+
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+
+from estimator_export._base.graph.graph import node_name
+
+_NEAR_ZERO = 0.01
+_LOW_BITS = 2**32
+_FLOATS = (tf.float16, tf.bfloat16, tf.float32, tf.float64)
+_INTEGERS = (tf.int8, tf.int16, tf.int32, tf.int64)
+
+
+class Rewrite(NamedTuple):
+    """A replacement for an op with one output.
+
+    Attributes:
+        dtypes: The types of output for which the op is replaced.
+        build: Takes the op's inputs, and by name those of its attributes that are in `attributes`.
+    """
+
+    dtypes: tuple[tf.DType, ...]
+    build: Callable[..., tf.Tensor]
+    attributes: tuple[str, ...] = ()
+
+
+def _log(x: tf.Tensor) -> tf.Tensor:
+    """On some processors, LiteRT's own gives a finite number for NaN and for infinity."""
+    return tf.where(x < math.inf, tf.where(x >= 0, tf.math.log(x), tf.constant(math.nan, x.dtype)), x)
+
+
+def _log1p(x: tf.Tensor) -> tf.Tensor:
+    return tf.where(abs(x) < _NEAR_ZERO, x * (1 + x * (x / 3 - 0.5)), _log(1 + x))
+
+
+def _expm1(x: tf.Tensor) -> tf.Tensor:
+    return tf.where(abs(x) >= _NEAR_ZERO, tf.exp(x) - 1, x * (1 + x * (x / 6 + 0.5)))
+
+
+def _softplus(x: tf.Tensor) -> tf.Tensor:
+    return tf.nn.relu(x) + _log1p(tf.exp(-abs(x)))
+
+
+def _remainder(x: tf.Tensor, y: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The remainder of a division that rounds towards zero, and where that division has rounded up."""
+    left = tf.truncatemod(x, y) if x.dtype.is_floating else x - tf.truncatediv(x, y) * y
+    return left, ((left < 0) & (y > 0)) | ((left > 0) & (y < 0))
+
+
+def _floor_div(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    _, is_rounded_up = _remainder(x, y)
+    return tf.truncatediv(x, y) - tf.cast(is_rounded_up, x.dtype)
+
+
+def _floor_mod(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    left, is_rounded_up = _remainder(x, y)
+    return tf.where(is_rounded_up, left + y, left)
+
+
+def _exact_sum(x: tf.Tensor, axes: tf.Tensor, keep_dims: bool) -> tf.Tensor:
+    """onnxruntime adds integers as doubles, so each half of their bits is added by itself."""
+    wide = tf.cast(x, tf.int64)
+    high = tf.truncatediv(wide, _LOW_BITS)
+    high_sum, low_sum = (tf.reduce_sum(half, axes, keep_dims) for half in (high, wide - high * _LOW_BITS))
+    return tf.cast(high_sum * _LOW_BITS + low_sum, x.dtype)
+
+
+def _exact_mean(x: tf.Tensor, axes: tf.Tensor, keep_dims: bool) -> tf.Tensor:
+    wide = tf.cast(x, tf.int64)
+    count = tf.reduce_sum(wide * 0 + 1, axes, keep_dims)
+    return tf.cast(tf.truncatediv(_exact_sum(wide, axes, keep_dims), tf.maximum(count, 1)), x.dtype)
+
+
+def _gather(table: tf.Tensor, ids: tf.Tensor, axis: tf.Tensor, batch_dims: int) -> tf.Tensor:
+    """ONNX counts a negative id from the end. TensorFlow refuses it, and so the file gets one that is too large."""
+    ids = tf.where(ids < 0, tf.constant(min(ids.dtype.max, tf.int32.max), ids.dtype), ids)
+    return tf.raw_ops.GatherV2(params=table, indices=ids, axis=axis, batch_dims=batch_dims)
+
+
+def _atan2(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    return tf.atan2(*(tf.clip_by_value(one, one.dtype.min, one.dtype.max) for one in (y, x)))
+
+
+def _keeping_nan(op: Callable[..., tf.Tensor]) -> Rewrite:
+    """For an op on single values that gives a number where an argument is NaN."""
+
+    def build(*arguments: tf.Tensor) -> tf.Tensor:
+        result = op(*arguments)
+        for argument in arguments:
+            result = tf.where(tf.math.is_nan(argument), argument, result)
+        return result
+
+    return Rewrite(_FLOATS, build)
+
+
+def _reduction_keeping_nan(reduce: Callable[..., tf.Tensor]) -> Rewrite:
+    def build(x: tf.Tensor, axes: tf.Tensor, keep_dims: bool) -> tf.Tensor:
+        nan_or_zero = tf.reduce_sum(tf.where(tf.math.is_nan(x), x, tf.zeros((), x.dtype)), axes, keep_dims)
+        return reduce(x, axes, keep_dims) + nan_or_zero
+
+    return Rewrite(_FLOATS, build, ("keep_dims",))
+
+
+_FOR_BOTH = {
+    "Log1p": Rewrite(_FLOATS, _log1p),
+    "Expm1": Rewrite(_FLOATS, _expm1),
+    "Max": _reduction_keeping_nan(tf.reduce_max),
+    "Min": _reduction_keeping_nan(tf.reduce_min),
+}
+FOR_ONNX = _FOR_BOTH | {
+    "Erfc": Rewrite(_FLOATS, lambda x: 1 - tf.math.erf(x)),  # GELU uses it.
+    "FloorDiv": Rewrite(_INTEGERS, _floor_div),
+    "FloorMod": Rewrite((tf.int32, tf.int64, *_FLOATS), _floor_mod),
+    "Sum": Rewrite(_INTEGERS, _exact_sum, ("keep_dims",)),
+    "Mean": Rewrite(_INTEGERS, _exact_mean, ("keep_dims",)),
+    "GatherV2": Rewrite(_FLOATS + _INTEGERS, _gather, ("batch_dims",)),
+    "Atan2": Rewrite(_FLOATS, _atan2),
+}
+FOR_LITERT = _FOR_BOTH | {
+    "Softplus": Rewrite(_FLOATS, _softplus),
+    "Rsqrt": Rewrite(_FLOATS, lambda x: tf.where(tf.equal(x, 0), tf.constant(math.inf, x.dtype), tf.math.rsqrt(x))),
+    "FloorDiv": Rewrite(_FLOATS, lambda x, y: tf.floor(x / y)),  # Its own raises an error for a division by 0.
+    # The converter would turn `not x < y` into `x >= y`, which is false for NaN.
+    "LogicalNot": Rewrite((tf.bool,), lambda x: tf.cast(x, tf.int32) < 1),
+    "Log": Rewrite(_FLOATS, _log),
+    "Exp": _keeping_nan(tf.exp),
+    "Selu": _keeping_nan(tf.nn.selu),
+    "Maximum": _keeping_nan(tf.maximum),
+    "Minimum": _keeping_nan(tf.minimum),
+}
+
+
+def apply(graph_def: v1.GraphDef, rewrites: Mapping[str, Rewrite]) -> v1.GraphDef:
+    """A copy of a graph with some ops replaced, in its loops and branches too."""
+    graph_def = copy.deepcopy(graph_def)
+    _replace(graph_def.node, rewrites, in_function=False)
+    for function in graph_def.library.function:
+        replaced = _replace(function.node_def, rewrites, in_function=True)
+
+        def current(tensor: str, replaced: set[str] = replaced) -> str:
+            """A function spells a tensor with the name that its op has for that output."""
+            return f"{node_name(tensor)}:output:0" if ":" in tensor and node_name(tensor) in replaced else tensor
+
+        for node in function.node_def:
+            node.input[:] = map(current, list(node.input))
+        function.ret.update({name: current(tensor) for name, tensor in function.ret.items()})
+    return graph_def
+
+
+def _replace(nodes: MutableSequence[v1.NodeDef], rewrites: Mapping[str, Rewrite], *, in_function: bool) -> set[str]:
+    """Turns each node that has a rewrite into an `Identity` of new nodes, and gives the names of those nodes."""
+    has_old_loop = any(node.op == "Enter" for node in nodes)
+    replaced = set()
+    for node in [node for node in nodes if node.op in rewrites]:
+        if not (ops := _replacement(node, rewrites[node.op])):
+            continue
+        arguments = [op.outputs[0].name for op in ops if op.type == "Placeholder"]
+        given = dict(zip(arguments, node.input, strict=False))
+        first, *rest = ops[len(arguments) :]
+        for op in (first, *rest):
+            new = copy.deepcopy(op.node_def)
+            new.input[:] = [given.get(tensor.name) or _reference(tensor, in_function) for tensor in op.inputs]
+            if has_old_loop and not new.input:  # A constant belongs to a TensorFlow 1 loop by a control edge.
+                new.input.append(f"^{first.name}")
+            nodes.append(new)
+        controls = [name for name in node.input if name.startswith("^")]
+        result = ops[-1].outputs[0]
+        inputs = [_reference(result, in_function), *controls]
+        typed = {"T": v1.AttrValue(type=result.dtype.as_datatype_enum)}
+        node.CopyFrom(v1.NodeDef(name=node.name, op="Identity", input=inputs, attr=typed))
+        replaced.add(node.name)
+    return replaced
+
+
+def _replacement(node: v1.NodeDef, rewrite: Rewrite) -> list[tf.Operation]:
+    """A placeholder for each input, an `Identity` of the first, and ops up to the result. Empty for other types."""
+    with tf.Graph().as_default() as graph, graph.name_scope(f"{node.name}/rewritten/"):
+        definition = graph.op_def_for_type(node.op)
+        values = {one.name: one.default_value for one in definition.attr} | dict(node.attr)
+        *inputs, output = (
+            tf.as_dtype(one.type or values[one.type_attr].type)
+            for one in (*definition.input_arg, *definition.output_arg)
+        )
+        if output not in rewrite.dtypes:
+            return []
+        first, *others = map(v1.placeholder, inputs)
+        attributes = {name: getattr(values[name], values[name].WhichOneof("value")) for name in rewrite.attributes}
+        rewrite.build(tf.identity(first), *others, **attributes)
+    return graph.get_operations()
+
+
+def _reference(tensor: tf.Tensor, in_function: bool) -> str:
+    op = tensor.op
+    return f"{op.name}:{op.op_def.output_arg[0].name}:0" if in_function else op.name

@@ -1,0 +1,202 @@
+"""Runs a model's requests on a few threads, merging those that wait together.
+
+Nothing is ever held back to fill a batch. A free thread takes a request at once, with whatever else is already
+waiting and fits it, so batches form only when the model is the bottleneck.
+"""
+
+import asyncio
+import bisect
+import dataclasses
+import itertools
+import threading
+import time
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import loky
+import numpy as np
+
+from estimator_export._base.runtime import deadline
+from estimator_export._base.runtime.engines.base import Code
+from estimator_export._base.runtime.faults import RunError
+from estimator_export._base.runtime.isolation import isolate
+from estimator_export._base.runtime.model import Model
+from estimator_export._base.wire import mismatch, rows
+from estimator_export._base.wire.instances import Feeds, take
+from estimator_export._base.wire.signature import Signature
+from estimator_export._tools.serve.backlog import Backlog, Entry
+from estimator_export._tools.serve.failures import Refusal
+from estimator_export._tools.serve.settings import Batching
+from estimator_export._tools.serve.ticket import Ticket
+from estimator_export.errors import Instance, located
+
+CORES: int = loky.cpu_count()
+"""Those that this process may use, within its affinity and its container's quota."""
+THREADS = max(2, CORES // 2)
+_TOO_BUSY = "The queue is full: another request could not be answered in time. Try again shortly."
+_TOO_LATE = "The model gave no answer: the request waited until too little time was left. Try again shortly."
+_TIMER_ERROR_SECONDS = 0.01
+
+
+@dataclasses.dataclass(frozen=True)
+class Mergeable:
+    """The rows of one request that may share a batch with others."""
+
+    model: Model
+    signature: Signature
+    feeds: Feeds
+    count: int
+    kind: Hashable
+    """Equal for the requests that can be stacked."""
+
+    @classmethod
+    def of(cls, model: Model, signature: Signature, feeds: Feeds) -> "Mergeable | None":
+        """`None` unless each input plainly has one row per instance: any other shape could mix callers' values."""
+        counts = {len(array) if array.ndim else 0 for array in feeds.values()}
+        if len(counts) != 1 or not (count := counts.pop()):
+            return None
+        if not all(mismatch.fits(signature.inputs[name], array.shape[1:]) for name, array in feeds.items()):
+            return None
+        shapes = frozenset((name, array.shape[1:]) for name, array in feeds.items())
+        return cls(model, signature, feeds, count, (model, signature.key, tuple(signature.outputs), shapes))
+
+
+@dataclasses.dataclass(eq=False, kw_only=True)
+class _Job(Entry):
+    alone: Callable[[], Any]
+    part: Mergeable | None
+    answer: asyncio.Future
+
+
+class Scheduler:
+    """The queue and the threads of one model, whichever of its versions a request is for, or of other long work."""
+
+    def __init__(self, most_waiting: int, batching: Batching, observe_batch: Callable[[int], None]) -> None:
+        self._most_waiting, self._most_rows = most_waiting, batching.rows
+        self._observe_batch = observe_batch
+        threads = batching.threads or THREADS
+        self._backlog: Backlog[_Job] = Backlog(threads)
+        self._changed = threading.Condition()
+        for _ in range(threads):
+            threading.Thread(target=self._work, daemon=True).start()
+
+    def __len__(self) -> int:
+        return len(self._backlog)
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether no thread is left that could take a request."""
+        with self._changed:
+            return self._backlog.is_stuck(time.monotonic())
+
+    def check_room(self, due: float) -> None:
+        """Refuses a request that could not wait, or not be answered by `due`. It costs next to nothing."""
+        with self._changed:
+            if len(self._backlog) >= self._most_waiting:
+                raise Refusal(
+                    Code.UNAVAILABLE, f"The queue is full, at {self._most_waiting} requests. Try again shortly."
+                )
+            if not self._backlog.has_time_for(due, time.monotonic()):
+                raise Refusal(Code.UNAVAILABLE, _TOO_BUSY)
+
+    async def run(self, ticket: Ticket, alone: Callable[[], Any], part: Mergeable | None = None) -> Any:
+        """The result of `alone()`, or the same outputs cut from a batch that `part` joined."""
+        if part and part.count >= self._most_rows:
+            part = None
+        job = _Job(
+            arrived=time.monotonic(),
+            deadline=ticket.deadline,
+            share=part.count / self._most_rows if part else 1,
+            alone=alone,
+            part=part,
+            answer=asyncio.get_running_loop().create_future(),
+        )
+        with self._changed:
+            self.check_room(ticket.deadline)
+            self._backlog.add(job)
+            self._changed.notify()
+        try:
+            return await ticket.wait(job.answer)
+        finally:
+            if job.answer.cancelled():
+                self._withdraw(job)
+
+    def _withdraw(self, job: _Job) -> None:
+        with self._changed:
+            if _is_due(job):
+                self._backlog.remove(job)
+            else:
+                self._backlog.abandon(job, time.monotonic())
+
+    def _work(self) -> None:
+        while True:
+            self._answer(self._take())  # No name holds the jobs, or an idle thread would keep an old version loaded.
+
+    def _take(self) -> list[_Job]:
+        with self._changed:
+            self._changed.wait_for(lambda: len(self._backlog))
+            now = time.monotonic()
+            _send([(job, Refusal(Code.UNAVAILABLE, _TOO_LATE)) for job in self._backlog.drop_late(now)])
+            jobs = [self._backlog.next(now)]
+            if first := jobs[0].part:
+                room = self._most_rows - first.count
+                for job in self._backlog:
+                    if job is not jobs[0] and job.part and job.part.kind == first.kind and job.part.count <= room:
+                        jobs.append(job)
+                        if not (room := room - job.part.count):
+                            break
+            self._backlog.begin(jobs, now)
+            return jobs
+
+    def _answer(self, jobs: list[_Job]) -> None:
+        """A merged batch's error goes to nobody. Only a request that fails alone gets one, about its own rows."""
+        finished = 0
+        for answered, outcome in isolate(jobs, _run_in_time, Exception):
+            self._observe_batch(len(answered))
+            if (finished := finished + len(answered)) == len(jobs):
+                with self._changed:  # Before the answer leaves, so that its client's next request finds a free thread.
+                    self._backlog.finish(jobs[0], time.monotonic())
+            if isinstance(outcome, RunError) and outcome.code == Code.DEADLINE_EXCEEDED and _is_due(answered[0]):
+                continue  # The request's own clock tells its client.
+            _send(list(zip(answered, [outcome] if isinstance(outcome, Exception) else outcome, strict=False)))
+
+
+def _is_due(job: _Job) -> bool:
+    return time.monotonic() > job.deadline - _TIMER_ERROR_SECONDS
+
+
+def _run_in_time(jobs: Sequence[_Job]) -> list[Any]:
+    """Runs jobs until the last of them is due. It gives no results if nobody waits for them any more."""
+    if not (deadlines := [job.deadline for job in jobs if not job.answer.done() and job.deadline > time.monotonic()]):
+        return []
+    with deadline.until(max(deadlines)):
+        return _run(jobs)
+
+
+def _run(jobs: Sequence[_Job]) -> list[Any]:
+    """Each job's result, from one call of the model."""
+    if len(jobs) == 1:
+        return [jobs[0].alone()]
+    parts = [job.part for job in jobs if job.part]
+    model, signature = parts[0].model, parts[0].signature
+    feeds = {name: np.concatenate([part.feeds[name] for part in parts]) for name in parts[0].feeds}
+    bounds = [0, *itertools.accumulate(part.count for part in parts)]
+    with located(lambda row: Instance(bisect.bisect(bounds, row) - 1)):  # The job that holds the row.
+        outputs = model.run(signature, feeds)
+    rows.check(signature, outputs, bounds[-1])
+    return [take(outputs, start, stop) for start, stop in itertools.pairwise(bounds)]
+
+
+def _send(results: list[tuple[_Job, Any]]) -> None:
+    if results and not (loop := results[0][0].answer.get_loop()).is_closed():
+        loop.call_soon_threadsafe(_settle, results)
+
+
+def _settle(results: list[tuple[_Job, Any]]) -> None:
+    for job, result in results:
+        if job.answer.done():
+            continue
+        if isinstance(result, Exception):
+            job.answer.set_exception(result)
+        else:
+            job.answer.set_result(result)

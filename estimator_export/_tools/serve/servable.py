@@ -1,0 +1,142 @@
+"""One loaded version of a model."""
+
+import contextlib
+import logging
+import time
+from pathlib import Path
+
+from google.protobuf import message
+
+from estimator_export._base.checks import sample_requests
+from estimator_export._base.models.predictor import predict
+from estimator_export._base.runtime import deadline, locate
+from estimator_export._base.runtime.faults import RunError, Symptom
+from estimator_export._base.runtime.model import Model
+from estimator_export._base.wire import rows, serving_protos, tensor_protos, tfrecord
+from estimator_export._base.wire.dialects import GCLOUD, Dialect
+from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Signature, choose
+from estimator_export._tools.serve import merging, shapes
+from estimator_export._tools.serve.budget import size_of
+from estimator_export._tools.serve.scheduler import Mergeable, Scheduler
+from estimator_export._tools.serve.settings import Settings
+from estimator_export._tools.serve.ticket import Ticket
+from estimator_export.errors import Error, ModelError
+
+_log = logging.getLogger(__name__)
+
+
+class Servable:
+    """A version that has loaded and been warmed up. A request keeps it in memory until it has its answer."""
+
+    def __init__(
+        self, name: str, version: int, location: str, scheduler: Scheduler, settings: Settings, folder: Path
+    ) -> None:
+        self.name, self.version, self.location, self.scheduler = name, version, location, scheduler
+        if not locate.holds_model(folder):
+            raise ModelError(f"{folder} holds no saved_model.pb.")
+        self.is_faulty = locate.is_marked_faulty(folder)
+        self.model = Model(folder)
+        description = self.model.description
+        if not description.signatures:
+            raise ModelError(f"{folder} has no signatures.")
+        requests = {}
+        if settings.warms_up:
+            self._send_synthetic_requests(settings.limits.transfer_seconds)
+            requests = self._send_stored_requests()
+        self.kept_apart: dict[str, str] = {}
+        """Why each of these signatures is not merged, although batching is on."""
+        for key, signature in description.signatures.items() if settings.batching else ():
+            if reason := merging.obstacle(self.model, signature, requests.get(key)):
+                self.kept_apart[key] = reason
+        self.merged = frozenset(description.signatures.keys() - self.kept_apart.keys() if settings.batching else ())
+
+    @property
+    def devices(self) -> str:
+        """Where the model runs, in words."""
+        names = [name.rpartition("device:")[2] for name in self.model.engine.devices()]
+        accelerators = [name for name in names if not name.startswith(("CPU", "XLA_"))]
+        return f"{' and '.join(accelerators)}, with the CPU for other ops" if accelerators else "the CPU"
+
+    def signature(self, name: str | None) -> Signature:
+        """The signature that a request names. As in TF Serving, no name means `serving_default` and nothing else."""
+        return choose(self.model.signatures, name or DEFAULT_SIGNATURE)
+
+    async def run(
+        self, ticket: Ticket, signature: Signature, feeds: Feeds, count: int | None = None, dialect: Dialect = GCLOUD
+    ) -> Feeds:
+        """Calls a signature. The request then holds the outputs in place of the feeds, which the caller lets go of.
+
+        Args:
+            count: The number of instances, if the request came as rows and wants the dialect's rows back.
+        """
+        in_rows = count is not None
+        changed = shapes.reshaped(signature, feeds, in_rows)
+        if changed and signature.key in self.model.stateful:  # It cannot be called twice to compare the answers.
+            feeds, changed = feeds | changed, {}
+        part = Mergeable.of(self.model, signature, feeds) if signature.key in self.merged and not changed else None
+
+        def alone() -> Feeds:
+            if count is None:
+                outputs = self.model.run(signature, feeds)
+            else:
+                outputs = self.model.run_rows(signature, feeds, count, dialect)
+            if changed:
+                shapes.check_answer(self.model, signature, feeds, changed, outputs, in_rows)
+            if part and not all(rows.is_per_row(signature, *output, part.count) for output in outputs.items()):
+                self._stop_merging(signature.key)
+            return outputs
+
+        outputs = await self.scheduler.run(ticket, alone, part)
+        ticket.memory.replace(size_of(outputs.values()))
+        return outputs
+
+    def _stop_merging(self, key: str) -> None:
+        """Two such replies could add up to one row for each instance, and be split at the wrong place."""
+        if key in self.merged:
+            self.merged -= {key}
+            _log.warning(
+                "Model %r now keeps the requests for signature %r apart. A reply did not have one row per instance.",
+                *(self.name, key),
+            )
+
+    def _send_synthetic_requests(self, seconds: float) -> None:
+        """Makes the first calls, which are slow. A model may well refuse synthetic values, as it would a file name."""
+        for signature in self.model.signatures.values():
+            if signature.key not in self.model.stateful and (instance := sample_requests.instance(signature)):
+                try:
+                    with deadline.until(time.monotonic() + seconds):
+                        predict(self.model, signature, [instance])
+                except RunError as error:
+                    if signature.key == DEFAULT_SIGNATURE and error.symptom is Symptom.LOST_STATE:
+                        raise  # No request could fix that.
+                    _log.warning(
+                        "Model %r version %d is served although a synthetic request failed. %s",
+                        *(self.name, self.version, error),
+                    )
+                except Error:
+                    pass
+
+    def _send_stored_requests(self) -> dict[str, Feeds]:
+        """Sends the export's own warm-up requests, which must succeed. Gives the first for each signature."""
+        first: dict[str, Feeds] = {}
+        path = self.model.folder / "assets.extra" / locate.WARMUP_FILE
+        with contextlib.suppress(FileNotFoundError), path.open("rb") as stream:
+            for number, record in enumerate(tfrecord.read(stream), 1):
+                try:
+                    if request := self._predict_request(record):
+                        self.model.run(*request)
+                        first.setdefault(request[0].key, request[1])
+                except (Error, KeyError, message.DecodeError) as error:
+                    raise ModelError(f"Warm-up request {number} in {path} fails: {error}") from error
+        return first
+
+    def _predict_request(self, record: bytes | Error) -> tuple[Signature, Feeds] | None:
+        if isinstance(record, Error):
+            raise record
+        log = serving_protos.PredictionLog.FromString(record)
+        if not log.HasField("predict_log"):
+            return None
+        request = log.predict_log.request
+        feeds = {name: tensor_protos.to_array(tensor) for name, tensor in request.inputs.items()}
+        return self.signature(request.model_spec.signature_name), feeds

@@ -1,0 +1,123 @@
+"""Where a model's versions come from: a folder on this machine, or a URI that TensorFlow's file systems can read."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Protocol
+
+from estimator_export._base.files import paths, uris
+from estimator_export._base.runtime import locate
+from estimator_export._tools.serve.servable import Servable
+from estimator_export.errors import ModelError
+
+Stamp = frozenset[tuple[str, int, int]]
+"""The names, sizes and times of a version's files, which change while it is being copied."""
+
+_FOLDERS = ("variables", "assets", "assets.extra")
+
+
+class Source(Protocol):
+    """A base path. What cannot be read just now raises `OSError`."""
+
+    base: str
+    """The base path, which is also the location of a SavedModel that is served from its own folder."""
+    polls_between_checks: int
+    """How often a version that has been tried is looked at for changes."""
+
+    def versions(self) -> dict[int, str]:
+        """Where each version is, whatever it holds."""
+
+    def stamp(self, location: str) -> Stamp: ...
+
+    def load(self, location: str, make: Callable[[Path], Servable]) -> Servable:
+        """Calls `make` with a folder on this machine that holds the version, for as long as its model is in use."""
+
+    def explain_emptiness(self) -> tuple[str, bool]:
+        """Why there are no versions, and whether that looks like the wrong path as opposed to one not yet filled."""
+
+
+def open_source(base_path: str) -> Source:
+    """The source for a path or a URI."""
+    return _Uri(base_path) if paths.is_uri(base_path) else _Folder(base_path)
+
+
+class _Folder:
+    polls_between_checks = 1
+
+    def __init__(self, path: str) -> None:
+        self._base = Path(paths.expand_home(path))
+        self.base = str(self._base)
+        if not self._base.is_dir():
+            raise ModelError(f"{self._base} is not a folder. Expected a SavedModel, or numbered versions of one.")
+
+    def versions(self) -> dict[int, str]:
+        if locate.holds_model(self._base):
+            return {_own_number(self._base.resolve().name): self.base}
+        return {number: str(folder) for number, folder in locate.versions(self._base).items()}
+
+    def stamp(self, location: str) -> Stamp:
+        stamps = set()
+        for path in (Path(location, name) for name in (*locate.GRAPH_FILES, *_FOLDERS)):
+            for file in [path, *(Path(parent, name) for parent, _, names in os.walk(path) for name in names)]:
+                with contextlib.suppress(OSError):
+                    facts = file.stat()
+                    stamps.add((str(file), facts.st_size, facts.st_ctime_ns))
+        return frozenset(stamps)
+
+    def load(self, location: str, make: Callable[[Path], Servable]) -> Servable:
+        return make(Path(location))
+
+    def explain_emptiness(self) -> tuple[str, bool]:
+        return locate.explain_layout(self._base), locate.holds_misplaced_models(self._base)
+
+
+class _Uri:
+    polls_between_checks = 10  # A check costs a request for each file.
+
+    def __init__(self, uri: str) -> None:
+        self.base = uri.removesuffix("/")
+
+    def versions(self) -> dict[int, str]:
+        names = uris.names(self.base)
+        if set(names) & set(locate.GRAPH_FILES):
+            return {_own_number(self.base.rpartition("/")[2]): self.base}
+        numbered = ((locate.version_number(name), name) for name in sorted(names))
+        return {number: f"{self.base}/{name}" for number, name in numbered if number is not None}
+
+    def stamp(self, location: str) -> Stamp:
+        return frozenset((name, *uris.size_and_time(f"{location}/{name}")) for name in self._files(location))
+
+    def load(self, location: str, make: Callable[[Path], Servable]) -> Servable:
+        with contextlib.ExitStack() as on_failure:
+            copy = Path(tempfile.mkdtemp(prefix="estimator-export-"))
+            on_failure.callback(shutil.rmtree, copy, ignore_errors=True)
+            uris.copy_files(location, self._files(location), copy)
+            try:
+                servable = make(copy)
+            except ModelError as error:
+                raise ModelError(f"{location} was copied to this machine, where it fails. {error}") from error
+            weakref.finalize(servable.model, on_failure.pop_all().close)  # A model may open its assets at any time.
+        return servable
+
+    def explain_emptiness(self) -> tuple[str, bool]:
+        names = uris.names(self.base)
+        graphs = (uris.names(f"{self.base}/{name}") for name in names[:20] if not locate.is_hidden(name))
+        is_misplaced = "checkpoint" in names or any(set(inner) & set(locate.GRAPH_FILES) for inner in graphs)
+        return locate.explain_names(self.base, names), is_misplaced
+
+    def _files(self, location: str) -> Iterator[str]:
+        for name in uris.names(location):
+            if name in locate.GRAPH_FILES:
+                yield name
+            elif name in _FOLDERS:
+                yield from (f"{name}/{file}" for file in uris.files(f"{location}/{name}"))
+
+
+def _own_number(name: str) -> int:
+    """The version of a SavedModel that is served from its own folder."""
+    number = locate.version_number(name)
+    return 1 if number is None else number

@@ -1,1 +1,0 @@
-"""One adapter for each kind of model that can be exported."""

@@ -1,1 +1,0 @@
-"""The export of a model that is not an Estimator."""

@@ -1,1 +1,0 @@
-"""A TensorFlow 1 graph and its state, run inside TensorFlow 2 or inside another graph."""

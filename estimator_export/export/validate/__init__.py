@@ -1,1 +1,0 @@
-"""The check that an export passes before it is published."""

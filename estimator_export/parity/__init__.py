@@ -1,6 +1,0 @@
-"""`verify`: whether a model, its exports and its servers give the same answers, and if not, why."""
-
-from estimator_export.parity.report import Cause, Difference, Report
-from estimator_export.parity.verification import verify
-
-__all__ = ["Cause", "Difference", "Report", "verify"]

@@ -1,1 +1,0 @@
-"""What a SavedModel's graph shows, read without running it."""

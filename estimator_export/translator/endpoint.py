@@ -1,0 +1,96 @@
+"""One signature of a TensorFlow 2 export, as a `tf.function`."""
+
+import dataclasses
+import inspect
+import keyword
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export._base.graph.tensors import with_passthrough
+from estimator_export._base.models.base import ModelAdapter, Outputs
+from estimator_export.inputs.receivers import BARE_FEATURE
+from estimator_export.outputs import apply_outputs
+from estimator_export.translator.preprocessing import Preprocessor
+
+PREDICT = tf.saved_model.PREDICT_METHOD_NAME
+
+_NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_./-]*")
+
+
+@dataclasses.dataclass(frozen=True)
+class Endpoint:
+    """One signature: a preprocessor, a model, and what is made of its predictions."""
+
+    preprocessor: Preprocessor
+    adapter: ModelAdapter | None
+    outputs: Outputs | None = None
+    method: str = PREDICT
+
+    def __call__(self, tensors: dict[str, tf.Tensor]) -> Any:
+        features, passthrough = self.preprocessor.receive(tensors)
+        if self.adapter is not None:
+            results = self.adapter.predict(features, self.outputs)
+        elif self.outputs is not None:
+            results = apply_outputs(self.outputs, features)
+        elif isinstance(features, Mapping):
+            results = dict(features)
+        elif passthrough:
+            results = {BARE_FEATURE: features}
+        else:
+            return features
+        return with_passthrough(results, passthrough if self.method == PREDICT else {}, "the model")
+
+    def state(self) -> list[Any]:
+        return [*self.preprocessor.state, *(self.adapter.state() if self.adapter else ())]
+
+    def function(self, saved: Mapping[str, str]) -> Any:
+        """A `tf.function` whose inputs are named as `saved_names` gave, the required ones first."""
+        specs, defaults = self.preprocessor.specs, self.preprocessor.defaults
+        names = sorted(specs, key=lambda name: name in defaults)
+        signature = inspect.Signature(
+            [
+                inspect.Parameter(
+                    _parameter_name(saved[name]),
+                    inspect.Parameter.POSITIONAL_OR_KEYWORD,
+                    default=tf.constant(defaults[name], specs[name].dtype)
+                    if name in defaults
+                    else inspect.Parameter.empty,
+                )
+                for name in names
+            ]
+        )
+
+        def serve(*args: Any, **kwargs: Any) -> Any:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            return self(dict(zip(names, bound.arguments.values(), strict=True)))
+
+        serve.__signature__ = signature  # type: ignore[attr-defined]
+        input_signature = [tf.TensorSpec(specs[name].shape, specs[name].dtype, saved[name]) for name in names]
+        return tf.function(serve, input_signature=input_signature, autograph=False)
+
+
+def saved_names(names: Iterable[str], *, ignore_case: bool = True) -> dict[str, str]:
+    """For each input, a name that `tf.saved_model.save` accepts: its own where possible."""
+
+    def identity(name: str) -> str:
+        return _parameter_name(name).lower() if ignore_case else _parameter_name(name)
+
+    saved: dict[str, str] = {}
+    taken = {"self"}
+    for name in sorted(names, key=lambda name: not name.isidentifier()):
+        choice = name if _NODE_NAME.fullmatch(name) else _parameter_name(re.sub(r"[^A-Za-z0-9]", "_", name) or "input")
+        while identity(choice) in taken or keyword.iskeyword(choice):
+            choice += "_"
+        saved[name] = choice
+        taken.add(identity(choice))
+    return saved
+
+
+def _parameter_name(name: str) -> str:
+    """What `tf.function` turns a keyword argument's name into, so that `function(**{"image/encoded": x})` works."""
+    name = re.sub(r"\W", "_", name)
+    return name if name[0].isalpha() else f"arg_{name}"
