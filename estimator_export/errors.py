@@ -137,3 +137,8 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         raise MissingExtraError(
             f"{purpose} needs the {extra!r} extra ({error.name} is not installed). {install_command(extra)}"
         ) from error
+
+
+def first_line(error: BaseException) -> str:
+    """The start of what another library's error says."""
+    return f"{(str(error).strip() or type(error).__name__).splitlines()[0]:.300}"

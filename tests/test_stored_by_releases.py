@@ -67,10 +67,10 @@ def test_its_interrupted_last_evaluation_is_finished():
 
 def test_its_faulty_version_does_not_push_out_a_sound_one():
     require("faulty_version")
-    [sound] = locate.versions(EXPORTS)
-    shutil.move("faulty_version", EXPORTS / str(sound + 1))
+    [valid] = locate.versions(EXPORTS)
+    shutil.move("faulty_version", EXPORTS / str(valid + 1))
     writer.keep_newest(EXPORTS, 1)
-    assert sound in locate.versions(EXPORTS)
+    assert valid in locate.versions(EXPORTS)
 
 
 @pytest.mark.long

@@ -29,6 +29,7 @@ ALLOWED_ATTRIBUTES = {
 }
 # Text that only looks private, or that the SavedModel format fixes.
 ALLOWED_TEXT = {"_SUCCESS", "_api", "_bytes", "_estimator", "_output_shapes", "_v2", "_val", "saved_model_train_op"}
+ALLOWED_TEXT |= {"_estimator_export_image"}  # Our own attribute of a node.
 ALLOWED_TEXT |= {"_exit_code"}  # The variable in which IPython documents that a `!` line leaves its result.
 # Old private paths that we provide. They are not TensorFlow's any more.
 TABLES_OF_OLD_NAMES = {"legacy/estimator_paths.py", "estimator/_common/overrides.py", "estimator/_extenders.py"}
@@ -116,7 +117,7 @@ def private_uses(sources):
 def test_no_other_module_uses_a_private_name():
     package = ROOT / "estimator_export"
     sources = {path.relative_to(package).as_posix(): path.read_text(encoding="utf-8") for path in package.rglob("*.py")}
-    del sources["tf_private.py"], sources["keras_private.py"]
+    del sources["_base/tf_private.py"], sources["_base/keras_private.py"]
     del sources["_base/runtime/engines/failed_calls.py"]  # C++ symbols, used without importing TensorFlow.
     found = list(private_uses(sources))
     assert not found, f"Move each of {found} into one of those two files. If it is ours, allow it in this one."

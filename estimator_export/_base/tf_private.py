@@ -447,3 +447,8 @@ def with_variables_frozen(session: tf.compat.v1.Session, graph_def: Any, outputs
 
     graph_def = convert_to_constants.disable_lower_using_switch_merge(graph_def)
     return convert_to_constants.convert_variables_to_constants_from_session_graph(session, graph_def, outputs)
+
+
+def annotate(op: tf.Operation, name: str, text: str) -> None:
+    """Gives a node an attribute whose name starts with an underscore. TensorFlow keeps such, and ignores them."""
+    op._set_attr(name, tf.compat.v1.AttrValue(s=text.encode()))

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export.errors import RequestError
+from estimator_export._base.wire.signature import Content
+from estimator_export.errors import ConfigError, RequestError
 from estimator_export.inputs.image import binary, color, exif
 from estimator_export.inputs.image.decoder import Decoder, screen
 from estimator_export.inputs.image.description import FITS, Image, pipeline_of
@@ -182,8 +183,23 @@ def resized(images: Sequence[Any], recipe: Recipe) -> np.ndarray:
     return np.stack([np.asarray(pipeline.resize(image), np.float32) for image in images])
 
 
-def closest(files: Files, wanted: np.ndarray) -> Recipe | None:
-    """The recipe whose pixels are nearest to `wanted`, and among equals the shortest to write."""
+def stored_recipes(content: Content, shape: tuple[int, ...]) -> list[Recipe]:
+    """The description that an export stores for an input, in each layout that gives an array of this shape."""
+    try:
+        steps = pipeline_of(Image(**content.image)) if content.image else None
+    except (ConfigError, TypeError):  # A later release wrote an option that this one lacks.
+        return []
+    if steps is None:
+        return []
+    names = (field.name for field in dataclasses.fields(Recipe) if field.name not in ("size", "then"))
+    shared = {name: getattr(steps, name) for name in names}
+    shared["like"] = steps.like or "tf"
+    fitting = (one for one in for_shape(shape) if (one.size, one.channels) == (steps.size or one.size, steps.channels))
+    return [dataclasses.replace(one, **shared) for one in fitting]
+
+
+def closest(files: Files, wanted: np.ndarray, stored: Sequence[Recipe] = ()) -> Recipe | None:
+    """The `stored` recipe that gives `wanted`. Failing that the nearest of all, and among equals the shortest."""
 
     @functools.cache
     def cost(recipe: Recipe) -> tuple[float, int]:
@@ -194,6 +210,8 @@ def closest(files: Files, wanted: np.ndarray) -> Recipe | None:
         for recipe, fit, upright in itertools.product(recipes, FITS, files.exif_choices):
             yield from dataclasses.replace(recipe, fit=fit, exif=upright).colors()
 
+    if known := next((recipe for recipe in stored if not cost(recipe)[0]), None):
+        return known
     if not (starts := for_shape(wanted.shape[1:])):
         return None
     best = min(framings(starts), key=cost)
@@ -238,7 +256,10 @@ def _line(files: Files, recipe: Recipe, wanted: np.ndarray) -> tuple[np.ndarray,
     pairs = _LAYOUTS[recipe.then](levels), wanted
     axis = 1 if recipe.then == _CHANNELS_FIRST else -1
     x, y = (np.moveaxis(one, axis, -1).reshape(-1, recipe.channels) for one in pairs)
-    x, y = (one[:: len(one) // _MOST_PIXELS | 1].astype(np.float64) for one in (x, y))
+    stride = len(x) // _MOST_PIXELS
+    if stride % 2 == 0:  # An even one may meet the same few columns in every row.
+        stride += 1
+    x, y = x[::stride].astype(np.float64), y[::stride].astype(np.float64)
     covariance = ((x - x.mean(0)) * (y - y.mean(0))).mean(0)
     slope = np.maximum(covariance / np.maximum(x.var(0), 1e-12), 1e-12)
     unexplained = 1 - (slope * covariance).sum() / max(y.var(0).sum(), 1e-12)
@@ -270,8 +291,3 @@ def with_margins(levels: np.ndarray, recipe: Recipe) -> np.ndarray:
     spare = recipe.shorter_side - np.array(recipe.size, np.int32)
     before = np.asarray(LOADERS[recipe.like].margin(spare))
     return np.pad(levels, [(0, 0), *zip(before, spare - before, strict=True), (0, 0)], "edge")
-
-
-def png(pixels: Any) -> bytes:
-    """Levels as a file that every decoder reads alike."""
-    return tf.io.encode_png(np.clip(np.round(np.asarray(pixels, np.float32)), 0, 255).astype(np.uint8)).numpy()

@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO
 
-from estimator_export._base.files import storage
+from estimator_export._base.files import storage, writing
 from estimator_export.batch.job import KINDS, Job, JobPlan, Lines, Tally
 from estimator_export.batch.output import OutputFolder, State
 from estimator_export.batch.records import Meter, RawRecord
@@ -69,7 +69,7 @@ def _predict(plan: JobPlan, scorer: Scorer, output: OutputFolder, state: State, 
             )
         for lines in _in_order(plan.job, scorer, records):
             shards.add(lines)
-            plan.job.check_hope(state.tally)
+            plan.job.check_error_rate(state.tally)
             if progress:
                 progress(state.tally, int(meter))
         shards.checkpoint()
@@ -129,7 +129,7 @@ class _Shards:
     def checkpoint(self) -> None:
         self._check_input()
         for stream in self._streams.values():
-            storage.sync(stream)
+            writing.sync(stream)
         self._output.save(self._state)
         self._due = time.monotonic() + CHECKPOINT_SECONDS
 

@@ -18,7 +18,7 @@ from estimator_export.errors import ConfigError, ModelError, RequestError
 KINDS = ("index", "errors", "results")
 """The files of a shard, in the order in which they get their final names."""
 
-HOPELESS = 1000
+MOST_FAILURES_IN_A_ROW = 1000
 """When this many records have failed and none has succeeded, the fault is the job's."""
 
 
@@ -104,9 +104,9 @@ class Job:
             Tally(len(lines["results"]), len(lines["errors"]), cut_short, first_failure),
         )
 
-    def check_hope(self, tally: Tally) -> None:
+    def check_error_rate(self, tally: Tally) -> None:
         """Stops a job whose inputs are plainly not for this model, unless any number of failures is allowed."""
-        if tally.failed >= HOPELESS and not tally.results and self.max_error_rate < 1:
+        if tally.failed >= MOST_FAILURES_IN_A_ROW and not tally.results and self.max_error_rate < 1:
             raise RequestError(
                 f"The first {tally.failed:,} records all failed, so the job stopped. Check --data-format and "
                 f"--signature-name, or go on regardless with --max-error-rate 1.\n{tally.first_failure}"

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from estimator_export._base.files import storage
+from estimator_export._base.files import storage, writing
 from estimator_export._base.files.paths import expand_home, is_uri
 from estimator_export.batch.job import KINDS, Tally
 from estimator_export.errors import ConfigError
@@ -67,7 +67,7 @@ class OutputFolder:
     @contextlib.contextmanager
     def claim(self, identity: dict[str, Any], *, resume: bool, overwrite: bool) -> Iterator[State]:
         """Keeps other jobs out, and gives the state from which to go on."""
-        with self._lock():
+        with writing.locked(self.folder, f"Another job is writing to {self.folder}. Wait for it to end."):
             earlier = None if overwrite else self.load()
             if earlier and resume:
                 if changes := earlier.changes(identity):
@@ -202,22 +202,3 @@ class OutputFolder:
 
     def _final_names(self) -> list[str]:
         return [name for name in storage.names_in(self.folder) if _FINAL_NAME.fullmatch(name)]
-
-    @contextlib.contextmanager
-    def _lock(self) -> Iterator[None]:
-        """Holds the folder until the block or the process ends, where the file system has locks."""
-        with contextlib.ExitStack() as stack:
-            if not is_uri(self.folder):
-                Path(self.folder).mkdir(parents=True, exist_ok=True)
-                if sys.platform != "win32":
-                    import fcntl
-
-                    handle = os.open(self.folder, os.O_RDONLY)
-                    stack.callback(os.close, handle)
-                    try:
-                        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    except BlockingIOError:
-                        raise ConfigError(f"Another job is writing to {self.folder}. Wait for it to end.") from None
-                    except OSError:  # Some network file systems have no locks.
-                        pass
-            yield

@@ -12,7 +12,7 @@ from apache_beam.ml.inference.base import RunInference
 from estimator_export._base.files import storage
 from estimator_export.batch import runners
 from estimator_export.batch.input_files import InputFile
-from estimator_export.batch.job import HOPELESS, KINDS, Job, JobPlan, Tally
+from estimator_export.batch.job import KINDS, MOST_FAILURES_IN_A_ROW, Job, JobPlan, Tally
 from estimator_export.batch.output import OutputFolder, State
 from estimator_export.batch.records import RawRecord
 from estimator_export.batch.scorer import Scorer
@@ -100,8 +100,8 @@ def _rehearse(plan: JobPlan) -> None:
     scorer, tally = Scorer(plan.job.model), Tally()
     for batch in plan.job.batches(plan.job.reader.read(plan.sources)):
         tally += plan.job.process(scorer, batch).tally
-        plan.job.check_hope(tally)
-        if tally.results or tally.failed >= HOPELESS:
+        plan.job.check_error_rate(tally)
+        if tally.results or tally.failed >= MOST_FAILURES_IN_A_ROW:
             return
 
 

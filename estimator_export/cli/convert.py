@@ -12,8 +12,7 @@ from estimator_export.cli.base import Command
 @click.command("convert", cls=Command, log_level=logging.INFO)
 @click.argument("model")
 @click.argument("out")
-@options.model_files
-@options.graph_cut
+@options.model
 @options.imports
 @options.instance_files
 @click.option("--tolerance", type=click.FloatRange(min=0), default=1e-4, show_default=True, help="For the check.")
@@ -27,9 +26,6 @@ def command(model: str, out: str, **flags: Any) -> None:
     options.import_all(flags["imports"])
     probe = options.probe_instances(flags)
 
-    from estimator_export._base.models.sources.cut import Cut
     from estimator_export._tools.convert import converting
 
-    loading = {name: flags[name] for name in options.MODEL_FILES}
-    cut = Cut.of(*(flags[name] for name in options.GRAPH_CUT))
-    click.echo(converting.write(model, out, converting.Options(loading, cut, probe, flags["tolerance"])).usage)
+    click.echo(converting.write(model, out, options.model_options(flags), probe, flags["tolerance"]).usage)

@@ -42,8 +42,7 @@ def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 @click.command("export", cls=Command, log_level=logging.INFO)
 @click.argument("model")
 @click.argument("export_dir_base", metavar="NEW_DIR")
-@options.model_files
-@options.graph_cut
+@options.model
 @click.option("--features", is_flag=True, help="Take off the image decoder, or the tf.Example or CSV parser.")
 @options.imports
 @click.option("--image", is_flag=True, help="Take image files as image_bytes. The flags below it imply it.")
@@ -96,17 +95,14 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     labels = _labels(flags)
     image = {name: value for name in _IMAGE_OPTIONS if (value := flags.pop(name)) is not None}
     has_image = flags.pop("image") or image or flags["image_input"] or flags["transpose"]
-    _check_destination(Path(export_dir_base))
     probe = options.probe_instances(flags)
 
-    from estimator_export._base.models.loading import load_model
+    from estimator_export._base.models.opening import open_model
     from estimator_export._base.models.saved_models import SavedModelAdapter
     from estimator_export.export.interface_changes import InterfaceChanges
 
     labelled = _labelled(labels, flags.pop("top_k"), flags.pop("ctc_blank"))
-    adapter = load_model(
-        model, **{name: flags.pop(name) for name in (*options.MODEL_FILES, "features", *options.GRAPH_CUT)}
-    )
+    adapter = open_model(model, options.model_options(flags))
     tolerance, no_compare, warmup = flags.pop("tolerance"), flags.pop("no_compare"), flags.pop("warmup")
     allow_batch_dependence = flags.pop("allow_batch_dependence")
     plan = InterfaceChanges(image=image if has_image else None, labels=labels, labelled=labelled, **flags).plan(adapter)
@@ -119,11 +115,6 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
         assets_extra=adapter.saved.extra_assets() if isinstance(adapter, SavedModelAdapter) else None,
     )
     click.echo(folder)
-
-
-def _check_destination(base: Path) -> None:
-    if (base / "saved_model.pb").exists():
-        raise ConfigError(f"{base} holds a SavedModel, which would hide a version inside it. Give another NEW_DIR.")
 
 
 def _labels(flags: dict[str, Any]) -> list[str] | None:

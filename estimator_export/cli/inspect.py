@@ -28,20 +28,21 @@ def command(model: str, signature_name: str | None, output_format: str, **file_f
     metadata reply, or a live address: http://HOST:PORT/v1/models/NAME or grpc://HOST:PORT/NAME. The model is read,
     never run.
     """
-    cut = {name: file_flags.pop(name) for name in options.GRAPH_CUT}
+    file_flags["signature_name"] = signature_name
+    model_options = options.model_options(file_flags)
     checking = options.one_of(required=False, **file_flags)
 
     from estimator_export._base.graph.candidates import UnclearGraphError
     from estimator_export.cli import inspection
 
     try:
-        subject = inspection.open_model(model, cut, signature_name)
+        subject = inspection.look_at(model, model_options)
     except UnclearGraphError as error:
         if checking or output_format == "request":
             raise
         click.echo(inspection.render_candidates(model, error, output_format))
         return
-    if cut["feeds"] or cut["fetches"]:
+    if model_options.feeds or model_options.fetches:
         signature_name = None
     if checking:
         click.echo(inspection.check_request(subject, signature_name, output_format, file_flags))

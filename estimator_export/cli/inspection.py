@@ -12,13 +12,14 @@ from estimator_export._base.checks import hazards, sample_requests, weights
 from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.description import Description
 from estimator_export._base.models import repairs
+from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.repairs import Repair
 from estimator_export._base.runtime import forms, locate, remote
 from estimator_export._base.runtime.forms import Kind
 from estimator_export._base.wire import file_kinds, instance_files, instances, jsontext, metadata
 from estimator_export._base.wire.dialects import GCLOUD, TF_SERVING
 from estimator_export._base.wire.signature import Signature, TensorInfo, choose, show_shape
-from estimator_export.cli import options, printers
+from estimator_export.cli import printers
 from estimator_export.errors import Instance, ModelError, RequestError, located
 
 _HOLDS = {"image": "an image file", "example": "a serialized tf.Example", "csv": "a CSV line", "series": "a series"}
@@ -39,7 +40,7 @@ class Subject:
     """What `export` would make of it, if that is what is shown."""
 
 
-def open_model(model: str, cut: Mapping[str, Any] | None = None, signature_name: str | None = None) -> Subject:
+def look_at(model: str, options: ModelOptions | None = None) -> Subject:
     """Reads a model's files, a saved metadata reply or a live address."""
 
     def local_url(name: str) -> str:
@@ -56,21 +57,20 @@ def open_model(model: str, cut: Mapping[str, Any] | None = None, signature_name:
     if form.kind is Kind.KERAS_FILE:
         raise ModelError(f"{model} is a Keras file. Make a SavedModel of it first: {_export_command(model)}")
     needed = repairs.needed(form.path) if form.kind is Kind.SAVED_MODEL else []
-    is_cut = any((cut or {}).values())
+    options = options or ModelOptions()
+    is_cut = options.cuts
     if form.kind is Kind.SAVED_MODEL and not is_cut and not {Repair.TAGS, Repair.CALL}.intersection(needed):
         description = Description(form.path)
         version = locate.version_number(form.path.name)
         why = "TF Serving cannot use it as it is" if needed else ""
         return Subject(str(form.path), description.signatures, local_url(""), version, description, why)
 
-    from estimator_export._base.models.sources.cut import Cut
     from estimator_export._base.models.sources.staging import Staged
 
-    chosen = Cut.of(*((cut or {}).get(name) for name in options.GRAPH_CUT))
     # Nothing is loaded or copied, and the signatures are the same whichever weights are taken.
-    staged = Staged(
-        form, model, chosen, signature_name if is_cut else None, moving_averages=False, allow_outside_files=True
-    )
+    key = options.signature_name if is_cut else None
+    options = dataclasses.replace(options, signature_name=key, moving_averages=False, allow_outside_files=True)
+    staged = Staged(form, model, options)
     description = Description(staged.folder)
     what = "a TF Hub module" if needed else form.kind.value
     why = "This shows the part that the flags choose" if is_cut else f"It is {what}, which TF Serving cannot call"
@@ -129,6 +129,8 @@ def _tensor(info: TensorInfo) -> dict[str, Any]:
 
 def _input(info: TensorInfo) -> dict[str, Any]:
     facts = _tensor(info) | {"optional": info.optional, "holds": _HOLDS.get(info.content.kind)}
+    if info.content.image:
+        facts["image"] = info.content.image
     if info.content.kind == "example":
         facts["features"] = {name: _input(feature) for name, feature in info.content.fields.items()}
     return facts

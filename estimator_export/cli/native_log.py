@@ -16,7 +16,8 @@ from typing import Any
 
 _STDERR = 2
 _NOISE = re.compile(
-    rb"([IWE]\d{4} [\d:.]+ +\d+|\d{4}-\d\d-\d\d [\d:.]+: [IWE]) [\w/.]+\.(cc|h):\d+\] "
+    rb"([IW]\d{4} [\d:.]+ +\d+|\d{4}-\d\d-\d\d [\d:.]+: [IW]) [\w/.]+\.(cc|h):\d+\] "
+    rb"|.*\.cc:\d+\] (Unable to register cu\w+ factory|failed call to cuInit)"  # Errors that only mean "no GPU".
     rb"|WARNING: All log messages before absl::InitializeLog"
 )
 _TRACE = re.compile(rb"(=== Source Location Trace: ===|[\w/.]+\.(cc|h):\d+|)\s*$")
@@ -25,7 +26,7 @@ _TRACE = re.compile(rb"(=== Source Location Trace: ===|[\w/.]+\.(cc|h):\d+|)\s*$
 
 @contextlib.contextmanager
 def filtered() -> Iterator[None]:
-    """Filters all that is written to stderr, errors too. It is only for the time that a library takes to open."""
+    """Takes notices and warnings out of stderr, for the time that a library takes to open. Errors pass."""
     if sys.__stderr__ is None or sys.stderr is not sys.__stderr__:
         yield  # It is closed, or belongs to a program that calls us.
         return

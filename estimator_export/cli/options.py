@@ -1,15 +1,19 @@
 """Flags that several commands share."""
 
 import contextlib
+import dataclasses
 import importlib
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from estimator_export.errors import ConfigError
+
+if TYPE_CHECKING:
+    from estimator_export._base.models.options import ModelOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -73,25 +77,21 @@ graph_cut = together(
     _repeated("--fetch", "fetches", "NAME=TENSOR", _tensors, "An output of a graph."),
     _repeated("--set", "constants", "INPUT=VALUE", _values, "Pin an input, such as is_training=false."),
 )
-GRAPH_CUT = ("feeds", "fetches", "constants")
 
-model_choices = together(
+model = together(
+    click.option("--weights", metavar="FILE", help="The weights that go with an architecture's JSON file."),
+    signature_name,
+    click.option("--output-layer", metavar="LAYER", help="End at this layer's output, and drop what it does not need."),
+    click.option("--allow-code", is_flag=True, help="Let a Keras file run the Python code in its Lambda layers."),
+    click.option("--allow-outside-files", is_flag=True, help="Let the model use files outside its own folder."),
     click.option(
         "--moving-averages/--no-moving-averages",
         default=None,
         help="Take a checkpoint's moving averages, or its last weights. One that holds both needs a choice.",
     ),
-    click.option("--allow-outside-files", is_flag=True, help="Let the model use files outside its own folder."),
+    graph_cut,
 )
-
-model_files = together(
-    click.option("--weights", metavar="FILE", help="The weights that go with an architecture's JSON file."),
-    click.option("--signature-name", metavar="NAME", help="The SavedModel's signature that is the model."),
-    click.option("--output-layer", metavar="LAYER", help="End at this layer's output, and drop what it does not need."),
-    click.option("--allow-code", is_flag=True, help="Let a Keras file run the Python code in its Lambda layers."),
-    model_choices,
-)
-MODEL_FILES = ("weights", "signature_name", "output_layer", "allow_code", "moving_averages", "allow_outside_files")
+"""The flags of `ModelOptions`."""
 
 gcloud_wide = together(
     click.option("--quiet", "-q", is_flag=True, hidden=True, expose_value=False),
@@ -113,6 +113,14 @@ def import_all(modules: Iterable[str]) -> None:
                 f"--import {module}: {error}. Give the name of a module in this folder, or of one that is installed "
                 "for this TensorFlow."
             ) from error
+
+
+def model_options(flags: dict[str, Any]) -> "ModelOptions":
+    """Takes the options for opening a model out of a command's flags."""
+    from estimator_export._base.models.options import ModelOptions
+
+    names = [field.name for field in dataclasses.fields(ModelOptions) if field.name in flags]
+    return ModelOptions.among({name: flags.pop(name) for name in names})
 
 
 def probe_instances(flags: dict[str, Any]) -> list[Any] | None:

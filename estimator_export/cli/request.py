@@ -60,7 +60,7 @@ def command(
     from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, choose
     from estimator_export.cli import inspection, printers
 
-    signature = choose(inspection.open_model(model).signatures, signature_name)
+    signature = choose(inspection.look_at(model).signatures, signature_name)
     named = {} if signature.key == DEFAULT_SIGNATURE else {"signature_name": signature.key}
     opening = jsontext.dumps(named | {"instances": []}).removesuffix(b"]}")
     sizes: dict[str, int] = {}

@@ -25,7 +25,6 @@ _CODE = "MODULE:NAME"
 @click.option("--loader", metavar=_CODE, help="The function that read one image in training, from its path.")
 @click.option("--serving-input-fn", metavar=_CODE, help="What turns instances into a model file's features.")
 @click.option("--outputs", metavar=_CODE, help="The function of its predictions that a model file was exported with.")
-@options.signature_name
 @click.option("--only", multiple=True, metavar="OUTPUT", help="Compare only this output of the reference's.")
 @click.option(
     "--tolerance",
@@ -34,10 +33,7 @@ _CODE = "MODULE:NAME"
     show_default=True,
     help="How far a float may be from the reference's, as a share of that value where it exceeds 1.",
 )
-@click.option("--weights", metavar="FILE", help="The weights that go with a reference that is an architecture's JSON.")
-@click.option("--output-layer", metavar="LAYER", help="The reference's layer whose output was exported.")
-@click.option("--allow-code", is_flag=True, help="Let a Keras file run the Python code in its Lambda layers.")
-@options.graph_cut
+@options.model
 @options.imports
 @click.option("--picture", metavar="FILE.png", help="If the pixels differ, show both sides' and their difference here.")
 @click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text", show_default=True)

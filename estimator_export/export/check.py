@@ -11,7 +11,7 @@ import numpy as np
 
 from estimator_export._base.checks import answers, compare, hazards, ties, weights
 from estimator_export._base.checks.probe import (
-    HARD_TOLERANCE,
+    EDGE_TOLERANCE,
     ROWS,
     TIMEOUT_MS,
     Probe,
@@ -21,7 +21,7 @@ from estimator_export._base.checks.probe import (
 from estimator_export._base.graph import files, pixels
 from estimator_export._base.graph.description import Description
 from estimator_export._base.graph.findings import Fault, Finding
-from estimator_export._base.graph.training_mode import Clues
+from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.runtime.engines.base import Code
 from estimator_export._base.runtime.faults import Symptom
 from estimator_export._base.runtime.model import Model
@@ -83,11 +83,11 @@ class Check:
 
     def run(self) -> None:
         try:
-            description = Description(self.folder)
+            description = Description(self.folder, name="The export")
             self._read(description)
             model = Model(self.folder, description)
         except Error as error:
-            self._add(Finding(Fault.DOES_NOT_RUN, str(error).replace(str(self.folder), "The export")))
+            self._add(Finding(Fault.DOES_NOT_RUN, str(error)))
             return
         if self.live and (wrong := self.live.wrong_variables(model)):
             self._add(wrong)
@@ -117,16 +117,18 @@ class Check:
     def probe(self, key: str, feeds: Feeds) -> Probe:
         """A signature's answers to a batch."""
         signature = self.model.signatures[key]
-        return Probe(self.model, signature, feeds, Clues.of(self.model.description, signature), timeout_ms=0)
+        return Probe(
+            self.model, signature, feeds, TrainingModeFindings.of(self.model.description, signature), timeout_ms=0
+        )
 
-    def difference(self, probe: Probe, wanted: Feeds, got: Feeds, *, is_hard: bool = False) -> str | None:
+    def difference(self, probe: Probe, wanted: Feeds, got: Feeds, *, is_edge_case: bool = False) -> str | None:
         """How a copy of the export in another format answers otherwise, if it does.
 
         Args:
             wanted: What the copy should answer to the probe's batch.
-            is_hard: Whether that holds values far outside the model's range, which magnify its rounding.
+            is_edge_case: Whether that holds values far outside the model's range, which magnify its rounding.
         """
-        tolerance = max(self.tolerance or 0, HARD_TOLERANCE if is_hard else 0)
+        tolerance = max(self.tolerance or 0, EDGE_TOLERANCE if is_edge_case else 0)
         found = _first_difference(probe, wanted, got, tolerance)
         return found[0] if found else None
 
@@ -155,24 +157,28 @@ class Check:
                     self._add(Finding(Fault.SCALED_TWICE, pixels.SCALED_TWICE), signature)
 
     def _probe(self, model: Model, signature: Signature) -> Iterator[Finding]:
-        clues = Clues.of(model.description, signature, allow_sampling=self.allow_sampling)
-        probe = self._first_answered(model, signature, clues)
+        training_mode = TrainingModeFindings.of(model.description, signature, allow_sampling=self.allow_sampling)
+        probe = self._first_answered(model, signature, training_mode)
         if isinstance(probe, Probe):
             self.accepted[signature.key] = probe.feeds
-            yield from self._judge(model, probe, clues)
+            yield from self._judge(model, probe, training_mode)
             return
         if not probe.certain:
-            yield from clues.findings()
+            yield from training_mode.findings()
         if self.tolerance is not None or probe.fault is not Fault.NOT_PROBED:
             yield probe
 
-    def _first_answered(self, model: Model, signature: Signature, clues: Clues) -> Probe | Finding:
+    def _first_answered(
+        self, model: Model, signature: Signature, training_mode: TrainingModeFindings
+    ) -> Probe | Finding:
         """A probe on the first batch that the export answers, or why there is none."""
         reason = "No synthetic batch can be made for it."
         try:
             for feeds in self._batches(signature):
                 try:
-                    return Probe(model, signature, feeds, clues, 0 if signature.key in self.instances else TIMEOUT_MS)
+                    return Probe(
+                        model, signature, feeds, training_mode, 0 if signature.key in self.instances else TIMEOUT_MS
+                    )
                 except Error as error:
                     if failure := self._failure(error, model, signature, feeds):
                         return failure
@@ -237,7 +243,7 @@ class Check:
         which = f"{len(found[output])} of the {probe.count} {'given' if is_given else 'synthetic'} instances"
         return answers.nan_finding(output, which, certain=certain)
 
-    def _judge(self, model: Model, probe: Probe, clues: Clues) -> Iterator[Finding]:
+    def _judge(self, model: Model, probe: Probe, training_mode: TrainingModeFindings) -> Iterator[Finding]:
         signature = probe.signature
 
         @functools.cache
@@ -246,12 +252,17 @@ class Check:
             return [probe.split(outputs, probe.count) for outputs in outcomes]
 
         unsteady = probe.diagnose(self.tolerance or 0, shaken)
-        if unsteady and unsteady.fault in TRAINING_MODE and not self.live and _client_sets_mode(signature, clues):
+        if (
+            unsteady
+            and unsteady.fault in TRAINING_MODE
+            and not self.live
+            and _client_sets_mode(signature, training_mode)
+        ):
             yield dataclasses.replace(unsteady, certain=False)
         elif unsteady:
             yield unsteady
-        elif clues.changed:
-            yield clues.state_finding()
+        elif training_mode.changed:
+            yield training_mode.state_finding()
         if nan := self._nan(model, probe):
             yield nan
         if not self.live or self.tolerance is None or (unsteady and unsteady.fault is Fault.RANDOM):
@@ -263,16 +274,16 @@ class Check:
                 Fault.NOT_PROBED, "The live model refuses a synthetic batch, so it was not compared.", certain=False
             )
             return
-        steady = {name: values for name, values in live.items() if name not in clues.sampled}
+        steady = {name: values for name, values in live.items() if name not in training_mode.sampled}
         if found := _first_difference(probe, steady, probe.outputs, self.tolerance, shaken):
             words, gap = found
             summary = f"It does not answer as the live model does: {words}"
             yield Finding(Fault.DIFFERENT_ANSWERS, summary, (_TRACING,), certain=gap.largest > _ROUNDING)
 
 
-def _client_sets_mode(signature: Signature, clues: Clues) -> bool:
+def _client_sets_mode(signature: Signature, training_mode: TrainingModeFindings) -> bool:
     """Whether it may be only the synthetic value of an input such as `keep_prob` that turns training mode on."""
-    if any(suspect.certain for suspect in (clues.random, clues.statistics) if suspect):
+    if any(suspect.certain for suspect in (training_mode.random, training_mode.statistics) if suspect):
         return False
     return any(info.shape == () and info.dtype != "string" and not info.optional for info in signature.inputs.values())
 
@@ -281,17 +292,15 @@ def _first_difference(
     probe: Probe, expected: Feeds, got: Feeds, tolerance: float, shaken: ties.Shaken | None = None
 ) -> tuple[str, compare.Gap] | None:
     """The first output in which two answers to a probe's batch differ."""
-    expected_rows, got_rows = probe.split(expected, probe.count), probe.split(got, probe.count)
-    for name, wanted in expected_rows.items():
-        rows = got_rows[name]
-        if len(rows) != len(wanted):
-            wanted, rows = [expected[name]], [got[name]]
-        gap = compare.measure(wanted, rows, tolerance, equal_nan=True, half=probe.clues.half_precision)
-        if gap.ok:
-            continue
-        if compare.is_float(wanted[0]):
-            return f"output {name!r} differs by up to {gap.largest:.3g} ({gap.words}).", gap
-        changed = np.flatnonzero(gap.excess > 1)
-        if rows is not got_rows[name] or not ties.explain(name, expected_rows, got_rows, changed, shaken):
-            return f"output {name!r} differs in {len(changed)} of {len(wanted)} instances ({gap.words}).", gap
-    return None
+    wanted, answered = (dict(probe.split(outputs, probe.count)) for outputs in (expected, got))
+    for name in (name for name in wanted if len(wanted[name]) != len(answered[name])):
+        wanted[name], answered[name] = [expected[name]], [got[name]]
+    if not (
+        found := answers.difference(wanted, answered, tolerance, half=probe.training_mode.half_precision, shaken=shaken)
+    ):
+        return None
+    name, gap = found
+    how = f"differs in {np.count_nonzero(gap.excess > 1)} of {len(wanted[name])} instances"
+    if compare.is_float(expected[name]):
+        how = f"differs by up to {gap.largest:.3g}"
+    return f"output {name!r} {how} ({gap.words}).", gap

@@ -5,8 +5,8 @@ from typing import Any
 
 from estimator_export._base.checks import compare
 from estimator_export._base.models.base import Outputs
-from estimator_export._base.models.loading import load_model
-from estimator_export._base.models.sources.cut import Tensors
+from estimator_export._base.models.opening import open_model
+from estimator_export._base.models.options import ModelOptions, Tensors
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError
 from estimator_export.export import writer
@@ -23,6 +23,8 @@ def export_model(
     weights: writer.AnyPath | None = None,
     signature_name: str | None = None,
     allow_code: bool = False,
+    allow_outside_files: bool = False,
+    moving_averages: bool | None = None,
     feeds: Tensors | None = None,
     fetches: Tensors | None = None,
     constants: Mapping[str, Any] | None = None,
@@ -47,6 +49,8 @@ def export_model(
         weights: The weights file that goes with an architecture.
         signature_name: Which signature of a SavedModel is the model.
         allow_code: Lets a Keras file run the Python code in its Lambda layers.
+        allow_outside_files: Lets a stored model use files outside its own folder, which become part of the export.
+        moving_averages: For a checkpoint that holds both: `True` takes the averages, and `False` the last weights.
         feeds: A graph's inputs, as `{name in the request: tensor}` or as a list of tensors. Feeding an inner tensor
             cuts off what came before it.
         fetches: Its outputs, in the same form.
@@ -76,16 +80,7 @@ def export_model(
         >>> ee.local_predict(folder, [{"size": [0, 0]}])
         {'predictions': [{'cat': 0.5, 'dog': 0.5}]}
     """
-    adapter = load_model(
-        model,
-        weights=weights,
-        output_layer=output_layer,
-        signature_name=signature_name,
-        allow_code=allow_code,
-        feeds=feeds,
-        fetches=fetches,
-        constants=constants,
-    )
+    adapter = open_model(model, ModelOptions.among(locals()))
     named = serving_input_fn if isinstance(serving_input_fn, Mapping) else {DEFAULT_SIGNATURE: serving_input_fn}
     if not named or not all(isinstance(key, str) and key for key in named):
         raise ConfigError(f"A mapping of serving_input_fns needs signature names as keys, got {list(named)}.")

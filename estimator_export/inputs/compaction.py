@@ -10,7 +10,7 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
-from estimator_export._base.graph.graph import node_name
+from estimator_export._base.graph.graph import Scope, node_name
 
 
 def compact(concrete: Any) -> list[Any]:
@@ -75,8 +75,5 @@ def _compacted(original: Any, rename_callee: Callable[[str], str]) -> Any:
 
 def _needed(function: Any) -> list[Any]:
     """The nodes that the results depend on, each after its inputs, as tracing leaves them."""
-    wanted = set(map(node_name, function.ret.values()))
-    for node in reversed(function.node_def):
-        if node.name in wanted:
-            wanted.update(map(node_name, node.input))
+    wanted = Scope(function.node_def).upstream(function.ret.values())
     return [node for node in function.node_def if node.name in wanted]

@@ -37,7 +37,7 @@ def first(bad: tf.Tensor) -> tf.Tensor:
 
 
 def at(values: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
-    """`values[index]`, where the index may be one past the end, as `first` gives for a sound batch."""
+    """`values[index]`, where the index may be one past the end, as `first` gives for a valid batch."""
     return tf.gather(tf.concat([values, tf.zeros([1], values.dtype)], 0), index)
 
 

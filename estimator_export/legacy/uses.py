@@ -17,7 +17,8 @@ def find(
     `version_of` gives the value of a name that holds TensorFlow's version. Branches that it rules out are not read.
     """
     reader = _Reader(version_of)
-    for reader.part, tree in enumerate(trees):
+    for part, tree in enumerate(trees):
+        reader.part = part
         reader.visit(tree)
     while reader.bodies:
         reader.part, reader.aliases, function = reader.bodies.pop()

@@ -11,8 +11,9 @@ import tensorflow as tf
 from estimator_export._base.graph import files
 from estimator_export._base.graph.callbacks import refuse_python_callbacks
 from estimator_export._base.graph.graph import Graph, node_name
+from estimator_export._base.graph.ops import MUTABLE_TABLES
 from estimator_export._base.graph.program import Program
-from estimator_export._base.graph.snapshot import MUTABLE_TABLES, Snapshot, read_tables, refuse_computed_default
+from estimator_export._base.graph.snapshot import Snapshot, read_tables, refuse_computed_default
 from estimator_export._base.graph.tensors import tensor_names
 from estimator_export.errors import ExportError
 from estimator_export.inputs.calling import call_serving_input_fn

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from estimator_export._base.models.base import Outputs
-from estimator_export._base.models.loading import load_model, require_eager
+from estimator_export._base.models.opening import open_model, require_eager
 from estimator_export.errors import ConfigError, ExportError
 from estimator_export.translator import preprocessing, tracking
 from estimator_export.translator.endpoint import Endpoint, saved_names
@@ -38,7 +38,7 @@ def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, ou
     require_eager()
     if isinstance(serving_input_fn, Mapping):
         raise ConfigError("to_tf_function makes one function from one serving_input_fn. Call it for each of them.")
-    adapter = None if model is None else load_model(model)
+    adapter = None if model is None else open_model(model)
     main, alternatives = preprocessing.translate(serving_input_fn, embed_tables=True)
 
     def translated(preprocessor: Preprocessor) -> Any:

@@ -130,7 +130,7 @@ def test_outputs_without_rows_stop_the_job(tmp_path, out):
     assert not list(out.glob("prediction.*"))
 
 
-def test_a_model_that_fails_midway_stops_the_job_until_it_is_mended(tmp_path, out):
+def test_a_model_that_fails_midway_stops_the_job_until_it_is_fixed(tmp_path, out):
     model = graphs.elementwise(tmp_path / "model", lambda names: tf.map_fn(tf.io.read_file, names), "string")
     there, missing = write(tmp_path / "there", b"a"), tmp_path / "missing"
     path = write(tmp_path / "a.jsonl", json_lines(map(str, [there, there, missing, there])))
@@ -143,7 +143,7 @@ def test_a_model_that_fails_midway_stops_the_job_until_it_is_mended(tmp_path, ou
 
 
 def test_inputs_that_are_not_for_the_model_stop_the_job(tmp_path, out):
-    path = write(tmp_path / "a.jsonl", json_lines([{"z": 1}] * (job.HOPELESS + 100) + [1]))
+    path = write(tmp_path / "a.jsonl", json_lines([{"z": 1}] * (job.MOST_FAILURES_IN_A_ROW + 100) + [1]))
     done = predict("signatures", path, out, exit_code=1)
     assert "records all failed" in done.stderr
     assert "no input 'z'" in done.stderr

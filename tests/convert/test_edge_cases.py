@@ -1,6 +1,7 @@
 """A converted file gives its model's answers for negative, zero, huge, NaN and infinite values, or is not written."""
 
 import itertools
+import os
 from pathlib import Path
 
 import keras
@@ -214,13 +215,13 @@ def test_at_no_moment_is_an_old_file_beside_a_new_one(tmp_path, monkeypatch):
     files, states = [tmp_path / "model.onnx", tmp_path / "model.onnx.json"], []
     for file in files:
         file.write_text("old")
-    rename = tf.io.gfile.rename
+    rename = os.replace
 
     def watched(source, target, **options):
         rename(source, target, **options)
         if Path(target).parent == tmp_path:
             states.append([file.read_bytes() == b"old" for file in files if file.exists()])
 
-    monkeypatch.setattr(tf.io.gfile, "rename", watched)
+    monkeypatch.setattr(os, "replace", watched)
     convert(lambda x: {"y": 2 * x}, files[0], {"x": ee.Tensor(())})
     assert states == [[False], [False, False]]

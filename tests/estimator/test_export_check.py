@@ -1,4 +1,4 @@
-"""What an Estimator does with the check's findings, and the signatures that it mends."""
+"""What an Estimator does with the check's findings, and the signatures that it fixes."""
 
 import dataclasses
 import json
@@ -19,7 +19,7 @@ from estimator_export.legacy.contrib.export_strategies import make_export_strate
 from support import faults
 
 v1 = tf.compat.v1
-SOUND = faults.Case("sound", tf.identity)
+VALID = faults.Case("valid", tf.identity)
 
 
 def pinned(x):
@@ -46,7 +46,7 @@ def test_a_key_that_the_model_hands_back_can_be_fetched_by_the_cpp_session(tmp_p
     def model_fn(features, labels, mode):
         return estimator.EstimatorSpec(mode, {"key": features["key"], "y": features["x"] * 2})
 
-    trained = SOUND.trained(tmp_path / "run")
+    trained = VALID.trained(tmp_path / "run")
     model = Model(estimator.Estimator(model_fn, trained.model_dir).export_saved_model(tmp_path / "export", by_hand))
     signature = model.signatures["serving_default"]
     feeds = {signature.inputs["key"].name: tf.constant(["a", "b"]).numpy()}
@@ -57,7 +57,7 @@ def test_a_key_that_the_model_hands_back_can_be_fetched_by_the_cpp_session(tmp_p
 @pytest.fixture(scope="module")
 def doubling(tmp_path_factory):
     """Gives Estimators that apply a function to their input, and share one weight that was trained to 2."""
-    folder = dataclasses.replace(SOUND, weight=2.0).trained(tmp_path_factory.mktemp("doubling")).model_dir
+    folder = dataclasses.replace(VALID, weight=2.0).trained(tmp_path_factory.mktemp("doubling")).model_dir
 
     def doubling(function):
         def model_fn(features, labels, mode):
@@ -142,7 +142,7 @@ def test_dropout_whose_rate_the_client_gives_is_published(tmp_path):
         fed = {"x": v1.placeholder(tf.float32, [None, 4]), "rate": v1.placeholder(tf.float32, [])}
         return estimator.export.ServingInputReceiver({"x": tf.nn.dropout(fed["x"], fed["rate"])}, fed)
 
-    model = Model(SOUND.trained(tmp_path / "run").export_saved_model(tmp_path / "export", receiver_fn))
+    model = Model(VALID.trained(tmp_path / "run").export_saved_model(tmp_path / "export", receiver_fn))
     feeds = {"x": tf.ones([1, 4]).numpy(), "rate": tf.zeros([]).numpy()[...]}
     assert model.run(model.signatures["serving_default"], feeds)["y"].tolist() == [[1, 1, 1, 1]]
 

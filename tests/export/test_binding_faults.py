@@ -5,10 +5,9 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export._base.models.loading import load_model
 from estimator_export.export.interface_changes import InterfaceChanges
 from support.commands import invoke
-from support.exports import HAS_KERAS_3, each_keras, png
+from support.exports import HAS_KERAS_3, each_keras, opened, png
 
 
 def difference(user_name=None, item_name=None):
@@ -24,14 +23,14 @@ def test_two_inputs_with_one_name_are_refused(tmp_path):
 
 
 def test_naming_the_specs_tells_them_apart():
-    source = load_model(difference("user_id", "item_id"))
+    source = opened(difference("user_id", "item_id"))
     assert source({"user_id": tf.constant([5.0]), "item_id": tf.constant([2.0])})["y"].numpy() == [3]
 
 
 def test_a_second_name_does_not_let_one_feature_feed_two_inputs():
     model = tf.function(lambda a, b: a - b, input_signature=[tf.TensorSpec([None], name=name) for name in "bc"])
     with pytest.raises(ee.ExportError, match="input 'c'"):
-        load_model(model)({"a": tf.constant([5.0]), "b": tf.constant([2.0])})
+        opened(model)({"a": tf.constant([5.0]), "b": tf.constant([2.0])})
 
 
 def test_names_that_saving_changes_are_all_put_back(tmp_path):
@@ -54,7 +53,7 @@ def test_a_layer_that_is_left_out_does_not_hand_its_weights_to_the_next(tmp_path
     model.save_weights(tmp_path / "model.weights.h5")
     (tmp_path / "model.json").write_text(model.to_json())
     for name, weights in (("model.keras", None), ("model.json", tmp_path / "model.weights.h5")):
-        np.testing.assert_allclose(load_model(tmp_path / name, weights=weights, output_layer="mean")(rows), mean(rows))
+        np.testing.assert_allclose(opened(tmp_path / name, weights=weights, output_layer="mean")(rows), mean(rows))
 
 
 @each_keras
@@ -66,11 +65,11 @@ def test_a_feature_named_mask_reaches_a_keras_subclass(keras):
             return x if mask is None else x * mask
 
     for first in ("x", "values"):
-        assert load_model(Masked())({first: tf.ones([1, 1]), "mask": tf.fill([1, 1], 3.0)}).numpy() == [[3]]
+        assert opened(Masked())({first: tf.ones([1, 1]), "mask": tf.fill([1, 1], 3.0)}).numpy() == [[3]]
 
 
 def test_pixels_are_not_clipped_to_fit_a_signed_byte():
-    source = load_model(tf.function(lambda x: x, input_signature=[tf.TensorSpec([None, 1, 1, 3], tf.int8)]))
+    source = opened(tf.function(lambda x: x, input_signature=[tf.TensorSpec([None, 1, 1, 3], tf.int8)]))
     with pytest.raises(ee.ConfigError, match="int8, which cannot hold"):
         InterfaceChanges(image={}).plan(source)
 
@@ -86,8 +85,8 @@ def test_an_unknown_layer_inside_a_wrapper_is_not_left_out(keras, tmp_path):
     y = keras.layers.TimeDistributed(keras.Sequential([keras.Input((3,)), Double()]), name="each")(before)
     keras.Model(x, y).save(str(tmp_path / "model.keras"))
     with pytest.raises(ee.ModelError, match="of class Double"):
-        load_model(tmp_path / "model.keras", output_layer="each")
-    assert load_model(tmp_path / "model.keras", output_layer="before")(tf.ones([1, 2, 3])).numpy().sum() == 6
+        opened(tmp_path / "model.keras", output_layer="each")
+    assert opened(tmp_path / "model.keras", output_layer="before")(tf.ones([1, 2, 3])).numpy().sum() == 6
 
 
 @each_keras
@@ -96,7 +95,7 @@ def test_a_keras_subclass_is_told_that_it_is_not_training(keras):
         def call(self, x, is_training=True):
             return x * 0 if is_training else x
 
-    assert load_model(Model())(tf.ones([1, 1])).numpy() == [[1]]
+    assert opened(Model())(tf.ones([1, 1])).numpy() == [[1]]
 
 
 def rescaling(keras, factor=1 / 255):
@@ -112,7 +111,7 @@ def save_traced(model, folder):
 def test_a_rescaling_layer_is_found_in_a_saved_model_whatever_its_name(keras, tmp_path):
     for factor, expected in ((1 / 255, True), (2.0, False)):
         save_traced(rescaling(keras, factor), tmp_path / str(expected))
-        assert load_model(tmp_path / str(expected)).rescales_pixels() is expected
+        assert opened(tmp_path / str(expected)).rescales_pixels() is expected
 
 
 @each_keras
@@ -134,7 +133,7 @@ def test_the_command_gives_whole_pixels_to_a_model_that_rescales(keras, tmp_path
 )
 def test_scaling_by_hand_is_found_for_its_own_input(step, expected):
     model = tf.function(lambda x, z: step(x) + z, [tf.TensorSpec([None, 1, 1, 3])] * 2, autograph=False)
-    assert [load_model(model).rescales_pixels(name) for name in "xz"] == [expected, False]
+    assert [opened(model).rescales_pixels(name) for name in "xz"] == [expected, False]
 
 
 def test_the_default_scale_is_refused_for_a_model_that_rescales_and_a_stated_one_is_not(tmp_path):
@@ -155,9 +154,9 @@ def test_the_default_scale_is_refused_for_a_model_that_rescales_and_a_stated_one
 def test_a_misspelt_feature_does_not_leave_an_input_at_its_default():
     one = tf.ones([1])
     with pytest.raises(ee.ExportError, match="Did you mean 'bonus'"):
-        load_model(lambda x, bonus=0.0: x + bonus)({"x": one, "bonsu": one})
-    assert load_model(lambda x, bonus=0.0: x + bonus)({"x": one, "bonus": one, "key": one}).numpy() == [2]
-    assert load_model(lambda x, **more: x + more.get("bonus", 0))({"x": one, "bonus": one}).numpy() == [2]
+        opened(lambda x, bonus=0.0: x + bonus)({"x": one, "bonsu": one})
+    assert opened(lambda x, bonus=0.0: x + bonus)({"x": one, "bonus": one, "key": one}).numpy() == [2]
+    assert opened(lambda x, **more: x + more.get("bonus", 0))({"x": one, "bonus": one}).numpy() == [2]
 
 
 @each_keras

@@ -9,10 +9,9 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export._base.checks import compare
-from estimator_export._base.models.loading import load_model
 from estimator_export._base.runtime.model import Model
 from support import graphs
-from support.exports import assert_answers, each_keras, ours, tf2_loader
+from support.exports import assert_answers, each_keras, opened, ours, tf2_loader
 
 v1 = tf.compat.v1
 
@@ -123,7 +122,7 @@ def test_untracked_state_is_found_and_stored_once_without_the_optimizer(keras, t
 def test_dropout_and_batch_normalisation_are_in_inference_mode_or_refused(keras, tmp_path):
     dropout, normalise = keras.layers.Dropout(0.5), keras.layers.BatchNormalization()
     model = keras.Sequential([keras.Input((2,)), dropout, normalise])
-    folder = ee.export_model(model, tmp_path / "sound", X, outputs=lambda y: {"y": y})
+    folder = ee.export_model(model, tmp_path / "valid", X, outputs=lambda y: {"y": y})
     assert_answers(folder, {"x": ROWS}, {"y": ROWS / np.sqrt(1.001, dtype="float32")}, loaders=[ours])
 
     wide = ee.build_serving_input_fn(ee.Tensor((64,)))
@@ -195,7 +194,7 @@ def test_keras_models_that_were_built_by_a_call(keras):
     ]:
         expected = model(example)
         (answer,) = ee.to_tf_function(X, model)(x=ROWS[:1]).values()
-        (eager,) = load_model(model).predict({"x": tf.constant(ROWS[:1])}).values()
+        (eager,) = opened(model).predict({"x": tf.constant(ROWS[:1])}).values()
         np.testing.assert_allclose([answer, eager], [expected[:1]] * 2, atol=1e-6)
 
 

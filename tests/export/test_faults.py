@@ -54,17 +54,17 @@ def test_every_route_names_the_same_fault(case, tmp_path, warnings):
     assert re.search(case.words, reasons.read_text() if case.rejected else warnings())
     folder = shutil.copytree(folder, tmp_path / "named" / "1")
 
-    if case.mended:
-        assert not inspected(ee.export_model(folder, tmp_path / "mended"))
-    for model, input_fn in () if case.mended else tf2_routes(case, folder):
+    if case.fixed:
+        assert not inspected(ee.export_model(folder, tmp_path / "fixed"))
+    for model, input_fn in () if case.fixed else tf2_routes(case, folder):
         with pytest.raises(ee.ExportError, match=case.words):
             ee.export_model(model, tmp_path / "again", input_fn)
     assert not list(tmp_path.glob("again/*"))
 
     assert bool(re.search(case.words, inspected(folder))) == case.in_graph
 
-    sound = ee.export_model(lambda x: {"y": x}, tmp_path / "sound", faults.FLOATS) if case.kind == "weights" else folder
-    report = ee.verify(sound, folder, instances=case.instances)
+    valid = ee.export_model(lambda x: {"y": x}, tmp_path / "valid", faults.FLOATS) if case.kind == "weights" else folder
+    report = ee.verify(valid, folder, instances=case.instances)
     assert {cause.kind for cause in report.causes} == {case.kind}
     assert re.search(case.words, str(report), re.DOTALL)
 
@@ -115,15 +115,17 @@ def test_a_keras_seed_that_only_samples_is_not_called_state(tmp_path):
     assert predictor.predict(faults.ROWS) != predictor.predict(faults.ROWS)
 
 
-@pytest.mark.parametrize("case", faults.SOUND, ids=str)
-def test_a_sound_model_raises_no_alarm(case, tmp_path, warnings):
+@pytest.mark.parametrize("case", faults.VALID, ids=str)
+def test_a_valid_model_raises_no_alarm(case, tmp_path, warnings):
     folder = case.exported(tmp_path)
     assert locate.versions(tmp_path / "export")
     for model, input_fn in tf2_routes(case, folder):
-        assert not inspected(ee.export_model(model, tmp_path / "again", input_fn))
+        again = ee.export_model(model, tmp_path / "again", input_fn)
+        assert not inspected(again)
+        report = ee.verify(folder, again, instances=case.instances)
+        assert report.ok, report
     assert not warnings()
     assert not inspected(folder)
-    assert ee.verify(folder, folder, instances=case.instances).ok
 
 
 @pytest.mark.parametrize(
@@ -229,7 +231,7 @@ def test_nan_for_some_instances_is_only_a_warning(tmp_path, warnings):
     assert not warnings()
 
 
-def test_a_tensor_that_is_fed_and_fetched_is_named_and_mended(tmp_path):
+def test_a_tensor_that_is_fed_and_fetched_is_named_and_fixed(tmp_path):
     def build():
         x, key = graphs.placeholder(), graphs.placeholder("string")
         return {"x": x, "key": key}, {"y": x * 2, "key": key}
@@ -244,14 +246,14 @@ def test_a_tensor_that_is_fed_and_fetched_is_named_and_mended(tmp_path):
 
 
 def test_damaged_weights_are_found_without_loading(tmp_path):
-    folder = Path(faults.SOUND[0].exported(tmp_path))
+    folder = Path(faults.VALID[0].exported(tmp_path))
     (data,) = folder.glob("variables/*.data-*")
     data.write_bytes(data.read_bytes()[:2])
     assert "missing or damaged" in inspected(folder)
 
 
 @needs_keras_3
-def test_variables_that_keras_3_did_not_track_are_found_and_mended(tmp_path):
+def test_variables_that_keras_3_did_not_track_are_found_and_fixed(tmp_path):
     import keras
 
     holder = tf.Module()

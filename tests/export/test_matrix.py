@@ -146,11 +146,12 @@ CELLS = [
 
 @pytest.mark.parametrize(("model_kind", "input_kind"), CELLS)
 def test_every_loader_gives_the_answer_of_the_model_in_process(exported, model_kind, input_kind, caplog):
-    folder, feeds, answer = exported(model_kind, input_kind)
+    # Past the cache, so that this test sees the export's warnings.
+    folder, feeds, answer = exported.__wrapped__(model_kind, input_kind)
     assert_answers(folder, feeds, {"y": answer, "key": KEYS})
     assert not inspected(folder)
     warnings = [record.message for record in caplog.records if record.name.startswith("estimator_export")]
-    assert not [text for text in warnings if "checked by its variables only" not in text]
+    assert not warnings
 
 
 @pytest.mark.long

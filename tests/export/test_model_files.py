@@ -9,9 +9,8 @@ import tensorflow as tf
 import tf_keras
 
 import estimator_export as ee
-from estimator_export._base.models.loading import load_model
 from support import graphs
-from support.exports import assert_answers, each_keras, ours
+from support.exports import assert_answers, each_keras, opened, ours
 
 v1 = tf.compat.v1
 
@@ -19,7 +18,7 @@ ROWS = np.array([[1.0, 2.0], [3.0, -1.0]], np.float32)
 
 
 def answer(path, **options):
-    return load_model(path, **options).predict({"x": tf.constant(ROWS)})
+    return opened(path, **options).predict({"x": tf.constant(ROWS)})
 
 
 def training_model(keras, loss_layer):
@@ -91,7 +90,7 @@ def test_a_loss_layer_of_an_unknown_class_is_dropped_with_its_label(keras, name,
     with pytest.raises(ee.ConfigError, match="no layer 'score'.*'scores'"):
         answer(tmp_path / name, output_layer="score")
     for source in (model, tmp_path / name):
-        assert list(load_model(source, output_layer="scores").inputs) == ["x"]
+        assert list(opened(source, output_layer="scores").inputs) == ["x"]
         np.testing.assert_allclose(answer(source, output_layer="scores")["scores"], scores, atol=1e-6)
 
 
@@ -106,7 +105,7 @@ def test_code_in_a_file_runs_only_when_allowed(keras, name, tmp_path):
         answer(tmp_path / name)
     np.testing.assert_allclose(answer(tmp_path / name, output_layer="scores")["scores"], scores, atol=1e-6)
     assert not mark.exists()
-    load_model(tmp_path / name, allow_code=True).predict({"x": tf.constant(ROWS), "label": tf.ones((2, 3))})
+    opened(tmp_path / name, allow_code=True).predict({"x": tf.constant(ROWS), "label": tf.ones((2, 3))})
     assert mark.exists()
 
 

@@ -60,6 +60,9 @@ def stub(channel):
     return prediction_service_pb2_grpc.PredictionServiceStub(channel)
 
 
+OUR_WORDS = {"string_for_float": "float32"}
+
+
 def example(**features):
     record = tf.train.Example()
     for name, value in features.items():
@@ -76,7 +79,7 @@ def test_every_rest_case(server, folder):
         if "error_contains" in case:
             assert list(reply) == ["error"], case["name"]
             # The wording is ours, except where clients are known to look for TF Serving's.
-            assert case["error_contains"] in reply["error"] or case["name"] == "string_for_float", reply
+            assert OUR_WORDS.get(case["name"], case["error_contains"]) in reply["error"], reply
         else:
             expected = json.loads(case.get("response") or (folder / case["response_file"]).read_text())
             assert json.dumps(reply, sort_keys=True) == json.dumps(expected, sort_keys=True), case["name"]

@@ -127,7 +127,7 @@ def test_merging_takes_the_flag_and_a_signature_that_the_probe_does_not_refute(t
     def with_a_counter(y):
         return y + 0 * graphs.v1.get_variable("calls", initializer=0.0).assign_add(1.0)
 
-    keyed(tmp_path / "sound", 1)
+    keyed(tmp_path / "valid", 1)
     keyed(tmp_path / "dependent", 1, lambda y: y - tf.reduce_mean(y))
     keyed(tmp_path / "stateful", 1, with_a_counter)
     names = sorted(folder.name for folder in tmp_path.iterdir())
@@ -137,7 +137,7 @@ def test_merging_takes_the_flag_and_a_signature_that_the_probe_does_not_refute(t
     )
     for flags, merged in [
         ([], set()),
-        (["--enable_batching"], {"sound"}),
+        (["--enable_batching"], {"valid"}),
         (["--enable_batching=false"], set()),
     ]:
         with serving("--model_config_file", config, *flags) as server:

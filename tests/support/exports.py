@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from estimator_export._base.models.opening import open_model
+from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.runtime.model import Model
 
 v1 = tf.compat.v1
@@ -69,3 +71,7 @@ def png(pixels):
 
 def pixels(*shape):
     return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+
+
+def opened(model, **options):
+    return open_model(model, ModelOptions.among(options))

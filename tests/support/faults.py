@@ -1,4 +1,4 @@
-"""A catalogue of small models, faulty and sound, each a function of a batch `x` of shape [None, 4]."""
+"""A catalogue of small models, faulty and valid, each a function of a batch `x` of shape [None, 4]."""
 
 import dataclasses
 import os
@@ -37,7 +37,7 @@ class Case:
     """Whether the graph alone shows the fault, so that `inspect` can."""
     live: bool = True
     """Whether the function can be exported as it is, without an Estimator."""
-    mended: bool = False
+    fixed: bool = False
     """Whether exporting the faulty SavedModel again repairs it."""
     local_init_op: Callable | None = None
     weight: float = 1.0
@@ -141,7 +141,7 @@ FAULTY = [
     Case("nan constant", lambda x: x * np.nan, "NaN", "nan"),
     Case("nan weight", tf.identity, "NaN", "nan", live=False, weight=np.nan),
     Case("reset", tf.identity, "initialised again.*'weight'", local_init_op=v1.global_variables_initializer, **WEIGHTS),
-    Case("empty table", looked_up, "Nothing initialises the table", mended=True, local_init_op=tf.no_op, **WEIGHTS),
+    Case("empty table", looked_up, "Nothing initialises the table", fixed=True, local_init_op=tf.no_op, **WEIGHTS),
     Case("unsaved variable", lambda x: x * local(2.0), "'local' was not saved", local_init_op=tf.no_op, **WEIGHTS),
     Case("random on load", lambda x: x * local(tf.random.normal([4])), "'local' is not saved", **WEIGHTS),
     Case("padding", lambda x: bag_of_words(x, masked=False), "Padding counts", "padding", rejected=False, **RECORDS),
@@ -149,7 +149,7 @@ FAULTY = [
     Case("small beside large", lambda x: tf.stack([x[:, 0] * 1e6, tf.nn.softmax(x[:, 1], 0)], 1), **MIXING),
 ]
 
-# Ordinary rows, from 0 to 1, do not show these. The hard ones do.
+# Ordinary rows, from 0 to 1, do not show these. The edge cases do.
 SUBTLE = [
     Case("scaled if large", lambda x: tf.cond(tf.reduce_max(x) > 1, lambda: x / 255, lambda: x), **MIXING),
     Case("clipped by norm", lambda x: tf.clip_by_norm(x, 10.0), **MIXING),
@@ -166,7 +166,7 @@ SAMPLING = [
     Case("fixed seed", lambda x: x + tf.random.stateless_normal(tf.shape(x), [1, 2])),
 ]
 
-SOUND = [
+VALID = [
     Case("softmax", lambda x: tf.nn.softmax(x @ np.arange(-8, 8, dtype="float32").reshape(4, 4))),
     Case("rate of 0", lambda x: tf.nn.dropout(x, v1.placeholder_with_default(0.0, ())), live=False),
     Case("keep_prob of 1", lambda x: old_dropout(x, v1.placeholder_with_default(1.0, ())), live=False),

@@ -19,8 +19,8 @@ v1 = tf.compat.v1
 
 
 @pytest.fixture(scope="module")
-def sound(tmp_path_factory):
-    return linear(tmp_path_factory.mktemp("sound") / "model")
+def valid(tmp_path_factory):
+    return linear(tmp_path_factory.mktemp("valid") / "model")
 
 
 @pytest.fixture
@@ -44,8 +44,8 @@ def batch_norm(y):
 
 
 @pytest.mark.parametrize("instances", [INSTANCES, INSTANCES[:1], ROWS, ROWS.tolist(), iter(INSTANCES)])
-def test_a_sound_export_gets_a_clean_report(sound, tmp_path, instances):
-    report = ee.verify(sound, linear(tmp_path / "copy"), instances=instances)
+def test_a_valid_export_gets_a_clean_report(valid, tmp_path, instances):
+    report = ee.verify(valid, linear(tmp_path / "copy"), instances=instances)
     clean(report)
     assert not report.notes
 
@@ -69,13 +69,13 @@ def test_dropout_that_is_switched_off_is_no_fault(tmp_path, last):
 
 
 @pytest.mark.parametrize("instances", [INSTANCES, INSTANCES[:1], INSTANCES[:1] * 3])
-def test_batch_statistics_are_named_even_when_both_sides_use_them(sound, tmp_path, instances):
+def test_batch_statistics_are_named_even_when_both_sides_use_them(valid, tmp_path, instances):
     model = linear(tmp_path / "a", batch_norm)
-    for reference in (sound, model):
+    for reference in (valid, model):
         only_cause(ee.verify(reference, model, instances=instances), "training mode", "its batch", "FusedBatchNorm")
 
 
-def test_an_init_op_that_resets_the_weights_is_named_even_when_both_sides_have_it(sound, tmp_path):
+def test_an_init_op_that_resets_the_weights_is_named_even_when_both_sides_have_it(valid, tmp_path):
     with tf.Graph().as_default(), v1.Session() as session:
         x = graphs.placeholder("float32", 3)
         y = dense(x, np.ones_like(KERNEL))
@@ -83,36 +83,36 @@ def test_an_init_op_that_resets_the_weights_is_named_even_when_both_sides_have_i
         session.run(v1.global_variables()[0].assign(KERNEL))
         init = v1.global_variables_initializer()
         v1.saved_model.simple_save(session, str(tmp_path / "a"), {"x": x}, {"y": y}, legacy_init_op=init)
-    for reference in (sound, tmp_path / "a"):
+    for reference in (valid, tmp_path / "a"):
         text = only_cause(ee.verify(reference, tmp_path / "a", instances=INSTANCES), "weights", "initialised again")
         assert "'kernel'" in text
         assert "'bias'" not in text
 
 
-def test_only_the_variables_that_differ_are_named(sound, tmp_path):
-    report = ee.verify(sound, linear(tmp_path / "a", bias=BIAS + 0.125), instances=INSTANCES)
+def test_only_the_variables_that_differ_are_named(valid, tmp_path):
+    report = ee.verify(valid, linear(tmp_path / "a", bias=BIAS + 0.125), instances=INSTANCES)
     assert "kernel" not in only_cause(report, "weights", "1 of its 2 variables", "bias: differs by up to 0.125")
     assert report.differences[0].largest == pytest.approx(0.125, abs=1e-6)
     assert report.sides[0].model[-8:] != report.sides[1].model[-8:]
 
 
-def test_a_base_folder_that_gives_another_version_is_named(sound, tmp_path):
+def test_a_base_folder_that_gives_another_version_is_named(valid, tmp_path):
     linear(tmp_path / "1")
     linear(tmp_path / "2", kernel=KERNEL * 2)
-    only_cause(ee.verify(sound, tmp_path, instances=INSTANCES), "version", "version 2, but version 1")
+    only_cause(ee.verify(valid, tmp_path, instances=INSTANCES), "version", "version 2, but version 1")
     only_cause(ee.verify(tmp_path / "1", tmp_path / "2", instances=INSTANCES), "weights", "kernel")
 
 
-def test_another_signature_is_named_on_either_side(sound, tmp_path):
+def test_another_signature_is_named_on_either_side(valid, tmp_path):
     def build():
         x = graphs.placeholder("float32", 3)
         y = dense(x)
         return {"serving_default": ({"x": x}, {"y": tf.sigmoid(y)}), "logits": ({"x": x}, {"y": y})}
 
     both = graphs.save(tmp_path / "both", build)
-    only_cause(ee.verify(sound, both, instances=INSTANCES), "signature", "'logits' gives")
-    only_cause(ee.verify(both, sound, instances=INSTANCES), "signature", f"{both}#logits")
-    clean(ee.verify(f"{both}#logits", sound, instances=INSTANCES))
+    only_cause(ee.verify(valid, both, instances=INSTANCES), "signature", "'logits' gives")
+    only_cause(ee.verify(both, valid, instances=INSTANCES), "signature", f"{both}#logits")
+    clean(ee.verify(f"{both}#logits", valid, instances=INSTANCES))
 
 
 @pytest.mark.parametrize(
@@ -133,8 +133,8 @@ def test_another_pixel_range_or_channel_order_is_named(tmp_path, step, words):
     assert report.sides[1].inputs == "x (0..1)"
 
 
-def test_without_a_cause_the_report_says_what_was_ruled_out(sound, tmp_path):
-    report = ee.verify(sound, linear(tmp_path / "a", tf.tanh), instances=INSTANCES)
+def test_without_a_cause_the_report_says_what_was_ruled_out(valid, tmp_path):
+    report = ee.verify(valid, linear(tmp_path / "a", tf.tanh), instances=INSTANCES)
     assert not report
     assert not report.causes
     kinds = {line.partition(":")[0] for line in report.ruled_out[str(tmp_path / "a")]}
@@ -143,10 +143,10 @@ def test_without_a_cause_the_report_says_what_was_ruled_out(sound, tmp_path):
     assert "all 2 variables are equal" in str(report)
 
 
-def test_nan_on_both_sides_is_no_agreement(sound, tmp_path):
+def test_nan_on_both_sides_is_no_agreement(valid, tmp_path):
     model = linear(tmp_path / "a", lambda y: tf.sqrt(-tf.abs(y)))
     only_cause(ee.verify(model, model, instances=INSTANCES), "nan", "instances[0]")
-    assert not ee.verify(sound, model, instances=INSTANCES).ok
+    assert not ee.verify(valid, model, instances=INSTANCES).ok
 
 
 @pytest.mark.parametrize(
@@ -160,8 +160,8 @@ def test_nan_on_both_sides_is_no_agreement(sound, tmp_path):
         (lambda y: {"output_0": y}, "lost its name"),
     ],
 )
-def test_outputs_that_do_not_correspond_are_named(sound, tmp_path, outputs, words):
-    only_cause(ee.verify(sound, named(tmp_path / "a", outputs), instances=INSTANCES), "interface", words)
+def test_outputs_that_do_not_correspond_are_named(valid, tmp_path, outputs, words):
+    only_cause(ee.verify(valid, named(tmp_path / "a", outputs), instances=INSTANCES), "interface", words)
 
 
 def test_a_key_in_common_is_not_enough(tmp_path):
@@ -174,15 +174,15 @@ def test_a_key_in_common_is_not_enough(tmp_path):
     only_cause(ee.verify(first, second, instances=INSTANCES), "interface")
 
 
-def test_a_dropped_output_fails_unless_the_others_are_chosen(sound, tmp_path):
+def test_a_dropped_output_fails_unless_the_others_are_chosen(valid, tmp_path):
     two = named(tmp_path / "two", lambda y: {"y": y, "best": tf.argmax(y, 1)})
-    only_cause(ee.verify(two, sound, instances=INSTANCES), "interface", "'best'", "Clients that read")
-    clean(ee.verify(two, sound, instances=INSTANCES, only=["y"]))
-    assert "'best' was compared with nothing" in str(ee.verify(sound, two, instances=INSTANCES))
+    only_cause(ee.verify(two, valid, instances=INSTANCES), "interface", "'best'", "Clients that read")
+    clean(ee.verify(two, valid, instances=INSTANCES, only=["y"]))
+    assert "'best' was compared with nothing" in str(ee.verify(valid, two, instances=INSTANCES))
 
 
-def test_renaming_on_purpose_is_noted(sound, tmp_path):
-    report = ee.verify(sound, named(tmp_path / "a", lambda y: {"price": y}, name="size"), instances=INSTANCES)
+def test_renaming_on_purpose_is_noted(valid, tmp_path):
+    report = ee.verify(valid, named(tmp_path / "a", lambda y: {"price": y}, name="size"), instances=INSTANCES)
     clean(report)
     assert "'x' is called 'size'" in str(report)
     assert "'y' is called 'price'" in str(report)
@@ -223,17 +223,17 @@ def test_rows_of_unequal_length_and_fixed_batches_are_compared(tmp_path):
         ({"instances": INSTANCES, "signature_name": "z"}, "no signature 'z'"),
     ],
 )
-def test_what_would_compare_nothing_is_refused(sound, options, words):
+def test_what_would_compare_nothing_is_refused(valid, options, words):
     with pytest.raises(ee.Error, match=words):
-        ee.verify(sound, sound, **options)
+        ee.verify(valid, valid, **options)
 
 
-def test_empty_answers_and_a_lone_side_are_refused(sound, tmp_path):
+def test_empty_answers_and_a_lone_side_are_refused(valid, tmp_path):
     empty = linear(tmp_path / "a", lambda y: y[:, :0])
     with pytest.raises(ee.RequestError, match="empty"):
         ee.verify(empty, empty, instances=INSTANCES)
     with pytest.raises(ee.ConfigError, match="at least one target"):
-        ee.verify(sound, instances=INSTANCES)
+        ee.verify(valid, instances=INSTANCES)
 
 
 @given(arrays.arrays("float32", (2, 3)), arrays.arrays("float32", (2, 3)))
@@ -252,26 +252,26 @@ def test_an_integer_that_became_a_float_gets_no_tolerance():
     assert not compare.measure([np.array(10**6)], [np.array(1e6 + 50)], 1e-4).ok
 
 
-def test_weights_of_two_exports_that_the_instances_do_not_reach_are_noted(sound, tmp_path):
+def test_weights_of_two_exports_that_the_instances_do_not_reach_are_noted(valid, tmp_path):
     other = linear(tmp_path / "a", kernel=KERNEL * np.float32([[1], [1], [2]]))
-    clean(report := ee.verify(sound, other, instances=[[1, 2, 0], [3, 1, 0]]))
+    clean(report := ee.verify(valid, other, instances=[[1, 2, 0], [3, 1, 0]]))
     assert "other weights than the reference in 'kernel'," in str(report)
 
 
-def test_the_command_gives_the_verdict_as_its_exit_code(sound, tmp_path, instances_file):
+def test_the_command_gives_the_verdict_as_its_exit_code(valid, tmp_path, instances_file):
     other = linear(tmp_path / "a", bias=BIAS * 2)
-    result = invoke("verify", sound, sound, other, "--json-instances", instances_file)
+    result = invoke("verify", valid, valid, other, "--json-instances", instances_file)
     assert result.exit_code == 1
     assert f"{instances_file}, line" in result.stdout
     assert f"Cause (weights), {other}" in result.stdout
-    report = json.loads(invoke("verify", sound, other, "--json-instances", instances_file, "--format", "json").stdout)
+    report = json.loads(invoke("verify", valid, other, "--json-instances", instances_file, "--format", "json").stdout)
     assert (report["ok"], [cause["kind"] for cause in report["causes"]]) == (False, ["weights"])
-    assert invoke("verify", sound, other, "--json-instances", instances_file, "--tolerance", 1).exit_code == 0
-    assert invoke("verify", sound, "--json-instances", instances_file).exit_code == 2
+    assert invoke("verify", valid, other, "--json-instances", instances_file, "--tolerance", 1).exit_code == 0
+    assert invoke("verify", valid, "--json-instances", instances_file).exit_code == 2
 
 
-def test_two_exports_are_compared_without_importing_tensorflow(sound, tmp_path, instances_file):
-    argv = ["verify", sound, linear(tmp_path / "a"), "--json-instances", instances_file]
+def test_two_exports_are_compared_without_importing_tensorflow(valid, tmp_path, instances_file):
+    argv = ["verify", valid, linear(tmp_path / "a"), "--json-instances", instances_file]
     done = run(sys.executable, "-X", "importtime", "-m", "estimator_export", *argv)
     assert "OK: the answers to 5 instance(s) agree" in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}

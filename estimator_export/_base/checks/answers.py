@@ -28,30 +28,35 @@ def vary(rows: compare.Rows, tolerance: float) -> bool:
     return not compare.measure([rows[0]] * len(rows), rows, tolerance).ok
 
 
-def change(
-    before: Answers,
-    after: Answers,
-    tolerance: float,
-    *,
-    half: bool = False,
-    shaken: ties.Shaken | None = None,
-) -> Change | None:
-    """How the same instances' answers differ between two calls, if by more than rounding.
+def difference(
+    before: Answers, after: Answers, tolerance: float, *, half: bool = False, shaken: ties.Shaken | None = None
+) -> tuple[str, compare.Gap] | None:
+    """The first output in which two answers to the same instances differ by more than rounding and ties explain.
 
     Args:
+        half: As for `compare.measure`. It always holds for an output of 16-bit floats.
         shaken: As for `ties.explain`.
     """
     for name in (name for name in before if name in after):
-        pairs = [_overlap(*pair) for pair in zip(before[name], after[name], strict=True)]
-        first, second = zip(*pairs, strict=True)
-        is_half = half or (compare.is_float(first[0]) and first[0].itemsize == 2)
-        gap = compare.measure(first, second, max(tolerance, compare.TOLERANCE), equal_nan=True, half=is_half)
-        if gap.ok:
-            continue
-        changed = np.flatnonzero(gap.excess > 1)
-        if compare.is_float(first[0]) or not ties.explain(name, before, after, changed, shaken):
-            return Change(f"For the same instance, output {name!r} became {gap.words}.", gap.excess > 1)
+        is_float = compare.is_float(before[name][0])
+        is_half = half or (is_float and before[name][0].itemsize == 2)
+        gap = compare.measure(before[name], after[name], tolerance, equal_nan=True, half=is_half)
+        if not gap.ok and (is_float or not ties.explain(name, before, after, np.flatnonzero(gap.excess > 1), shaken)):
+            return name, gap
     return None
+
+
+def change(
+    before: Answers, after: Answers, tolerance: float, *, half: bool = False, shaken: ties.Shaken | None = None
+) -> Change | None:
+    """As `difference`, for two calls of one model, which may pad its outputs to other lengths."""
+    first, second = {}, {}
+    for name in (name for name in before if name in after):
+        first[name], second[name] = zip(*map(_overlap, before[name], after[name]), strict=True)
+    if not (found := difference(first, second, max(tolerance, compare.TOLERANCE), half=half, shaken=shaken)):
+        return None
+    name, gap = found
+    return Change(f"For the same instance, output {name!r} became {gap.words}.", gap.excess > 1)
 
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

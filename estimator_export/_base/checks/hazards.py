@@ -11,7 +11,7 @@ from estimator_export._base.graph.description import Description
 from estimator_export._base.graph.findings import Fault, Finding
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
-from estimator_export._base.graph.training_mode import Clues
+from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.runtime import locate
 from estimator_export._base.wire import mismatch
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Signature, show_names
@@ -142,7 +142,7 @@ def of_graph(description: Description, signature: Signature) -> Iterator[str]:
 
 def without_running(description: Description, signature: Signature) -> Iterator[Finding]:
     """What the graph alone shows of the faults that an export's check confirms by loading and calling the model."""
-    yield from Clues.of(description, signature).findings()
+    yield from TrainingModeFindings.of(description, signature).findings()
     yield from state.never_set(description, signature)
     if reset := state.overwritten_on_load(description, signature):
         yield state.reset_finding(description, reset)

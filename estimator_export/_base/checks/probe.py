@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimator_export._base.checks import answers, compare, hard_rows, sample_requests, ties
+from estimator_export._base.checks import answers, compare, edge_values, sample_requests, ties
 from estimator_export._base.checks.compare import Answers
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.findings import Finding
-from estimator_export._base.graph.training_mode import Change, Clues
+from estimator_export._base.graph.training_mode import Change, TrainingModeFindings
 from estimator_export._base.runtime.isolation import isolate
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import rows
@@ -24,8 +24,8 @@ ROWS = 4
 """The size of a synthetic batch."""
 _MOST_ROWS = 100
 TIMEOUT_MS = 30_000
-HARD_TOLERANCE = 0.01
-"""For the hard rows' own answers: values far outside a model's range magnify its rounding."""
+EDGE_TOLERANCE = 0.01
+"""For the edge cases' own answers: values far outside a model's range magnify its rounding."""
 
 
 def largest_batch(signature: Signature, instances: Sequence[Any]) -> Feeds:
@@ -48,7 +48,7 @@ def synthetic_batches(signature: Signature) -> Iterator[Feeds]:
             feeds = largest_batch(signature, instances)
             yield feeds
             if any(array.dtype == object for array in feeds.values()):
-                yield hard_rows.with_digits(signature, feeds)
+                yield edge_values.with_digits(signature, feeds)
 
 
 class _Row(NamedTuple):
@@ -56,7 +56,7 @@ class _Row(NamedTuple):
 
     feeds: Feeds
     outputs: Feeds
-    is_hard: bool
+    is_edge_case: bool
 
 
 class Probe:
@@ -67,9 +67,14 @@ class Probe:
     """
 
     def __init__(
-        self, model: Model, signature: Signature, feeds: Feeds, clues: Clues, timeout_ms: int = TIMEOUT_MS
+        self,
+        model: Model,
+        signature: Signature,
+        feeds: Feeds,
+        training_mode: TrainingModeFindings,
+        timeout_ms: int = TIMEOUT_MS,
     ) -> None:
-        self.signature, self.feeds, self.clues = signature, feeds, clues
+        self.signature, self.feeds, self.training_mode = signature, feeds, training_mode
         self._run = functools.partial(model.run, signature, timeout_ms=TIMEOUT_MS)
         self._run_batch = functools.partial(model.run, signature, feeds, timeout_ms)
         self._has_ids = any(ops.embeds(node) or ops.trusts_a_length(node) for node in model.description.path(signature))
@@ -88,19 +93,19 @@ class Probe:
         """Finds training mode, padding, state and other dependences on more than the instance."""
 
         def differ(before: Answers, after: Answers, limit: float) -> Change | None:
-            steady = {name: values for name, values in before.items() if name not in self.clues.sampled}
-            return answers.change(steady, after, limit, half=self.clues.half_precision, shaken=shaken)
+            steady = {name: values for name, values in before.items() if name not in self.training_mode.sampled}
+            return answers.change(steady, after, limit, half=self.training_mode.half_precision, shaken=shaken)
 
         repeated = mixed = None
-        if self.clues.random or self.clues.changed:
+        if self.training_mode.random or self.training_mode.changed:
             repeated = _first(differ(self.answers, self._again(), tolerance) for _ in range(2))
         if not repeated:
             mixed = _first(
-                differ(alone, together, max(tolerance, HARD_TOLERANCE) if is_hard else tolerance)
-                for alone, together, is_hard in self._mixes
+                differ(alone, together, max(tolerance, EDGE_TOLERANCE) if is_edge_case else tolerance)
+                for alone, together, is_edge_case in self._mixes
             )
-        is_telling = not repeated and not self.clues.sampled and self._is_telling()
-        return self.clues.diagnose(repeated, mixed, is_telling=is_telling)
+        is_conclusive = not repeated and not self.training_mode.sampled and self._is_conclusive()
+        return self.training_mode.diagnose(repeated, mixed, is_conclusive=is_conclusive)
 
     def reshaped_output(self) -> str | None:
         """An output whose shape for one instance depends on the batch that the instance is in."""
@@ -114,20 +119,20 @@ class Probe:
                     return name
         return None
 
-    def hard_batches(self) -> Iterator[Feeds]:
-        """Each hard instance that the model answers, alone and, where the shapes allow, after an ordinary one."""
-        ordinary = [row.feeds for row in self._rows if not row.is_hard][:1]
-        for hard in (row.feeds for row in self._rows if row.is_hard):
-            yield hard
+    def edge_batches(self) -> Iterator[Feeds]:
+        """Each edge case that the model answers, alone and, where the shapes allow, after an ordinary one."""
+        ordinary = [row.feeds for row in self._rows if not row.is_edge_case][:1]
+        for edge_case in (row.feeds for row in self._rows if row.is_edge_case):
+            yield edge_case
             with contextlib.suppress(ValueError):
-                yield {name: np.concatenate([one[name] for one in (*ordinary, hard)]) for name in hard}
+                yield {name: np.concatenate([one[name] for one in (*ordinary, edge_case)]) for name in edge_case}
 
     def is_always_nan(self, output: str) -> bool:
-        """Whether all of an output is NaN for every instance that was tried, the hard ones too."""
+        """Whether all of an output is NaN for every instance that was tried, the edge cases too."""
         values = [*self.answers[output], *(row.outputs[output] for row in self._rows)]
         return all(np.isnan(value).all() for value in values)
 
-    def _is_telling(self) -> bool:
+    def _is_conclusive(self) -> bool:
         """Whether the first batch that was tried holds instances with different float outputs."""
         alone = self._mixes[0][0] if self._mixes else {}
         return any(compare.is_float(rows[0]) and answers.vary(rows, compare.TOLERANCE) for rows in alone.values())
@@ -140,25 +145,25 @@ class Probe:
 
     @functools.cached_property
     def _rows(self) -> list[_Row]:
-        """The batch's instances and hard versions of the first, without those that the model refuses."""
+        """The batch's instances and extreme versions of the first, without those that the model refuses."""
         if self.signature.fixed_batch or not self.feeds or any(not array.ndim for array in self.feeds.values()):
             return []
         ordinary = [take(self.feeds, index, index + 1) for index in range(min(self.count, _MOST_ROWS))]
-        hard = hard_rows.of(self.signature, ordinary[0], has_ids=self._has_ids)
+        edge_cases = edge_values.of(self.signature, ordinary[0], has_ids=self._has_ids)
         found = []
-        for is_hard, batches in ((False, ordinary), (True, hard)):
+        for is_edge_case, batches in ((False, ordinary), (True, edge_cases)):
             for feeds in batches:
                 with contextlib.suppress(Error):
-                    found.append(_Row(feeds, self._run(feeds), is_hard))
+                    found.append(_Row(feeds, self._run(feeds), is_edge_case))
         return found
 
     @functools.cached_property
     def _mixes(self) -> list[tuple[Answers, Answers, bool]]:
-        """Instances' answers alone and in a batch, and whether those instances are hard ones."""
-        ordinary = [row for row in self._rows if not row.is_hard]
-        hard = [row for row in self._rows if row.is_hard]
-        # One hard row could hide the effect of another, so each stands in a batch of its own, between ordinary ones.
-        batches = [[*ordinary, *ordinary[:1]], *([*ordinary[:1], row, *ordinary[-1:]] for row in hard)]
+        """Instances' answers alone and in a batch, and whether those instances are edge cases."""
+        ordinary = [row for row in self._rows if not row.is_edge_case]
+        edge_cases = [row for row in self._rows if row.is_edge_case]
+        # One edge case could hide the effect of another, so each stands in a batch of its own, between ordinary ones.
+        batches = [[*ordinary, *ordinary[:1]], *([*ordinary[:1], row, *ordinary[-1:]] for row in edge_cases)]
         mixes: list[tuple[Answers, Answers, bool]] = []
         for batch in filter(None, batches):
             for part, outputs in isolate(batch, self._run_together, Error):
@@ -171,12 +176,12 @@ class Probe:
 
     def _pairs(self, batch: Sequence[_Row], outputs: Feeds) -> Iterator[tuple[Answers, Answers, bool]]:
         outputs = {name: array for name, array in outputs.items() if self._has_rows(name, array, len(batch))}
-        for is_hard in (False, True):
-            if indexes := [index for index, row in enumerate(batch) if row.is_hard == is_hard]:
+        for is_edge_case in (False, True):
+            if indexes := [index for index, row in enumerate(batch) if row.is_edge_case == is_edge_case]:
                 singles = [self.split(batch[index].outputs, 1) for index in indexes]
                 alone = {name: [single[name][0] for single in singles] for name in outputs}
                 together = {name: [array[index, ...] for index in indexes] for name, array in outputs.items()}
-                yield alone, together, is_hard
+                yield alone, together, is_edge_case
 
 
 def _first(changes: Iterable[Change | None]) -> Change | None:

@@ -17,15 +17,16 @@ def file_for(content: Content, pixels: np.ndarray) -> bytes:
 
 
 def png(pixels: np.ndarray) -> bytes:
-    """RGB levels as a file."""
+    """Gray or RGB levels, rounded, as a file that every decoder reads alike."""
 
     def chunk(kind: bytes, body: bytes) -> bytes:
         return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
-    height, width, _ = pixels.shape
-    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)  # 8-bit RGB.
-    lines = b"".join(b"\0" + line.tobytes() for line in pixels.astype(np.uint8))  # Each starts with its filter, none.
-    body = zlib.compress(lines, 9)
+    levels = np.clip(np.round(np.asarray(pixels, np.float32)), 0, 255).astype(np.uint8)
+    height, width, channels = levels.shape
+    header = struct.pack(">IIBBBBB", width, height, 8, 0 if channels == 1 else 2, 0, 0, 0)
+    lines = b"".join(b"\0" + line.tobytes() for line in levels)  # Each starts with its filter, none.
+    body = zlib.compress(lines)
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", body) + chunk(b"IEND", b"")
 
 
@@ -66,3 +67,13 @@ def _scan(levels: np.ndarray) -> bytes:
         bits += f"{length:04b}{digits}0"
     bits += "1" * (-len(bits) % 8)
     return int(bits, 2).to_bytes(len(bits) // 8, "big").replace(b"\xff", b"\xff\0")
+
+
+def patches(random: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
+    """RGB levels that blend smoothly between a few random colors."""
+    grid = random.uniform(0, 255, (6, 8, 3))
+    for axis, length in enumerate(size):
+        known = np.arange(grid.shape[axis])
+        weights = np.maximum(1 - np.abs(np.linspace(0, known[-1], length)[:, None] - known), 0)
+        grid = np.moveaxis(np.tensordot(weights, grid, (1, axis)), 0, axis)
+    return grid

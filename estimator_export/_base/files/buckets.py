@@ -1,17 +1,15 @@
 """Paths, globs and folders on an object store, with the meaning that they have on disk.
 
 A store has only objects with long names, and Beam's globs have rules of their own. So Beam lists everything under a
-prefix, and the matching is done here, on the folders that the names imply.
+prefix, and wcmatch matches the names and the folders that they imply.
 """
 
-import dataclasses
-import fnmatch
 import importlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from estimator_export.errors import ConfigError, MissingExtraError
+from estimator_export.errors import ConfigError, MissingExtraError, needs_extra
 
 HDFS = "hdfs://"
 
@@ -38,33 +36,6 @@ class Folder(NamedTuple):
 
     path: str
     files: Iterable[Entry]
-
-
-@dataclasses.dataclass
-class _Node:
-    """One name. Unlike on disk, it can be both a file's and a folder's."""
-
-    path: str
-    objects: list[Entry] = dataclasses.field(default_factory=list)
-    children: dict[str, "_Node"] = dataclasses.field(default_factory=dict)
-    is_folder: bool = False
-
-    @property
-    def files(self) -> list[Entry]:
-        """Some tools mark a folder with an empty object of its name."""
-        return [entry for entry in self.objects if entry.size or not self.is_folder]
-
-    def with_slash(self) -> "_Node":
-        """The folder alone, which sorts under that spelling."""
-        return dataclasses.replace(self, path=f"{self.path.removesuffix('/')}/", objects=[])
-
-    def visible(self) -> list["_Node"]:
-        return [self.children[name] for name in sorted(self.children) if not name.startswith(".")]
-
-    def walk(self) -> Iterator[Entry]:
-        for child in self.visible():
-            yield from child.files
-            yield from child.walk()
 
 
 def file_systems() -> Any:
@@ -108,23 +79,53 @@ def starting_with(prefix: str) -> list[Entry]:
 def expand(pattern: str) -> Iterator[Entry | Folder]:
     """What has this very name, or else what it matches as a glob, in sorted order."""
     store, _, rest = pattern.partition("://")
-    names = [name for name in rest.split("/") if name not in ("", ".")]
+    wanted = "/".join(name for name in rest.split("/") if name not in ("", "."))
     only_folders = pattern.endswith("/")
     if _WILDCARD.search(pattern):
-        root = _tree(store, _listing(pattern))
-        nodes = _literal(root, names) or _glob(root, names)
+        objects = _listing(pattern)
     else:
         # Listing by the bare name would also go through every neighbour whose name starts with it.
         objects = _listing(f"{pattern.removesuffix('/')}/")
-        if (len(names) > 1 or pattern.startswith(HDFS)) and not only_folders and file_systems().exists(pattern):
+        if ("/" in wanted or pattern.startswith(HDFS)) and not only_folders and file_systems().exists(pattern):
             objects.append(entry(pattern))
-        nodes = _literal(_tree(store, objects), names)
-    if only_folders:
-        nodes = [node.with_slash() for node in nodes]
-    for node in sorted(nodes, key=lambda node: node.path):
-        yield from node.files
-        if node.is_folder:
-            yield Folder(node.path, node.walk())
+    files, folders = _implied_tree(objects)
+    names = [wanted] if wanted in files or wanted in folders else _glob(wanted, files, folders)
+    for name in sorted(f"{name.removesuffix('/')}/" if only_folders else name for name in names):
+        yield from files.get(name, ())
+        if (folder := name.removesuffix("/")) in folders:
+            yield Folder(f"{store}://{name}", folders[folder])
+
+
+def _implied_tree(objects: Iterable[Entry]) -> tuple[dict[str, list[Entry]], dict[str, list[Entry]]]:
+    """The objects under each name, and the visible files at any depth of each folder. A name can be both."""
+    split = sorted((list(filter(None, found.path.partition("://")[2].split("/"))), found) for found in objects)
+    folders: dict[str, list[Entry]] = {}
+    for names, found in split:  # A console's "create folder" stores a name that ends in a slash.
+        folders |= {"/".join(names[:depth]): [] for depth in range(1, len(names) + found.path.endswith("/"))}
+    files: dict[str, list[Entry]] = {}
+    for names, found in split:
+        name = "/".join(names)
+        if found.path.endswith("/") or (name in folders and not found.size):  # Other tools mark a folder so.
+            continue
+        files.setdefault(name, []).append(found)
+        for depth in range(len(names) - 1, 0, -1):
+            if names[depth].startswith("."):
+                break
+            folders["/".join(names[:depth])].append(found)
+    return files, folders
+
+
+def _glob(pattern: str, files: Iterable[str], folders: Iterable[str]) -> set[str]:
+    """As `glob.glob(recursive=True)`: `**` is any number of folders, and no wildcard matches a leading dot."""
+    with needs_extra("beam", "A glob at a URI"):
+        from wcmatch import glob
+
+    flags = glob.GLOBSTAR | glob.FORCEUNIX
+    escaped = pattern.replace("\\", "\\\\").replace("[^", "[\\^")
+    matches = set(glob.globfilter([*files, *folders], escaped, flags=flags))
+    if pattern.endswith("/**"):  # That also matches no name at all.
+        matches |= {f"{name}/" for name in glob.globfilter(list(folders), escaped.removesuffix("/**"), flags=flags)}
+    return matches
 
 
 def _listing(pattern: str) -> list[Entry]:
@@ -151,51 +152,3 @@ def _below(folder: str, prefix: str) -> list[Entry] | None:
             inner = None if child.size_in_bytes else _below(f"{child.path}/", prefix)
             found += inner or [Entry(child.path, child.size_in_bytes, child.last_updated_in_seconds)]
     return found
-
-
-def _tree(store: str, objects: Iterable[Entry]) -> _Node:
-    root = _Node(f"{store}:/")
-    for found in objects:
-        node = root
-        for name in filter(None, found.path.partition("://")[2].split("/")):
-            node.is_folder = True
-            if name not in node.children:
-                node.children[name] = _Node(f"{node.path}/{name}")
-            node = node.children[name]
-        if found.path.endswith("/"):  # A console's "create folder" stores this.
-            node.is_folder = True
-        else:
-            node.objects.append(found)
-    return root
-
-
-def _literal(node: _Node, names: Sequence[str]) -> list[_Node]:
-    for name in names:
-        if name not in node.children:
-            return []
-        node = node.children[name]
-    return [node]
-
-
-def _with_descendants(node: _Node) -> list[_Node]:
-    return [node, *(found for child in node.visible() for found in _with_descendants(child))]
-
-
-def _glob(node: _Node, names: Sequence[str]) -> list[_Node]:
-    """As `glob.glob(recursive=True)`: `**` is any number of folders, and no wildcard matches a leading dot."""
-    if not names:
-        return [node]
-    if not node.is_folder:
-        return []
-    name, rest = names[0], names[1:]
-    if name == "**":
-        found = _glob(node, rest) if rest else [node.with_slash()]
-        for child in node.visible():
-            found += _glob(child, names) if rest else _with_descendants(child)
-        return found
-    matches = [
-        child
-        for own, child in node.children.items()
-        if fnmatch.fnmatchcase(own, name) and (name.startswith(".") or not own.startswith("."))
-    ]
-    return [found for child in matches for found in _glob(child, rest)]

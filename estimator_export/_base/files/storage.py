@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from estimator_export._base.files import buckets, paths
+from estimator_export._base.files import buckets, paths, writing
 from estimator_export._base.files.buckets import Entry, Folder, file_systems
 from estimator_export.errors import ConfigError
 
@@ -82,18 +82,7 @@ def write(path: str, data: bytes) -> None:
         with file_systems().create(path, compression_type="uncompressed") as stream:
             stream.write(data)
         return
-    draft = Path(f"{path}.draft")
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    with draft.open("wb") as stream:
-        stream.write(data)
-        sync(stream)
-    draft.replace(path)
-
-
-def sync(stream: IO[bytes]) -> None:
-    """Makes what was written outlast a power cut."""
-    stream.flush()
-    os.fsync(stream.fileno())
+    writing.write_whole({path: data})
 
 
 def rename(source: str, target: str) -> None:

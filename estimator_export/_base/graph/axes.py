@@ -6,7 +6,8 @@ from typing import Any
 
 from estimator_export._base.graph import ops, parsers
 from estimator_export._base.graph.flow import Frame
-from estimator_export._base.graph.graph import BRANCHES, Graph, Scope, node_name
+from estimator_export._base.graph.graph import Graph, Scope, node_name, walk
+from estimator_export._base.graph.ops import BRANCHES
 from estimator_export._base.wire.signature import Signature, TensorInfo
 
 _ELEMENTWISE = frozenset(
@@ -26,7 +27,7 @@ _SHORT = 16
 def is_switch(graph: Graph, tensor: str) -> bool:
     """Whether an input of unknown rank picks a branch, as `phase_train` does, or is a rate of dropout."""
     for scope, node, position in _uses(graph, tensor):
-        if (node.op in BRANCHES and position == 0) or (node.op in ("Switch", "RefSwitch") and position == 1):
+        if (node.op in BRANCHES and position == 0) or (node.op in ops.SWITCHES and position == 1):
             return True
         if node.op in ("GreaterEqual", "Less") and position == 1 and _is_noise(scope, node.input[0]):
             return True
@@ -79,18 +80,16 @@ def _unit_of(scope: Scope, node: Any) -> int | None:
 
 def _uses(graph: Graph, tensor: str) -> Iterator[tuple[Scope, Any, int]]:
     """Each node that reads a tensor's values while they keep their shape, and at which of its inputs."""
-    pending = [(graph.top, node_name(tensor))]
-    seen = set(pending)
-    while pending:
-        scope, name = pending.pop()
+
+    def onward(place: tuple[Scope, str]) -> Iterator[tuple[Scope, str]]:
+        scope, name = place
         for node, position in scope.readers.get(name, ()):
-            yield scope, node, position
-            onward = [(scope, node.name)] if node.op in _ELEMENTWISE or _keeps_shape(node, position) else []
-            argument = position - (node.op in BRANCHES)
-            for callee in graph.callees(node):
-                onward += [(callee, one) for one in callee.arguments[argument : argument + 1] if argument >= 0]
-            pending += [one for one in onward if one not in seen]
-            seen.update(onward)
+            if node.op in _ELEMENTWISE or _keeps_shape(node, position):
+                yield scope, node.name
+            yield from graph.arguments(node, position)
+
+    for scope, name in walk([(graph.top, node_name(tensor))], onward):
+        yield from ((scope, *reader) for reader in scope.readers.get(name, ()))
 
 
 def _keeps_shape(node: Any, position: int) -> bool:
@@ -100,10 +99,8 @@ def _keeps_shape(node: Any, position: int) -> bool:
 
 def _is_noise(scope: Scope, tensor: str) -> bool:
     """Whether a tensor is what `random_uniform` gives: random numbers, scaled and shifted."""
-    node = scope.nodes.get(node_name(tensor))
-    while node and node.op in ("Add", "AddV2", "Mul"):
-        node = scope.nodes.get(node_name(node.input[0]))
-    return bool(node) and ops.is_random(node)
+    node = scope.nodes.get(node_name(scope.source(tensor, ("Add", "AddV2", "Mul"))))
+    return node is not None and ops.is_random(node)
 
 
 def _is_floored(scope: Scope, node: Any) -> bool:

@@ -1,9 +1,9 @@
 """Which tensors of a graph without a signature are likely to be its inputs, its outputs and its switches."""
 
-import collections
 import dataclasses
 import re
-from collections.abc import Collection, Iterable
+import shlex
+from collections.abc import Collection
 from typing import Any
 
 from estimator_export._base.graph import axes, ops
@@ -11,8 +11,6 @@ from estimator_export._base.graph.graph import Graph, Scope, node_name, tensor_n
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.signature import TensorInfo
 from estimator_export.errors import ModelError
-
-PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
 _PIPELINES = ("IteratorGetNext", "QueueDequeue")
 _GRADIENTS = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
@@ -36,11 +34,21 @@ class UnclearGraphError(ModelError):
 
     Attributes:
         candidates: For the roles `input`, `switch` and `output`, the likely tensors.
-        command: What exports the likeliest of them.
+        flags: The flags that choose the likeliest of them.
+        command: A whole command with those flags.
     """
 
     candidates: dict[str, dict[str, TensorInfo]]
-    command: str
+    flags: list[str]
+
+    def advise(self, reason: str, *command: str, afterword: str = "") -> None:
+        """Words the error for a command, given with its arguments."""
+        self.command = shlex.join(["estimator-export", *command, *self.flags])
+        lines = [f"{reason} The candidates are:"]
+        for role, tensors in self.candidates.items():
+            lines += [f"  {role:6} {name}  {info}" for name, info in tensors.items()]
+        lines += ["Check this command, and run it (in Python: feeds=, fetches= and constants=):", f"  {self.command}"]
+        self.args = ("\n".join([*lines, afterword]).rstrip(),)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +93,7 @@ def outputs(graph: Graph) -> tuple[list[str], bool]:
     """The nodes that are likely to hold the answers, the likeliest first, and whether that is plain."""
     scope = graph.top
     sources = [name for name, node in scope.nodes.items() if _is_source(scope, node) and not _is_switch(graph, node)]
-    fed = _downstream(scope, sources) - set(sources)
+    fed = set(scope.downstream(sources)) - set(sources)
     if not fed:  # Its input is a constant that is meant to be fed, as in Inception's first release.
         fed = {name for name, node in scope.nodes.items() if node.input}
     if not is_training_graph(graph):
@@ -103,8 +111,8 @@ def outputs(graph: Graph) -> tuple[list[str], bool]:
 
 def _predictions(scope: Scope, sources: list[str], fed: set[str]) -> list[str]:
     """The last nodes of a training graph that depend on the weights, and on no label."""
-    backward = _downstream(scope, filter(_GRADIENTS.search, scope.nodes))
-    weighted = _downstream(scope, (name for name, node in scope.nodes.items() if node.op in ops.VARIABLE_OPS))
+    backward = set(scope.downstream(filter(_GRADIENTS.search, scope.nodes)))
+    weighted = set(scope.downstream(name for name, node in scope.nodes.items() if node.op in ops.VARIABLE_OPS))
     weighted = (weighted or fed) - backward
     # A label first meets the weights in a node that other data has reached before it.
     first_layers = [
@@ -128,7 +136,7 @@ def _predictions(scope: Scope, sources: list[str], fed: set[str]) -> list[str]:
         for reader, position in scope.readers.get(name, ())
         if first_layers and tensor_name(reader.input[position]) not in features
     ]
-    labelled = _downstream(scope, labels)
+    labelled = set(scope.downstream(labels))
     ends = [name for name, node in scope.nodes.items() if name not in scope.readers and "Summary" not in node.op]
     forward = {
         name
@@ -144,16 +152,6 @@ def _predictions(scope: Scope, sources: list[str], fed: set[str]) -> list[str]:
     return sorted(found, key=lambda name: -sum(node.op in ops.VARIABLE_OPS for node in scope.upstream([name]).values()))
 
 
-def _downstream(scope: Scope, names: Iterable[str]) -> set[str]:
-    found = set(names)
-    pending = collections.deque(found)
-    while pending:
-        readers = {node.name for node, _ in scope.readers.get(pending.pop(), ())} - found
-        found |= readers
-        pending += readers
-    return found
-
-
 def _tensors(node: Any) -> list[str]:
     counts = (len(node.attr[key].list.type) for key in ("output_types", "component_types") if key in node.attr)
     return [f"{node.name}:{index}" for index in range(next(counts, 1))]
@@ -163,11 +161,11 @@ def _is_source(scope: Scope, node: Any) -> bool:
     if node.op == "PlaceholderWithDefault":  # One that training filled from its pipeline is there to be fed.
         default = scope.nodes.get(node_name(node.input[0]))
         return default is not None and default.op.startswith(_PIPELINES)
-    return node.op in PLACEHOLDERS or node.op.startswith(_PIPELINES)
+    return node.op in ops.PLACEHOLDERS or node.op.startswith(_PIPELINES)
 
 
 def _is_switch(graph: Graph, node: Any) -> bool:
-    if node.op not in PLACEHOLDERS or ("shape" in node.attr and node.attr["shape"].shape.dim):
+    if node.op not in ops.PLACEHOLDERS or ("shape" in node.attr and node.attr["shape"].shape.dim):
         return False
     return _dtype(node) != "string" and axes.is_switch(graph, node.name)
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.graph.graph import node_name
+from estimator_export._base.graph import ops
+from estimator_export._base.graph.graph import data_inputs, node_name
 from estimator_export._base.wire import protos
 
 v1 = tf.compat.v1
@@ -36,11 +37,8 @@ def trainable(meta_graph: Any) -> set[str]:
         names.update(meta_graph.collection_def[TRAINABLE_NODES].node_list.value)
     objects = meta_graph.object_graph_def
     for node in meta_graph.graph_def.node:  # TensorFlow 2 passes a function its objects after its arguments.
-        if node.op.endswith("PartitionedCall") and (
-            function := objects.concrete_functions.get(node.attr["f"].func.name)
-        ):
-            inputs = [tensor for tensor in node.input if not tensor.startswith("^")]
-            bound = zip(reversed(inputs), reversed(function.bound_inputs), strict=False)
+        if node.op in ops.PLAIN_CALLS and (function := objects.concrete_functions.get(node.attr["f"].func.name)):
+            bound = zip(reversed(data_inputs(node)), reversed(function.bound_inputs), strict=False)
             names.update(node_name(tensor) for tensor, at in bound if objects.nodes[at].variable.trainable)
     return names
 

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from estimator_export._base.graph import parsers
+from estimator_export._base.graph import parsers, pixels
 from estimator_export._base.graph.graph import Graph, Scope, node_name
 from estimator_export._base.wire.signature import Content, TensorInfo, shape_from_proto
 
@@ -55,6 +55,8 @@ def _content(graph: Graph, readers: list[Reader]) -> Content:
             jpeg_only = any(user.op in _NEED_JPEG for _, user in users)
             size = _required_size(graph, readers)
             length = 0 if size or not _meets_a_window_unresized(graph, readers) else _ROOM_FOR_WINDOWS
+            stored = filter(None, (pixels.stored_options(later) for _, later in graph.downstream(readers)))
+            content = dataclasses.replace(content, image=next(stored, None))
             return dataclasses.replace(content, kind="image", image_size=size, length=length, jpeg_only=jpeg_only)
         elif node.op in parsers.EXAMPLE_PARSERS:
             return dataclasses.replace(content, kind="example", fields=_features(graph, users))

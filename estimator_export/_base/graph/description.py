@@ -9,7 +9,7 @@ from google.protobuf import message
 
 from estimator_export._base.graph import axes, contents
 from estimator_export._base.graph.flow import Frame
-from estimator_export._base.graph.graph import Graph, node_name
+from estimator_export._base.graph.graph import node_name
 from estimator_export._base.graph.ops import VARIABLE_OPS
 from estimator_export._base.wire import protos
 from estimator_export._base.wire.signature import Content, Signature, TensorInfo, signatures_from_proto
@@ -59,16 +59,20 @@ def init_ops(meta_graph: Any) -> list[str]:
 
 
 class Description:
-    """The signatures and the graph of the SavedModel in a folder."""
+    """The signatures and the graph of the SavedModel in a folder.
 
-    def __init__(self, folder: Path, meta_graph: Any = None) -> None:
-        self.folder = folder
+    Args:
+        name: What messages call the model, if the user does not know the folder.
+    """
+
+    def __init__(self, folder: Path, meta_graph: Any = None, *, name: str | None = None) -> None:
+        self.folder, self.name = folder, name or str(folder)
         if meta_graph is None:
             meta_graphs = read_saved_model(folder).meta_graphs
             meta_graph = meta_graphs[serving_meta_graph(meta_graphs, folder)]
         self.meta_graph = meta_graph
-        self.graph = Graph(self.meta_graph.graph_def)
-        self.frame = Frame(self.graph, self.graph.top)
+        self.frame = Frame.of(self.meta_graph.graph_def)
+        self.graph = self.frame.graph
         declared = signatures_from_proto(self.meta_graph.signature_def)
         self.signatures = {key: self._complete(signature) for key, signature in declared.items()}
 
@@ -81,9 +85,7 @@ class Description:
         if (self.folder / "variables" / "variables.index").exists() or not self.meta_graph.HasField("saver_def"):
             return
         if any(node.op in VARIABLE_OPS for signature in self.signatures.values() for node in self.path(signature)):
-            raise ModelError(
-                f"{self.folder} lacks variables/variables.index, its weights. Copy the whole folder again."
-            )
+            raise ModelError(f"{self.name} lacks variables/variables.index, its weights. Copy the whole folder again.")
 
     def _complete(self, signature: Signature) -> Signature:
         """Adds what only the graph knows about the inputs."""

@@ -9,7 +9,7 @@ from estimator_export._base.graph import ops
 from estimator_export._base.graph.description import Description, init_ops
 from estimator_export._base.graph.findings import Fault, Finding
 from estimator_export._base.graph.flow import Frame
-from estimator_export._base.graph.graph import Graph, node_name
+from estimator_export._base.graph.graph import node_name
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.signature import Signature
 
@@ -22,9 +22,8 @@ _FIX = (
 
 def possible_assets(graph_def: Any, targets: Collection[str]) -> dict[str, str]:
     """`{tensor: path}` for each constant of the graph itself that is the whole path of a file that `targets` read."""
-    graph = Graph(graph_def)
-    top, found = Frame(graph, graph.top), {}
-    if not any(map(ops.file_inputs, graph.path(targets))):
+    top, found = Frame.of(graph_def), {}
+    if not any(map(ops.file_inputs, top.graph.path(targets))):
         return {}
     for frame, reader in top.running(targets):
         for tensor in ops.file_inputs(reader):

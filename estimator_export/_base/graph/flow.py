@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export._base.graph.graph import BRANCHES, LOOPS, Graph, Scope, node_name, tensor_name
+from estimator_export._base.graph import ops
+from estimator_export._base.graph.graph import Graph, Scope, data_inputs, node_name, output_index, tensor_name
+from estimator_export._base.graph.ops import BRANCHES, LOOPS
 from estimator_export._base.wire import dtypes, tensor_protos
 
-_SWITCHES = ("Switch", "RefSwitch")
-_SAME_VALUE = {*_SWITCHES, "Identity", "PlaceholderWithDefault", "Enter", "RefEnter", "Cast", "Squeeze"}
+_SAME_VALUE = {*ops.FORWARDING, *ops.SWITCHES, "PlaceholderWithDefault", "Cast", "Squeeze"}
 _EVALUATED: dict[str, Any] = {"LogicalNot": np.logical_not, "Sub": np.subtract}  # `not training`, `1 - keep_prob`
 _LARGEST_CONSTANT = 8
 
@@ -36,6 +37,12 @@ class Frame:
     call: Any = None
     conditional: bool = False
     _callees: dict[str, list["Frame"]] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of(cls, graph_def: Any) -> "Frame":
+        """The frame of a whole graph."""
+        graph = Graph(graph_def)
+        return cls(graph, graph.top)
 
     def callees(self, node: Any) -> list["Frame"]:
         """The functions that a node may call. A loop's body comes before its condition."""
@@ -58,7 +65,7 @@ class Frame:
             elif (node := frame.scope.nodes[node_name(tensor)]).op in _SAME_VALUE:
                 tensor = node.input[0]
             elif len(callees := frame.callees(node)) == 1:
-                frame, tensor = callees[0], callees[0].scope.results[_index(tensor)]
+                frame, tensor = callees[0], callees[0].scope.results[output_index(tensor)]
             else:
                 return frame, node
 
@@ -73,7 +80,7 @@ class Frame:
             )
         if not depth or node.op not in _EVALUATED:
             return None
-        values = [frame.constant(name, depth - 1) for name in _data_inputs(node)]
+        values = [frame.constant(name, depth - 1) for name in data_inputs(node)]
         return None if any(value is None for value in values) else np.asarray(_EVALUATED[node.op](*values))
 
     def always_runs(self, node: Any) -> bool:
@@ -121,9 +128,9 @@ class Frame:
                 if frame is self and tensor_name(tensor) in fed:
                     continue
                 if frame.callees(node):
-                    pending += frame._results(node, _index(tensor))
+                    pending += frame._results(node, output_index(tensor))
                 elif not stop(node):
-                    pending += [(frame, name) for name in _data_inputs(node)]
+                    pending += [(frame, name) for name in data_inputs(node)]
 
     def _passed_as(self, argument: str) -> str:
         first = self.call.op in BRANCHES  # Their first input picks the branch.
@@ -134,10 +141,7 @@ class Frame:
         if not self.caller or self.call.op not in LOOPS:
             return False
         body, index = self.caller.callees(self.call)[0].scope, self.scope.arguments.index(argument)
-        result = body.results[index]
-        while (node := body.nodes.get(node_name(result))) and node.op == "Identity":
-            result = node.input[0]
-        return result != body.arguments[index]
+        return body.source(body.results[index]) != body.arguments[index]
 
     def _results(self, call: Any, index: int) -> list[tuple["Frame", str]]:
         """What decides one output of a call."""
@@ -152,7 +156,7 @@ class Frame:
     @functools.cached_property
     def _switches(self) -> dict[str, np.ndarray | None]:
         """Each 1.x branch's `Switch`, with its condition's value if that is known."""
-        switches = (node for node in self.scope.nodes.values() if node.op in _SWITCHES)
+        switches = (node for node in self.scope.nodes.values() if node.op in ops.SWITCHES)
         branches = (node for node in switches if self.origin(node.input[1])[1].op != "LoopCond")
         return {node.name: self.constant(node.input[1]) for node in branches}
 
@@ -189,17 +193,9 @@ class Frame:
             if node.name in found:
                 continue
             if node.op == "Merge" and self.scope.nodes[node_name(node.input[0])].op != "Enter":  # It ends a branch.
-                every_side = all(is_picked(name) or node_name(name) in found for name in _data_inputs(node))
+                every_side = all(is_picked(name) or node_name(name) in found for name in data_inputs(node))
                 if not (past_merges and every_side):
                     continue
             found.add(node.name)
             pending += consumers[node.name]
         return found
-
-
-def _data_inputs(node: Any) -> list[str]:
-    return [tensor for tensor in node.input if not tensor.startswith("^")]
-
-
-def _index(tensor: str) -> int:
-    return int(tensor.rpartition(":")[2]) if ":" in tensor else 0

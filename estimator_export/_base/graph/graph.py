@@ -2,15 +2,33 @@
 
 import collections
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from typing import Any, TypeVar
 
-_PLACEHOLDERS = {"Placeholder", "PlaceholderV2"}
-BRANCHES = {"If", "StatelessIf", "Case", "StatelessCase"}
+from estimator_export._base.graph import ops
+
+T = TypeVar("T", bound=Hashable)
+
 _FUNCTION_ATTRIBUTES = ("f", "body", "then_branch", "else_branch", "branches", "cond")
-LOOPS = {"While", "StatelessWhile"}
-_CALLS = {*BRANCHES, *LOOPS, "PartitionedCall", "StatefulPartitionedCall", "BatchFunction"}
-_SIZES_ONLY = {"Shape", "ShapeN", "Size", "Rank", "StringLength", "Assert"}
+_CALLS = {*ops.BRANCHES, *ops.LOOPS, *ops.PLAIN_CALLS, "BatchFunction"}
+_SIZES_ONLY = {*ops.SHAPE_READERS, "StringLength", "Assert"}
+
+
+def walk(starts: Iterable[T], onward: Callable[[T], Iterable[T]]) -> Iterator[T]:
+    """The starts and all that can be reached from them, nearest first and each once."""
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
+    for item in found:  # The list grows.
+        yield item
+        for reached in onward(item):
+            if reached not in seen:
+                seen.add(reached)
+                found.append(reached)
+
+
+def data_inputs(node: Any) -> list[str]:
+    """The tensors whose values a node reads, as it spells them."""
+    return [tensor for tensor in node.input if not tensor.startswith("^")]
 
 
 def node_name(tensor: str) -> str:
@@ -21,6 +39,11 @@ def node_name(tensor: str) -> str:
 def tensor_name(reference: str) -> str:
     """`node:0` for `node`, which is how a GraphDef spells a node's first output."""
     return reference if ":" in reference else f"{reference}:0"
+
+
+def output_index(tensor: str) -> int:
+    """Which of its node's outputs a tensor is."""
+    return int(tensor.rpartition(":")[2]) if ":" in tensor else 0
 
 
 def default_names(tensors: Collection[str]) -> dict[str, str]:
@@ -80,6 +103,42 @@ class Scope:
         """See the function `upstream`."""
         return upstream(self.nodes.get, targets, fed)
 
+    def downstream(self, names: Iterable[str], within: Collection[str] | None = None) -> list[str]:
+        """Some nodes and those that their results flow into, nearest first, without leaving the nodes `within`."""
+
+        def readers(name: str) -> Iterator[str]:
+            return (node.name for node, _ in self.readers.get(name, ()) if within is None or node.name in within)
+
+        return list(walk(names, readers))
+
+    def source(self, tensor: str, through: Collection[str] = ops.IDENTITIES) -> str:
+        """The tensor that reaches `tensor` through nodes of some kinds, which hand on their inputs."""
+        while (node := self.nodes.get(node_name(tensor))) and node.op in through:
+            tensor = node.input[output_index(tensor) if node.op == "IdentityN" else 0]
+        return tensor
+
+    @functools.cached_property
+    def inside_control_flow(self) -> set[str]:
+        """The nodes whose results exist only within one of TensorFlow 1's branches or loops."""
+
+        def step(node: Any) -> int:
+            if node.op not in ("Enter", "Switch", "Exit", "Merge"):
+                return 0
+            reads = {self.nodes[node_name(tensor)].op for tensor in data_inputs(node)}
+            if {"LoopCond", "NextIteration"} & reads and node.op in ("Switch", "Merge"):
+                return 0
+            return 1 if node.op in ("Enter", "Switch") else -1
+
+        def deeper(place: tuple[str, int]) -> Iterator[tuple[str, int]]:
+            name, depth = place
+            for node, _ in self.readers.get(name, ()):
+                if node.op != "NextIteration" and depth + step(node) > 0:
+                    yield node.name, depth + step(node)
+
+        entries = [(name, 1) for name, node in self.nodes.items() if step(node) == 1]
+        last_steps = (name for name, node in self.nodes.items() if node.op == "NextIteration")
+        return {*(name for name, _ in walk(entries, deeper)), *last_steps}
+
     def used(self, targets: Collection[str], fed: Collection[str]) -> set[str]:
         """Those of the `fed` tensors that `targets` depend on."""
         read = (reference for node in self.upstream(targets, fed).values() for reference in node.input)
@@ -107,15 +166,24 @@ class Graph:
                     self._functions[name] = Scope(function.node_def, function)
                 yield self._functions[name]
 
+    def arguments(self, call: Any, position: int) -> Iterator[tuple[Scope, str]]:
+        """What one of a node's inputs is called in each function that the node calls."""
+        position -= call.op in ops.BRANCHES  # Their first input picks the branch.
+        for function in self.callees(call):
+            if 0 <= position < len(function.arguments):
+                yield function, function.arguments[position]
+
     def path(self, outputs: Iterable[str], inputs: Collection[str] = ()) -> list[Any]:
         """Every node that may run to compute `outputs` from `inputs`."""
-        nodes = list(self.top.upstream(outputs, inputs).values())
-        entered: set[Scope] = set()
-        for node in nodes:  # The list grows as functions are entered.
-            for function in self.callees(node):
-                if function not in entered:
-                    entered.add(function)
-                    nodes += function.upstream([*function.results, *function.effects]).values()
+        nodes: list[Any] = []
+
+        def enter(scope: Scope) -> Iterator[Scope]:
+            targets, fed = (outputs, inputs) if scope is self.top else ([*scope.results, *scope.effects], ())
+            for node in scope.upstream(targets, fed).values():
+                nodes.append(node)
+                yield from self.callees(node)
+
+        list(walk([self.top], enter))
         return nodes
 
     def must_be_fed(self, outputs: Collection[str], inputs: Collection[str]) -> set[str]:
@@ -123,7 +191,7 @@ class Graph:
 
         def has_default(tensor: str) -> bool:
             sources = self.top.upstream([tensor], set(inputs) - {tensor})
-            return not any(node.op in _PLACEHOLDERS for node in sources.values())
+            return not any(node.op in ops.PLACEHOLDERS for node in sources.values())
 
         return {tensor for tensor in self.top.used(outputs, inputs) if not has_default(tensor)}
 
@@ -151,9 +219,7 @@ class Graph:
             if node.op in stop:
                 yield scope, node
                 continue
-            position -= node.op in BRANCHES  # Their first input picks the branch.
-            for function in self.callees(node):
-                if 0 <= position < len(function.arguments):
-                    follow(function, function.arguments[position])
+            for function, argument in self.arguments(node, position):
+                follow(function, argument)
             if follow(scope, node.name):
                 yield scope, node

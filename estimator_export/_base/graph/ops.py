@@ -1,9 +1,23 @@
-"""What kind of work a node does."""
+"""The one table of facts about ops."""
 
 from typing import Any
 
 from estimator_export._base.wire import dtypes
 
+PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
+BRANCHES = frozenset({"If", "StatelessIf", "Case", "StatelessCase"})
+LOOPS = frozenset({"While", "StatelessWhile"})
+PLAIN_CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+SWITCHES = frozenset({"Switch", "RefSwitch"})
+IDENTITIES = frozenset({"Identity", "IdentityN", "EnsureShape"})
+"""Each output is the input at the same position."""
+FORWARDING = frozenset({"Identity", "EnsureShape", "Enter", "RefEnter"})
+"""The only output is the first input, perhaps within a TensorFlow 1 loop."""
+SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
+STATIC_TABLES = frozenset({"HashTable", "HashTableV2"})
+MUTABLE_TABLES = frozenset({"MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2"})
+TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
+"""How the names of these ops start."""
 VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
 WEIGHTED_OPS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2", "Einsum"})
 

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from estimator_export._base.graph.graph import Scope, node_name
+from estimator_export._base.graph import ops
+from estimator_export._base.graph.graph import Scope, data_inputs, node_name
 from estimator_export._base.wire import dtypes, tensor_protos
 from estimator_export._base.wire.signature import Shape, shape_from_proto
 
 EXAMPLE_PARSERS = frozenset({"ParseExample", "ParseExampleV2", "ParseSingleExample"})
 
-_HANDS_ON = ("Identity", "Reshape", "Enter")
 _BUILDERS_STEPS = ("Identity", "Cast", "ConcatV2", "GatherV2", "Reshape")
 
 
@@ -39,7 +39,7 @@ class Feature:
 def features(scope: Scope, parser: Any) -> list[Feature] | None:
     """What a parser reads, or `None` if its keys are computed."""
     sparse, dense, ragged = (types(parser, name) for name in ("sparse_types", "Tdense", "ragged_value_types"))
-    inputs = [tensor for tensor in parser.input if not tensor.startswith("^")]
+    inputs = data_inputs(parser)
     defaults = [constant(scope, tensor) for tensor in inputs[len(inputs) - len(dense) :]]
     if parser.op == "ParseSingleExample":
         keys = [*parser.attr["sparse_keys"].list.s, *parser.attr["dense_keys"].list.s]
@@ -82,9 +82,7 @@ def types(node: Any, attribute: str) -> list[str]:
 
 def constant(scope: Scope, tensor: str) -> np.ndarray | None:
     """The values of a constant in the same scope, whatever shape they are given later."""
-    node = scope.nodes.get(node_name(tensor))
-    while node and node.op in _HANDS_ON:
-        node = scope.nodes.get(node_name(node.input[0]))
+    node = scope.nodes.get(node_name(scope.source(tensor, ops.FORWARDING | {"Reshape"})))
     return tensor_protos.to_array(node.attr["value"].tensor) if node and node.op == "Const" else None
 
 

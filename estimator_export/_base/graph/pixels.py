@@ -1,5 +1,7 @@
-"""Whether a model scales its pixels itself, and so expects them from 0 to 255."""
+"""What a graph shows of its pixels: the `Image` that made them, and whether the model scales them itself."""
 
+import contextlib
+import json
 import re
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
@@ -8,8 +10,9 @@ import numpy as np
 
 from estimator_export._base.graph.flow import Frame
 
-DEFAULT_SCALE_NODE = "default_pixel_scale"
-"""In the name of the node that gives the pixels of an `Image` whose scale the user did not state."""
+DESCRIPTION_ATTRIBUTE = "_estimator_export_image"
+"""Of the node that gives an `Image`'s pixels: JSON with `version`, the stated `options`, and `has_then`."""
+DESCRIPTION_VERSION = 1
 SCALED_TWICE = (
     "The model scales its pixels itself, from 0..255, but the Image has the default scale, 0..1, so each picture would "
     "look black to it. Pass Image(scale='0..255'), or Image(scale='0..1') if training scaled them twice too."
@@ -38,11 +41,26 @@ def is_rescaled(frame: Frame, outputs: Iterable[str], gives_pixels: Callable[[Fr
     return False
 
 
+def stored_options(node: Any) -> dict[str, Any] | None:
+    """The options of the `Image` whose pixels a node gives, without `then`. `scale` is there only if it was stated."""
+    if DESCRIPTION_ATTRIBUTE in node.attr:
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            stored = json.loads(node.attr[DESCRIPTION_ATTRIBUTE].s)
+            if stored["version"] == DESCRIPTION_VERSION:
+                return dict(stored["options"])
+    return None
+
+
 def is_scaled_twice(frame: Frame, outputs: Collection[str]) -> bool:
     """Whether the pixels of an `Image` with the default scale, 0..1, go to a model that expects 0..255."""
-    if not any(DEFAULT_SCALE_NODE in node.name for node in frame.graph.path(outputs)):
+
+    def has_default_scale(node: Any) -> bool:
+        options = stored_options(node)
+        return options is not None and "scale" not in options
+
+    if not any(map(has_default_scale, frame.graph.path(outputs))):
         return False
-    return is_rescaled(frame, outputs, lambda _, node: DEFAULT_SCALE_NODE in node.name)
+    return is_rescaled(frame, outputs, lambda _, node: has_default_scale(node))
 
 
 def _rescaled_operand(frame: Frame, node: Any) -> str | None:

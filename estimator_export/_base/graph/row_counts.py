@@ -4,7 +4,7 @@ A probe can miss these: its instances may each happen to give one row.
 """
 
 from estimator_export._base.graph.flow import Frame
-from estimator_export._base.graph.graph import tensor_name
+from estimator_export._base.graph.graph import data_inputs, tensor_name, walk
 from estimator_export._base.wire.signature import Signature
 
 _CHOOSE_ROWS = (
@@ -28,18 +28,15 @@ _KEEP_ROWS = {
 def chooser(frame: Frame, signature: Signature) -> tuple[str, str] | None:
     """An output and the op that chooses its rows, if the graph plainly shows one."""
     fed = {tensor_name(info.name) for info in signature.inputs.values()}
-    seen = set()
+
+    def onward(place: tuple[Frame, str]) -> list[tuple[Frame, str]]:
+        within, node = place[0].origin(place[1])
+        kept = [tensor for at, tensor in enumerate(data_inputs(node)) if at in _KEEP_ROWS.get(node.op, ())]
+        return [(within, tensor) for tensor in kept if not (within is frame and tensor_name(tensor) in fed)]
+
     for output, info in signature.outputs.items():
-        pending = [(frame, info.name)] if info.name else []
-        while pending:
-            within, tensor = pending.pop()
-            if within is frame and tensor_name(tensor) in fed:
-                continue
-            within, node = within.origin(tensor)
-            if node.op.startswith(_CHOOSE_ROWS):
-                return output, node.op
-            if (within, node.name) not in seen:
-                seen.add((within, node.name))
-                inputs = (node.input[index] for index in _KEEP_ROWS.get(node.op, ()) if index < len(node.input))
-                pending += [(within, name) for name in inputs if not name.startswith("^")]
+        starts = [(frame, info.name)] if info.name and tensor_name(info.name) not in fed else []
+        for within, tensor in walk(starts, onward):
+            if (op := within.origin(tensor)[1].op).startswith(_CHOOSE_ROWS):
+                return output, op
     return None

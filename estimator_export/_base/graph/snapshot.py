@@ -2,23 +2,23 @@
 
 import dataclasses
 import secrets
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.graph import cutting
 from estimator_export._base.graph.graph import Scope, node_name, tensor_name, upstream
+from estimator_export._base.graph.ops import TABLE_FILLERS
 from estimator_export.errors import ExportError
 
 v1 = tf.compat.v1
 
-MUTABLE_TABLES = frozenset({"MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2"})
 
 _ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
 _REFERENCE_OPS = frozenset({"RefEnter", "RefExit", "RefIdentity", "RefMerge", "RefNextIteration", "RefSwitch"})
-TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
 
 
 @dataclasses.dataclass
@@ -56,15 +56,12 @@ class Snapshot:
 
     def build(self, feeds: Mapping[str, Any], fetches: list[str]) -> list[Any]:
         """Copies into the default graph what leads from `feeds` to `fetches`, each a tensor's or a node's name."""
-        part = v1.GraphDef(versions=self.graph_def.versions, node=self.upstream(fetches, feeds))
+        part = cutting.part_of(self.graph_def, self.upstream(fetches, feeds))
         kept = {node.name for node in part.node}
         for node in part.node:
             node.input[:] = [name for name in node.input if not name.startswith("^") or name[1:] in kept]
-            node.ClearField("device")
-            node.attr.pop(tf_private.COLOCATION_ATTRIBUTE, None)
             if node.op in _REFERENCE_OPS:  # A reference variable is fed as its value.
                 node.op = node.op.removeprefix("Ref")
-        part.library.function.extend(functions_called(part.node, self.graph_def.library))
         used = {tensor_name(name) for node in part.node for name in node.input}
         computed = [name for name in fetches if name not in feeds]
         input_map = {name: tensor for name, tensor in feeds.items() if name in used}
@@ -91,10 +88,8 @@ class Snapshot:
                 _disable(node)
         node = self.nodes[table]
         inner = self._add(f"{table}/embedded", node.op, [], **node.attr)
-        _disable(node)
-        node.op = "Identity"
-        node.attr["T"].type = tf.resource.as_datatype_enum
-        node.input.extend([inner, f"^{self.fill_table(inner, keys, values)}"])
+        filled = [inner, f"^{self.fill_table(inner, keys, values)}"]
+        node.CopyFrom(cutting.identity(table, filled, tf.resource.as_datatype_enum))
 
     @property
     def needs_init(self) -> bool:
@@ -131,27 +126,6 @@ def _disable(node: Any) -> None:
     node.CopyFrom(v1.NodeDef(name=node.name, op="NoOp"))
 
 
-def _references(node: Any) -> Iterator[Any]:
-    """The attribute values by which a node names functions."""
-    for value in node.attr.values():
-        if value.HasField("func"):
-            yield value.func
-        yield from value.list.func
-
-
-def functions_called(nodes: Iterable[Any], library: Any) -> list[Any]:
-    """The functions of a library that some nodes call, at any depth."""
-    uncalled = {function.signature.name: function for function in library.function}
-    called, pending = [], list(nodes)
-    while pending:
-        node = pending.pop()
-        for name in (node.op, *(reference.name for reference in _references(node))):
-            if function := uncalled.pop(name, None):
-                called.append(function)
-                pending += function.node_def
-    return called
-
-
 def _make_names_unique(graph_def: Any) -> None:
     """Functions and resources are found by name across the whole process, where another graph may use the same."""
     suffix = f"_x{secrets.token_hex(4)}"
@@ -164,7 +138,7 @@ def _make_names_unique(graph_def: Any) -> None:
     for node in (*graph_def.node, *(node for function in functions for node in function.node_def)):
         if node.op in names:
             node.op += suffix
-        for reference in _references(node):
+        for reference in cutting.function_references(node):
             reference.name += suffix
         node.attr.pop(tf_private.GRADIENT_ATTRIBUTE, None)
         if node.op == "HashTableV2":  # Without this, tf.saved_model.load gives each function a table of its own.

@@ -8,8 +8,6 @@ from estimator_export._base.graph.description import Description, init_ops
 from estimator_export._base.graph.findings import Fault, Finding
 from estimator_export._base.wire.signature import Signature, show_names
 
-STATIC_TABLES = ("HashTable", "HashTableV2")
-
 
 def variables(description: Description, signature: Signature) -> list[str]:
     """The variables that a signature uses."""
@@ -38,7 +36,7 @@ def changed_by_calls(description: Description, signature: Signature) -> list[str
     return sorted(
         name
         for name, node in written(description, *signature.tensors).items()
-        if node.op not in STATIC_TABLES and (name in read or node.op not in ops.VARIABLE_OPS)
+        if node.op not in ops.STATIC_TABLES and (name in read or node.op not in ops.VARIABLE_OPS)
     )
 
 
@@ -80,7 +78,7 @@ def unset(description: Description, signature: Signature) -> list[Any]:
     filled |= {name for node in at_load if (name := _shared_name(node))}
     top = description.frame
     used = (node for frame, node in top.running(*signature.tensors) if frame is top)
-    resources = (node for node in used if node.op in (*STATIC_TABLES, *ops.VARIABLE_OPS))
+    resources = (node for node in used if node.op in (*ops.STATIC_TABLES, *ops.VARIABLE_OPS))
     return [node for node in resources if node.name not in filled and _shared_name(node) not in filled]
 
 
@@ -88,7 +86,7 @@ def never_set(description: Description, signature: Signature) -> Iterator[Findin
     """Finds the variables and tables that a signature reads and that loading gives no value, or a random one."""
     at_load = description.graph.path(init_ops(description.meta_graph))
     empty = unset(description, signature)
-    if tables := sorted(node.name for node in empty if node.op in STATIC_TABLES):
+    if tables := sorted(node.name for node in empty if node.op in ops.STATIC_TABLES):
         fix = "Its main_op or local_init_op must include tf.compat.v1.tables_initializer()."
         yield Finding(Fault.WRONG_STATE, f"Nothing initialises the table {show_names(tables)}, so calls fail.", (fix,))
     if unsaved := sorted(node.name for node in empty if node.op in ops.VARIABLE_OPS):

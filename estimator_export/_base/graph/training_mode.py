@@ -1,6 +1,7 @@
 """The one detector of answers that depend on more than their instance: training mode, padding, other rows and state.
 
-`Clues` are what the graph shows, which is all that `inspect` has. `diagnose` adds what calls of the model showed.
+`TrainingModeFindings` are what the graph shows, which is all that `inspect` has. `diagnose` adds what calls of
+the model showed.
 """
 
 import dataclasses
@@ -52,7 +53,7 @@ class Change(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Clues:
+class TrainingModeFindings:
     """What a signature's graph shows. With no graph at hand there are none.
 
     Attributes:
@@ -74,7 +75,9 @@ class Clues:
     sampled: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, description: Description, signature: Signature, *, allow_sampling: bool = False) -> "Clues":
+    def of(
+        cls, description: Description, signature: Signature, *, allow_sampling: bool = False
+    ) -> "TrainingModeFindings":
         """Reads a signature's graph. With `allow_sampling`, only the random ops of training count against it."""
         path, top = description.path(signature), description.frame
         outputs, fed = signature.tensors
@@ -115,14 +118,14 @@ class Clues:
         if self.changed and not (self.random or self.statistics):
             yield self.state_finding()
 
-    def diagnose(self, repeated: Change | None, mixed: Change | None, *, is_telling: bool) -> Finding | None:
+    def diagnose(self, repeated: Change | None, mixed: Change | None, *, is_conclusive: bool) -> Finding | None:
         """The fault, given what calls showed.
 
         Args:
             repeated: The change when the same call was made again.
             mixed: The change when an instance was sent beside other instances.
-            is_telling: Whether that was tried on instances whose float outputs differ. Equal instances, such as words
-                that no vocabulary holds, show nothing, and a class can hide what a float would show.
+            is_conclusive: Whether that was tried on instances whose float outputs differ. Equal instances, such as
+                words that no vocabulary holds, show nothing, and a class can hide what a float would show.
         """
         if repeated:
             if self.changed and not self.random:
@@ -140,9 +143,9 @@ class Clues:
         hidden = "Its graph is in training mode, though these answers hide it."
         if self.random and self.random.certain:
             return self._random(hidden)
-        if self.statistics and self.statistics.certain and (self.written or not is_telling):
+        if self.statistics and self.statistics.certain and (self.written or not is_conclusive):
             return self._statistics(hidden)
-        if self.padding and self.padding.certain and not is_telling:
+        if self.padding and self.padding.certain and not is_conclusive:
             return self._padding()
         return None
 

@@ -8,7 +8,6 @@ import tensorflow as tf
 
 from estimator_export._base.graph import pixels
 from estimator_export._base.graph.flow import Frame
-from estimator_export._base.graph.graph import Graph
 from estimator_export._base.models.named import apply_outputs
 from estimator_export.errors import ExportError
 
@@ -53,7 +52,7 @@ class ModelAdapter(abc.ABC):
             return self(features)
 
         graph = tf.function(call, autograph=False).get_concrete_function(self.inputs).graph
-        top = _top_frame(graph)
+        top = Frame.of(graph.as_graph_def())
         outputs = [tensor.name for tensor in graph.outputs]
         return pixels.is_rescaled(top, outputs, lambda frame, node: frame is top and node.name in starts)
 
@@ -65,14 +64,14 @@ class ModelAdapter(abc.ABC):
         """Frees what only tracing and saving needed."""
 
 
-def _top_frame(graph: tf.Graph) -> Frame:
-    analysed = Graph(graph.as_graph_def())
-    return Frame(analysed, analysed.top)
-
-
 def _refuse_pixels_scaled_twice(predictions: Any) -> None:
     graph = tf.compat.v1.get_default_graph()
     flat = tf.nest.flatten(predictions, expand_composites=True)
     outputs = [tensor.name for tensor in flat if tf.is_symbolic_tensor(tensor) and tensor.graph is graph]
-    if pixels.is_scaled_twice(_top_frame(graph), outputs):
+    if pixels.is_scaled_twice(Frame.of(graph.as_graph_def()), outputs):
         raise ExportError(pixels.SCALED_TWICE)
+
+
+def is_estimator(model: object) -> bool:
+    """Whether a model is an Estimator, ours or that of TensorFlow 2.15."""
+    return hasattr(model, "export_saved_model") and hasattr(model, "model_fn")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estimator_export._base.checks import answers, compare, probe
-from estimator_export._base.graph.training_mode import Clues
+from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.runtime import faults
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import rows
@@ -56,12 +56,21 @@ class Batcher:
 
     def _shared_calls(self, instances: Sequence[Any]) -> list[_Call] | None:
         """The decision: the calls that answer the instances together, or `None` if each must run alone."""
-        clues = self._clues
+        training_mode = self._training_mode
         # A stateful RNN has a fixed batch size, and keeps each row's state apart. A further call would advance it.
-        has_state_per_row = clues.changed and self.signature.fixed_batch and not (clues.random or clues.statistics)
+        has_state_per_row = (
+            training_mode.changed
+            and self.signature.fixed_batch
+            and not (training_mode.random or training_mode.statistics)
+        )
         if has_state_per_row:
             return _calls(self.model, self.signature, instances)
-        if clues.random or clues.statistics or clues.changed or (clues.padding and clues.padding.certain):
+        if (
+            training_mode.random
+            or training_mode.statistics
+            or training_mode.changed
+            or (training_mode.padding and training_mode.padding.certain)
+        ):
             return None
         calls = _calls(self.model, self.signature, instances)
         shared = [(call, row) for call in calls if len(call.indexes) > 1 for row in range(len(call.indexes))]
@@ -73,17 +82,17 @@ class Batcher:
         return calls if all(self._is_same_alone(instances, call, row) for call, row in shared) else None
 
     @functools.cached_property
-    def _clues(self) -> Clues:
-        return Clues.of(self.model.description, self.signature)
+    def _training_mode(self) -> TrainingModeFindings:
+        return TrainingModeFindings.of(self.model.description, self.signature)
 
     def _probe_finds_dependence(self, call: _Call) -> bool:
         """Tries the first batch's instances beside longer, empty and extreme ones, which later batches may hold."""
         if self._is_probed or self.signature.fixed_batch:
             return False
-        feeds = call.feeds if self._clues.padding else take(call.feeds, 0, probe.ROWS)
+        feeds = call.feeds if self._training_mode.padding else take(call.feeds, 0, probe.ROWS)
         with contextlib.suppress(Error):  # The model refuses a part of the batch, which shows nothing.
-            tried = probe.Probe(self.model, self.signature, feeds, self._clues)
-            if tried.diagnose(compare.TOLERANCE) or (self._clues.padding and tried.reshaped_output()):
+            tried = probe.Probe(self.model, self.signature, feeds, self._training_mode)
+            if tried.diagnose(compare.TOLERANCE) or (self._training_mode.padding and tried.reshaped_output()):
                 return True
         self._is_probed = True
         return False
@@ -98,7 +107,7 @@ class Batcher:
             if alone.shape != together.shape:
                 return False
             if not np.array_equal(alone, together) and answers.change(
-                {name: [alone]}, {name: [together]}, compare.TOLERANCE, half=self._clues.half_precision
+                {name: [alone]}, {name: [together]}, compare.TOLERANCE, half=self._training_mode.half_precision
             ):
                 return False
         return True
@@ -108,7 +117,7 @@ class Batcher:
         try:
             return _call(self.model, self.signature, instances, [index])
         except (faults.RejectedError, rows.NoRowsError):
-            if not (self._clues.changed or self.signature.fixed_batch or self.signature.series):
+            if not (self._training_mode.changed or self.signature.fixed_batch or self.signature.series):
                 with contextlib.suppress(RequestError):
                     return _call(self.model, self.signature, instances, [index, index])
             raise

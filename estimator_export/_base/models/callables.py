@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.models.base import ModelAdapter
+from estimator_export._base.models.base import ModelAdapter, is_estimator
 from estimator_export._base.models.binding import bind
 from estimator_export._base.tf_private import argument_names
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
@@ -212,7 +212,7 @@ def _entry_point(model: Any) -> Any:
     functions = [name for name, member in members.items() if isinstance(member, _Function | _ConcreteFunction)]
     if len(functions) == 1:
         return getattr(model, functions[0])
-    if hasattr(model, "export_saved_model"):
+    if is_estimator(model):
         fix = "An Estimator exports itself: estimator.export_saved_model(export_dir_base, serving_input_fn)."
     elif functions:
         fix = f"Pass one of its functions: {show_names(functions)}."

@@ -17,7 +17,7 @@ from estimator_export._base.models.sources import reading
 from estimator_export._base.models.sources.files import ModelFiles, declared_assets
 from estimator_export._base.wire import protos
 from estimator_export._base.wire.signature import show_names
-from estimator_export.errors import ConfigError, Error, ModelError
+from estimator_export.errors import ConfigError, Error, ModelError, first_line
 
 METADATA = "keras_metadata.pb"
 
@@ -180,7 +180,7 @@ def _load_weights(model: Any, weights: Path) -> None:
         if status is not None:  # A TensorFlow checkpoint, which may silently match nothing.
             status.expect_partial().assert_existing_objects_matched()
     except Exception as error:
-        raise ModelError(f"The weights in {weights} do not fit the architecture: {_first_line(error)}") from error
+        raise ModelError(f"The weights in {weights} do not fit the architecture: {first_line(error)}") from error
 
 
 def _entries(config: Any) -> Iterator[dict[str, Any]]:
@@ -298,7 +298,7 @@ def _explained(path: Path) -> Iterator[None]:
     except Error:
         raise
     except Exception as error:
-        raise ModelError(f"{path} does not load as a Keras model: {_first_line(error)}") from error
+        raise ModelError(f"{path} does not load as a Keras model: {first_line(error)}") from error
 
 
 def _form_of(path: Path) -> _Zip | _Hdf5 | _Json:
@@ -306,7 +306,3 @@ def _form_of(path: Path) -> _Zip | _Hdf5 | _Json:
         return _Zip(path)
     with path.open("rb") as file:
         return _Hdf5(path) if file.read(len(_HDF5)) == _HDF5 else _Json(path)
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:300]

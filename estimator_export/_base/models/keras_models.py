@@ -1,12 +1,13 @@
 """Models of Keras 3 and of tf-keras. Neither library is imported here: the model says which one it belongs to."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_export._base import keras_private
+from estimator_export._base.graph.graph import walk
 from estimator_export._base.keras_packages import package_of
 from estimator_export._base.models.base import ModelAdapter
 from estimator_export._base.models.binding import bind
@@ -46,12 +47,12 @@ def cut(model: Any, layer_name: str) -> Any:
         raise ConfigError(f"The model calls {layer_name!r} {len(own)} times, so it has no one output. Choose another.")
     outputs = tf.nest.flatten(own[0].outputs)
     producers = {id(tensor): node for node in calls for tensor in tf.nest.flatten(node.outputs)}
-    needed, pending = set(), list(outputs)
-    while pending:
-        if id(tensor := pending.pop()) not in needed:
-            needed.add(id(tensor))
-            if id(tensor) in producers and not producers[id(tensor)].is_input:
-                pending += keras_private.arguments_of(producers[id(tensor)])
+
+    def arguments(tensor: int) -> Iterable[int]:
+        call = producers.get(tensor)
+        return map(id, keras_private.arguments_of(call)) if call and not call.is_input else ()
+
+    needed = set(walk(map(id, outputs), arguments))
     inputs = {name: tensor for name, tensor in _named_inputs(model).items() if id(tensor) in needed}
     return library_of(model).Model(inputs, outputs[0] if len(outputs) == 1 else outputs)
 

@@ -1,4 +1,4 @@
-"""What keeps a SavedModel out of TF Serving, as far as `export` can mend it."""
+"""What keeps a SavedModel out of TF Serving, as far as `export` can fix it."""
 
 import enum
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from estimator_export._base.checks import hazards
-from estimator_export._base.graph import state
+from estimator_export._base.graph import ops, state
 from estimator_export._base.graph.description import SERVE, Description, read_saved_model, serving_meta_graph
 from estimator_export._base.wire.signature import signatures_from_proto
 
@@ -35,7 +35,7 @@ def needed(folder: Path) -> list[Repair]:
     unset = [node for signature in description.signatures.values() for node in state.unset(description, signature)]
     if unset and has_objects:
         found.append(Repair.OBJECTS)
-    elif any(node.op in state.STATIC_TABLES for node in unset):
+    elif any(node.op in ops.STATIC_TABLES for node in unset):
         found.append(Repair.TABLES)
     return found
 

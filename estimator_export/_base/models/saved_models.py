@@ -14,10 +14,10 @@ from estimator_export._base.graph import collections, files, pixels
 from estimator_export._base.graph.description import init_ops, serving_meta_graph
 from estimator_export._base.graph.graph import Scope, node_name, tensor_name
 from estimator_export._base.graph.loops import map_rows
-from estimator_export._base.graph.ops import VARIABLE_OPS
+from estimator_export._base.graph.ops import MUTABLE_TABLES, VARIABLE_OPS
 from estimator_export._base.graph.program import Program
-from estimator_export._base.graph.snapshot import MUTABLE_TABLES, Snapshot, read_tables, refuse_computed_default
-from estimator_export._base.graph.training_mode import Clues
+from estimator_export._base.graph.snapshot import Snapshot, read_tables, refuse_computed_default
+from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.models.base import ModelAdapter
 from estimator_export._base.models.binding import bind
 from estimator_export._base.models.sources import reading
@@ -141,8 +141,8 @@ class SavedModelAdapter(ModelAdapter):
         try:
             results = self.saved.program.run(feeds, [info.name for info in outputs.values()])
         except ExportError as error:  # No function can update a 1.x variable, as batch normalisation does in training.
-            clues = Clues.of(self.model.description, self.signature)
-            if not (clues.written and (found := next(clues.findings(), None))):
+            training_mode = TrainingModeFindings.of(self.model.description, self.signature)
+            if not (training_mode.written and (found := next(training_mode.findings(), None))):
                 raise
             raise ExportError(f"{self.saved.name} may be in training mode. {found} {PIN_THE_MODE}") from error
         for info, result in zip(outputs.values(), results, strict=True):

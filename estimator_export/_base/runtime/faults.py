@@ -103,7 +103,7 @@ def scalar_clues(signature: Signature, feeds: Mapping[str, np.ndarray]) -> str:
     )
 
 
-def clues(signature: Signature, feeds: Mapping[str, np.ndarray]) -> str:
+def hints(signature: Signature, feeds: Mapping[str, np.ndarray]) -> str:
     """What stands out in the one instance that an op refused."""
     found = []
     for name, array in feeds.items():
@@ -125,4 +125,4 @@ def clues(signature: Signature, feeds: Mapping[str, np.ndarray]) -> str:
             found.append(
                 f"Input {name!r} takes {wanted}, and got what looks like {file_kinds.looks_like(array.flat[0])}"
             )
-    return "".join(f" {clue}" for clue in found)
+    return "".join(f" {hint}" for hint in found)

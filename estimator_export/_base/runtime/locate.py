@@ -153,9 +153,9 @@ def _copy(gfile: Any, source: str) -> Path:
     prefix = forms.checkpoint_prefix(name)
     is_prefix = not gfile.exists(source) and any(gfile.exists(source + end) for end in (".meta", ".index"))
     if not is_prefix and gfile.stat(source).is_directory:
-        return _copy_folder(gfile, source, scratch)
+        return _copy_folder(source, scratch)
     if name in (*GRAPH_FILES, "checkpoint"):
-        return _copy_folder(gfile, parent, scratch)
+        return _copy_folder(parent, scratch)
     has_parts = is_prefix or prefix != name or gfile.exists(f"{source}.meta")
     for part in gfile.listdir(parent) if has_parts else [name]:
         if forms.checkpoint_prefix(part) == prefix:
@@ -163,15 +163,12 @@ def _copy(gfile: Any, source: str) -> Path:
     return scratch / name
 
 
-def _copy_folder(gfile: Any, source: str, scratch: Path) -> Path:
-    names = [name.rstrip("/") for name in gfile.listdir(source)]
+def _copy_folder(source: str, scratch: Path) -> Path:
+    names = uris.names(source)
     numbered = [name for name in names if version_number(name) is not None]
     if numbered and not set(names) & set(GRAPH_FILES):
         source = _newest_valid([f"{source}/{name}" for name in sorted(numbered, key=int)])
     copy = scratch / source.rpartition("/")[2]
-    for parent, _, files in gfile.walk(source):
-        target = copy / parent.removeprefix(source).strip("/")
-        target.mkdir(parents=True, exist_ok=True)
-        for name in files:
-            gfile.copy(f"{parent.rstrip('/')}/{name}", str(target / name))
+    copy.mkdir()
+    uris.copy_files(source, uris.files(source), copy)
     return copy

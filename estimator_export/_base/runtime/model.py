@@ -31,7 +31,7 @@ class Model:
         try:
             self.engine = _load_engine(self.folder)
         except EngineError as error:
-            raise faults.on_load(error, self.folder) from error
+            raise faults.on_load(error, self.description.name) from error
 
     @functools.cached_property
     def stateful(self) -> frozenset[str]:
@@ -80,8 +80,8 @@ class Model:
 
         for (index, *_), alone in isolate(range(count), run, faults.RejectedError):
             if isinstance(alone, faults.RejectedError):
-                clues = faults.clues(signature, instances.take(feeds, index, index + 1))
-                error.reword(Instance(index), f": {alone}{clues}")
+                hints = faults.hints(signature, instances.take(feeds, index, index + 1))
+                error.reword(Instance(index), f": {alone}{hints}")
                 return
         error.reword(f"{error} The instances fail only together: try them one at a time (--batch-size 1).")
 

@@ -6,25 +6,23 @@ import functools
 import json
 import logging
 import os
-import secrets
-import shlex
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from estimator_export._base.checks import compare
 from estimator_export._base.checks.probe import largest_batch
-from estimator_export._base.files import paths
+from estimator_export._base.files import paths, writing
 from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.findings import Fault
-from estimator_export._base.graph.training_mode import Clues
-from estimator_export._base.models.base import ModelAdapter
-from estimator_export._base.models.loading import load_model
-from estimator_export._base.models.sources.cut import Cut, Tensors, UnknownTensorError
+from estimator_export._base.graph.training_mode import TrainingModeFindings
+from estimator_export._base.models.base import ModelAdapter, is_estimator
+from estimator_export._base.models.opening import open_model
+from estimator_export._base.models.options import ModelOptions, Tensors
+from estimator_export._base.models.sources.cut import UnknownTensorError
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.forms import Kind
 from estimator_export._base.wire.instances import Feeds, group, take
@@ -32,11 +30,11 @@ from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
 from estimator_export._tools.convert import estimators, formats
 from estimator_export._tools.convert.convertible import Convertible
 from estimator_export._tools.convert.edge_cases import Run
-from estimator_export._tools.convert.estimators import Source
+from estimator_export._tools.convert.estimators import ModelToConvert
 from estimator_export._tools.convert.flat_graph import FlatGraph
 from estimator_export._tools.convert.preparation import plain
 from estimator_export._tools.keras import keras3
-from estimator_export.errors import ConfigError, ExportError
+from estimator_export.errors import ConfigError, ExportError, first_line
 from estimator_export.estimator._common.reporting import without_our_deprecations
 from estimator_export.export.plan import ExportPlan, InputFn
 from estimator_export.export.writer import AnyPath
@@ -45,7 +43,6 @@ FORMAT_VERSION = 1
 """That of the JSON file."""
 
 _log = logging.getLogger(__name__)
-_gfile = tf.io.gfile
 _OTHER_WAYS = "Try the other format, or cut the op at fault off with --feed or --fetch."
 _GIVE_INSTANCES = (
     f"If your inputs hold no such values, show that with real instances (probe=, --json-instances). {_OTHER_WAYS}"
@@ -66,6 +63,8 @@ def convert(
     weights: AnyPath | None = None,
     signature_name: str | None = None,
     allow_code: bool = False,
+    allow_outside_files: bool = False,
+    moving_averages: bool | None = None,
     probe: Sequence[Any] | None = None,
     tolerance: float = compare.TOLERANCE,
 ) -> str:
@@ -80,7 +79,8 @@ def convert(
         input_fn: One of an Estimator's input functions. Its first batch shows the features, and joins the check.
         feeds: `{name: tensor}`. These tensors become inputs, and what came before them is cut off.
         fetches: `{name: tensor}`. These tensors become the outputs.
-        output_layer: As for `export_model`, and so are `constants`, `weights`, `signature_name` and `allow_code`.
+        output_layer: As for `export_model`, and so are `constants`, `weights`, `signature_name`, `allow_code`,
+            `allow_outside_files` and `moving_averages`.
         probe: Real instances to compare with, as a request to the model has them. By default they are synthetic.
             A difference on an edge case, such as NaN, refuses the file unless the case is outside their range.
         tolerance: How far the file's answers may be from the model's.
@@ -99,19 +99,8 @@ def convert(
         >>> json.loads(pathlib.Path("model.onnx.json").read_text())["inputs"]["size"]["shape"]
         [None, 2]
     """
-    loading = {"output_layer": output_layer, "weights": weights, "signature_name": signature_name}
-    options = Options({**loading, "allow_code": allow_code}, Cut.of(feeds, fetches, constants), probe, tolerance)
-    return write(model, out, options, serving_input_fn, input_fn).path
-
-
-@dataclasses.dataclass(frozen=True)
-class Options:
-    """`convert`'s arguments. `loading` are those for `load_model`."""
-
-    loading: Mapping[str, Any]
-    cut: Cut
-    probe: Sequence[Any] | None
-    tolerance: float
+    options = ModelOptions.among(locals())
+    return write(model, out, options, probe, tolerance, serving_input_fn, input_fn).path
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,29 +114,31 @@ class Written:
 def write(
     model: Any,
     out: AnyPath,
-    options: Options,
+    options: ModelOptions,
+    probe: Sequence[Any] | None,
+    tolerance: float,
     serving_input_fn: InputFn | None = None,
     input_fn: Callable[..., Any] | None = None,
 ) -> Written:
     """See `convert`."""
     path = paths.expand_home(os.fsdecode(out))
     format = formats.for_path(path)
-    if options.tolerance is None:
+    if tolerance is None:
         raise ConfigError("A converted file is always compared with its model, so tolerance must be a number.")
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         stack.enter_context(without_our_deprecations())
         scratch = Path(folder)
         source = _source(model, serving_input_fn, input_fn, scratch / "estimator")
-        with _advising_convert(path):
+        with _advising_convert(source.model, path):
             adapter, inner = _load(source.model, options)
         plan = ExportPlan()
         plan.add(DEFAULT_SIGNATURE, adapter, source.serving_input_fn, None)
-        check = plan.write(scratch / "export", probe=options.probe or source.instances, tolerance=options.tolerance)
+        check = plan.write(scratch / "export", probe=probe or source.instances, tolerance=tolerance)
         if DEFAULT_SIGNATURE not in check.accepted:
             reasons = " ".join(" ".join(one.details) for one in check.findings if one.fault is Fault.NOT_PROBED)
             raise ExportError(f"The file could not be checked. {reasons} Give instances (probe=, --json-instances).")
         signature = check.model.signatures[DEFAULT_SIGNATURE]
-        if Clues.of(check.model.description, signature).changed:
+        if TrainingModeFindings.of(check.model.description, signature).changed:
             raise ExportError("The model changes its own state with each call, which a converted file cannot do.")
         flat = FlatGraph(scratch / "export", signature, scratch / "flat")
         stack.callback(flat.session.close)
@@ -161,8 +152,8 @@ def write(
         if difference := part.difference(run, check, batches):
             raise ExportError(f"{refusal}: {difference}")
         description = part.description()
-        own_inputs = [part.prepared(batch) for batch in batches] if options.probe else []
-        for edge in part.edge_differences(run, check, options.tolerance):
+        own_inputs = [part.prepared(batch) for batch in batches] if probe else []
+        for edge in part.edge_differences(run, check, tolerance):
             if not (own_inputs and edge.is_beyond(own_inputs)):
                 advice = _WITHIN_RANGE if own_inputs else _GIVE_INSTANCES
                 raise ExportError(
@@ -174,11 +165,11 @@ def write(
                     kinds.append(edge.kind)
         if parts := source.parts:
             has_own_inputs = not source.serving_input_fn
-            if has_own_inputs and not (options.cut or options.loading["output_layer"]):
-                parts.check(_row_by_row(run) if part.batch else run, f"The {format.title} file", options.tolerance)
+            if has_own_inputs and not (options.cuts or options.output_layer):
+                parts.check(_row_by_row(run) if part.batch else run, f"The {format.title} file", tolerance)
             if has_own_inputs:
                 parts.add_preparations(description["inputs"])
-            if not options.cut.fetches:
+            if not options.fetches:
                 parts.add_labels(description["outputs"])
         usage = format.usage(path, _zeros(part.example_shapes(), description["inputs"], path))
     description = plain({"version": FORMAT_VERSION, "format": format.key, **description})
@@ -191,48 +182,41 @@ def write(
     return Written(path, usage)
 
 
-def _source(model: Any, serving_input_fn: InputFn | None, input_fn: Callable[..., Any] | None, scratch: Path) -> Source:
-    if estimators.is_estimator(model):
-        source = estimators.as_source(model, serving_input_fn, input_fn, scratch)
+def _source(
+    model: Any, serving_input_fn: InputFn | None, input_fn: Callable[..., Any] | None, scratch: Path
+) -> ModelToConvert:
+    if is_estimator(model):
+        source = estimators.to_convert(model, serving_input_fn, input_fn, scratch)
     elif input_fn:
         raise ConfigError("input_fn goes with an Estimator. For another model, give probe=.")
     else:
-        source = Source(model, serving_input_fn)
+        source = ModelToConvert(model, serving_input_fn)
     keras3.run_eagerly("convert")
     return source
 
 
 @contextlib.contextmanager
-def _advising_convert(path: str) -> Iterator[None]:
+def _advising_convert(model: Any, path: str) -> Iterator[None]:
     """The command that is suggested for a graph with no plain outputs is `export`'s, whose flags `convert` shares."""
     try:
         yield
     except UnclearGraphError as error:
-        program, _, model, _, *flags = shlex.split(error.command)
-        error.command = shlex.join([program, "convert", model, path, *flags])
-        lines = [
-            f"The inputs and outputs of {model} are not plain. The candidates are:",
-            *(f"  {role:6} {name}  {info}" for role, found in error.candidates.items() for name, info in found.items()),
-            "Check this command, and run it (in Python: feeds=, fetches= and constants=):",
-            f"  {error.command}",
-            "If an Estimator wrote it, ee.convert(estimator, ...) needs none of this.",
-        ]
-        error.args = ("\n".join(lines),)
+        name, afterword = os.fsdecode(model), "If an Estimator wrote it, ee.convert(estimator, ...) needs none of this."
+        error.advise(f"The inputs and outputs of {name} are not plain.", "convert", name, path, afterword=afterword)
         raise
 
 
-def _load(model: Any, options: Options) -> tuple[ModelAdapter, Cut]:
+def _load(model: Any, options: ModelOptions) -> tuple[ModelAdapter, ModelOptions]:
     """The model, and the feeds and fetches that have names only once its functions are inlined."""
-    cut = options.cut
-    if (cut.feeds or cut.fetches) and isinstance(model, AnyPath):
+    if (options.feeds or options.fetches) and isinstance(model, AnyPath):
         form = locate.find_any(model)
         if form.kind is not Kind.KERAS_FILE:
             try:
-                return load_model(model, **options.loading, **vars(cut)), Cut()
+                return open_model(model, options), ModelOptions()
             except UnknownTensorError:
                 if form.kind is not Kind.SAVED_MODEL:
                     raise
-    return load_model(model, **options.loading, constants=cut.constants), cut
+    return open_model(model, dataclasses.replace(options, feeds={}, fetches={})), options
 
 
 def _runner(format: formats.Format, contents: bytes) -> Run:
@@ -242,7 +226,7 @@ def _runner(format: formats.Format, contents: bytes) -> Run:
         try:
             return load()(feeds)
         except Exception as error:
-            reason = formats.first_line(error)
+            reason = first_line(error)
             raise ExportError(f"The converted model does not run in {format.title}: {reason}") from error
 
     load = functools.cache(lambda: format.load(contents))
@@ -264,23 +248,10 @@ def _zeros(shapes: Mapping[str, tuple[int, ...]], inputs: Mapping[str, Any], pat
 
 
 def _publish(out: str, model: bytes, description: bytes) -> None:
-    """Writes a model and then its JSON file, so that a failure or a kill never leaves an old one beside a new one."""
     files = {out: model, f"{out}.json": description}
-    staged = {path: f"{path}.temp-{secrets.token_hex(4)}" for path in files}
     try:
-        for path, contents in files.items():
-            if _gfile.isdir(path):
-                raise ExportError(f"{path} is a folder. Give the name of a file to write.")
-            _gfile.makedirs(path.rpartition("/")[0] or ".")
-            with _gfile.GFile(staged[path], "wb") as file:
-                file.write(contents)
-        if _gfile.exists(path := f"{out}.json"):
-            _gfile.remove(path)
-        for path in files:
-            _gfile.rename(staged[path], path, overwrite=True)
-    except tf.errors.OpError as error:
-        raise ExportError(f"{path} cannot be written: {error.message}") from error
-    finally:
-        for temporary in staged.values():
-            with contextlib.suppress(tf.errors.OpError):
-                _gfile.remove(temporary)
+        writing.write_whole(files)
+    except IsADirectoryError as error:
+        raise ExportError(f"{error.filename} is a folder. Give the name of a file to write.") from error
+    except OSError as error:
+        raise ExportError(f"{out} cannot be written: {error.strerror}.") from error

@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.checks import answers, compare, hard_rows
-from estimator_export._base.checks.probe import HARD_TOLERANCE, Probe
+from estimator_export._base.checks import answers, compare, edge_values
+from estimator_export._base.checks.probe import EDGE_TOLERANCE, Probe
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import BRANCHES, LOOPS, node_name
+from estimator_export._base.graph.graph import node_name
+from estimator_export._base.graph.ops import BRANCHES, LOOPS
 from estimator_export._base.wire.instances import Feeds
-from estimator_export._tools.convert import string_work
-from estimator_export._tools.convert.flat_graph import FlatGraph, data_inputs
+from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
 from estimator_export._tools.convert.numeric_part import Input
 from estimator_export._tools.convert.outputs import Output
 from estimator_export.errors import ExportError
@@ -33,7 +33,6 @@ _TAKES_SIZES = (
     *("TensorListReserve", "TensorListResize", "TensorArrayV3", "LoopCond", "BlockLSTM", *LOOPS, *BRANCHES),
 )
 """The ops whose integer inputs can exhaust the memory, run for hours or end the process."""
-_MEASURES = ("Shape", "ShapeN", "Size", "Rank")
 _LARGE = 64
 _NUDGE, _HALF_PRECISION_NUDGE = 1e-5, 1e-2
 
@@ -84,12 +83,12 @@ class EdgeCases:
         tolerance: float,
     ) -> None:
         self._flat, self._inputs, self._outputs, self._probe, self._run = flat, inputs, outputs, probe, run
-        self._tolerance = max(tolerance, HARD_TOLERANCE)
+        self._tolerance = max(tolerance, EDGE_TOLERANCE)
         self._given = [tensor for input in inputs.values() for tensor in input.tensors]
         self._fetched = [output.tensor for output in outputs.values()]
         self._path = flat.scope.upstream(self._fetched, self._given)
-        hidden = string_work.inside_control_flow(flat, self._path)
-        varying = string_work.downstream(flat, set(map(node_name, self._given)), self._path)
+        hidden = flat.scope.inside_control_flow
+        varying = set(flat.scope.downstream(map(node_name, self._given), self._path))
         visible = varying - hidden
         self._ops = [flat.op(name) for name in self._path if name in varying]
         self._watched = {
@@ -109,7 +108,7 @@ class EdgeCases:
         """
         ordinary = self._inputs_of(self._flat.run(self._given, request))
         numbers = {name: values for name, values in ordinary.items() if name not in images}
-        for case in hard_rows.of_numbers(numbers, self._sizes()):
+        for case in edge_values.of_numbers(numbers, self._sizes()):
             inner = {tensor: values for name, values in case.changed.items() for tensor in self._inputs[name].tensors}
             try:
                 words = self._compare(request, inner, may_overflow=case.may_overflow)
@@ -117,7 +116,7 @@ class EdgeCases:
                 words = str(error)
             if words:
                 yield Difference(case.kind, case.changed, words)
-        for batch in self._probe.hard_batches():
+        for batch in self._probe.edge_batches():
             with contextlib.suppress(ExportError):  # A file may refuse an empty tensor, or a second instance.
                 if words := self._compare(batch, {}, may_overflow=False):
                     yield Difference(
@@ -134,7 +133,7 @@ class EdgeCases:
             values = self._flat.run([*self._given, *self._fetched, *self._watched], request, inner)
         except tf.errors.OpError:
             return None
-        undefined = string_work.downstream(self._flat, self._ops_without_an_answer(values), self._path)
+        undefined = set(self._flat.scope.downstream(self._ops_without_an_answer(values), self._path))
         names = [name for name, output in self._outputs.items() if node_name(output.tensor) not in undefined]
         if not names:
             return None
@@ -162,7 +161,7 @@ class EdgeCases:
                 wanted, answered = map(_with_infinities, (wanted, answered))
             usual = _rows(self._ordinary[tensor], self._probe.count)
             before[name], after[name] = [*_rows(wanted, count), *usual], [*_rows(answered, count), *usual]
-        found = answers.change(before, after, self._tolerance, half=self._probe.clues.half_precision)
+        found = answers.change(before, after, self._tolerance, half=self._probe.training_mode.half_precision)
         return found.words if found else None
 
     def _ops_without_an_answer(self, values: Feeds) -> set[str]:
@@ -184,7 +183,7 @@ class EdgeCases:
     def _nudged(self, request: Feeds, inner: Feeds, values: Feeds) -> Feeds:
         """The model's outputs with its large floats a little off. One that changes with them is rounding noise."""
         casts = [op.outputs[0].name for op in self._ops if op.type == "Cast" and op.inputs[0].dtype.is_integer]
-        share = _HALF_PRECISION_NUDGE if self._probe.clues.half_precision else _NUDGE
+        share = _HALF_PRECISION_NUDGE if self._probe.training_mode.half_precision else _NUDGE
         moved = {}
         for tensor in (*self._given, *casts):
             if tensor in values and compare.is_float(array := values[tensor]):
@@ -196,8 +195,8 @@ class EdgeCases:
 
     def _sizes(self) -> set[str]:
         """The inputs whose values, and not only their shapes, reach an op that takes sizes."""
-        measured = [one.name for op in self._ops if op.type in _MEASURES for one in op.outputs]
-        sizes = [data_inputs(self._path[op.name])[1] for op in self._ops if op.type == "OneHot"]
+        measured = [one.name for op in self._ops if op.type in ops.SHAPE_READERS for one in op.outputs]
+        sizes = [input_tensors(self._path[op.name])[1] for op in self._ops if op.type == "OneHot"]
         for op in (op for op in self._ops if op.type.startswith(_TAKES_SIZES)):
             is_range = op.type in ("Range", "LoopCond", *LOOPS, *BRANCHES)  # Floats can decide these too.
             sizes += [one.name for one in op.inputs if one.dtype.is_integer or (is_range and not one.shape.rank)]

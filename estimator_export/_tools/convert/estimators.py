@@ -21,7 +21,7 @@ v1 = tf.compat.v1
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class ModelToConvert:
     """A model, the `serving_input_fn` that is yet to be put before it, and a canned Estimator's two parts."""
 
     model: Any
@@ -30,27 +30,23 @@ class Source:
     parts: TwoParts | None = None
 
 
-def is_estimator(model: Any) -> bool:
-    return hasattr(model, "export_saved_model") and hasattr(model, "model_fn")
-
-
-def as_source(
+def to_convert(
     estimator: Any, serving_input_fn: InputFn | None, input_fn: Callable[..., Any] | None, scratch: Path
-) -> Source:
+) -> ModelToConvert:
     """A canned model's numeric part, or an export of any other."""
     if is_convertible(estimator):
         parts = in_two_parts(estimator, input_fn=input_fn)
         takes_numbers = all(input["preparation"]["kind"] == "numeric" for input in parts.inputs.values())
         if serving_input_fn and takes_numbers:
-            return Source(_by_feature(parts), serving_input_fn, parts=parts)
+            return ModelToConvert(_by_feature(parts), serving_input_fn, parts=parts)
         if serving_input_fn:
             raise ConfigError(
                 "A canned model with categorical columns takes its features as input_fn gave them, with ids in place "
                 "of strings. Leave the serving_input_fn out."
             )
-        return Source(parts.numeric, instances=_instances(parts.prepare(parts.probes[0])), parts=parts)
+        return ModelToConvert(parts.numeric, instances=_instances(parts.prepare(parts.probes[0])), parts=parts)
     if serving_input_fn:
-        return Source(os.fsdecode(estimator.export_saved_model(scratch, serving_input_fn)))
+        return ModelToConvert(os.fsdecode(estimator.export_saved_model(scratch, serving_input_fn)))
     if not input_fn:
         raise ConfigError(
             "An Estimator with a model_fn of its own does not know its inputs. Give its serving_input_fn, or "
@@ -66,7 +62,7 @@ def as_source(
         }
         return ServingInputReceiver(dict(given), given)
 
-    return Source(os.fsdecode(estimator.export_saved_model(scratch, receive)), instances=_instances(batch))
+    return ModelToConvert(os.fsdecode(estimator.export_saved_model(scratch, receive)), instances=_instances(batch))
 
 
 def _by_feature(parts: TwoParts) -> Any:

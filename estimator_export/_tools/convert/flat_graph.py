@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.graph import Graph, Scope, node_name, tensor_name
+from estimator_export._base.graph.graph import Graph, Scope, data_inputs, node_name, tensor_name
 from estimator_export._base.models.sources.inlining import inline_calls
 from estimator_export._base.wire import protos
 from estimator_export._base.wire.instances import Feeds
@@ -74,9 +74,7 @@ class FlatGraph:
 
     def source(self, tensor: str) -> str:
         """The tensor that reaches `tensor` through ops that only hand it on."""
-        while (node := self.scope.nodes[node_name(tensor)]).op in ("Identity", "IdentityN", "EnsureShape"):
-            tensor = node.input[self.tensor(tensor).value_index]
-        return tensor_name(tensor)
+        return tensor_name(self.scope.source(tensor))
 
     def find(self, wanted: Mapping[str, str], flag: str) -> dict[str, str]:
         """The tensors that the user names as the model's own graph does, or as `shown` does."""
@@ -100,9 +98,9 @@ class FlatGraph:
         return _short(tensor_name(tensor)) if is_unique else tensor_name(tensor)
 
 
-def data_inputs(node: Any) -> list[str]:
-    """The tensors that a node reads."""
-    return [tensor_name(name) for name in node.input if not name.startswith("^")]
+def input_tensors(node: Any) -> list[str]:
+    """The tensors that a node reads, each with its number."""
+    return list(map(tensor_name, data_inputs(node)))
 
 
 def _short(name: str) -> str:

@@ -15,7 +15,7 @@ import tensorflow as tf
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._tools.convert import rewrites
 from estimator_export._tools.convert.numeric_part import Frozen
-from estimator_export.errors import ConfigError, ExportError, needs_extra
+from estimator_export.errors import ConfigError, ExportError, first_line, needs_extra
 
 v1 = tf.compat.v1
 
@@ -201,11 +201,6 @@ def _nodes(graph: Any) -> Iterator[Any]:
         yield node
         for attribute in node.attribute:
             yield from _nodes(attribute.g)
-
-
-def first_line(error: Exception) -> str:
-    """The start of what a converter or a runtime says."""
-    return f"{(str(error).strip() or type(error).__name__).splitlines()[0]:.300}"
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""How a graph turns an image file into pixels, found by sending it files and looking for the same result."""
+"""How a graph turns an image file into pixels, by its stored description or else by a search. Files confirm either."""
 
 import base64
 import contextlib
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.checks import sample_images
 from estimator_export._base.wire.signature import Content
 from estimator_export._tools import image_search
 from estimator_export._tools.image_search import Files, Recipe
@@ -47,7 +48,8 @@ def describe(prepare: Callable[[bytes], np.ndarray], content: Content, shape: tf
         sent = send(_files([content.image_size or (side, side + 1)] * len(_PROPORTIONS)))
     files, rows = list(sent), list(sent.values())
     found = Files(files)
-    if not rows or not (recipe := image_search.closest(found, np.stack(rows).astype(np.float32))):
+    stored = image_search.stored_recipes(content, rows[0].shape) if rows else []
+    if not rows or not (recipe := image_search.closest(found, np.stack(rows).astype(np.float32), stored)):
         return {"kind": "image", "exact": False}
     if not resizes and recipe.size != (content.image_size or (side, side + 1)):  # Its size follows the file's.
         return {"kind": "image", "exact": False}
@@ -98,12 +100,12 @@ def _files(sizes: list[tuple[int, int]]) -> list[bytes]:
 
     def picture(size: tuple[int, int]) -> np.ndarray:
         """Patches of color, which show the framing under any interpolation, and noise, which shows that too."""
-        patches = tf.image.resize(random.uniform(0, 200, (4, 5, 3)), size).numpy()
+        patches = sample_images.patches(random, size) * 200 / 255
         return (patches + random.uniform(0, 55, patches.shape)).astype(np.uint8)
 
     lossless, plain, turned = map(picture, sizes)
     plain, turned = (tf.io.encode_jpeg(photo).numpy() for photo in (plain, turned))
-    return [image_search.png(lossless), plain, _with_orientation(turned, _UPSIDE_DOWN)]
+    return [sample_images.png(lossless), plain, _with_orientation(turned, _UPSIDE_DOWN)]
 
 
 def _with_orientation(jpeg: bytes, orientation: int) -> bytes:

@@ -10,10 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base import tf_private
-from estimator_export._base.graph.graph import BRANCHES, LOOPS, Scope, node_name
-from estimator_export._base.graph.snapshot import functions_called
+from estimator_export._base.graph import cutting
+from estimator_export._base.graph.graph import Scope, node_name, walk
+from estimator_export._base.graph.ops import BRANCHES, LOOPS
 from estimator_export._tools.convert import string_work
-from estimator_export._tools.convert.flat_graph import FlatGraph, data_inputs
+from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
 from estimator_export._tools.convert.outputs import Output
 from estimator_export.errors import ConfigError
 
@@ -51,7 +52,7 @@ def find_inputs(flat: FlatGraph, outputs: Mapping[str, Output], fed: Iterable[st
     made = [tensor.name for name in work for tensor in flat.op(name).outputs]
     ends = {*fed, *requested, *made}
     path = flat.scope.upstream(fetched, ends)
-    read = dict.fromkeys([*fetched, *(tensor for node in path.values() for tensor in data_inputs(node))])
+    read = dict.fromkeys([*fetched, *(tensor for node in path.values() for tensor in input_tensors(node))])
     equal: dict[str, list[str]] = {}
     for tensor in sorted(ends & read.keys()):
         equal.setdefault(flat.source(tensor), []).append(tensor)
@@ -76,10 +77,9 @@ def freeze(
     given = {tensor: name for name, input in inputs.items() for tensor in input.tensors}
     counted = [tensor for input in counts for tensor in input.tensors]
     fetched = [output.tensor for output in outputs.values()]
-    part = v1.GraphDef(versions=flat.graph_def.versions, node=flat.scope.upstream(fetched, [*given, *counted]).values())
-    part.library.function.extend(functions_called(part.node, flat.graph_def.library))
+    part = cutting.part_of(flat.graph_def, flat.scope.upstream(fetched, [*given, *counted]).values())
     with tf.Graph().as_default() as ends:
-        scope = _unused_scope(flat)
+        scope = flat.session.graph.unique_name("converted")
         placeholders = {
             name: v1.placeholder(input.spec.dtype, input.spec.shape, f"{scope}/{_node_name(name)}")
             for name, input in inputs.items()
@@ -90,8 +90,8 @@ def freeze(
                 replaced[tensor] = tf.shape(next(iter(placeholders.values())), flat.tensor(tensor).dtype)[:1].name
     results = {name: f"{scope}/output_{at}/{_node_name(name)}" for at, name in enumerate(outputs)}
     for name, output in outputs.items():
-        dtype = v1.AttrValue(type=flat.tensor(output.tensor).dtype.as_datatype_enum)
-        part.node.add(name=results[name], op="Identity", input=[output.tensor], attr={"T": dtype})
+        dtype = flat.tensor(output.tensor).dtype.as_datatype_enum
+        part.node.append(cutting.identity(results[name], [output.tensor], dtype))
     for node in part.node:
         _rewire(node, replaced)
     part.node.extend(ends.as_graph_def().node)
@@ -117,11 +117,13 @@ def for_one_instance(frozen: Frozen) -> Frozen:
 
 def _spec(flat: FlatGraph, tensors: list[str]) -> tf.TensorSpec:
     """The type of some equal tensors, with all that the ops which hand them on declare of their shape."""
-    shape, pending = tf.TensorShape(None), list(tensors)
-    while pending:
-        tensor = flat.tensor(pending.pop())
-        shape = shape.merge_with(tensor.shape)
-        pending += [op.outputs[0].name for op in tensor.consumers() if op.type in ("Identity", "EnsureShape")]
+
+    def copies(tensor: str) -> list[str]:
+        return [op.outputs[0].name for op in flat.tensor(tensor).consumers() if op.type in ("Identity", "EnsureShape")]
+
+    shape = tf.TensorShape(None)
+    for tensor in walk(tensors, copies):
+        shape = shape.merge_with(flat.tensor(tensor).shape)
     dtype = flat.tensor(tensors[0]).dtype
     if dtype in (tf.string, tf.resource, tf.variant):
         raise ConfigError(f"{flat.shown(tensors[0])} is a {dtype.name} tensor. Only numbers can be fed or fetched.")
@@ -130,20 +132,12 @@ def _spec(flat: FlatGraph, tensors: list[str]) -> tf.TensorSpec:
 
 def _rewire(node: Any, replaced: Mapping[str, str]) -> None:
     controls = [name for name in node.input if name.startswith("^")]
-    node.input[:] = [*(replaced.get(tensor, tensor).removesuffix(":0") for tensor in data_inputs(node)), *controls]
-    node.ClearField("device")
-    node.attr.pop(tf_private.COLOCATION_ATTRIBUTE, None)
+    node.input[:] = [*(replaced.get(tensor, tensor).removesuffix(":0") for tensor in input_tensors(node)), *controls]
     if node.op in LOOPS | BRANCHES:  # These would still give a variable the shape of its handle.
         node.attr.pop("_output_shapes", None)
     if node.op in ("PlaceholderWithDefault", "EnsureShape", "CheckNumerics"):  # Not every converter knows these.
         dtype = node.attr["dtype" if node.op == "PlaceholderWithDefault" else "T"].type
-        for attribute in ("dtype", "shape", "message"):
-            node.attr.pop(attribute, None)
-        node.op, node.attr["T"].type = "Identity", dtype
-
-
-def _unused_scope(flat: FlatGraph) -> str:
-    return flat.session.graph.unique_name("converted")
+        node.CopyFrom(cutting.identity(node.name, node.input, dtype))
 
 
 def _node_name(name: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from estimator_export._base.graph.graph import node_name
 from estimator_export._tools.convert import string_work
-from estimator_export._tools.convert.flat_graph import FlatGraph, data_inputs
+from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
 from estimator_export._tools.convert.formats import ConverterError, Format
 from estimator_export.errors import ExportError
 
@@ -60,10 +60,10 @@ class Obstacles:
         flat = self._flat
         if node.op.startswith("TensorArray"):
             return _OLD_LOOP
-        read = {tensor for one in self._nodes.values() for tensor in data_inputs(one)} | set(self._fetched)
+        read = {tensor for one in self._nodes.values() for tensor in input_tensors(one)} | set(self._fetched)
         results = [tensor.name for tensor in flat.op(node.name).outputs if tensor.name in read]
         computed = [
-            tensor for tensor in data_inputs(node) if tensor in self._fed or flat.scope.used([tensor], self._fed)
+            tensor for tensor in input_tensors(node) if tensor in self._fed or flat.scope.used([tensor], self._fed)
         ]
         feed = f"To compute it and all before it yourself: {self._flags('--feed', results)}"
         fetch = f"To stop before it: {self._flags('--fetch', computed)}"

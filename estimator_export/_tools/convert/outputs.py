@@ -10,7 +10,7 @@ import tensorflow as tf
 from estimator_export._base.graph import parsers
 from estimator_export._base.graph.graph import node_name
 from estimator_export._tools.convert import string_work
-from estimator_export._tools.convert.flat_graph import FlatGraph, data_inputs
+from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
 
 _log = logging.getLogger(__name__)
 
@@ -66,11 +66,11 @@ def _picked_from_labels(flat: FlatGraph, tensor: str) -> tuple[str, list[bytes]]
     if node.op in ("Gather", "GatherV2"):
         labels = flat.source(node.input[0])
         if parsers.constant(flat.scope, labels) is not None and flat.tensor(labels).shape.rank == 1:
-            return data_inputs(node)[1], list(flat.run([labels], {})[labels])
+            return input_tensors(node)[1], list(flat.run([labels], {})[labels])
     if node.op == "LookupTableFindV2" and flat.tensor(node.input[1]).dtype != tf.string:
         table = flat.table(node)
         if table and table.keys() == set(range(len(table))):
-            return data_inputs(node)[1], [table[index] for index in range(len(table))]
+            return input_tensors(node)[1], [table[index] for index in range(len(table))]
     return None
 
 

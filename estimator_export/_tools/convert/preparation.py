@@ -18,17 +18,16 @@ from estimator_export._base.wire import binary
 from estimator_export._base.wire.instances import Feeds, take
 from estimator_export._base.wire.signature import Content
 from estimator_export._tools.convert import image_preparation, string_work
-from estimator_export._tools.convert.flat_graph import FlatGraph, data_inputs
+from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
 from estimator_export._tools.convert.numeric_part import Input
 
 _log = logging.getLogger(__name__)
 _PLAIN = ("b", "f", "i", "s")
 """The kinds of attribute that are single values."""
-_MEASURES = frozenset({"Shape", "Size", "Rank"})
-_MOVES_ONLY = frozenset(
-    {"Const", "Placeholder", "PlaceholderWithDefault", "Identity", "IdentityN", "EnsureShape", "Reshape", "Squeeze"}
-    | {"ExpandDims", "Shape", "Size", "Rank", "Assert", "Switch", "Merge", "Enter", "Exit", "NextIteration"}
-)
+_MOVES_ONLY = {
+    *(*ops.IDENTITIES, *ops.SHAPE_READERS, "Const", "Placeholder", "PlaceholderWithDefault", "Reshape", "Squeeze"),
+    *("ExpandDims", "Assert", "Switch", "Merge", "Enter", "Exit", "NextIteration"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Preparations:
         if origin := self._origins.get(flat.source(tensor)) or self._origins.get(tensor):
             return origin.name, {"kind": "as given", **origin.words}
         nodes = flat.scope.upstream([tensor], self._origins)
-        read = {source for node in nodes.values() for source in data_inputs(node)}
+        read = {source for node in nodes.values() for source in input_tensors(node)}
         origins = {source: origin for source, origin in self._origins.items() if source in read}
         name = "_".join(dict.fromkeys(origin.name for origin in origins.values())).removesuffix("_bytes") or "input"
         sources = list({str(origin.words): origin.words for origin in origins.values()}.values())
@@ -89,7 +88,7 @@ class Preparations:
             )
         columns = next((info.content.columns for info in inputs.values() if info.content.kind == "csv"), ())
         for node in (node for node in path if node.op == "DecodeCSV"):
-            for at, default in enumerate(data_inputs(node)[1:]):
+            for at, default in enumerate(input_tensors(node)[1:]):
                 words = {"csv_column": at, "default": plain(parsers.constant(flat.scope, default))}
                 yield f"{node.name}:{at}", _Origin(columns[at] if at < len(columns) else f"column_{at}", words)
 
@@ -144,7 +143,7 @@ class Preparations:
             op = flat.op(node.name)
             reads_strings = any(one.dtype == tf.string for one in op.inputs)
             reads_values = any(node_name(one.name) in numeric or self._is_numeric_origin(one) for one in op.inputs)
-            gives_values = node.op not in _MEASURES and all(one.dtype != tf.string for one in op.outputs)
+            gives_values = node.op not in ops.SHAPE_READERS and all(one.dtype != tf.string for one in op.outputs)
             if gives_values and (reads_strings or reads_values):
                 numeric.add(node.name)
             if node.op == "LookupTableFindV2":
@@ -167,7 +166,7 @@ class Preparations:
             settings = {name: getattr(node.attr[name], kind) for name, kind in sorted(kinds.items()) if kind in _PLAIN}
             names = inspect.signature(getattr(tf.raw_ops, node.op)).parameters if hasattr(tf.raw_ops, node.op) else ()
             constants = (
-                (name, self._constant(scope, one)) for name, one in zip(names, data_inputs(node), strict=False)
+                (name, self._constant(scope, one)) for name, one in zip(names, input_tensors(node), strict=False)
             )
             yield {"op": node.op, **plain(settings | {name: value for name, value in constants if value is not None})}
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.graph import cutting
 from estimator_export._base.graph.graph import node_name
 
 _NEAR_ZERO = 0.01
@@ -171,8 +172,7 @@ def _replace(nodes: MutableSequence[v1.NodeDef], rewrites: Mapping[str, Rewrite]
         controls = [name for name in node.input if name.startswith("^")]
         result = ops[-1].outputs[0]
         inputs = [_reference(result, in_function), *controls]
-        typed = {"T": v1.AttrValue(type=result.dtype.as_datatype_enum)}
-        node.CopyFrom(v1.NodeDef(name=node.name, op="Identity", input=inputs, attr=typed))
+        node.CopyFrom(cutting.identity(node.name, inputs, result.dtype.as_datatype_enum))
         replaced.add(node.name)
     return replaced
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from estimator_export._base.graph import ops, parsers
 from estimator_export._base.graph.contents import IMAGE_DECODERS
 from estimator_export._base.graph.graph import node_name
-from estimator_export._tools.convert.flat_graph import FlatGraph, data_inputs
+from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
 
 Path = Mapping[str, Any]
 
@@ -20,12 +20,12 @@ def nodes(flat: FlatGraph, outputs: Collection[str], fed: Collection[str]) -> se
     """The nodes that a caller must stand in for, among those that compute `outputs` when `fed` is given."""
     path = flat.scope.upstream(outputs, fed)
     seeds = {name for name in path if _touches_strings(flat.op(name))}
-    after = downstream(flat, seeds, path)
-    inside = inside_control_flow(flat, path)
+    after = set(flat.scope.downstream(seeds, path))
+    inside = flat.scope.inside_control_flow
     # Sparse and ragged values belong to the work until they are padded, and a parsed feature until it has its shape.
     ends = {name for name in after if ops.pads(path[name]) and not holds_weights(flat, [name], fed)}
     # A picture belongs to it until it has the model's size.
-    decoded = downstream(flat, {name for name in seeds if path[name].op in IMAGE_DECODERS}, path)
+    decoded = set(flat.scope.downstream({name for name in seeds if path[name].op in IMAGE_DECODERS}, path))
     ends |= {name for name in decoded if path[name].op.startswith("Resize") and not holds_weights(flat, [name], fed)}
     ends |= {node_name(tensor) for tensor in parsed_features(flat, path.values())} & after
 
@@ -36,12 +36,12 @@ def nodes(flat: FlatGraph, outputs: Collection[str], fed: Collection[str]) -> se
         if (
             node.op.startswith("TensorArray")
             and node.op != "TensorArrayV3"
-            and node_name(data_inputs(node)[-1]) in work
+            and node_name(input_tensors(node)[-1]) in work
         ):
             return True  # Its last input is the array's flow, which only looks like a number.
         if node.name in numbers and node.op in _ARRANGING_OPS:
             return not holds_weights(flat, [node.name], fed)
-        read = [tensor for tensor in data_inputs(node) if node_name(tensor) in work and tensor not in fed]
+        read = [tensor for tensor in input_tensors(node) if node_name(tensor) in work and tensor not in fed]
         return any(node_name(one) in inside or flat.tensor(one).dtype in (tf.resource, tf.variant) for one in read)
 
     work: set[str] = set()
@@ -66,7 +66,7 @@ def holds_weights(flat: FlatGraph, tensors: Iterable[str], fed: Collection[str])
 
 def _arranged_numbers(flat: FlatGraph, readers: set[str], path: Path) -> set[str]:
     """The nodes that give the numbers which `readers` take from text, with their values unchanged."""
-    numeric = downstream(flat, readers, path)
+    numeric = set(flat.scope.downstream(readers, path))
 
     def keeps_values(node: Any) -> bool:
         op = flat.op(node.name)
@@ -76,7 +76,7 @@ def _arranged_numbers(flat: FlatGraph, readers: set[str], path: Path) -> set[str
             return node_name(node.input[0]) not in numeric
         return node.op in _ARRANGING_OPS
 
-    return downstream(flat, readers, {name: node for name, node in path.items() if keeps_values(node)})
+    return set(flat.scope.downstream(readers, {name: node for name, node in path.items() if keeps_values(node)}))
 
 
 def _is_float_variable(node: Any) -> bool:
@@ -85,39 +85,3 @@ def _is_float_variable(node: Any) -> bool:
 
 def _touches_strings(op: tf.Operation) -> bool:
     return op.type.startswith("LookupTable") or any(one.dtype == tf.string for one in (*op.inputs, *op.outputs))
-
-
-def _readers(flat: FlatGraph, name: str, path: Path) -> list[Any]:
-    return [node for node, _ in flat.scope.readers.get(name, ()) if node.name in path]
-
-
-def downstream(flat: FlatGraph, seeds: set[str], path: Path) -> set[str]:
-    """The seeds, and every node that their results flow into."""
-    found, pending = set(seeds), list(seeds)
-    while pending:
-        new = {node.name for node in _readers(flat, pending.pop(), path)} - found
-        found |= new
-        pending += new
-    return found
-
-
-def inside_control_flow(flat: FlatGraph, path: Path) -> set[str]:
-    """The nodes whose results exist only within one of TensorFlow 1's branches or loops."""
-
-    def step(node: Any) -> int:
-        reads = {flat.scope.nodes[node_name(tensor)].op for tensor in data_inputs(node)}
-        if node.op == "Enter" or (node.op == "Switch" and "LoopCond" not in reads):
-            return 1
-        if node.op == "Exit" or (node.op == "Merge" and "NextIteration" not in reads):
-            return -1
-        return 0
-
-    depths = {name: 1 for name, node in path.items() if step(node) == 1}
-    pending = list(depths)
-    while pending:
-        name = pending.pop()
-        for node in _readers(flat, name, path):
-            if node.op != "NextIteration" and depths[name] + step(node) > depths.get(node.name, 0):
-                depths[node.name] = depths[name] + step(node)
-                pending.append(node.name)
-    return {*depths, *(name for name, node in path.items() if node.op == "NextIteration")}

@@ -1,4 +1,4 @@
-"""The memory that all the requests in hand may take together: their bodies, tensors and replies, in both APIs."""
+"""The memory that all the requests in flight may take together: their bodies, tensors and replies, in both APIs."""
 
 import threading
 from collections.abc import Iterable

@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings, prepare: Callable[[], None], announce: Callable[[str], None]) -> None:
-    """Serves until SIGTERM or SIGINT, then finishes the requests in hand.
+    """Serves until SIGTERM or SIGINT, then finishes the requests in flight.
 
     Args:
         prepare: Loads TensorFlow, and whatever else must come before the ports open.
@@ -91,7 +91,7 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
     watcher.start()
     error = await ended.get()
     if not error:
-        _log.info("Finishing the requests in hand.")
+        _log.info("Finishing the requests in flight.")
     stopping.set()
     models.is_stopping = True
     if rest:

@@ -5,7 +5,7 @@ import contextlib
 from estimator_export._base.checks import compare
 from estimator_export._base.checks.probe import Probe, synthetic_batches
 from estimator_export._base.graph import row_counts
-from estimator_export._base.graph.training_mode import Clues
+from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature
@@ -39,12 +39,12 @@ def obstacle(model: Model, signature: Signature, warm_up: Feeds | None) -> str |
     other_rows = None
     if chosen := row_counts.chooser(model.description.frame, signature):
         other_rows = f"The number of rows in output {chosen[0]!r} depends on the values, through the op {chosen[1]}."
-    clues = Clues.of(model.description, signature)
+    training_mode = TrainingModeFindings.of(model.description, signature)
     probed = False
     for batches in ([warm_up] if warm_up else [], synthetic_batches(signature)):
         for feeds in batches:
             with contextlib.suppress(Error):
-                probe = Probe(model, signature, feeds, clues)
+                probe = Probe(model, signature, feeds, training_mode)
                 if finding := probe.diagnose(compare.TOLERANCE):
                     return str(finding)
                 if reshaped := probe.reshaped_output():
@@ -53,6 +53,6 @@ def obstacle(model: Model, signature: Signature, warm_up: Feeds | None) -> str |
                 break
     if other_rows:
         return other_rows
-    if not probed and (clues.padding or any(info.shape is None for info in outputs.values())):
+    if not probed and (training_mode.padding or any(info.shape is None for info in outputs.values())):
         return "It pads rows or has an output of unknown shape, and refuses the probe. Add a warm-up request."
-    return next((str(finding) for finding in clues.findings() if finding.certain or not probed), None)
+    return next((str(finding) for finding in training_mode.findings() if finding.certain or not probed), None)

@@ -32,7 +32,7 @@ class Metrics:
             "batch_size", "Requests in one run of a model.", ["model"], buckets=(1, 2, 4, 8, 16, 32, 64), **common
         )
         self.queue_length = prometheus.Gauge("queue_length", "Requests that wait for a model.", ["model"], **common)
-        self.held_bytes = prometheus.Gauge("held_bytes", "The memory of the requests in hand.", **common)
+        self.held_bytes = prometheus.Gauge("held_bytes", "The memory of the requests in flight.", **common)
         self.version = prometheus.Gauge("model_version", "The highest version that is loaded.", ["model"], **common)
 
     def record(self, api: str, model: str, method: str, status: str, start: float, refusal: Refusal | None) -> None:

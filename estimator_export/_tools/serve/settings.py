@@ -61,7 +61,7 @@ class Limits:
 
     @property
     def held_bytes(self) -> int:
-        """The budget for the bodies, tensors and replies of all the requests in hand."""
+        """The budget for the bodies, tensors and replies of all the requests in flight."""
         return 8 * max(self.body_bytes, MEBIBYTE)
 
 

@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import shutil
-import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,7 +18,7 @@ Stamp = frozenset[tuple[str, int, int]]
 _FOLDERS = ("variables", "assets", "assets.extra")
 
 
-class Source(Protocol):
+class VersionSource(Protocol):
     """A base path. What cannot be read just now raises `OSError`."""
 
     base: str
@@ -40,7 +38,7 @@ class Source(Protocol):
         """Why there are no versions, and whether that looks like the wrong path as opposed to one not yet filled."""
 
 
-def open_source(base_path: str) -> Source:
+def open_source(base_path: str) -> VersionSource:
     """The source for a path or a URI."""
     return _Uri(base_path) if paths.is_uri(base_path) else _Folder(base_path)
 
@@ -92,9 +90,8 @@ class _Uri:
         return frozenset((name, *uris.size_and_time(f"{location}/{name}")) for name in self._files(location))
 
     def load(self, location: str, make: Callable[[Path], Servable]) -> Servable:
-        with contextlib.ExitStack() as on_failure:
-            copy = Path(tempfile.mkdtemp(prefix="estimator-export-"))
-            on_failure.callback(shutil.rmtree, copy, ignore_errors=True)
+        with uris.temporary_copies() as on_failure:
+            copy = uris.scratch_folder()
             uris.copy_files(location, self._files(location), copy)
             try:
                 servable = make(copy)

@@ -12,7 +12,7 @@ from estimator_export._tools.serve.failures import Refusal
 from estimator_export._tools.serve.scheduler import Scheduler
 from estimator_export._tools.serve.servable import Servable
 from estimator_export._tools.serve.settings import ModelConfig, Settings
-from estimator_export._tools.serve.sources import Source, Stamp, open_source
+from estimator_export._tools.serve.sources import Stamp, VersionSource, open_source
 from estimator_export.errors import Error, ModelError
 
 _log = logging.getLogger(__name__)
@@ -118,7 +118,7 @@ class Versions:
             self._complain(f"{_reason(error)} Still serving {sorted(self.loaded)}.")
 
     @functools.cached_property
-    def _source(self) -> Source:
+    def _source(self) -> VersionSource:
         return open_source(self.config.base_path)
 
     def _update(self, locations: Mapping[int, str]) -> None:

@@ -5,8 +5,9 @@ import os
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.checks.sample_images import png
 from estimator_export._base.runtime.locate import PathLike
-from estimator_export._tools.image_search import Recipe, png
+from estimator_export._tools.image_search import Recipe
 from estimator_export.errors import ConfigError
 
 _LEAST_SIDE = 128

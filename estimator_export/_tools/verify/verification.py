@@ -11,6 +11,7 @@ import numpy as np
 from estimator_export._base.checks import compare
 from estimator_export._base.checks.answers import vary
 from estimator_export._base.checks.compare import Answers
+from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.runtime import locate
 from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.verify import cases as case_forms
@@ -38,6 +39,8 @@ def verify(
     output_layer: str | None = None,
     weights: locate.PathLike | None = None,
     allow_code: bool = False,
+    allow_outside_files: bool = False,
+    moving_averages: bool | None = None,
     feeds: Mapping[str, str] | Iterable[str] | None = None,
     fetches: Mapping[str, str] | Iterable[str] | None = None,
     constants: Mapping[str, Any] | None = None,
@@ -61,6 +64,8 @@ def verify(
         output_layer: As in `export_model`, for the reference.
         weights: As in `export_model`, for the reference.
         allow_code: As in `export_model`.
+        allow_outside_files: As in `export_model`.
+        moving_averages: As in `export_model`, for the reference.
         feeds: As in `export_model`, for the reference.
         fetches: As in `export_model`, for the reference. With them, a checkpoint that has its `.meta` gives answers.
         constants: As in `export_model`, for the reference.
@@ -89,8 +94,7 @@ def verify(
     cases = [] if instances is None else case_forms.from_instances(instances)
     if loader is not None and not (cases and cases[0].file is not None):
         raise ConfigError("A loader reads image files, so each instance must hold exactly one (--images).")
-    cut = {name: value for name, value in (("feeds", feeds), ("fetches", fetches), ("constants", constants)) if value}
-    opener = Opener(signature_name, serving_input_fn, outputs, output_layer, weights, allow_code, cut, bool(cases))
+    opener = Opener(ModelOptions.among(locals()), serving_input_fn, outputs, bool(cases))
     with contextlib.ExitStack() as stack:
         sides: list[Side] = []
         for model in (reference, *targets):
@@ -273,9 +277,9 @@ def _check_sides(sides: Sequence[Side], has_cases: bool, opener: Opener) -> None
         raise ConfigError(f"{reference.name} is a checkpoint, so it can be compared only with the weights of exports.")
     if not has_cases and reference.answers:
         raise RequestError("Give a few real instances to compare on (--json-instances, --images, or instances=).")
-    if isinstance(reference, Export | Server) and (opener.output_layer or opener.weights):
+    if isinstance(reference, Export | Server) and (opener.options.output_layer or opener.options.weights):
         raise ConfigError("An output layer and a weights file go with a Keras model or file as the reference.")
-    if isinstance(reference, Server) and opener.cut:
+    if isinstance(reference, Server) and opener.options.cuts:
         raise ConfigError("Feeds, fetches and constants cut the reference's graph, and a server shows none.")
     if opener.outputs is not None and all(isinstance(side, Export | Server) for side in sides):
         raise ConfigError("An outputs function goes with a model in this process. To choose outputs, use only=.")

@@ -6,6 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.files.writing import write_whole
+
 # By name, and in an object-based checkpoint of `model_to_estimator`.
 _STEP_KEYS = ("global_step", "estimator_global_step/.ATTRIBUTES/VARIABLE_VALUE")
 
@@ -40,7 +42,7 @@ def forget_other_folders(folder: str) -> None:
         model_checkpoint_path=os.path.relpath(newest, folder) if newest else state.model_checkpoint_path,
         all_model_checkpoint_paths=[os.path.relpath(path, folder) for path in kept],
     )
-    write_whole(tf.io.gfile.join(folder, "checkpoint"), str(rewritten))
+    write_whole({tf.io.gfile.join(folder, "checkpoint"): str(rewritten).encode()})
 
 
 def is_within(folder: str, checkpoint: str) -> bool:
@@ -87,11 +89,3 @@ def checkpoint_of(model_dir: str, step: int) -> str | None:
     if tf.io.gfile.exists(f"{usual}.index"):
         return usual
     return newest if newest and global_step_of(newest) == step else None  # A saver may have names of its own.
-
-
-def write_whole(path: str, content: str | bytes) -> None:
-    """Writes a file that no reader can find half-written."""
-    draft = f"{path}.{os.getpid()}.tmp"  # Workers in lockstep may write the same file.
-    with tf.io.gfile.GFile(draft, "wb") as file:
-        file.write(content)
-    tf.io.gfile.rename(draft, path, overwrite=True)

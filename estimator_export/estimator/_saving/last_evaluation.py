@@ -4,7 +4,7 @@ import json
 
 import tensorflow as tf
 
-from estimator_export.estimator._saving.checkpoints import write_whole
+from estimator_export._base.files.writing import write_whole
 
 
 class LastEvaluation:
@@ -28,7 +28,7 @@ class LastEvaluation:
 
     def record(self, step: int, exporters_done: list[str]) -> None:
         """Notes how far it has come."""
-        write_whole(self._path, json.dumps({"global_step": int(step), "exporters_done": exporters_done}))
+        write_whole({self._path: json.dumps({"global_step": int(step), "exporters_done": exporters_done}).encode()})
 
     def finish(self) -> None:
         """Leaves the folder as tf.estimator would."""

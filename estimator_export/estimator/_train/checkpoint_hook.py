@@ -8,8 +8,9 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.files.writing import write_whole
 from estimator_export.estimator._common.reporting import inform
-from estimator_export.estimator._saving.checkpoints import latest, write_whole
+from estimator_export.estimator._saving.checkpoints import latest
 from estimator_export.estimator._saving.events import event_writer
 from estimator_export.estimator._train.fast_loop import Step, StepHook
 
@@ -39,7 +40,7 @@ class CheckpointHook(StepHook):
         meta_graph = self._describe(session.graph)
         if self._with_graph:
             # The same text as `tf.io.write_graph`'s but for the order of attributes, in a tenth of the time.
-            write_whole(tf.io.gfile.join(self._folder, "graph.pbtxt"), str(meta_graph.graph_def))
+            write_whole({tf.io.gfile.join(self._folder, "graph.pbtxt"): str(meta_graph.graph_def).encode()})
         self._events.add_graph(session.graph)
         self._events.add_meta_graph(meta_graph)
         step = session.run(self._step.current)
@@ -87,7 +88,7 @@ class CheckpointHook(StepHook):
     def _write_meta_graph(self, graph: tf.Graph, checkpoint: str) -> None:
         if graph.version != self._described_version:  # A hook has unfinalized the graph and added to it.
             self._describe(graph)
-        write_whole(f"{checkpoint}.meta", self._meta_file)
+        write_whole({f"{checkpoint}.meta": self._meta_file})
 
     def _describe(self, graph: tf.Graph) -> v1.MetaGraphDef:
         """Gives the meta graph, and keeps its bytes for each checkpoint to come."""

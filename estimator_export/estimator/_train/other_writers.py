@@ -1,76 +1,23 @@
 """Keeping a second training run out of a model folder that is in use."""
 
 import contextlib
-import os
 import re
-import sys
-from collections.abc import Iterator
-from pathlib import Path
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base.files.paths import is_uri, without_file_scheme
+from estimator_export._base.files import writing
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._saving import checkpoints
 
-_LOCK_FILE = ".training.lock"
-_held: set[int] = set()
 
-
-@contextlib.contextmanager
-def locked(folder: str) -> Iterator[bool]:
-    """Holds the folder until the block or the process ends. Gives false where it has no locks, as in a bucket."""
-    folder = without_file_scheme(folder)
-    if is_uri(folder) or sys.platform == "win32":
-        yield False
-        return
-    tf.io.gfile.makedirs(folder)
-    path = Path(folder, _LOCK_FILE).absolute()
-    handle = _acquire(path)
-    if handle is None:
-        yield False
-        return
-    _held.add(handle)
-    try:
-        yield True
-    finally:
-        if handle in _held:  # In a forked child it is closed, and the file is the parent's.
-            _held.remove(handle)
-            path.unlink(missing_ok=True)
-            os.close(handle)
-
-
-def _acquire(path: Path) -> int | None:
-    import fcntl
-
-    while True:
-        handle = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            os.close(handle)
-            if isinstance(error, BlockingIOError):
-                raise ConfigError(
-                    f"Another run is training in {path.parent}, and the two would overwrite each other's checkpoints. "
-                    "Wait for it to end, or give this run its own model_dir."
-                ) from None
-            path.unlink(missing_ok=True)  # Some network file systems have no locks.
-            return None
-        with contextlib.suppress(FileNotFoundError):  # A run that ended just now has removed the file that we opened.
-            if os.path.samestat(os.fstat(handle), path.stat()):
-                return handle
-        os.close(handle)
-
-
-def _forget_locks() -> None:
-    """A forked child shares its parent's locks, and would keep them after the parent is killed."""
-    while _held:
-        os.close(_held.pop())
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_forget_locks)
+def locked(folder: str) -> contextlib.AbstractContextManager[bool]:
+    """Holds the model folder for a block. Gives false where it has no locks."""
+    return writing.locked(
+        folder,
+        f"Another run is training in {folder}, and the two would overwrite each other's checkpoints. Wait for it to "
+        "end, or give this run its own model_dir.",
+    )
 
 
 class OtherWriterListener(v1.train.CheckpointSaverListener):

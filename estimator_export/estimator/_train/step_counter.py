@@ -4,7 +4,6 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph.flow import Frame
-from estimator_export._base.graph.graph import Graph
 from estimator_export.estimator._common.reporting import inform
 
 
@@ -33,10 +32,9 @@ class StepCounter:
         return session.run(self._advanced) if self._counts else step
 
     def _has_writer(self, graph: tf.Graph) -> bool:
-        analysed = Graph(graph.as_graph_def())
-        top = Frame(analysed, analysed.top)
-        initializers = analysed.top.upstream([self._variable.initializer.name])
-        targets = list(analysed.top.nodes) if self._has_hooks else [self._train_op.name]  # A hook may run any op.
+        top = Frame.of(graph.as_graph_def())
+        initializers = top.scope.upstream([self._variable.initializer.name])
+        targets = list(top.scope.nodes) if self._has_hooks else [self._train_op.name]  # A hook may run any op.
         for frame, node in top.running(targets):
             if not node.op.startswith(("Assign", "ResourceCountUpTo", "CountUpTo")):
                 continue

@@ -1,6 +1,6 @@
 """From files to uint8 pixels, by one of two paths.
 
-`screen` checks a whole batch with a few vectorised ops, and picks out the sound JPEG and PNG files of ordinary size.
+`screen` checks a whole batch with a few vectorised ops, and picks out the valid JPEG and PNG files of ordinary size.
 Those need only `Decoder.ordinary`. Any other file goes to `Decoder.unusual`, which decodes it or says what is wrong.
 """
 
@@ -81,7 +81,7 @@ class Decoder:
         return tf.ensure_shape(pixels, [None, None, 1 if self.gray else 3]), header.exif_at, complaint
 
     def _screened(self, file: tf.Tensor, header: binary.Header) -> tf.Tensor:
-        """Decodes any sound JPEG or PNG file, in gray if TensorFlow's decoder is to convert it and can."""
+        """Decodes any valid JPEG or PNG file, in gray if TensorFlow's decoder is to convert it and can."""
         decode = functools.partial(self._jpeg_or_png, file, tf.minimum(header.height, header.width))
         if self.gray and self.native:
             return tf.cond(header.color_only, lambda: decode(channels=3), lambda: decode(channels=1))

@@ -1,7 +1,7 @@
 """`Image`: an encoded image, described once for training and serving."""
 
 import dataclasses
-import functools
+import json
 import math
 import zlib
 from collections.abc import Callable, Collection
@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.pixels import DEFAULT_SCALE_NODE
+from estimator_export._base import tf_private
+from estimator_export._base.checks import sample_images
+from estimator_export._base.graph import pixels
 from estimator_export._base.wire.dtypes import is_whole_number
 from estimator_export.errors import ConfigError
 from estimator_export.inputs.base import Input, check_field
@@ -23,7 +25,6 @@ from estimator_export.inputs.mapping import map_instances
 
 FITS = ("stretch", "crop", "pad")
 
-_SAMPLE_GRID = (6, 8, 3)
 _SAMPLE_SIZE = (48, 64)
 _OWN_SAMPLE_SIZE = (96, 128)  # For a model that gets it as it is.
 
@@ -144,7 +145,8 @@ class Image(Input):
         """PNG files of smooth random colors."""
         size = _SAMPLE_SIZE if self.size else _OWN_SAMPLE_SIZE
         size = size if np.prod(size) <= self.max_pixels else (1, 1)
-        return np.array(_sample_files(self.field, count, size), object)
+        random = np.random.default_rng(zlib.crc32(self.field.encode()))
+        return np.array([sample_images.png(sample_images.patches(random, size)) for _ in range(count)], object)
 
     def _check_framing(self) -> None:
         if self.shorter_side is not None:
@@ -192,10 +194,25 @@ def pipeline_of(image: Image) -> Pipeline:
 
 def decode_part(image: Image, files: tf.Tensor, first_index: tf.Tensor) -> tf.Tensor:
     """As `Image.decode`, for the files of a request from one index on. A refusal names the index in the request."""
-    images = pipeline_of(image)(files, first_index)
+    images = _described(image, pipeline_of(image)(files, first_index))
     if image.then is not None:
         images = map_instances(image.then, images, "then", image.field)
     return _shaped_like(files, images)
+
+
+def _described(image: Image, decoded: tf.Tensor) -> tf.Tensor:
+    """Stores the description on the node that gives the pixels, with which it goes into any export."""
+    if tf.executing_eagerly():
+        return decoded
+    stated = {
+        option.name: value
+        for option in dataclasses.fields(image)
+        if option.name != "then" and not isinstance(value := getattr(image, option.name), _Default)
+    }
+    stored = {"version": pixels.DESCRIPTION_VERSION, "options": stated, "has_then": image.then is not None}
+    decoded = tf.identity(decoded, "pixels")
+    tf_private.annotate(decoded.op, pixels.DESCRIPTION_ATTRIBUTE, json.dumps(stored, default=np.generic.item))
+    return decoded
 
 
 def _per_channel(option: str, value: Any, channels: int) -> color.PerChannel | None:
@@ -222,14 +239,6 @@ def _checked_size(size: Any) -> tuple[int, ...]:
     )
 
 
-@functools.lru_cache(maxsize=16)
-def _sample_files(field: str, count: int, size: tuple[int, int]) -> list[bytes]:
-    grids = np.random.default_rng(zlib.crc32(field.encode())).integers(0, 256, (count, *_SAMPLE_GRID))
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        pixels = tf.cast(tf.image.resize(grids, size), tf.uint8)
-        return session.run([tf.io.encode_png(image) for image in tf.unstack(pixels)])
-
-
 # AutoGraph has nothing to convert in the next two functions, and would take seconds to find that out.
 @tf.autograph.experimental.do_not_convert
 def _decoded(image: Image, strings: Any) -> tuple[tf.Tensor, tf.Tensor]:
@@ -242,10 +251,7 @@ def _decoded(image: Image, strings: Any) -> tuple[tf.Tensor, tf.Tensor]:
         raise ConfigError(
             f"Image.decode takes the bytes of image files, as tf.io.read_file gives, got {got}."
         ) from None
-    images = pipeline_of(image)(tf.reshape(strings, [-1]))
-    if isinstance(image.scale, _Default):  # The name lets an export see whether the model scales them again.
-        images = tf.identity(images, DEFAULT_SCALE_NODE)
-    return strings, images
+    return strings, _described(image, pipeline_of(image)(tf.reshape(strings, [-1])))
 
 
 @tf.autograph.experimental.do_not_convert

@@ -52,8 +52,7 @@ def _pairs(editor: Editor) -> Iterator[tuple[str, str]]:
             owners = ("/".join(scopes[start:]) for start in range(len(scopes)))
             if weight := next((owner for owner in owners if owner in variables), None):
                 yield weight, name
-    graph = editor.graph()
-    top = Frame(graph, graph.top)
+    top = Frame.of(editor.graph_def)
     for frame, update in top.running(editor.nodes):
         if update.op not in ("AssignSub", "AssignSubVariableOp"):
             continue

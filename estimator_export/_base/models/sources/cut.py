@@ -1,11 +1,9 @@
 """`--feed`, `--fetch` and `--set`: the part of a graph that serves, as a signature."""
 
-import dataclasses
 import difflib
 import json
 import re
-import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,9 @@ import tensorflow as tf
 from estimator_export._base.graph import candidates
 from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.description import INIT_SIGNATURE
-from estimator_export._base.graph.graph import default_names, node_name, tensor_name
+from estimator_export._base.graph.graph import default_names, node_name, output_index, tensor_name
+from estimator_export._base.graph.ops import PLACEHOLDERS
+from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.sources import old_graphs
 from estimator_export._base.models.sources.editor import Editor, op_def
 from estimator_export._base.wire import arrays
@@ -28,45 +28,12 @@ from estimator_export._base.wire.signature import (
 )
 from estimator_export.errors import ConfigError, ModelError
 
-Tensors = Mapping[str, str] | Iterable[str] | str
-"""Tensors' names in a graph, by their names in a request or a reply, or alone."""
-
 
 class UnknownTensorError(ConfigError):
     """A graph has no tensor of the name that was given."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Cut:
-    """The arguments of `export_model` that choose a part of a graph."""
-
-    feeds: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    fetches: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    constants: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    features: bool = False
-    """Whether the decoder or parser is taken off as well."""
-
-    @classmethod
-    def of(cls, feeds: Tensors | None, fetches: Tensors | None, constants: Mapping[str, Any] | None) -> "Cut":
-        """Checks the arguments as a user gives them."""
-        if not isinstance(constants, Mapping | None) or not all(isinstance(name, str) for name in constants or ()):
-            raise ConfigError('constants must be a dict from inputs to values, such as {"is_training": False}.')
-        return cls(_named(feeds, "feeds"), _named(fetches, "fetches"), dict(constants or {}))
-
-    def __bool__(self) -> bool:
-        return bool(self.feeds or self.fetches or self.constants or self.features)
-
-
-def _named(tensors: Tensors | None, argument: str) -> dict[str, str]:
-    """Tensors by name. One that comes without a name gets its op's."""
-    given = [tensors] if isinstance(tensors, str) else tensors or ()
-    words = [*given, *given.values()] if isinstance(given, Mapping) else list(given)
-    if not all(isinstance(word, str) and word for word in words):
-        raise ConfigError(f'{argument} must be names of tensors, such as ["x:0"] or {{"size": "x:0"}}.')
-    return dict(given) if isinstance(given, Mapping) else default_names(words)
-
-
-def apply(editor: Editor, cut: Cut, signature_name: str | None) -> None:
+def apply(editor: Editor, cut: ModelOptions, signature_name: str | None) -> None:
     """Pins the constants. With feeds or fetches, or with no signature, makes `serving_default` the only one."""
     definitions = editor.meta_graph.signature_def
     signatures = signatures_from_proto(definitions)
@@ -83,7 +50,9 @@ def apply(editor: Editor, cut: Cut, signature_name: str | None) -> None:
     if len({*feeds.values(), *constants}) < len(feeds) + len(constants):
         raise ConfigError("A tensor can be fed or set only once.")
     kept = {name: tensor for name, tensor in own_inputs.items() if tensor not in {*feeds.values(), *constants}}
-    feeds, fetches = _complete(editor, Cut(feeds, fetches or own_outputs, constants), kept)
+    feeds, fetches = _complete(
+        editor, ModelOptions(feeds=feeds, fetches=fetches or own_outputs, constants=constants), kept
+    )
 
     cuts = {tensor: _as_input(editor, tensor) for tensor in feeds.values()}
     editor.rewire({old: new for old, new in cuts.items() if old != new})
@@ -125,7 +94,9 @@ def constant_value(name: str, value: Any, spec: tf.TensorSpec) -> np.ndarray:
     try:
         array = arrays.from_json(value, spec.dtype.name)
         if spec.shape.rank is not None:  # An open first axis is the batch, which the value is repeated along.
-            declared = spec.shape.as_list()[spec.shape[:1].as_list() == [None] :]
+            declared = spec.shape.as_list()
+            if declared[:1] == [None]:
+                declared = declared[1:]
             array = np.broadcast_to(array, array.shape if None in declared else declared)
             tf.TensorShape(declared).assert_is_compatible_with(array.shape)
     except ValueError as error:
@@ -148,7 +119,7 @@ def _find(editor: Editor, name: str, flag: str, aliases: Mapping[str, str]) -> s
     raise UnknownTensorError(f"{flag}: {editor.name} has no tensor {name!r}. {hint}")
 
 
-def _complete(editor: Editor, cut: Cut, kept: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+def _complete(editor: Editor, cut: ModelOptions, kept: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
     """The feeds and the fetches, with those that are plain added. `kept` are the signature's own inputs."""
     graph = editor.graph()
     fetches, is_plain = dict(cut.fetches), True
@@ -171,7 +142,8 @@ def _complete(editor: Editor, cut: Cut, kept: Mapping[str, str]) -> tuple[dict[s
     if is_plain:
         lack = f"need {show_names(forgotten)} too" if forgotten else "depend on no placeholder, so name the input"
         reason = f"The outputs of {editor.name} {lack}."
-    raise _unclear(editor, reason, Cut(feeds, chosen, {**cut.constants, **needed.switches}), list(fetches.values()))
+    likely = ModelOptions(feeds=feeds, fetches=chosen, constants={**cut.constants, **needed.switches})
+    raise _unclear(editor, reason, likely, list(fetches.values()))
 
 
 def _tensors_of(editor: Editor, nodes: list[str]) -> list[str]:
@@ -186,29 +158,23 @@ def _tensors_of(editor: Editor, nodes: list[str]) -> list[str]:
     return tensors
 
 
-def _unclear(editor: Editor, reason: str, likely: Cut, outputs: list[str]) -> UnclearGraphError:
-    words = ["estimator-export", "export", editor.name, "NEW_DIR"]
+def _unclear(editor: Editor, reason: str, likely: ModelOptions, outputs: list[str]) -> UnclearGraphError:
+    error = UnclearGraphError()
+    error.flags = []
     for flag, tensors in (("--feed", likely.feeds), ("--fetch", likely.fetches)):
         for name, tensor in (tensors or {"NAME": "TENSOR"}).items():
-            words += [flag, f"{name}={tensor}"]
+            error.flags += [flag, f"{name}={tensor}"]
     for tensor, value in likely.constants.items():
-        words += ["--set", f"{tensor.removesuffix(':0')}={value}"]
+        error.flags += ["--set", f"{tensor.removesuffix(':0')}={value}"]
     roles = {"input": list(likely.feeds.values()), "switch": list(likely.constants), "output": outputs}
     try:
         specs = editor.specs([tensor for tensors in roles.values() for tensor in tensors])
     except ModelError:  # An op that this TensorFlow lacks may lie in a part that is yet to be cut off.
         specs = {}
-    lines = [
-        f"  {role:6} {tensor}" + (f"  {_info(tensor, specs[tensor])}" if specs else "")
-        for role, tensors in roles.items()
-        for tensor in tensors
-    ]
-    advice = "Check this command, and run it (in Python: feeds=, fetches= and constants=):"
-    error = UnclearGraphError("\n".join([f"{reason} The candidates are:", *lines, advice, f"  {shlex.join(words)}"]))
     error.candidates = {
         role: {tensor: _info(tensor, specs.get(tensor)) for tensor in tensors} for role, tensors in roles.items()
     }
-    error.command = shlex.join(words)
+    error.advise(reason, "export", editor.name, "NEW_DIR")
     return error
 
 
@@ -222,7 +188,7 @@ def _as_input(editor: Editor, tensor: str) -> str:
     """A tensor that can be fed in place of this one, and that needs nothing before it."""
     node = editor.nodes[node_name(tensor)]
     has_constant_default = node.op == "PlaceholderWithDefault" and editor.nodes[node_name(node.input[0])].op == "Const"
-    if node.op in candidates.PLACEHOLDERS or has_constant_default:
+    if node.op in PLACEHOLDERS or has_constant_default:
         return tensor
     return editor.placeholder(_spec(editor, tensor))
 
@@ -234,7 +200,7 @@ def _spec(editor: Editor, tensor: str) -> tf.TensorSpec:
     except ModelError:
         if all(op_def(node.op) for node in editor.upstream([tensor]).values()):
             raise
-        node, index = editor.nodes[node_name(tensor)], int(tensor.rpartition(":")[2])
+        node, index = editor.nodes[node_name(tensor)], output_index(tensor)
         shapes = node.attr["_output_shapes"].list.shape if "_output_shapes" in node.attr else ()
         for reader, position in editor.graph().top.readers_of(tensor):
             arguments = definition.input_arg if (definition := op_def(reader.op)) else ()

@@ -1,6 +1,5 @@
 """Where the pixels of an image input, and the columns of a CSV input, are ready for the model."""
 
-import collections
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -12,19 +11,21 @@ from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import Graph, node_name
 from estimator_export._base.models.sources.editor import Editor
 
-_SIZES = ("Shape", "ShapeN", "Size", "Rank")
 _STACKS = ("TensorArrayGatherV3", "TensorListStack")
 _LAYERS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "BiasAdd")
 
 
 def readers(graph: Graph, tensor: str) -> list[Any]:
     """The graph's own nodes that a tensor's values reach, nearest first."""
-    return [node for node, _ in _walk(graph, tensor)]
+    scope = graph.top
+    valued = {name for name, node in scope.nodes.items() if node.op not in ops.SHAPE_READERS}
+    first = (node.name for node, _ in scope.readers_of(tensor) if node.name in valued)
+    return [scope.nodes[name] for name in scope.downstream(first, valued)]
 
 
 def outside_loops(graph: Graph, tensor: str) -> Iterator[Any]:
     """Those of a tensor's `readers` that lie in no 1.x branch or loop."""
-    return (node for node, depth in _walk(graph, tensor) if not depth)
+    return (node for node in readers(graph, tensor) if node.name not in graph.top.inside_control_flow)
 
 
 def pixels(editor: Editor, graph: Graph, files: str, outputs: Collection[str]) -> tuple[str, tf.TensorSpec] | None:
@@ -45,7 +46,7 @@ def pixels(editor: Editor, graph: Graph, files: str, outputs: Collection[str]) -
         is_decoded = any(node.op in IMAGE_DECODERS for node in before)
         after_cut = (node for _, node in frame.sources(outputs, [tensor]))
         if is_decoded and not any(node.op in IMAGE_DECODERS for node in after_cut):
-            while len(after := graph.top.readers_of(tensor)) == 1 and after[0][0].op in ("Identity", "EnsureShape"):
+            while len(after := graph.top.readers_of(tensor)) == 1 and after[0][0].op in ops.IDENTITIES:
                 tensor = f"{after[0][0].name}:0"  # Which may declare more of the shape.
             return tensor, tf.TensorSpec(spec.shape.merge_with(specs.get(tensor, spec).shape), spec.dtype)
     return None
@@ -83,22 +84,3 @@ def _field(graph: Graph, cells: str, count: int, width: int) -> str | None:
 def _starts_with_batch(graph: Graph, reshape: Any) -> bool:
     shape = parsers.constant(graph.top, reshape.input[1])
     return shape is not None and shape.ravel()[:1].tolist() == [-1]
-
-
-def _walk(graph: Graph, tensor: str) -> Iterator[tuple[Any, int]]:
-    """Each of the `readers`, with the number of 1.x branches and loops that its results lie in."""
-    scope = graph.top
-    pending = collections.deque((node, 0) for node, _ in scope.readers_of(tensor))
-    seen = set()
-    while pending:
-        node, depth = pending.popleft()
-        if node.name in seen or node.op in _SIZES:
-            continue
-        seen.add(node.name)
-        reads = {scope.nodes[node_name(name)].op for name in node.input}
-        if node.op == "Enter" or (node.op == "Switch" and "LoopCond" not in reads):
-            depth += 1
-        elif node.op == "Exit" or (node.op == "Merge" and "NextIteration" not in reads):
-            depth -= 1
-        yield node, depth
-        pending += ((reader, depth) for reader, _ in scope.readers.get(node.name, ()))

@@ -7,9 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base import tf_private
+from estimator_export._base.graph import cutting
 from estimator_export._base.graph.graph import Graph, node_name, tensor_name, upstream
-from estimator_export._base.graph.snapshot import functions_called
 from estimator_export._base.runtime import faults
 from estimator_export._base.runtime.engines.base import EngineError
 from estimator_export.errors import ModelError
@@ -28,8 +27,7 @@ class Editor:
         self.meta_graph, self.graph_def, self.name = meta_graph, meta_graph.graph_def, name
         self.nodes = {node.name: node for node in self.graph_def.node}
         for node in self.all_nodes():
-            node.ClearField("device")
-            node.attr.pop(tf_private.COLOCATION_ATTRIBUTE, None)
+            cutting.unpin(node)
         read = (node_name(tensor) for node in self.nodes.values() for tensor in node.input)
         if missing := next((name for name in read if name not in self.nodes), None):
             raise ModelError(f"{name} is damaged or incomplete: its node {missing[:100]!r} is missing. Copy it again.")
@@ -72,7 +70,7 @@ class Editor:
 
         for node in graph.as_graph_def().node:
             if node.name not in given:
-                node.attr.pop(tf_private.COLOCATION_ATTRIBUTE, None)
+                cutting.unpin(node)
                 self.add(renamed(node.name), node.op, list(map(renamed, node.input)), node.attr)
         return tf.nest.map_structure(lambda result: renamed(result.name), results)
 
@@ -104,8 +102,7 @@ class Editor:
 
     def outputs_of(self, names: Collection[str]) -> dict[str, tf.TensorSpec]:
         """The type and shape of each output of some nodes."""
-        part = v1.GraphDef(versions=self.graph_def.versions, node=self.upstream(names).values())
-        part.library.function.extend(functions_called(part.node, self.graph_def.library))
+        part = cutting.part_of(self.graph_def, self.upstream(names).values())
         with tf.Graph().as_default() as graph:
             try:
                 tf.graph_util.import_graph_def(part, name="")

@@ -6,11 +6,11 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.graph.cutting import identity, unpin
 from estimator_export._base.graph.graph import Scope, tensor_name
+from estimator_export._base.graph.ops import PLAIN_CALLS
 
 v1 = tf.compat.v1
-
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
 def inline_calls(graph_def: Any, outputs: Iterable[str]) -> dict[str, str]:
@@ -35,7 +35,7 @@ def inline_calls(graph_def: Any, outputs: Iterable[str]) -> dict[str, str]:
 
 
 def _callee(node: Any) -> str:
-    return node.attr["f"].func.name if node.op in _CALLS else node.op
+    return node.attr["f"].func.name if node.op in PLAIN_CALLS else node.op
 
 
 def _body(call: Any, function: Any, results: dict[str, str]) -> Iterator[Any]:
@@ -45,16 +45,13 @@ def _body(call: Any, function: Any, results: dict[str, str]) -> Iterator[Any]:
     def inner(reference: str) -> str:
         return f"^{call.name}/{reference[1:]}" if reference.startswith("^") else f"{call.name}/{reference}"
 
-    def identity(name: str, inputs: list[str], dtype: int) -> Any:
-        return v1.NodeDef(name=name, op="Identity", input=inputs, attr={"T": v1.AttrValue(type=dtype)})
-
     controls = [reference for reference in call.input if reference.startswith("^")]
     arguments = function.signature.input_arg
     for argument, given in zip(arguments, call.input, strict=False):
         yield identity(inner(argument.name), [given, *controls], argument.type)
     for node in body.node[len(arguments) :]:
         node.name, node.input[:] = inner(node.name), [inner(reference) for reference in node.input]
-        node.attr.pop(tf_private.COLOCATION_ATTRIBUTE, None)
+        unpin(node)
         if "frame_name" in node.attr:
             node.attr["frame_name"].s = inner(node.attr["frame_name"].s.decode()).encode()
         yield node

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from estimator_export._base.models.named import named_outputs
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
-from estimator_export.errors import ModelError
+from estimator_export.errors import ModelError, first_line
 
 _MODES = ("training", "is_training")
 
@@ -25,8 +25,7 @@ def save_again(source: Path, folder: Path) -> None:
     except ModelError:
         raise
     except (tf.errors.OpError, OSError, RuntimeError, ValueError, KeyError, IndexError, AssertionError) as error:
-        reason = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise ModelError(f"{source} does not load: {reason:.300}") from error
+        raise ModelError(f"{source} does not load: {first_line(error)}") from error
 
 
 def _signatures(loaded: Any, source: Path) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.graph import cutting
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.models.sources.editor import Editor
@@ -14,7 +15,7 @@ _WITHOUT_A_VARIABLE = {"AssignSub": "Sub", "AssignAdd": "Add", "Assign": "Identi
 
 
 def modernize(editor: Editor) -> None:
-    """Mends what freezing leaves of updates to variables, and replaces the first op for batch normalisation."""
+    """Fixes what freezing leaves of updates to variables, and replaces the first op for batch normalisation."""
     updates = [node for node in editor.nodes.values() if node.op in (*_HANDS_ON_A_REFERENCE, *_WITHOUT_A_VARIABLE)]
     for node in [node for node in updates if _is_frozen(editor, node)]:
         if node.op == "Assign":
@@ -61,7 +62,4 @@ def _spell_out_batch_norm(editor: Editor, node: Any) -> None:
 
 
 def _become_identity(node: Any, tensor: str) -> None:
-    node.op = "Identity"
-    node.input[:] = [tensor]
-    for attribute in set(node.attr) - {"T"}:
-        del node.attr[attribute]
+    node.CopyFrom(cutting.identity(node.name, [tensor], node.attr["T"].type))

@@ -1,4 +1,4 @@
-"""From a frozen graph, a checkpoint, a TF Hub module or a faulty SavedModel to a sound one in a scratch folder."""
+"""From a frozen graph, a checkpoint, a TF Hub module or a faulty SavedModel to a valid one in a scratch folder."""
 
 import logging
 import shutil
@@ -9,21 +9,19 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.graph import collections
-from estimator_export._base.graph.description import INIT_COLLECTIONS, SERVE, init_ops
-from estimator_export._base.graph.snapshot import functions_called
+from estimator_export._base.graph import collections, cutting
+from estimator_export._base.graph.description import INIT_COLLECTIONS, SERVE, Description, init_ops
 from estimator_export._base.models import repairs
+from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.repairs import Repair
-from estimator_export._base.models.sources import averages, features, objects, old_graphs, reading, state
-from estimator_export._base.models.sources import cut as cutting
-from estimator_export._base.models.sources.cut import Cut
+from estimator_export._base.models.sources import averages, cut, features, objects, old_graphs, reading, state
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.models.sources.files import ModelFiles, declared_assets
 from estimator_export._base.runtime.forms import Form, Kind
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import protos
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
-from estimator_export.errors import ConfigError, ModelError
+from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1
 _log = logging.getLogger(__name__)
@@ -36,7 +34,6 @@ class Staged:
 
     Args:
         name: The model as the user named it.
-        moving_averages: As for `export_model`, and so is `allow_outside_files`.
 
     Attributes:
         folder: The SavedModel, which is the original if that needed no change.
@@ -45,40 +42,27 @@ class Staged:
         files: Which files the model may use.
     """
 
-    def __init__(
-        self,
-        form: Form,
-        name: str,
-        cut: Cut,
-        signature_name: str | None = None,
-        *,
-        moving_averages: bool | None = None,
-        allow_outside_files: bool = False,
-    ) -> None:
-        self.name, self.folder, self.signature_name = name, form.path, signature_name
-        self._original, self._moving_averages = form.path, moving_averages
-        self.files = ModelFiles(form, name, allow_outside_files)
+    def __init__(self, form: Form, name: str, options: ModelOptions) -> None:
+        self.name, self.folder, self.signature_name = name, form.path, options.signature_name
+        self._original, self._options = form.path, options
+        self.files = ModelFiles(form, name, options.allow_outside_files)
         self.repairs: list[Repair] = []
         if form.kind is Kind.SAVED_MODEL:
-            self._from_saved_model(cut)
-        elif signature_name:
+            self._from_saved_model()
+        elif options.signature_name:
             raise ConfigError(f"{name} is {form.kind.value}, which has no signatures. Use --feed and --fetch.")
         elif form.kind is Kind.CHECKPOINT:
-            self._from_graph(reading.checkpoint_graph(form.path, name), cut, form.path.parent, form.path, {})
+            self._from_graph(reading.checkpoint_graph(form.path, name), form.path.parent, form.path, {})
         else:
             meta_graph, constants = _frozen(form.path, name)
-            self._from_graph(meta_graph, cut, form.path.parent, None, constants)
+            self._from_graph(meta_graph, form.path.parent, None, constants)
 
     def load(self) -> Model:
         """The model in memory. An error names the original, since the user knows no scratch folder."""
-        try:
-            return Model(self.folder)
-        except ModelError as error:
-            if self.folder == self._original:
-                raise
-            raise ModelError(str(error).replace(str(self.folder), self.name)) from error
+        name = None if self.folder == self._original else self.name
+        return Model(self.folder, Description(self.folder, name=name))
 
-    def _from_saved_model(self, cut: Cut) -> None:
+    def _from_saved_model(self) -> None:
         self.repairs = repairs.needed(self.folder)
         self.files.check_assets()
         for repair in self.repairs:
@@ -89,7 +73,7 @@ class Staged:
                 declared_assets(meta_graph, source)
             objects.save_again(source, self.folder)
             _link(source, self.folder, "assets.extra")
-        if not (cut or self.repairs):
+        if not (self._options.cuts or self.repairs):
             return
         source = self.folder
         meta_graphs = reading.meta_graphs(source)
@@ -100,26 +84,22 @@ class Staged:
             del definitions[_HUB_SIGNATURE]
             self.signature_name = None if self.signature_name == _HUB_SIGNATURE else self.signature_name
         if Repair.TAGS in self.repairs and not meta_graph.HasField("saver_def"):  # A module's go by their names.
-            self._from_graph(meta_graph, cut, source, source / "variables" / "variables", {})
+            self._from_graph(meta_graph, source, source / "variables" / "variables", {})
             return
-        editor = self._edited(meta_graph, cut, source)
+        editor = self._edited(meta_graph, source)
         _link(source, self.folder, "variables")
         self._write(editor.meta_graph)
 
-    def _from_graph(
-        self, meta_graph: Any, cut: Cut, source: Path, checkpoint: Path | None, constants: dict[str, bytes]
-    ) -> None:
+    def _from_graph(self, meta_graph: Any, source: Path, checkpoint: Path | None, constants: dict[str, bytes]) -> None:
         """Keeps only what serves, so that the rest may hold ops that no longer exist."""
-        editor = self._edited(meta_graph, cut, source)
+        editor = self._edited(meta_graph, source)
         if self.files.form.kind is Kind.CHECKPOINT:
-            averages.choose(editor, self._moving_averages)
+            averages.choose(editor, self._options.moving_averages)
         saver = state.write_variables(editor, self.folder, checkpoint, constants)
         inputs = [info.name for one in meta_graph.signature_def.values() for info in one.inputs.values()]
         kept = editor.upstream([*inputs, *editor.signature_outputs(), *init_ops(meta_graph), *saver])
-        part = v1.MetaGraphDef(signature_def=meta_graph.signature_def)
-        part.graph_def.versions.CopyFrom(meta_graph.graph_def.versions)
-        part.graph_def.node.extend(node for name, node in editor.nodes.items() if name in kept)
-        part.graph_def.library.function.extend(functions_called(kept.values(), meta_graph.graph_def.library))
+        graph_def = cutting.part_of(meta_graph.graph_def, (node for name, node in editor.nodes.items() if name in kept))
+        part = v1.MetaGraphDef(graph_def=graph_def, signature_def=meta_graph.signature_def)
         if saver:
             part.saver_def.CopyFrom(meta_graph.saver_def)
         assets = collections.asset_files(meta_graph)
@@ -129,14 +109,14 @@ class Staged:
             part.collection_def[collections.TRAINABLE_NODES].node_list.value.extend(sorted(trainable))
         self._write(part)
 
-    def _edited(self, meta_graph: Any, cut: Cut, source: Path) -> Editor:
-        """Cuts a graph and mends it, and starts a new folder with its files."""
+    def _edited(self, meta_graph: Any, source: Path) -> Editor:
+        """Cuts a graph and fixes it, and starts a new folder with its files."""
         editor = Editor(meta_graph, self.name)
         old_graphs.modernize(editor)
-        cutting.apply(editor, cut, self.signature_name)
-        if cut.feeds or cut.fetches:
+        cut.apply(editor, self._options, self.signature_name)
+        if self._options.feeds or self._options.fetches:
             self.signature_name = None
-        if cut.features:
+        if self._options.features:
             features.take_off(editor, self.signature_name)
             self.signature_name = None
         self.folder = self._scratch()

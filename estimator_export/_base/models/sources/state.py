@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from estimator_export._base.graph import collections, ops, parsers
 from estimator_export._base.graph.description import INIT_COLLECTIONS, INIT_SIGNATURE, init_ops
-from estimator_export._base.graph.graph import Scope, node_name, tensor_name
+from estimator_export._base.graph.graph import Scope, node_name, output_index
+from estimator_export._base.graph.ops import TABLE_FILLERS
 from estimator_export._base.graph.program import without_copying
-from estimator_export._base.graph.snapshot import TABLE_FILLERS
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.models.sources.files import ModelFiles
 from estimator_export._base.wire.signature import show_names
@@ -59,7 +59,7 @@ def initialise_tables(editor: Editor, folder: Path, files: ModelFiles) -> None:
     targets = init_ops(meta_graph)
     at_load = editor.upstream([*targets, meta_graph.saver_def.restore_op_name])
     used = editor.upstream(editor.signature_outputs()).values()
-    empty = {_resource(node) for node in used if node.op in ("HashTable", "HashTableV2")}
+    empty = {_resource(node) for node in used if node.op in ops.STATIC_TABLES}
     empty -= set(map(_resource, at_load.values()))
     for node in list(editor.nodes.values()):
         if node.op.startswith(TABLE_FILLERS) and (table := _resource(editor.nodes[node_name(node.input[0])])) in empty:
@@ -179,9 +179,10 @@ class _Store:
         self._values[key] = value
 
         def restore(prefix: tf.Tensor) -> tf.Tensor:
-            return tf.raw_ops.RestoreV2(prefix=prefix, tensor_names=[key], shape_and_slices=[""], dtypes=[value.dtype])[
-                0
-            ]
+            [read] = tf.raw_ops.RestoreV2(
+                prefix=prefix, tensor_names=[key], shape_and_slices=[""], dtypes=[value.dtype]
+            )
+            return read
 
         return self._editor.build(f"restore_{len(self._values)}", restore, {self._prefix: tf.TensorSpec((), tf.string)})
 
@@ -191,7 +192,7 @@ class _Store:
             for position, tensor in enumerate(node.input):
                 reader = self._scope.nodes.get(node_name(tensor))
                 if reader is not None and reader.op in ("RestoreV2", "RestoreSlice") and not tensor.startswith("^"):
-                    index = int(tensor_name(tensor).rpartition(":")[2])
+                    index = output_index(tensor)
                     key, part = (self._text(name, index) for name in reader.input[1:3])
                     dtype = (
                         reader.attr["dtypes"].list.type[index] if reader.op == "RestoreV2" else reader.attr["dt"].type

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.checks import compare, ties
+from estimator_export._base.checks import answers
 from estimator_export.errors import ExportError
 
 Features = dict[str, Any]
@@ -27,13 +27,10 @@ def agrees(got: dict[str, Any], expected: dict[str, np.ndarray], title: str, tol
     if missing := [key for key in expected if key not in got]:
         raise ExportError(f"The Estimator predicts {missing[0]!r}, which its head does not, so Keras would lack it.")
     before, after = ({key: list(np.asarray(side[key])) for key in expected} for side in (expected, got))
-    for key, rows in before.items():
-        gap = compare.measure(rows, after[key], tolerance, equal_nan=True)
-        if not gap.ok and (
-            compare.is_float(rows[0]) or not ties.explain(key, before, after, np.flatnonzero(gap.excess > 1))
-        ):
-            raise ExportError(
-                f"{title} does not reproduce the Estimator: for one row, {key!r} is {gap.words}. A subclass, a column "
-                "or a function of yours may do more than to_keras can see. Write the model in Keras, and fill it with "
-                "load_checkpoint."
-            )
+    if found := answers.difference(before, after, tolerance):
+        key, gap = found
+        raise ExportError(
+            f"{title} does not reproduce the Estimator: for one row, {key!r} is {gap.words}. A subclass, a column "
+            "or a function of yours may do more than to_keras can see. Write the model in Keras, and fill it with "
+            "load_checkpoint."
+        )

@@ -77,7 +77,7 @@ class TwoParts:
 
     @property
     def probes(self) -> list[Features]:
-        """Batches of hard rows, as features."""
+        """Batches of edge cases, as features."""
         return self._source.batches
 
     def check(self, numeric: Callable[[Features], Any], title: str, tolerance: float = compare.TOLERANCE) -> None:

@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.graph.ops import IDENTITIES
 from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1
@@ -71,7 +72,6 @@ _SAME = {
     "ZerosLike": "zeros_like",
 }
 _ACTIVATIONS = frozenset({"elu", "relu", "relu6", "selu", "sigmoid", "softplus", "softsign", "tanh"})
-_UNCHANGED = frozenset({"Identity", "IdentityN", "EnsureShape"})
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -136,7 +136,7 @@ class _Reader:
 
     def _translate(self, tensor: tf.Tensor) -> Any:
         op = tensor.op
-        if op.type in _UNCHANGED:
+        if op.type in IDENTITIES:
             return self.read(op.inputs[tensor.value_index])
         if op.op_def.is_stateful:
             raise self._refusal(op)

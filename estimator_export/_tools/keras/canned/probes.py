@@ -1,4 +1,4 @@
-"""Batches of hard rows for a model's columns: unknown, missing and repeated values, boundaries and odd weights."""
+"""Batches of edge cases for a model's columns: unknown, missing and repeated values, boundaries and odd weights."""
 
 import math
 from typing import Any

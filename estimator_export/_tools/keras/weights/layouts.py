@@ -10,7 +10,7 @@ import numpy as np
 from estimator_export._base.wire.signature import show_names, show_shape
 from estimator_export._tools.keras.weights import spelling
 from estimator_export._tools.keras.weights.layers import Layer
-from estimator_export._tools.keras.weights.sources import Source
+from estimator_export._tools.keras.weights.sources import StoredLayer
 from estimator_export._tools.keras.weights.stored import Variable
 
 _OPTIONS = {"bias": "use_bias", "gamma": "scale", "beta": "center"}
@@ -31,7 +31,7 @@ class Misfit(Exception):
     """Why a layer cannot take some variables."""
 
 
-def fill(layer: Layer, source: Source, forget_bias: float) -> list[Transfer]:
+def fill(layer: Layer, source: StoredLayer, forget_bias: float) -> list[Transfer]:
     """The transfers that use up a scope. The layer may have more weights.
 
     A layer that left a variable out, such as a bias, would compute something else. So that is a `Misfit` too.
@@ -76,7 +76,7 @@ def one(layer: Layer, weight: str, variable: Variable) -> Transfer:
     return Transfer(weight, (variable,), lambda value: value.reshape(shape), "reshaped")
 
 
-def _recurrent(layer: Layer, source: Source, forget_bias: float) -> list[Transfer]:
+def _recurrent(layer: Layer, source: StoredLayer, forget_bias: float) -> list[Transfer]:
     """A 1.x cell has one matrix for its input and its state, and its gates in another order."""
     inputs, (units, width) = layer.shape("kernel")[0], layer.shape("recurrent_kernel")
     rows = inputs + units

@@ -8,7 +8,7 @@ from estimator_export._tools.keras.weights import layouts, numbering, sources, s
 from estimator_export._tools.keras.weights.given_names import GivenNames
 from estimator_export._tools.keras.weights.layers import Layer
 from estimator_export._tools.keras.weights.layouts import Misfit, Transfer
-from estimator_export._tools.keras.weights.sources import Source
+from estimator_export._tools.keras.weights.sources import StoredLayer
 from estimator_export._tools.keras.weights.stored import Variable
 from estimator_export.errors import ConfigError
 
@@ -24,8 +24,8 @@ class Need:
 
     layer: Layer
     weight: str | None
-    fits: dict[Source, list[Transfer]] = dataclasses.field(default_factory=dict)
-    named: list[Source] = dataclasses.field(default_factory=list)
+    fits: dict[StoredLayer, list[Transfer]] = dataclasses.field(default_factory=dict)
+    named: list[StoredLayer] = dataclasses.field(default_factory=list)
     misfit: str = ""
 
     @property
@@ -44,7 +44,7 @@ class Matching:
 
     def __init__(self, layers: list[Layer], variables: list[Variable], names: GivenNames, forget_bias: float) -> None:
         self.transfers: dict[tuple[Layer, str], tuple[Transfer, str]] = {}
-        self.scopes: dict[Layer, Source] = {}
+        self.scopes: dict[Layer, StoredLayer] = {}
         self.taken: set[Variable] = set()
         self._layers, self._names, self._forget_bias = layers, names, forget_bias
         self._sources = sources.scopes(variables)
@@ -54,7 +54,7 @@ class Matching:
         self._match_layers()
         self._match_weights()
 
-    def choices(self, need: Need) -> list[Source]:
+    def choices(self, need: Need) -> list[StoredLayer]:
         """The sources that fit and are free. One that has the name but not the shape rules out all others."""
         if need.misfit:
             return []
@@ -107,17 +107,17 @@ class Matching:
         self._settle_numbered()
         self._settle("shape", self._by_shape)
 
-    def _beside_given(self, layer: Layer) -> list[Source]:
+    def _beside_given(self, layer: Layer) -> list[StoredLayer]:
         """The single variables with usual names in the scopes of those that the caller named for a layer."""
         given = {variable for (one, _), variable in self._names.variables.items() if one is layer}
         return [
-            Source(variable.name, {role: variable})
+            StoredLayer(variable.name, {role: variable})
             for source in self._sources
             if any(_is_beside(variable, source) for variable in given) and all(map(spelling.role, source.variables))
             for role, variable in source.variables.items()
         ]
 
-    def _need(self, layer: Layer, weight: str | None, offered: list[Source]) -> Need:
+    def _need(self, layer: Layer, weight: str | None, offered: list[StoredLayer]) -> Need:
         need, misfits = Need(layer, weight), {}
         scope = self._names.scopes.get(layer)
         offered = [source for source in offered if source.lies_in(scope or "")]
@@ -134,7 +134,7 @@ class Matching:
             need.misfit = misfits[meant[0]]
         return need
 
-    def _fill(self, layer: Layer, weight: str | None, source: Source) -> list[Transfer]:
+    def _fill(self, layer: Layer, weight: str | None, source: StoredLayer) -> list[Transfer]:
         if weight is None:
             return layouts.fill(layer, source, self._forget_bias)
         [(role, variable)] = source.variables.items()
@@ -142,15 +142,15 @@ class Matching:
             raise Misfit(f"{variable.name!r} is no {weight}")
         return [layouts.one(layer, weight, variable)]
 
-    def _by_name(self, need: Need) -> list[Source]:
+    def _by_name(self, need: Need) -> list[StoredLayer]:
         return [source for source in self.choices(need) if source in need.named]
 
-    def _by_shape(self, need: Need) -> list[Source]:
+    def _by_shape(self, need: Need) -> list[StoredLayer]:
         """A source that has the name of another layer is that layer's, even though it does not fit there."""
         claimed = {source for other in self.open if other.misfit for source in other.named}
         return [source for source in self.choices(need) if source not in claimed]
 
-    def _within_previous(self, need: Need) -> list[Source]:
+    def _within_previous(self, need: Need) -> list[StoredLayer]:
         """slim keeps a layer's normalization inside that layer's scope."""
         if "beta" not in need.layer.weights and "moving_mean" not in need.layer.weights:
             return []
@@ -164,18 +164,18 @@ class Matching:
 
     def _settle_numbered(self) -> None:
         """Pairs layers that fit the same sources, which no other layer fits, where their order settles it."""
-        groups = collections.defaultdict[frozenset[Source], list[Need]](list)
+        groups = collections.defaultdict[frozenset[StoredLayer], list[Need]](list)
         for need in self.open:
             groups[frozenset(self.choices(need))].append(need)
         wanted = collections.Counter(source for choices in groups for source in choices)
-        found: dict[Need, list[Source]] = {}
+        found: dict[Need, list[StoredLayer]] = {}
         for choices, needs in groups.items():
             if all(wanted[source] == 1 for source in choices):
                 paired = numbering.pairs([need.layer for need in needs], list(choices))
                 found |= {need: [paired[need.layer]] for need in needs if paired}
         self._settle("order", lambda need: found.get(need, []))
 
-    def _settle(self, reason: str, propose: Callable[[Need], list[Source]], *, alone: bool = False) -> None:
+    def _settle(self, reason: str, propose: Callable[[Need], list[StoredLayer]], *, alone: bool = False) -> None:
         """Makes each pair whose need has one proposal, and whose variables are proposed for no other need.
 
         Args:
@@ -196,16 +196,16 @@ class Matching:
             self.taken.update(transfer.variables)
 
 
-def _is_beside(variable: Variable, source: Source) -> bool:
+def _is_beside(variable: Variable, source: StoredLayer) -> bool:
     """A handwritten normalization keeps the averages of its moments further down in its scope."""
     return variable in source.variables.values() or variable.name.startswith(f"{source.name}/moments")
 
 
-def _variables(found: Iterable[Source]) -> set[Variable]:
+def _variables(found: Iterable[StoredLayer]) -> set[Variable]:
     return {variable for source in found for variable in source.variables.values()}
 
 
-def _with_chosen_name(layer: Layer, weight: str | None, offered: list[Source]) -> list[Source]:
+def _with_chosen_name(layer: Layer, weight: str | None, offered: list[StoredLayer]) -> list[StoredLayer]:
     """Where only a layer around it has a chosen name, these are the sources directly within the scope of that name."""
     if layer.has_chosen_name:
         return _with_name(layer.chosen_names, weight, offered)
@@ -214,7 +214,9 @@ def _with_chosen_name(layer: Layer, weight: str | None, offered: list[Source]) -
     return _with_name(layer.chosen_names, None, offered, within=True)
 
 
-def _with_name(path: list[str], weight: str | None, offered: list[Source], *, within: bool = False) -> list[Source]:
+def _with_name(
+    path: list[str], weight: str | None, offered: list[StoredLayer], *, within: bool = False
+) -> list[StoredLayer]:
     """The sources that share the longest form of a name. With `within`, the scope around a source may have it."""
     wanted = spelling.forms(path)
     if weight:

@@ -9,11 +9,12 @@ import re
 from collections.abc import Sequence
 
 from estimator_export._base import keras_private
+from estimator_export._base.graph.graph import walk
 from estimator_export._tools.keras.weights.layers import Layer, number
-from estimator_export._tools.keras.weights.sources import Source
+from estimator_export._tools.keras.weights.sources import StoredLayer
 
 
-def pairs(layers: Sequence[Layer], sources: Sequence[Source]) -> dict[Layer, Source]:
+def pairs(layers: Sequence[Layer], sources: Sequence[StoredLayer]) -> dict[Layer, StoredLayer]:
     """A source for each of some layers that all fit them all, or nothing if their order leaves a doubt."""
     if len(set(layers)) != len(sources) or len(layers) != len(sources) or len(layers) < 2:
         return {}
@@ -30,7 +31,7 @@ def _words(name: str) -> list[tuple[str, int]]:
     return [(word.lower(), int(digits or 0)) for word, digits in re.findall(r"([^/_]+)(?:_(\d+)(?![^/_]))?", name)]
 
 
-def _are_numbered_as(layer: Layer, sources: Sequence[Source]) -> bool:
+def _are_numbered_as(layer: Layer, sources: Sequence[StoredLayer]) -> bool:
     """Whether some names differ in nothing but the numbers after the automatic name of a layer, or of one around it."""
     automatic = {_words(one.name)[-1][0] for one in layer.lineage if number(one) is not None}
     for column in itertools.zip_longest(*(_words(source.name) for source in sources), fillvalue=("", 0)):
@@ -59,10 +60,4 @@ def _upstream(model: object, name: str) -> set[str]:
     for call in keras_private.layer_calls(model):
         names = map(keras_private.layer_name, keras_private.arguments_of(call))
         inputs.setdefault(keras_private.layer_of(call).name, []).extend(names)
-    found: set[str] = set()
-    waiting = [name]
-    while waiting:
-        new = set(inputs.get(waiting.pop(), ())) - found
-        found |= new
-        waiting += new
-    return found
+    return set(walk(inputs.get(name, ()), lambda layer: inputs.get(layer, ())))

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from estimator_export._base.checks import sample_images
 from estimator_export._base.checks.compare import Answers
-from estimator_export._tools import image_search
 from estimator_export._tools.image_search import Files
 from estimator_export._tools.verify.caller import Caller
 from estimator_export._tools.verify.causes.numbers import color_aspects
@@ -30,7 +30,7 @@ def check(comparison: Comparison) -> bool:
 
     def solids(caller: Caller, colors: np.ndarray) -> Answers:
         pictures = (np.broadcast_to(color, stored[0].shape) for color in colors)
-        return caller.answers([comparison.cases[0].with_file(image_search.png(picture)) for picture in pictures])
+        return caller.answers([comparison.cases[0].with_file(sample_images.png(picture)) for picture in pictures])
 
     for old, new, colors, others in _colors():
         expected = solids(comparison.reference, colors)
@@ -70,7 +70,7 @@ def _colors() -> Iterator[tuple[str, str, np.ndarray, np.ndarray]]:
 def _geometry(comparison: Comparison, files: Files, stored: Sequence[Any]) -> tuple[str, str]:
     def copies(caller: Caller, images: Sequence[Any]) -> Answers:
         pairs = zip(comparison.cases, images, strict=True)
-        return caller.answers([case.with_file(image_search.png(image)) for case, image in pairs])
+        return caller.answers([case.with_file(sample_images.png(image)) for case, image in pairs])
 
     sides = (comparison.reference, comparison.expected), (comparison.target, comparison.got)
     lossless = [copies(caller, stored) for caller, _ in sides]

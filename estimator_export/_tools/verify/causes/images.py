@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from estimator_export._base.checks import sample_images
 from estimator_export._base.checks.compare import Answers
 from estimator_export._tools import image_search
 from estimator_export._tools.image_search import Files, Recipe
@@ -92,21 +93,28 @@ def _with_pixels(comparison: Comparison) -> bool:
         return comparison.compare(own, answers) if forward else comparison.compare(answers, own)
 
     levels = np.clip(np.round(files.levels(ours)), 0, 255)
+    contents = (info.content for info in served.signature.inputs.values())
+    stored = [one for content in contents for one in image_search.stored_recipes(content, fit.pixels.shape[1:])]
+    stored = [recipe for recipe in stored if recipe.then == ours.then]
 
     def on_lossless_files(side: int | None) -> tuple[Recipe, Outcome]:
         framed = dataclasses.replace(ours, shorter_side=side, fit="stretch" if side else ours.fit)
         pairs = zip(comparison.cases, image_search.with_margins(levels, framed), strict=True)
-        plain = served.answers([case.with_file(image_search.png(image)) for case, image in pairs])
-        return _best(framed.colors(), lambda recipe: against(plain, recipe.finish(levels)))
+        plain = served.answers([case.with_file(sample_images.png(image)) for case, image in pairs])
+        return _best([*stored, *framed.colors()], lambda recipe: against(plain, recipe.finish(levels)))
 
-    for side in dict.fromkeys([ours.shorter_side, None, int(max(ours.size) / _USUAL_CROP)]):
+    for side in dict.fromkeys(
+        [*(one.shorter_side for one in stored), ours.shorter_side, None, int(max(ours.size) / _USUAL_CROP)]
+    ):
         colored, on_equal_pixels = on_lossless_files(side)
         if on_equal_pixels.ok:
             break
     else:
         return False
     real = comparison.got if forward else comparison.expected
-    theirs, outcome = _best(_geometries(colored, files), lambda recipe: against(real, files.pixels(recipe)))
+    theirs, outcome = _best(
+        itertools.chain(stored, _geometries(colored, files)), lambda recipe: against(real, files.pixels(recipe))
+    )
     ranges = {(recipe.scale, recipe.mean, recipe.std) for recipe in (colored, ours)}
     aspects = numbers.color_aspects(len(ranges) > 1, colored.bgr != ours.bgr)
     is_users_loader = model.loader is model.context.loader
@@ -123,7 +131,7 @@ def _with_pixels(comparison: Comparison) -> bool:
         evidence.append(f"{served.name} answers as: {theirs}")
     else:
         pairs = zip(comparison.cases, files.decoded(), strict=True)
-        lossless = served.answers([case.with_file(image_search.png(image)) for case, image in pairs])
+        lossless = served.answers([case.with_file(sample_images.png(image)) for case, image in pairs])
         resized = image_search.resized(files.decoded(channels=ours.channels), colored)
         aspects.append("decoder" if against(lossless, colored.finish(resized)).ok else "resize")
         evidence.append(f"No Image options give the answers of {served.name} to the real files.")

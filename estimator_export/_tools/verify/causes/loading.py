@@ -12,7 +12,7 @@ def check(report: Report, export: Export, *, is_reference: bool) -> None:
     for finding in weights.after_loading(export.model, export.signature):
         report.blame_for(export.name, finding)
     if doubled := hazards.fed_and_fetched(export.signature):
-        if is_reference:  # It still shows the right answers, for a copy that was mended.
+        if is_reference:  # It still shows the right answers, for a copy that was fixed.
             report.note(f"{export.name}: {doubled}")
         else:
             report.blame_for(export.name, doubled)

@@ -7,7 +7,7 @@ import numpy as np
 from estimator_export._base.checks import answers, compare, sample_requests
 from estimator_export._base.checks.compare import Answers
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.training_mode import Change, Clues, Suspect
+from estimator_export._base.graph.training_mode import Change, Suspect, TrainingModeFindings
 from estimator_export._base.wire import binary
 from estimator_export._base.wire.instances import Feeds, to_feeds
 from estimator_export._tools.verify.caller import Caller
@@ -22,22 +22,27 @@ _REPEATS = 2
 def check(report: Report, caller: Caller, cases: Sequence[Case]) -> bool:
     """Calls one side again, and in other batches, and gives the changes to the detector that exports use too."""
     cases = _chosen(cases)
-    clues = caller.side.clues()
+    training_mode = caller.side.training_mode()
 
     def first_change(pairs: Iterator[tuple[Answers, Answers]]) -> Change | None:
-        changes = (answers.change(*pair, report.tolerance, half=bool(clues and clues.half_precision)) for pair in pairs)
+        changes = (
+            answers.change(*pair, report.tolerance, half=bool(training_mode and training_mode.half_precision))
+            for pair in pairs
+        )
         return next(filter(None, changes), None)
 
     first = caller.answers(cases)
     repeated = first_change((first, caller.answers(cases)) for _ in range(_REPEATS))
     mixes = [] if repeated else _other_batches(caller, cases, first)
     mixed = first_change(iter(mixes))
-    clues = clues or Clues(padding=Suspect(None, False) if mixed and _is_like_padding(mixed, cases) else None)
+    training_mode = training_mode or TrainingModeFindings(
+        padding=Suspect(None, False) if mixed and _is_like_padding(mixed, cases) else None
+    )
     shows_floats = bool(mixes) and any(compare.is_float(rows[0]) for rows in first.values())
-    if finding := clues.diagnose(repeated, mixed, is_telling=shows_floats):
+    if finding := training_mode.diagnose(repeated, mixed, is_conclusive=shows_floats):
         report.blame_for(caller.name, finding)
         return True
-    if suspect := clues.random or clues.statistics:
+    if suspect := training_mode.random or training_mode.statistics:
         report.note(
             f"{caller.name} has an op of training mode, {ops.named(suspect.node)}, which changed no answer here."
         )

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export._base.graph import state
-from estimator_export._base.graph.training_mode import Clues
+from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.runtime import locate, remote, variables
 from estimator_export._base.runtime.forms import Form
 from estimator_export._base.runtime.model import Model
@@ -58,7 +58,7 @@ class Side(abc.ABC):
         """The variables as they were before any call, or `None` if they cannot be read."""
         return None
 
-    def clues(self) -> Clues | None:
+    def training_mode(self) -> TrainingModeFindings | None:
         """What the graph shows of training mode, if it is at hand."""
         return None
 
@@ -103,8 +103,8 @@ class Export(Side):
     def run(self, feeds: Feeds) -> Feeds:
         return self.model.run(self.signature, feeds)
 
-    def clues(self) -> Clues:
-        return Clues.of(self.model.description, self.signature)
+    def training_mode(self) -> TrainingModeFindings:
+        return TrainingModeFindings.of(self.model.description, self.signature)
 
     def weights(self) -> Weights | None:
         return self._weights
@@ -114,7 +114,7 @@ class Export(Side):
         if not (names := state.variables(self.model.description, self.signature)):
             return {}
         try:
-            model = Model(self.folder) if self.clues().written else self.model
+            model = Model(self.folder) if self.training_mode().written else self.model
             return {name: variables.loaded(model, name) for name in names}
         except Error:
             return None
@@ -126,15 +126,15 @@ class Export(Side):
 
 
 class StagedExport(Export):
-    """A frozen graph, a checkpoint or a SavedModel that had to be cut or mended before it could be loaded."""
+    """A frozen graph, a checkpoint or a SavedModel that had to be cut or fixed before it could be loaded."""
 
     def __init__(self, name: str, form: Form, staged: Any) -> None:
         super().__init__(name, staged.load(), staged.signature_name)
         self._form, self._staged = form, staged
 
     def identity(self) -> str:
-        mended = "".join(f"; it {repair.value}" for repair in self._staged.repairs)
-        return f"{self._form.kind.value}, {self._form.path}, signature {self.signature.key!r}{mended}"
+        fixed = "".join(f"; it {repair.value}" for repair in self._staged.repairs)
+        return f"{self._form.kind.value}, {self._form.path}, signature {self.signature.key!r}{fixed}"
 
 
 class Server(Side):

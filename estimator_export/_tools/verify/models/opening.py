@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from estimator_export._base.models import repairs
+from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.predictor import Predictor
 from estimator_export._base.models.repairs import Repair
 from estimator_export._base.runtime import locate, remote
@@ -22,33 +23,28 @@ from estimator_export.errors import ConfigError, ModelError
 class Opener:
     """The arguments of `verify` that say how to call a side."""
 
-    signature_name: str | None
+    options: ModelOptions
     serving_input_fn: Any
     outputs: Any
-    output_layer: str | None
-    weights: locate.PathLike | None
-    allow_code: bool
-    cut: Mapping[str, Any]
-    """Those of `feeds`, `fetches` and `constants` that are given."""
     has_instances: bool
 
     @property
     def input_fn(self) -> Any:
         if not isinstance(self.serving_input_fn, Mapping):
             return self.serving_input_fn
-        if (key := self.signature_name or DEFAULT_SIGNATURE) not in self.serving_input_fn:
+        if (key := self.options.signature_name or DEFAULT_SIGNATURE) not in self.serving_input_fn:
             raise ConfigError(f"serving_input_fn has no {key!r}. It has: {show_names(self.serving_input_fn)}.")
         return self.serving_input_fn[key]
 
     def open(self, model: Any, *, is_reference: bool) -> Side:
-        if isinstance(model, Predictor) and is_reference and self.cut:
+        if isinstance(model, Predictor) and is_reference and self.options.cuts:
             model = f"{model._model.folder}#{model._signature.key}"
         if isinstance(model, Predictor):
             return Export(str(model._model.folder), model._model, model._signature.key)
         if not isinstance(model, str | bytes | os.PathLike):
             return self._in_process(model, _name_of(model), is_reference)
         name = text = os.fsdecode(model)
-        key = self.signature_name
+        key = self.options.signature_name
         if "#" in text and not Path(text).exists():
             text, _, key = text.rpartition("#")
         if remote.is_address(text):
@@ -57,15 +53,22 @@ class Opener:
         form = locate.find_any(path)
         if form.kind is Kind.KERAS_FILE:
             return self._in_process(path, name, is_reference)
-        cut = self.cut if is_reference else {}
-        if form.kind is Kind.CHECKPOINT and not cut:
+        options = self._options_for(is_reference, key if form.kind is Kind.SAVED_MODEL else None)
+        if form.kind is Kind.CHECKPOINT and not options.cuts:
             return self._checkpoint(form, path, name)
-        if form.kind is Kind.SAVED_MODEL and not cut:
+        if form.kind is Kind.SAVED_MODEL and not options.cuts:
             # A target is judged as TF Serving would run it, while a reference is there to show the right answers.
             wanted = set(Repair) if is_reference else {Repair.TAGS, Repair.CALL}
             if not wanted.intersection(repairs.needed(form.path)):
                 return Export(name, Model(form.path), key, newest=form.path.parent == path)
-        return self._staged(form, name, cut, key if form.kind is Kind.SAVED_MODEL else None, is_reference)
+        return self._staged(form, name, options, is_reference)
+
+    def _options_for(self, is_reference: bool, key: str | None) -> ModelOptions:
+        """A target gets only the permissions."""
+        permissions = ModelOptions(
+            allow_code=self.options.allow_code, allow_outside_files=self.options.allow_outside_files
+        )
+        return dataclasses.replace(self.options if is_reference else permissions, signature_name=key)
 
     def _checkpoint(self, form: Form, path: Path, name: str) -> Side:
         """One that answers, if there are instances and its graph is plain. Otherwise only its weights count."""
@@ -73,17 +76,16 @@ class Opener:
 
         if self.has_instances:
             with contextlib.suppress(ModelError):
-                return self._staged(form, name, {}, None, True)
+                return self._staged(form, name, self._options_for(True, None), True)
         is_listed = path.is_dir() and (path / "checkpoint").is_file()
         return Checkpoint(name, str(path if is_listed else form.path))
 
-    def _staged(self, form: Form, name: str, cut: Mapping[str, Any], key: str | None, is_reference: bool) -> Side:
+    def _staged(self, form: Form, name: str, options: ModelOptions, is_reference: bool) -> Side:
         from estimator_export._base.models.saved_models import LoadedSavedModel, SavedModelAdapter
-        from estimator_export._base.models.sources.cut import Cut
         from estimator_export._base.models.sources.staging import Staged
         from estimator_export._tools.verify.models.live import Live
 
-        staged = Staged(form, name, Cut.of(cut.get("feeds"), cut.get("fetches"), cut.get("constants")), key)
+        staged = Staged(form, name, options)
         if is_reference and (self.serving_input_fn or self.outputs):
             saved = LoadedSavedModel(staged)
             adapter = SavedModelAdapter(saved, choose(saved.model.signatures, staged.signature_name))
@@ -91,17 +93,15 @@ class Opener:
         return StagedExport(name, form, staged)
 
     def _in_process(self, model: Any, name: str, is_reference: bool) -> Side:
-        from estimator_export._base.models.loading import load_model
+        from estimator_export._base.models.base import is_estimator
+        from estimator_export._base.models.opening import open_model
         from estimator_export._tools.verify.models.live import Live, Trained
 
-        if hasattr(model, "model_fn") and hasattr(model, "model_dir"):
-            if is_reference and self.cut:
+        if is_estimator(model):
+            if is_reference and self.options.cuts:
                 raise ConfigError("Feeds, fetches and constants cut a stored graph. Give the Estimator's model_dir.")
-            return Trained(name, model, self.input_fn, self.signature_name)
-        own: dict[str, Any] = (
-            {"weights": self.weights, "output_layer": self.output_layer, **self.cut} if is_reference else {}
-        )
-        return Live(name, load_model(model, allow_code=self.allow_code, **own), self.input_fn, self.outputs)
+            return Trained(name, model, self.input_fn, self.options.signature_name)
+        return Live(name, open_model(model, self._options_for(is_reference, None)), self.input_fn, self.outputs)
 
 
 def _name_of(model: Any) -> str:

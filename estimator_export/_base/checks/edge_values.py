@@ -40,7 +40,7 @@ def of(signature: Signature, row: Feeds, *, has_ids: bool) -> Iterator[Feeds]:
     """Versions of one instance's feeds. Each changes one kind of value, since the model may refuse any of them.
 
     Args:
-        has_ids: Integers index an embedding or a sequence. Hard ones would be out of range, on which TensorFlow logs
+        has_ids: Integers index an embedding or a sequence. Extreme ones would be out of range, on which TensorFlow logs
             a warning or ends the process.
     """
     changes: list[tuple[str, Change]] = [

@@ -1,0 +1,117 @@
+"""Writing files that no reader finds half-written, and keeping a second writer out of a folder."""
+
+import contextlib
+import errno
+import os
+import secrets
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO
+
+from estimator_export._base.files import paths, uris
+from estimator_export.errors import ConfigError
+
+_LOCK_FILE = ".writing.lock"
+_held: set[int] = set()
+
+
+def write_whole(files: Mapping[str, bytes]) -> None:
+    """Puts each file in place at once, in order. A failure or a kill never leaves an old one beside a new one.
+
+    Raises:
+        OSError: A file cannot be written.
+    """
+    first, *others = files = {paths.without_file_scheme(path): data for path, data in files.items()}
+    drafts = {path: f"{path}.temp-{secrets.token_hex(4)}" for path in files}
+    with contextlib.ExitStack() as stack:
+        gfile = stack.enter_context(uris.file_system(first)) if paths.is_uri(first) else None
+
+        def remove(path: str) -> None:
+            if not gfile:
+                Path(path).unlink(missing_ok=True)
+            elif gfile.exists(path):
+                gfile.remove(path)
+
+        for path, data in files.items():
+            if gfile.isdir(path) if gfile else Path(path).is_dir():
+                raise IsADirectoryError(errno.EISDIR, "It is a folder", path)
+            if gfile:
+                gfile.makedirs(path.rpartition("/")[0])
+                stack.callback(remove, drafts[path])
+                with gfile.GFile(drafts[path], "wb") as stream:
+                    stream.write(data)
+            else:
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+                stack.callback(remove, drafts[path])
+                with Path(drafts[path]).open("wb") as stream:
+                    stream.write(data)
+                    sync(stream)
+        for path in others:
+            remove(path)
+        for path, draft in drafts.items():
+            if gfile:
+                gfile.rename(draft, path, overwrite=True)
+            else:
+                os.replace(draft, path)  # noqa: PTH105
+
+
+def sync(stream: IO[bytes]) -> None:
+    """Makes what was written outlast a power cut."""
+    stream.flush()
+    os.fsync(stream.fileno())
+
+
+@contextlib.contextmanager
+def locked(folder: str, refusal: str) -> Iterator[bool]:
+    """Holds a folder until the block or the process ends. Gives false where it has no locks, as in a bucket.
+
+    Raises:
+        ConfigError: Another holds it. `refusal` is the message.
+    """
+    folder = paths.without_file_scheme(folder)
+    if paths.is_uri(folder):
+        yield False
+        return
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    path = Path(folder, _LOCK_FILE).absolute()
+    if sys.platform == "win32" or (handle := _acquire(path, refusal)) is None:
+        yield False
+        return
+    _held.add(handle)
+    try:
+        yield True
+    finally:
+        if handle in _held:  # In a forked child it is closed, and the file is the parent's.
+            _held.remove(handle)
+            path.unlink(missing_ok=True)
+            os.close(handle)
+
+
+def _acquire(path: Path, refusal: str) -> int | None:
+    import fcntl
+
+    while True:
+        handle = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            os.close(handle)
+            if isinstance(error, BlockingIOError):
+                raise ConfigError(refusal) from None
+            path.unlink(missing_ok=True)  # Some network file systems have no locks.
+            return None
+        with contextlib.suppress(FileNotFoundError):  # A holder that ended just now has removed the file we opened.
+            if os.path.samestat(os.fstat(handle), path.stat()):
+                return handle
+        os.close(handle)
+
+
+def _forget_locks() -> None:
+    """A forked child shares its parent's locks, and would keep them after the parent is killed."""
+    while _held:
+        os.close(_held.pop())
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_locks)

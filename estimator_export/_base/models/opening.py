@@ -1,0 +1,91 @@
+"""The one way from whatever the user calls a model, an object or a path, to a `ModelAdapter`.
+
+What reads files is imported when a path is given, since a model in memory needs none of it.
+"""
+
+import dataclasses
+import os
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_export._base.models.base import ModelAdapter
+from estimator_export._base.models.callables import CallableAdapter
+from estimator_export._base.models.keras_models import cut, keras_adapter, library_of
+from estimator_export._base.models.options import ModelOptions
+from estimator_export._base.runtime import locate
+from estimator_export._base.runtime.forms import Form, Kind
+from estimator_export._base.wire.signature import choose
+from estimator_export.errors import ConfigError
+
+
+def open_model(model: Any, options: ModelOptions | None = None) -> ModelAdapter:
+    """Makes any model but an Estimator callable on features."""
+    require_eager()
+    options = options or ModelOptions()
+    name = os.fsdecode(model) if isinstance(model, locate.PathLike) else None
+    # A copy of a folder on this machine would not show where its links lead.
+    form = None if name is None else locate.find_any(name.removeprefix("file://"))
+    kind = form and form.kind
+    if options.moving_averages and kind is not Kind.CHECKPOINT:
+        raise ConfigError("Moving averages are taken from a checkpoint with its .meta, and this is not one.")
+    if options.weights is not None and kind is not Kind.KERAS_FILE:
+        raise ConfigError("A weights file goes with the path of a Keras file, such as architecture.json.")
+    if options.signature_name is not None and kind in (None, Kind.KERAS_FILE):
+        raise ConfigError("A signature name chooses among the signatures of a SavedModel folder, and this is not one.")
+    if form and name is not None:
+        if (model := _keras_model(form, name, options)) is None:
+            return _graph_adapter(form, name, options)
+    elif options.output_layer:
+        model = cut(model, options.output_layer)
+    if options.features:
+        raise ConfigError("--features takes the decoder or parser off a SavedModel or a graph, and this is not one.")
+    if options.feeds or options.fetches:
+        raise ConfigError(
+            "Feeds and fetches name the tensors of a frozen graph, a checkpoint or a SavedModel. To end a Keras model "
+            "at a layer, use output_layer= (--output-layer)."
+        )
+    if not isinstance(model, ModelAdapter):
+        model = keras_adapter(model) if library_of(model) else CallableAdapter(model)
+    if not options.constants:
+        return model
+    from estimator_export._base.models.pinned import PinnedAdapter
+
+    return PinnedAdapter(model, options.constants)
+
+
+def _keras_model(form: Form, name: str, options: ModelOptions) -> Any:
+    """The Keras model in a file or, if a layer is asked for, in a SavedModel. Otherwise `None`."""
+    from estimator_export._base.models import keras_files
+    from estimator_export._base.models.sources.files import ModelFiles
+
+    files = ModelFiles(form, name, options.allow_outside_files)
+    if form.kind is Kind.KERAS_FILE:
+        weights = None if options.weights is None else locate.local(options.weights)
+        return keras_files.load(
+            files, weights=weights, output_layer=options.output_layer, allow_code=options.allow_code
+        )
+    if options.output_layer and (form.path / keras_files.METADATA).exists():
+        return keras_files.load_saved_model(files, options.output_layer)
+    return None
+
+
+def _graph_adapter(form: Form, name: str, options: ModelOptions) -> ModelAdapter:
+    from estimator_export._base.models.saved_models import LoadedSavedModel, SavedModelAdapter
+    from estimator_export._base.models.sources.staging import Staged
+
+    layer = options.output_layer
+    if layer and form.kind is not Kind.SAVED_MODEL:  # A graph has no layers, so this names a node.
+        options, layer = dataclasses.replace(options, fetches={**options.fetches, layer: layer}), None
+    staged = Staged(form, name, options)
+    saved = LoadedSavedModel(staged)
+    signature = choose(saved.model.signatures, staged.signature_name)
+    return SavedModelAdapter(saved, saved.inner_signature(signature, layer) if layer else signature)
+
+
+def require_eager() -> None:
+    if not tf.executing_eagerly():
+        raise ConfigError(
+            "This needs TensorFlow 2's eager mode, but a graph is being built or eager execution is disabled. Save the "
+            "model, and run `estimator-export export` on the file."
+        )
