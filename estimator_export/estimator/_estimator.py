@@ -11,6 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common import arguments, overrides
@@ -22,7 +23,6 @@ from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig, agreed_model_dir, default_session_config
 from estimator_export.estimator._train import training
-from estimator_export.export.writer import AnyPath
 
 _log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Estimator:
     def __init__(
         self,
         model_fn: Callable[..., Any],
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         config: RunConfig | None = None,
         params: Any = None,
         warm_start_from: Any = None,
@@ -144,7 +144,7 @@ class Estimator:
         input_fn: Callable[..., Any],
         steps: int | None = None,
         hooks: Iterable[Any] | None = None,
-        checkpoint_path: AnyPath | None = None,
+        checkpoint_path: PathLike | None = None,
         name: str | None = None,
     ) -> dict[str, Any]:
         """Returns the model's metrics, `loss` (the mean over batches) and `global_step`, and writes them as events.
@@ -177,7 +177,7 @@ class Estimator:
         input_fn: Callable[..., Any],
         predict_keys: Iterable[str] | None = None,
         hooks: Iterable[Any] | None = None,
-        checkpoint_path: AnyPath | None = None,
+        checkpoint_path: PathLike | None = None,
         yield_single_examples: bool = True,
     ) -> Iterator[Any]:
         """Yields predictions lazily, until the input ends.
@@ -207,11 +207,11 @@ class Estimator:
 
     def export_saved_model(
         self,
-        export_dir_base: AnyPath,
+        export_dir_base: PathLike,
         serving_input_receiver_fn: Callable[[], Any],
-        assets_extra: Mapping[str, AnyPath] | None = None,
+        assets_extra: Mapping[str, PathLike] | None = None,
         as_text: bool = False,
-        checkpoint_path: AnyPath | None = None,
+        checkpoint_path: PathLike | None = None,
         experimental_mode: str = ModeKeys.PREDICT,
     ) -> bytes:
         """Writes a SavedModel to a new version folder under `export_dir_base`, and returns that folder as bytes.
@@ -241,11 +241,11 @@ class Estimator:
 
     def export_savedmodel(
         self,
-        export_dir_base: AnyPath,
+        export_dir_base: PathLike,
         serving_input_receiver_fn: Callable[[], Any],
-        assets_extra: Mapping[str, AnyPath] | None = None,
+        assets_extra: Mapping[str, PathLike] | None = None,
         as_text: bool = False,
-        checkpoint_path: AnyPath | None = None,
+        checkpoint_path: PathLike | None = None,
         strip_default_attrs: bool = False,
     ) -> bytes:
         """The 1.x spelling of `export_saved_model`, which keeps ops' default attributes unless told otherwise."""
@@ -256,11 +256,11 @@ class Estimator:
 
     def experimental_export_all_saved_models(
         self,
-        export_dir_base: AnyPath,
+        export_dir_base: PathLike,
         input_receiver_fn_map: Mapping[str, Callable[[], Any]],
-        assets_extra: Mapping[str, AnyPath] | None = None,
+        assets_extra: Mapping[str, PathLike] | None = None,
         as_text: bool = False,
-        checkpoint_path: AnyPath | None = None,
+        checkpoint_path: PathLike | None = None,
     ) -> bytes:
         """Like `export_saved_model`, with one graph for each mode in `{mode: input receiver function}`."""
         return self._export_all_saved_models(
@@ -286,7 +286,7 @@ class Estimator:
             return tf.train.load_variable(checkpoint, name)
 
     @contextlib.contextmanager
-    def _restoring(self, checkpoint_path: AnyPath | None) -> Iterator[str | None]:
+    def _restoring(self, checkpoint_path: PathLike | None) -> Iterator[str | None]:
         """Gives the chosen checkpoint, or else the latest, and says so if the block fails on damage to it."""
         checkpoint = os.fsdecode(checkpoint_path) if checkpoint_path else self._checked_latest()
         with damage.explained(checkpoint):
@@ -326,11 +326,11 @@ class Estimator:
 
     def _export_all_saved_models(
         self,
-        export_dir_base: AnyPath,
+        export_dir_base: PathLike,
         input_receiver_fn_map: Mapping[str, Callable[[], Any]],
-        assets_extra: Mapping[str, AnyPath] | None = None,
+        assets_extra: Mapping[str, PathLike] | None = None,
         as_text: bool = False,
-        checkpoint_path: AnyPath | None = None,
+        checkpoint_path: PathLike | None = None,
         strip_default_attrs: bool = True,
     ) -> bytes:
         overrides.refuse_uncalled(self, "export_saved_model")
@@ -340,7 +340,7 @@ class Estimator:
             )
 
 
-def completed_config(config: RunConfig | None, model_dir: AnyPath | None) -> RunConfig:
+def completed_config(config: RunConfig | None, model_dir: PathLike | None) -> RunConfig:
     """A copy of `config` that has a model folder and a session configuration."""
     config = RunConfig() if config is None else config
     if not isinstance(config, RunConfig):

@@ -7,20 +7,20 @@ from estimator_export._base.checks import compare
 from estimator_export._base.models.base import Outputs
 from estimator_export._base.models.opening import open_model
 from estimator_export._base.models.options import ModelOptions, Tensors
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError
-from estimator_export.export import writer
 from estimator_export.export.plan import ExportPlan, InputFn, Probe
 
 
 def export_model(
     model: Any,
-    export_dir_base: writer.AnyPath,
+    export_dir_base: PathLike,
     serving_input_fn: InputFn | Mapping[str, InputFn] | None = None,
     *,
     outputs: Outputs | None = None,
     output_layer: str | None = None,
-    weights: writer.AnyPath | None = None,
+    weights: PathLike | None = None,
     signature_name: str | None = None,
     allow_code: bool = False,
     allow_outside_files: bool = False,
@@ -34,7 +34,7 @@ def export_model(
     tolerance: float | None = compare.TOLERANCE,
     allow_batch_dependence: bool = False,
     warmup: bool = False,
-    assets_extra: Mapping[str, writer.AnyPath] | None = None,
+    assets_extra: Mapping[str, PathLike] | None = None,
 ) -> str:
     """Exports a model in inference mode, checks the export against it, and returns the new version's folder.
 

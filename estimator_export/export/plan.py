@@ -10,7 +10,7 @@ import tensorflow as tf
 from estimator_export._base.graph.findings import Fault
 from estimator_export._base.models.base import ModelAdapter, Outputs
 from estimator_export._base.models.saved_models import PIN_THE_MODE, SavedModelAdapter
-from estimator_export._base.runtime.locate import WARMUP_FILE
+from estimator_export._base.runtime.locate import WARMUP_FILE, PathLike
 from estimator_export._base.wire import serving_protos, tensor_protos
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
@@ -92,13 +92,13 @@ class ExportPlan:
 
     def export(
         self,
-        export_dir_base: writer.AnyPath,
+        export_dir_base: PathLike,
         *,
         probe: Probe | None,
         tolerance: float | None,
         allow_batch_dependence: bool = False,
         warmup: bool,
-        assets_extra: Mapping[str, writer.AnyPath] | None,
+        assets_extra: Mapping[str, PathLike] | None,
     ) -> str:
         """Writes, checks and publishes a version."""
         self._given_probes(probe)  # Wrong arguments are refused before a folder is made.

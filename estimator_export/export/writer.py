@@ -18,12 +18,11 @@ from estimator_export._base.runtime.locate import (
     FAULTS_FILE,
     GRAPH_FILES,
     REJECTED_PREFIX,
+    PathLike,
     is_marked_faulty,
     version_number,
 )
 from estimator_export.errors import ExportError, RejectedExportError
-
-AnyPath = str | bytes | os.PathLike
 
 _log = logging.getLogger(__name__)
 _gfile = tf.io.gfile
@@ -53,7 +52,7 @@ class Version:
 
 
 @contextlib.contextmanager
-def new_version(export_dir_base: AnyPath) -> Iterator[Version]:
+def new_version(export_dir_base: PathLike) -> Iterator[Version]:
     """Gives a staging folder, which becomes `<base>/<unix seconds>` if the block succeeds and is removed if not.
 
     Where that second is taken or a later one exists, the next free number is used, so the newest export always has
@@ -88,7 +87,7 @@ def new_version(export_dir_base: AnyPath) -> Iterator[Version]:
             version.path = _publish(staging, base)
 
 
-def copy_extra_assets(folder: str, assets_extra: Mapping[str, AnyPath] | None) -> None:
+def copy_extra_assets(folder: str, assets_extra: Mapping[str, PathLike] | None) -> None:
     """Copies `{name in the export: source file}` into the export's `assets.extra`."""
     for name, source in (assets_extra or {}).items():
         name, source = os.fsdecode(name), _as_text(source)
@@ -103,7 +102,7 @@ def copy_extra_assets(folder: str, assets_extra: Mapping[str, AnyPath] | None) -
         _gfile.copy(source, _gfile.join(folder, "assets.extra", *parts))
 
 
-def timestamped_versions(export_dir_base: AnyPath) -> list[str]:
+def timestamped_versions(export_dir_base: PathLike) -> list[str]:
     """The versions that an export numbered, oldest first. Those that someone named by hand are not among them."""
     base = _as_text(export_dir_base)
 
@@ -115,7 +114,7 @@ def timestamped_versions(export_dir_base: AnyPath) -> list[str]:
     return [_gfile.join(base, name) for name in sorted(filter(is_ours, _names(base)), key=int)]
 
 
-def keep_newest(export_dir_base: AnyPath, count: int) -> None:
+def keep_newest(export_dir_base: PathLike, count: int) -> None:
     """Deletes all but the newest `count` timestamped versions. Those that are marked as faulty do not count."""
     base = _as_text(export_dir_base)
     valid = 0
@@ -130,7 +129,7 @@ def keep_newest(export_dir_base: AnyPath, count: int) -> None:
             _remove(path)  # What a rename that failed has left.
 
 
-def _as_text(path: AnyPath) -> str:
+def _as_text(path: PathLike) -> str:
     return expand_home(os.fsdecode(path))
 
 

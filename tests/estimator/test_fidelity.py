@@ -11,6 +11,7 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export import estimator
+from estimator_export._base import keras_private
 from estimator_export.estimator._common.keras_support import keras2
 from estimator_export.estimator._heads import v1 as v1_heads
 from estimator_export.estimator._hooks.input_pipeline import CheckpointInputPipelineHook
@@ -198,7 +199,7 @@ def test_keras_opens_its_session_with_the_estimators_config(tmp_path):
     config = estimator.RunConfig(tmp_path, session_config=v1.ConfigProto(device_count={"CPU": 2, "GPU": 0}))
     with tf.Graph().as_default():
         model_to_estimator(keras_model(), config=config)
-        session = ee.keras_private.internal_module(keras2(), ["backend"]).get_session()
+        session = keras_private.internal_module(keras2(), ["backend"]).get_session()
         assert len(session.list_devices()) == 2
     keras2().backend.clear_session()
 

@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export import inputs
+from estimator_export import estimator
 from estimator_export.inputs.calling import call_serving_input_fn
-from estimator_export.inputs.receivers import ServingInputReceiver, TensorServingInputReceiver
+from estimator_export.inputs.receivers import ServingInputReceiver, TensorServingInputReceiver, graph_passthrough
 
 v1 = tf.compat.v1
 
@@ -37,10 +37,10 @@ def test_passthrough_is_beside_the_tuple_and_survives_replace(graph):
     x, key = strings(), strings()
     receiver = ServingInputReceiver({"x": x, 0: x}, {"x": x, "key": key}, passthrough={"key": key})
     assert len(receiver) == 3
-    assert receiver._replace(features=x).passthrough == inputs.graph_passthrough() == {"key": key}
+    assert receiver._replace(features=x).passthrough == graph_passthrough() == {"key": key}
     assert not v1.train.export_meta_graph().collection_def
     with tf.Graph().as_default():
-        assert inputs.graph_passthrough() == {}
+        assert graph_passthrough() == {}
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_what_the_original_refuses_is_a_value_error(make, message):
         lambda x: ServingInputReceiver(x, {"b64": x}),
         lambda x: ServingInputReceiver(x, x, {"other": {"image_bytes": {"b64": x}}}),
         lambda x: types.SimpleNamespace(features=x, receiver_tensors={"image_bytes": {"b64": x}}),
-        lambda x: inputs.build_raw_serving_input_receiver_fn({"image_bytes": {"b64": x}})(),
+        lambda x: estimator.export.build_raw_serving_input_receiver_fn({"image_bytes": {"b64": x}})(),
         lambda x: ee.build_serving_input_fn({"image_bytes": {"b64": ee.Image((2, 2))}}),
         lambda x: ee.build_serving_input_fn({"b64": ee.Tensor()}),
         lambda x: ee.Image((2, 2), field="b64"),
@@ -134,7 +134,7 @@ def classic_receivers(module):
 
 
 def test_the_raw_and_parsing_builders():
-    raw, fixed, parsing = classic_receivers(inputs)
+    raw, fixed, parsing = classic_receivers(estimator.export)
     assert raw[0] == raw[1] == {"x": ("model:0", "int32", "(None, 2)"), "y": ("any:0", "string", "<unknown>")}
     assert fixed[1]["x"][2] == "(4, 2)"
     assert parsing[1] == {"examples": ("input_example_tensor:0", "string", "(None,)")}
@@ -143,7 +143,7 @@ def test_the_raw_and_parsing_builders():
 
 @pytest.mark.oracle
 def test_the_builders_match_the_originals():
-    assert classic_receivers(inputs) == classic_receivers(tf.estimator.export)
+    assert classic_receivers(estimator.export) == classic_receivers(tf.estimator.export)
 
 
 @pytest.mark.oracle

@@ -25,6 +25,7 @@ from estimator_export._base.models.options import ModelOptions, Tensors
 from estimator_export._base.models.sources.cut import UnknownTensorError
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.forms import Kind
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.instances import Feeds, group, take
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
 from estimator_export._tools.convert import estimators, formats
@@ -37,7 +38,6 @@ from estimator_export._tools.keras import keras3
 from estimator_export.errors import ConfigError, ExportError, first_line
 from estimator_export.estimator._common.reporting import without_our_deprecations
 from estimator_export.export.plan import ExportPlan, InputFn
-from estimator_export.export.writer import AnyPath
 
 FORMAT_VERSION = 1
 """That of the JSON file."""
@@ -52,7 +52,7 @@ _WITHIN_RANGE = f"The given instances span such values. {_OTHER_WAYS}"
 
 def convert(
     model: Any,
-    out: AnyPath,
+    out: PathLike,
     serving_input_fn: InputFn | None = None,
     *,
     input_fn: Callable[..., Any] | None = None,
@@ -60,7 +60,7 @@ def convert(
     fetches: Tensors | None = None,
     constants: Mapping[str, Any] | None = None,
     output_layer: str | None = None,
-    weights: AnyPath | None = None,
+    weights: PathLike | None = None,
     signature_name: str | None = None,
     allow_code: bool = False,
     allow_outside_files: bool = False,
@@ -113,7 +113,7 @@ class Written:
 
 def write(
     model: Any,
-    out: AnyPath,
+    out: PathLike,
     options: ModelOptions,
     probe: Sequence[Any] | None,
     tolerance: float,
@@ -208,7 +208,7 @@ def _advising_convert(model: Any, path: str) -> Iterator[None]:
 
 def _load(model: Any, options: ModelOptions) -> tuple[ModelAdapter, ModelOptions]:
     """The model, and the feeds and fetches that have names only once its functions are inlined."""
-    if (options.feeds or options.fetches) and isinstance(model, AnyPath):
+    if (options.feeds or options.fetches) and isinstance(model, PathLike):
         form = locate.find_any(model)
         if form.kind is not Kind.KERAS_FILE:
             try:

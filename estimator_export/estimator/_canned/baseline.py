@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export.estimator._canned.assembly import Canned
 from estimator_export.estimator._canned.docstrings import with_arguments
 from estimator_export.estimator._canned.networks import Constant
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
 from estimator_export.estimator._specs.run_config import RunConfig
-from estimator_export.export.writer import AnyPath
 
 _RATE = 0.3
 
@@ -27,7 +27,7 @@ class BaselineClassifier(Canned):
 
     def __init__(
         self,
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         n_classes: int = 2,
         weight_column: Any = None,
         label_vocabulary: Sequence[str] | None = None,
@@ -53,7 +53,7 @@ class BaselineRegressor(Canned):
 
     def __init__(
         self,
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         label_dimension: int = 1,
         weight_column: Any = None,
         optimizer: Any = "Ftrl",
@@ -80,7 +80,7 @@ class BaselineEstimator(Canned):
     def __init__(
         self,
         head: Any,
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         optimizer: Any = "Ftrl",
         config: RunConfig | None = None,
     ) -> None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._canned.assembly import Canned, Part
 from estimator_export.estimator._canned.docstrings import with_arguments
 from estimator_export.estimator._canned.networks import Deep, Linear
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
 from estimator_export.estimator._specs.run_config import RunConfig
-from estimator_export.export.writer import AnyPath
 
 _DNN_RATE = 0.001
 _LINEAR_RATE = 0.005
@@ -52,7 +52,7 @@ class DNNLinearCombinedClassifier(_DNNLinearCombined):
 
     def __init__(
         self,
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         linear_feature_columns: Iterable[Any] | None = None,
         linear_optimizer: Any = "Ftrl",
         dnn_feature_columns: Iterable[Any] | None = None,
@@ -93,7 +93,7 @@ class DNNLinearCombinedRegressor(_DNNLinearCombined):
 
     def __init__(
         self,
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         linear_feature_columns: Iterable[Any] | None = None,
         linear_optimizer: Any = "Ftrl",
         dnn_feature_columns: Iterable[Any] | None = None,
@@ -135,7 +135,7 @@ class DNNLinearCombinedEstimator(_DNNLinearCombined):
     def __init__(
         self,
         head: Any,
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         linear_feature_columns: Iterable[Any] | None = None,
         linear_optimizer: Any = "Ftrl",
         dnn_feature_columns: Iterable[Any] | None = None,

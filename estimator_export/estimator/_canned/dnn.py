@@ -5,12 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export.estimator._canned.assembly import Canned
 from estimator_export.estimator._canned.docstrings import with_arguments
 from estimator_export.estimator._canned.networks import Deep
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
 from estimator_export.estimator._specs.run_config import RunConfig
-from estimator_export.export.writer import AnyPath
 
 
 @with_arguments
@@ -30,7 +30,7 @@ class DNNClassifier(Canned):
         self,
         hidden_units: Iterable[int],
         feature_columns: Iterable[Any],
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         n_classes: int = 2,
         weight_column: Any = None,
         label_vocabulary: Sequence[str] | None = None,
@@ -64,7 +64,7 @@ class DNNRegressor(Canned):
         self,
         hidden_units: Iterable[int],
         feature_columns: Iterable[Any],
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         label_dimension: int = 1,
         weight_column: Any = None,
         optimizer: Any = "Adagrad",
@@ -99,7 +99,7 @@ class DNNEstimator(Canned):
         head: Any,
         hidden_units: Iterable[int],
         feature_columns: Iterable[Any],
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         optimizer: Any = "Adagrad",
         activation_fn: Any = tf.nn.relu,
         dropout: float | None = None,

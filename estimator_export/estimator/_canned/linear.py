@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export.estimator._canned.assembly import Canned, Part
 from estimator_export.estimator._canned.docstrings import with_arguments
 from estimator_export.estimator._canned.networks import Linear
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
 from estimator_export.estimator._specs.run_config import RunConfig
-from estimator_export.export.writer import AnyPath
 
 _RATE = 0.2
 
@@ -38,7 +38,7 @@ class LinearClassifier(_Linear):
     def __init__(
         self,
         feature_columns: Iterable[Any],
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         n_classes: int = 2,
         weight_column: Any = None,
         label_vocabulary: Sequence[str] | None = None,
@@ -69,7 +69,7 @@ class LinearRegressor(_Linear):
     def __init__(
         self,
         feature_columns: Iterable[Any],
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         label_dimension: int = 1,
         weight_column: Any = None,
         optimizer: Any = "Ftrl",
@@ -101,7 +101,7 @@ class LinearEstimator(_Linear):
         self,
         head: Any,
         feature_columns: Iterable[Any],
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         optimizer: Any = "Ftrl",
         config: RunConfig | None = None,
         sparse_combiner: str = "sum",

@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base import keras_private, tf_private
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
 from estimator_export.estimator._common import keras_support
@@ -22,7 +23,6 @@ from estimator_export.estimator._saving import checkpoints
 from estimator_export.estimator._saving.warm_start import WarmStartSettings
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys, metric_pair
 from estimator_export.estimator._specs.run_config import RunConfig
-from estimator_export.export.writer import AnyPath
 
 v1 = tf.compat.v1
 # The methods by which `fit`, `evaluate` and `predict` can be changed. The graph engine calls none of them.
@@ -43,9 +43,9 @@ class UnreadableModelError(ModelError, OSError):
 
 def model_to_estimator(
     keras_model: Any = None,
-    keras_model_path: AnyPath | None = None,
+    keras_model_path: PathLike | None = None,
     custom_objects: Mapping[str, Any] | None = None,
-    model_dir: AnyPath | None = None,
+    model_dir: PathLike | None = None,
     config: RunConfig | None = None,
     checkpoint_format: str | None = None,
     use_v2_estimator: bool = False,
@@ -101,9 +101,9 @@ def _public_form(default_format: str) -> Callable[..., Estimator]:
 
     def public(
         keras_model: Any = None,
-        keras_model_path: AnyPath | None = None,
+        keras_model_path: PathLike | None = None,
         custom_objects: Mapping[str, Any] | None = None,
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         config: RunConfig | None = None,
         checkpoint_format: str = default_format,
         metric_names_map: Mapping[str, str] | None = None,

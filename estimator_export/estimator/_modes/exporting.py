@@ -16,6 +16,7 @@ from estimator_export._base.graph import files, ops
 from estimator_export._base.graph.callbacks import refuse_python_callbacks
 from estimator_export._base.graph.findings import Fault
 from estimator_export._base.graph.tensors import nodes_behind
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ConfigError, ExportError
 from estimator_export.estimator import _graphs
@@ -38,9 +39,9 @@ _TAGS = {ModeKeys.TRAIN: "train", ModeKeys.EVAL: "eval", ModeKeys.PREDICT: "serv
 
 def export(
     estimator: EstimatorLike,
-    export_dir_base: writer.AnyPath,
+    export_dir_base: PathLike,
     receiver_fns: Mapping[str, Callable[[], Any]],
-    assets_extra: Mapping[str, writer.AnyPath] | None,
+    assets_extra: Mapping[str, PathLike] | None,
     as_text: bool,
     checkpoint_path: str | None,
     strip_default_attrs: bool,

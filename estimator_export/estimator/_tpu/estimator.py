@@ -7,13 +7,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common import arguments
 from estimator_export.estimator._estimator import Estimator
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
 from estimator_export.estimator._specs.tpu_spec import TPUEstimatorSpec
 from estimator_export.estimator._tpu.config import RunConfig
-from estimator_export.export.writer import AnyPath
 
 v1 = tf.compat.v1
 
@@ -55,7 +55,7 @@ class TPUEstimator(Estimator):
     def __init__(
         self,
         model_fn: Any = None,
-        model_dir: AnyPath | None = None,
+        model_dir: PathLike | None = None,
         config: RunConfig | None = None,
         params: Any = None,
         use_tpu: bool = True,

@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.checks import compare
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned import check, network, probes
 from estimator_export._tools.keras.canned.blueprint import Blueprint, canned_model, numeric_predictions
@@ -22,13 +23,12 @@ from estimator_export.errors import ConfigError, ModelError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._extenders import unextended
 from estimator_export.estimator._heads.keys import PredictionKeys
-from estimator_export.export.writer import AnyPath
 
 v1 = tf.compat.v1
 
 
 def to_keras(
-    estimator: Any, *, input_fn: Callable[..., Any] | None = None, checkpoint_path: AnyPath | None = None
+    estimator: Any, *, input_fn: Callable[..., Any] | None = None, checkpoint_path: PathLike | None = None
 ) -> Any:
     """A trained DNN, linear or combined Estimator as a Keras 3 model of stock layers, checked against the Estimator.
 
@@ -98,7 +98,7 @@ class TwoParts:
 
 
 def in_two_parts(
-    estimator: Any, *, input_fn: Callable[..., Any] | None = None, checkpoint_path: AnyPath | None = None
+    estimator: Any, *, input_fn: Callable[..., Any] | None = None, checkpoint_path: PathLike | None = None
 ) -> TwoParts:
     """Like `to_keras`, with its arguments, check and errors: `parts.numeric(parts.prepare(features))` is its model."""
     source = _Source(estimator, input_fn, checkpoint_path)
@@ -123,7 +123,7 @@ def in_two_parts(
 class _Source:
     """An Estimator, its description, and the batches to check a conversion with."""
 
-    def __init__(self, estimator: Any, input_fn: Callable[..., Any] | None, checkpoint_path: AnyPath | None) -> None:
+    def __init__(self, estimator: Any, input_fn: Callable[..., Any] | None, checkpoint_path: PathLike | None) -> None:
         keras3.require("to_keras")
         self._estimator = unextended(estimator)
         model = canned_model(self._estimator)
