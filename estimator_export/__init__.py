@@ -8,7 +8,7 @@ Each name loads on first use, so importing this package is instant and does not 
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from estimator_export.errors import ConfigError, Error, ExportError, ModelError, RequestError
 
@@ -92,7 +92,7 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in ("estimator", "batch"):
         return importlib.import_module(f"{__name__}.{name}")
     for home, names in _HOMES.items():

@@ -2,12 +2,13 @@
 
 import importlib
 import sys
+from types import ModuleType
 from typing import Any
 
 from estimator_export._base import distributions
 
 
-def tf_keras() -> Any:
+def tf_keras() -> ModuleType:
     """The package of that name. It is imported on first use."""
     distributions.check_tf_keras()
     return importlib.import_module("tf_keras")

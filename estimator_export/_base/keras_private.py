@@ -66,7 +66,7 @@ MOVED_MODULES = {
 }
 
 
-def internal_module(keras: Any, parts: list[str]) -> ModuleType:
+def internal_module(keras: ModuleType, parts: list[str]) -> ModuleType:
     """The module that was `keras.<parts>` before Keras hid its source."""
     package = keras.Model.__module__.partition(".")[0]
     return importlib.import_module(".".join([package, "src", *parts]))
@@ -82,7 +82,7 @@ def is_initialized(weight: Any) -> bool:
     return hasattr(weight, "_keras_initialized")
 
 
-def initialize_variables(keras: Any, session: Any) -> None:
+def initialize_variables(keras: ModuleType, session: Any) -> None:
     """Initializes the variables that Keras made in the session's graph, which are in no collection."""
     keras.__internal__.backend.initialize_variables(session)
 
@@ -134,7 +134,7 @@ def use_current_engine(model: Any) -> None:
         kind.__new__(kind)  # type: ignore[call-overload]
 
 
-def as_legacy_optimizer(keras: Any, optimizer: Any) -> Any:
+def as_legacy_optimizer(keras: ModuleType, optimizer: Any) -> Any:
     """The optimizer of the same name and settings in `optimizers.legacy`."""
     return keras.__internal__.optimizers.convert_to_legacy_optimizer(optimizer)
 
@@ -144,7 +144,7 @@ def compile_arguments(model: Any) -> dict[str, Any]:
     return model._get_compile_args()
 
 
-def clone_on(keras: Any, model: Any, inputs: Any, custom_objects: dict[str, Any]) -> Any:
+def clone_on(keras: ModuleType, model: Any, inputs: Any, custom_objects: dict[str, Any]) -> Any:
     """A copy of the model in the current graph, built on `inputs` and not compiled."""
     if isinstance(inputs, dict) and isinstance(model, keras.Sequential):  # It starts with DenseFeatures.
         clone = keras.models.clone_model(model)
@@ -154,7 +154,7 @@ def clone_on(keras: Any, model: Any, inputs: Any, custom_objects: dict[str, Any]
     return models.clone_and_build_model(model, inputs, custom_objects=custom_objects, compile_clone=False)
 
 
-def track_variable(keras: Any, variable: Any) -> None:
+def track_variable(keras: ModuleType, variable: Any) -> None:
     """Has Keras initialize a variable along with its own."""
     keras.__internal__.backend.track_variable(variable)
 

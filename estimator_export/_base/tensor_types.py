@@ -7,8 +7,6 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-v1 = tf.compat.v1
-
 Feature: TypeAlias = tf.Tensor | tf.SparseTensor | tf.RaggedTensor
 Tensors: TypeAlias = Feature | Mapping[str, Feature]
 """One tensor, or several by name: features, labels, logits or predictions."""
@@ -16,11 +14,17 @@ TensorLike: TypeAlias = tf.Tensor | tf.Variable | np.ndarray | float
 """What `tf.convert_to_tensor` takes. A list of numbers works too."""
 Activation: TypeAlias = Callable[[tf.Tensor], tf.Tensor] | str | None
 Initializer: TypeAlias = Callable[..., tf.Tensor] | TensorLike | None
-VariableScope: TypeAlias = str | v1.VariableScope | None
+VariableScope: TypeAlias = str | tf.compat.v1.VariableScope | None
 Reuse: TypeAlias = bool | enum.Enum | None
 """Whether a scope's variables exist already. The enum is `AUTO_REUSE`."""
 Collections: TypeAlias = Sequence[str] | None
 """The names of graph collections."""
+RNNState: TypeAlias = tf.Tensor | tuple
+"""The state of a recurrent cell: a tensor, or nested tuples of them."""
+Hook: TypeAlias = tf.compat.v1.train.SessionRunHook
+Listener: TypeAlias = tf.compat.v1.train.CheckpointSaverListener
+RunContext: TypeAlias = tf.compat.v1.train.SessionRunContext
+RunValues: TypeAlias = tf.compat.v1.train.SessionRunValues
 
 
 class FeatureColumn(Protocol):

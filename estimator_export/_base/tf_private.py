@@ -35,6 +35,8 @@ from tensorflow.python.saved_model.model_utils.export_output import (
 from tensorflow.python.tpu import training_loop
 from tensorflow.python.util import deprecation, nest
 
+from estimator_export._base.tensor_types import FeatureColumn, Listener
+
 __all__ = [  # Imported for other modules. The rest is defined below.
     "ClassificationOutput",
     "EvalOutput",
@@ -156,7 +158,7 @@ def restore_moved_names() -> None:
     _names_of("layers.normalization")["normalization"] = tf.compat.v1.layers
 
 
-def _names_of(path: str) -> dict[str, Any]:
+def _names_of(path: str) -> dict[str, object]:
     try:
         return vars(importlib.import_module(f"{INTERNALS}.{path}"))
     except ModuleNotFoundError:
@@ -184,7 +186,7 @@ def real_exporter_class() -> type | None:
     return Exporter
 
 
-def argument_names(signature: Any) -> list[str]:
+def argument_names(signature: tf.types.experimental.ConcreteFunction) -> list[str]:
     """The input names of a signature that `tf.saved_model.load` made from a 1.x model, in the order of its `inputs`."""
     return list(signature._arg_keywords)
 
@@ -234,18 +236,18 @@ def leave_unoptimized(function_def: Any) -> None:
 class Initializer(tf.saved_model.experimental.TrackableResource):
     """Not a resource, but what makes `tf.saved_model.save` put a function into the export's init op."""
 
-    def __init__(self, run: Callable[[], Any]) -> None:
+    def __init__(self, run: Callable[[], object]) -> None:
         super().__init__()
         self.run = run
 
     def _create_resource(self) -> tf.Tensor:
         return tf.constant(0)
 
-    def _initialize(self) -> Any:
+    def _initialize(self) -> list[tf.Tensor] | tf.Variable:
         return self.run()
 
 
-def is_decorated(function: Any) -> bool:
+def is_decorated(function: object) -> bool:
     """Whether one of TensorFlow's decorators made the function."""
     return hasattr(function, "_tf_decorator")
 
@@ -271,7 +273,7 @@ def saveables_of(checkpoint: tf.train.Checkpoint) -> list[Any]:
 
 
 @contextlib.contextmanager
-def extra_listeners(hook: tf.compat.v1.train.CheckpointSaverHook, listeners: Sequence[Any]) -> Iterator[None]:
+def extra_listeners(hook: tf.compat.v1.train.CheckpointSaverHook, listeners: Sequence[Listener]) -> Iterator[None]:
     """Lends listeners to a `CheckpointSaverHook` that has already been made."""
     own = hook._listeners
     hook._listeners = [*own, *(listener for listener in listeners if listener not in own)]
@@ -289,7 +291,7 @@ def optimizers_scale_loss(strategy: tf.distribute.Strategy) -> contextlib.Abstra
 class CustomUpdate:
     """Ahead of a 1.x optimizer among a class's bases, this sends the update of every variable through `update`."""
 
-    def update(self, gradient: Any, variable: tf.Variable) -> Any:
+    def update(self, gradient: tf.Tensor | tf.IndexedSlices, variable: tf.Variable) -> Any:
         """The op that applies a tensor, or `IndexedSlices` with no repeated index. Here it is the optimizer's own."""
         optimizer: Any = super()
         sparse = isinstance(gradient, tf.IndexedSlices)
@@ -300,7 +302,7 @@ class CustomUpdate:
             return optimizer._resource_apply_sparse(gradient.values, variable, gradient.indices)
         return optimizer._resource_apply_dense(gradient, variable)
 
-    def _apply_dense(self, grad: Any, var: tf.Variable) -> Any:
+    def _apply_dense(self, grad: tf.Tensor | tf.IndexedSlices, var: tf.Variable) -> Any:
         return self.update(grad, var)
 
     _apply_sparse = _resource_apply_dense = _apply_dense
@@ -327,13 +329,13 @@ class CustomAdamWithOnePower(CustomAdam):
     def _create_non_slot_variable(self, initial_value: Any, name: str, colocate_with: Any) -> Any:
         return super()._create_non_slot_variable(initial_value, name, colocate_with) if name == "beta1_power" else None
 
-    def _finish(self, update_ops: list[Any], name_scope: str) -> tf.Operation:
+    def _finish(self, update_ops: list[tf.Operation], name_scope: str) -> tf.Operation:
         power, _ = self._get_beta_accumulators()
         with tf.control_dependencies(update_ops):
             return tf.group(power.assign(power * self._beta1_t), name=name_scope)
 
 
-def by_checkpoint_name(variables: Iterable[Any]) -> dict[str, Any]:
+def by_checkpoint_name(variables: Iterable[tf.Variable]) -> dict[str, list[tf.Variable] | tf.Variable]:
     """Each variable under the name that a `Saver` gives it. The parts of a partitioned one come as a list."""
     from tensorflow.python.training.saving import saveable_object_util
 
@@ -378,22 +380,24 @@ def iterator_saveables(external_state_policy: Any) -> list[Any]:
     return [make(types.SimpleNamespace(_iterator_resource=one), external_state_policy) for one in resources]
 
 
-def is_column(value: Any) -> bool:
+def is_column(value: object) -> bool:
     """Whether `value` is a feature column of either API."""
     return hasattr(type(value), "transform_feature") or hasattr(type(value), "_transform_feature")
 
 
-def is_dense_column(column: Any) -> bool:
+def is_dense_column(column: object) -> bool:
     """Whether a feature column of either API gives a dense tensor."""
     return hasattr(column, "get_dense_tensor") or hasattr(column, "_get_dense_tensor")
 
 
-def is_2x_column(column: Any) -> bool:
+def is_2x_column(column: object) -> bool:
     """Whether a feature column, and every column within it, can be read without the 1.x layers."""
     return getattr(column, "_is_v2_column", False)
 
 
-def old_linear_model(features: Any, columns: Any, units: int, combiner: str) -> tuple[tf.Tensor, dict[Any, list[Any]]]:
+def old_linear_model(
+    features: dict[str, tf.Tensor], columns: Any, units: int, combiner: str
+) -> tuple[tf.Tensor, dict[Any, list[Any]]]:
     """What `tf.compat.v1.feature_column.linear_model` gives, without its extra name scope; and the variables."""
     from tensorflow.python.feature_column.feature_column import _LinearModel
 
@@ -401,21 +405,21 @@ def old_linear_model(features: Any, columns: Any, units: int, combiner: str) -> 
     return model(features), model.cols_to_vars()
 
 
-def column_kind(column: Any) -> str | None:
+def column_kind(column: object) -> str | None:
     """Which of TensorFlow's own columns this is, such as "Numeric", in either API. A user's class is none."""
     kind = type(column)
     is_own = kind.__module__.startswith("tensorflow.python.feature_column.")
     return kind.__name__.lstrip("_").removesuffix("Column") if is_own else None
 
 
-def embedding_table(column: Any) -> tuple[str | None, int, bool]:
+def embedding_table(column: FeatureColumn) -> tuple[str | None, int, bool]:
     """An embedding column's table: its name if it is shared, its dimension, and whether it is to be trained."""
     if creator := getattr(column, "shared_embedding_column_creator", None):
         return creator._name, creator.dimension, creator._trainable
     return getattr(column, "shared_embedding_collection_name", None), column.dimension, column.trainable
 
 
-def scope_in_1x_layers(column: Any) -> str:
+def scope_in_1x_layers(column: FeatureColumn) -> str:
     """The name that `linear_model` asks for as the scope of a column's variables."""
     return column._var_scope_name
 
@@ -434,14 +438,14 @@ def variable_names(reader: Any) -> dict[str, str]:
     return {value.checkpoint_key: value.full_name for one in objects for value in one.attributes}
 
 
-def as_graph_def(function: Any) -> tuple[Any, dict[str, str]]:
+def as_graph_def(function: object) -> tuple[Any, dict[str, str]]:
     """A `FunctionDef`'s nodes after one placeholder for each argument, and each tensor's name among those nodes."""
     from tensorflow.python.framework.function_def_to_graph import function_def_to_graph_def
 
     return function_def_to_graph_def(function)
 
 
-def with_variables_frozen(session: tf.compat.v1.Session, graph_def: Any, outputs: list[str]) -> Any:
+def with_variables_frozen(session: tf.compat.v1.Session, graph_def: tf.compat.v1.GraphDef, outputs: list[str]) -> Any:
     """A graph with constants for variables, whose branches and loops a converter's optimizer leaves whole."""
     from tensorflow.python.framework import convert_to_constants
 

@@ -139,7 +139,7 @@ class Files:
     def exif_choices(self) -> tuple[bool | None, ...]:
         return (True, False) if any(self.turned) else (None,)
 
-    def decoded(self, like: str = "pillow", channels: int = 3, *, upright: bool | None = False) -> list[Any]:
+    def decoded(self, like: str = "pillow", channels: int = 3, *, upright: bool | None = False) -> list[tf.Tensor]:
         """Each file's pixels at its own size."""
         loader = LOADERS[like]
         decoded = self._decode(Decoder(loader.gray if channels == 1 else None, loader.native))
@@ -177,7 +177,7 @@ def _turner(channels: int) -> Any:
     return Traced(exif.turn_upright, tf.TensorSpec([None, None, channels], tf.uint8), tf.TensorSpec((), tf.int32))
 
 
-def resized(images: Sequence[Any], recipe: Recipe) -> np.ndarray:
+def resized(images: Sequence[tf.Tensor], recipe: Recipe) -> np.ndarray:
     """Decoded images at a recipe's size."""
     pipeline = pipeline_of(Image(recipe.size, recipe.channels, **recipe.options()))
     return np.stack([np.asarray(pipeline.resize(image), np.float32) for image in images])

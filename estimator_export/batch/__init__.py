@@ -3,7 +3,7 @@
 Only `Predict` needs Beam, which is imported when that name is first used.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from estimator_export.batch.logs import decode_prediction_log
 from estimator_export.errors import needs_extra
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 __all__ = ["Predict", "decode_prediction_log"]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name != "Predict":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with needs_extra("beam", "estimator_export.batch.Predict"):

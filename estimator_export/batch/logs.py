@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 
 from estimator_export._base.models.predictor import Row
 from estimator_export._base.wire import arrays, dtypes, rows, serving_protos, tensor_protos
+from estimator_export._base.wire.messages import Message
 from estimator_export._base.wire.signature import show_shape
 from estimator_export.errors import RequestError
 
@@ -20,7 +21,7 @@ _REPLIES = {
 }
 
 
-def decode_prediction_log(log: Any) -> list[Any]:
+def decode_prediction_log(log: object) -> list[Any]:
     """Gives a row for each instance in a log, as `Predictor.predict` would. It fits `beam.FlatMap` as it is.
 
     A classify log gives `classes` and `scores`, a regress log `outputs`, and a multi-inference log one such row under
@@ -56,7 +57,7 @@ def decode_prediction_log(log: Any) -> list[Any]:
     return _result_rows(entry.response.result)
 
 
-def _from_message(message: Any) -> Any:
+def _from_message(message: Any) -> Message:
     """Our own `PredictionLog` for a message of any package's classes."""
     name = getattr(getattr(message, "DESCRIPTOR", None), "name", None)
     log = serving_protos.PredictionLog()
@@ -69,7 +70,7 @@ def _from_message(message: Any) -> Any:
     return log
 
 
-def _from_bytes(data: bytes) -> Any:
+def _from_bytes(data: bytes) -> Message:
     """Bytes do not say which message they are, but neither of the two holds a reply when it is read as the other."""
     with contextlib.suppress(DecodeError):
         if _holds_reply(log := serving_protos.PredictionLog.FromString(data)):
@@ -81,7 +82,7 @@ def _from_bytes(data: bytes) -> Any:
     raise RequestError(f"{_EXPECTED}, got {len(data)} bytes that hold no response. Pass one whole record at a time.")
 
 
-def _holds_reply(log: Any) -> bool:
+def _holds_reply(log: Message) -> bool:
     return bool(
         log.predict_log.response.outputs
         or log.classify_log.response.HasField("result")
@@ -90,7 +91,7 @@ def _holds_reply(log: Any) -> bool:
     )
 
 
-def _predict_rows(entry: Any) -> list[Row]:
+def _predict_rows(entry: Message) -> list[Row]:
     outputs = {name: _to_array(name, tensor) for name, tensor in sorted(entry.response.outputs.items())}
     asked = {tensor.tensor_shape.dim[0].size for tensor in entry.request.inputs.values() if tensor.tensor_shape.dim}
     given = {len(array) if array.ndim else 1 for array in outputs.values()}
@@ -118,7 +119,7 @@ def _as_pairs(array: np.ndarray) -> np.ndarray:
     return np.stack([array.real, array.imag], axis=-1) if array.dtype.kind == "c" else array
 
 
-def _result_rows(result: Any) -> list[Row]:
+def _result_rows(result: Message) -> list[Row]:
     """The rows of a classification or a regression, under the output names that those signatures have."""
     if result.DESCRIPTOR.name == "RegressionResult":
         return [{"outputs": regression.value} for regression in result.regressions]

@@ -39,7 +39,7 @@ class State:
     """The bytes in each file of the last shard that `tally` accounts for."""
     records_in_shard: int = 0
 
-    def changes(self, identity: dict[str, Any]) -> str:
+    def changes(self, identity: dict[str, object]) -> str:
         """In words, what another job does not share with this one. Empty if they are the same."""
         return ", ".join(name.replace("_", " ") for name in identity if self.identity.get(name) != identity[name])
 
@@ -65,7 +65,7 @@ class OutputFolder:
         return path == ours if is_uri(path) else os.path.realpath(path) == os.path.realpath(ours)
 
     @contextlib.contextmanager
-    def claim(self, identity: dict[str, Any], *, resume: bool, overwrite: bool) -> Iterator[State]:
+    def claim(self, identity: dict[str, object], *, resume: bool, overwrite: bool) -> Iterator[State]:
         """Keeps other jobs out, and gives the state from which to go on."""
         with writing.locked(self.folder, f"Another job is writing to {self.folder}. Wait for it to end."):
             earlier = None if overwrite else self.load()
@@ -176,7 +176,7 @@ class OutputFolder:
             raise self._lost(path)
         return count
 
-    def _protect(self, earlier: State | None, identity: dict[str, Any], resume: bool) -> None:
+    def _protect(self, earlier: State | None, identity: dict[str, object], resume: bool) -> None:
         """Refuses to start over earlier work, and names the flags that will do for this very command."""
         changes = earlier.changes(identity) if earlier else ""
         if earlier and earlier.stage != "done" and earlier.tally.results:

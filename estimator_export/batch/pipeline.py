@@ -142,7 +142,7 @@ def _write(group: Any, output: OutputFolder) -> _Shard:
     return _Shard(position, name, sum((lines.tally for lines in ordered), Tally()))
 
 
-def _publish(shards: list[_Shard], output: OutputFolder, identity: dict[str, Any]) -> None:
+def _publish(shards: list[_Shard], output: OutputFolder, identity: dict[str, object]) -> None:
     state = output.load()
     if not state or state.identity != identity:
         raise Error(f"{output.folder} is not the folder in which this job began, or another job has taken it.")

@@ -56,7 +56,7 @@ def _loopback_only() -> Iterator[None]:
     """
     make_server = grpc.server
 
-    def make_local_server(*args: Any, **kwargs: Any) -> Any:
+    def make_local_server(*args: object, **kwargs: object) -> Any:
         server = make_server(*args, **kwargs)
         listen = server.add_insecure_port
         server.add_insecure_port = lambda address: listen(f"localhost:{address.rpartition(':')[2]}")

@@ -6,7 +6,6 @@ import importlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from estimator_export._base.files import uris
 from estimator_export._base.files.paths import is_uri
@@ -74,7 +73,7 @@ class Scorer:
         self._batcher = Batcher(self._model, pinned.signature)
         self.stateful = pinned.signature.key in self._model.stateful
 
-    def score(self, instances: Sequence[Any]) -> list[Row | str]:
+    def score(self, instances: Sequence[object]) -> list[Row | str]:
         """For each instance, its row or the reason why it has none.
 
         An instance fails only if it fails alone, so those that merely cannot share a batch all get their rows.
@@ -96,7 +95,7 @@ class Scorer:
             raise out_of_memory  # Only other records that succeed show that it is one record's fault.
         return answers
 
-    def _predict(self, instances: Sequence[Any]) -> list[Row]:
+    def _predict(self, instances: Sequence[object]) -> list[Row]:
         try:
             return list(self._batcher.predict(instances))
         except arrays.UnsupportedTypeError as error:

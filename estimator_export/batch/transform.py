@@ -96,7 +96,7 @@ class _ElementHandler(Handler):
     def batch_elements_kwargs(self) -> dict[str, int]:
         return {"min_batch_size": self._batch_size, "max_batch_size": self._batch_size}
 
-    def run_inference(self, batch: Sequence[Any], model: Scorer, inference_args: Any = None) -> list[Any]:
+    def run_inference(self, batch: Sequence[Any], model: Scorer, inference_args: Any = None) -> list[object]:
         answers = model.score([_instance(element[1] if _is_keyed(element) else element) for element in batch])
         return [_outcome(element, answer) for element, answer in zip(batch, answers, strict=True)]
 
@@ -107,17 +107,17 @@ def _outcome(element: Any, answer: Any) -> Any:
     return (element[0], answer) if _is_keyed(element) else answer
 
 
-def _is_keyed(element: Any) -> bool:
+def _is_keyed(element: object) -> bool:
     return type(element) is tuple and len(element) == 2
 
 
-def _instance(value: Any) -> Any:
+def _instance(value: object) -> Any:
     if isinstance(value, Message):
         return value.SerializeToString()
     return value._asdict() if hasattr(value, "_asdict") else value
 
 
-def _row_or_raise(answer: Any) -> Any:
+def _row_or_raise(answer: object) -> Any:
     if isinstance(answer, Failure):
         which = f"The element with the key {answer.element[0]!r:.200}" if _is_keyed(answer.element) else "An element"
         raise RequestError(
@@ -126,5 +126,5 @@ def _row_or_raise(answer: Any) -> Any:
     return answer
 
 
-def _tagged(answer: Any) -> Iterator[Any]:
+def _tagged(answer: object) -> Iterator[object]:
     yield beam.pvalue.TaggedOutput("failures", answer) if isinstance(answer, Failure) else answer

@@ -1,7 +1,5 @@
 """`estimator-export inspect`."""
 
-from typing import Any
-
 import click
 
 from estimator_export.cli import options
@@ -21,7 +19,7 @@ from estimator_export.cli.base import Command
 )
 @options.graph_cut
 @options.instance_files
-def command(model: str, signature_name: str | None, output_format: str, **file_flags: Any) -> None:
+def command(model: str, signature_name: str | None, output_format: str, **file_flags: object) -> None:
     """Show a model's signatures, example requests and hazards, or say why a request does not fit.
 
     MODEL is a SavedModel, a folder of versions, a frozen graph, a checkpoint, a TF Hub module, a saved TF Serving

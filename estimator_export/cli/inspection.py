@@ -90,7 +90,7 @@ def render_candidates(model: str, error: UnclearGraphError, form: str) -> str:
     return printers.indented(shown | {"candidates": found, "command": error.command})
 
 
-def report(subject: Subject, signature_name: str | None) -> dict[str, Any]:
+def report(subject: Subject, signature_name: str | None) -> dict[str, object]:
     """Everything that `inspect` shows, as JSON values."""
     shown = [choose(subject.signatures, signature_name)] if signature_name else subject.signatures.values()
     warnings = list(hazards.of_model(subject.signatures))
@@ -108,7 +108,7 @@ def report(subject: Subject, signature_name: str | None) -> dict[str, Any]:
     }
 
 
-def _signature(subject: Subject, signature: Signature) -> dict[str, Any]:
+def _signature(subject: Subject, signature: Signature) -> dict[str, object]:
     warnings = list(hazards.of_signature(signature))
     if subject.description:
         warnings += hazards.of_graph(subject.description, signature)
@@ -123,11 +123,11 @@ def _signature(subject: Subject, signature: Signature) -> dict[str, Any]:
     }
 
 
-def _tensor(info: TensorInfo) -> dict[str, Any]:
+def _tensor(info: TensorInfo) -> dict[str, object]:
     return {"dtype": info.dtype, "shape": None if info.shape is None else [-1 if n is None else n for n in info.shape]}
 
 
-def _input(info: TensorInfo) -> dict[str, Any]:
+def _input(info: TensorInfo) -> dict[str, object]:
     facts = _tensor(info) | {"optional": info.optional, "holds": _HOLDS.get(info.content.kind)}
     if info.content.image:
         facts["image"] = info.content.image

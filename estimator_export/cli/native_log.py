@@ -59,7 +59,9 @@ def filtered_on_import() -> Iterator[None]:
 
 
 class _TensorFlowFinder:
-    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+    def find_spec(
+        self, fullname: str, path: object = None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
         spec: Any = importlib.machinery.PathFinder.find_spec(fullname) if fullname == "tensorflow" else None
         if spec and spec.loader:
             spec.loader.exec_module = filtered()(spec.loader.exec_module)

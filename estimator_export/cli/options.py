@@ -115,7 +115,7 @@ def import_all(modules: Iterable[str]) -> None:
             ) from error
 
 
-def model_options(flags: dict[str, Any]) -> "ModelOptions":
+def model_options(flags: dict[str, object]) -> "ModelOptions":
     """Takes the options for opening a model out of a command's flags."""
     from estimator_export._base.models.options import ModelOptions
 

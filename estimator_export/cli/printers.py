@@ -77,7 +77,7 @@ def _json(rows: Rows) -> Iterator[str]:
     yield "\n  ]\n}\n"
 
 
-def indented(value: Any, margin: str = "\n") -> str:
+def indented(value: object, margin: str = "\n") -> str:
     """`json.dumps(indent=2)`, which runs in pure Python, with the innermost lists left to the C encoder."""
     if not value or not isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False)
@@ -116,7 +116,7 @@ def _table(rows: Rows, terminal: bool) -> Iterator[str]:
         _log.warning("The table abridges %s. --format json gives every value.", ", ".join(map(repr, sorted(abridged))))
 
 
-def _cell(value: Any, longest: int) -> str:
+def _cell(value: object, longest: int) -> str:
     """A value's text. Of a long list, only enough is written to show that it is too long."""
     if not (isinstance(value, list) and value and isinstance(value[0], list)):
         return short_float(value) if isinstance(value, float) else str(value)

@@ -20,7 +20,7 @@ def _flag(name: str, **settings: Any) -> Callable[[Any], Any]:
     return click.option(f"--{name}", show_default=True, **settings)
 
 
-def _switch(name: str, **settings: Any) -> Callable[[Any], Any]:
+def _switch(name: str, **settings: object) -> Callable[[Any], Any]:
     return _flag(name, type=bool, metavar=_SWITCH, **settings)
 
 

@@ -1,7 +1,6 @@
 """The flags of `tensorflow_model_server` that `serve` takes without acting on them, so that old command lines work."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from estimator_export.errors import ConfigError
 
@@ -39,7 +38,7 @@ SWITCHES = (*IGNORED_SWITCHES, "enable_grpc_healthcheck_service", "use_alts_cred
 VALUES = (*IGNORED_VALUES, "saved_model_tags", "ssl_config_file")
 
 
-def without_effect(flags: Mapping[str, Any]) -> list[str]:
+def without_effect(flags: Mapping[str, object]) -> list[str]:
     """Those that were given and change nothing. One that it would be unsafe to ignore is refused."""
     for name in ("ssl_config_file", "use_alts_credentials"):
         if flags[name]:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Tensors
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import check_steps
 
 
 def numpy_input_fn(
-    x: Any,
-    y: Any = None,
+    x: object,
+    y: dict[str, np.ndarray] | np.ndarray | None = None,
     batch_size: int = 128,
     num_epochs: int | None = 1,
     shuffle: bool | None = None,
@@ -105,11 +106,11 @@ def _check(batch_size: int, shuffle: bool | None) -> None:
     check_steps(batch_size, "batch_size")
 
 
-def _by_key(data: Any) -> Any:
+def _by_key(data: dict[str, np.ndarray] | np.ndarray | None) -> dict[str, np.ndarray] | np.ndarray | None:
     return {key: data[key] for key in sorted(data)} if isinstance(data, dict) else data
 
 
-def _copied(data: Any, role: str) -> Any:
+def _copied(data: Any, role: str) -> dict[str, np.ndarray] | np.ndarray:
     if not hasattr(data, "columns"):
         return data.to_numpy(copy=True)
     if not data.columns.is_unique:
@@ -137,7 +138,7 @@ def _next_batch(x: Any, y: Any, batch_size: int, epochs: int | None, shuffle: bo
         tensor.set_shape([*rows.shape, *column.shape[1:]])
     tensors = iter(batch)
 
-    def shaped_like(data: Any) -> Any:
+    def shaped_like(data: dict[str, np.ndarray] | np.ndarray) -> Tensors:
         return {key: next(tensors) for key in data} if isinstance(data, dict) else next(tensors)
 
     return shaped_like(x) if y is None else (shaped_like(x), shaped_like(y))
@@ -148,7 +149,7 @@ def _fed_as(dtype: np.dtype) -> np.dtype:
     return np.dtype(object) if dtype.kind in "SU" else dtype.newbyteorder("=")
 
 
-def _columns(data: Any, role: str) -> dict[str, np.ndarray]:
+def _columns(data: dict[str, np.ndarray] | np.ndarray, role: str) -> dict[str, np.ndarray]:
     named = {f"{role}[{key!r}]": value for key, value in data.items()} if isinstance(data, dict) else {role: data}
     if not named:
         raise ConfigError(f"{role} has no columns.")

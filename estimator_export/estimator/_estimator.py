@@ -12,6 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.tensor_types import Hook, Listener, Tensors
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common import arguments, overrides
@@ -19,6 +20,7 @@ from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._distribute import strategies
 from estimator_export.estimator._modes import evaluation, exporting, prediction
 from estimator_export.estimator._saving import checkpoints, damage, warm_start
+from estimator_export.estimator._saving.warm_start import WarmStart
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig, agreed_model_dir, default_session_config
@@ -57,11 +59,11 @@ class Estimator:
 
     def __init__(
         self,
-        model_fn: Callable[..., Any],
+        model_fn: Callable[..., object],
         model_dir: PathLike | None = None,
         config: RunConfig | None = None,
-        params: Any = None,
-        warm_start_from: Any = None,
+        params: object = None,
+        warm_start_from: WarmStart | None = None,
     ) -> None:
         arguments.check_function(
             model_fn, "model_fn", required=["features"], optional=["labels", "mode", "params", "config"]
@@ -97,11 +99,11 @@ class Estimator:
 
     def train(
         self,
-        input_fn: Callable[..., Any],
-        hooks: Iterable[Any] | None = None,
+        input_fn: Callable[..., object],
+        hooks: Iterable[Hook] | None = None,
         steps: int | None = None,
         max_steps: int | None = None,
-        saving_listeners: Iterable[Any] | None = None,
+        saving_listeners: Iterable[Listener] | None = None,
     ) -> "Estimator":
         """Trains from the latest checkpoint until a limit is reached or the input ends, and returns `self`.
 
@@ -141,9 +143,9 @@ class Estimator:
 
     def evaluate(
         self,
-        input_fn: Callable[..., Any],
+        input_fn: Callable[..., object],
         steps: int | None = None,
-        hooks: Iterable[Any] | None = None,
+        hooks: Iterable[Hook] | None = None,
         checkpoint_path: PathLike | None = None,
         name: str | None = None,
     ) -> dict[str, Any]:
@@ -174,9 +176,9 @@ class Estimator:
 
     def predict(
         self,
-        input_fn: Callable[..., Any],
+        input_fn: Callable[..., object],
         predict_keys: Iterable[str] | None = None,
-        hooks: Iterable[Any] | None = None,
+        hooks: Iterable[Hook] | None = None,
         checkpoint_path: PathLike | None = None,
         yield_single_examples: bool = True,
     ) -> Iterator[Any]:
@@ -208,7 +210,7 @@ class Estimator:
     def export_saved_model(
         self,
         export_dir_base: PathLike,
-        serving_input_receiver_fn: Callable[[], Any],
+        serving_input_receiver_fn: Callable[[], object],
         assets_extra: Mapping[str, PathLike] | None = None,
         as_text: bool = False,
         checkpoint_path: PathLike | None = None,
@@ -242,7 +244,7 @@ class Estimator:
     def export_savedmodel(
         self,
         export_dir_base: PathLike,
-        serving_input_receiver_fn: Callable[[], Any],
+        serving_input_receiver_fn: Callable[[], object],
         assets_extra: Mapping[str, PathLike] | None = None,
         as_text: bool = False,
         checkpoint_path: PathLike | None = None,
@@ -312,13 +314,15 @@ class Estimator:
     def _validate_features_in_predict_input(self, result: object) -> None:
         prediction.warn_if_endless()
 
-    def _call_input_fn(self, input_fn: Callable[..., Any], mode: str, input_context: Any = None) -> Any:
+    def _call_input_fn(
+        self, input_fn: Callable[..., object], mode: str, input_context: tf.distribute.InputContext | None = None
+    ) -> Any:
         arguments.check_callable(input_fn, "input_fn")
         context = {"input_context": input_context} if input_context else {}
         with _graphs.input_scope(self._config, mode):
             return arguments.call_with_named(input_fn, mode=mode, params=self.params, config=self.config, **context)
 
-    def _call_model_fn(self, features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
+    def _call_model_fn(self, features: Tensors, labels: Tensors | None, mode: str, config: RunConfig) -> EstimatorSpec:
         spec = arguments.call_model_fn(self._model_fn, features, labels, mode, self.params, config)
         if getattr(spec, "_fields", None) != EstimatorSpec._fields:  # The real tf.estimator's is welcome too.
             raise ConfigError(f"model_fn must return an EstimatorSpec in mode {mode!r}, got {type(spec).__name__}.")

@@ -6,10 +6,12 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.graph.tensors import with_passthrough
+from estimator_export._base.tensor_types import Tensors
 from estimator_export._base.tf_private import PredictOutput
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import call_with_named, check_function
-from estimator_export.estimator._specs.estimator_spec import ModeKeys
+from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
+from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.inputs.receivers import graph_passthrough
 
 
@@ -35,7 +37,7 @@ def add_metrics(estimator: Any, metric_fn: Callable[..., Mapping[str, Any]]) -> 
     """
     check_function(metric_fn, "metric_fn", optional=["features", "labels", "predictions", "config"])
 
-    def model_fn(features: Any, labels: Any, mode: str, config: Any) -> Any:
+    def model_fn(features: Tensors, labels: Tensors, mode: str, config: RunConfig) -> EstimatorSpec:
         spec = estimator.model_fn(features, labels, mode, config)
         if mode != ModeKeys.EVAL:
             return spec
@@ -46,7 +48,7 @@ def add_metrics(estimator: Any, metric_fn: Callable[..., Mapping[str, Any]]) -> 
 
 
 def forward_features(
-    estimator: Any, keys: str | Iterable[str] | None = None, sparse_default_values: Mapping[str, Any] | None = None
+    estimator: Any, keys: str | Iterable[str] | None = None, sparse_default_values: Mapping[str, object] | None = None
 ) -> Any:
     """An Estimator, on the same model folder, that copies features to its predictions and its predict signatures.
 
@@ -72,7 +74,7 @@ def forward_features(
     if keys is not None and not all(isinstance(name, str) for name in names):
         raise ConfigTypeError(f"forward_features: keys must be a string or a list of strings, got {keys!r}.")
 
-    def model_fn(features: Any, labels: Any, mode: str, config: Any) -> Any:
+    def model_fn(features: Tensors, labels: Tensors | None, mode: str, config: RunConfig) -> EstimatorSpec:
         # Taken first, since models often pop the key from their features.
         available = {**graph_passthrough(), **(features if isinstance(features, Mapping) else {})}
         spec = estimator.model_fn(features, labels, mode, config)
@@ -94,19 +96,19 @@ def forward_features(
     return _with_model_fn(estimator, model_fn)
 
 
-def unextended(estimator: Any) -> Any:
+def unextended(estimator: object) -> Any:
     """The Estimator that `add_metrics` or `forward_features` was first given; any other one as it is."""
     while hasattr(estimator, "_extends"):
         estimator = estimator._extends
     return estimator
 
 
-def model_behind(estimator: Any) -> Any:
+def model_behind(estimator: object) -> Any:
     """The object whose method is an Estimator's `model_fn`, as a canned model's is."""
     return getattr(getattr(unextended(estimator), "_model_fn", None), "__self__", None)
 
 
-def _dense(name: Any, features: Mapping[Any, Any], defaults: Mapping[str, Any]) -> tf.Tensor:
+def _dense(name: str, features: Mapping[Any, Any], defaults: Mapping[str, object]) -> tf.Tensor:
     if name not in features:
         raise ConfigError(
             f"forward_features: there is no feature {name!r}, only {list(features)}. Return it from input_fn, and "
@@ -123,7 +125,7 @@ def _dense(name: Any, features: Mapping[Any, Any], defaults: Mapping[str, Any]) 
     return tf.convert_to_tensor(feature)
 
 
-def _with_model_fn(estimator: Any, model_fn: Callable[..., Any]) -> Any:
+def _with_model_fn(estimator: Any, model_fn: Callable[..., object]) -> Any:
     """A plain Estimator of the same make as `estimator`, ours or the real one."""
     bases = [kind for kind in type(estimator).__mro__ if "export_saved_model" in vars(kind)]
     if not bases:

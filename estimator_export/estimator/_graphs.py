@@ -18,10 +18,10 @@ from estimator_export.inputs.large_function import local_datasets
 class Initializer(v1.train.SessionRunHook):
     """Runs an op in each new session."""
 
-    def __init__(self, op: Any) -> None:
+    def __init__(self, op: tf.Operation) -> None:
         self._op = op
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator | None) -> None:
         session.run(self._op)
 
 
@@ -46,7 +46,7 @@ def input_scope(config: RunConfig, mode: str) -> Iterator[None]:
         yield
 
 
-def read_input(result: Any) -> tuple[Any, Any, list[Initializer]]:
+def read_input(result: object) -> tuple[Any, Any, list[Initializer]]:
     """What an `input_fn` returned, as features, labels, and the hooks that start its iterator."""
     if not isinstance(result, tf.data.Dataset):
         return *split_batch(result), []
@@ -54,7 +54,7 @@ def read_input(result: Any) -> tuple[Any, Any, list[Initializer]]:
     return *split_batch(iterator.get_next()), [Initializer(iterator.initializer)]
 
 
-def split_batch(batch: Any) -> tuple[Any, Any]:
+def split_batch(batch: object) -> tuple[Any, Any]:
     """One batch as features and labels, which are `None` if it has none."""
     if not isinstance(batch, list | tuple):
         return batch, None
@@ -66,7 +66,7 @@ def split_batch(batch: Any) -> tuple[Any, Any]:
     return batch[0], batch[1]
 
 
-def first_batch(estimator: EstimatorLike, input_fn: Callable[..., Any]) -> dict[str, Any]:
+def first_batch(estimator: EstimatorLike, input_fn: Callable[..., object]) -> dict[str, Any]:
     """The values of the first dict of features that an `input_fn` gives."""
     with seeded_graph(estimator):
         features, _, hooks = read_input(estimator._call_input_fn(input_fn, ModeKeys.PREDICT))

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Tensors
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec
 from estimator_export.estimator._specs.run_config import RunConfig
 
@@ -27,6 +28,8 @@ class EstimatorLike(Protocol):
 
     def _validate_features_in_predict_input(self, result: object) -> None: ...
 
-    def _call_input_fn(self, input_fn: Callable[..., Any], mode: str, input_context: Any = None) -> Any: ...
+    def _call_input_fn(
+        self, input_fn: Callable[..., object], mode: str, input_context: tf.distribute.InputContext | None = None
+    ) -> Any: ...
 
-    def _call_model_fn(self, features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec: ...
+    def _call_model_fn(self, features: Tensors, labels: Tensors, mode: str, config: RunConfig) -> EstimatorSpec: ...

@@ -12,6 +12,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base.files import handshake
+from estimator_export._base.tensor_types import Listener
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._distribute.task_server import start_server
@@ -116,7 +117,7 @@ def _play_part(estimator: Estimator, config: RunConfig, spec: TrainSpec, evaluat
             )
 
 
-def _train(estimator: Estimator, spec: TrainSpec, listeners: Sequence[Any]) -> None:
+def _train(estimator: Estimator, spec: TrainSpec, listeners: Sequence[Listener]) -> None:
     estimator.train(input_fn=spec.input_fn, hooks=spec.hooks, max_steps=spec.max_steps, saving_listeners=listeners)
 
 
@@ -280,7 +281,7 @@ class _Evaluator(v1.train.CheckpointSaverListener):
             self._last_evaluation.finish()
         return exports
 
-    def _give_turn(self, exporter: Any, checkpoint: str, result: dict[str, Any], *, is_final: bool) -> Any:
+    def _give_turn(self, exporter: Any, checkpoint: str, result: dict[str, object], *, is_final: bool) -> Any:
         export = functools.partial(
             exporter.export,
             estimator=self._estimator,

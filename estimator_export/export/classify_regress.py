@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.models.base import Outputs
+from estimator_export._base.tensor_types import Tensors
 from estimator_export.errors import ExportError
 from estimator_export.outputs import apply_outputs, label_scores
 from estimator_export.translator.preprocessing import Preprocessor
@@ -36,7 +37,7 @@ def classification(choice: bool | Iterable[str] | Outputs) -> Outputs:
     labels = None if choice is True or callable(choice) else choice
     by_label = None if labels is None else label_scores(labels)  # type: ignore[arg-type]
 
-    def outputs(predictions: Any) -> dict[str, tf.Tensor]:
+    def outputs(predictions: Tensors) -> dict[str, tf.Tensor]:
         if by_label:
             columns = by_label(predictions)
             scores = tf.stack(list(columns.values()), axis=1)
@@ -58,7 +59,7 @@ def classification(choice: bool | Iterable[str] | Outputs) -> Outputs:
 def regression(choice: bool | Outputs) -> Outputs:
     """The `outputs` function of a regress signature, from `export_model`'s `regress`."""
 
-    def outputs(predictions: Any) -> dict[str, tf.Tensor]:
+    def outputs(predictions: tf.Tensor) -> dict[str, tf.Tensor]:
         value = _chosen(choice, predictions, "regress", ("outputs",))["outputs"]
         one_each = value.shape.is_compatible_with([None]) or value.shape.is_compatible_with([None, 1])
         if not value.dtype.is_floating or not one_each:
@@ -70,7 +71,7 @@ def regression(choice: bool | Outputs) -> Outputs:
     return outputs
 
 
-def _chosen(choice: Any, predictions: Any, method: str, names: tuple[str, ...]) -> dict[str, tf.Tensor]:
+def _chosen(choice: Any, predictions: Tensors, method: str, names: tuple[str, ...]) -> dict[str, tf.Tensor]:
     """The results under the method's own names. A lone tensor takes the first name."""
     result = choice(predictions) if callable(choice) else predictions
     if isinstance(result, Mapping) and result and result.keys() <= set(names):

@@ -1,7 +1,6 @@
 """`export_model`: any model and any `serving_input_fn` to a checked version folder."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from estimator_export._base.checks import compare
 from estimator_export._base.models.base import Outputs
@@ -14,7 +13,7 @@ from estimator_export.export.plan import ExportPlan, InputFn, Probe
 
 
 def export_model(
-    model: Any,
+    model: object,
     export_dir_base: PathLike,
     serving_input_fn: InputFn | Mapping[str, InputFn] | None = None,
     *,
@@ -27,7 +26,7 @@ def export_model(
     moving_averages: bool | None = None,
     feeds: Tensors | None = None,
     fetches: Tensors | None = None,
-    constants: Mapping[str, Any] | None = None,
+    constants: Mapping[str, object] | None = None,
     classify: bool | Iterable[str] | Outputs = False,
     regress: bool | Outputs = False,
     probe: Probe | None = None,

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from estimator_export._base.models.base import ModelAdapter, Outputs
 from estimator_export._base.models.saved_models import SavedModelAdapter
+from estimator_export._base.tensor_types import Tensors
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
 from estimator_export.errors import ConfigError, Error, ExportError
 from estimator_export.export import classify_regress, per_instance
@@ -89,7 +90,7 @@ class InterfaceChanges:
         return plan
 
     def _outputs(self, adapter: ModelAdapter) -> Outputs:
-        def outputs(predictions: Any) -> dict[str, tf.Tensor]:
+        def outputs(predictions: Tensors) -> dict[str, tf.Tensor]:
             results = self._kept(adapter, predictions)
             if self.labelled:
                 if len(results) > 1:
@@ -101,7 +102,7 @@ class InterfaceChanges:
 
         return outputs
 
-    def _kept(self, adapter: ModelAdapter, predictions: Any) -> dict[str, tf.Tensor]:
+    def _kept(self, adapter: ModelAdapter, predictions: Tensors) -> dict[str, tf.Tensor]:
         results = named_outputs(adapter.named(predictions), "The model")
         _refuse_unknown(self.outputs, results, "--output", "output")
         return {name: results[name] for name in self.outputs or results}

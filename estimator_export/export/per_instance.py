@@ -36,7 +36,7 @@ class PerInstanceAdapter(ModelAdapter):
         self._rows = 1 if self._is_bare or shape.rank is None else shape[0] or 1
         self._step = 1 if image.size is None else self._rows
 
-    def __call__(self, features: Any) -> dict[str, tf.Tensor]:
+    def __call__(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         count = tf.size(features[self._name])
         starts = tf.range(0, count, self._step)
         if tf.executing_eagerly():
@@ -59,7 +59,7 @@ class PerInstanceAdapter(ModelAdapter):
             results[name].set_shape(tf.TensorShape([None]).concatenate(declared[name].shape[1:]))
         return results
 
-    def _run(self, features: Any, start: tf.Tensor) -> dict[str, tf.Tensor]:
+    def _run(self, features: dict[str, tf.Tensor], start: tf.Tensor) -> dict[str, tf.Tensor]:
         """The answers of the instances from `start` on. Copies of the last one fill a batch of a fixed size."""
         indexes = tf.ensure_shape(start + tf.range(self._rows) % self._step, [self._rows])
 

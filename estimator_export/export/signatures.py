@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimator_export._base.graph.tensors import nodes_behind, tensor_names, with_passthrough
 from estimator_export._base.tf_private import ClassificationOutput, ExportOutput, PredictOutput, RegressionOutput
+from estimator_export._base.wire.messages import SignatureDef, TensorInfo
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
 from estimator_export.inputs.receivers import builder_of
 
@@ -18,7 +19,9 @@ class _Unservable(Exception):
     """Why one signature is left out of the export."""
 
 
-def build_signatures(receiver: Any, outputs: Mapping[str, ExportOutput], *, serving: bool = True) -> dict[str, Any]:
+def build_signatures(
+    receiver: Any, outputs: Mapping[str, ExportOutput], *, serving: bool = True
+) -> dict[str, SignatureDef]:
     """Pairs each output with the receiver's tensors and with each of its alternatives.
 
     A pair that could not be served is left out. The default one stays if all that it lacks is a placeholder's value:
@@ -59,7 +62,7 @@ def build_signatures(receiver: Any, outputs: Mapping[str, ExportOutput], *, serv
     return signatures
 
 
-def _keep_request_format(signatures: dict[str, Any], dropped: dict[str, list[str]], builder: Any) -> None:
+def _keep_request_format(signatures: dict[str, SignatureDef], dropped: dict[str, list[str]], builder: Any) -> None:
     """Lets a canned model, whose default signature is for `tf.Example`, answer the request that a builder describes."""
     if "predict" not in signatures:
         return
@@ -81,7 +84,7 @@ def _keep_request_format(signatures: dict[str, Any], dropped: dict[str, list[str
         )
 
 
-def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool, *, keep_unfed: bool) -> Any:
+def _signature(output: ExportOutput, inputs: dict[str, tf.Tensor], serving: bool, *, keep_unfed: bool) -> SignatureDef:
     if isinstance(output, ClassificationOutput | RegressionOutput):
         dtypes = {name: tensor.dtype.name for name, tensor in inputs.items()}
         if list(dtypes.values()) != ["string"]:
@@ -107,7 +110,7 @@ def _signature(output: ExportOutput, inputs: dict[str, Any], serving: bool, *, k
     return signature
 
 
-def _names_in(info: Any) -> list[str]:
+def _names_in(info: TensorInfo) -> list[str]:
     """The names of the dense tensors that make up a `TensorInfo`."""
     if info.HasField("coo_sparse"):
         sparse = info.coo_sparse
@@ -115,7 +118,7 @@ def _names_in(info: Any) -> list[str]:
     return [part.name for part in info.composite_tensor.components or [info]]
 
 
-def _unfed(results: list[str], inputs: dict[str, Any]) -> list[str]:
+def _unfed(results: list[str], inputs: dict[str, tf.Tensor]) -> list[str]:
     """The placeholders that `results` need and `inputs` do not supply."""
     needed = nodes_behind(results, tensor_names(inputs))
     return sorted(name for name, node in needed.items() if node.op == "Placeholder")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 _RECIPE = """Write:
 
@@ -36,7 +35,7 @@ _SYMPTOMS = {
 }
 
 
-def kind(value: Any) -> str:
+def kind(value: object) -> str:
     """Names a value's type for an error, without its content."""
     if value is None:
         return "None"

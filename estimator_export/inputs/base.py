@@ -34,7 +34,7 @@ class Input(abc.ABC):
         """A batch of synthetic request values, the same each time, or `None` if this input cannot make any."""
 
 
-def check_field(field: Any, owner: str) -> None:
+def check_field(field: object, owner: str) -> None:
     if not isinstance(field, str) or not field:
         raise ConfigError(f"{owner}: field must be the request's key, a string that is not empty, got {field!r}.")
     if field == "b64":

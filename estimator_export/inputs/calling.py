@@ -34,7 +34,7 @@ def call_serving_input_fn(serving_input_fn: Callable[[], Any]) -> Receiver:
     return Receiver(result.features, result.receiver_tensors, getattr(result, "receiver_tensors_alternatives", None))
 
 
-def _is_receiver(value: Any) -> bool:
+def _is_receiver(value: object) -> bool:
     return hasattr(value, "features") and hasattr(value, "receiver_tensors")
 
 

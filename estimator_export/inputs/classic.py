@@ -1,7 +1,6 @@
 """tf.estimator's two builders of a `serving_input_fn`."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import tensorflow as tf
 
@@ -11,7 +10,7 @@ from estimator_export.inputs.receivers import ServingInputReceiver
 
 
 def build_parsing_serving_input_receiver_fn(
-    feature_spec: Mapping[str, Any], default_batch_size: int | None = None
+    feature_spec: Mapping[str, object], default_batch_size: int | None = None
 ) -> Callable[[], ServingInputReceiver]:
     """Makes a `serving_input_fn` whose one input, `examples`, takes serialized `tf.Example` records.
 
@@ -39,7 +38,7 @@ def build_parsing_serving_input_receiver_fn(
 
 
 def build_raw_serving_input_receiver_fn(
-    features: Mapping[str, Any], default_batch_size: int | None = None
+    features: Mapping[str, tf.Tensor], default_batch_size: int | None = None
 ) -> Callable[[], ServingInputReceiver]:
     """Makes a `serving_input_fn` that feeds each feature directly.
 
@@ -66,7 +65,7 @@ def build_raw_serving_input_receiver_fn(
     return serving_input_receiver_fn
 
 
-def _placeholder_like(model: Any, name: str, batch_size: int | None) -> tf.Tensor:
+def _placeholder_like(model: tf.Tensor, name: str, batch_size: int | None) -> tf.Tensor:
     if not (hasattr(model, "dtype") and hasattr(model, "shape")):
         nested = f" {advice.b64_is_json_only(name)}" if isinstance(model, Mapping) and "b64" in model else ""
         raise ConfigError(f"features[{name!r}] must be a tensor, got {advice.kind(model)}.{nested}")

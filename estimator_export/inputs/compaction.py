@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from estimator_export._base.graph.graph import Scope, node_name
+from estimator_export._base.wire.messages import FunctionDef
 
 
 def compact(concrete: Any) -> list[Any]:
@@ -73,7 +74,7 @@ def _compacted(original: Any, rename_callee: Callable[[str], str]) -> Any:
     return function
 
 
-def _needed(function: Any) -> list[Any]:
+def _needed(function: FunctionDef) -> list[Any]:
     """The nodes that the results depend on, each after its inputs, as tracing leaves them."""
     wanted = Scope(function.node_def).upstream(function.ret.values())
     return [node for node in function.node_def if node.name in wanted]

@@ -125,7 +125,7 @@ def _checked_columns(columns: Any, fields: list[str]) -> list[str]:
     return names
 
 
-def _cell(value: Any) -> bytes:
+def _cell(value: object) -> bytes:
     return b'"%s"' % value.replace(b'"', b'""') if isinstance(value, bytes) else repr(value).encode()
 
 

@@ -44,7 +44,7 @@ def _calls_back(batch: tf.Tensor) -> bool:
 class LargeFunction(Traced):
     """A `Traced` function of a batch, that graphs hold in compact form, and that their optimizer leaves alone."""
 
-    def __init__(self, function: Callable[..., Any], *specs: tf.TensorSpec) -> None:
+    def __init__(self, function: Callable[..., object], *specs: tf.TensorSpec) -> None:
         # A wrapper that only calls the function keeps its loops parallel under `only_if`.
         super().__init__(Traced(function, *specs), *specs)
         self._starting = threading.Lock()
@@ -62,7 +62,7 @@ class LargeFunction(Traced):
         return name
 
     @functools.cached_property
-    def _library(self) -> tuple[Any, str]:
+    def _library(self) -> tuple[tf.types.experimental.ConcreteFunction, str]:
         """An empty function that brings the compacted ones with it, and the name of the one to call."""
         functions = compaction.compact(self.concrete)
         for function in functions:
@@ -71,7 +71,7 @@ class LargeFunction(Traced):
         with tf.Graph().as_default():
             return v1.wrap_function(lambda: tf.graph_util.import_graph_def(graph_def), []), functions[-1].signature.name
 
-    def _run_in_session(self, *arrays: Any) -> Any:
+    def _run_in_session(self, *arrays: object) -> Any:
         with self._starting:
             run = self._session_call
         try:

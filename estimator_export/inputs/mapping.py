@@ -1,7 +1,6 @@
 """Applies a user's function of one instance to a whole batch."""
 
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
@@ -10,11 +9,11 @@ from estimator_export.errors import ConfigError
 from estimator_export.inputs import advice, refusal
 
 
-def map_instances(function: Callable[[tf.Tensor], Any], batch: tf.Tensor, option: str, field: Any) -> tf.Tensor:
+def map_instances(function: Callable[[tf.Tensor], object], batch: tf.Tensor, option: str, field: object) -> tf.Tensor:
     """Gives `function`'s results, of any dtype, stacked. `option` and `field` name it in errors."""
 
     @tf.function
-    def of_one_instance(value: tf.Tensor) -> Any:
+    def of_one_instance(value: tf.Tensor) -> tf.Tensor:
         return function(value)
 
     traced = of_one_instance.get_concrete_function(tf.TensorSpec(batch.shape[1:], batch.dtype))
@@ -33,7 +32,7 @@ def map_instances(function: Callable[[tf.Tensor], Any], batch: tf.Tensor, option
 
 
 def _map_open_shapes(
-    function: Callable[[tf.Tensor], Any], batch: tf.Tensor, result: tf.Tensor, field: Any
+    function: Callable[[tf.Tensor], object], batch: tf.Tensor, result: tf.Tensor, field: object
 ) -> tf.Tensor:
     """As `tf.map_fn`, but it names an instance whose shape differs, and takes an empty batch."""
 

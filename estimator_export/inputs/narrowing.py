@@ -1,7 +1,5 @@
 """Records and text give numbers in a wide dtype. This takes them to the declared one without overflow."""
 
-from typing import Any
-
 import tensorflow as tf
 
 from estimator_export.inputs import refusal
@@ -12,7 +10,7 @@ def wide_dtype(dtype: tf.DType) -> tf.DType:
     return tf.int64 if dtype.is_integer or dtype == tf.bool else dtype
 
 
-def narrowed(values: tf.Tensor, dtype: tf.DType, instances: tf.Tensor, field: Any) -> tf.Tensor:
+def narrowed(values: tf.Tensor, dtype: tf.DType, instances: tf.Tensor, field: object) -> tf.Tensor:
     """Casts a vector, refusing a number that `dtype` cannot hold. `instances` says whose each value is."""
     if values.dtype == dtype or (dtype.is_floating and dtype.size > values.dtype.size):
         return tf.cast(values, dtype)

@@ -38,7 +38,7 @@ class Bytes(Input):
         if self.field is not None:
             check_field(self.field, "Bytes")
 
-    def to_feature(self, batch: tf.Tensor) -> Any:
+    def to_feature(self, batch: tf.Tensor) -> tf.Tensor:
         return map_instances(self.decode, batch, "decode", self.field)
 
     def sample(self, count: int) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Feature, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.inputs import advice
 
@@ -29,11 +30,11 @@ class Receiver(_Fields):
 
     def __new__(
         cls,
-        features: Any,
+        features: Tensors | None,
         receiver_tensors: Any,
         receiver_tensors_alternatives: Any = None,
         *,
-        passthrough: Mapping[str, Any] | None = None,
+        passthrough: Mapping[str, tf.Tensor] | None = None,
     ) -> "Receiver":
         inputs = _request_tensors(receiver_tensors, "receiver_tensors")
         alternatives = _alternatives(receiver_tensors_alternatives)
@@ -46,14 +47,14 @@ class Receiver(_Fields):
         return self
 
     @staticmethod
-    def _checked_features(features: Any) -> Any:
+    def _checked_features(features: Tensors) -> Any:
         return features
 
     @classmethod
     def _make(cls, iterable: Any) -> "Receiver":  # type: ignore[override]
         return cls(*iterable)
 
-    def _replace(self, **changes: Any) -> "Receiver":
+    def _replace(self, **changes: object) -> "Receiver":
         return type(self)(**{**self._asdict(), "passthrough": self.passthrough, **changes})
 
 
@@ -76,7 +77,7 @@ class ServingInputReceiver(Receiver):
     """
 
     @staticmethod
-    def _checked_features(features: Any) -> Any:
+    def _checked_features(features: Tensors | None) -> Any:
         return named_tensors(features, "features", BARE_FEATURE, key_types=(str, int))
 
 
@@ -99,7 +100,7 @@ class TensorServingInputReceiver(Receiver):
     """
 
     @staticmethod
-    def _checked_features(features: Any) -> Any:
+    def _checked_features(features: Tensors) -> tf.Tensor:
         if not _is_tensor(features):
             raise ConfigError(
                 f"TensorServingInputReceiver: features must be a Tensor, SparseTensor or RaggedTensor, got "
@@ -119,13 +120,13 @@ def builder_of(receiver: Any) -> Any:
     return receiver._builder if isinstance(receiver, Receiver) else None
 
 
-def graph_passthrough() -> dict[str, Any]:
+def graph_passthrough() -> dict[str, tf.Tensor]:
     """The passthrough of the receiver last built in the default graph, for code that only sees the features."""
     recorded = tf.compat.v1.get_collection(_PASSTHROUGH_COLLECTION)
     return dict(recorded[-1]) if recorded else {}
 
 
-def _is_tensor(value: Any) -> bool:
+def _is_tensor(value: object) -> bool:
     if isinstance(value, tf.Tensor | tf.SparseTensor | tf.RaggedTensor):
         return True
     try:  # As in tf.estimator, a wrapper such as a labelled tensor passes if TensorFlow can convert it.
@@ -144,14 +145,16 @@ def _alternatives(groups: Any) -> dict[str, dict[str, Any]] | None:
     return {name: _request_tensors(group, f"receiver_tensors_alternatives[{name!r}]") for name, group in groups.items()}
 
 
-def _request_tensors(tensors: Any, location: str) -> dict[str, Any]:
+def _request_tensors(tensors: Any, location: str) -> dict[str, Feature]:
     named = named_tensors(tensors, location, BARE_INPUT)
     if "b64" in named:
         raise ConfigError(f"{location} has an input named 'b64'. {advice.b64_is_json_only()}")
     return named
 
 
-def named_tensors(tensors: Any, location: str, bare_name: str, key_types: tuple[type, ...] = (str,)) -> dict[Any, Any]:
+def named_tensors(
+    tensors: object, location: str, bare_name: str, key_types: tuple[type, ...] = (str,)
+) -> dict[Any, Any]:
     """A checked dict of tensors, in which a bare tensor gets `bare_name`."""
     if tensors is None:
         raise ConfigError(f"{location} must be defined: expected a tensor or a dict of tensors, got None.")
@@ -165,7 +168,7 @@ def named_tensors(tensors: Any, location: str, bare_name: str, key_types: tuple[
     return tensors if isinstance(tensors, dict) else dict(tensors)
 
 
-def _check_tensor(value: Any, location: str, name: Any) -> None:
+def _check_tensor(value: object, location: str, name: Any) -> None:
     if _is_tensor(value):
         return
     problem = f"{location} must be a Tensor, SparseTensor or RaggedTensor, got {advice.kind(value)}."

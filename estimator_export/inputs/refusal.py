@@ -9,13 +9,13 @@ from typing import Any
 import tensorflow as tf
 
 
-def text(*parts: Any) -> tf.Tensor:
+def text(*parts: object) -> tf.Tensor:
     """Joins strings and numbers, Python's or the graph's."""
     tensors = [tf.convert_to_tensor(part) for part in parts]
     return tf.strings.join([part if part.dtype == tf.string else tf.as_string(part) for part in tensors])
 
 
-def refuse_if(bad: tf.Tensor, index: tf.Tensor, *message: Any) -> Any:
+def refuse_if(bad: tf.Tensor, index: tf.Tensor, *message: object) -> Any:
     """An op that fails, naming instance `index`, if the scalar `bad` is true. What it guards must depend on it."""
     line = text("[[estimator-export: instances[", index, "]: ", *message, "]]")
     # Python's Session, which gcloud uses, takes the word after an error's first "[[" for a node's name, and raises a
@@ -41,7 +41,7 @@ def at(values: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
     return tf.gather(tf.concat([values, tf.zeros([1], values.dtype)], 0), index)
 
 
-def after(checks: list[Any], tensor: tf.Tensor) -> tf.Tensor:
+def after(checks: list[object], tensor: tf.Tensor) -> tf.Tensor:
     """`tensor`, available only once the checks have passed."""
     with tf.control_dependencies(checks):
         return tf.identity(tensor)

@@ -70,7 +70,7 @@ class Tensor(Input):
         return np.array(rows, self.dtype.as_numpy_dtype).reshape(count, *shape)
 
 
-def _checked_shape(shape: Any) -> tuple[int | None, ...]:
+def _checked_shape(shape: object) -> tuple[int | None, ...]:
     lengths = [shape] if is_whole_number(shape) else shape
     if isinstance(lengths, tf.TensorShape) and lengths.rank is not None:
         lengths = lengths.as_list()
@@ -82,7 +82,7 @@ def _checked_shape(shape: Any) -> tuple[int | None, ...]:
     return tuple(None if length in (None, -1) else int(length) for length in lengths)
 
 
-def _checked_dtype(dtype: Any) -> tf.DType:
+def _checked_dtype(dtype: tf.DType) -> tf.DType:
     try:
         known = tf.as_dtype({str: tf.string, bytes: tf.string, "str": tf.string}.get(dtype, dtype))
     except TypeError:
@@ -92,7 +92,7 @@ def _checked_dtype(dtype: Any) -> tf.DType:
     return known
 
 
-def _without_loss(default: Any, dtype: tf.DType) -> np.ndarray | None:
+def _without_loss(default: object, dtype: tf.DType) -> np.ndarray | None:
     """`default` as an array of `dtype`, or `None` if that would change its kind or, for an integer, its value."""
     try:
         given = np.asarray(default, object if dtype == tf.string else None)

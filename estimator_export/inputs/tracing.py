@@ -21,11 +21,11 @@ class Traced:
     such a call in the wrong frame when it inlines the branch.
     """
 
-    def __init__(self, function: Callable[..., Any], *specs: tf.TensorSpec) -> None:
+    def __init__(self, function: Callable[..., object], *specs: tf.TensorSpec) -> None:
         self._function, self.specs = function, specs
 
     @functools.cached_property
-    def concrete(self) -> Any:
+    def concrete(self) -> tf.types.experimental.ConcreteFunction:
         with tf.Graph().as_default():
             return tf.function(self._function, autograph=False).get_concrete_function(*self.specs)
 

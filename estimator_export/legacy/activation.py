@@ -8,7 +8,6 @@ import multiprocessing.spawn
 import os
 import sys
 from pathlib import Path
-from typing import Any
 
 from estimator_export._base import distributions
 from estimator_export.legacy import attributes, importing, moved_modules, removed_names, tf1_api, who_gets_tf1
@@ -25,7 +24,7 @@ class _Request:
     tf1: bool = False
     force: bool = False
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _install_in_child, (self.tf1, self.force, set(who_gets_tf1.PROGRAM_PACKAGES))
 
 

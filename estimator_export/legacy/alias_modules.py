@@ -24,7 +24,7 @@ class _TableModule(ModuleType):
         self.__all__ = [name for name in targets if not name.startswith("_")]
         self.__targets = targets
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         path = f"{self.__name__}.{name}"
         if name in self.__targets:
             setattr(self, name, pkgutil.resolve_name(self.__targets[name]))
@@ -72,7 +72,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         """The short names of the modules directly below one."""
         return [child for parent, _, child in (path.rpartition(".") for path in self._modules) if parent == name]
 
-    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if self.knows(fullname):
             return ModuleSpec(fullname, self, is_package=True)
         if _is_under(fullname, self._roots):  # Python would search the folder of the module that stands in.

@@ -5,7 +5,6 @@ import importlib.abc
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 from estimator_export.legacy import keras_paths
 
@@ -20,7 +19,7 @@ class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             f"{INTERNALS}.{old}": [f"{INTERNALS}.{path}" for path in new] for old, new in MOVED_MODULES.items()
         }
 
-    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if fullname in self._successors or _keras_module(fullname):
             return ModuleSpec(fullname, self, is_package=True)
         return None

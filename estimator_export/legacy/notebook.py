@@ -35,7 +35,7 @@ class _Shell(InteractiveShell):
             with contextlib.redirect_stdout(sys.stderr):
                 super().showtraceback(exc_tuple, *args, **kwargs)
 
-    def showsyntaxerror(self, *args: Any, **kwargs: Any) -> None:
+    def showsyntaxerror(self, *args: object, **kwargs: object) -> None:
         self.failure = self.failure or sys.exc_info()[1]
         with contextlib.redirect_stdout(sys.stderr):
             super().showsyntaxerror(*args, **kwargs)

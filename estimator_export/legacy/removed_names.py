@@ -38,7 +38,7 @@ class ArgSpec(NamedTuple):
     defaults: tuple[Any, ...] | None
 
 
-def getargspec(func: Any) -> ArgSpec:
+def getargspec(func: object) -> ArgSpec:
     """A function's positional parameters. Python's refused annotations, which TensorFlow's functions now have."""
     return ArgSpec(*inspect.getfullargspec(func)[:4])
 
@@ -61,6 +61,6 @@ def restore_in_numpy() -> None:
     _add(np, asscalar=lambda a: a.item(), in1d=lambda ar1, ar2, *args, **kw: np.isin(ar1, ar2, *args, **kw).ravel())
 
 
-def _add(module: ModuleType, **names: Any) -> None:
+def _add(module: ModuleType, **names: object) -> None:
     for name, value in names.items():
         vars(module).setdefault(name, value)

@@ -20,11 +20,11 @@ _NOT_COMPLETED = _UNVERSIONED | {"estimator"}
 class _View(ModuleType):
     """Another module, with a few names changed."""
 
-    def __init__(self, name: str, base: ModuleType, **changed: Any) -> None:
+    def __init__(self, name: str, base: ModuleType, **changed: object) -> None:
         super().__init__(name, base.__doc__)
         vars(self).update(changed, __spec__=base.__spec__, _View__base=base)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         try:
             return getattr(self.__base, name)
         except AttributeError:
@@ -39,7 +39,7 @@ class _View(ModuleType):
 class _Root(_View):
     """The 1.x API, with the names that only 2.x has. A section gains them when it is first used."""
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         real = sys.modules["tensorflow"]
         newer = None if name.startswith("_") or name in _NOT_COMPLETED else vars(real).get(name)
         try:

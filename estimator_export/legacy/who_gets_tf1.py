@@ -24,7 +24,7 @@ _ONLY_IN_1X = re.compile(
 )
 
 
-def is_framework(scope: Mapping[str, Any]) -> bool:
+def is_framework(scope: Mapping[str, object]) -> bool:
     """Whether the module with these globals is TensorFlow's, Keras's or ours."""
     return _package(scope) in _FRAMEWORK
 
@@ -67,7 +67,7 @@ def _announced(package: str, tf1: bool, reason: str) -> bool:
     return tf1
 
 
-def _package(scope: Mapping[str, Any]) -> str:
+def _package(scope: Mapping[str, object]) -> str:
     return str(scope.get("__name__")).partition(".")[0]
 
 

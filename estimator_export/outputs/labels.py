@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Tensors
 from estimator_export._base.wire.dtypes import is_whole_number
 from estimator_export.errors import ConfigError
 
@@ -32,7 +33,7 @@ def label_scores(labels: Iterable[str]) -> Outputs:
     if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
         raise ConfigError(f"label_scores: each label names an output, but {repeated[0]!r} comes more than once.")
 
-    def outputs(predictions: Any) -> dict[str, tf.Tensor]:
+    def outputs(predictions: Tensors | list[tf.Tensor]) -> dict[str, tf.Tensor]:
         scores = _class_scores(predictions, "label_scores", len(names))
         return dict(zip(names, tf.unstack(scores, len(names), axis=1), strict=True))
 
@@ -58,7 +59,7 @@ def top_k(labels: Iterable[str], k: int) -> Outputs:
     if not is_whole_number(k) or not 1 <= k <= len(names):
         raise ConfigError(f"top_k: k must be from 1 to the number of labels, {len(names)}, got {k!r}.")
 
-    def outputs(predictions: Any) -> dict[str, tf.Tensor]:
+    def outputs(predictions: object) -> dict[str, tf.Tensor]:
         scores, classes = tf.math.top_k(_class_scores(predictions, "top_k", len(names)), int(k))
         return {"labels": tf.gather(tf.constant(names), classes), "scores": scores}
 
@@ -89,7 +90,7 @@ def ctc_text(vocabulary: Iterable[str], *, blank: int) -> Outputs:
     expected = f"ctc_text: a vocabulary of {size} with blank={blank} fits {' or '.join(map(str, fitting))} classes"
     fix = "Class i is vocabulary[i], so a blank that is not the last class needs an entry too, such as ''."
 
-    def outputs(predictions: Any) -> dict[str, tf.Tensor]:
+    def outputs(predictions: tf.Tensor) -> dict[str, tf.Tensor]:
         scores = _scores(predictions, "ctc_text", ("batch", "steps", "classes"))
         scores = _with_classes(scores, fitting, expected, fix)
         best = tf.argmax(scores, axis=2, output_type=tf.int32)
@@ -102,7 +103,7 @@ def ctc_text(vocabulary: Iterable[str], *, blank: int) -> Outputs:
     return outputs
 
 
-def _names(labels: Any, location: str) -> list[str]:
+def _names(labels: object, location: str) -> list[str]:
     if isinstance(labels, Mapping):
         raise ConfigError(
             f"{location} must be a list in the order of the classes, got a dict. "
@@ -120,7 +121,7 @@ def _names(labels: Any, location: str) -> list[str]:
     return names
 
 
-def _class_scores(predictions: Any, owner: str, count: int) -> tf.Tensor:
+def _class_scores(predictions: object, owner: str, count: int) -> tf.Tensor:
     scores = _scores(predictions, owner, ("batch", "classes"))
     fix = "Give one label for each class."
     if scores.shape.as_list()[-1] == 1 and count == 2:
@@ -128,7 +129,7 @@ def _class_scores(predictions: Any, owner: str, count: int) -> tf.Tensor:
     return _with_classes(scores, [count], f"{owner}: {count} labels need {count} scores per instance", fix)
 
 
-def _scores(predictions: Any, owner: str, axes: tuple[str, ...]) -> tf.Tensor:
+def _scores(predictions: object, owner: str, axes: tuple[str, ...]) -> tf.Tensor:
     """The one tensor in `predictions`, which must have these axes."""
     tensors = tf.nest.flatten(predictions)
     if isinstance(predictions, Mapping) and len(tensors) != 1:

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from estimator_export._base.graph.tensors import with_passthrough
 from estimator_export._base.models.base import ModelAdapter, Outputs
+from estimator_export._base.tensor_types import Feature
 from estimator_export.inputs.receivers import BARE_FEATURE
 from estimator_export.outputs import apply_outputs
 from estimator_export.translator.preprocessing import Preprocessor
@@ -29,7 +30,7 @@ class Endpoint:
     outputs: Outputs | None = None
     method: str = PREDICT
 
-    def __call__(self, tensors: dict[str, tf.Tensor]) -> Any:
+    def __call__(self, tensors: dict[str, tf.Tensor]) -> dict[str, Feature]:
         features, passthrough = self.preprocessor.receive(tensors)
         if self.adapter is not None:
             results = self.adapter.predict(features, self.outputs)
@@ -63,7 +64,7 @@ class Endpoint:
             ]
         )
 
-        def serve(*args: Any, **kwargs: Any) -> Any:
+        def serve(*args: object, **kwargs: object) -> dict[str, Feature]:
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             return self(dict(zip(names, bound.arguments.values(), strict=True)))

@@ -15,6 +15,7 @@ from estimator_export._base.graph.ops import MUTABLE_TABLES
 from estimator_export._base.graph.program import Program
 from estimator_export._base.graph.snapshot import Snapshot, read_tables, refuse_computed_default
 from estimator_export._base.graph.tensors import tensor_names
+from estimator_export._base.tensor_types import Feature
 from estimator_export.errors import ExportError
 from estimator_export.inputs.calling import call_serving_input_fn
 from estimator_export.inputs.receivers import Receiver
@@ -42,7 +43,7 @@ class Preprocessor:
 
 
 def translate(
-    serving_input_fn: Callable[[], Any], *, embed_tables: bool = False
+    serving_input_fn: Callable[[], object], *, embed_tables: bool = False
 ) -> tuple[Preprocessor, dict[str, Preprocessor]]:
     """The preprocessor for a `serving_input_fn`'s receiver tensors, and one for each of its alternatives.
 
@@ -70,7 +71,7 @@ def translate(
         reason = error.message.strip().splitlines()[0]
         raise ExportError(f"The serving_input_fn's lookup tables cannot be initialised: {reason}") from error
 
-    def preprocessor(inputs: Mapping[str, Any], location: str, *, main: bool = False) -> Preprocessor:
+    def preprocessor(inputs: Mapping[str, Feature], location: str, *, main: bool = False) -> Preprocessor:
         for name, tensor in inputs.items():
             if not isinstance(tensor, tf.Tensor):
                 raise ExportError(
@@ -109,7 +110,7 @@ def translate(
     }
 
 
-def _build(serving_input_fn: Callable[[], Any]) -> tuple[Any, Receiver]:
+def _build(serving_input_fn: Callable[[], object]) -> tuple[tf.Graph, Receiver]:
     try:
         with tf.Graph().as_default() as graph:
             return graph, call_serving_input_fn(serving_input_fn)
@@ -122,7 +123,7 @@ def _build(serving_input_fn: Callable[[], Any]) -> tuple[Any, Receiver]:
     return wrapped.graph, receivers[0]
 
 
-def _refuse_untrained(snapshot: Snapshot, graph: Any, receiver: Receiver) -> None:
+def _refuse_untrained(snapshot: Snapshot, graph: tf.Graph, receiver: Receiver) -> None:
     needed = snapshot.upstream(tensor_names((receiver.features, receiver.passthrough)))
     used = {node.name for node in needed}
     made = graph.get_collection(v1.GraphKeys.GLOBAL_VARIABLES)

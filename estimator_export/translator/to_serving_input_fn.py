@@ -10,6 +10,7 @@ import tensorflow as tf
 from estimator_export._base.graph.program import build_in_graph
 from estimator_export._base.models import callables
 from estimator_export._base.models.saved_models import LoadedSavedModel
+from estimator_export._base.tensor_types import Tensors
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError
 from estimator_export.inputs.receivers import Receiver, ServingInputReceiver, TensorServingInputReceiver
@@ -57,7 +58,7 @@ def to_serving_input_fn(tf_function: Any) -> Callable[[], Receiver]:
         raise ConfigError(f"Input {composite[0]!r} is sparse or ragged, which no request can carry. Make it dense.")
     defaults = _defaults(tf_function, declared)
 
-    def call(tensors: dict[str, tf.Tensor]) -> Any:
+    def call(tensors: dict[str, tf.Tensor]) -> Tensors:
         return tf_function(**callables.packed(declared, tensors))
 
     preprocess = _Detached(call, specs) if tf.executing_eagerly() else call
@@ -77,7 +78,7 @@ def to_serving_input_fn(tf_function: Any) -> Callable[[], Receiver]:
     return serving_input_fn
 
 
-def _defaults(tf_function: Any, declared: dict[str, Any]) -> dict[str, Any]:
+def _defaults(tf_function: Any, declared: dict[str, dict[str, tf.TensorSpec] | tf.TensorSpec]) -> dict[str, Any]:
     """The default value of each input that is a whole argument and has one."""
     defaults = {}
     for argument, parameter in callables.parameters(tf_function).items():
@@ -103,7 +104,7 @@ class _Detached:
         self._signature = saved.model.signatures[DEFAULT_SIGNATURE]
         self._snapshot = saved.snapshot()
 
-    def __call__(self, tensors: dict[str, tf.Tensor]) -> Any:
+    def __call__(self, tensors: dict[str, tf.Tensor]) -> Tensors:
         inputs, outputs = self._signature.inputs, self._signature.outputs
         feeds = {inputs[name].name: tensor for name, tensor in tensors.items()}
         flat = build_in_graph(self._snapshot, feeds, [outputs[str(at)].name for at in range(len(outputs))])

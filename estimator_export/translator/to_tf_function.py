@@ -11,7 +11,9 @@ from estimator_export.translator.endpoint import Endpoint, saved_names
 from estimator_export.translator.preprocessing import Preprocessor
 
 
-def to_tf_function(serving_input_fn: Callable[[], Any], model: Any = None, *, outputs: Outputs | None = None) -> Any:
+def to_tf_function(
+    serving_input_fn: Callable[[], object], model: object = None, *, outputs: Outputs | None = None
+) -> Any:
     """Makes a `tf.function` that takes a request's tensors by name and can be saved as a signature.
 
     Lookup tables and their vocabularies become part of the function. The function's `state` is a `tf.Module` with all

@@ -9,7 +9,7 @@ import tensorflow as tf
 _OWNERS = (tf.Variable, tf.saved_model.experimental.TrackableResource, tf.saved_model.Asset)
 
 
-def captured_state(functions: Iterable[Any]) -> list[Any]:
+def captured_state(functions: Iterable[tf.types.experimental.ConcreteFunction]) -> list[object]:
     """The variables, lookup tables, other resources and asset files that some concrete functions capture."""
     state: dict[int, Any] = {}
     unexplained = set()
@@ -23,7 +23,7 @@ def captured_state(functions: Iterable[Any]) -> list[Any]:
     return [*state.values(), *_owners(unexplained - state.keys())]
 
 
-def _owners(tensors: set[int]) -> list[Any]:
+def _owners(tensors: set[int]) -> list[object]:
     """A tensor does not lead back to its owner, which a closure or an untracked attribute may hide. The heap has it."""
     if not tensors:
         return []
@@ -36,7 +36,7 @@ def _owners(tensors: set[int]) -> list[Any]:
     return list(owners.values())
 
 
-def holder(state: Iterable[Any]) -> tf.Module:
+def holder(state: Iterable[object]) -> tf.Module:
     """An object to save that tracks `state` and nothing else: no optimizer, and no second copy of anything."""
     root = tf.Module()
     unique = {id(item): item for item in state}.values()

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ EDGE_TOLERANCE = 0.01
 """For the edge cases' own answers: values far outside a model's range magnify its rounding."""
 
 
-def largest_batch(signature: Signature, instances: Sequence[Any]) -> Feeds:
+def largest_batch(signature: Signature, instances: Sequence[object]) -> Feeds:
     """The feeds of the largest call that some instances make."""
     batch = [instances[index] for index in max(group(signature, instances), key=len)]
     return without_batch_axes(signature, to_feeds(signature, batch))

@@ -79,7 +79,7 @@ def request(signature: Signature, *, columns: bool = False) -> dict[str, Any] | 
     return body | {"inputs": inputs}
 
 
-def rest_request(signature: Signature) -> dict[str, Any] | None:
+def rest_request(signature: Signature) -> dict[str, object] | None:
     """A request in the form that TF Serving can answer: columns, if an input or an output has no batch axis."""
     unbatched_input = not all(map(signature.has_batch_axis, signature.inputs.values()))
     return request(signature, columns=bool(unbatched_input or signature.series or signature.unbatched))
@@ -169,7 +169,7 @@ def _cell(name: str, info: TensorInfo, row: int | None) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def _feature(name: str, info: TensorInfo, row: int | None) -> list[Any]:
+def _feature(name: str, info: TensorInfo, row: int | None) -> list[object]:
     shape = info.shape or ()
     count = math.prod(size or 1 for size in (shape if row is None else closed(shape)))
     values = _tensor(name, info, (count,), row)

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from estimator_export._base.files import paths
 
@@ -16,7 +16,7 @@ _cleanup: contextvars.ContextVar[contextlib.ExitStack | None] = contextvars.Cont
 
 
 @contextlib.contextmanager
-def file_system(uri: str) -> Iterator[Any]:
+def file_system(uri: str) -> Iterator[ModuleType]:
     """Gives `tf.io.gfile`, whose failures inside the block become an `OSError` that names `uri` and the cause."""
     import tensorflow as tf
 

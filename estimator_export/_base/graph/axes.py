@@ -8,6 +8,7 @@ from estimator_export._base.graph import ops, parsers
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import Graph, Scope, node_name, walk
 from estimator_export._base.graph.ops import BRANCHES
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Signature, TensorInfo
 
 _ELEMENTWISE = frozenset(
@@ -66,7 +67,7 @@ def _unit(frame: Frame, signature: Signature, info: TensorInfo) -> int | None:
     return max((units[source] for source in sources if source in units), default=None)
 
 
-def _unit_of(scope: Scope, node: Any) -> int | None:
+def _unit_of(scope: Scope, node: NodeDef) -> int | None:
     if node.op == "StridedSlice":  # Any but `x[:, None]` and `x[..., None]`.
         return None if "new_axis_mask" in node.attr and node.attr["new_axis_mask"].i & 2 else 1
     if node.op in ("ExpandDims", "Reshape") and (given := parsers.constant(scope, node.input[1])) is not None:
@@ -92,7 +93,7 @@ def _uses(graph: Graph, tensor: str) -> Iterator[tuple[Scope, Any, int]]:
         yield from ((scope, *reader) for reader in scope.readers.get(name, ()))
 
 
-def _keeps_shape(node: Any, position: int) -> bool:
+def _keeps_shape(node: NodeDef, position: int) -> bool:
     """TensorFlow 1's `cond` squeezes a condition of unknown rank, and hands values to its branches."""
     return position == 0 and node.op in ("Squeeze", "Switch")
 
@@ -103,5 +104,5 @@ def _is_noise(scope: Scope, tensor: str) -> bool:
     return node is not None and ops.is_random(node)
 
 
-def _is_floored(scope: Scope, node: Any) -> bool:
+def _is_floored(scope: Scope, node: NodeDef) -> bool:
     return any(reader.op == "Floor" for reader, _ in scope.readers.get(node.name, ()))

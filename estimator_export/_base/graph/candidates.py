@@ -4,11 +4,11 @@ import dataclasses
 import re
 import shlex
 from collections.abc import Collection
-from typing import Any
 
 from estimator_export._base.graph import axes, ops
 from estimator_export._base.graph.graph import Graph, Scope, node_name, tensor_name
 from estimator_export._base.wire import dtypes
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import TensorInfo
 from estimator_export.errors import ModelError
 
@@ -152,40 +152,40 @@ def _predictions(scope: Scope, sources: list[str], fed: set[str]) -> list[str]:
     return sorted(found, key=lambda name: -sum(node.op in ops.VARIABLE_OPS for node in scope.upstream([name]).values()))
 
 
-def _tensors(node: Any) -> list[str]:
+def _tensors(node: NodeDef) -> list[str]:
     counts = (len(node.attr[key].list.type) for key in ("output_types", "component_types") if key in node.attr)
     return [f"{node.name}:{index}" for index in range(next(counts, 1))]
 
 
-def _is_source(scope: Scope, node: Any) -> bool:
+def _is_source(scope: Scope, node: NodeDef) -> bool:
     if node.op == "PlaceholderWithDefault":  # One that training filled from its pipeline is there to be fed.
         default = scope.nodes.get(node_name(node.input[0]))
         return default is not None and default.op.startswith(_PIPELINES)
     return node.op in ops.PLACEHOLDERS or node.op.startswith(_PIPELINES)
 
 
-def _is_switch(graph: Graph, node: Any) -> bool:
+def _is_switch(graph: Graph, node: NodeDef) -> bool:
     if node.op not in ops.PLACEHOLDERS or ("shape" in node.attr and node.attr["shape"].shape.dim):
         return False
     return _dtype(node) != "string" and axes.is_switch(graph, node.name)
 
 
-def _dtype(node: Any) -> str:
+def _dtype(node: NodeDef) -> str:
     return dtypes.from_number(node.attr["dtype"].type)
 
 
-def _is_named_result(node: Any) -> bool:
+def _is_named_result(node: NodeDef) -> bool:
     return node.op == "Identity" and "/" not in node.name and not node.name.startswith("Identity")
 
 
-def _may_answer(scope: Scope, node: Any) -> bool:
+def _may_answer(scope: Scope, node: NodeDef) -> bool:
     is_pivot = node.op == "Identity" and scope.nodes[node_name(node.input[0])].op in ("Switch", "Exit")
     is_pivot = is_pivot and bool(re.search(r"/(switch_[tf]|Identity)(_\d+)?$", node.name))
     is_statistic = "moments/" in node.name  # A variance that nothing reads.
     return not (is_pivot or is_statistic or _NO_ANSWER.fullmatch(node.op) or ops.writes_state(node))
 
 
-def _inference_value(scope: Scope, switch: Any) -> str:
+def _inference_value(scope: Scope, switch: NodeDef) -> str:
     """`false` for a mode, 0 for the share that dropout drops, and 1 for the share that it keeps."""
     if _dtype(switch) == "bool":
         return "true" if _NOT_TRAINING.search(switch.name) else "false"

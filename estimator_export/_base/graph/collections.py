@@ -7,6 +7,7 @@ import tensorflow as tf
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import data_inputs, node_name
 from estimator_export._base.wire import protos
+from estimator_export._base.wire.messages import Message, MetaGraphDef
 
 v1 = tf.compat.v1
 
@@ -22,7 +23,7 @@ _Variable = protos.define(
 )["Variable"]
 
 
-def asset_files(meta_graph: Any) -> Any:
+def asset_files(meta_graph: MetaGraphDef) -> Any:
     """The graph's `asset_file_def`, into which those of an older graph's collection are moved."""
     if tf.saved_model.ASSETS_KEY in meta_graph.collection_def and not meta_graph.asset_file_def:
         for packed in meta_graph.collection_def[tf.saved_model.ASSETS_KEY].any_list.value:
@@ -30,7 +31,7 @@ def asset_files(meta_graph: Any) -> Any:
     return meta_graph.asset_file_def
 
 
-def trainable(meta_graph: Any) -> set[str]:
+def trainable(meta_graph: MetaGraphDef) -> set[str]:
     """The nodes of the variables that are trainable."""
     names = {node_name(one.variable_name) for one in _variables(meta_graph, v1.GraphKeys.TRAINABLE_VARIABLES)}
     if TRAINABLE_NODES in meta_graph.collection_def:
@@ -43,7 +44,7 @@ def trainable(meta_graph: Any) -> set[str]:
     return names
 
 
-def slices(meta_graph: Any) -> dict[str, tuple[str, str]]:
+def slices(meta_graph: MetaGraphDef) -> dict[str, tuple[str, str]]:
     """For each part of a partitioned variable, the whole one's key in a checkpoint, and the part's slice."""
     found = {}
     for variable in _variables(meta_graph, v1.GraphKeys.GLOBAL_VARIABLES):
@@ -53,6 +54,6 @@ def slices(meta_graph: Any) -> dict[str, tuple[str, str]]:
     return found
 
 
-def _variables(meta_graph: Any, key: str) -> list[Any]:
+def _variables(meta_graph: MetaGraphDef, key: str) -> list[Message]:
     stored = meta_graph.collection_def[key].bytes_list.value if key in meta_graph.collection_def else ()
     return list(map(_Variable.FromString, stored))

@@ -12,6 +12,7 @@ from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.graph.ops import VARIABLE_OPS
 from estimator_export._base.wire import protos
+from estimator_export._base.wire.messages import Message, MetaGraphDef
 from estimator_export._base.wire.signature import Content, Signature, TensorInfo, signatures_from_proto
 from estimator_export.errors import ModelError
 
@@ -21,7 +22,7 @@ INIT_SIGNATURE = "__saved_model_init_op"
 INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 
 
-def read_saved_model(folder: Path) -> Any:
+def read_saved_model(folder: Path) -> Message:
     """The `SavedModel` message of a folder."""
     binary = folder / "saved_model.pb"
     try:
@@ -38,7 +39,7 @@ def read_saved_model(folder: Path) -> Any:
         raise ModelError(f"The graph file in {folder} is damaged or incomplete. Copy or export it again.") from error
 
 
-def serving_meta_graph(meta_graphs: Sequence[Any], folder: Path) -> int:
+def serving_meta_graph(meta_graphs: Sequence[MetaGraphDef], folder: Path) -> int:
     """Which graph has the one tag `serve`."""
     tag_sets = [sorted(meta_graph.meta_info_def.tags) for meta_graph in meta_graphs]
     if [SERVE] not in tag_sets:
@@ -49,7 +50,7 @@ def serving_meta_graph(meta_graphs: Sequence[Any], folder: Path) -> int:
     return tag_sets.index([SERVE])
 
 
-def init_ops(meta_graph: Any) -> list[str]:
+def init_ops(meta_graph: MetaGraphDef) -> list[str]:
     """The nodes that a loader runs after it has restored the variables."""
     if INIT_SIGNATURE in meta_graph.signature_def:
         return [node_name(meta_graph.signature_def[INIT_SIGNATURE].outputs[INIT_SIGNATURE].name)]

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.description import Description, init_ops
@@ -11,6 +10,7 @@ from estimator_export._base.graph.findings import Fault, Finding
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.wire import dtypes
+from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export._base.wire.signature import Signature
 
 _FIX = (
@@ -20,7 +20,7 @@ _FIX = (
 )
 
 
-def possible_assets(graph_def: Any, targets: Collection[str]) -> dict[str, str]:
+def possible_assets(graph_def: GraphDef, targets: Collection[str]) -> dict[str, str]:
     """`{tensor: path}` for each constant of the graph itself that is the whole path of a file that `targets` read."""
     top, found = Frame.of(graph_def), {}
     if not any(map(ops.file_inputs, top.graph.path(targets))):
@@ -73,7 +73,7 @@ def _constant_paths(
                 yield from ((inner, text) for inner, one in parts for text in _texts(one))
 
 
-def _texts(node: Any) -> list[str]:
+def _texts(node: NodeDef) -> list[str]:
     if node.op != "Const" or node.attr["dtype"].type != dtypes.DTYPES["string"].number:
         return []
     return [os.fsdecode(value) for value in node.attr["value"].tensor.string_val if value]

@@ -16,6 +16,7 @@ from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import Graph, Scope, data_inputs, node_name, output_index, tensor_name
 from estimator_export._base.graph.ops import BRANCHES, LOOPS
 from estimator_export._base.wire import dtypes, tensor_protos
+from estimator_export._base.wire.messages import GraphDef, NodeDef
 
 _SAME_VALUE = {*ops.FORWARDING, *ops.SWITCHES, "PlaceholderWithDefault", "Cast", "Squeeze"}
 _EVALUATED: dict[str, Any] = {"LogicalNot": np.logical_not, "Sub": np.subtract}  # `not training`, `1 - keep_prob`
@@ -39,12 +40,12 @@ class Frame:
     _callees: dict[str, list["Frame"]] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def of(cls, graph_def: Any) -> "Frame":
+    def of(cls, graph_def: GraphDef) -> "Frame":
         """The frame of a whole graph."""
         graph = Graph(graph_def)
         return cls(graph, graph.top)
 
-    def callees(self, node: Any) -> list["Frame"]:
+    def callees(self, node: NodeDef) -> list["Frame"]:
         """The functions that a node may call. A loop's body comes before its condition."""
         if node.name not in self._callees:
             scopes = list(self.graph.callees(node))
@@ -83,7 +84,7 @@ class Frame:
         values = [frame.constant(name, depth - 1) for name in data_inputs(node)]
         return None if any(value is None for value in values) else np.asarray(_EVALUATED[node.op](*values))
 
-    def always_runs(self, node: Any) -> bool:
+    def always_runs(self, node: NodeDef) -> bool:
         """Whether a node runs for every request, as far as the branches show."""
         return not self.conditional and node.name not in self._maybe_skipped
 
@@ -93,7 +94,7 @@ class Frame:
         is_output = name in self._switches and tensor != f"^{name}"
         return name in self._skipped or (is_output and self._is_shut(tensor))
 
-    def in_loop(self, node: Any) -> bool:
+    def in_loop(self, node: NodeDef) -> bool:
         """Whether a node lies in a loop, which may well run over the instances one at a time."""
         if self.caller:
             return self.call.op in LOOPS or self.caller.in_loop(self.call)
@@ -143,7 +144,7 @@ class Frame:
         body, index = self.caller.callees(self.call)[0].scope, self.scope.arguments.index(argument)
         return body.source(body.results[index]) != body.arguments[index]
 
-    def _results(self, call: Any, index: int) -> list[tuple["Frame", str]]:
+    def _results(self, call: NodeDef, index: int) -> list[tuple["Frame", str]]:
         """What decides one output of a call."""
         callees = self.callees(call)
         if call.op in LOOPS:

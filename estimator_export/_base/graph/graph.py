@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from estimator_export._base.graph import ops
+from estimator_export._base.wire.messages import GraphDef, NodeDef
 
 T = TypeVar("T", bound=Hashable)
 
@@ -26,7 +27,7 @@ def walk(starts: Iterable[T], onward: Callable[[T], Iterable[T]]) -> Iterator[T]
                 found.append(reached)
 
 
-def data_inputs(node: Any) -> list[str]:
+def data_inputs(node: NodeDef) -> list[str]:
     """The tensors whose values a node reads, as it spells them."""
     return [tensor for tensor in node.input if not tensor.startswith("^")]
 
@@ -121,7 +122,7 @@ class Scope:
     def inside_control_flow(self) -> set[str]:
         """The nodes whose results exist only within one of TensorFlow 1's branches or loops."""
 
-        def step(node: Any) -> int:
+        def step(node: NodeDef) -> int:
             if node.op not in ("Enter", "Switch", "Exit", "Merge"):
                 return 0
             reads = {self.nodes[node_name(tensor)].op for tensor in data_inputs(node)}
@@ -149,12 +150,12 @@ class Scope:
 class Graph:
     """A model's graph, for questions about what a signature runs."""
 
-    def __init__(self, graph_def: Any) -> None:
+    def __init__(self, graph_def: GraphDef) -> None:
         self.top = Scope(graph_def.node)
         self._definitions = {function.signature.name: function for function in graph_def.library.function}
         self._functions: dict[str, Scope] = {}
 
-    def callees(self, node: Any) -> Iterator[Scope]:
+    def callees(self, node: NodeDef) -> Iterator[Scope]:
         """The functions that a node calls: the branches in order, or a loop's body and then its condition."""
         names = [node.op] if node.op in self._definitions else []
         if node.op in _CALLS:
@@ -166,7 +167,7 @@ class Graph:
                     self._functions[name] = Scope(function.node_def, function)
                 yield self._functions[name]
 
-    def arguments(self, call: Any, position: int) -> Iterator[tuple[Scope, str]]:
+    def arguments(self, call: NodeDef, position: int) -> Iterator[tuple[Scope, str]]:
         """What one of a node's inputs is called in each function that the node calls."""
         position -= call.op in ops.BRANCHES  # Their first input picks the branch.
         for function in self.callees(call):

@@ -5,6 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Tensors
+
 
 def copied(value: tf.Tensor) -> tf.Tensor:
     """A value in a buffer of its own, which is how a loop must write it to a `TensorArray`.
@@ -16,11 +18,11 @@ def copied(value: tf.Tensor) -> tf.Tensor:
     return tf.gather(tf.expand_dims(value, 0), 0)
 
 
-def map_rows(function: Callable[[Any], Any], rows: Any, output_signature: Any, **options: Any) -> Any:
+def map_rows(function: Callable[[Any], Any], rows: Tensors, output_signature: Any, **options: object) -> Any:
     """`tf.map_fn` with each result `copied`."""
 
     @tf.autograph.experimental.do_not_convert  # It would wrap the function's errors in its own.
-    def step(row: Any) -> Any:
+    def step(row: Tensors) -> Any:
         return tf.nest.map_structure(copied, function(row))
 
     return tf.map_fn(step, rows, fn_output_signature=output_signature, **options)

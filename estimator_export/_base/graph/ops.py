@@ -1,8 +1,7 @@
 """The one table of facts about ops."""
 
-from typing import Any
-
 from estimator_export._base.wire import dtypes
+from estimator_export._base.wire.messages import NodeDef
 
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
 BRANCHES = frozenset({"If", "StatelessIf", "Case", "StatelessCase"})
@@ -42,29 +41,29 @@ _WRITING_OPS = (
 _HALF_PRECISION = (dtypes.DTYPES["float16"].number, dtypes.DTYPES["bfloat16"].number)
 
 
-def calls_python(node: Any) -> bool:
+def calls_python(node: NodeDef) -> bool:
     """Whether a node is a `py_func` of any kind."""
     return node.op in ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 
 
-def is_random(node: Any) -> bool:
+def is_random(node: NodeDef) -> bool:
     """Whether a node draws new random numbers on each call."""
     return node.op.startswith(_RANDOM_OPS) and node.op != "StatefulPartitionedCall"
 
 
-def is_seeded_random(node: Any) -> bool:
+def is_seeded_random(node: NodeDef) -> bool:
     """Whether a node draws random numbers from a seed that it is given, as Keras 3's dropout does."""
     return (
         node.op.startswith(("StatelessRandom", "StatelessTruncated", "StatelessMultinomial")) and "Get" not in node.op
     )
 
 
-def writes_state(node: Any) -> bool:
+def writes_state(node: NodeDef) -> bool:
     """Whether a node changes something that outlives the call."""
     return node.op.startswith(_WRITING_OPS)
 
 
-def file_inputs(node: Any) -> list[str]:
+def file_inputs(node: NodeDef) -> list[str]:
     """The inputs of a node that are paths of files which it reads."""
     if node.op.startswith("InitializeTableFromTextFile"):
         return node.input[1:2]
@@ -73,26 +72,26 @@ def file_inputs(node: Any) -> list[str]:
     return node.input[:1] if node.op.startswith(_FILE_READERS) else []
 
 
-def pads(node: Any) -> bool:
+def pads(node: NodeDef) -> bool:
     """Whether a node makes sparse or ragged rows as long as the longest."""
     return node.op in ("RaggedTensorToTensor", "SparseToDense")
 
 
-def embeds(node: Any) -> bool:
+def embeds(node: NodeDef) -> bool:
     """Whether a node looks up rows of a weight by id."""
     return node.op == "ResourceGather" or "embedding_lookup" in node.name
 
 
-def trusts_a_length(node: Any) -> bool:
+def trusts_a_length(node: NodeDef) -> bool:
     """Whether a node ends the process when a length is out of range, as these do on TensorFlow 2.15."""
     return node.op in ("BlockLSTM", "BlockLSTMV2")
 
 
-def is_half_precision(node: Any) -> bool:
+def is_half_precision(node: NodeDef) -> bool:
     """Whether a node computes in 16-bit floats."""
     return "T" in node.attr and node.attr["T"].type in _HALF_PRECISION
 
 
-def named(node: Any) -> str:
+def named(node: NodeDef) -> str:
     """A node, for a message."""
     return f"{node.name!r} ({node.op})"

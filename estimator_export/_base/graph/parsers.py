@@ -9,6 +9,7 @@ import numpy as np
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import Scope, data_inputs, node_name
 from estimator_export._base.wire import dtypes, tensor_protos
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Shape, shape_from_proto
 
 EXAMPLE_PARSERS = frozenset({"ParseExample", "ParseExampleV2", "ParseSingleExample"})
@@ -36,7 +37,7 @@ class Feature:
     default: np.ndarray | None = None
 
 
-def features(scope: Scope, parser: Any) -> list[Feature] | None:
+def features(scope: Scope, parser: NodeDef) -> list[Feature] | None:
     """What a parser reads, or `None` if its keys are computed."""
     sparse, dense, ragged = (types(parser, name) for name in ("sparse_types", "Tdense", "ragged_value_types"))
     inputs = data_inputs(parser)
@@ -75,7 +76,7 @@ def features(scope: Scope, parser: Any) -> list[Feature] | None:
     return found
 
 
-def types(node: Any, attribute: str) -> list[str]:
+def types(node: NodeDef, attribute: str) -> list[str]:
     """The element types that a node's attribute lists."""
     return [dtypes.from_number(number) for number in node.attr[attribute].list.type] if attribute in node.attr else []
 
@@ -100,7 +101,7 @@ def _as_built(scope: Scope, feature: Feature) -> Feature:
     return feature
 
 
-def _chains(scope: Scope, starts: list[Any]) -> Iterator[list[Any]]:
+def _chains(scope: Scope, starts: list[NodeDef]) -> Iterator[list[Any]]:
     """Each way that values take from some nodes through the builder's steps, with the first other node."""
     pending = [[node] for node in starts]
     while pending:

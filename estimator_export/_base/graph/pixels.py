@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export._base.graph.flow import Frame
+from estimator_export._base.wire.messages import NodeDef
 
 DESCRIPTION_ATTRIBUTE = "_estimator_export_image"
 """Of the node that gives an `Image`'s pixels: JSON with `version`, the stated `options`, and `has_then`."""
@@ -41,7 +42,7 @@ def is_rescaled(frame: Frame, outputs: Iterable[str], gives_pixels: Callable[[Fr
     return False
 
 
-def stored_options(node: Any) -> dict[str, Any] | None:
+def stored_options(node: NodeDef) -> dict[str, object] | None:
     """The options of the `Image` whose pixels a node gives, without `then`. `scale` is there only if it was stated."""
     if DESCRIPTION_ATTRIBUTE in node.attr:
         with contextlib.suppress(ValueError, LookupError, TypeError):
@@ -54,7 +55,7 @@ def stored_options(node: Any) -> dict[str, Any] | None:
 def is_scaled_twice(frame: Frame, outputs: Collection[str]) -> bool:
     """Whether the pixels of an `Image` with the default scale, 0..1, go to a model that expects 0..255."""
 
-    def has_default_scale(node: Any) -> bool:
+    def has_default_scale(node: NodeDef) -> bool:
         options = stored_options(node)
         return options is not None and "scale" not in options
 
@@ -63,7 +64,7 @@ def is_scaled_twice(frame: Frame, outputs: Collection[str]) -> bool:
     return is_rescaled(frame, outputs, lambda _, node: has_default_scale(node))
 
 
-def _rescaled_operand(frame: Frame, node: Any) -> str | None:
+def _rescaled_operand(frame: Frame, node: NodeDef) -> str | None:
     """The tensor that a node divides by 255 or the like, or that it takes the mean of such pixels from."""
     if node.op not in ("Mul", "RealDiv", "Sub", "Add", "AddV2", "BiasAdd"):
         return None

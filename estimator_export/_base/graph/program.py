@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph.snapshot import Snapshot
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export.errors import ExportError
 
 v1 = tf.compat.v1
@@ -99,7 +100,7 @@ def without_copying(value: Any) -> Any:
     return value
 
 
-def _stand_in(node: Any, variable: tf.Variable) -> tf.Tensor:
+def _stand_in(node: NodeDef, variable: tf.Variable) -> tf.Tensor:
     """What takes the place of a variable's node: a handle, or the value where the graph had a reference variable."""
     if node.op != "VarHandleOp":
         return variable.read_value()

@@ -12,6 +12,7 @@ from estimator_export._base import tf_private
 from estimator_export._base.graph import cutting
 from estimator_export._base.graph.graph import Scope, node_name, tensor_name, upstream
 from estimator_export._base.graph.ops import TABLE_FILLERS
+from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export.errors import ExportError
 
 v1 = tf.compat.v1
@@ -50,7 +51,7 @@ class Snapshot:
         """The nodes that `targets` need when the tensors in `fed` are given."""
         return list(upstream(self.nodes.get, targets, fed).values())
 
-    def nodes_needed(self, targets: Iterable[str], ops: Collection[str]) -> list[Any]:
+    def nodes_needed(self, targets: Iterable[str], ops: Collection[str]) -> list[NodeDef]:
         """The nodes of some kinds that `targets` or the init ops use."""
         return [node for node in self.upstream([*targets, *self.init_ops], self.assets) if node.op in ops]
 
@@ -95,11 +96,11 @@ class Snapshot:
     def needs_init(self) -> bool:
         return any(node.op != "NoOp" for node in self.upstream(self.init_ops))
 
-    def _add(self, name: str, op: str, inputs: list[str], /, **attributes: Any) -> str:
+    def _add(self, name: str, op: str, inputs: list[str], /, **attributes: object) -> str:
         self.nodes[name] = self.graph_def.node.add(name=name, op=op, input=inputs, attr=attributes)
         return name
 
-    def _drop_assignment(self, assignment: Any) -> None:
+    def _drop_assignment(self, assignment: NodeDef) -> None:
         variable, value = node_name(assignment.input[0]), tensor_name(assignment.input[1])
         if value in self.assets:  # TensorFlow 2 keeps an asset's path in a variable.
             for node in self.nodes.values():
@@ -108,7 +109,7 @@ class Snapshot:
         _disable(assignment)
 
 
-def read_tables(session: Any, nodes: Iterable[Any]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def read_tables(session: Any, nodes: Iterable[NodeDef]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """The keys and values that some lookup tables hold in a session."""
     with session.graph.as_default():
         contents = {
@@ -122,11 +123,11 @@ def read_tables(session: Any, nodes: Iterable[Any]) -> dict[str, tuple[np.ndarra
     return session.run(contents)
 
 
-def _disable(node: Any) -> None:
+def _disable(node: NodeDef) -> None:
     node.CopyFrom(v1.NodeDef(name=node.name, op="NoOp"))
 
 
-def _make_names_unique(graph_def: Any) -> None:
+def _make_names_unique(graph_def: GraphDef) -> None:
     """Functions and resources are found by name across the whole process, where another graph may use the same."""
     suffix = f"_x{secrets.token_hex(4)}"
     functions = graph_def.library.function
@@ -147,7 +148,7 @@ def _make_names_unique(graph_def: Any) -> None:
             node.attr["shared_name"].s = (node.attr["shared_name"].s or node.name.encode()) + suffix.encode()
 
 
-def refuse_computed_default(sources: list[Any], location: str) -> None:
+def refuse_computed_default(sources: list[NodeDef], location: str) -> None:
     """Refuses a default whose upstream nodes, `sources`, include another input."""
     if other := next((node.name for node in sources if node.op.startswith("Placeholder")), None):
         raise ExportError(

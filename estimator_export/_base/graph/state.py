@@ -1,11 +1,11 @@
 """What happens to a model's variables and tables as it loads, and as it is called."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.description import Description, init_ops
 from estimator_export._base.graph.findings import Fault, Finding
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Signature, show_names
 
 
@@ -15,7 +15,7 @@ def variables(description: Description, signature: Signature) -> list[str]:
     return sorted(name for name, node in nodes.items() if node.op in ops.VARIABLE_OPS)
 
 
-def written(description: Description, targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, Any]:
+def written(description: Description, targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, NodeDef]:
     """The variables, tables and other resources that computing some tensors may change, by name."""
     writers = ((frame, node) for frame, node in description.frame.running(targets, fed) if ops.writes_state(node))
     resources = (frame.origin(node.input[0])[1] for frame, node in writers)
@@ -71,7 +71,7 @@ def reset_finding(description: Description, names: Iterable[str]) -> Finding:
     )
 
 
-def unset(description: Description, signature: Signature) -> list[Any]:
+def unset(description: Description, signature: Signature) -> list[NodeDef]:
     """The variables and static tables that a signature reads and that loading gives no value."""
     at_load = description.graph.path(init_ops(description.meta_graph))
     filled = {*_restored(description), *written(description, *signature.tensors), *(node.name for node in at_load)}
@@ -102,7 +102,7 @@ def _restored(description: Description) -> Collection[str]:
     return description.graph.top.upstream([description.meta_graph.saver_def.restore_op_name])
 
 
-def _drawn_on_load(description: Description, at_load: list[Any]) -> set[str]:
+def _drawn_on_load(description: Description, at_load: list[NodeDef]) -> set[str]:
     """The variables that are not restored, and that the init op fills with random numbers."""
     top, drawn = description.frame, set()
     for node in at_load if any(map(ops.is_random, at_load)) else ():
@@ -112,6 +112,6 @@ def _drawn_on_load(description: Description, at_load: list[Any]) -> set[str]:
     return drawn.difference(_restored(description)) if drawn else drawn
 
 
-def _shared_name(node: Any) -> str:
+def _shared_name(node: NodeDef) -> str:
     """The name under which several nodes may stand for one resource."""
     return node.attr["shared_name"].s.decode(errors="replace") if "shared_name" in node.attr else ""

@@ -6,10 +6,14 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.graph.graph import upstream
+from estimator_export._base.tensor_types import Feature
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export.errors import ExportError
 
 
-def with_passthrough(outputs: Mapping[str, Any], passthrough: Mapping[str, Any], location: str) -> dict[str, Any]:
+def with_passthrough(
+    outputs: Mapping[str, Feature], passthrough: Mapping[str, tf.Tensor], location: str
+) -> dict[str, Feature]:
     """`outputs` and a copy of each passthrough tensor. Refuses a name that means something else in `outputs`."""
     merged = dict(outputs)
     for name, tensor in passthrough.items():
@@ -23,13 +27,13 @@ def with_passthrough(outputs: Mapping[str, Any], passthrough: Mapping[str, Any],
     return merged
 
 
-def nodes_behind(targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, Any]:
+def nodes_behind(targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, NodeDef]:
     """The nodes of the default graph that run when `targets` do."""
     graph = tf.compat.v1.get_default_graph()
     return upstream(lambda name: graph.get_operation_by_name(name).node_def, targets, fed)
 
 
-def _source(tensor: Any) -> Any:
+def _source(tensor: tf.Tensor) -> tf.Tensor:
     while tf.is_symbolic_tensor(tensor) and tensor.op.type == "Identity":
         tensor = tensor.op.inputs[0]
     return tensor

@@ -17,6 +17,7 @@ from estimator_export._base.graph.findings import Fault, Finding
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.wire import dtypes
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Signature, show_names
 
 _BATCH_NORM = re.compile(r"batch_?norm|(\b|_)bn(\b|_|\d)", re.IGNORECASE)
@@ -183,20 +184,20 @@ def _likeliest(suspects: Iterator[Suspect | None]) -> Suspect | None:
     return max(filter(None, suspects), key=lambda suspect: suspect.certain, default=None)
 
 
-def _uses_a_seed(node: Any) -> bool:
+def _uses_a_seed(node: NodeDef) -> bool:
     return node.op.startswith("Stateless") and (ops.is_seeded_random(node) or "GetKey" in node.op)
 
 
-def _draws(node: Any) -> bool:
+def _draws(node: NodeDef) -> bool:
     return (ops.is_random(node) or ops.is_seeded_random(node)) and not node.op.startswith("Rng")
 
 
-def _samples(frame: Frame, node: Any) -> bool:
+def _samples(frame: Frame, node: NodeDef) -> bool:
     """Whether a node draws random numbers for another purpose than dropout or augmentation."""
     return _draws(node) and not _is_for_training(frame, node)
 
 
-def _is_for_training(frame: Frame, node: Any) -> bool:
+def _is_for_training(frame: Frame, node: NodeDef) -> bool:
     if _TRAINING_NOISE.search(node.name):
         return True
     if "Uniform" not in node.op:
@@ -207,7 +208,7 @@ def _is_for_training(frame: Frame, node: Any) -> bool:
     return mask is not None and (rate is None or 0 <= rate <= 1) and _zeroes_values(frame, mask)
 
 
-def _random(frame: Frame, node: Any, seeds_change: bool) -> Suspect | None:
+def _random(frame: Frame, node: NodeDef, seeds_change: bool) -> Suspect | None:
     if not _draws(node):
         return None
     mask, rate = _mask(frame, node)
@@ -222,7 +223,7 @@ def _random(frame: Frame, node: Any, seeds_change: bool) -> Suspect | None:
     return Suspect(node, is_for_training and frame.always_runs(node) and (rate is not None or mask is None))
 
 
-def _mask(frame: Frame, node: Any) -> tuple[Any, float | None]:
+def _mask(frame: Frame, node: NodeDef) -> tuple[Any, float | None]:
     """The node that makes a mask of a random op's numbers, if one does, and the share that it drops, if that is known.
 
     TensorFlow 2 keeps a value where `random >= rate`, and TensorFlow 1 multiplies it by `floor(keep_prob + random)`.
@@ -244,7 +245,7 @@ def _mask(frame: Frame, node: Any) -> tuple[Any, float | None]:
     return None, None
 
 
-def _zeroes_values(frame: Frame, mask: Any) -> bool:
+def _zeroes_values(frame: Frame, mask: NodeDef) -> bool:
     """Whether a mask sets computed values to 0. One that is put to another use is a sample of yes or no."""
     for reader, position in frame.scope.readers.get(mask.name, ()):
         if reader.op in ("Cast", "Identity", "Reshape", "ExpandDims", "RealDiv") and position == 0:
@@ -259,13 +260,13 @@ def _zeroes_values(frame: Frame, mask: Any) -> bool:
     return False
 
 
-def _takes_statistics(node: Any) -> bool:
+def _takes_statistics(node: NodeDef) -> bool:
     if node.op.startswith("FusedBatchNorm"):
         return "is_training" not in node.attr or node.attr["is_training"].b  # Training is that op's default.
     return node.op == "Mean" and bool(re.search(r"moments(_\d+)?/mean$", node.name))
 
 
-def _statistics(frame: Frame, node: Any, signature: Signature) -> Suspect | None:
+def _statistics(frame: Frame, node: NodeDef, signature: Signature) -> Suspect | None:
     if not _takes_statistics(node):
         return None
     if node.op != "Mean":
@@ -282,7 +283,7 @@ def _statistics(frame: Frame, node: Any, signature: Signature) -> Suspect | None
     return None if frame.in_loop(node) or signature.fixed_batch == 1 else Suspect(node, False)
 
 
-def _padding(frame: Frame, node: Any, path: list[Any]) -> Suspect | None:
+def _padding(frame: Frame, node: NodeDef, path: list[NodeDef]) -> Suspect | None:
     if not ops.pads(node):
         return None
     if node.attr["T"].type != dtypes.DTYPES["string"].number:

@@ -9,6 +9,7 @@ import tensorflow as tf
 from estimator_export._base.graph import pixels
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.models.named import apply_outputs
+from estimator_export._base.tensor_types import Tensors
 from estimator_export.errors import ExportError
 
 Outputs = Callable[[Any], Any]
@@ -29,14 +30,14 @@ class ModelAdapter(abc.ABC):
     def __call__(self, features: Any) -> Any:
         """The predictions, as the model gives them, for a dict of tensors or a bare one."""
 
-    def predict(self, features: Any, outputs: Outputs | None = None) -> dict[str, tf.Tensor]:
+    def predict(self, features: Tensors, outputs: Outputs | None = None) -> dict[str, tf.Tensor]:
         """A signature's outputs: those of the `outputs` function, or else the model's own under their own names."""
         predictions = self(features)
         if not tf.executing_eagerly():
             _refuse_pixels_scaled_twice(predictions)
         return apply_outputs(outputs, self.named(predictions) if outputs is None else predictions)
 
-    def named(self, predictions: Any) -> Any:
+    def named(self, predictions: object) -> Any:
         """The predictions as a dict, if the model has names for them."""
         return predictions
 
@@ -46,7 +47,7 @@ class ModelAdapter(abc.ABC):
             return False
         starts: set[str] = set()
 
-        def call(features: dict[str, Any]) -> Any:
+        def call(features: dict[str, tf.Tensor]) -> tf.Tensor:
             dense = {key: tensor for key, tensor in features.items() if isinstance(tensor, tf.Tensor)}
             starts.update(tensor.op.name for key, tensor in dense.items() if name in (None, key))
             return self(features)

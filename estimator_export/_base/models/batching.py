@@ -45,7 +45,7 @@ class Batcher:
         self._runs_alone = False
         self._is_probed = False
 
-    def predict(self, instances: Sequence[Any]) -> Iterator[Row]:
+    def predict(self, instances: Sequence[object]) -> Iterator[Row]:
         """The rows for some instances, in their order."""
         if len(instances) > 1 and self.signature.fixed_batch != 1 and not self._runs_alone:
             if calls := self._shared_calls(instances):
@@ -54,7 +54,7 @@ class Batcher:
             self._runs_alone = True
         return _rows([self._alone(instances, index) for index in range(len(instances))])
 
-    def _shared_calls(self, instances: Sequence[Any]) -> list[_Call] | None:
+    def _shared_calls(self, instances: Sequence[object]) -> list[_Call] | None:
         """The decision: the calls that answer the instances together, or `None` if each must run alone."""
         training_mode = self._training_mode
         # A stateful RNN has a fixed batch size, and keeps each row's state apart. A further call would advance it.
@@ -97,7 +97,7 @@ class Batcher:
         self._is_probed = True
         return False
 
-    def _is_same_alone(self, instances: Sequence[Any], call: _Call, row: int) -> bool:
+    def _is_same_alone(self, instances: Sequence[object], call: _Call, row: int) -> bool:
         try:
             outputs = self._alone(instances, call.indexes[row]).outputs
         except RequestError:
@@ -112,7 +112,7 @@ class Batcher:
                 return False
         return True
 
-    def _alone(self, instances: Sequence[Any], index: int) -> _Call:
+    def _alone(self, instances: Sequence[object], index: int) -> _Call:
         """A call for one instance. A model that squeezes away a batch axis of 1 gets the instance twice."""
         try:
             return _call(self.model, self.signature, instances, [index])
@@ -123,7 +123,7 @@ class Batcher:
             raise
 
 
-def predict(model: Model, signature: Signature, instances: Sequence[Any]) -> Iterator[Row]:
+def predict(model: Model, signature: Signature, instances: Sequence[object]) -> Iterator[Row]:
     """The rows for some instances as one request gets them: in as few calls as the signature allows."""
     return _rows(_calls(model, signature, instances))
 
@@ -141,11 +141,11 @@ def _rows(calls: Sequence[_Call]) -> Iterator[Row]:
     return (next(answers_for[index]) for index in range(len(answers_for)))
 
 
-def _calls(model: Model, signature: Signature, instances: Sequence[Any]) -> list[_Call]:
+def _calls(model: Model, signature: Signature, instances: Sequence[object]) -> list[_Call]:
     return [_call(model, signature, instances, indexes) for indexes in group(signature, instances)]
 
 
-def _call(model: Model, signature: Signature, instances: Sequence[Any], indexes: Sequence[int]) -> _Call:
+def _call(model: Model, signature: Signature, instances: Sequence[object], indexes: Sequence[int]) -> _Call:
     batch = filled(signature, instances, indexes)
     with located(lambda row: Instance(batch[row])):
         feeds = to_feeds(signature, [instances[index] for index in batch])

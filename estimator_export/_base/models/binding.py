@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Feature
 from estimator_export._base.wire.mismatch import guess_at_name
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ExportError
@@ -65,7 +66,7 @@ def bind(
     return {name: conform(features[feature], inputs[name], name) for name, feature in chosen.items()}
 
 
-def conform(feature: Any, spec: Any, name: str) -> Any:
+def conform(feature: Feature, spec: Any, name: str) -> Feature:
     """A feature with the dtype and the rank that an input declares, where that loses nothing that matters."""
     if not isinstance(spec, tf.TensorSpec) or not isinstance(feature, tf.Tensor):
         return feature

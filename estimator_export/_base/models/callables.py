@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from estimator_export._base.models.base import ModelAdapter, is_estimator
 from estimator_export._base.models.binding import bind
+from estimator_export._base.tensor_types import Tensors
 from estimator_export._base.tf_private import argument_names
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
 from estimator_export.errors import ConfigError, ConfigTypeError, Error, ExportError
@@ -31,7 +32,7 @@ class CallableAdapter(ModelAdapter):
 
     _takes_any_keyword = True
 
-    def __init__(self, model: Any, described_by: Any = None) -> None:
+    def __init__(self, model: object, described_by: Any = None) -> None:
         self.model = model
         self._target = _entry_point(model)
         self._traced = self._target if isinstance(self._target, _ConcreteFunction) else tf.function(self._target)
@@ -41,11 +42,11 @@ class CallableAdapter(ModelAdapter):
         if self._declared is not None:
             self.inputs = {name: spec for name, spec in named_specs(self._declared).items() if name not in self._mode}
 
-    def __call__(self, features: Any) -> Any:
+    def __call__(self, features: Tensors) -> Any:
         with _no_new_weights():
             return self._call(features)
 
-    def _call(self, features: Any) -> Any:
+    def _call(self, features: Tensors) -> Any:
         if self.inputs is not None:
             return self._call_declared(features)
         named = self._bindable(features)
@@ -74,7 +75,7 @@ class CallableAdapter(ModelAdapter):
         initializer = getattr(self.model, "initializer", None)  # Of a TensorFlow 1 model from tf.saved_model.load.
         return [initializer] if initializer is not None and hasattr(self.model, "signatures") else []
 
-    def _bindable(self, features: Any) -> dict[str, inspect.Parameter]:
+    def _bindable(self, features: Tensors) -> dict[str, inspect.Parameter]:
         """The parameters that some features may be bound to by name."""
         variadic = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
         return {name: parameter for name, parameter in self._parameters.items() if parameter.kind not in variadic}
@@ -94,7 +95,7 @@ class CallableAdapter(ModelAdapter):
     def _is_concrete(self) -> bool:
         return isinstance(self._target, _ConcreteFunction)
 
-    def _run(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _run(self, /, *args: object, **kwargs: object) -> Any:
         function = self._target if tf.executing_eagerly() else self._traced
         return call_model(function, *args, **{**kwargs, **self._mode})
 
@@ -104,7 +105,7 @@ def _no_new_weights() -> Iterator[None]:
     """Refuses a model that makes weights as it is called, since nothing has trained those."""
     made = []
 
-    def record(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+    def record(create: Callable[..., tf.Variable], **options: object) -> tf.Variable:
         variable = create(**options)
         if variable.dtype.is_floating and (variable.trainable or variable.shape.rank):  # Not a seed or a metric.
             made.append(variable.name.removesuffix(":0"))
@@ -123,7 +124,7 @@ def _no_new_weights() -> Iterator[None]:
         )
 
 
-def call_model(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def call_model(function: Callable[..., object], /, *args: object, **kwargs: object) -> Any:
     """Calls the user's code, and says what it was given if it fails."""
     try:
         return function(*args, **kwargs)
@@ -144,7 +145,7 @@ def parameters(function: Any) -> dict[str, inspect.Parameter]:
         return {}
 
 
-def declared_arguments(function: Any) -> dict[str, Any] | None:
+def declared_arguments(function: object) -> dict[str, Any] | None:
     """The specs of a traced function's arguments, by parameter, if they are fixed."""
     if isinstance(function, _Function):
         if function.input_signature is None:
@@ -198,7 +199,7 @@ def packed(declared: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any
     }
 
 
-def _entry_point(model: Any) -> Any:
+def _entry_point(model: object) -> Any:
     if isinstance(model, _Function | _ConcreteFunction):
         return model
     signatures = getattr(model, "signatures", None)
@@ -221,5 +222,5 @@ def _entry_point(model: Any) -> Any:
     raise ConfigTypeError(f"The model, a {type(model).__name__}, cannot be called. {fix}")
 
 
-def _shown(value: Any) -> Any:
+def _shown(value: tf.Tensor) -> Any:
     return f"{value.dtype.name} {value.shape}" if tf.is_tensor(value) else value

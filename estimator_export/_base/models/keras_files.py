@@ -8,6 +8,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from estimator_export._base import keras_private
@@ -108,7 +109,7 @@ class _Zip:
             self.config = json.loads(archive.read("config.json"))
             self.version = json.loads(archive.read("metadata.json"))["keras_version"]
 
-    def load(self, keras: Any, scratch: Path, *, changed: bool, allow_code: bool, **options: Any) -> Any:
+    def load(self, keras: ModuleType, scratch: Path, *, changed: bool, allow_code: bool, **options: object) -> Any:
         path = self.path
         if changed or path.suffix != ".keras":
             path = scratch / "model.keras"
@@ -133,7 +134,7 @@ class _Hdf5:
             version = file.attrs.get("keras_version", "2")
             self.version = version.decode() if isinstance(version, bytes) else version
 
-    def load(self, keras: Any, scratch: Path, *, changed: bool, allow_code: bool, **options: Any) -> Any:
+    def load(self, keras: ModuleType, scratch: Path, *, changed: bool, allow_code: bool, **options: object) -> Any:
         import h5py
 
         path = self.path
@@ -156,14 +157,14 @@ class _Json:
             )
         self.version = self.config.get("keras_version", "3")
 
-    def load(self, keras: Any, scratch: Path, *, changed: bool, allow_code: bool, **options: Any) -> Any:
+    def load(self, keras: ModuleType, scratch: Path, *, changed: bool, allow_code: bool, **options: object) -> Any:
         self.config.pop("compile_config", None)
         if keras.__name__ == "keras":
             return keras.saving.deserialize_keras_object(self.config, safe_mode=not allow_code, **options)
         return keras.models.model_from_json(json.dumps(self.config), **options)
 
 
-def _library(version: str, path: Path) -> Any:
+def _library(version: str, path: Path) -> ModuleType:
     if not version.startswith("3"):
         return tf_keras()
     keras = importlib.import_module("keras")
@@ -183,7 +184,7 @@ def _load_weights(model: Any, weights: Path) -> None:
         raise ModelError(f"The weights in {weights} do not fit the architecture: {first_line(error)}") from error
 
 
-def _entries(config: Any) -> Iterator[dict[str, Any]]:
+def _entries(config: object) -> Iterator[dict[str, Any]]:
     """Every JSON object in a configuration, outermost first."""
     if isinstance(config, dict):
         yield config
@@ -228,7 +229,7 @@ def _holds_code(config: Any) -> bool:
     return any(entry.get("class_name") in _CODE for entry in _entries(config))
 
 
-def _replace_unloadable(config: Any, keras: Any, allow_code: bool) -> dict[str, str]:
+def _replace_unloadable(config: Any, keras: ModuleType, allow_code: bool) -> dict[str, str]:
     """Puts a stand-in for each layer that holds code or has an unknown class. Gives their classes by layer name."""
     absent = {}
     for model in _entries(config):
@@ -250,7 +251,7 @@ def _replace_unloadable(config: Any, keras: Any, allow_code: bool) -> dict[str, 
     return absent
 
 
-def _is_known(layer: dict[str, Any], keras: Any) -> bool:
+def _is_known(layer: dict[str, Any], keras: ModuleType) -> bool:
     name = layer["class_name"]
     built_in = (layer.get("module") or "").partition(".")[0] in ("keras", "tf_keras") or hasattr(keras.layers, name)
     operations = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer", "InstanceMethod", "InstanceProperty")
@@ -270,7 +271,7 @@ def _absent_layer(keras: Any) -> Any:
         def load_own_variables(self, store: Any) -> None:
             pass
 
-        def call(self, inputs: Any, *more: Any, **options: Any) -> Any:
+        def call(self, inputs: Any, *more: object, **options: object) -> Any:
             return (inputs[0] if isinstance(inputs, list | tuple) else inputs) * 1
 
     return AbsentLayer

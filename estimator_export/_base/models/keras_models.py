@@ -12,24 +12,25 @@ from estimator_export._base.keras_packages import package_of
 from estimator_export._base.models.base import ModelAdapter
 from estimator_export._base.models.binding import bind
 from estimator_export._base.models.callables import CallableAdapter, call_model
+from estimator_export._base.tensor_types import KerasModel, Tensors
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ConfigError
 
 
-def library_of(model: Any) -> Any:
+def library_of(model: object) -> Any:
     """The Keras that a layer or a model comes from, or `None` for anything else."""
     package = package_of(type(model))
     return package if package and isinstance(model, package.layers.Layer) else None
 
 
-def keras_adapter(model: Any) -> ModelAdapter:
+def keras_adapter(model: KerasModel) -> ModelAdapter:
     """A Keras layer or model as a `ModelAdapter`."""
     if (backend := library_of(model).backend.backend()) != "tensorflow":
         raise ConfigError(f"Keras runs on {backend} in this process. Set KERAS_BACKEND=tensorflow to export a model.")
     return _Functional(model) if _has_graph(model) else _Subclassed(model)
 
 
-def cut(model: Any, layer_name: str) -> Any:
+def cut(model: KerasModel, layer_name: str) -> KerasModel:
     """The part of a model that leads to one layer's output, with only the inputs that it needs."""
     if not library_of(model) or not _has_graph(model):
         raise ConfigError(
@@ -60,12 +61,12 @@ def cut(model: Any, layer_name: str) -> Any:
 class _Functional(ModelAdapter):
     """A model that knows its inputs and outputs."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: KerasModel) -> None:
         self.model = model
         self._tensors = _named_inputs(model)
         self.inputs = {name: _spec(tensor) for name, tensor in self._tensors.items()}
 
-    def __call__(self, features: Any) -> Any:
+    def __call__(self, features: Tensors) -> Tensors | list[tf.Tensor]:
         assert self.inputs is not None
         aliases = {name: keras_private.layer_name(tensor) for name, tensor in self._tensors.items()}
         bound = bind(features, self.inputs, aliases=aliases)
@@ -74,7 +75,7 @@ class _Functional(ModelAdapter):
         arguments = tf.nest.map_structure(lambda tensor: by_tensor[id(tensor)], structure)
         return call_model(self.model, arguments, training=False)
 
-    def named(self, predictions: Any) -> Any:
+    def named(self, predictions: Tensors | list[tf.Tensor]) -> Any:
         flat = tf.nest.flatten(predictions)
         if isinstance(predictions, Mapping) or len(flat) != len(self.model.outputs):
             return predictions
@@ -90,29 +91,29 @@ class _Subclassed(CallableAdapter):
 
     _takes_any_keyword = False  # The keywords of `call` are Keras's own, and are often handed on to inner layers.
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: KerasModel) -> None:
         super().__init__(model, described_by=model.call)
         self._mode["training"] = False  # Keras hands it down to inner layers even if `call` does not take it.
         self._first = next(iter(self._parameters), "")
 
-    def _bindable(self, features: Any) -> dict[str, inspect.Parameter]:
+    def _bindable(self, features: Tensors) -> dict[str, inspect.Parameter]:
         named = super()._bindable(features)
         # Keras's own `mask` takes a feature only beside the first parameter's. Otherwise that one takes the dict.
         if not (isinstance(features, Mapping) and features.keys() >= {self._first, "mask"}):
             named.pop("mask", None)
         return named
 
-    def _run(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _run(self, /, *args: object, **kwargs: object) -> Tensors:
         if not args and self._first in kwargs:
             args = (kwargs.pop(self._first),)
         return super()._run(*args, **kwargs)
 
 
-def _has_graph(model: Any) -> bool:
+def _has_graph(model: KerasModel) -> bool:
     return bool(keras_private.layer_calls(model) and getattr(model, "inputs", None))
 
 
-def _named_inputs(model: Any) -> dict[str, Any]:
+def _named_inputs(model: KerasModel) -> dict[str, Any]:
     structure = keras_private.graph_of(model).input
     if isinstance(structure, Mapping):
         filled = {key: value for key, value in structure.items() if tf.nest.flatten(value)}
@@ -121,7 +122,7 @@ def _named_inputs(model: Any) -> dict[str, Any]:
     return {keras_private.layer_name(tensor): tensor for tensor in tf.nest.flatten(structure)}
 
 
-def _spec(tensor: Any) -> Any:
+def _spec(tensor: tf.Tensor) -> Any:
     """An input's spec, for any batch size: a model that was built by a call remembers that call's."""
     shape = None if tensor.shape is None or tf.TensorShape(tensor.shape).rank is None else [None, *tensor.shape[1:]]
     if hasattr(tensor, "type_spec") and not isinstance(tensor.type_spec, tf.TensorSpec):

@@ -23,7 +23,7 @@ _NEEDS_A_VALUE = re.compile(
 )
 
 
-def apply_outputs(outputs: Callable[[Any], Any] | None, predictions: Any) -> dict[str, tf.Tensor]:
+def apply_outputs(outputs: Callable[[Any], Any] | None, predictions: object) -> dict[str, tf.Tensor]:
     """Calls an `outputs` function on a model's predictions (`None` keeps them) and checks the result."""
     if outputs is None:
         return named_outputs(predictions, "The model")
@@ -42,7 +42,7 @@ def apply_outputs(outputs: Callable[[Any], Any] | None, predictions: Any) -> dic
     return named_outputs(result)
 
 
-def named_outputs(result: Any, source: str = "The outputs function") -> dict[str, tf.Tensor]:
+def named_outputs(result: object, source: str = "The outputs function") -> dict[str, tf.Tensor]:
     """Gives `result` as a signature's outputs, or says why it cannot be. A bare tensor is named `output`."""
     if isinstance(result, tuple) and hasattr(result, "_asdict"):
         result = result._asdict()
@@ -58,7 +58,7 @@ def named_outputs(result: Any, source: str = "The outputs function") -> dict[str
     return {name: _tensor(value, f"{source} returned, under {name!r},") for name, value in result.items()}
 
 
-def _tensor(value: Any, returned: str) -> tf.Tensor:
+def _tensor(value: object, returned: str) -> tf.Tensor:
     if isinstance(value, tf.Tensor | tf.Variable):
         return tf.convert_to_tensor(value)
     if isinstance(value, tf.SparseTensor):
@@ -72,7 +72,7 @@ def _tensor(value: Any, returned: str) -> tf.Tensor:
     raise ExportError(f"{returned} {_kind(value)}, which a signature cannot hold. {fix}")
 
 
-def _kind(value: Any) -> str:
+def _kind(value: object) -> str:
     if value is None:
         return "None"
     if isinstance(value, list | tuple) and value:
@@ -80,6 +80,6 @@ def _kind(value: Any) -> str:
     return f"a {_noun(value)}"
 
 
-def _noun(value: Any) -> str:
+def _noun(value: object) -> str:
     nouns = {str | bytes: "Python string", int | float: "Python number", Mapping: "dict", tf.Tensor: "tensor"}
     return next((noun for kind, noun in nouns.items() if isinstance(value, kind)), type(value).__name__)

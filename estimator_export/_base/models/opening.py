@@ -15,6 +15,7 @@ from estimator_export._base.models.keras_models import cut, keras_adapter, libra
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.forms import Form, Kind
+from estimator_export._base.tensor_types import KerasModel
 from estimator_export._base.wire.signature import choose
 from estimator_export.errors import ConfigError
 
@@ -54,7 +55,7 @@ def open_model(model: Any, options: ModelOptions | None = None) -> ModelAdapter:
     return PinnedAdapter(model, options.constants)
 
 
-def _keras_model(form: Form, name: str, options: ModelOptions) -> Any:
+def _keras_model(form: Form, name: str, options: ModelOptions) -> KerasModel | None:
     """The Keras model in a file or, if a layer is asked for, in a SavedModel. Otherwise `None`."""
     from estimator_export._base.models import keras_files
     from estimator_export._base.models.sources.files import ModelFiles

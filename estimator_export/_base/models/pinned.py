@@ -25,7 +25,7 @@ class PinnedAdapter(ModelAdapter):
             )
         self._values = {name: constant_value(name, value, self._specs[name]) for name, value in constants.items()}
 
-    def __call__(self, features: Any) -> Any:
+    def __call__(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         assert self.inputs
         bound = bind(features, self.inputs)
         other = next(iter(bound.values()))

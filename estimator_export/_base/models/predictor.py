@@ -2,7 +2,6 @@
 
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 from estimator_export._base.files import uris
 from estimator_export._base.models.batching import Batcher, Row, predict, whole_calls
@@ -37,7 +36,7 @@ class Predictor:
         check_callable(self._signature)
         self._batcher = Batcher(self._model, self._signature)
 
-    def predict(self, instances: Iterable[Any]) -> list[Row]:
+    def predict(self, instances: Iterable[object]) -> list[Row]:
         """Gives one row per instance, each a dict of JSON values keyed by output name.
 
         Each instance gets the answer that it gets alone, whatever the others are.
@@ -71,7 +70,7 @@ class Predictor:
 
 
 def local_predict(
-    model_dir: locate.PathLike, instances: Iterable[Any], signature_name: str | None = None
+    model_dir: locate.PathLike, instances: Iterable[object], signature_name: str | None = None
 ) -> dict[str, list[Row]]:
     """Loads an export and answers once, as gcloud does. To call a model twice, keep a `Predictor`.
 

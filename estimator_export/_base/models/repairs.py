@@ -3,11 +3,11 @@
 import enum
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from estimator_export._base.checks import hazards
 from estimator_export._base.graph import ops, state
 from estimator_export._base.graph.description import SERVE, Description, read_saved_model, serving_meta_graph
+from estimator_export._base.wire.messages import MetaGraphDef
 from estimator_export._base.wire.signature import signatures_from_proto
 
 
@@ -40,7 +40,7 @@ def needed(folder: Path) -> list[Repair]:
     return found
 
 
-def inference_graph(meta_graphs: Sequence[Any], folder: Path) -> int:
+def inference_graph(meta_graphs: Sequence[MetaGraphDef], folder: Path) -> int:
     """Which graph is for inference: the one tagged `serve`, one without tags as in TF Hub, or the one for a GPU."""
     tag_sets = [sorted(meta_graph.meta_info_def.tags) for meta_graph in meta_graphs]
     for tags in ([SERVE], [], ["gpu", SERVE]):

@@ -108,14 +108,14 @@ class SavedModelAdapter(ModelAdapter):
         self.saved, self.signature, self.model = saved, signature, saved.model
         self.inputs = {name: tf.TensorSpec(info.shape, info.dtype) for name, info in signature.inputs.items()}
 
-    def __call__(self, features: Any) -> dict[str, tf.Tensor]:
+    def __call__(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         assert self.inputs is not None
         optional = [name for name, info in self.signature.inputs.items() if info.optional]
         if self.signature.fixed_batch == 1 and _is_batch(features, self.signature):
             return self._row_by_row(features)
         return self._run(bind(features, self.inputs, optional=optional))
 
-    def _row_by_row(self, features: Any) -> dict[str, tf.Tensor]:
+    def _row_by_row(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """Gives a batch of any size to a signature that takes one instance, with or without a batch axis."""
         inputs, outputs, unbatched = self.signature.inputs, self.signature.outputs, self.signature.unbatched
         specs = {
@@ -176,7 +176,7 @@ class SavedModelAdapter(ModelAdapter):
         return defaults
 
 
-def _is_batch(features: Any, signature: Signature) -> bool:
+def _is_batch(features: dict[str, tf.Tensor], signature: Signature) -> bool:
     """Whether some features are a batch that may have several rows."""
     shapes = [feature.shape for feature in tf.nest.flatten(features)]
     return all(shape.rank for shape in shapes) and any(shape[0] != 1 or signature.takes_scalars for shape in shapes)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from estimator_export._base.files import paths, uris
 from estimator_export._base.runtime import forms
@@ -146,7 +146,7 @@ def local(path: PathLike) -> Path:
         raise ModelError(f"{text}: {error.strerror}.") from error
 
 
-def _copy(gfile: Any, source: str) -> Path:
+def _copy(gfile: ModuleType, source: str) -> Path:
     """Copies a folder, the newest of its versions, a file, or all the files of a checkpoint."""
     parent, _, name = source.rpartition("/")
     scratch = uris.scratch_folder()

@@ -13,6 +13,7 @@ import numpy as np
 from estimator_export._base.runtime.faults import RejectedError, RunError, Symptom
 from estimator_export._base.wire import arrays, jsontext, metadata, tensor_protos
 from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.messages import Message
 from estimator_export._base.wire.signature import Signature, signatures_from_proto
 from estimator_export.errors import ConfigError, Error, ModelError, RequestError, needs_extra
 
@@ -121,7 +122,7 @@ class GrpcModel:
         reply = self._call(self._stub.Predict, request)
         return {name: tensor_protos.to_array(tensor) for name, tensor in sorted(reply.outputs.items())}
 
-    def _call(self, method: Any, request: Any) -> Any:
+    def _call(self, method: Any, request: Message) -> Message:
         import grpc
 
         try:

@@ -165,7 +165,7 @@ def _out_of_range(dtype: str) -> RequestError:
     return RequestError(f"got a number too large for {dtype}")
 
 
-def describe(value: Any) -> str:
+def describe(value: object) -> str:
     """The kind of a value, in words that do not quote it."""
     if binary.is_wrapper(value) or isinstance(value, bytes | bytearray):
         return "bytes"

@@ -11,7 +11,7 @@ _DATA_URI = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
 _FOREIGN = re.compile(r"[^A-Za-z0-9+/_-]")
 
 
-def is_wrapper(value: Any) -> bool:
+def is_wrapper(value: object) -> bool:
     """Whether a JSON value is an object whose only key is `b64`."""
     return isinstance(value, dict) and len(value) == 1 and "b64" in value
 
@@ -26,7 +26,7 @@ def url_safe(data: bytes) -> str:
     return pybase64.urlsafe_b64encode(data).decode()
 
 
-def wrap_all(value: Any) -> Any:
+def wrap_all(value: object) -> Any:
     """A JSON value for one that holds `bytes` at any depth."""
     if isinstance(value, dict):
         return {key: wrap_all(item) for key, item in value.items()}

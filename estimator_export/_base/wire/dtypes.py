@@ -1,7 +1,7 @@
 """TensorFlow's element types, by the names that NumPy also uses."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def from_array(array: np.ndarray) -> str:
     return "string" if array.dtype == object else array.dtype.name
 
 
-def is_whole_number(value: Any) -> bool:
+def is_whole_number(value: object) -> bool:
     """Whether a value is a Python or NumPy integer, and not a boolean."""
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 

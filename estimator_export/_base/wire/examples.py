@@ -50,7 +50,7 @@ def from_arrays(features: Mapping[str, np.ndarray]) -> bytes:
     return example.SerializeToString(deterministic=True)
 
 
-def _type_of(values: list[Any]) -> str:
+def _type_of(values: list[object]) -> str:
     types = {
         {int: "int64", float: "float32", list: "list", LongList: "list"}.get(type(value), "string") for value in values
     }

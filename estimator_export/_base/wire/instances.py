@@ -46,10 +46,10 @@ def to_feeds(signature: Signature, instances: Sequence[Any] | LongList, dialect:
 def _in_pieces(signature: Signature, instances: LongList, dialect: Dialect) -> Feeds:
     """As `to_feeds`, with only one piece of the list in Python objects at a time."""
 
-    def form(instance: Any, feeds: Feeds) -> object:
+    def form(instance: object, feeds: Feeds) -> object:
         return mismatch.is_named(instance), {name: array.shape[1:] for name, array in feeds.items()}
 
-    def beside_the_first(piece: list[Any], start: int) -> Feeds:
+    def beside_the_first(piece: list[object], start: int) -> Feeds:
         with located(lambda index: Instance(start + index - 1 if index else 0)):
             return take(to_feeds(signature, [opening[0], *piece], dialect), 1, len(piece) + 1)
 
@@ -67,7 +67,7 @@ def _in_pieces(signature: Signature, instances: LongList, dialect: Dialect) -> F
     return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 
-def _column(info: TensorInfo, values: list[Any], dialect: Dialect) -> np.ndarray:
+def _column(info: TensorInfo, values: list[object], dialect: Dialect) -> np.ndarray:
     column = arrays.from_json(values, info.dtype, whole_floats=dialect.whole_floats)
     if dialect.checks_shapes and not mismatch.can_run(info, column.shape[1:]):
         raise RequestError("The instances have the wrong shape.")
@@ -76,7 +76,7 @@ def _column(info: TensorInfo, values: list[Any], dialect: Dialect) -> np.ndarray
     return column
 
 
-def _first_fault(signature: Signature, instances: Sequence[Any], dialect: Dialect) -> RequestError | None:
+def _first_fault(signature: Signature, instances: Sequence[object], dialect: Dialect) -> RequestError | None:
     """Goes through the instances one at a time, which is slow but finds the bad one."""
     first: dict[str, tuple[int, ...]] = {}
     for index, instance in enumerate(instances):
@@ -97,7 +97,7 @@ def _first_fault(signature: Signature, instances: Sequence[Any], dialect: Dialec
     return None
 
 
-def columns_to_feeds(signature: Signature, inputs: Any, dialect: Dialect) -> Feeds:
+def columns_to_feeds(signature: Signature, inputs: object, dialect: Dialect) -> Feeds:
     """Reads TF Serving's columnar form: whole tensors by name or, for one input, the bare tensor."""
     given = {name: value for name, value in mismatch.named(signature, inputs).items() if name in signature.inputs}
     problems = mismatch.wrong_names(signature, given, dialect)
@@ -116,7 +116,7 @@ def columns_to_feeds(signature: Signature, inputs: Any, dialect: Dialect) -> Fee
     return feeds
 
 
-def group(signature: Signature, instances: Sequence[Any]) -> list[list[int]]:
+def group(signature: Signature, instances: Sequence[object]) -> list[list[int]]:
     """The indexes of instances that can run together: they omit the same inputs, and fit a fixed batch size.
 
     An instance that holds a whole series runs alone.
@@ -144,13 +144,13 @@ def _runs_alone(signature: Signature, given: frozenset[str]) -> bool:
     return any(shape is not None and shape[:1] in ((), (1,)) for shape in shapes)
 
 
-def holds_series(signature: Signature, instance: Any) -> bool:
+def holds_series(signature: Signature, instance: object) -> bool:
     """Whether an instance gives a whole list to an input whose only axis is time."""
     values = (mismatch.named(signature, instance).get(name) for name in signature.series)
     return any(isinstance(value, list | tuple | LongList) or getattr(value, "ndim", 0) for value in values)
 
 
-def filled(signature: Signature, instances: Sequence[Any], indexes: Sequence[int]) -> list[int]:
+def filled(signature: Signature, instances: Sequence[object], indexes: Sequence[int]) -> list[int]:
     """The indexes of one call's instances, with the last repeated up to a fixed batch size.
 
     Raises:

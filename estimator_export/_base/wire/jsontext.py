@@ -49,7 +49,7 @@ def loads(text: str | bytes) -> Any:
         raise JsonError("a number has too many digits") from error
 
 
-def dumps(value: Any) -> bytes:
+def dumps(value: object) -> bytes:
     """Writes JSON values compactly, as UTF-8. Every number reads back exactly."""
     try:
         text = orjson.dumps(value)

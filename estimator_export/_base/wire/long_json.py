@@ -101,7 +101,7 @@ def _list(text: bytes, spans: list[tuple[int, int]], depth: int) -> LongList:
     return LongList(text, parts, length)
 
 
-def _object(text: bytes, spans: list[tuple[int, int]], depth: int) -> dict[str, Any]:
+def _object(text: bytes, spans: list[tuple[int, int]], depth: int) -> dict[str, object]:
     members = {}
     for start, stop in spans:
         if not (key := _KEY.match(text, start, stop)):

@@ -29,7 +29,7 @@ _EXAMPLE_FIX = (
 )
 
 
-def is_named(instance: Any) -> bool:
+def is_named(instance: object) -> bool:
     """Whether an instance is an object keyed by input name, as opposed to a bare value."""
     return isinstance(instance, Mapping) and not binary.is_wrapper(instance)
 
@@ -56,7 +56,7 @@ def can_run(info: TensorInfo, shape: tuple[int, ...]) -> bool:
     return fits(info, shape) or (info.content.kind == "series" and has_shape(info.shape or (), shape))
 
 
-def is_text_for_example(info: TensorInfo, values: Iterable[Any]) -> bool:
+def is_text_for_example(info: TensorInfo, values: Iterable[object]) -> bool:
     """Whether plain text is given for a `tf.Example`, which TensorFlow may read as a record with no features."""
     takes_bytes = info.content.kind == "example" and not info.content.base64
     return takes_bytes and any(isinstance(value, str) and value[:1] not in ("", "\n") for value in values)
@@ -68,7 +68,7 @@ def pin_advice(name: str, info: TensorInfo) -> str:
     return f"To take it out of the request: estimator-export export MODEL NEW_DIR --set {name}={value}"
 
 
-def guess_at_name(unknown: Sequence[Any], absent: Iterable[str]) -> str:
+def guess_at_name(unknown: Sequence[object], absent: Iterable[str]) -> str:
     """What may have been meant by some unknown names, as a sentence to append, or nothing."""
     if "instances" in unknown:
         return " This is a whole request, not one instance: pass such a file with --json-request."
@@ -84,7 +84,7 @@ def training_evidence(signature: Signature) -> str | None:
     return f"it takes {show_names(labels)} and gives {show_names(losses)}" if labels and losses else None
 
 
-def explain(signature: Signature, instance: Any, dialect: Dialect = GCLOUD) -> list[str]:
+def explain(signature: Signature, instance: object, dialect: Dialect = GCLOUD) -> list[str]:
     """Everything that is wrong with one instance, a sentence or two each."""
     row = named(signature, instance)
     problems = wrong_names(signature, row, dialect)
@@ -104,7 +104,7 @@ def as_error(location: Instance | str, signature: Signature, problems: list[str]
     return RequestError(location, separator.join([f" does not fit signature {signature.key!r}:", *problems]))
 
 
-def wrong_names(signature: Signature, row: Mapping[str, Any], dialect: Dialect) -> list[str]:
+def wrong_names(signature: Signature, row: Mapping[str, object], dialect: Dialect) -> list[str]:
     """The inputs that an instance lacks, and the names in it that are no input."""
     absent = {name: info for name, info in signature.inputs.items() if name not in row}
     unknown = [name for name in row if name not in signature.inputs]
@@ -133,7 +133,7 @@ def wrong_names(signature: Signature, row: Mapping[str, Any], dialect: Dialect) 
     return problems
 
 
-def convert(name: str, info: TensorInfo, value: Any, dialect: Dialect, problems: list[str]) -> np.ndarray | None:
+def convert(name: str, info: TensorInfo, value: object, dialect: Dialect, problems: list[str]) -> np.ndarray | None:
     """One input's array, or `None` with the reason added to `problems`."""
     if is_text_for_example(info, value if isinstance(value, list | LongList) else [value]):
         problems.append(f"Input {name!r} got plain text. {_EXAMPLE_FIX}")
@@ -179,7 +179,7 @@ def wrong_shape(name: str, info: TensorInfo, shape: tuple[int, ...]) -> str:
     return problem
 
 
-def _holds_bytes(value: Any) -> bool:
+def _holds_bytes(value: object) -> bool:
     while isinstance(value, list | LongList) and value:
         value = next(iter(value))
     return binary.is_wrapper(value) or isinstance(value, bytes)

@@ -57,7 +57,7 @@ def as_value(info: TensorInfo, record: bytes) -> Any:
     return value
 
 
-def _nested(signature: Signature, instance: Mapping[str, Any]) -> dict[str, Any]:
+def _nested(signature: Signature, instance: Mapping[str, object]) -> dict[str, Any]:
     """Moves features that stand beside the inputs under the name of the input that parses them."""
     if len(signature.record_inputs) > 1:
         return dict(instance)
@@ -72,13 +72,13 @@ def _nested(signature: Signature, instance: Mapping[str, Any]) -> dict[str, Any]
     return others | {record: features}
 
 
-def _is_record(value: Any) -> bool:
+def _is_record(value: object) -> bool:
     """Whether a value is meant for the record's input, where a feature has the same name."""
     return isinstance(value, Mapping | bytes | bytearray)
 
 
 def _value_lists(
-    signature: Signature, declared: Mapping[str, TensorInfo], features: Mapping[str, Any], problems: list[str]
+    signature: Signature, declared: Mapping[str, TensorInfo], features: Mapping[str, object], problems: list[str]
 ) -> dict[str, np.ndarray]:
     """Each feature's values in the type that the graph declares. What is wrong is added to `problems`."""
     if unknown := [name for name in features if name not in declared]:
@@ -98,7 +98,7 @@ def _value_lists(
     return lists
 
 
-def _values(info: TensorInfo, value: Any) -> np.ndarray:
+def _values(info: TensorInfo, value: object) -> np.ndarray:
     if value is None and info.optional:
         raise RequestError("got null. Leave out a feature that has no value")
     array = arrays.from_json(_without_booleans(value) if info.dtype == "int64" else value, info.dtype)
@@ -113,7 +113,7 @@ def _values(info: TensorInfo, value: Any) -> np.ndarray:
     return array
 
 
-def _without_booleans(value: Any) -> Any:
+def _without_booleans(value: object) -> Any:
     """A record has no booleans: it holds them as 0 and 1."""
     if isinstance(value, list | tuple | LongList):
         return [int(item) if isinstance(item, bool | np.bool_) else item for item in value]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from estimator_export._base.wire import dtypes
+from estimator_export._base.wire.messages import Message
 from estimator_export.errors import ModelError, RequestError
 
 DEFAULT_SIGNATURE = "serving_default"
@@ -134,13 +135,13 @@ def show_shape(shape: Iterable[int | None] | None) -> str:
     return "(any shape)" if shape is None else str([-1 if size is None else size for size in shape])
 
 
-def show_names(names: Iterable[Any]) -> str:
+def show_names(names: Iterable[object]) -> str:
     """Names for a message. They may come from a request, so both their count and their length are bounded."""
     shown = [repr(name) if len(str(name)) <= 64 else f"a name of {len(str(name))} characters" for name in names]
     return ", ".join(shown[:20]) + (f" and {len(shown) - 20} more" if len(shown) > 20 else "") or "none"
 
 
-def shape_from_proto(proto: Any) -> Shape | None:
+def shape_from_proto(proto: Message) -> Shape | None:
     """Reads a `TensorShapeProto`."""
     return None if proto.unknown_rank else tuple(None if dim.size < 0 else dim.size for dim in proto.dim)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export._base.wire import arrays, dtypes
+from estimator_export._base.wire.messages import Message
 from estimator_export._base.wire.signature import show_shape
 from estimator_export.errors import RequestError
 
@@ -14,7 +15,7 @@ MAX_FILLED_BYTES = 256 * 2**20
 _VALUES_AT_ONCE = 100_000
 
 
-def to_array(proto: Any, *, max_filled_bytes: int = MAX_FILLED_BYTES) -> np.ndarray:
+def to_array(proto: Message, *, max_filled_bytes: int = MAX_FILLED_BYTES) -> np.ndarray:
     """Reads `tensor_content` or the typed field. As in TensorFlow, the last value fills a short typed field.
 
     Raises:

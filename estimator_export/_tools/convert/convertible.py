@@ -135,7 +135,7 @@ class Convertible:
         return singles if self.batch else [request, *singles]
 
 
-def _typed(tensor: Any) -> dict[str, Any]:
+def _typed(tensor: Any) -> dict[str, object]:
     return {
         "dtype": np.dtype(tensor.dtype.as_numpy_dtype).name,
         "shape": tensor.shape.as_list() if tensor.shape else None,

@@ -51,21 +51,21 @@ _WITHIN_RANGE = f"The given instances span such values. {_OTHER_WAYS}"
 
 
 def convert(
-    model: Any,
+    model: object,
     out: PathLike,
     serving_input_fn: InputFn | None = None,
     *,
-    input_fn: Callable[..., Any] | None = None,
+    input_fn: Callable[..., object] | None = None,
     feeds: Tensors | None = None,
     fetches: Tensors | None = None,
-    constants: Mapping[str, Any] | None = None,
+    constants: Mapping[str, object] | None = None,
     output_layer: str | None = None,
     weights: PathLike | None = None,
     signature_name: str | None = None,
     allow_code: bool = False,
     allow_outside_files: bool = False,
     moving_averages: bool | None = None,
-    probe: Sequence[Any] | None = None,
+    probe: Sequence[object] | None = None,
     tolerance: float = compare.TOLERANCE,
 ) -> str:
     """Writes a model's numeric part as ONNX or LiteRT, after running it there and comparing the answers.
@@ -112,13 +112,13 @@ class Written:
 
 
 def write(
-    model: Any,
+    model: object,
     out: PathLike,
     options: ModelOptions,
-    probe: Sequence[Any] | None,
+    probe: Sequence[object] | None,
     tolerance: float,
     serving_input_fn: InputFn | None = None,
-    input_fn: Callable[..., Any] | None = None,
+    input_fn: Callable[..., object] | None = None,
 ) -> Written:
     """See `convert`."""
     path = paths.expand_home(os.fsdecode(out))
@@ -183,7 +183,7 @@ def write(
 
 
 def _source(
-    model: Any, serving_input_fn: InputFn | None, input_fn: Callable[..., Any] | None, scratch: Path
+    model: object, serving_input_fn: InputFn | None, input_fn: Callable[..., object] | None, scratch: Path
 ) -> ModelToConvert:
     if is_estimator(model):
         source = estimators.to_convert(model, serving_input_fn, input_fn, scratch)
@@ -206,7 +206,7 @@ def _advising_convert(model: Any, path: str) -> Iterator[None]:
         raise
 
 
-def _load(model: Any, options: ModelOptions) -> tuple[ModelAdapter, ModelOptions]:
+def _load(model: object, options: ModelOptions) -> tuple[ModelAdapter, ModelOptions]:
     """The model, and the feeds and fetches that have names only once its functions are inlined."""
     if (options.feeds or options.fetches) and isinstance(model, PathLike):
         form = locate.find_any(model)

@@ -31,7 +31,7 @@ class ModelToConvert:
 
 
 def to_convert(
-    estimator: Any, serving_input_fn: InputFn | None, input_fn: Callable[..., Any] | None, scratch: Path
+    estimator: Any, serving_input_fn: InputFn | None, input_fn: Callable[..., object] | None, scratch: Path
 ) -> ModelToConvert:
     """A canned model's numeric part, or an export of any other."""
     if is_convertible(estimator):

@@ -14,6 +14,7 @@ from estimator_export._base.graph.graph import Graph, Scope, data_inputs, node_n
 from estimator_export._base.models.sources.inlining import inline_calls
 from estimator_export._base.wire import protos
 from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export._base.wire.signature import Signature, show_names
 from estimator_export.errors import ConfigError
 
@@ -58,7 +59,7 @@ class FlatGraph:
     def op(self, name: str) -> tf.Operation:
         return self.session.graph.get_operation_by_name(name)
 
-    def table(self, lookup: Any) -> dict[Any, Any]:
+    def table(self, lookup: NodeDef) -> dict[Any, Any]:
         """The entries of the table that a node looks values up in, in the order of their values."""
         keys, default = self.op(lookup.name).inputs[1:]
         with self.session.graph.as_default():
@@ -98,7 +99,7 @@ class FlatGraph:
         return _short(tensor_name(tensor)) if is_unique else tensor_name(tensor)
 
 
-def input_tensors(node: Any) -> list[str]:
+def input_tensors(node: NodeDef) -> list[str]:
     """The tensors that a node reads, each with its number."""
     return list(map(tensor_name, data_inputs(node)))
 
@@ -107,11 +108,11 @@ def _short(name: str) -> str:
     return _CALLS.sub("", name, count=1)
 
 
-def _drop_assertions(graph_def: Any) -> None:
+def _drop_assertions(graph_def: GraphDef) -> None:
     """Removes control edges, except to the pivots by which a node belongs to a TensorFlow 1 branch or loop."""
     nodes = Scope(graph_def.node).nodes
 
-    def is_pivot(node: Any) -> bool:
+    def is_pivot(node: NodeDef) -> bool:
         reads = nodes[node_name(node.input[0])].op if node.input else None
         return (node.op, reads) in (("Identity", "Switch"), ("Merge", "Enter"))
 

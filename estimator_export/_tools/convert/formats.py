@@ -13,6 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.messages import Message
 from estimator_export._tools.convert import rewrites
 from estimator_export._tools.convert.numeric_part import Frozen
 from estimator_export.errors import ConfigError, ExportError, first_line, needs_extra
@@ -105,7 +106,7 @@ class Onnx(Format):
             "print(dict(zip(names, session.run(names, inputs))))"
         )
 
-    def _keep_negative_ids_off(self, graph: Any) -> None:
+    def _keep_negative_ids_off(self, graph: Message) -> None:
         """ONNX's `OneHot` counts a negative id from the end. For TensorFlow's it is no class, and so is padding."""
         make, nodes = self._onnx.helper.make_node, []
         for node in graph.node:
@@ -126,7 +127,7 @@ class Onnx(Format):
         del graph.node[:]
         graph.node.extend(nodes)
 
-    def _is_standard(self, node: Any) -> bool:
+    def _is_standard(self, node: Message) -> bool:
         return not node.domain and self._onnx.defs.has(node.op_type, _OPSET)
 
 
@@ -195,7 +196,7 @@ def _tensors(graph: tf.Graph, names: Mapping[str, str]) -> dict[str, tf.Tensor]:
     return {name: graph.get_tensor_by_name(tensor) for name, tensor in names.items()}
 
 
-def _nodes(graph: Any) -> Iterator[Any]:
+def _nodes(graph: Message) -> Iterator[Message]:
     """An ONNX graph's nodes, with those of its branches and loops."""
     for node in graph.node:
         yield node

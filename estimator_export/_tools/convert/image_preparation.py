@@ -26,7 +26,7 @@ _DECODERS = {"opencv": "OpenCV"}
 _LIBRARIES = {"tf": "tf.image.resize", "tf1": "tf.compat.v1.image.resize", "opencv": "cv2.resize"}
 
 
-def describe(prepare: Callable[[bytes], np.ndarray], content: Content, shape: tf.TensorShape) -> dict[str, Any]:
+def describe(prepare: Callable[[bytes], np.ndarray], content: Content, shape: tf.TensorShape) -> dict[str, object]:
     """The steps from a file to one row of an input, as data for JSON.
 
     Args:

@@ -13,6 +13,7 @@ from estimator_export._base import tf_private
 from estimator_export._base.graph import cutting
 from estimator_export._base.graph.graph import Scope, node_name, walk
 from estimator_export._base.graph.ops import BRANCHES, LOOPS
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export._tools.convert import string_work
 from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
 from estimator_export._tools.convert.outputs import Output
@@ -130,7 +131,7 @@ def _spec(flat: FlatGraph, tensors: list[str]) -> tf.TensorSpec:
     return tf.TensorSpec(shape, dtype)
 
 
-def _rewire(node: Any, replaced: Mapping[str, str]) -> None:
+def _rewire(node: NodeDef, replaced: Mapping[str, str]) -> None:
     controls = [name for name in node.input if name.startswith("^")]
     node.input[:] = [*(replaced.get(tensor, tensor).removesuffix(":0") for tensor in input_tensors(node)), *controls]
     if node.op in LOOPS | BRANCHES:  # These would still give a variable the shape of its handle.

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from estimator_export._base.graph.graph import node_name
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export._tools.convert import string_work
 from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
 from estimator_export._tools.convert.formats import ConverterError, Format
@@ -30,7 +31,7 @@ def no_outputs(flat: FlatGraph, fed: Collection[str]) -> ExportError:
     return ExportError(f"{problem} A converted file gives numbers only: choose them with --fetch.")
 
 
-def _is_sparse(node: Any) -> bool:
+def _is_sparse(node: NodeDef) -> bool:
     return node.op.startswith("Sparse") and node.op != "SparseToDense"
 
 
@@ -56,7 +57,7 @@ class Obstacles:
         kinds = ", ".join(sorted(error.ops & {one.op for one in self._within(node)}))
         return ExportError(f"{title} has no built-in op for {kinds}, in {self._named(node)}. {self._advice(node)}")
 
-    def _advice(self, node: Any) -> str:
+    def _advice(self, node: NodeDef) -> str:
         flat = self._flat
         if node.op.startswith("TensorArray"):
             return _OLD_LOOP
@@ -85,8 +86,8 @@ class Obstacles:
         found = [node for node in found if self._flat.scope.used([node.name], self._fed)]
         return min(found, key=lambda node: len(self._flat.scope.upstream([node.name], self._fed)), default=None)
 
-    def _within(self, node: Any) -> list[Any]:
+    def _within(self, node: NodeDef) -> list[NodeDef]:
         return self._flat.graph.path([node.name], node.input)
 
-    def _named(self, node: Any) -> str:
+    def _named(self, node: NodeDef) -> str:
         return f"{node_name(self._flat.shown(node.name))!r} ({node.op})"

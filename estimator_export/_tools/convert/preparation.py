@@ -16,6 +16,7 @@ from estimator_export._base.graph.contents import IMAGE_DECODERS
 from estimator_export._base.graph.graph import Scope, node_name
 from estimator_export._base.wire import binary
 from estimator_export._base.wire.instances import Feeds, take
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Content
 from estimator_export._tools.convert import image_preparation, string_work
 from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
@@ -92,7 +93,7 @@ class Preparations:
                 words = {"csv_column": at, "default": plain(parsers.constant(flat.scope, default))}
                 yield f"{node.name}:{at}", _Origin(columns[at] if at < len(columns) else f"column_{at}", words)
 
-    def _image(self, name: str, input: Input, source: str, origin: _Origin) -> dict[str, Any]:
+    def _image(self, name: str, input: Input, source: str, origin: _Origin) -> dict[str, object]:
         flat, tensor = self._flat, input.tensors[0]
         carried = flat.run([source], self._first)[source]
 
@@ -112,7 +113,7 @@ class Preparations:
             return {"kind": "image", "exact": False, "steps": steps, "nearest": nearest or None}
         return how
 
-    def _number(self, tensor: str, cells: list[str]) -> dict[str, Any] | None:
+    def _number(self, tensor: str, cells: list[str]) -> dict[str, object] | None:
         """Says so if a tensor is just the numbers that some strings spell, and what an empty one stands for."""
         flat = self._flat
         carried = flat.run(cells, self._first)
@@ -155,7 +156,7 @@ class Preparations:
     def _is_numeric_origin(self, tensor: tf.Tensor) -> bool:
         return tensor.name in self._origins and tensor.dtype != tf.string
 
-    def _described(self, scope: Scope, node: Any) -> Iterator[dict[str, Any]]:
+    def _described(self, scope: Scope, node: NodeDef) -> Iterator[dict[str, Any]]:
         """An op with its settings and constant arguments, or the ops of the functions that it calls."""
         if functions := list(self._flat.graph.callees(node)):
             for function in functions:
@@ -177,12 +178,12 @@ class Preparations:
             return flat.run([tensor], {})[tensor]
         return parsers.constant(scope, tensor)
 
-    def _example(self, tensor: str) -> dict[str, Any]:
+    def _example(self, tensor: str) -> dict[str, object]:
         """A request and its values, to test one's own preparation with."""
         return {"request": plain(self._first), "value": plain(self._flat.run([tensor], self._first)[tensor])}
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """Arrays and bytes as JSON values."""
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
@@ -204,6 +205,6 @@ def _table(entries: dict[Any, Any]) -> dict[str, Any]:
     return {"keys": plain(list(entries)), "values": plain(list(entries.values()))}
 
 
-def _in_order(scope: Scope, targets: Collection[str], fed: Collection[str]) -> list[Any]:
+def _in_order(scope: Scope, targets: Collection[str], fed: Collection[str]) -> list[NodeDef]:
     """The nodes that compute some targets, each after those that it reads."""
     return sorted(scope.upstream(targets, fed).values(), key=lambda node: len(scope.upstream([node.name], fed)))

@@ -8,6 +8,7 @@ import tensorflow as tf
 from estimator_export._base.graph import ops, parsers
 from estimator_export._base.graph.contents import IMAGE_DECODERS
 from estimator_export._base.graph.graph import node_name
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
 
 Path = Mapping[str, Any]
@@ -31,7 +32,7 @@ def nodes(flat: FlatGraph, outputs: Collection[str], fed: Collection[str]) -> se
 
     numbers = _arranged_numbers(flat, {name for name in seeds if path[name].op == "StringToNumber"}, path)
 
-    def must_follow(node: Any) -> bool:
+    def must_follow(node: NodeDef) -> bool:
         """Whether a node reads something from the work that a caller could not give."""
         if (
             node.op.startswith("TensorArray")
@@ -68,7 +69,7 @@ def _arranged_numbers(flat: FlatGraph, readers: set[str], path: Path) -> set[str
     """The nodes that give the numbers which `readers` take from text, with their values unchanged."""
     numeric = set(flat.scope.downstream(readers, path))
 
-    def keeps_values(node: Any) -> bool:
+    def keeps_values(node: NodeDef) -> bool:
         op = flat.op(node.name)
         if node.op == "Cast":
             return op.outputs[0].dtype.is_floating or not op.inputs[0].dtype.is_floating
@@ -79,7 +80,7 @@ def _arranged_numbers(flat: FlatGraph, readers: set[str], path: Path) -> set[str
     return set(flat.scope.downstream(readers, {name: node for name, node in path.items() if keeps_values(node)}))
 
 
-def _is_float_variable(node: Any) -> bool:
+def _is_float_variable(node: NodeDef) -> bool:
     return node.op in ops.VARIABLE_OPS and tf.as_dtype(node.attr["dtype"].type).is_floating
 
 

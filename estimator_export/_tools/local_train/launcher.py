@@ -94,7 +94,7 @@ class _Task(contextlib.AbstractContextManager):
     """One process, in a process group of its own so that its children end with it."""
 
     def __init__(
-        self, job: TrainingProgram, cluster: Mapping[str, Any], task: Mapping[str, Any], env: Mapping[str, str]
+        self, job: TrainingProgram, cluster: Mapping[str, Any], task: Mapping[str, object], env: Mapping[str, str]
     ) -> None:
         self.kind = task.get("type")
         self.name = f"{self.kind} {task.get('index')}"

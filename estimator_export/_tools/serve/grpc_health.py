@@ -10,6 +10,7 @@ from typing import Any
 import grpc
 
 from estimator_export._base.wire import protos
+from estimator_export._base.wire.messages import Message
 from estimator_export._tools.serve.models import Models
 
 _MESSAGES = protos.define("estimator_export_health", {"Request": "service=1:string", "Response": "status=1:int32"})
@@ -22,17 +23,17 @@ _WATCH_SECONDS = 0.2
 def handler(models: Models) -> grpc.GenericRpcHandler:
     """`grpc.health.v1.Health`, which says what `/health` says."""
 
-    def status(request: Any) -> int:
+    def status(request: Message) -> int:
         if request.service not in _NAMES:
             return _SERVICE_UNKNOWN
         return _NOT_SERVING if models.why_unhealthy() else _SERVING
 
-    async def check(request: Any, context: grpc.aio.ServicerContext) -> Any:
+    async def check(request: Message, context: grpc.aio.ServicerContext) -> Message:
         if request.service not in _NAMES:
             await context.abort(grpc.StatusCode.NOT_FOUND, f"The services are {' and '.join(_SERVICES)}.")
         return _MESSAGES["Response"](status=status(request))
 
-    async def watch(request: Any, _: grpc.aio.ServicerContext) -> AsyncIterator[Any]:
+    async def watch(request: Message, _: grpc.aio.ServicerContext) -> AsyncIterator[Any]:
         told = None
         while True:
             if told != (told := status(request)):

@@ -18,6 +18,7 @@ from estimator_export._base.runtime.engines.base import Code
 from estimator_export._base.wire import dtypes, mismatch, tensor_protos
 from estimator_export._base.wire.dialects import TF_SERVING
 from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.messages import Message
 from estimator_export._base.wire.signature import Signature, UnknownSignatureError, show_names
 from estimator_export._tools.serve import example_methods
 from estimator_export._tools.serve.budget import size_of
@@ -67,7 +68,7 @@ async def _predict(call: Call) -> bytes:
     servable, signature, tensors = await call.read(predict_pb2.PredictRequest, _read_tensors)
     tensors = await servable.run(call.ticket, signature, tensors)
 
-    def response() -> Any:
+    def response() -> Message:
         reply = predict_pb2.PredictResponse(model_spec=_spec(servable, signature.key))
         for name, array in tensors.items():
             tensor_protos.fill(reply.outputs[name], array, packed=call.models.settings.packs_tensors)
@@ -81,7 +82,7 @@ async def _classify(call: Call) -> bytes:
     results = await example_methods.classify(call.ticket, servable, signature, feeds)
     del feeds
 
-    def response() -> Any:
+    def response() -> Message:
         reply = classification_pb2.ClassificationResponse(model_spec=_spec(servable, signature.key))
         for row in (row for some in results for row in some):
             reply.result.classifications.add(classes=[{"label": label, "score": score} for label, score in row])
@@ -95,7 +96,7 @@ async def _regress(call: Call) -> bytes:
     results = await example_methods.regress(call.ticket, servable, signature, feeds)
     del feeds
 
-    def response() -> Any:
+    def response() -> Message:
         reply = regression_pb2.RegressionResponse(model_spec=_spec(servable, signature.key))
         for value in (value for some in results for value in some):
             reply.result.regressions.add(value=value)
@@ -128,7 +129,7 @@ SERVICES: dict[str, dict[str, Method]] = {
 }
 
 
-def _metadata(call: Call, request: Any) -> bytes:
+def _metadata(call: Call, request: Message) -> bytes:
     if set(request.metadata_field) != {"signature_def"}:
         raise RequestError(f"metadata_field must be ['signature_def'], got {show_names(request.metadata_field)}.")
     servable = _servable(call.models, request.model_spec)
@@ -140,20 +141,20 @@ def _metadata(call: Call, request: Any) -> bytes:
     return response.SerializeToString()
 
 
-def _status(call: Call, request: Any) -> bytes:
+def _status(call: Call, request: Message) -> bytes:
     version = _version(request.model_spec)
     statuses = [status.to_json() for status in call.models.named(request.model_spec.name, version).statuses(version)]
     response = json_format.ParseDict({"model_version_status": statuses}, get_model_status_pb2.GetModelStatusResponse())
     return response.SerializeToString()
 
 
-def _servable(models: Models, spec: Any) -> Servable:
+def _servable(models: Models, spec: Message) -> Servable:
     if not spec.name:
         raise RequestError(f"model_spec.name is empty. The models are: {show_names(models.by_name)}.")
     return models.named(spec.name, _version(spec)).get(_version(spec), spec.version_label or None)
 
 
-def _read_tensors(call: Call, request: Any) -> tuple[Servable, Signature, Feeds]:
+def _read_tensors(call: Call, request: Message) -> tuple[Servable, Signature, Feeds]:
     servable = _servable(call.models, request.model_spec)
     servable.scheduler.check_room(call.ticket.deadline)
     try:
@@ -177,7 +178,7 @@ def _read_tensors(call: Call, request: Any) -> tuple[Servable, Signature, Feeds]
     return servable, signature, feeds
 
 
-def _read_examples(call: Call, request: Any) -> tuple[Servable, Signature, Feeds]:
+def _read_examples(call: Call, request: Message) -> tuple[Servable, Signature, Feeds]:
     servable = _servable(call.models, request.model_spec)
     servable.scheduler.check_room(call.ticket.deadline)
     given = getattr(request.input, request.input.WhichOneof("kind") or "example_list")
@@ -187,7 +188,7 @@ def _read_examples(call: Call, request: Any) -> tuple[Servable, Signature, Feeds
     return servable, servable.signature(request.model_spec.signature_name), feeds
 
 
-def _version(spec: Any) -> int | None:
+def _version(spec: Message) -> int | None:
     return spec.version.value if spec.HasField("version") else None
 
 

@@ -99,7 +99,7 @@ class Scheduler:
             if not self._backlog.has_time_for(due, time.monotonic()):
                 raise Refusal(Code.UNAVAILABLE, _TOO_BUSY)
 
-    async def run(self, ticket: Ticket, alone: Callable[[], Any], part: Mergeable | None = None) -> Any:
+    async def run(self, ticket: Ticket, alone: Callable[[], object], part: Mergeable | None = None) -> Any:
         """The result of `alone()`, or the same outputs cut from a batch that `part` joined."""
         if part and part.count >= self._most_rows:
             part = None
@@ -165,7 +165,7 @@ def _is_due(job: _Job) -> bool:
     return time.monotonic() > job.deadline - _TIMER_ERROR_SECONDS
 
 
-def _run_in_time(jobs: Sequence[_Job]) -> list[Any]:
+def _run_in_time(jobs: Sequence[_Job]) -> list[object]:
     """Runs jobs until the last of them is due. It gives no results if nobody waits for them any more."""
     if not (deadlines := [job.deadline for job in jobs if not job.answer.done() and job.deadline > time.monotonic()]):
         return []
@@ -173,7 +173,7 @@ def _run_in_time(jobs: Sequence[_Job]) -> list[Any]:
         return _run(jobs)
 
 
-def _run(jobs: Sequence[_Job]) -> list[Any]:
+def _run(jobs: Sequence[_Job]) -> list[object]:
     """Each job's result, from one call of the model."""
     if len(jobs) == 1:
         return [jobs[0].alone()]

@@ -10,6 +10,7 @@ from typing import Any
 from google.protobuf import text_format
 
 from estimator_export._base.wire import serving_protos
+from estimator_export._base.wire.messages import Message
 from estimator_export.errors import ConfigError
 
 MEBIBYTE = 2**20
@@ -156,7 +157,7 @@ def read_monitoring_config_file(path: str) -> str | None:
     return _read(path, serving_protos.MonitoringConfig, "monitoring config").prometheus_config.path or None
 
 
-def _read(path: str, message: Any, kind: str) -> Any:
+def _read(path: str, message: Any, kind: str) -> Message:
     try:
         return text_format.Parse(Path(path).read_text(encoding="utf-8-sig"), message())
     except UnicodeDecodeError as error:

@@ -103,7 +103,9 @@ class Caller:
                     results.setdefault(name, [None] * len(cases))[start + at] = value
         return results
 
-    def _batches(self, cases: Sequence[Case], images: Any, edit: Edit | None) -> Iterator[tuple[int, Feeds]]:
+    def _batches(
+        self, cases: Sequence[Case], images: list[np.ndarray] | np.ndarray | None, edit: Edit | None
+    ) -> Iterator[tuple[int, Feeds]]:
         instances = [self._instance(case, None if images is None else images[at]) for at, case in enumerate(cases)]
 
         def run(indexes: Sequence[int]) -> list[Feeds]:
@@ -143,7 +145,7 @@ class Caller:
             for name, array in outputs.items()
         }
 
-    def _instance(self, case: Case, pixels: np.ndarray | None) -> dict[str, Any]:
+    def _instance(self, case: Case, pixels: np.ndarray | None) -> dict[str, object]:
         inputs = self.signature.inputs
         fields = {**case.fields, **({case.file_field: pixels} if self.takes_pixels else {})}
         row = {self.renamed.get(name, name): value for name, value in fields.items()}
@@ -161,7 +163,7 @@ class Caller:
     def _is_key(self, name: str) -> bool:
         return name in self.context.keys or name in self.signature.outputs
 
-    def _place_for_file(self, case: Case, fields: Mapping[str, Any]) -> image_files.Layout | None:
+    def _place_for_file(self, case: Case, fields: Mapping[str, object]) -> image_files.Layout | None:
         inputs = self.signature.inputs
         if not inputs and not (self.context.loader or self.context.described):
             known = (name for name, info in self.context.known.items() if info.content.kind == "image")
@@ -175,7 +177,7 @@ class Caller:
         is_plain = len(named) == 1 and inputs[named[0]].content.kind != "example"
         return image_files.layout(self.signature, field=named[0] if is_plain else None)
 
-    def _undeclared(self, fields: Mapping[str, Any]) -> Signature:
+    def _undeclared(self, fields: Mapping[str, object]) -> Signature:
         """The inputs of a callable that declares none: the fields, with the types that the other sides give them."""
         inputs = {}
         wanted = [name for name in self.context.known if name not in self.context.keys]
@@ -190,7 +192,7 @@ class Caller:
                 inputs[name] = TensorInfo("live", dtype, None)
         return Signature(self.name, inputs, {})
 
-    def _match(self, fields: Mapping[str, Any], first: Case) -> dict[str, str]:
+    def _match(self, fields: Mapping[str, object], first: Case) -> dict[str, str]:
         """Pairs the inputs that no field is named after with the fields that are another side's, in order."""
         inputs = self.signature.inputs
         filled = self._layout.instance(b"", "") if self._layout else {}
@@ -206,7 +208,7 @@ class Caller:
         return {}
 
 
-def _with_last_axis(value: Any, info: TensorInfo) -> Any:
+def _with_last_axis(value: object, info: TensorInfo) -> Any:
     """A number or a gray image, with the last axis of size 1 that Keras inputs declare and requests need not."""
     if info.shape and info.shape[-1] == 1:
         if isinstance(value, np.ndarray) and value.ndim == 2 and len(info.shape) == 4:
@@ -216,14 +218,14 @@ def _with_last_axis(value: Any, info: TensorInfo) -> Any:
     return value
 
 
-def _fits(value: Any, info: TensorInfo) -> bool:
+def _fits(value: object, info: TensorInfo) -> bool:
     try:
         return mismatch.fits(info, arrays.from_json(_with_last_axis(value, info), info.dtype).shape)
     except RequestError:
         return False
 
 
-def _natural_dtype(value: Any) -> str:
+def _natural_dtype(value: object) -> str:
     while isinstance(value, list | tuple) and value:
         value = value[0]
     if isinstance(value, np.ndarray | np.generic):

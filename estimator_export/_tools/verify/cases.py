@@ -30,7 +30,7 @@ class Case:
         return dataclasses.replace(self, file=file, path=None)
 
 
-def from_instances(instances: Any) -> list[Case]:
+def from_instances(instances: object) -> list[Case]:
     """Instances as `Predictor` takes them, or records of them. A `Path` stands for the image files there."""
     if isinstance(instances, str | bytes | Mapping) or not isinstance(instances, Iterable):
         raise RequestError(
@@ -66,7 +66,7 @@ def _whole(case: Case) -> Case:
     return case if case.file is None else Case(case.location, {**case.fields, case.file_field: case.file})
 
 
-def _image(value: Any) -> bytes | None:
+def _image(value: object) -> bytes | None:
     if not (binary.is_wrapper(value) or isinstance(value, bytes | bytearray)):
         return None
     try:

@@ -66,7 +66,7 @@ def _first_parameter(function: Any) -> str:
         return ""
 
 
-def _pixels(result: Any, location: str) -> np.ndarray:
+def _pixels(result: object, location: str) -> np.ndarray:
     if isinstance(result, tuple) and result:  # The image and its label.
         result = result[0]
     array = np.asarray(result)

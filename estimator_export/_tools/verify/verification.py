@@ -27,9 +27,9 @@ from estimator_export.errors import ConfigError, Error, RequestError
 
 
 def verify(
-    reference: Any,
-    *targets: Any,
-    instances: Iterable[Any] | None = None,
+    reference: object,
+    *targets: object,
+    instances: Iterable[object] | None = None,
     serving_input_fn: Any = None,
     outputs: Any = None,
     loader: Any = None,
@@ -43,7 +43,7 @@ def verify(
     moving_averages: bool | None = None,
     feeds: Mapping[str, str] | Iterable[str] | None = None,
     fetches: Mapping[str, str] | Iterable[str] | None = None,
-    constants: Mapping[str, Any] | None = None,
+    constants: Mapping[str, object] | None = None,
     picture: locate.PathLike | None = None,
 ) -> Report:
     """Compares each target's answers with the reference's, and names the cause of a difference.

@@ -10,6 +10,8 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph.tensors import nodes_behind
+from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.tensor_types import FeatureColumn, Optimizer, OptimizerLike, Tensors, WeightColumn
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._canned import columns, networks, optimizers
 from estimator_export.estimator._canned.api_versions import V2, ApiVersion
@@ -19,7 +21,9 @@ from estimator_export.estimator._estimator import Estimator
 from estimator_export.estimator._heads import steps
 from estimator_export.estimator._heads.base import Head
 from estimator_export.estimator._heads.checks import count
+from estimator_export.estimator._saving.warm_start import WarmStart
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
+from estimator_export.estimator._specs.run_config import RunConfig
 
 _LARGE_SLICE = 64 << 20
 
@@ -52,7 +56,7 @@ class CannedModel:
     own_step: bool
     partitioner: Any
 
-    def model_fn(self, features: Any, labels: Any, mode: str, config: Any) -> EstimatorSpec:
+    def model_fn(self, features: Tensors, labels: Tensors | None, mode: str, config: RunConfig | None) -> EstimatorSpec:
         """Builds the model in the current graph."""
         training, servers = mode == ModeKeys.TRAIN, config.num_ps_replicas if config else 0
         large = self.partitioner or v1.min_max_variable_partitioner(servers, min_slice_size=_LARGE_SLICE)
@@ -81,7 +85,7 @@ class CannedModel:
         return spec._replace(training_hooks=[*spec.training_hooks, *hooks]) if hooks else spec
 
     @contextlib.contextmanager
-    def _scope(self, name: str, partitioner: Any) -> Iterator[str]:
+    def _scope(self, name: str, partitioner: Callable[..., object] | None) -> Iterator[str]:
         """Opens a network's scope, and gives the prefix of its variables."""
         if self.api.scoped:
             with v1.variable_scope(name, partitioner=partitioner):
@@ -92,7 +96,7 @@ class CannedModel:
             with resources, v1.name_scope(name):
                 yield f"{name}/"
 
-    def _optimizers(self) -> list[Any]:
+    def _optimizers(self) -> list[Optimizer]:
         chosen = [part.new_optimizer() for part in self.parts]
         if len(chosen) > 1 and any(isinstance(one, v1.train.SyncReplicasOptimizer) for one in chosen):
             raise ConfigError("SyncReplicasOptimizer cannot share a model with a second optimizer. Use a plain one.")
@@ -105,7 +109,7 @@ class CannedModel:
             chosen[0].iterations = global_step
         return chosen
 
-    def _head_arguments(self, chosen: Sequence[Any], built: Sequence[networks.Built]) -> dict[str, Any]:
+    def _head_arguments(self, chosen: Sequence[Optimizer], built: Sequence[networks.Built]) -> dict[str, object]:
         """What the head needs to make the training step.
 
         As in tf.estimator, it is given the same arguments in the other modes, where `chosen` is empty. One that is of
@@ -131,7 +135,7 @@ class CannedModel:
         needed = [name for name in offered if chosen and (name != "update_ops" or updates)]
         return {name: value for name, value in offered.items() if name in needed or arguments.takes(create, name)}
 
-    def _step(self, loss: tf.Tensor, chosen: Sequence[Any], built: Sequence[networks.Built]) -> Any:
+    def _step(self, loss: tf.Tensor, chosen: Sequence[Optimizer], built: Sequence[networks.Built]) -> tf.Operation:
         reduction = getattr(self.head, "loss_reduction", steps.SUM_OVER_BATCH_SIZE)
         global_step = v1.train.get_or_create_global_step()
         counts_itself = keras_support.is_graph_optimizer(chosen[0])
@@ -153,11 +157,11 @@ class Canned(Estimator):
 
     def _assemble(
         self,
-        head: Any,
+        head: Head,
         parts: Sequence[Part],
-        model_dir: Any,
-        config: Any,
-        warm_start_from: Any = None,
+        model_dir: PathLike | None,
+        config: RunConfig | None,
+        warm_start_from: WarmStart | None = None,
         *,
         own_step: bool = False,
     ) -> None:
@@ -168,24 +172,28 @@ class Canned(Estimator):
         model = CannedModel(self._api, head, parts, own_step, self._partitioner)
         Estimator.__init__(self, model.model_fn, model_dir, config, warm_start_from=warm_start_from)
 
-    def _part(self, network: networks.Network, optimizer: Any, rate: float | None, role: str = "optimizer") -> Part:
+    def _part(
+        self, network: networks.Network, optimizer: OptimizerLike, rate: float | None, role: str = "optimizer"
+    ) -> Part:
         if not self._api.scoped:
             _check_2x_columns(network.columns)
         return Part(network, optimizer, optimizers.factory(optimizer, role, rate, keras=self._api.keras_optimizers))
 
-    def _classifier_head(self, n_classes: int, weight_column: Any, vocabulary: Any, loss_reduction: str) -> Any:
+    def _classifier_head(
+        self, n_classes: int, weight_column: WeightColumn, vocabulary: Sequence[str] | None, loss_reduction: str
+    ) -> Any:
         options = {"weight_column": weight_column, "label_vocabulary": vocabulary, "loss_reduction": loss_reduction}
         if count(n_classes, "n_classes", 2) == 2:
             return self._api.binary_head(**options)
         return self._api.multi_class_head(n_classes, **options)
 
-    def _regressor_head(self, label_dimension: int, weight_column: Any, loss_reduction: str) -> Any:
+    def _regressor_head(self, label_dimension: int, weight_column: WeightColumn, loss_reduction: str) -> Any:
         return self._api.regression_head(
             label_dimension=label_dimension, weight_column=weight_column, loss_reduction=loss_reduction
         )
 
 
-def _check_2x_columns(feature_columns: Sequence[Any]) -> None:
+def _check_2x_columns(feature_columns: Sequence[FeatureColumn]) -> None:
     if old := columns.first_old_style(feature_columns):
         raise ConfigError(
             f"The feature column {old.name!r} is of a kind that only the 1.x models read. Use estimator.v1 "
@@ -193,7 +201,7 @@ def _check_2x_columns(feature_columns: Sequence[Any]) -> None:
         )
 
 
-def _adopt_variables(built: Sequence[networks.Built], features: Any) -> list[tf.Variable]:
+def _adopt_variables(built: Sequence[networks.Built], features: Tensors) -> list[tf.Variable]:
     """Adds each trainable variable that no network made, such as a shared embedding, to the first that reads it."""
     owned = {variable.ref() for one in built for variable in one.variables}
     others = [variable for variable in v1.trainable_variables() if variable.ref() not in owned]

@@ -1,12 +1,13 @@
 """The baseline models, which ignore the features."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.tensor_types import OptimizerLike, WeightColumn
 from estimator_export.estimator._canned.assembly import Canned
 from estimator_export.estimator._canned.docstrings import with_arguments
 from estimator_export.estimator._canned.networks import Constant
+from estimator_export.estimator._heads.base import Head
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
 from estimator_export.estimator._specs.run_config import RunConfig
 
@@ -29,9 +30,9 @@ class BaselineClassifier(Canned):
         self,
         model_dir: PathLike | None = None,
         n_classes: int = 2,
-        weight_column: Any = None,
+        weight_column: WeightColumn = None,
         label_vocabulary: Sequence[str] | None = None,
-        optimizer: Any = "Ftrl",
+        optimizer: OptimizerLike = "Ftrl",
         config: RunConfig | None = None,
         loss_reduction: str = SUM_OVER_BATCH_SIZE,
     ) -> None:
@@ -55,8 +56,8 @@ class BaselineRegressor(Canned):
         self,
         model_dir: PathLike | None = None,
         label_dimension: int = 1,
-        weight_column: Any = None,
-        optimizer: Any = "Ftrl",
+        weight_column: WeightColumn = None,
+        optimizer: OptimizerLike = "Ftrl",
         config: RunConfig | None = None,
         loss_reduction: str = SUM_OVER_BATCH_SIZE,
     ) -> None:
@@ -79,9 +80,9 @@ class BaselineEstimator(Canned):
 
     def __init__(
         self,
-        head: Any,
+        head: Head,
         model_dir: PathLike | None = None,
-        optimizer: Any = "Ftrl",
+        optimizer: OptimizerLike = "Ftrl",
         config: RunConfig | None = None,
     ) -> None:
         self._assemble(head, [self._part(Constant(), optimizer, _RATE)], model_dir, config, own_step=True)

@@ -3,18 +3,19 @@
 import collections
 import inspect
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.tensor_types import FeatureColumn, Initializer, Tensors
 from estimator_export.errors import ConfigError, ConfigTypeError
 
 v1 = tf.compat.v1
 
 
-def checked(columns: Iterable[Any] | None, role: str, *, dense: bool) -> tuple[Any, ...]:
+def checked(columns: Iterable[FeatureColumn] | None, role: str, *, dense: bool) -> tuple[Any, ...]:
     """`columns` in order of name, which is the order of a first layer's inputs."""
     if isinstance(columns, Mapping | str) or tf_private.is_column(columns):
         raise ConfigTypeError(f"{role} must be a list of feature columns, got one {type(columns).__name__}.")
@@ -34,17 +35,17 @@ def checked(columns: Iterable[Any] | None, role: str, *, dense: bool) -> tuple[A
     return tuple(sorted(columns, key=lambda column: column.name))
 
 
-def first_old_style(columns: Iterable[Any]) -> Any:
+def first_old_style(columns: Iterable[FeatureColumn]) -> FeatureColumn | None:
     """The first column that only the 1.x layers can read, such as a 1.x shared embedding; or `None`."""
     return next((column for column in columns if not tf_private.is_2x_column(column)), None)
 
 
-def scope_name(column: Any) -> str:
+def scope_name(column: FeatureColumn) -> str:
     """The column's name, as far as a variable's name can hold it."""
     return re.sub(r"[^A-Za-z0-9_.-]", "_", column.name)
 
 
-def slices(variable: Any) -> list[tf.Variable]:
+def slices(variable: tf.Variable) -> list[tf.Variable]:
     """The parts of a partitioned variable, or a whole one alone."""
     return [variable] if isinstance(variable, tf.Variable) else list(variable)
 
@@ -57,7 +58,7 @@ class ColumnReader(tf_private.StateManager):
         scopes: for each column, the prefix of its variables' names.
     """
 
-    def __init__(self, features: Any, scopes: Mapping[Any, str]) -> None:
+    def __init__(self, features: Tensors, scopes: Mapping[Any, str]) -> None:
         super().__init__(layer=None, trainable=True)
         self.trainable: list[tf.Variable] = []
         self._cache = tf_private.FeatureTransformationCache(features)
@@ -66,13 +67,13 @@ class ColumnReader(tf_private.StateManager):
 
     def create_variable(
         self,
-        feature_column: Any,
+        feature_column: FeatureColumn,
         name: str,
-        shape: Any,
-        dtype: Any = None,
+        shape: Sequence[int],
+        dtype: tf.DType | None = None,
         trainable: bool = True,
         use_resource: bool = True,
-        initializer: Any = None,
+        initializer: Initializer = None,
     ) -> Any:
         """Called by a column for each variable that it needs."""
         path = f"{self._scopes[feature_column]}/{name}"
@@ -82,22 +83,22 @@ class ColumnReader(tf_private.StateManager):
             self.trainable += slices(variable)
         return variable
 
-    def get_variable(self, feature_column: Any, name: str) -> Any:
+    def get_variable(self, feature_column: FeatureColumn, name: str) -> tf.Variable:
         """What `create_variable` gave."""
         return self._made[feature_column, name]
 
-    def add_resource(self, feature_column: Any, resource_name: str, resource: Any) -> None:
+    def add_resource(self, feature_column: FeatureColumn, resource_name: str, resource: Any) -> None:
         """Called by a column with a table, or with a layer of its own such as a TensorFlow Hub module."""
         super().add_resource(feature_column, resource_name, resource)
         self.trainable += getattr(resource, "trainable_variables", [])
 
-    def dense(self, column: Any, training: bool = False) -> tf.Tensor:
+    def dense(self, column: FeatureColumn, training: bool = False) -> tf.Tensor:
         """A dense column as a matrix."""
         extra = {"training": training} if "training" in inspect.signature(column.get_dense_tensor).parameters else {}
         tensor = column.get_dense_tensor(self._cache, self, **extra)
         return tf.reshape(tensor, [tf.shape(tensor)[0], column.variable_shape.num_elements()])
 
-    def weighted_sum(self, column: Any, units: int, combiner: str) -> tf.Tensor:
+    def weighted_sum(self, column: FeatureColumn, units: int, combiner: str) -> tf.Tensor:
         """A column's term in a linear model."""
         categorical = hasattr(column, "get_sparse_tensors")
         rows = column.num_buckets if categorical else column.variable_shape.num_elements()

@@ -7,11 +7,14 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.tensor_types import Activation, FeatureColumn, OptimizerLike, TensorLike, WeightColumn
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._canned.assembly import Canned, Part
 from estimator_export.estimator._canned.docstrings import with_arguments
 from estimator_export.estimator._canned.networks import Deep, Linear
+from estimator_export.estimator._heads.base import Head
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
+from estimator_export.estimator._saving.warm_start import WarmStart
 from estimator_export.estimator._specs.run_config import RunConfig
 
 _DNN_RATE = 0.001
@@ -19,7 +22,15 @@ _LINEAR_RATE = 0.005
 
 
 class _DNNLinearCombined(Canned):
-    def _deep(self, columns: Any, optimizer: Any, sizes: Any, activation: Any, dropout: Any, norm: bool) -> list[Part]:
+    def _deep(
+        self,
+        columns: Any,
+        optimizer: OptimizerLike,
+        sizes: Any,
+        activation: Activation,
+        dropout: TensorLike | None,
+        norm: bool,
+    ) -> list[Part]:
         if not columns:
             return []
         if sizes is None or not (sizes := list(sizes)):
@@ -27,7 +38,7 @@ class _DNNLinearCombined(Canned):
         network = Deep(columns, sizes, activation, dropout, norm, role="dnn_")
         return [self._part(network, optimizer, _DNN_RATE, "dnn_optimizer")]
 
-    def _wide(self, columns: Any, optimizer: Any, combiner: str) -> list[Part]:
+    def _wide(self, columns: object, optimizer: OptimizerLike, combiner: str) -> list[Part]:
         if not columns:
             return []
         network = Linear(columns, combiner, role="linear_")
@@ -53,18 +64,18 @@ class DNNLinearCombinedClassifier(_DNNLinearCombined):
     def __init__(
         self,
         model_dir: PathLike | None = None,
-        linear_feature_columns: Iterable[Any] | None = None,
-        linear_optimizer: Any = "Ftrl",
-        dnn_feature_columns: Iterable[Any] | None = None,
-        dnn_optimizer: Any = "Adagrad",
+        linear_feature_columns: Iterable[object] | None = None,
+        linear_optimizer: OptimizerLike = "Ftrl",
+        dnn_feature_columns: Iterable[FeatureColumn] | None = None,
+        dnn_optimizer: OptimizerLike = "Adagrad",
         dnn_hidden_units: Iterable[int] | None = None,
-        dnn_activation_fn: Any = tf.nn.relu,
+        dnn_activation_fn: Activation = tf.nn.relu,
         dnn_dropout: float | None = None,
         n_classes: int = 2,
-        weight_column: Any = None,
+        weight_column: WeightColumn = None,
         label_vocabulary: Sequence[str] | None = None,
         config: RunConfig | None = None,
-        warm_start_from: Any = None,
+        warm_start_from: WarmStart | None = None,
         loss_reduction: str = SUM_OVER_BATCH_SIZE,
         batch_norm: bool = False,
         linear_sparse_combiner: str = "sum",
@@ -94,17 +105,17 @@ class DNNLinearCombinedRegressor(_DNNLinearCombined):
     def __init__(
         self,
         model_dir: PathLike | None = None,
-        linear_feature_columns: Iterable[Any] | None = None,
-        linear_optimizer: Any = "Ftrl",
-        dnn_feature_columns: Iterable[Any] | None = None,
-        dnn_optimizer: Any = "Adagrad",
+        linear_feature_columns: Iterable[object] | None = None,
+        linear_optimizer: OptimizerLike = "Ftrl",
+        dnn_feature_columns: Iterable[FeatureColumn] | None = None,
+        dnn_optimizer: OptimizerLike = "Adagrad",
         dnn_hidden_units: Iterable[int] | None = None,
-        dnn_activation_fn: Any = tf.nn.relu,
+        dnn_activation_fn: Activation = tf.nn.relu,
         dnn_dropout: float | None = None,
         label_dimension: int = 1,
-        weight_column: Any = None,
+        weight_column: WeightColumn = None,
         config: RunConfig | None = None,
-        warm_start_from: Any = None,
+        warm_start_from: WarmStart | None = None,
         loss_reduction: str = SUM_OVER_BATCH_SIZE,
         batch_norm: bool = False,
         linear_sparse_combiner: str = "sum",
@@ -134,14 +145,14 @@ class DNNLinearCombinedEstimator(_DNNLinearCombined):
 
     def __init__(
         self,
-        head: Any,
+        head: Head,
         model_dir: PathLike | None = None,
-        linear_feature_columns: Iterable[Any] | None = None,
-        linear_optimizer: Any = "Ftrl",
-        dnn_feature_columns: Iterable[Any] | None = None,
-        dnn_optimizer: Any = "Adagrad",
+        linear_feature_columns: Iterable[FeatureColumn] | None = None,
+        linear_optimizer: OptimizerLike = "Ftrl",
+        dnn_feature_columns: Iterable[FeatureColumn] | None = None,
+        dnn_optimizer: OptimizerLike = "Adagrad",
         dnn_hidden_units: Iterable[int] | None = None,
-        dnn_activation_fn: Any = tf.nn.relu,
+        dnn_activation_fn: Activation = tf.nn.relu,
         dnn_dropout: float | None = None,
         config: RunConfig | None = None,
         batch_norm: bool = False,

@@ -1,15 +1,17 @@
 """The DNN models."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import tensorflow as tf
 
 from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.tensor_types import Activation, FeatureColumn, OptimizerLike, WeightColumn
 from estimator_export.estimator._canned.assembly import Canned
 from estimator_export.estimator._canned.docstrings import with_arguments
 from estimator_export.estimator._canned.networks import Deep
+from estimator_export.estimator._heads.base import Head
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
+from estimator_export.estimator._saving.warm_start import WarmStart
 from estimator_export.estimator._specs.run_config import RunConfig
 
 
@@ -29,16 +31,16 @@ class DNNClassifier(Canned):
     def __init__(
         self,
         hidden_units: Iterable[int],
-        feature_columns: Iterable[Any],
+        feature_columns: Iterable[object],
         model_dir: PathLike | None = None,
         n_classes: int = 2,
-        weight_column: Any = None,
+        weight_column: WeightColumn = None,
         label_vocabulary: Sequence[str] | None = None,
-        optimizer: Any = "Adagrad",
-        activation_fn: Any = tf.nn.relu,
+        optimizer: OptimizerLike = "Adagrad",
+        activation_fn: Activation = tf.nn.relu,
         dropout: float | None = None,
         config: RunConfig | None = None,
-        warm_start_from: Any = None,
+        warm_start_from: WarmStart | None = None,
         loss_reduction: str = SUM_OVER_BATCH_SIZE,
         batch_norm: bool = False,
     ) -> None:
@@ -63,15 +65,15 @@ class DNNRegressor(Canned):
     def __init__(
         self,
         hidden_units: Iterable[int],
-        feature_columns: Iterable[Any],
+        feature_columns: Iterable[object],
         model_dir: PathLike | None = None,
         label_dimension: int = 1,
-        weight_column: Any = None,
-        optimizer: Any = "Adagrad",
-        activation_fn: Any = tf.nn.relu,
+        weight_column: WeightColumn = None,
+        optimizer: OptimizerLike = "Adagrad",
+        activation_fn: Activation = tf.nn.relu,
         dropout: float | None = None,
         config: RunConfig | None = None,
-        warm_start_from: Any = None,
+        warm_start_from: WarmStart | None = None,
         loss_reduction: str = SUM_OVER_BATCH_SIZE,
         batch_norm: bool = False,
     ) -> None:
@@ -96,15 +98,15 @@ class DNNEstimator(Canned):
 
     def __init__(
         self,
-        head: Any,
+        head: Head,
         hidden_units: Iterable[int],
-        feature_columns: Iterable[Any],
+        feature_columns: Iterable[FeatureColumn],
         model_dir: PathLike | None = None,
-        optimizer: Any = "Adagrad",
-        activation_fn: Any = tf.nn.relu,
+        optimizer: OptimizerLike = "Adagrad",
+        activation_fn: Activation = tf.nn.relu,
         dropout: float | None = None,
         config: RunConfig | None = None,
-        warm_start_from: Any = None,
+        warm_start_from: WarmStart | None = None,
         batch_norm: bool = False,
     ) -> None:
         deep = Deep(feature_columns, hidden_units, activation_fn, dropout, batch_norm)

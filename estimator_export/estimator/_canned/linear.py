@@ -5,17 +5,20 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.tensor_types import FeatureColumn, OptimizerLike, WeightColumn
 from estimator_export.estimator._canned.assembly import Canned, Part
 from estimator_export.estimator._canned.docstrings import with_arguments
 from estimator_export.estimator._canned.networks import Linear
+from estimator_export.estimator._heads.base import Head
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
+from estimator_export.estimator._saving.warm_start import WarmStart
 from estimator_export.estimator._specs.run_config import RunConfig
 
 _RATE = 0.2
 
 
 class _Linear(Canned):
-    def _linear(self, feature_columns: Any, sparse_combiner: str, optimizer: Any) -> Part:
+    def _linear(self, feature_columns: object, sparse_combiner: str, optimizer: OptimizerLike) -> Part:
         network = Linear(feature_columns, sparse_combiner)
         if optimizer is None:
             return self._part(network, "Ftrl", min(_RATE, 1 / math.sqrt(len(network.columns))))
@@ -37,14 +40,14 @@ class LinearClassifier(_Linear):
 
     def __init__(
         self,
-        feature_columns: Iterable[Any],
+        feature_columns: Iterable[FeatureColumn],
         model_dir: PathLike | None = None,
         n_classes: int = 2,
-        weight_column: Any = None,
+        weight_column: WeightColumn = None,
         label_vocabulary: Sequence[str] | None = None,
-        optimizer: Any = "Ftrl",
+        optimizer: OptimizerLike = "Ftrl",
         config: RunConfig | None = None,
-        warm_start_from: Any = None,
+        warm_start_from: WarmStart | None = None,
         loss_reduction: str = SUM_OVER_BATCH_SIZE,
         sparse_combiner: str = "sum",
     ) -> None:
@@ -68,13 +71,13 @@ class LinearRegressor(_Linear):
 
     def __init__(
         self,
-        feature_columns: Iterable[Any],
+        feature_columns: Iterable[FeatureColumn],
         model_dir: PathLike | None = None,
         label_dimension: int = 1,
-        weight_column: Any = None,
-        optimizer: Any = "Ftrl",
+        weight_column: WeightColumn = None,
+        optimizer: OptimizerLike = "Ftrl",
         config: RunConfig | None = None,
-        warm_start_from: Any = None,
+        warm_start_from: WarmStart | None = None,
         loss_reduction: str = SUM_OVER_BATCH_SIZE,
         sparse_combiner: str = "sum",
     ) -> None:
@@ -99,13 +102,13 @@ class LinearEstimator(_Linear):
 
     def __init__(
         self,
-        head: Any,
+        head: Head,
         feature_columns: Iterable[Any],
         model_dir: PathLike | None = None,
-        optimizer: Any = "Ftrl",
+        optimizer: OptimizerLike = "Ftrl",
         config: RunConfig | None = None,
         sparse_combiner: str = "sum",
-        warm_start_from: Any = None,
+        warm_start_from: WarmStart | None = None,
     ) -> None:
         part = self._linear(feature_columns, sparse_combiner, optimizer)
         self._assemble(head, [part], model_dir, config, warm_start_from)

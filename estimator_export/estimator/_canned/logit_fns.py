@@ -5,11 +5,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Activation, FeatureColumn, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._canned.networks import Deep, Linear
 from estimator_export.estimator._common.arguments import argument_names
 from estimator_export.estimator._heads.checks import count
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
+from estimator_export.estimator._specs.run_config import RunConfig
 
 v1 = tf.compat.v1
 
@@ -17,10 +19,10 @@ v1 = tf.compat.v1
 def dnn_logit_fn_builder(
     units: int,
     hidden_units: Iterable[int],
-    feature_columns: Iterable[Any],
-    activation_fn: Any,
+    feature_columns: Iterable[FeatureColumn],
+    activation_fn: Activation,
     dropout: float | None,
-    input_layer_partitioner: Any,
+    input_layer_partitioner: Callable[..., list[int]] | None,
     batch_norm: bool,
 ) -> Callable[[Any, str], tf.Tensor]:
     """The 1.x `DNNClassifier`'s network alone. Batch normalization puts its updates in `UPDATE_OPS`.
@@ -42,7 +44,7 @@ def dnn_logit_fn_builder(
     """
     network, units = Deep(feature_columns, hidden_units, activation_fn, dropout, batch_norm), count(units, "units", 1)
 
-    def dnn_logit_fn(features: Any, mode: str) -> tf.Tensor:
+    def dnn_logit_fn(features: Tensors, mode: str) -> tf.Tensor:
         built = network.build(features, units, mode == ModeKeys.TRAIN, input_partitioner=input_layer_partitioner)
         for update in built.updates:
             v1.add_to_collection(v1.GraphKeys.UPDATE_OPS, update)
@@ -52,7 +54,7 @@ def dnn_logit_fn_builder(
 
 
 def linear_logit_fn_builder(
-    units: int, feature_columns: Iterable[Any], sparse_combiner: str = "sum"
+    units: int, feature_columns: Iterable[FeatureColumn], sparse_combiner: str = "sum"
 ) -> Callable[[Any], tf.Tensor]:
     """`LinearClassifier`'s network alone.
 
@@ -74,7 +76,9 @@ def linear_logit_fn_builder(
     return lambda features: network.build(features, units, training=False).logits
 
 
-def call_logit_fn(logit_fn: Callable[..., Any], features: Any, mode: str, params: Any, config: Any) -> Any:
+def call_logit_fn(
+    logit_fn: Callable[..., object], features: Tensors, mode: str, params: object, config: RunConfig | None
+) -> tf.Tensor:
     """Calls `logit_fn` with `features` and those of the other arguments that it names.
 
     Args:

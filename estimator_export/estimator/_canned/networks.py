@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.tensor_types import Feature, Tensors, WeightColumn
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._canned import columns
 from estimator_export.estimator._common import keras_support
@@ -32,7 +33,7 @@ class Built:
     variables: list[tf.Variable] = dataclasses.field(default_factory=list)
     updates: list[tf.Operation] = dataclasses.field(default_factory=list)
 
-    def weight(self, name: str, shape: Sequence[int], initializer: Any) -> Any:
+    def weight(self, name: str, shape: Sequence[int], initializer: Any) -> tf.Variable:
         """A new trainable variable."""
         variable = v1.get_variable(name, shape, tf.float32, initializer, use_resource=True)
         self.variables += columns.slices(variable)
@@ -67,7 +68,12 @@ class Deep:
         self.batch_norm = batch_norm
 
     def build(
-        self, features: Any, units: int, training: bool, prefix: str = "", input_partitioner: Any = None
+        self,
+        features: Tensors,
+        units: int,
+        training: bool,
+        prefix: str = "",
+        input_partitioner: Callable[..., list[int]] | None = None,
     ) -> Built:
         """Adds the network to the current graph. `input_partitioner` splits the embeddings."""
         built = Built()
@@ -89,7 +95,9 @@ class Deep:
         summarize_layer(built.logits, _path(prefix, "logits"))
         return built
 
-    def _inputs(self, features: Any, training: bool, prefix: str, partitioner: Any, built: Built) -> tf.Tensor:
+    def _inputs(
+        self, features: dict[str, Feature], training: bool, prefix: str, partitioner: Any, built: Built
+    ) -> tf.Tensor:
         if prefix:  # No variable scope is opened, because a shared embedding would take its name.
             layer = f"{prefix}input_from_feature_columns/input_layer"
             scopes = {column: f"{layer}/{column.name}" for column in self.columns}
@@ -102,7 +110,7 @@ class Deep:
             scopes = {column: f"input_layer/{columns.scope_name(column)}" for column in self.columns}
             return self._read(features, training, scopes, built)
 
-    def _read(self, features: Any, training: bool, scopes: Mapping[Any, str], built: Built) -> tf.Tensor:
+    def _read(self, features: dict[str, Feature], training: bool, scopes: Mapping[Any, str], built: Built) -> tf.Tensor:
         reader = columns.ColumnReader(features, scopes)
         for column in self.columns:
             column.create_state(reader)
@@ -124,7 +132,12 @@ class Linear:
         self.combiner = sparse_combiner
 
     def build(
-        self, features: Any, units: int, training: bool, prefix: str = "", input_partitioner: Any = None
+        self,
+        features: Tensors,
+        units: int,
+        training: bool,
+        prefix: str = "",
+        input_partitioner: Callable[..., list[int]] | None = None,
     ) -> Built:
         """Adds the network to the current graph."""
         features, built = _as_dict(features), Built()
@@ -158,11 +171,16 @@ class Constant:
     scope: ClassVar[str] = "baseline"
     columns: tuple[Any, ...] = ()
 
-    def __init__(self, weight_column: Any = None) -> None:
+    def __init__(self, weight_column: WeightColumn = None) -> None:
         self._weight_key = getattr(weight_column, "key", weight_column)
 
     def build(
-        self, features: Any, units: int, training: bool, prefix: str = "", input_partitioner: Any = None
+        self,
+        features: Tensors,
+        units: int,
+        training: bool,
+        prefix: str = "",
+        input_partitioner: Callable[..., list[int]] | None = None,
     ) -> Built:
         """Adds the network to the current graph."""
         features, built = _as_dict(features), Built()
@@ -191,7 +209,7 @@ def _path(prefix: str, layer: str) -> str:
     return f"{layer}/" if prefix else f"{v1.get_variable_scope().name or 'dnn'}/{layer}/"
 
 
-def _as_dict(features: Any) -> dict[str, Any]:
+def _as_dict(features: Mapping[str, Feature]) -> dict[str, Any]:
     if not isinstance(features, Mapping):
         raise ConfigError(
             f"A canned model takes its features as a dict by column key, got {type(features).__name__}. "

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.tensor_types import Optimizer, OptimizerLike
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common import keras_support, optimizer_loans
 
@@ -22,7 +23,7 @@ _CLASSES = {
 }
 
 
-def factory(optimizer: Any, role: str, rate: float | None, *, keras: bool) -> Callable[[], Any]:
+def factory(optimizer: OptimizerLike, role: str, rate: float | None, *, keras: bool) -> Callable[[], Any]:
     """Checks the argument, and returns a function that gives the optimizer for the current graph.
 
     Args:
@@ -46,23 +47,23 @@ def factory(optimizer: Any, role: str, rate: float | None, *, keras: bool) -> Ca
     return lambda: optimizer
 
 
-def _lent(optimizer: Any) -> Any:
+def _lent(optimizer: Optimizer) -> Optimizer:
     optimizer_loans.lend(optimizer)
     return optimizer
 
 
-def _converted(optimizer: Any, role: str) -> Any:
+def _converted(optimizer: Optimizer, role: str) -> Optimizer:
     with tf_private.eager_mode():  # Its rate is an eager variable.
         return keras_support.unused_copy(optimizer, role)
 
 
-def _named(name: str, rate: float | None, keras: bool) -> Any:
+def _named(name: str, rate: float | None, keras: bool) -> Optimizer:
     in_1x, in_keras = _CLASSES[name]
     kind = getattr(keras_support.keras2().optimizers.legacy, in_keras) if keras else getattr(v1.train, in_1x)
     return kind() if rate is None else kind(learning_rate=rate)
 
 
-def _checked(optimizer: Any, role: str) -> Any:
+def _checked(optimizer: Optimizer, role: str) -> Optimizer:
     keras_support.refuse_eager_optimizer(optimizer, role)
     if not (isinstance(optimizer, v1.train.Optimizer) or keras_support.is_graph_optimizer(optimizer)):
         raise ConfigTypeError(

@@ -5,16 +5,17 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import FeatureColumn, WeightColumn
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._canned.columns import first_old_style
 
 
 def classifier_parse_example_spec(
-    feature_columns: Iterable[Any],
+    feature_columns: Iterable[FeatureColumn],
     label_key: str,
     label_dtype: tf.DType = tf.int64,
     label_default: Any = None,
-    weight_column: Any = None,
+    weight_column: WeightColumn = None,
 ) -> dict[str, Any]:
     """The parsing spec of a classifier's columns, label and weight.
 
@@ -37,12 +38,12 @@ def classifier_parse_example_spec(
 
 
 def regressor_parse_example_spec(
-    feature_columns: Iterable[Any],
+    feature_columns: Iterable[FeatureColumn],
     label_key: str,
     label_dtype: tf.DType = tf.float32,
     label_default: Any = None,
     label_dimension: int = 1,
-    weight_column: Any = None,
+    weight_column: WeightColumn = None,
 ) -> dict[str, Any]:
     """The parsing spec of a regressor's columns, label and weight.
 
@@ -68,7 +69,7 @@ def regressor_parse_example_spec(
     added = [("label_key", label_key, tf.io.FixedLenFeature((label_dimension,), label_dtype, label_default))]
     if isinstance(weight_column, str):
         added.append(("weight_column", weight_column, tf.io.FixedLenFeature((1,), tf.float32)))
-    elif hasattr(weight_column, "normalizer_fn"):
+    elif weight_column is not None and hasattr(weight_column, "normalizer_fn"):
         added.append(("weight_column", weight_column.key, weight_column.parse_example_spec[weight_column.key]))
     elif weight_column is not None:
         raise ConfigTypeError(

@@ -33,7 +33,7 @@ def _in_1x(base: Any, partitioner: str | None = None, *, after: str = "") -> Any
             parameters.append(inspect.Parameter(partitioner, parameter.kind, default=None))
     signature = inspect.Signature(parameters)
 
-    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+    def __init__(self: Any, *args: object, **kwargs: object) -> None:
         try:
             given = signature.bind(self, *args, **kwargs)
         except TypeError as error:

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.tensor_types import Hook, Listener, Tensors
 from estimator_export.errors import ConfigError, ConfigTypeError
 
 
@@ -17,7 +18,7 @@ class MissingKeyError(ConfigError, KeyError):
     __str__ = ConfigError.__str__  # `KeyError` would put the message in quotes.
 
 
-def argument_names(fn: Callable[..., Any]) -> list[str]:
+def argument_names(fn: Callable[..., object]) -> list[str]:
     """The named positional parameters of `fn` that are still open, which decide what it is given."""
     if isinstance(fn, functools.partial):
         return [name for name in argument_names(fn.func)[len(fn.args) :] if name not in fn.keywords]
@@ -26,19 +27,21 @@ def argument_names(fn: Callable[..., Any]) -> list[str]:
     return [parameter.name for parameter in parameters if parameter.kind is parameter.POSITIONAL_OR_KEYWORD]
 
 
-def takes(fn: Callable[..., Any], name: str) -> bool:
+def takes(fn: Callable[..., object], name: str) -> bool:
     """Whether `fn` can be given this keyword argument."""
     parameters = inspect.signature(fn).parameters
     return name in parameters or any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
 
 
-def call_with_named(fn: Callable[..., Any], **offered: Any) -> Any:
+def call_with_named(fn: Callable[..., object], **offered: object) -> Any:
     """Calls `fn` with those of the offered arguments that it names."""
     names = argument_names(fn)
     return fn(**{name: value for name, value in offered.items() if name in names})
 
 
-def call_model_fn(model_fn: Callable[..., Any], features: Any, labels: Any, mode: str, params: Any, config: Any) -> Any:
+def call_model_fn(
+    model_fn: Callable[..., object], features: Tensors, labels: Tensors | None, mode: str, params: object, config: Any
+) -> Any:
     """Calls a `model_fn` with what it names, and refuses to drop labels."""
     if labels is not None and "labels" not in argument_names(model_fn):
         raise ConfigError("input_fn gives labels, but model_fn has no parameter named 'labels'.")
@@ -58,7 +61,7 @@ def check_function(fn: Any, role: str, *, required: Collection[str] = (), option
         )
 
 
-def check_callable(fn: Any, role: str) -> None:
+def check_callable(fn: object, role: str) -> None:
     """Refuses the usual slip of passing `fn()` for `fn`."""
     if not callable(fn):
         raise ConfigTypeError(
@@ -72,17 +75,17 @@ def check_steps(steps: float | None, role: str) -> None:
         raise ConfigError(f"{role} must be above 0 or None, got {steps}.")
 
 
-def checked_hooks(hooks: Iterable[Any] | None, role: str = "hooks") -> tuple[Any, ...]:
+def checked_hooks(hooks: Iterable[Hook] | None, role: str = "hooks") -> tuple[Any, ...]:
     """`hooks` as a tuple of `SessionRunHook`s."""
     return _instances(hooks, tf.compat.v1.train.SessionRunHook, role)
 
 
-def checked_listeners(listeners: Iterable[Any] | None) -> tuple[Any, ...]:
+def checked_listeners(listeners: Iterable[Listener] | None) -> tuple[Any, ...]:
     """`listeners` as a tuple of `CheckpointSaverListener`s."""
     return _instances(listeners, tf.compat.v1.train.CheckpointSaverListener, "saving_listeners")
 
 
-def _instances(values: Iterable[Any] | None, kind: type, role: str) -> tuple[Any, ...]:
+def _instances(values: Iterable[Listener | Hook] | None, kind: type, role: str) -> tuple[Any, ...]:
     if values and not isinstance(values, Iterable):
         raise ConfigTypeError(f"{role} must be a list of {kind.__name__}s, got one {type(values).__name__}.")
     values = tuple(values or ())

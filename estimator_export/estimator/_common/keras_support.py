@@ -1,12 +1,14 @@
 """Finding Keras 2, which can build graphs, and making its optimizers fit for one."""
 
 import copy
+from types import ModuleType
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_export._base import keras_private
 from estimator_export._base.keras_packages import package_of, tf_keras
+from estimator_export._base.tensor_types import Optimizer
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common import optimizer_loans
 
@@ -16,24 +18,24 @@ SWITCH_TO_KERAS_2 = (
 )
 
 
-def keras2() -> Any:
+def keras2() -> ModuleType:
     """The Keras 2 package: tf_keras, or the `keras` that TensorFlow 2.15 brings. It is imported on first use."""
     bundled = package_of(tf.keras.Model) if tf.__version__.startswith("2.15.") else None
     return bundled if bundled and not _is_third(bundled) else tf_keras()
 
 
-def is_keras3(value: Any) -> bool:
+def is_keras3(value: object) -> bool:
     """Whether `value` is an instance of a Keras 3 class."""
     package = package_of(type(value))
     return package is not None and _is_third(package)
 
 
-def is_graph_optimizer(value: Any) -> bool:
+def is_graph_optimizer(value: object) -> bool:
     """Whether `value` is one of Keras 2's `optimizers.legacy`, the only ones that can add a step to a graph."""
     return hasattr(value, "get_updates") and hasattr(value, "apply_gradients")
 
 
-def refuse_eager_optimizer(optimizer: Any, role: str) -> None:
+def refuse_eager_optimizer(optimizer: object, role: str) -> None:
     """Explains what to write in place of a Keras optimizer that cannot add a step to a graph."""
     package = package_of(type(optimizer))
     if package is None or not isinstance(optimizer, package.optimizers.Optimizer) or is_graph_optimizer(optimizer):
@@ -51,7 +53,7 @@ def refuse_eager_optimizer(optimizer: Any, role: str) -> None:
     )
 
 
-def unused_copy(optimizer: Any, role: str) -> Any:
+def unused_copy(optimizer: Any, role: str) -> Optimizer:
     """A legacy optimizer with the settings of a Keras 2 `optimizer` and no variables. Deep-copy it for each graph."""
     if is_graph_optimizer(optimizer):
         optimizer_loans.take_back(optimizer)

@@ -13,6 +13,7 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export._base import keras_private
 from estimator_export._base.keras_packages import package_of
+from estimator_export._base.tensor_types import Optimizer
 
 _LATEST: "weakref.WeakKeyDictionary[Any, Loan]" = weakref.WeakKeyDictionary()
 
@@ -20,7 +21,7 @@ _LATEST: "weakref.WeakKeyDictionary[Any, Loan]" = weakref.WeakKeyDictionary()
 class Loan(v1.train.SessionRunHook):
     """One optimizer in the current graph. As a hook, it gives the optimizer back when training ends."""
 
-    def __init__(self, optimizer: Any, earlier: "Loan | None") -> None:
+    def __init__(self, optimizer: Optimizer, earlier: "Loan | None") -> None:
         self.graph = weakref.ref(v1.get_default_graph())
         self._optimizer = weakref.proxy(optimizer)
         self._step: Any = None
@@ -29,7 +30,7 @@ class Loan(v1.train.SessionRunHook):
         self._changed = [name for name, value in self._settings.items() if value != last.get(name)]
         self._before: dict[str, Any] | None = keras_private.set_variables_aside(optimizer, dict(self._settings))
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
         """A setting that the caller has changed since the last `train()` wins over the checkpoint's."""
         for name in self._changed:
             variable = keras_private.settings_of(self._optimizer)[name]
@@ -66,32 +67,32 @@ def lend(optimizer: Any) -> None:
         _LATEST[one] = Loan(one, earlier)
 
 
-def hooks_for(optimizer: Any) -> list[Loan]:
+def hooks_for(optimizer: Optimizer) -> list[Loan]:
     """The loans that `lend` has made of an optimizer for the current graph."""
     loans = [_LATEST.get(one) for one in _with_wrapped(optimizer)]
     return [loan for loan in loans if loan and loan.graph() is v1.get_default_graph()]
 
 
-def take_back(optimizer: Any) -> None:
+def take_back(optimizer: Optimizer) -> None:
     """Frees an optimizer of the last graph that it was lent to, if any."""
     for one in _with_wrapped(optimizer):
         if one in _LATEST:
             _LATEST[one].close()
 
 
-def twin_of(optimizer: Any) -> Any:
+def twin_of(optimizer: Optimizer) -> Optimizer:
     """An optimizer with a step counter and slots of its own, which follows the settings of a lent one."""
     twin = copy.copy(optimizer)
     keras_private.set_variables_aside(twin, keras_private.settings_of(optimizer))
     return twin
 
 
-def _with_wrapped(optimizer: Any) -> list[Any]:
+def _with_wrapped(optimizer: Optimizer) -> list[Optimizer]:
     wrapped = [value for value in vars(optimizer).values() if hasattr(type(value), "get_updates")]
     return [optimizer, *(one for inner in wrapped for one in _with_wrapped(inner))]
 
 
-def _plain(optimizer: Any, setting: Any) -> Any:
+def _plain(optimizer: Optimizer, setting: object) -> Any:
     """A number in place of a variable, which reading a setting makes of it."""
     if not isinstance(setting, tf.Variable) or _is_of_current_graph(setting):
         return setting

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import rich.console
 import rich.progress
@@ -16,7 +15,7 @@ _log = logging.getLogger("estimator_export.estimator")
 _LIBRARIES = (f"{Path(tf.__file__).parent}{os.sep}", f"{Path(__file__).parents[2]}{os.sep}")
 
 
-def inform(message: str, *args: Any, headline: bool = False) -> None:
+def inform(message: str, *args: object, headline: bool = False) -> None:
     """Logs at INFO level. If no log is listening, a headline still shows on a terminal."""
     if log := _listening():
         log.info(message, *args, stacklevel=2)

@@ -9,6 +9,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
+from estimator_export._base.tensor_types import Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._distribute import task_server
@@ -44,12 +45,12 @@ def in_lockstep(config: RunConfig) -> bool:
     return is_lockstep(config.train_distribute) and config.num_worker_replicas > 1
 
 
-def for_evaluation(config: RunConfig) -> Any:
+def for_evaluation(config: RunConfig) -> tf.distribute.Strategy | None:
     """The strategy whose first device evaluates. A cluster's strategy has none: one task evaluates alone."""
     return None if spans_machines(config.eval_distribute) else config.eval_distribute
 
 
-def session_config(config: v1.ConfigProto, strategy: Any) -> v1.ConfigProto:
+def session_config(config: v1.ConfigProto, strategy: tf.distribute.Strategy | None) -> v1.ConfigProto:
     """`config`, with as many logical CPUs as the strategy uses. A session does not inherit them from `tf.config`."""
     if strategy is None or "CPU" in config.device_count:
         return config
@@ -61,18 +62,18 @@ def session_config(config: v1.ConfigProto, strategy: Any) -> v1.ConfigProto:
 
 
 @contextlib.contextmanager
-def training_scope(strategy: Any) -> Iterator[None]:
+def training_scope(strategy: tf.distribute.Strategy) -> Iterator[None]:
     """The strategy's scope, in which a 1.x optimizer divides a mean loss among the replicas."""
     with strategy.scope(), tf_private.optimizers_scale_loss(strategy):
         yield
 
 
 def read_input(
-    estimator: EstimatorLike, strategy: Any, input_fn: Callable[..., Any], mode: str
+    estimator: EstimatorLike, strategy: tf.distribute.Strategy, input_fn: Callable[..., object], mode: str
 ) -> tuple[Any, list[_graphs.Initializer]]:
     """An iterator that gives each replica a whole batch of its own, and the hook that starts it."""
 
-    def dataset_fn(context: tf.distribute.InputContext) -> Any:
+    def dataset_fn(context: tf.distribute.InputContext) -> tf.data.Dataset:
         dataset = estimator._call_input_fn(input_fn, mode, context)
         if not (isinstance(dataset, tf.data.Dataset) or callable(dataset)):
             raise ConfigError(f"With a strategy, input_fn must return a tf.data.Dataset, got {type(dataset).__name__}.")
@@ -82,7 +83,7 @@ def read_input(
     return iterator, [_graphs.Initializer(iterator.initializer)]
 
 
-def next_together(strategy: Any, iterator: Any) -> Any:
+def next_together(strategy: tf.distribute.Strategy, iterator: tf.data.Iterator) -> Any:
     """The next batch of workers in lockstep. The input ends for all when it ends for one, so none is left waiting."""
     offers = tf_private.next_optionals(iterator)
     asked, opened = iter(offers), iter(offers)  # Replicas take turns, so each gets its own.
@@ -98,11 +99,13 @@ def next_together(strategy: Any, iterator: Any) -> Any:
     return strategy.extended.call_for_each_replica(open_offer)
 
 
-def replicate(strategy: Any, batch: Any, build: Callable[[Any, Any], EstimatorSpec]) -> EstimatorSpec:
+def replicate(
+    strategy: tf.distribute.Strategy, batch: Any, build: Callable[[Any, Any], EstimatorSpec]
+) -> EstimatorSpec:
     """Calls `build(features, labels)` on each replica, and returns one spec that runs them all."""
     specs: list[EstimatorSpec] = []  # Replicas take turns, so this fills in their order.
 
-    def on_replica(features: Any, labels: Any) -> tf.Tensor:
+    def on_replica(features: Tensors, labels: Tensors) -> tf.Tensor:
         specs.append(build(features, labels))
         return specs[-1].loss
 
@@ -119,6 +122,6 @@ def replicate(strategy: Any, batch: Any, build: Callable[[Any, Any], EstimatorSp
     )
 
 
-def _group(strategy: Any, ops: Sequence[Any]) -> tf.Operation | None:
+def _group(strategy: tf.distribute.Strategy, ops: Sequence[tf.Operation]) -> tf.Operation | None:
     parts = [part for op in ops if op is not None for part in strategy.experimental_local_results(op)]
     return tf.group(parts) if parts else None

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Feature, Optimizer, Tensors, WeightColumn
 from estimator_export._base.tf_private import ExportOutput, PredictOutput
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ConfigTypeError
@@ -17,7 +18,7 @@ from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, Mode
 from estimator_export.estimator._specs.tpu_spec import TPUEstimatorSpec
 
 v1 = tf.compat.v1
-Tensors = dict[Any, Any]
+TensorDict = dict[Any, tf.Tensor]
 
 
 class Head(abc.ABC):
@@ -55,41 +56,46 @@ class Head(abc.ABC):
 
     @abc.abstractmethod
     def loss(
-        self, labels: Any, logits: Any, features: Any = None, mode: Any = None, regularization_losses: Any = None
+        self,
+        labels: tf.Tensor,
+        logits: tf.Tensor,
+        features: Tensors | None = None,
+        mode: str | None = None,
+        regularization_losses: Sequence[tf.Tensor] | None = None,
     ) -> tf.Tensor:
         """The scalar to minimise: the weighted, reduced loss plus the regularization losses."""
 
     @abc.abstractmethod
-    def predictions(self, logits: Any, keys: Collection[str] | None = None) -> Tensors:
+    def predictions(self, logits: tf.Tensor, keys: Collection[str] | None = None) -> TensorDict:
         """The predictions named in `keys`; by default, all."""
 
     @abc.abstractmethod
-    def metrics(self, regularization_losses: Any = None) -> dict[str, Any]:
+    def metrics(self, regularization_losses: Sequence[tf.Tensor] | None = None) -> dict[str, Any]:
         """New Keras 2 metrics, by key."""
 
     @abc.abstractmethod
     def update_metrics(
         self,
         eval_metrics: dict[str, Any],
-        features: Any,
-        logits: Any,
-        labels: Any,
-        mode: Any = None,
-        regularization_losses: Any = None,
+        features: Mapping[str, Feature],
+        logits: tf.Tensor,
+        labels: tf.Tensor,
+        mode: str | None = None,
+        regularization_losses: Sequence[tf.Tensor] | None = None,
     ) -> dict[str, Any]:
         """Adds a batch to what `metrics` gave, and returns it."""
 
     def create_estimator_spec(
         self,
-        features: Any,
+        features: Mapping[str, Feature],
         mode: str,
-        logits: Any,
-        labels: Any = None,
-        optimizer: Any = None,
-        trainable_variables: Any = None,
-        train_op_fn: Callable[[tf.Tensor], Any] | None = None,
+        logits: tf.Tensor,
+        labels: tf.Tensor | None = None,
+        optimizer: object = None,
+        trainable_variables: list[tf.Variable] | None = None,
+        train_op_fn: Callable[[tf.Tensor], tf.Operation] | None = None,
         update_ops: Any = None,
-        regularization_losses: Any = None,
+        regularization_losses: list[tf.Tensor] | None = None,
     ) -> EstimatorSpec:
         """What a `model_fn` returns for these logits.
 
@@ -129,19 +135,21 @@ class SpecBuilder(Head):
     """Builds the spec from the public methods, so that a subclass which overrides one of them is heard."""
 
     @abc.abstractmethod
-    def _signatures(self, logits: Any, predictions: Tensors, features: Any) -> dict[str, ExportOutput]: ...
+    def _signatures(
+        self, logits: tf.Tensor, predictions: TensorDict, features: Mapping[str, Feature]
+    ) -> dict[str, ExportOutput]: ...
 
     def _create_tpu_estimator_spec(
         self,
-        features: Any,
+        features: Tensors,
         mode: str,
         logits: Any,
         labels: Any = None,
-        optimizer: Any = None,
+        optimizer: Optimizer | None = None,
         trainable_variables: Any = None,
-        train_op_fn: Callable[[tf.Tensor], Any] | None = None,
+        train_op_fn: Callable[[tf.Tensor], tf.Operation] | None = None,
         update_ops: Any = None,
-        regularization_losses: Any = None,
+        regularization_losses: Sequence[tf.Tensor] | None = None,
     ) -> TPUEstimatorSpec:
         check_mode(mode)
         with v1.name_scope(self.name, "head"):
@@ -151,7 +159,7 @@ class SpecBuilder(Head):
                 return TPUEstimatorSpec(mode, predictions, export_outputs=signatures)
             loss = self.loss(labels, logits, features, mode, regularization_losses)
             if mode == ModeKeys.EVAL:
-                penalties = {"regularization_losses": regularization_losses}
+                penalties: dict[str, Any] = {"regularization_losses": regularization_losses}
                 metrics = self.update_metrics(self.metrics(**penalties), features, logits, labels, **penalties)
                 return TPUEstimatorSpec(mode, predictions, loss, eval_metrics=(lambda: metrics, {}))
             self._before_training(features, logits, labels)
@@ -161,20 +169,20 @@ class SpecBuilder(Head):
         summarize(self._summaries(loss_summaries(loss, regularization_losses)))
         return TPUEstimatorSpec(mode, predictions, loss, step)
 
-    def _before_training(self, features: Any, logits: Any, labels: Any) -> None:
+    def _before_training(self, features: Mapping[str, Feature], logits: tf.Tensor, labels: tf.Tensor) -> None:
         pass
 
-    def _summaries(self, scalars: Tensors) -> Tensors:
+    def _summaries(self, scalars: TensorDict) -> TensorDict:
         return {self._summary_key(key): value for key, value in scalars.items()}
 
 
 class LossSpec(NamedTuple):
     """A loss, before regularization, and its ingredients."""
 
-    training_loss: Any
-    unreduced_loss: Any
+    training_loss: tf.Tensor
+    unreduced_loss: tf.Tensor
     weights: Any
-    processed_labels: Any
+    processed_labels: tf.Tensor
 
 
 class SingleHead(SpecBuilder):
@@ -184,7 +192,9 @@ class SingleHead(SpecBuilder):
     # `_create_tpu_estimator_spec`, so those keep their names and arguments.
     _loss_width = 1
 
-    def __init__(self, width: int, weight_column: Any, loss_reduction: str, loss_fn: Any, name: str | None) -> None:
+    def __init__(
+        self, width: int, weight_column: WeightColumn, loss_reduction: str, loss_fn: Any, name: str | None
+    ) -> None:
         steps.reduction_of(loss_reduction)
         if loss_fn:
             optional = ["features", "loss_reduction"]
@@ -200,19 +210,19 @@ class SingleHead(SpecBuilder):
         self._name = name
 
     @abc.abstractmethod
-    def _processed_labels(self, logits: tf.Tensor, labels: Any) -> tf.Tensor: ...
+    def _processed_labels(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor: ...
 
     @abc.abstractmethod
     def _example_losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor: ...
 
     @abc.abstractmethod
-    def _predict(self, logits: tf.Tensor) -> Tensors: ...
+    def _predict(self, logits: tf.Tensor) -> TensorDict: ...
 
     @abc.abstractmethod
     def _own_metrics(self) -> dict[str, Metric]: ...
 
     @abc.abstractmethod
-    def _typed_signatures(self, predictions: Tensors) -> dict[str, ExportOutput]:
+    def _typed_signatures(self, predictions: TensorDict) -> dict[str, ExportOutput]:
         """The classify and regress signatures, the default one first."""
 
     @property
@@ -228,25 +238,35 @@ class SingleHead(SpecBuilder):
         return self._loss_reduction
 
     def loss(
-        self, labels: Any, logits: Any, features: Any = None, mode: Any = None, regularization_losses: Any = None
+        self,
+        labels: Tensors | None,
+        logits: tf.Tensor,
+        features: Tensors | None = None,
+        mode: str | None = None,
+        regularization_losses: Sequence[tf.Tensor] | None = None,
     ) -> tf.Tensor:
         with tf.name_scope("losses"):
             return regularized(self._loss_spec(features, logits, labels).training_loss, regularization_losses)
 
-    def predictions(self, logits: Any, keys: Collection[str] | None = None) -> Tensors:
+    def predictions(self, logits: tf.Tensor, keys: Collection[str] | None = None) -> TensorDict:
         with tf.name_scope("predictions"):
             found = self._predict(checks.checked_logits(logits, self._width))
         if unknown := [key for key in keys or () if key not in found]:
             raise ConfigError(f"keys must be among this head's predictions, {list(found)}, got {unknown}.")
         return {key: found[key] for key in keys or found}
 
-    def metrics(self, regularization_losses: Any = None) -> dict[str, Any]:
+    def metrics(self, regularization_losses: Sequence[tf.Tensor] | None = None) -> dict[str, object]:
         with tf.name_scope("metrics"):
             return {key: metric.as_keras(key) for key, metric in self._metric_table(regularization_losses).items()}
 
     def update_metrics(  # type: ignore[override]
-        self, eval_metrics: dict[str, Any], features: Any, logits: Any, labels: Any, regularization_losses: Any = None
-    ) -> dict[str, Any]:
+        self,
+        eval_metrics: dict[str, Any],
+        features: Mapping[str, Feature],
+        logits: tf.Tensor,
+        labels: tf.Tensor,
+        regularization_losses: Sequence[tf.Tensor] | None = None,
+    ) -> dict[str, object]:
         with tf.name_scope("losses"):
             parts = self._loss_spec(features, logits, labels)
         observed = self._observed(self.predictions(logits), parts, regularization_losses)
@@ -254,7 +274,7 @@ class SingleHead(SpecBuilder):
             metric.update(eval_metrics[key], observed)
         return eval_metrics
 
-    def _loss_spec(self, features: Any, logits: Any, labels: Any) -> LossSpec:
+    def _loss_spec(self, features: Tensors | None, logits: tf.Tensor, labels: tf.Tensor | None) -> LossSpec:
         logits = checks.checked_logits(logits, self._width)
         labels = self._processed_labels(logits, labels)
         losses, weights = self._unweighted_loss_and_weights(logits, labels, features)
@@ -262,7 +282,9 @@ class SingleHead(SpecBuilder):
         loss = v1.losses.compute_weighted_loss(losses, weights, loss_collection=None, reduction=reduction)
         return LossSpec(loss, losses, weights, labels)
 
-    def _unweighted_loss_and_weights(self, logits: tf.Tensor, labels: tf.Tensor, features: Any) -> tuple[Any, Any]:
+    def _unweighted_loss_and_weights(
+        self, logits: tf.Tensor, labels: tf.Tensor, features: Mapping[str, Feature]
+    ) -> tuple[Any, Any]:
         if self._loss_fn:
             losses = arguments.call_with_named(self._loss_fn, labels=labels, logits=logits, features=features)
             losses = checks.row_for_row(tf.convert_to_tensor(losses), logits, [self._loss_width], "loss_fn's result")
@@ -276,7 +298,7 @@ class SingleHead(SpecBuilder):
             table[MetricKeys.LOSS_REGULARIZATION] = Metric("mean", "penalty", weighted=False)
         return {self._summary_key(key): metric for key, metric in table.items()}
 
-    def _observed(self, predictions: Tensors, parts: LossSpec, penalties: Any) -> Tensors:
+    def _observed(self, predictions: TensorDict, parts: LossSpec, penalties: Any) -> TensorDict:
         """Every tensor that a `Metric` can name."""
         return {
             **predictions,
@@ -286,12 +308,14 @@ class SingleHead(SpecBuilder):
             "penalty": tf.add_n(penalties) if penalties else None,
         }
 
-    def _signatures(self, logits: Any, predictions: Tensors, features: Any) -> dict[str, ExportOutput]:
+    def _signatures(
+        self, logits: tf.Tensor, predictions: TensorDict, features: Mapping[str, Feature]
+    ) -> dict[str, ExportOutput]:
         typed = self._typed_signatures(predictions)
         return {DEFAULT_SIGNATURE: next(iter(typed.values())), **typed, "predict": PredictOutput(predictions)}
 
 
-def check_mode(mode: Any) -> None:
+def check_mode(mode: object) -> None:
     """Refuses what is not one of the three modes."""
     modes = [ModeKeys.TRAIN, ModeKeys.EVAL, ModeKeys.PREDICT]
     if mode not in modes:
@@ -303,7 +327,7 @@ def regularized(loss: tf.Tensor, penalties: Sequence[Any] | None) -> tf.Tensor:
     return loss + tf.add_n(penalties) if penalties else loss
 
 
-def loss_summaries(loss: tf.Tensor, penalties: Sequence[Any] | None) -> Tensors:
+def loss_summaries(loss: tf.Tensor, penalties: Sequence[Any] | None) -> TensorDict:
     """What every head shows in TensorBoard."""
     return {MetricKeys.LOSS: loss, **({MetricKeys.LOSS_REGULARIZATION: tf.add_n(penalties)} if penalties else {})}
 

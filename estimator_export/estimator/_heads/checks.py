@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.tensor_types import Feature, Tensors
 from estimator_export.errors import ConfigError, ConfigTypeError
 
 
@@ -27,7 +28,7 @@ def refuse_overrides(head: object, instead: Mapping[str, str]) -> None:
             )
 
 
-def checked_logits(logits: Any, width: int) -> tf.Tensor:
+def checked_logits(logits: Tensors, width: int) -> tf.Tensor:
     """`logits` as float32 of shape `[batch, ..., width]`."""
     logits = tf.cast(logits, tf.float32)
     expected = f"logits must have shape [batch, ..., {width}], got"
@@ -41,7 +42,7 @@ def checked_logits(logits: Any, width: int) -> tf.Tensor:
     return _guarded(logits, tf.logical_and(tf.rank(logits) > 1, tf.equal(shape[-1], width)), expected, shape)
 
 
-def present_labels(labels: Any) -> Any:
+def present_labels(labels: Tensors | None) -> Feature:
     """`labels` as a dense or sparse tensor."""
     if labels is None:
         raise ConfigError("Training and evaluation need labels, got None. input_fn must give (features, labels).")
@@ -50,7 +51,7 @@ def present_labels(labels: Any) -> Any:
     return tf.compat.v1.convert_to_tensor_or_sparse_tensor(labels)
 
 
-def dense_labels(labels: Any, logits: tf.Tensor, width: int, advice: str) -> tf.Tensor:
+def dense_labels(labels: Tensors | None, logits: tf.Tensor, width: int, advice: str) -> tf.Tensor:
     """`labels` with `width` values for each row of `logits`."""
     labels = present_labels(labels)
     if isinstance(labels, tf.SparseTensor):
@@ -101,7 +102,7 @@ def in_range(labels: tf.Tensor, highest: int, advice: str = "") -> tf.Tensor:
     return _guarded(labels, fits, message, tf.reduce_min(values), tf.reduce_max(values))
 
 
-def ids_in_vocabulary(labels: tf.Tensor, vocabulary: Sequence[Any]) -> tf.Tensor:
+def ids_in_vocabulary(labels: tf.Tensor, vocabulary: Sequence[object]) -> tf.Tensor:
     """The position of each label in `vocabulary`, which must hold them all."""
     if labels.dtype != tf.string:
         raise ConfigError(

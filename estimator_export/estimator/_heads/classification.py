@@ -1,14 +1,15 @@
 """The binary, multi-class and multi-label heads."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Tensors, WeightColumn
 from estimator_export._base.tf_private import ClassificationOutput, ExportOutput, RegressionOutput
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._heads import checks
-from estimator_export.estimator._heads.base import SingleHead, Tensors
+from estimator_export.estimator._heads.base import SingleHead, TensorDict
 from estimator_export.estimator._heads.keys import MetricKeys, PredictionKeys
 from estimator_export.estimator._heads.metrics import Metric
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
@@ -26,7 +27,7 @@ class _Classifier(SingleHead):
     # Clients and `freeze_graph` spell out the predictions' tensor names, so those stay tf.estimator's.
     _class_ids_name = "ExpandDims"
 
-    def _set_classes(self, n_classes: int, vocabulary: Any) -> None:
+    def _set_classes(self, n_classes: int, vocabulary: Sequence[str] | None) -> None:
         checks.refuse_overrides(self, _NOT_CALLED)
         self._n_classes = n_classes
         self._label_vocabulary = vocabulary
@@ -56,7 +57,7 @@ class _Classifier(SingleHead):
             return tf.constant(list(self._label_vocabulary))
         return tf.strings.as_string(tf.range(self._n_classes))
 
-    def _choice(self, class_logits: tf.Tensor) -> Tensors:
+    def _choice(self, class_logits: tf.Tensor) -> TensorDict:
         """The predictions of a head that picks one class."""
         probabilities = tf.nn.softmax(class_logits, name=PredictionKeys.PROBABILITIES)
         ids = tf.expand_dims(tf.argmax(class_logits, axis=-1, name=PredictionKeys.CLASS_IDS), -1, self._class_ids_name)
@@ -72,7 +73,7 @@ class _Classifier(SingleHead):
             PredictionKeys.ALL_CLASSES: _for_each_row(self._class_names(), class_logits),
         }
 
-    def _typed_signatures(self, predictions: Tensors) -> dict[str, ExportOutput]:
+    def _typed_signatures(self, predictions: TensorDict) -> dict[str, ExportOutput]:
         scores = predictions[PredictionKeys.PROBABILITIES]
         return {"classification": ClassificationOutput(scores, _for_each_row(self._class_names(), scores))}
 
@@ -96,24 +97,24 @@ class BinaryClassHead(_Classifier):
 
     def __init__(
         self,
-        weight_column: Any = None,
+        weight_column: WeightColumn = None,
         thresholds: Iterable[float] | None = None,
         label_vocabulary: Sequence[str] | None = None,
         loss_reduction: str = SUM_OVER_BATCH_SIZE,
-        loss_fn: Any = None,
+        loss_fn: Callable[..., tf.Tensor] | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(1, weight_column, loss_reduction, loss_fn, name)
         self._set_classes(2, label_vocabulary)
         self._at_thresholds = _threshold_metrics(thresholds, PredictionKeys.LOGISTIC)
 
-    def _processed_labels(self, logits: tf.Tensor, labels: Any) -> tf.Tensor:
+    def _processed_labels(self, logits: tf.Tensor, labels: Tensors) -> tf.Tensor:
         return tf.cast(self._label_ids(checks.dense_labels(labels, logits, 1, _ONE_LABEL), whole=False), tf.float32)
 
     def _example_losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         return tf.nn.sigmoid_cross_entropy_with_logits(labels, logits)
 
-    def _predict(self, logits: tf.Tensor) -> Tensors:
+    def _predict(self, logits: tf.Tensor) -> TensorDict:
         return {
             PredictionKeys.LOGITS: logits,
             PredictionKeys.LOGISTIC: tf.sigmoid(logits, name=PredictionKeys.LOGISTIC),
@@ -133,7 +134,7 @@ class BinaryClassHead(_Classifier):
             **self._at_thresholds,
         }
 
-    def _typed_signatures(self, predictions: Tensors) -> dict[str, ExportOutput]:
+    def _typed_signatures(self, predictions: TensorDict) -> dict[str, ExportOutput]:
         regression = RegressionOutput(predictions[PredictionKeys.LOGISTIC])
         return {**super()._typed_signatures(predictions), "regression": regression}
 
@@ -155,24 +156,24 @@ class MultiClassHead(_Classifier):
     def __init__(
         self,
         n_classes: int,
-        weight_column: Any = None,
+        weight_column: WeightColumn = None,
         label_vocabulary: Sequence[str] | None = None,
         loss_reduction: str = SUM_OVER_BATCH_SIZE,
-        loss_fn: Any = None,
+        loss_fn: Callable[..., tf.Tensor] | None = None,
         name: str | None = None,
     ) -> None:
         n_classes = checks.count(n_classes, "n_classes", 3, " Two classes take the binary head.")
         super().__init__(n_classes, weight_column, loss_reduction, loss_fn, name)
         self._set_classes(n_classes, label_vocabulary)
 
-    def _processed_labels(self, logits: tf.Tensor, labels: Any) -> tf.Tensor:
+    def _processed_labels(self, logits: tf.Tensor, labels: Tensors | None) -> tf.Tensor:
         return self._label_ids(checks.dense_labels(labels, logits, 1, _ONE_LABEL), whole=True)
 
     def _example_losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         ids = tf.cast(tf.squeeze(labels, -1), tf.int64)
         return tf.expand_dims(tf.nn.sparse_softmax_cross_entropy_with_logits(ids, logits), -1)
 
-    def _predict(self, logits: tf.Tensor) -> Tensors:
+    def _predict(self, logits: tf.Tensor) -> TensorDict:
         return {PredictionKeys.LOGITS: logits, **self._choice(logits)}
 
     def _own_metrics(self) -> dict[str, Metric]:
@@ -199,11 +200,11 @@ class MultiLabelHead(_Classifier):
     def __init__(
         self,
         n_classes: int,
-        weight_column: Any = None,
+        weight_column: WeightColumn = None,
         thresholds: Iterable[float] | None = None,
         label_vocabulary: Sequence[str] | None = None,
         loss_reduction: str = SUM_OVER_BATCH_SIZE,
-        loss_fn: Any = None,
+        loss_fn: Callable[..., tf.Tensor] | None = None,
         classes_for_class_based_metrics: Iterable[int | str] | None = None,
         name: str | None = None,
     ) -> None:
@@ -230,7 +231,7 @@ class MultiLabelHead(_Classifier):
             MetricKeys.AUC_PR_AT_NAME % label: Metric("PR", scores, column=column),
         }
 
-    def _processed_labels(self, logits: tf.Tensor, labels: Any) -> tf.Tensor:
+    def _processed_labels(self, logits: tf.Tensor, labels: Tensors) -> tf.Tensor:
         labels = checks.present_labels(labels)
         advice = " Dense labels are multi-hot rows; give class numbers or names as a SparseTensor."
         if isinstance(labels, tf.SparseTensor):
@@ -246,7 +247,7 @@ class MultiLabelHead(_Classifier):
         losses = tf.nn.sigmoid_cross_entropy_with_logits(tf.cast(labels, tf.float32), logits)
         return tf.reduce_mean(losses, -1, keepdims=True)
 
-    def _predict(self, logits: tf.Tensor) -> Tensors:
+    def _predict(self, logits: tf.Tensor) -> TensorDict:
         return {
             PredictionKeys.LOGITS: logits,
             PredictionKeys.PROBABILITIES: tf.sigmoid(logits, name=PredictionKeys.PROBABILITIES),

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import KerasLayer
 from estimator_export.estimator._common.keras_support import keras2
 
 v1 = tf.compat.v1
@@ -33,7 +34,7 @@ class Metric:
     column: int | None = None
     weighted: bool = True
 
-    def as_keras(self, key: str) -> Any:
+    def as_keras(self, key: str) -> KerasLayer:
         """A new Keras metric."""
         metrics = keras2().metrics
         name = "".join(char if char.isascii() and (char.isalnum() or char in "./") else "_" for char in key)
@@ -47,12 +48,12 @@ class Metric:
             return metrics.Accuracy(name=name)
         return metrics.BinaryAccuracy(name=name, threshold=self.threshold)
 
-    def update(self, metric: Any, observed: Mapping[str, Any]) -> None:
+    def update(self, metric: KerasLayer, observed: Mapping[str, object]) -> None:
         """Adds a batch to what `as_keras` gave."""
         *tensors, weights = self._arguments(observed)
         metric.update_state(*tensors, sample_weight=weights)
 
-    def as_ops(self, observed: Mapping[str, Any]) -> tuple[Any, Any]:
+    def as_ops(self, observed: Mapping[str, Any]) -> tuple[tf.Tensor, tf.Tensor]:
         """A 1.x `(value, update_op)` pair."""
         *tensors, weights = self._arguments(observed)
         if self.kind in ("mean", "majority"):

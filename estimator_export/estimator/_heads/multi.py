@@ -6,11 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Tensors
 from estimator_export._base.tf_private import ExportOutput, PredictOutput
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._heads import checks, steps
-from estimator_export.estimator._heads.base import Head, SpecBuilder, Tensors, regularized
+from estimator_export.estimator._heads.base import Head, SpecBuilder, TensorDict, regularized
 from estimator_export.estimator._heads.keys import MetricKeys
 from estimator_export.estimator._heads.metrics import Metric
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
@@ -34,7 +35,9 @@ class Group:
         self.name = "_".join(self._names)
         self.width = sum(head.logits_dimension for head in self.heads)
 
-    def split(self, logits: Any, labels: Any = None, scope: str = "split_logits") -> list[tuple[Any, Any, Any]]:
+    def split(
+        self, logits: Tensors, labels: tf.Tensor | None = None, scope: str = "split_logits"
+    ) -> list[tuple[Any, Any, Any]]:
         """Each head with its logits and its labels. `scope` names the slices, as they were named in tf.estimator."""
         if isinstance(logits, Mapping):
             own_logits = self._by_name(logits, "logits")
@@ -50,7 +53,7 @@ class Group:
         """The weighted sum of the heads' losses."""
         return tf.add_n([loss * weight for loss, weight in zip(losses, self.weights, strict=True)])
 
-    def predictions(self, each: Iterable[Tensors]) -> Tensors:
+    def predictions(self, each: Iterable[TensorDict]) -> TensorDict:
         """The heads' predictions under the keys `(head name, key)`."""
         return {(name, key): value for name, own in zip(self._names, each, strict=True) for key, value in own.items()}
 
@@ -107,13 +110,18 @@ class MultiHead(SpecBuilder):
         return reductions[0]
 
     def loss(
-        self, labels: Any, logits: Any, features: Any = None, mode: Any = None, regularization_losses: Any = None
+        self,
+        labels: tf.Tensor,
+        logits: tf.Tensor,
+        features: Tensors | None = None,
+        mode: str | None = None,
+        regularization_losses: Sequence[tf.Tensor] | None = None,
     ) -> tf.Tensor:
         losses = self._losses(features, logits, labels, mode)
         with tf.name_scope("merge_losses"):
             return regularized(self._group.total(losses.values()), regularization_losses)
 
-    def predictions(self, logits: Any, keys: Collection[str] | None = None) -> Tensors:
+    def predictions(self, logits: Tensors, keys: Collection[str] | None = None) -> TensorDict:
         """The heads' predictions. Each of `keys` is a pair `(head name, key)`, or a key of any of the heads."""
         split = self._group.split(logits, scope="split_logits_1")  # The first are the signatures'.
         with tf.name_scope("merge_pred"):
@@ -125,14 +133,19 @@ class MultiHead(SpecBuilder):
             raise ConfigError(f"keys must be among this head's predictions, {list(found)}, got {unknown}.")
         return {pair: value for pair, value in found.items() if pair in keys or pair[1] in keys}
 
-    def metrics(self, regularization_losses: Any = None) -> dict[str, Any]:
+    def metrics(self, regularization_losses: Sequence[tf.Tensor] | None = None) -> dict[str, Any]:
         keys = [f"{MetricKeys.LOSS}/{head.name}" for head in self._group.heads]
         if regularization_losses:
             keys.append(self._summary_key(MetricKeys.LOSS_REGULARIZATION))
         return {key: Metric("mean", key).as_keras(key) for key in keys}
 
     def update_metrics(  # type: ignore[override]
-        self, eval_metrics: dict[str, Any], features: Any, logits: Any, labels: Any, regularization_losses: Any = None
+        self,
+        eval_metrics: dict[str, Any],
+        features: Tensors,
+        logits: Tensors,
+        labels: Tensors,
+        regularization_losses: Sequence[tf.Tensor] | None = None,
     ) -> dict[str, Any]:
         for key, loss in self._losses(features, logits, labels).items():
             eval_metrics[key].update_state(loss)
@@ -145,24 +158,24 @@ class MultiHead(SpecBuilder):
             eval_metrics.update(head.update_metrics(metrics, features, own_logits, own_labels) or {})
         return eval_metrics
 
-    def _losses(self, features: Any, logits: Any, labels: Any, mode: Any = None) -> Tensors:
+    def _losses(self, features: Tensors, logits: Tensors, labels: Tensors, mode: str | None = None) -> TensorDict:
         return {
             f"{MetricKeys.LOSS}/{head.name}": head.loss(labels=own_labels, logits=own, features=features, mode=mode)
             for head, own, own_labels in self._group.split(logits, labels)
         }
 
-    def _signatures(self, logits: Any, predictions: Tensors, features: Any) -> dict[str, ExportOutput]:
+    def _signatures(self, logits: Tensors, predictions: TensorDict, features: Tensors) -> dict[str, ExportOutput]:
         specs = [
             head.create_estimator_spec(features=features, mode=ModeKeys.PREDICT, logits=own)
             for head, own, _ in self._group.split(logits)
         ]
         return self._group.signatures([spec.export_outputs for spec in specs])
 
-    def _before_training(self, features: Any, logits: Any, labels: Any) -> None:
+    def _before_training(self, features: Tensors, logits: Tensors, labels: Tensors) -> None:
         # Each head adds its summaries. It also uses up a name scope, which is why tf.estimator's checkpoints keep the
         # optimizer of three heads under `training_3`.
         for head, own, own_labels in self._group.split(logits, labels):
             head.create_estimator_spec(features, ModeKeys.TRAIN, own, own_labels, train_op_fn=lambda loss: tf.no_op())
 
-    def _summaries(self, scalars: Tensors) -> Tensors:
+    def _summaries(self, scalars: TensorDict) -> TensorDict:
         return scalars

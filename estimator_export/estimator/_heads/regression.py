@@ -1,14 +1,14 @@
 """The regression heads."""
 
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Tensors, WeightColumn
 from estimator_export._base.tf_private import ExportOutput, RegressionOutput
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._heads import checks
-from estimator_export.estimator._heads.base import SingleHead, Tensors
+from estimator_export.estimator._heads.base import SingleHead, TensorDict
 from estimator_export.estimator._heads.keys import MetricKeys, PredictionKeys
 from estimator_export.estimator._heads.metrics import Metric
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
@@ -34,9 +34,9 @@ class RegressionHead(SingleHead):
     def __init__(
         self,
         label_dimension: int = 1,
-        weight_column: Any = None,
+        weight_column: WeightColumn = None,
         loss_reduction: str = SUM_OVER_BATCH_SIZE,
-        loss_fn: Any = None,
+        loss_fn: Callable[..., tf.Tensor] | None = None,
         inverse_link_fn: Callable[[tf.Tensor], tf.Tensor] | None = None,
         name: str | None = None,
     ) -> None:
@@ -44,11 +44,11 @@ class RegressionHead(SingleHead):
         super().__init__(self._loss_width, weight_column, loss_reduction, loss_fn, name)
         self._inverse_link_fn = inverse_link_fn
 
-    def predictions(self, logits: Any) -> Tensors:  # type: ignore[override]
+    def predictions(self, logits: Tensors) -> TensorDict:  # type: ignore[override]
         """`predictions`, and `logits` too if there is an inverse link."""
         return super().predictions(logits)
 
-    def _processed_labels(self, logits: tf.Tensor, labels: Any) -> tf.Tensor:
+    def _processed_labels(self, logits: tf.Tensor, labels: Tensors) -> tf.Tensor:
         labels = checks.dense_labels(labels, logits, self._width, " Check label_dimension.")
         if labels.dtype == tf.string:
             raise ConfigError("Regression labels must be numbers, got strings. Use tf.strings.to_number in input_fn.")
@@ -57,7 +57,7 @@ class RegressionHead(SingleHead):
     def _example_losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         return tf.math.squared_difference(logits, labels)
 
-    def _predict(self, logits: tf.Tensor) -> Tensors:
+    def _predict(self, logits: tf.Tensor) -> TensorDict:
         if self._inverse_link_fn:
             return {PredictionKeys.PREDICTIONS: self._inverse_link_fn(logits), PredictionKeys.LOGITS: logits}
         return {PredictionKeys.PREDICTIONS: logits}
@@ -68,7 +68,7 @@ class RegressionHead(SingleHead):
             MetricKeys.LABEL_MEAN: Metric("mean", "labels"),
         }
 
-    def _typed_signatures(self, predictions: Tensors) -> dict[str, ExportOutput]:
+    def _typed_signatures(self, predictions: TensorDict) -> dict[str, ExportOutput]:
         return {"regression": RegressionOutput(predictions[PredictionKeys.PREDICTIONS])}
 
 
@@ -88,7 +88,7 @@ class PoissonRegressionHead(RegressionHead):
     def __init__(
         self,
         label_dimension: int = 1,
-        weight_column: Any = None,
+        weight_column: WeightColumn = None,
         loss_reduction: str = SUM_OVER_BATCH_SIZE,
         compute_full_loss: bool = True,
         name: str | None = None,
@@ -115,7 +115,7 @@ class LogisticRegressionHead(RegressionHead):
     """
 
     def __init__(
-        self, weight_column: Any = None, loss_reduction: str = SUM_OVER_BATCH_SIZE, name: str | None = None
+        self, weight_column: WeightColumn = None, loss_reduction: str = SUM_OVER_BATCH_SIZE, name: str | None = None
     ) -> None:
         super().__init__(1, weight_column, loss_reduction, inverse_link_fn=tf.sigmoid, name=name)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Optimizer
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common import keras_support
 
@@ -20,14 +21,20 @@ _REDUCTIONS = {
 }
 
 
-def reduction_of(loss_reduction: Any) -> str:
+def reduction_of(loss_reduction: str) -> str:
     """The 1.x name of a `Reduction` of either API."""
     if loss_reduction not in list(_REDUCTIONS):
         raise ConfigError(f"loss_reduction must be one of {list(_REDUCTIONS)}, got {loss_reduction!r}.")
     return _REDUCTIONS[loss_reduction]
 
 
-def minimize(optimizer: Any, loss: tf.Tensor, variables: Any, loss_reduction: Any, global_step: Any = None) -> Any:
+def minimize(
+    optimizer: Any,
+    loss: tf.Tensor,
+    variables: Sequence[tf.Variable] | None,
+    loss_reduction: str,
+    global_step: tf.Variable | None = None,
+) -> tf.Operation:
     """One step of `optimizer`. A 1.x optimizer advances `global_step`; a Keras one advances its own `iterations`."""
     if not keras_support.is_graph_optimizer(optimizer):
         keras_support.refuse_eager_optimizer(optimizer, "optimizer")
@@ -50,12 +57,12 @@ def minimize(optimizer: Any, loss: tf.Tensor, variables: Any, loss_reduction: An
 
 def train_op(
     loss: tf.Tensor,
-    loss_reduction: Any,
-    optimizer: Any,
-    variables: Any,
-    train_op_fn: Callable[[tf.Tensor], Any] | None,
-    update_ops: Sequence[Any] | None,
-) -> Any:
+    loss_reduction: str,
+    optimizer: Optimizer | None,
+    variables: Sequence[tf.Variable] | None,
+    train_op_fn: Callable[[tf.Tensor], object] | None,
+    update_ops: Sequence[tf.Operation] | None,
+) -> tf.Operation:
     """The step that `optimizer` or `train_op_fn` makes, together with `update_ops`."""
     if (optimizer is None) == (train_op_fn is None):
         given = "neither" if optimizer is None else "both"
@@ -69,6 +76,6 @@ def train_op(
     return with_updates(step, update_ops)
 
 
-def with_updates(step: Any, update_ops: Sequence[Any] | None) -> Any:
+def with_updates(step: tf.Operation, update_ops: Sequence[tf.Operation] | None) -> tf.Operation:
     """One op that runs `step` and `update_ops`."""
     return tf.group(step, *update_ops) if update_ops else step

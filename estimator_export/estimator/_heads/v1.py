@@ -5,13 +5,14 @@ That interface has `create_loss`, reports `tf.compat.v1.metrics`, and runs the g
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Feature, FeatureColumn, Optimizer, Tensors, WeightColumn
 from estimator_export.estimator._heads import base, checks, classification, regression, steps
-from estimator_export.estimator._heads.base import LossSpec, Tensors
+from estimator_export.estimator._heads.base import LossSpec, TensorDict
 from estimator_export.estimator._heads.keys import MetricKeys, PredictionKeys
 from estimator_export.estimator._heads.multi import NOT_CALLED, Group
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
@@ -27,13 +28,13 @@ class _Head:
 
     def create_estimator_spec(
         self,
-        features: Any,
+        features: Mapping[str, Feature],
         mode: str,
-        logits: Any,
-        labels: Any = None,
-        optimizer: Any = None,
-        train_op_fn: Callable[[tf.Tensor], Any] | None = None,
-        regularization_losses: Any = None,
+        logits: tf.Tensor,
+        labels: tf.Tensor | None = None,
+        optimizer: object = None,
+        train_op_fn: Callable[[tf.Tensor], tf.Operation] | None = None,
+        regularization_losses: Sequence[tf.Tensor] | None = None,
     ) -> EstimatorSpec:
         """What a `model_fn` returns for these logits. The arguments are `Head.create_estimator_spec`'s."""
         spec = self._create_tpu_estimator_spec(
@@ -44,7 +45,7 @@ class _Head:
     def _create_tpu_estimator_spec(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must implement create_estimator_spec.")
 
-    def create_loss(self, features: Any, mode: str, logits: Any, labels: Any) -> LossSpec:
+    def create_loss(self, features: Mapping[str, Feature], mode: str, logits: tf.Tensor, labels: tf.Tensor) -> LossSpec:
         """The loss and its ingredients."""
         raise NotImplementedError(f"{type(self).__name__} must implement create_loss.")
 
@@ -57,20 +58,20 @@ class _Single(_Head):
         self.logits_dimension = head.logits_dimension
         self.loss_reduction = steps.reduction_of(head.loss_reduction)
 
-    def create_loss(self, features: Any, mode: str, logits: Any, labels: Any) -> LossSpec:
+    def create_loss(self, features: Mapping[str, Feature], mode: str, logits: tf.Tensor, labels: tf.Tensor) -> LossSpec:
         parts = self._head._loss_spec(features, logits, labels)
         v1.losses.add_loss(parts.training_loss)
         return parts
 
     def _create_tpu_estimator_spec(
         self,
-        features: Any,
+        features: Tensors,
         mode: str,
         logits: Any,
         labels: Any = None,
-        optimizer: Any = None,
-        train_op_fn: Callable[[tf.Tensor], Any] | None = None,
-        regularization_losses: Any = None,
+        optimizer: Optimizer | None = None,
+        train_op_fn: Callable[[tf.Tensor], tf.Operation] | None = None,
+        regularization_losses: Sequence[tf.Tensor] | None = None,
     ) -> TPUEstimatorSpec:
         base.check_mode(mode)
         head, penalties = self._head, regularization_losses
@@ -94,7 +95,7 @@ class _Single(_Head):
         base.summarize({head._summary_key(key): value for key, value in shown.items()})
         return TPUEstimatorSpec(mode, predictions, loss, step)
 
-    def _predictions(self, logits: Any) -> Tensors:
+    def _predictions(self, logits: tf.Tensor) -> TensorDict:
         if isinstance(self._head, regression.RegressionHead):  # In 1.x, its tensors had no scope of their own.
             return self._head._predict(checks.checked_logits(logits, self.logits_dimension))
         return self._head.predictions(logits)
@@ -108,7 +109,7 @@ class _Multi(_Head):
         self.logits_dimension = group.width
         self.loss_reduction = getattr(group.heads[-1], "loss_reduction", _MEAN)
 
-    def create_loss(self, features: Any, mode: str, logits: Any, labels: Any) -> LossSpec:
+    def create_loss(self, features: Mapping[str, Feature], mode: str, logits: tf.Tensor, labels: tf.Tensor) -> LossSpec:
         group = self._group
         each = {head.name: head.create_loss(features, mode, *own) for head, *own in group.split(logits, labels)}
         weights = dict(zip(each, group.weights, strict=True))
@@ -121,13 +122,13 @@ class _Multi(_Head):
 
     def _create_tpu_estimator_spec(
         self,
-        features: Any,
+        features: Tensors,
         mode: str,
         logits: Any,
         labels: Any = None,
-        optimizer: Any = None,
-        train_op_fn: Callable[[tf.Tensor], Any] | None = None,
-        regularization_losses: Any = None,
+        optimizer: Optimizer | None = None,
+        train_op_fn: Callable[[tf.Tensor], tf.Operation] | None = None,
+        regularization_losses: Sequence[tf.Tensor] | None = None,
     ) -> TPUEstimatorSpec:
         group = self._group
         specs = [
@@ -154,11 +155,11 @@ class _MultiClass(classification.MultiClassHead):
 
 
 class _MultiLabel(classification.MultiLabelHead):
-    def _predict(self, logits: tf.Tensor) -> Tensors:
+    def _predict(self, logits: tf.Tensor) -> TensorDict:
         return {key: value for key, value in super()._predict(logits).items() if key != PredictionKeys.CLASSES}
 
 
-def _train_op(loss: tf.Tensor, loss_reduction: str, optimizer: Any, train_op_fn: Any) -> Any:
+def _train_op(loss: tf.Tensor, loss_reduction: str, optimizer: Any, train_op_fn: Any) -> tf.Operation:
     variables = v1.trainable_variables() if hasattr(optimizer, "get_updates") else None
     step = steps.train_op(loss, loss_reduction, optimizer, variables, train_op_fn, None)
     updates = v1.get_collection(v1.GraphKeys.UPDATE_OPS)  # Read last, since `train_op_fn` may add to them.
@@ -167,10 +168,10 @@ def _train_op(loss: tf.Tensor, loss_reduction: str, optimizer: Any, train_op_fn:
 
 def multi_class_head(
     n_classes: int,
-    weight_column: Any = None,
+    weight_column: WeightColumn = None,
     label_vocabulary: Sequence[str] | None = None,
     loss_reduction: str = _MEAN,
-    loss_fn: Any = None,
+    loss_fn: Callable[..., tf.Tensor] | None = None,
     name: str | None = None,
 ) -> Any:
     """The 1.x form of `MultiClassHead`."""
@@ -178,11 +179,11 @@ def multi_class_head(
 
 
 def binary_classification_head(
-    weight_column: Any = None,
+    weight_column: WeightColumn = None,
     thresholds: Iterable[float] | None = None,
     label_vocabulary: Sequence[str] | None = None,
     loss_reduction: str = _MEAN,
-    loss_fn: Any = None,
+    loss_fn: Callable[..., tf.Tensor] | None = None,
     name: str | None = None,
 ) -> Any:
     """The 1.x form of `BinaryClassHead`."""
@@ -192,11 +193,11 @@ def binary_classification_head(
 
 def multi_label_head(
     n_classes: int,
-    weight_column: Any = None,
+    weight_column: WeightColumn = None,
     thresholds: Iterable[float] | None = None,
     label_vocabulary: Sequence[str] | None = None,
     loss_reduction: str = _MEAN,
-    loss_fn: Any = None,
+    loss_fn: Callable[..., tf.Tensor] | None = None,
     classes_for_class_based_metrics: Iterable[int | str] | None = None,
     name: str | None = None,
 ) -> Any:
@@ -207,10 +208,10 @@ def multi_label_head(
 
 
 def regression_head(
-    weight_column: Any = None,
+    weight_column: FeatureColumn | None = None,
     label_dimension: int = 1,
     loss_reduction: str = _MEAN,
-    loss_fn: Any = None,
+    loss_fn: Callable[..., tf.Tensor] | None = None,
     inverse_link_fn: Any = None,
     name: str | None = None,
 ) -> Any:
@@ -220,7 +221,7 @@ def regression_head(
 
 
 def poisson_regression_head(
-    weight_column: Any = None,
+    weight_column: WeightColumn = None,
     label_dimension: int = 1,
     loss_reduction: str = _MEAN,
     compute_full_loss: bool = True,
@@ -231,7 +232,9 @@ def poisson_regression_head(
     return _Single(head)
 
 
-def logistic_regression_head(weight_column: Any = None, loss_reduction: str = _MEAN, name: str | None = None) -> Any:
+def logistic_regression_head(
+    weight_column: WeightColumn = None, loss_reduction: str = _MEAN, name: str | None = None
+) -> Any:
     """The 1.x form of `LogisticRegressionHead`."""
     return _Single(regression.LogisticRegressionHead(weight_column, loss_reduction, name))
 
@@ -259,7 +262,7 @@ _regression_head = _summing(regression_head)
 
 
 def _binary_logistic_or_multi_class_head(
-    n_classes: int, weight_column: Any, label_vocabulary: Sequence[str] | None, loss_reduction: str
+    n_classes: int, weight_column: WeightColumn, label_vocabulary: Sequence[str] | None, loss_reduction: str
 ) -> Any:
     if n_classes == 2:
         return binary_classification_head(weight_column, None, label_vocabulary, loss_reduction)

@@ -4,17 +4,18 @@ import math
 import operator
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.tensor_types import RunContext, RunValues
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import MissingKeyError, check_callable
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._distribute import strategies
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import checkpoints, events
+from estimator_export.estimator._specs.run_config import RunConfig
 
 _SIGNAL = "signal_early_stopping/STOP"
 _Comparison = Callable[[float, float], bool]
@@ -258,7 +259,7 @@ class _History:
                 )
 
 
-def _signal(config: Any) -> tf.Variable:
+def _signal(config: RunConfig) -> tf.Variable:
     """The variable through which the chief stops the workers, with the name and type of tf.estimator's checkpoints."""
     with v1.variable_scope("", reuse=v1.AUTO_REUSE):
         dtype = tf.int32 if config.train_distribute else tf.bool
@@ -266,7 +267,7 @@ def _signal(config: Any) -> tf.Variable:
 
 
 class _Decider(v1.train.SessionRunHook):
-    def __init__(self, config: Any, should_stop: Callable[[], bool], timer: v1.train.SecondOrStepTimer) -> None:
+    def __init__(self, config: RunConfig, should_stop: Callable[[], bool], timer: v1.train.SecondOrStepTimer) -> None:
         self._config = config
         self._should_stop = should_stop
         self._timer = timer
@@ -282,13 +283,13 @@ class _Decider(v1.train.SessionRunHook):
         elif not checkpoint or tf.train.load_checkpoint(checkpoint).has_tensor(_SIGNAL):
             _signal(self._config)  # Nobody reads it here, but the real hook cannot resume without it.
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator | None) -> None:
         session.run(self._clear)  # An earlier run's signal comes back with its checkpoint.
 
-    def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
+    def before_run(self, run_context: RunContext) -> v1.train.SessionRunArgs:
         return v1.train.SessionRunArgs(self._step)
 
-    def after_run(self, run_context: Any, run_values: Any) -> None:
+    def after_run(self, run_context: RunContext, run_values: RunValues) -> None:
         if self._timer.should_trigger_for_step(run_values.results):
             self._timer.update_last_triggered_step(run_values.results)
             try:
@@ -306,16 +307,16 @@ class _Decider(v1.train.SessionRunHook):
 
 
 class _Follower(v1.train.SessionRunHook):
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: RunConfig) -> None:
         self._config = config
 
     def begin(self) -> None:
         self._signal = _signal(self._config)
 
-    def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
+    def before_run(self, run_context: RunContext) -> v1.train.SessionRunArgs:
         return v1.train.SessionRunArgs(self._signal)
 
-    def after_run(self, run_context: Any, run_values: Any) -> None:
+    def after_run(self, run_context: RunContext, run_values: RunValues) -> None:
         if run_values.results:
             inform("Stopping early, as the chief has.")
             run_context.request_stop()

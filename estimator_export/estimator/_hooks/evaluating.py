@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.tensor_types import Hook, RunContext, RunValues
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
@@ -43,7 +45,7 @@ class InMemoryEvaluatorHook(v1.train.SessionRunHook):
         estimator: EstimatorLike,
         input_fn: Callable[..., Any],
         steps: int | None = None,
-        hooks: Iterable[Any] | None = None,
+        hooks: Iterable[Hook] | None = None,
         name: str | None = None,
         every_n_iter: int = 100,
     ) -> None:
@@ -74,7 +76,7 @@ class InMemoryEvaluatorHook(v1.train.SessionRunHook):
             scaffold = v1.train.Scaffold(init_fn=self._load, copy_from_scaffold=built.scaffold)
             self._evaluation = dataclasses.replace(built, scaffold=scaffold)
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
         if session.graph.get_collection(v1.GraphKeys.SAVEABLE_OBJECTS):
             raise _unsupported("saved state other than variables, such as a mutable table")
         trained = session.graph.get_collection(v1.GraphKeys.GLOBAL_VARIABLES)
@@ -86,7 +88,7 @@ class InMemoryEvaluatorHook(v1.train.SessionRunHook):
             )
         self._evaluate(session)
 
-    def after_run(self, run_context: Any, run_values: Any) -> None:
+    def after_run(self, run_context: RunContext, run_values: RunValues) -> None:
         self._iterations += 1
         if self._iterations % self._every_n_iter == 0:
             self._evaluate(run_context.session)
@@ -143,10 +145,10 @@ class _StopOnceSaved(v1.train.SessionRunHook):
     def begin(self) -> None:
         self._step = v1.train.get_global_step()
 
-    def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
+    def before_run(self, run_context: RunContext) -> v1.train.SessionRunArgs:
         return v1.train.SessionRunArgs(self._step)
 
-    def after_run(self, run_context: Any, run_values: Any) -> None:
+    def after_run(self, run_context: RunContext, run_values: RunValues) -> None:
         if run_values.results + 1 < self._last_step:
             return
         if saved_global_step(self._model_dir) >= self._last_step:

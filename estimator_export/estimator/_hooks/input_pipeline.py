@@ -6,6 +6,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
+from estimator_export._base.tensor_types import RunContext, RunValues
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import checkpoints
@@ -46,15 +47,15 @@ class CheckpointInputPipelineHook(v1.train.SessionRunHook):
             self._config.save_checkpoints_secs, self._config.save_checkpoints_steps
         )
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
         self._resumed = False  # A later hook may still initialize an iterator.
 
-    def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
+    def before_run(self, run_context: RunContext) -> v1.train.SessionRunArgs:
         if not self._resumed:
             self._resume(run_context.session)
         return v1.train.SessionRunArgs(self._step)
 
-    def after_run(self, run_context: Any, run_values: Any) -> None:
+    def after_run(self, run_context: RunContext, run_values: RunValues) -> None:
         if self._timer.should_trigger_for_step(run_values.results + 1):  # It may have been read before the step.
             step = run_context.session.run(self._step)
             if self._timer.should_trigger_for_step(step):

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from estimator_export._base import keras_private, tf_private
 from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.tensor_types import KerasModel, Tensors
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
 from estimator_export.estimator._common import keras_support
@@ -74,7 +75,7 @@ def model_to_estimator(
     start = _first_checkpoint(blueprint, weights, config, by_object) if known_inputs and initializes else None
     keras_private.use_current_engine(model)
 
-    def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
+    def model_fn(features: Tensors, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
         _refuse_own_steps(model, mode)
         if labels is None and mode != ModeKeys.PREDICT and any(tf.nest.flatten(model.loss)):
             raise ConfigError("The Keras model's loss needs labels, got None. input_fn must give (features, labels).")
@@ -100,14 +101,14 @@ def _public_form(default_format: str) -> Callable[..., Estimator]:
     convert = model_to_estimator
 
     def public(
-        keras_model: Any = None,
+        keras_model: KerasModel | None = None,
         keras_model_path: PathLike | None = None,
-        custom_objects: Mapping[str, Any] | None = None,
+        custom_objects: Mapping[str, object] | None = None,
         model_dir: PathLike | None = None,
         config: RunConfig | None = None,
         checkpoint_format: str = default_format,
         metric_names_map: Mapping[str, str] | None = None,
-        export_outputs: Mapping[str, Any] | None = None,
+        export_outputs: Mapping[str, object] | None = None,
     ) -> Estimator:
         """An `Estimator` that starts from a compiled Keras 2 model's weights, and trains it with its optimizer.
 
@@ -147,7 +148,7 @@ model_to_estimator_v1 = _public_form("saver")
 model_to_estimator_v2 = _public_form("checkpoint")
 
 
-def _load(path: str, custom_objects: Any) -> Any:
+def _load(path: str, custom_objects: Any) -> KerasModel:
     if not tf.io.gfile.exists(path):
         raise UnreadableModelError(f"keras_model_path {path!r} does not exist.")
     with tempfile.TemporaryDirectory() as scratch:
@@ -166,7 +167,7 @@ def _load(path: str, custom_objects: Any) -> Any:
             ) from error
 
 
-def _check(model: Any, custom_objects: Any, by_object: bool) -> None:
+def _check(model: object, custom_objects: Any, by_object: bool) -> None:
     if keras_support.is_keras3(model):
         raise ConfigTypeError(f"keras_model is a Keras 3 model, which cannot run in an Estimator. {_KERAS_3_ADVICE}")
     keras = keras_support.package_of(type(model))
@@ -207,7 +208,7 @@ def _weights(model: Any) -> list[Any]:
     return model.get_weights() if drawn else []
 
 
-def _assign(session: tf.compat.v1.Session, clone: Any, weights: list[Any]) -> None:
+def _assign(session: tf.compat.v1.Session, clone: KerasModel, weights: list[Any]) -> None:
     """Sets the weights through their initialisers, which works in a graph that has been finalised."""
     pairs = list(zip(clone.weights, weights, strict=True))
     feeds = {variable.initializer.inputs[1]: value for variable, value in pairs}
@@ -244,12 +245,12 @@ def _first_checkpoint(blueprint: Blueprint, weights: list[Any], config: RunConfi
     return WarmStartSettings(path, names) if names else None
 
 
-def _object_saver(clone: Any, config: RunConfig) -> tf.compat.v1.train.Saver:
+def _object_saver(clone: KerasModel, config: RunConfig) -> tf.compat.v1.train.Saver:
     tf_private.track(clone, v1.train.get_or_create_global_step(), "estimator_global_step")
     return checkpoints.saver(config, var_list=tf_private.saveables_of(clone))
 
 
-def _metrics(clone: Any, new_names: Mapping[str, str] | None) -> dict[str, Any]:
+def _metrics(clone: KerasModel, new_names: Mapping[str, str] | None) -> dict[str, Any]:
     # With sample weights, a weighted metric is built twice, and its first update knows nothing of them.
     metrics = {one.name: metric_pair(one, one.updates[-1:]) for one in keras_private.compiled_metrics(clone)}
     if not new_names:
@@ -259,7 +260,7 @@ def _metrics(clone: Any, new_names: Mapping[str, str] | None) -> dict[str, Any]:
     return {new_names[name]: metric for name, metric in metrics.items()}
 
 
-def _signatures(predictions: dict[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
+def _signatures(predictions: dict[str, tf.Tensor], extra: Mapping[str, Any]) -> dict[str, Any]:
     if not set(extra) <= set(predictions):
         raise MissingKeyError(f"export_outputs' keys must be among the outputs {list(predictions)}, got {list(extra)}.")
     typed = {name: kind(predictions[name]) for name, kind in extra.items()}

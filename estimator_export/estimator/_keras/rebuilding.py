@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base import keras_private
+from estimator_export._base.tensor_types import KerasLayer, KerasModel, Optimizer, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common import keras_support
 from estimator_export.estimator._common.arguments import MissingKeyError
@@ -29,7 +30,7 @@ class Blueprint:
         self._compile_arguments = keras_private.compile_arguments(model)
         self._optimizers = tf.nest.map_structure(lambda one: self._own(_portable(one)), model.optimizer)
 
-    def _own(self, optimizer: Any) -> Any:
+    def _own(self, optimizer: Optimizer) -> Optimizer:
         """The optimizer as one of the model's own Keras.
 
         On TensorFlow 2.15, once tf_keras is imported, `keras` converts and loads optimizers as tf_keras's.
@@ -39,7 +40,7 @@ class Blueprint:
             return optimizer
         return getattr(self.keras.optimizers.legacy, name).from_config(optimizer.get_config())
 
-    def build(self, mode: str, features: Any = None, labels: Any = None) -> Any:
+    def build(self, mode: str, features: Tensors | None = None, labels: Any = None) -> KerasModel:
         """A copy of the model in the current graph, compiled unless it is to predict. Placeholders fill any gaps."""
         weights = None
         if isinstance(features, Mapping) and set(features) == {"features", "sample_weights"}:
@@ -54,7 +55,7 @@ class Blueprint:
                 keras_private.finish_compiling(clone, weights, training=mode == ModeKeys.TRAIN)
         return clone
 
-    def _inputs(self, features: Any) -> Any:
+    def _inputs(self, features: Tensors | None) -> Any:
         if not isinstance(features, Mapping):
             return _in_order(features, [], "features")
         if keras_private.knows_inputs(self._model):
@@ -64,7 +65,7 @@ class Blueprint:
             return _in_order(features, numbered, "features")
         return {name: _tensor(value) for name, value in features.items()}
 
-    def _compile(self, clone: Any, labels: Any) -> None:
+    def _compile(self, clone: KerasModel, labels: Tensors | None) -> None:
         step = v1.train.get_or_create_global_step()
         keras_private.track_variable(self.keras, step)
         arguments = {
@@ -76,22 +77,22 @@ class Blueprint:
             arguments[key] = tf.nest.map_structure(self._new_metric, arguments[key])
         clone.compile(**arguments)
 
-    def _new_metric(self, metric: Any) -> Any:
+    def _new_metric(self, metric: Any) -> KerasLayer | None:
         is_object = isinstance(metric, self.keras.metrics.Metric)
         return type(metric).from_config(metric.get_config()) if is_object else metric
 
 
-def _wraps_1x_optimizer(optimizer: Any) -> bool:
+def _wraps_1x_optimizer(optimizer: Optimizer) -> bool:
     return isinstance(getattr(optimizer, "optimizer", None), v1.train.Optimizer)
 
 
-def _portable(optimizer: Any) -> Any:
+def _portable(optimizer: Optimizer) -> Optimizer:
     if _wraps_1x_optimizer(optimizer):
         return optimizer
     return keras_support.unused_copy(optimizer, "The model's optimizer")
 
 
-def _counting(optimizer: Any, step: tf.Variable) -> Any:
+def _counting(optimizer: Any, step: tf.Variable) -> Optimizer:
     """A new optimizer like this one, which advances `step`."""
     if _wraps_1x_optimizer(optimizer):
         return type(optimizer)(optimizer.optimizer, step)
@@ -100,11 +101,11 @@ def _counting(optimizer: Any, step: tf.Variable) -> Any:
     return optimizer
 
 
-def _tensor(value: Any) -> Any:
+def _tensor(value: tf.Tensor) -> tf.Tensor:
     return value if tf.is_tensor(value) else v1.convert_to_tensor_or_sparse_tensor(value)
 
 
-def _in_order(values: Any, names: list[str], role: str) -> list[Any] | None:
+def _in_order(values: Tensors | None, names: list[str], role: str) -> list[tf.Tensor] | None:
     if values is None:
         return None
     if isinstance(values, Mapping):
@@ -118,7 +119,7 @@ def _in_order(values: Any, names: list[str], role: str) -> list[Any] | None:
     return [_tensor(value) for value in (values if isinstance(values, list | tuple) else [values])]
 
 
-def _for_each_output(weights: Any, outputs: list[str]) -> list[Any] | None:
+def _for_each_output(weights: tf.Tensor | None, outputs: list[str]) -> list[tf.Tensor] | None:
     if weights is None:
         return None
     if isinstance(weights, Mapping) and set(weights) <= set(outputs):

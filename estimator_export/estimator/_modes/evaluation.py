@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.tensor_types import Hook, RunContext, RunValues
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common.reporting import inform
@@ -43,9 +44,9 @@ class Evaluation:
 
 def evaluate(
     estimator: EstimatorLike,
-    input_fn: Callable[..., Any],
+    input_fn: Callable[..., object],
     steps: int | None,
-    hooks: Sequence[Any],
+    hooks: Sequence[Hook],
     checkpoint_path: str | None,
     folder: str,
     *,
@@ -71,7 +72,7 @@ def evaluate(
 def build(
     estimator: EstimatorLike,
     input_fn: Callable[..., Any],
-    hooks: Sequence[Any] = (),
+    hooks: Sequence[Hook] = (),
     context: tf.distribute.InputContext | None = None,
 ) -> Evaluation:
     """Builds the evaluation in the current graph."""
@@ -146,7 +147,7 @@ class _BatchLimit(v1.train.SessionRunHook):
         self.batches = 0
         self._steps = steps
 
-    def after_run(self, run_context: Any, run_values: Any) -> None:
+    def after_run(self, run_context: RunContext, run_values: RunValues) -> None:
         self.batches += 1
         if self._steps is None:
             return

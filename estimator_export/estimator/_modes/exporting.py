@@ -17,6 +17,7 @@ from estimator_export._base.graph.callbacks import refuse_python_callbacks
 from estimator_export._base.graph.findings import Fault
 from estimator_export._base.graph.tensors import nodes_behind
 from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.wire.messages import SignatureDef
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ConfigError, ExportError
 from estimator_export.estimator import _graphs
@@ -98,7 +99,7 @@ def _session_config(estimator: EstimatorLike, checkpoint_path: str | None) -> v1
     return config
 
 
-def _check(folder: str, input_fns: Mapping[str, Any]) -> list[str]:
+def _check(folder: str, input_fns: Mapping[str, object]) -> list[str]:
     """The faults that reject an export. What else the check finds is logged."""
     check, faults = Check(Path(folder), input_fns), []
     try:
@@ -118,7 +119,7 @@ def _check(folder: str, input_fns: Mapping[str, Any]) -> list[str]:
     return faults
 
 
-def _receiver(receiver_fn: Callable[[], Any]) -> Any:
+def _receiver(receiver_fn: Callable[[], object]) -> Any:
     once = functools.cache(lambda: receiver_fn())
     call_serving_input_fn(once)  # Explains the usual mistakes. The receiver itself may have more, such as labels.
     return once()
@@ -150,7 +151,7 @@ def _build(
     return spec.scaffold, saver or v1.train.Saver(sharded=True), contents
 
 
-def _outputs(spec: EstimatorSpec) -> Mapping[str, Any]:
+def _outputs(spec: EstimatorSpec) -> Mapping[str, object]:
     if spec.mode == ModeKeys.PREDICT:
         return spec.export_outputs
     kind = tf_private.TrainOutput if spec.mode == ModeKeys.TRAIN else tf_private.EvalOutput
@@ -162,7 +163,7 @@ def _start_warm(
     scaffold: v1.train.Scaffold,
     session: v1.Session,
     mode: str,
-    signatures: Mapping[str, Any],
+    signatures: Mapping[str, SignatureDef],
 ) -> list[str]:
     """Gives the variables their values before any training. Returns the weights in use that are left untrained."""
     warm_start.apply(settings)

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.tensor_types import Hook, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._modes import untrained
@@ -20,9 +21,9 @@ _READERS = frozenset({"IteratorGetNext", "IteratorGetNextSync", "PyFunc", "Eager
 
 def batches(
     estimator: EstimatorLike,
-    input_fn: Callable[..., Any],
-    predict_keys: Any,
-    hooks: Sequence[Any],
+    input_fn: Callable[..., object],
+    predict_keys: object,
+    hooks: Sequence[Hook],
     checkpoint_path: str | None,
     *,
     named: bool,
@@ -75,13 +76,13 @@ def rows(batch: Any) -> Iterator[Any]:
     return (dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True))
 
 
-def _run(creator: v1.train.SessionCreator, hooks: list[Any], predictions: Any) -> Generator[Any, None, None]:
+def _run(creator: v1.train.SessionCreator, hooks: list[Hook], predictions: Tensors) -> Generator[Any, None, None]:
     with v1.train.MonitoredSession(creator, hooks) as session:
         while not session.should_stop():
             yield session.run(predictions)
 
 
-def _chosen(predictions: Any, keys: Any) -> Any:
+def _chosen(predictions: Tensors, keys: Any) -> Tensors:
     if not keys:
         return predictions
     if not isinstance(predictions, dict):

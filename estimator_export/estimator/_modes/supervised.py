@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from estimator_export._base.tensor_types import Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.inputs.classic import build_raw_serving_input_receiver_fn
 
@@ -16,7 +17,7 @@ class SupervisedInputReceiver(NamedTuple):
 
 
 def build_raw_supervised_input_receiver_fn(
-    features: Any, labels: Any, default_batch_size: int | None = None
+    features: Tensors, labels: Tensors, default_batch_size: int | None = None
 ) -> Callable[[], SupervisedInputReceiver]:
     """A receiver function with a placeholder shaped like each feature and label.
 

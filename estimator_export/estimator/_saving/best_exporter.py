@@ -56,7 +56,7 @@ class BestExporter(VersionExporter):
         name: str = "best_exporter",
         serving_input_receiver_fn: Callable[[], Any] | None = None,
         event_file_pattern: str | None = _DEFAULT_PATTERN,
-        compare_fn: Callable[..., Any] = _loss_smaller,
+        compare_fn: Callable[..., object] = _loss_smaller,
         assets_extra: Mapping[str, str] | None = None,
         as_text: bool = False,
         exports_to_keep: int | None = 5,
@@ -67,7 +67,12 @@ class BestExporter(VersionExporter):
         self._compare_fn = compare_fn
 
     def export(
-        self, estimator: Any, export_path: str, checkpoint_path: str, eval_result: Any, is_the_final_export: bool
+        self,
+        estimator: Any,
+        export_path: str,
+        checkpoint_path: str,
+        eval_result: Mapping[str, float],
+        is_the_final_export: bool,
     ) -> bytes | None:
         best = self._best_so_far(estimator, export_path, eval_result)
         # The first result is compared with itself, so that a misspelt metric is refused now and not hours later.
@@ -151,7 +156,7 @@ class _Watched(dict):
         self._read.append(name)
         return super().__getitem__(name)
 
-    def get(self, name: str, default: Any = None) -> Any:
+    def get(self, name: str, default: object = None) -> Any:
         self._read.append(name)
         return super().get(name, default)
 
@@ -161,7 +166,7 @@ def _describe(metrics: Metrics, names: list[str]) -> str:
     return f"{text} at step {metrics['global_step']}" if "global_step" in metrics else text
 
 
-def _is_nan(value: Any) -> bool:
+def _is_nan(value: object) -> bool:
     return isinstance(value, float | np.floating) and math.isnan(value)
 
 

@@ -12,7 +12,7 @@ from estimator_export._base.files.writing import write_whole
 _STEP_KEYS = ("global_step", "estimator_global_step/.ATTRIBUTES/VARIABLE_VALUE")
 
 
-def saver(config: Any, **options: Any) -> tf.compat.v1.train.Saver:
+def saver(config: Any, **options: object) -> tf.compat.v1.train.Saver:
     """A saver that keeps as many checkpoints as the `RunConfig` says."""
     return tf.compat.v1.train.Saver(
         sharded=True,

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import tensorflow as tf
 
@@ -30,7 +29,7 @@ class DamagedCheckpointError(ModelError, tf.errors.DataLossError):
         tf.errors.DataLossError.__init__(self, None, None, message)
         self.args = (message,)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), self.args
 
 

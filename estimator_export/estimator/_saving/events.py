@@ -3,12 +3,13 @@
 import contextlib
 import logging
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 from google.protobuf.message import DecodeError
+
+from estimator_export._base.wire.messages import Message
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def event_writer(folder: str) -> v1.summary.FileWriter:
     return writer
 
 
-def write_metrics(folder: str, metrics: Mapping[str, Any], checkpoint_path: str | None = None) -> None:
+def write_metrics(folder: str, metrics: Mapping[str, object], checkpoint_path: str | None = None) -> None:
     """Writes one evaluation, at its `global_step`."""
     summary = v1.Summary()
     for name, value in metrics.items():
@@ -56,7 +57,7 @@ def _has_event_file(folder: str) -> bool:
     return any(".tfevents." in name for name in tf.io.gfile.listdir(folder))
 
 
-def _summary_values(name: str, value: Any) -> list[Any]:
+def _summary_values(name: str, value: object) -> list[Message]:
     if isinstance(value, int | float | np.integer | np.floating):
         return [v1.Summary.Value(tag=name, simple_value=float(value))]
     if isinstance(value, np.ndarray):

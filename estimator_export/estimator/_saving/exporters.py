@@ -35,7 +35,12 @@ class Exporter(_Base):
 
     @abc.abstractmethod
     def export(
-        self, estimator: Any, export_path: str, checkpoint_path: str, eval_result: Any, is_the_final_export: bool
+        self,
+        estimator: Any,
+        export_path: str,
+        checkpoint_path: str,
+        eval_result: Mapping[str, float],
+        is_the_final_export: bool,
     ) -> Any:
         """Called after each evaluation. Returns the new export's folder, or `None` if it wrote none.
 
@@ -48,7 +53,7 @@ class Exporter(_Base):
         """
 
 
-def is_exporter(value: Any) -> bool:
+def is_exporter(value: object) -> bool:
     """Whether `value` is one of our exporters or the real tf.estimator's."""
     return isinstance(value, Exporter if _Base is object else _Base)
 
@@ -120,7 +125,12 @@ class LatestExporter(VersionExporter):
         super().__init__(name, serving_input_receiver_fn, assets_extra, as_text, exports_to_keep)
 
     def export(
-        self, estimator: Any, export_path: str, checkpoint_path: str, eval_result: Any, is_the_final_export: bool
+        self,
+        estimator: Any,
+        export_path: str,
+        checkpoint_path: str,
+        eval_result: Mapping[str, float],
+        is_the_final_export: bool,
     ) -> bytes:
         return self._write(estimator, export_path, checkpoint_path)
 
@@ -150,6 +160,11 @@ class FinalExporter(VersionExporter):
         super().__init__(name, serving_input_receiver_fn, assets_extra, as_text, None)
 
     def export(
-        self, estimator: Any, export_path: str, checkpoint_path: str, eval_result: Any, is_the_final_export: bool
+        self,
+        estimator: Any,
+        export_path: str,
+        checkpoint_path: str,
+        eval_result: Mapping[str, float],
+        is_the_final_export: bool,
     ) -> bytes | None:
         return self._write(estimator, export_path, checkpoint_path) if is_the_final_export else None

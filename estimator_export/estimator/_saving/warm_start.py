@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph.tensors import nodes_behind
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.reporting import inform
 
@@ -27,7 +28,7 @@ class MissingCheckpointError(ConfigError, tf.errors.NotFoundError):
         tf.errors.NotFoundError.__init__(self, None, None, message)
         self.args = (message,)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), self.args
 
 
@@ -75,7 +76,7 @@ class WarmStartSettings(
         )
 
 
-def as_settings(warm_start_from: Any) -> WarmStartSettings | None:
+def as_settings(warm_start_from: object) -> WarmStartSettings | None:
     """An Estimator's `warm_start_from` argument as settings."""
     if warm_start_from is None or isinstance(warm_start_from, WarmStartSettings):
         return warm_start_from
@@ -160,3 +161,7 @@ def _is_layer_weight(name: str, variable: tf.Variable) -> bool:
         return True
     initialising = nodes_behind([variable.initializer.name]).values()
     return any("Random" in node.op or "TruncatedNormal" in node.op for node in initialising)
+
+
+WarmStart = WarmStartSettings | PathLike | None
+"""Settings, or the checkpoint to take every variable from."""

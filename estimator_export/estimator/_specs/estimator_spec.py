@@ -1,11 +1,13 @@
 """What a `model_fn` returns."""
 
 import collections
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.tensor_types import Hook, KerasLayer, Tensors
 from estimator_export._base.tf_private import ExportOutput, PredictOutput
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ConfigTypeError
@@ -61,16 +63,16 @@ class EstimatorSpec(
     def __new__(
         cls,
         mode: str,
-        predictions: Any = None,
-        loss: Any = None,
-        train_op: Any = None,
+        predictions: Tensors | None = None,
+        loss: tf.Tensor | None = None,
+        train_op: tf.Operation | None = None,
         eval_metric_ops: Any = None,
         export_outputs: Any = None,
-        training_chief_hooks: Any = None,
-        training_hooks: Any = None,
-        scaffold: Any = None,
-        evaluation_hooks: Any = None,
-        prediction_hooks: Any = None,
+        training_chief_hooks: Sequence[Hook] | None = None,
+        training_hooks: Sequence[Hook] | None = None,
+        scaffold: tf.compat.v1.train.Scaffold | None = None,
+        evaluation_hooks: Sequence[Hook] | None = None,
+        prediction_hooks: Sequence[Hook] | None = None,
     ) -> "EstimatorSpec":
         given = {"train_op": train_op, "loss": loss, "predictions": predictions}
         for name in _REQUIRED.get(mode, []):
@@ -96,14 +98,14 @@ class EstimatorSpec(
             prediction_hooks=checked_hooks(prediction_hooks, "prediction_hooks"),
         )
 
-    def _replace(self, **changes: Any) -> "EstimatorSpec":
+    def _replace(self, **changes: object) -> "EstimatorSpec":
         """A checked copy with some fields changed."""
         if changes.get("mode", self.mode) != self.mode:
             raise ConfigError(f"An EstimatorSpec for mode {self.mode!r} cannot become one for {changes['mode']!r}.")
         return EstimatorSpec(**{**self._asdict(), **changes})
 
 
-def _check_element(value: Any, location: str, *, allow_op: bool = False) -> None:
+def _check_element(value: object, location: str, *, allow_op: bool = False) -> None:
     if not (isinstance(value, tf.Tensor | tf.Variable) or (allow_op and isinstance(value, tf.Operation))):
         expected = "an op or a tensor" if allow_op else "a dense tensor"
         raise ConfigTypeError(f"EstimatorSpec.{location} must be {expected}, got {type(value).__name__}.")
@@ -114,14 +116,14 @@ def _check_element(value: Any, location: str, *, allow_op: bool = False) -> None
         )
 
 
-def _scalar_loss(loss: Any) -> Any:
+def _scalar_loss(loss: tf.Tensor) -> tf.Tensor:
     _check_element(loss, "loss")
     if loss.shape.num_elements() not in (None, 1):
         raise ConfigError(f"EstimatorSpec.loss must be a scalar, got shape {loss.shape}. Reduce it over the batch.")
     return loss if loss.shape.is_compatible_with([]) else tf.reshape(loss, [])
 
 
-def _predictions(predictions: Any) -> Any:
+def _predictions(predictions: Tensors | None) -> Any:
     if predictions is None:
         return {}
     if not isinstance(predictions, dict):
@@ -132,7 +134,7 @@ def _predictions(predictions: Any) -> Any:
     return dict(predictions)
 
 
-def _metric_pairs(metrics: Any) -> dict[str, tuple[Any, Any]]:
+def _metric_pairs(metrics: Any) -> dict[str, tuple[tf.Tensor, tf.Operation]]:
     if not isinstance(metrics, dict):
         raise ConfigTypeError(f"EstimatorSpec.eval_metric_ops must be a dict, got {type(metrics).__name__}.")
     pairs = {}
@@ -150,7 +152,7 @@ def _metric_pairs(metrics: Any) -> dict[str, tuple[Any, Any]]:
     return pairs
 
 
-def _keras_pair(metric: Any, location: str) -> tuple[Any, Any]:
+def _keras_pair(metric: KerasLayer, location: str) -> tuple[tf.Tensor, tf.Operation]:
     if not hasattr(metric, "updates"):
         raise ConfigTypeError(
             f"EstimatorSpec.{location} is a Keras 3 metric, which cannot be updated in a graph. Use tf_keras.metrics "
@@ -162,7 +164,7 @@ def _keras_pair(metric: Any, location: str) -> tuple[Any, Any]:
     return metric_pair(metric, [update for update in metric.updates if update.graph is metric.updates[0].graph])
 
 
-def metric_pair(metric: Any, updates: list[tf.Operation]) -> tuple[Any, Any]:
+def metric_pair(metric: KerasLayer, updates: list[tf.Operation]) -> tuple[tf.Tensor, tf.Operation]:
     """A Keras 2 metric as `(value, update_op)`, with its variables reset before each evaluation."""
     for key in (v1.GraphKeys.LOCAL_VARIABLES, v1.GraphKeys.METRIC_VARIABLES):
         known = {id(variable) for variable in v1.get_collection(key)}
@@ -172,7 +174,7 @@ def metric_pair(metric: Any, updates: list[tf.Operation]) -> tuple[Any, Any]:
     return metric.result(), tf.group(updates)
 
 
-def _with_default(outputs: Any, predictions: Any) -> dict[str, ExportOutput]:
+def _with_default(outputs: Any, predictions: Tensors) -> dict[str, ExportOutput]:
     if outputs is None:
         return {DEFAULT_SIGNATURE: PredictOutput(predictions)}
     if not isinstance(outputs, dict):

@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.arguments import argument_names
 from estimator_export.estimator._specs import cluster, strategy_kinds
@@ -109,14 +110,14 @@ class RunConfig:
         save_summary_steps: int | None = 100,
         save_checkpoints_steps: int | None = _UNSET,
         save_checkpoints_secs: float | None = _UNSET,
-        session_config: Any = None,
+        session_config: tf.compat.v1.ConfigProto | None = None,
         keep_checkpoint_max: int | None = 5,
         keep_checkpoint_every_n_hours: float = 10000,
         log_step_count_steps: int | None = 100,
-        train_distribute: Any = None,
-        device_fn: Any = None,
+        train_distribute: tf.distribute.Strategy | None = None,
+        device_fn: Callable[..., object] | None = None,
         protocol: str | None = None,
-        eval_distribute: Any = None,
+        eval_distribute: tf.distribute.Strategy | None = None,
         experimental_distribute: Any = None,
         experimental_max_worker_delay_secs: int | None = None,
         session_creation_timeout_secs: float = 7200,
@@ -137,7 +138,7 @@ class RunConfig:
             settings["session_config"] = default_session_config(filters)
         _apply(self, settings)
 
-    def replace(self, **kwargs: Any) -> "RunConfig":
+    def replace(self, **kwargs: object) -> "RunConfig":
         """A copy with some of the constructor's settings changed."""
         if unknown := [name for name in kwargs if name not in _SETTINGS]:
             raise ConfigError(f"RunConfig.replace cannot change {unknown}. It can change {_SETTINGS}.")
@@ -166,7 +167,7 @@ def default_session_config(device_filters: Sequence[str] = ()) -> tf.compat.v1.C
     return config
 
 
-def agreed_model_dir(model_dir: Any, other: str | None, source: str) -> str | None:
+def agreed_model_dir(model_dir: PathLike | None, other: str | None, source: str) -> str | None:
     """Whichever of two model folders is given, as text. Refuses two that differ."""
     if model_dir is None:
         return other

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from estimator_export._base.tensor_types import Hook, Listener
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import check_callable, check_steps, checked_hooks, checked_listeners
 from estimator_export.estimator._saving.exporters import is_exporter
@@ -25,10 +26,10 @@ class TrainSpec(collections.namedtuple("TrainSpec", "input_fn max_steps hooks sa
 
     def __new__(
         cls,
-        input_fn: Callable[..., Any],
+        input_fn: Callable[..., object],
         max_steps: int | None = None,
-        hooks: Iterable[Any] | None = None,
-        saving_listeners: Iterable[Any] | None = None,
+        hooks: Iterable[Hook] | None = None,
+        saving_listeners: Iterable[Listener] | None = None,
     ) -> "TrainSpec":
         check_callable(input_fn, "TrainSpec.input_fn")
         check_steps(max_steps, "TrainSpec.max_steps")
@@ -56,11 +57,11 @@ class EvalSpec(
 
     def __new__(
         cls,
-        input_fn: Callable[..., Any],
+        input_fn: Callable[..., object],
         steps: int | None = 100,
         name: str | None = None,
-        hooks: Iterable[Any] | None = None,
-        exporters: Any = None,
+        hooks: Iterable[Hook] | None = None,
+        exporters: object = None,
         start_delay_secs: float = 120,
         throttle_secs: float = 600,
     ) -> "EvalSpec":

@@ -18,12 +18,12 @@ _ONE_MACHINE = (
 _LOCKSTEP = (tf.distribute.MultiWorkerMirroredStrategy, v1.distribute.experimental.MultiWorkerMirroredStrategy)
 
 
-def is_lockstep(strategy: Any) -> bool:
+def is_lockstep(strategy: tf.distribute.Strategy | None) -> bool:
     """Whether every worker holds the whole model, and takes each step together with the others."""
     return isinstance(strategy, _LOCKSTEP)
 
 
-def spans_machines(strategy: Any) -> bool:
+def spans_machines(strategy: tf.distribute.Strategy | None) -> bool:
     """Whether the strategy is one for a cluster."""
     return is_lockstep(strategy) or isinstance(strategy, v1.distribute.experimental.ParameterServerStrategy)
 

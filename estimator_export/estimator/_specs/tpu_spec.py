@@ -1,12 +1,14 @@
 """What a `TPUEstimator`'s `model_fn` returns."""
 
 import collections
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
+from estimator_export._base.tensor_types import Hook, RunContext, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.arguments import check_callable, checked_hooks
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec
@@ -42,16 +44,16 @@ class TPUEstimatorSpec(
     def __new__(
         cls,
         mode: str,
-        predictions: Any = None,
-        loss: Any = None,
-        train_op: Any = None,
+        predictions: Tensors | None = None,
+        loss: tf.Tensor | None = None,
+        train_op: tf.Operation | None = None,
         eval_metrics: Any = None,
         export_outputs: Any = None,
-        scaffold_fn: Any = None,
+        scaffold_fn: Callable[..., object] | None = None,
         host_call: Any = None,
-        training_hooks: Any = None,
-        evaluation_hooks: Any = None,
-        prediction_hooks: Any = None,
+        training_hooks: Sequence[Hook] | None = None,
+        evaluation_hooks: Sequence[Hook] | None = None,
+        prediction_hooks: Sequence[Hook] | None = None,
     ) -> "TPUEstimatorSpec":
         _check_call(eval_metrics, "eval_metrics")
         _check_call(host_call, "host_call")
@@ -79,7 +81,7 @@ class TPUEstimatorSpec(
         )
 
 
-def _check_call(call: Any, name: str) -> None:
+def _check_call(call: object, name: str) -> None:
     if call is None:
         return
     if not (isinstance(call, list | tuple) and len(call) == 2 and isinstance(call[1], list | tuple | dict)):
@@ -87,24 +89,24 @@ def _check_call(call: Any, name: str) -> None:
     check_callable(call[0], f"TPUEstimatorSpec.{name}[0]")
 
 
-def _call(fn: Any, tensors: Any) -> Any:
+def _call(fn: Any, tensors: dict[str, tf.Tensor] | list[tf.Tensor | tf.Variable]) -> Any:
     return fn(**tensors) if isinstance(tensors, dict) else fn(*tensors)
 
 
 class _HostCall(v1.train.SessionRunHook):
     """Runs ops at every step, and opens and flushes the summary writers that they use."""
 
-    def __init__(self, ops: Any) -> None:
+    def __init__(self, ops: tf.Tensor) -> None:
         self._ops = ops
 
     def begin(self) -> None:
         self._open = tf_private.summary_writer_initializers()
         self._flush = [tf.raw_ops.FlushSummaryWriter(writer=op.inputs[0]) for op in self._open]
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
         session.run(self._open)
 
-    def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
+    def before_run(self, run_context: RunContext) -> v1.train.SessionRunArgs:
         return v1.train.SessionRunArgs(self._ops)
 
     def end(self, session: v1.Session) -> None:

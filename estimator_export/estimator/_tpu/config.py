@@ -124,7 +124,7 @@ class RunConfig(run_config.RunConfig):
         """The cluster resolver, or `None`."""
         return self._cluster
 
-    def replace(self, **kwargs: Any) -> "RunConfig":
+    def replace(self, **kwargs: object) -> "RunConfig":
         """A copy with `tpu_config`, or some of the plain `RunConfig`'s settings, changed."""
         tpu_config = kwargs.pop("tpu_config", self._tpu_config)
         config: Any = super().replace(**kwargs)

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.tensor_types import Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common import arguments
 from estimator_export.estimator._estimator import Estimator
@@ -93,13 +94,15 @@ class TPUEstimator(Estimator):
         }
         self._fed_graphs: weakref.WeakSet[tf.Graph] = weakref.WeakSet()  # Any other graph is an export.
 
-    def _call_input_fn(self, input_fn: Callable[..., Any], mode: str, input_context: Any = None) -> Any:
+    def _call_input_fn(
+        self, input_fn: Callable[..., object], mode: str, input_context: tf.distribute.InputContext | None = None
+    ) -> tf.data.Dataset:
         arguments.check_callable(input_fn, "input_fn")
         if "params" not in arguments.argument_names(input_fn):
             raise ConfigError("A TPUEstimator's input_fn must have a parameter named 'params', for the batch size.")
         self._fed_graphs.add(v1.get_default_graph())
 
-        def with_batch_size(params: Any, config: RunConfig) -> Any:
+        def with_batch_size(params: object, config: RunConfig) -> tf.data.Dataset:
             _put(params, batch_size=self._batch_sizes[mode])
             return arguments.call_with_named(
                 input_fn, mode=mode, params=params, config=config, input_context=input_context
@@ -107,14 +110,14 @@ class TPUEstimator(Estimator):
 
         return super()._call_input_fn(with_batch_size, mode)
 
-    def _on_cpu(self, features: Any, labels: Any, mode: str, params: Any, config: RunConfig) -> Any:
+    def _on_cpu(self, features: Tensors, labels: tf.Tensor | None, mode: str, params: Any, config: RunConfig) -> Any:
         fed = v1.get_default_graph() in self._fed_graphs
         _put(params, use_tpu=False, batch_size=self._batch_sizes[mode] if fed else None)
         spec = arguments.call_model_fn(self._tpu_model_fn, features, labels, mode, params, config)
         return spec.as_estimator_spec() if isinstance(spec, TPUEstimatorSpec) else spec
 
 
-def _put(params: Any, **values: Any) -> None:
+def _put(params: Any, **values: object) -> None:
     """Sets the values that are not `None` in a dict or an `HParams`."""
     for name, value in values.items():
         if value is None:

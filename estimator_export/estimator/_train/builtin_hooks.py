@@ -3,12 +3,12 @@
 import logging
 import math
 import time
-from typing import Any
 
 import rich.progress
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.tensor_types import RunContext, RunValues
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._saving.events import event_writer
@@ -79,7 +79,7 @@ class LossHook(StepHook):
         self._logged_at = 0.0
         self._loss: float | None = None
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
         self._first = session.run(self._step.current)
 
     def after_step(self, session: v1.Session, step: int, loss: float) -> None:
@@ -152,13 +152,13 @@ class SummaryHook(StepHook):
     def begin(self) -> None:
         self._events = event_writer(self._folder) if self._folder else None
 
-    def before_run(self, run_context: Any) -> v1.train.SessionRunArgs | None:
+    def before_run(self, run_context: RunContext) -> v1.train.SessionRunArgs | None:
         if not self._due:
             return None
         ops = self._scaffold.summary_op
         return v1.train.SessionRunArgs((self._step.reached, [] if ops is None else tf.nest.flatten(ops)))
 
-    def after_run(self, run_context: Any, run_values: Any) -> None:
+    def after_run(self, run_context: RunContext, run_values: RunValues) -> None:
         step, summaries = run_values.results
         if self._events:
             if self._written_at is None:

@@ -32,7 +32,7 @@ class CallableCache:
         """What `session.run(fetches, run_metadata=metadata)` gives."""
         wanted: set[str] = set()
 
-        def note(fetch: Any) -> str:
+        def note(fetch: object) -> str:
             known = self._names.get(fetch if type(fetch) is str else id(fetch))
             name = known[0] if known else self._learn_name(fetch)
             wanted.add(name)
@@ -49,7 +49,7 @@ class CallableCache:
             return _map(values.get, named)  # An op has no value, and gives None.
         return self._session.run(fetches, run_metadata=metadata)
 
-    def _learn_name(self, fetch: Any) -> str:
+    def _learn_name(self, fetch: object) -> str:
         if not isinstance(fetch, str | tf.Tensor | tf.Operation | tf.Variable):
             raise _NeedsSession
         graph = self._session.graph

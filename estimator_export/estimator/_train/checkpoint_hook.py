@@ -9,6 +9,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base.files.writing import write_whole
+from estimator_export._base.tensor_types import Listener
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._saving.checkpoints import latest
 from estimator_export.estimator._saving.events import event_writer
@@ -20,7 +21,7 @@ _HALF_WRITTEN = re.compile(r"model\.ckpt-[0-9]+_temp/?")
 class CheckpointHook(StepHook):
     """Saves when a session starts, at each interval and at the end, and tells the listeners."""
 
-    def __init__(self, step: Step, config: Any, scaffold: v1.train.Scaffold, listeners: Sequence[Any]) -> None:
+    def __init__(self, step: Step, config: Any, scaffold: v1.train.Scaffold, listeners: Sequence[Listener]) -> None:
         super().__init__(step)
         self._folder = config.model_dir
         self._prefix = tf.io.gfile.join(self._folder, "model.ckpt")
@@ -36,7 +37,7 @@ class CheckpointHook(StepHook):
         for listener in self._listeners:
             listener.begin()
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
         meta_graph = self._describe(session.graph)
         if self._with_graph:
             # The same text as `tf.io.write_graph`'s but for the order of attributes, in a tenth of the time.

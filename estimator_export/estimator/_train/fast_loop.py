@@ -12,6 +12,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.tensor_types import RunContext, RunValues
 from estimator_export.estimator._train.callables import CallableCache
 from estimator_export.estimator._train.step_counter import StepCounter
 
@@ -28,7 +29,7 @@ class Step:
         counter: advances the global step if the model does not.
     """
 
-    train_op: Any
+    train_op: tf.Operation
     loss: tf.Tensor
     current: tf.Tensor
     reached: tf.Tensor
@@ -72,7 +73,7 @@ class FastLoop(v1.train.SessionRunHook):
         self._first = session.run(self._step.current)
         self._step_hooks = [hook for hook in self._hooks if _acts_on_steps(hook)]
 
-    def after_run(self, run_context: Any, run_values: Any) -> None:
+    def after_run(self, run_context: RunContext, run_values: RunValues) -> None:
         while not self._run_step(run_context.session).stop_requested:
             if self._coordinator.should_stop():  # The session knows whether that is an end or an outage.
                 return

@@ -6,12 +6,12 @@ they start from the same values, read what the chief saves, and stop at the same
 
 import logging
 import math
-from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph.tensors import nodes_behind
+from estimator_export._base.tensor_types import RunContext, RunValues
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.estimator._train.checkpoint_hook import is_saved
 from estimator_export.estimator._train.fast_loop import Step, StepHook
@@ -57,7 +57,7 @@ class StartAlikeHook(v1.train.SessionRunHook):
         values = [strategy.experimental_local_results(value)[0] for value in strategy.run(chiefs_values)]
         self._copy = tf.group([variable.assign(value) for variable, value in zip(mirrored, values, strict=True)])
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
         session.run(self._copy)
 
 
@@ -72,7 +72,7 @@ class StopTogetherHook(v1.train.SessionRunHook):
         self._vote = v1.placeholder(tf.float32, [])
         self._votes = strategy.reduce("SUM", strategy.run(lambda: tf.identity(self._vote)), axis=None)
 
-    def after_run(self, run_context: Any, run_values: Any) -> None:
+    def after_run(self, run_context: RunContext, run_values: RunValues) -> None:
         if run_context.session.run(self._votes, {self._vote: float(run_context.stop_requested)}):
             run_context.request_stop()
 
@@ -90,7 +90,7 @@ class SaveCompanionHook(StepHook):
         self._scaffold = scaffold
         self._timer = v1.train.SecondOrStepTimer(every_steps=config.save_checkpoints_steps)
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
         saving = nodes_behind([self._scaffold.saver.saver_def.save_tensor_name])
         self._exchanges = [name for name, node in saving.items() if node.op.startswith("Collective")]
         step = session.run(self._step.current)

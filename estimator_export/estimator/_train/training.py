@@ -8,6 +8,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
+from estimator_export._base.tensor_types import Hook, Listener
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common.reporting import progress_bar
@@ -25,9 +26,9 @@ from estimator_export.estimator._train.step_counter import StepCounter
 
 def train(
     estimator: EstimatorLike,
-    input_fn: Callable[..., Any],
-    hooks: Sequence[Any],
-    listeners: Sequence[Any],
+    input_fn: Callable[..., object],
+    hooks: Sequence[Hook],
+    listeners: Sequence[Listener],
     steps: int | None,
     max_steps: int | None,
 ) -> None:
@@ -85,13 +86,13 @@ def _build(estimator: EstimatorLike, input_fn: Callable[..., Any]) -> tuple[Esti
 
 
 def _build_replicated(
-    estimator: EstimatorLike, strategy: Any, input_fn: Callable[..., Any]
+    estimator: EstimatorLike, strategy: tf.distribute.Strategy, input_fn: Callable[..., object]
 ) -> tuple[EstimatorSpec, list[Any]]:
     iterator, hooks = strategies.read_input(estimator, strategy, input_fn, ModeKeys.TRAIN)
     global_step = estimator._create_and_assert_global_step(v1.get_default_graph())
     tf_private.share_step_read(strategy.extended.read_var(global_step))
 
-    def build(features: Any, labels: Any) -> EstimatorSpec:
+    def build(features: dict[str, tf.Tensor], labels: tf.Tensor) -> EstimatorSpec:
         return estimator._call_model_fn(features, labels, ModeKeys.TRAIN, estimator.config)
 
     batch = (
@@ -133,8 +134,8 @@ def _saving(
     step: fast_loop.Step,
     config: RunConfig,
     spec: EstimatorSpec,
-    own_hooks: Sequence[Any],
-    listeners: Sequence[Any],
+    own_hooks: Sequence[Hook],
+    listeners: Sequence[Listener],
     stack: contextlib.ExitStack,
 ) -> list[CheckpointHook]:
     """Our saving hook, unless the user brought a `CheckpointSaverHook`, which then gets the listeners.
@@ -157,7 +158,7 @@ def _saving(
 
 
 def _accompanying(
-    step: fast_loop.Step, config: RunConfig, spec: EstimatorSpec, saving: Sequence[Any]
+    step: fast_loop.Step, config: RunConfig, spec: EstimatorSpec, saving: Sequence[object]
 ) -> list[fast_loop.StepHook]:
     """What a worker in lockstep does in place of the chief's saving and summaries."""
     found: list[fast_loop.StepHook] = []

@@ -61,7 +61,7 @@ def octets(files: tf.Tensor, at: Any, length: int) -> tf.Tensor:
     return tf.cast(tf.io.decode_raw(cut(files, at, length), tf.uint8, fixed_length=length), tf.int32)
 
 
-def unpack(layout: str, files: tf.Tensor, at: Any = None) -> list[tf.Tensor]:
+def unpack(layout: str, files: tf.Tensor, at: tf.Tensor | None = None) -> list[tf.Tensor]:
     """Reads unsigned integers as `struct.unpack_from` does, and gives them as int64. `T` has three bytes."""
     codes = "".join(code * int(count or 1) for count, code in re.findall(r"(\d*)(\w)", layout[1:]))
     length = sum(_WIDTHS[code] for code in codes)

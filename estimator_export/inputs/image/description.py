@@ -117,7 +117,7 @@ class Image(Input):
         if self.then is not None and not callable(self.then):
             raise ConfigError(f"Image: then must be a function of one image, got {self.then!r}.")
 
-    def decode(self, strings: Any) -> tf.Tensor:
+    def decode(self, strings: object) -> tf.Tensor:
         """Turns the contents of one file, or of a vector of files, into the pixels that serving gives the model.
 
         It works eagerly, in a graph and in `tf.data`, where mapping it over batches is faster than over single files.
@@ -161,7 +161,7 @@ class Image(Input):
             self._check_choice("fit", ("stretch",), " with size=None")
             self._check_choice("fast", (False,), " with size=None, which keeps every pixel")
 
-    def _check_choice(self, option: str, choices: Collection[Any], context: str = "") -> None:
+    def _check_choice(self, option: str, choices: Collection[object], context: str = "") -> None:
         value = getattr(self, option)
         if value not in list(choices):
             *others, last = map(repr, choices)
@@ -215,7 +215,7 @@ def _described(image: Image, decoded: tf.Tensor) -> tf.Tensor:
     return decoded
 
 
-def _per_channel(option: str, value: Any, channels: int) -> color.PerChannel | None:
+def _per_channel(option: str, value: object, channels: int) -> color.PerChannel | None:
     if value is None:
         return None
     numbers = np.asarray(value, object)
@@ -241,7 +241,7 @@ def _checked_size(size: Any) -> tuple[int, ...]:
 
 # AutoGraph has nothing to convert in the next two functions, and would take seconds to find that out.
 @tf.autograph.experimental.do_not_convert
-def _decoded(image: Image, strings: Any) -> tuple[tf.Tensor, tf.Tensor]:
+def _decoded(image: Image, strings: object) -> tuple[tf.Tensor, tf.Tensor]:
     """The files as a tensor, and their pixels as a flat batch."""
     try:
         strings = tf.convert_to_tensor(strings, tf.string)

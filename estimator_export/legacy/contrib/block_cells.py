@@ -10,6 +10,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import keras_private
+from estimator_export._base.tensor_types import Reuse, RNNState, TensorLike, VariableScope
 from estimator_export.errors import ConfigError
 
 _unconverted = tf.autograph.experimental.do_not_convert  # Keras would spend a second on rewriting each `call`.
@@ -36,7 +37,7 @@ class _BlockLSTM:
         self._peepholes = [self.add_weight(f"w_{gate}_diag", [self._units]) for gate in gates]
         self.built = True
 
-    def _run(self, inputs: tf.Tensor, state: Any, steps: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    def _run(self, inputs: tf.Tensor, state: RNNState, steps: Any) -> tuple[tf.Tensor, tf.Tensor]:
         """The memory and the output after each of the first `steps` steps."""
         if len(state) != 2:
             raise ConfigError(f"An LSTM's state must be a pair (c, h), got {len(state)} items.")
@@ -67,15 +68,15 @@ class LSTMBlockCell(_BlockLSTM, v1.nn.rnn_cell.LSTMCell):
         forget_bias: float = 1.0,
         cell_clip: float | None = None,
         use_peephole: bool = False,
-        dtype: Any = None,
-        reuse: Any = None,
+        dtype: tf.DType | None = None,
+        reuse: Reuse = None,
         name: str = "lstm_cell",
     ) -> None:
         super().__init__(num_units, reuse=reuse, name=name, dtype=dtype)
         self._configure(num_units, forget_bias, cell_clip, use_peephole)
 
     @_unconverted
-    def call(self, inputs: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+    def call(self, inputs: tf.Tensor, state: RNNState) -> tuple[tf.Tensor, RNNState]:
         memory, output = (tf.squeeze(one_step, 0) for one_step in self._run(inputs[None], state, 1))
         return output, v1.nn.rnn_cell.LSTMStateTuple(memory, output)
 
@@ -83,7 +84,7 @@ class LSTMBlockCell(_BlockLSTM, v1.nn.rnn_cell.LSTMCell):
 class CudnnCompatibleLSTMCell(LSTMBlockCell):
     """The cell that opens, on any device, a checkpoint of cuDNN's LSTM."""
 
-    def __init__(self, num_units: int, reuse: Any = None) -> None:
+    def __init__(self, num_units: int, reuse: Reuse = None) -> None:
         super().__init__(num_units, forget_bias=0.0, reuse=reuse, name="cudnn_compatible_lstm_cell")
 
 
@@ -96,8 +97,8 @@ class LSTMBlockFusedCell(_BlockLSTM, v1.layers.Layer):
         forget_bias: float = 1.0,
         cell_clip: float | None = None,
         use_peephole: bool = False,
-        reuse: Any = None,
-        dtype: Any = None,
+        reuse: Reuse = None,
+        dtype: tf.DType | None = None,
         name: str = "lstm_fused_cell",
     ) -> None:
         super().__init__(name=name, dtype=dtype, **keras_private.reuse_argument(reuse))
@@ -108,7 +109,7 @@ class LSTMBlockFusedCell(_BlockLSTM, v1.layers.Layer):
         """The width of the output."""
         return self._units
 
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    def __call__(self, inputs: TensorLike, *args: object, **kwargs: object) -> tuple[tf.Tensor, RNNState]:
         if not isinstance(inputs, list):
             return super().__call__(inputs, *args, **kwargs)
         outputs, state = super().__call__(tf.stack(inputs), *args, **kwargs)
@@ -116,8 +117,12 @@ class LSTMBlockFusedCell(_BlockLSTM, v1.layers.Layer):
 
     @_unconverted
     def call(
-        self, inputs: tf.Tensor, initial_state: Any = None, dtype: Any = None, sequence_length: Any = None
-    ) -> tuple[tf.Tensor, Any]:
+        self,
+        inputs: tf.Tensor,
+        initial_state: RNNState | None = None,
+        dtype: tf.DType | None = None,
+        sequence_length: TensorLike | None = None,
+    ) -> tuple[tf.Tensor, RNNState]:
         inputs.shape.assert_has_rank(3)
         steps, rows = tf.shape(inputs)[0], tf.shape(inputs)[1]
         if initial_state is None:
@@ -143,7 +148,7 @@ class GRUBlockCellV2(v1.nn.rnn_cell.GRUCell):
     """A `GRUCell`, whose size may also be given as `cell_size`."""
 
     def __init__(
-        self, num_units: int | None = None, cell_size: int | None = None, reuse: Any = None, name: str = "gru_cell"
+        self, num_units: int | None = None, cell_size: int | None = None, reuse: Reuse = None, name: str = "gru_cell"
     ) -> None:
         if (num_units is None) == (cell_size is None):
             raise ConfigError(f"A GRU block cell takes num_units or cell_size, got {num_units} and {cell_size}.")
@@ -160,7 +165,7 @@ _OLDER_GRU_NAMES = {"gates/kernel": "w_ru", "gates/bias": "b_ru", "candidate/ker
 class GRUBlockCell(GRUBlockCellV2):
     """The same, with older names for its variables."""
 
-    def add_weight(self, name: str, *args: Any, **kwargs: Any) -> Any:
+    def add_weight(self, name: str, *args: object, **kwargs: object) -> tf.Variable:
         return super().add_weight(_OLDER_GRU_NAMES.get(name, name), *args, **kwargs)
 
 
@@ -169,21 +174,31 @@ class FusedRNNCell(abc.ABC):
 
     @abc.abstractmethod
     def __call__(
-        self, inputs: Any, initial_state: Any = None, dtype: Any = None, sequence_length: Any = None, scope: Any = None
-    ) -> tuple[Any, Any]:
+        self,
+        inputs: TensorLike,
+        initial_state: RNNState | None = None,
+        dtype: tf.DType | None = None,
+        sequence_length: TensorLike | None = None,
+        scope: VariableScope = None,
+    ) -> tuple[tf.Tensor, RNNState]:
         """Returns the outputs, in the form of the inputs, and the last state."""
 
 
 class FusedRNNCellAdaptor(FusedRNNCell):
     """An ordinary cell as a fused one."""
 
-    def __init__(self, cell: Any, use_dynamic_rnn: bool = False) -> None:
+    def __init__(self, cell: tf.compat.v1.nn.rnn_cell.RNNCell, use_dynamic_rnn: bool = False) -> None:
         self._cell = cell
         self._dynamic = use_dynamic_rnn
 
     def __call__(
-        self, inputs: Any, initial_state: Any = None, dtype: Any = None, sequence_length: Any = None, scope: Any = None
-    ) -> tuple[Any, Any]:
+        self,
+        inputs: TensorLike,
+        initial_state: RNNState | None = None,
+        dtype: tf.DType | None = None,
+        sequence_length: TensorLike | None = None,
+        scope: VariableScope = None,
+    ) -> tuple[tf.Tensor, RNNState]:
         options = {"initial_state": initial_state, "dtype": dtype, "sequence_length": sequence_length, "scope": scope}
         as_list = isinstance(inputs, list)
         if self._dynamic:
@@ -197,12 +212,17 @@ class FusedRNNCellAdaptor(FusedRNNCell):
 class TimeReversedFusedRNN(FusedRNNCell):
     """A fused cell that reads each row from its end. The outputs are in the inputs' order."""
 
-    def __init__(self, cell: Any) -> None:
+    def __init__(self, cell: tf.compat.v1.nn.rnn_cell.RNNCell) -> None:
         self._cell = cell
 
     def __call__(
-        self, inputs: Any, initial_state: Any = None, dtype: Any = None, sequence_length: Any = None, scope: Any = None
-    ) -> tuple[Any, Any]:
+        self,
+        inputs: TensorLike,
+        initial_state: RNNState | None = None,
+        dtype: tf.DType | None = None,
+        sequence_length: TensorLike | None = None,
+        scope: VariableScope = None,
+    ) -> tuple[tf.Tensor, RNNState]:
         backwards = _reversed(inputs, sequence_length)
         outputs, state = self._cell(
             backwards, initial_state=initial_state, dtype=dtype, sequence_length=sequence_length, scope=scope
@@ -210,7 +230,7 @@ class TimeReversedFusedRNN(FusedRNNCell):
         return _reversed(outputs, sequence_length), state
 
 
-def _reversed(sequence: Any, lengths: Any) -> Any:
+def _reversed(sequence: Any, lengths: TensorLike) -> tf.Tensor:
     if isinstance(sequence, list):
         if lengths is not None:
             raise ConfigError(

@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import TensorLike
+
 v1 = tf.compat.v1
 
 
 def crf_log_likelihood(
-    inputs: Any, tag_indices: Any, sequence_lengths: Any, transition_params: Any = None
-) -> tuple[tf.Tensor, Any]:
+    inputs: TensorLike,
+    tag_indices: TensorLike,
+    sequence_lengths: TensorLike,
+    transition_params: TensorLike | None = None,
+) -> tuple[tf.Tensor, TensorLike]:
     """The log-probability of each row of tags, and the transitions, which are a new variable unless given."""
     inputs = tf.convert_to_tensor(inputs)
     if transition_params is None:
@@ -22,19 +27,21 @@ def crf_log_likelihood(
     return score - crf_log_norm(inputs, sequence_lengths, transition_params), transition_params
 
 
-def crf_sequence_score(inputs: Any, tag_indices: Any, sequence_lengths: Any, transition_params: Any) -> tf.Tensor:
+def crf_sequence_score(
+    inputs: TensorLike, tag_indices: TensorLike, sequence_lengths: TensorLike, transition_params: TensorLike
+) -> tf.Tensor:
     """The score of each row of tags, before normalisation."""
     own = crf_unary_score(tag_indices, sequence_lengths, inputs)
     return own + crf_binary_score(tag_indices, sequence_lengths, transition_params)
 
 
-def crf_unary_score(tag_indices: Any, sequence_lengths: Any, inputs: Any) -> tf.Tensor:
+def crf_unary_score(tag_indices: TensorLike, sequence_lengths: TensorLike, inputs: TensorLike) -> tf.Tensor:
     """The part of a row's score that comes from its tags one by one."""
     tags, present = _without_padding(tag_indices, sequence_lengths)
     return _sum_where(present, tf.gather_nd(inputs, tags[:, :, None], batch_dims=2))
 
 
-def crf_binary_score(tag_indices: Any, sequence_lengths: Any, transition_params: Any) -> tf.Tensor:
+def crf_binary_score(tag_indices: TensorLike, sequence_lengths: TensorLike, transition_params: TensorLike) -> tf.Tensor:
     """The part of a row's score that comes from pairs of neighbours."""
     tags, present = _without_padding(tag_indices, sequence_lengths)
     pairs = tf.stack([tags[:, :-1], tags[:, 1:]], axis=2)
@@ -42,13 +49,13 @@ def crf_binary_score(tag_indices: Any, sequence_lengths: Any, transition_params:
 
 
 def crf_multitag_sequence_score(
-    inputs: Any, tag_bitmap: Any, sequence_lengths: Any, transition_params: Any
+    inputs: TensorLike, tag_bitmap: TensorLike, sequence_lengths: TensorLike, transition_params: TensorLike
 ) -> tf.Tensor:
     """Like `crf_log_norm`, over only the paths that `tag_bitmap` allows."""
     return crf_log_norm(tf.where(tag_bitmap, inputs, -np.inf), sequence_lengths, transition_params)
 
 
-def crf_log_norm(inputs: Any, sequence_lengths: Any, transition_params: Any) -> tf.Tensor:
+def crf_log_norm(inputs: TensorLike, sequence_lengths: TensorLike, transition_params: TensorLike) -> tf.Tensor:
     """The log of the summed exponentials of all paths' scores. It is 0 for an empty row."""
     scores, moves = _by_time(inputs, sequence_lengths)
     transitions = tf.convert_to_tensor(transition_params, scores.dtype)
@@ -62,7 +69,9 @@ def crf_log_norm(inputs: Any, sequence_lengths: Any, transition_params: Any) -> 
     return tf.where(tf.greater(sequence_lengths, 0), norm, tf.zeros_like(norm))
 
 
-def crf_decode(potentials: Any, transition_params: Any, sequence_length: Any) -> tuple[tf.Tensor, tf.Tensor]:
+def crf_decode(
+    potentials: TensorLike, transition_params: TensorLike, sequence_length: TensorLike
+) -> tuple[tf.Tensor, tf.Tensor]:
     """The best tags of each row, padded with 0, and their score. An empty row counts as one of length 1."""
     lengths = tf.maximum(tf.cast(sequence_length, tf.int32), 1)
     steps = tf.shape(potentials)[1]
@@ -89,7 +98,7 @@ def crf_decode(potentials: Any, transition_params: Any, sequence_length: Any) ->
     return tags, tf.reduce_max(bests[-1], axis=1)
 
 
-def viterbi_decode(score: Any, transition_params: Any) -> tuple[list[Any], Any]:
+def viterbi_decode(score: Any, transition_params: TensorLike) -> tuple[list[Any], Any]:
     """`crf_decode` in NumPy, for one `[time, tags]` array."""
     best, *rest = np.asarray(score)
     origins = []
@@ -103,7 +112,7 @@ def viterbi_decode(score: Any, transition_params: Any) -> tuple[list[Any], Any]:
     return tags[::-1], best.max()
 
 
-def _by_time(inputs: Any, lengths: Any) -> tuple[tf.Tensor, tf.Tensor]:
+def _by_time(inputs: TensorLike, lengths: TensorLike) -> tuple[tf.Tensor, tf.Tensor]:
     """The scores with time first, and for each step which rows make a transition into it."""
     scores = tf.transpose(inputs, [1, 0, 2])
     times = tf.range(tf.shape(scores)[0])[:, None]
@@ -111,7 +120,7 @@ def _by_time(inputs: Any, lengths: Any) -> tuple[tf.Tensor, tf.Tensor]:
     return scores, moves[:, :, None]
 
 
-def _without_padding(tags: Any, lengths: Any) -> tuple[tf.Tensor, tf.Tensor]:
+def _without_padding(tags: TensorLike, lengths: TensorLike) -> tuple[tf.Tensor, tf.Tensor]:
     """The tags with 0 past each row's end, and which places are before it."""
     tags = tf.cast(tags, tf.int32)
     present = tf.sequence_mask(lengths, tf.shape(tags)[1])

@@ -12,7 +12,7 @@ from estimator_export.errors import ConfigError
 class TPUClusterResolver(tf.distribute.cluster_resolver.SimpleClusterResolver):
     """Resolves to this process, for programs that make one even with `use_tpu=False`. It asks no server."""
 
-    def __init__(self, tpu: Any = None, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, tpu: Any = None, *args: object, **kwargs: object) -> None:
         if tpu and tpu != "local":
             raise ConfigError(f"Real TPUs are not supported, but TPUClusterResolver got {tpu!r}. Pass '' or None.")
         super().__init__(tf.train.ClusterSpec({}))
@@ -28,7 +28,7 @@ def let_tensorflows_resolver_take_no_tpu() -> None:
     Every other call is left to TensorFlow: programs find out that there is no TPU from the error that `None` gives.
     """
 
-    def new(kind: type, tpu: Any = None, *args: Any, **kwargs: Any) -> Any:
+    def new(kind: type, tpu: Any = None, *args: object, **kwargs: object) -> Any:
         named_elsewhere = os.environ.get("TPU_NAME") or os.environ.get("KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS")
         if kind is original and tpu in ("", b"") and not named_elsewhere:
             return TPUClusterResolver()
@@ -58,14 +58,14 @@ class MirroredStrategy(v1.distribute.MirroredStrategy):
         super().__init__(devices, cross_device_ops or cross_tower_ops)
 
 
-def CollectiveAllReduceStrategy(num_gpus_per_worker: int = 0, communication: Any = None) -> Any:
+def CollectiveAllReduceStrategy(num_gpus_per_worker: int = 0, communication: Any = None) -> tf.distribute.Strategy:
     """The later `MultiWorkerMirroredStrategy`."""
     _check_gpus(num_gpus_per_worker)
     experimental = v1.distribute.experimental
     return experimental.MultiWorkerMirroredStrategy(communication or experimental.CollectiveCommunication.AUTO)
 
 
-def ParameterServerStrategy(num_gpus_per_worker: int = 0) -> Any:
+def ParameterServerStrategy(num_gpus_per_worker: int = 0) -> tf.distribute.Strategy:
     """The 1.x strategy of that name."""
     _check_gpus(num_gpus_per_worker)
     return v1.distribute.experimental.ParameterServerStrategy()

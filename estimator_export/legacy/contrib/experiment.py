@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Hook, Listener
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.arguments import argument_names, check_callable, check_steps
 from estimator_export.estimator._distribute.task_server import start_server
@@ -42,12 +43,12 @@ class Experiment:
         self,
         estimator: Any,
         train_input_fn: Callable[..., Any],
-        eval_input_fn: Callable[..., Any],
+        eval_input_fn: Callable[..., object],
         eval_metrics: Any = None,
         train_steps: int | None = None,
         eval_steps: int | None = 100,
-        train_monitors: Iterable[Any] | None = None,
-        eval_hooks: Iterable[Any] | None = None,
+        train_monitors: Iterable[Hook] | None = None,
+        eval_hooks: Iterable[Hook] | None = None,
         local_eval_frequency: int | None = None,
         eval_delay_secs: float = 120,
         continuous_eval_throttle_secs: float = 60,
@@ -56,7 +57,7 @@ class Experiment:
         export_strategies: Any = None,
         train_steps_per_iteration: int | None = None,
         checkpoint_and_export: bool = False,
-        saving_listeners: Iterable[Any] | None = None,
+        saving_listeners: Iterable[Listener] | None = None,
         check_interval_secs: float | None = 5,
     ) -> None:
         if not hasattr(estimator, "latest_checkpoint"):
@@ -94,7 +95,7 @@ class Experiment:
         """How many batches an evaluation reads."""
         return self._eval_steps
 
-    def extend_train_hooks(self, additional_hooks: Iterable[Any]) -> None:
+    def extend_train_hooks(self, additional_hooks: Iterable[Hook]) -> None:
         """Adds hooks for training."""
         self._train_monitors.extend(additional_hooks)
 
@@ -239,7 +240,7 @@ class Experiment:
         )
         return training, evaluation
 
-    def _train(self, more_hooks: Iterable[Any] = (), **limit: int | None) -> Any:
+    def _train(self, more_hooks: Iterable[Hook] = (), **limit: int | None) -> Any:
         hooks = replace_monitors_with_hooks([*self._train_monitors, *more_hooks], self.estimator)
         return self.estimator.train(self._train_input_fn, hooks, saving_listeners=self._saving_listeners, **limit)
 

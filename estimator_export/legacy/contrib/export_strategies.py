@@ -6,6 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.tensor_types import FeatureColumn, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import export as receivers
 from estimator_export.estimator._common.arguments import argument_names, check_callable, check_steps
@@ -30,7 +32,7 @@ def build_parsing_serving_input_fn(feature_spec: Any, default_batch_size: int | 
     return _as_input_fn(receivers.build_parsing_serving_input_receiver_fn(feature_spec, default_batch_size))
 
 
-def build_default_serving_input_fn(features: Any, default_batch_size: int | None = None) -> Callable[[], Any]:
+def build_default_serving_input_fn(features: Tensors, default_batch_size: int | None = None) -> Callable[[], Any]:
     """A `serving_input_fn` that takes tensors like those in `features`."""
     return _as_input_fn(receivers.build_raw_serving_input_receiver_fn(features, default_batch_size))
 
@@ -50,7 +52,13 @@ class ExportStrategy(collections.namedtuple("ExportStrategy", "name export_fn st
     `strip_default_attrs` that it names.
     """
 
-    def export(self, estimator: Any, export_path: Any, checkpoint_path: Any = None, eval_result: Any = None) -> Any:
+    def export(
+        self,
+        estimator: Any,
+        export_path: PathLike,
+        checkpoint_path: PathLike | None = None,
+        eval_result: Mapping[str, float] | None = None,
+    ) -> Any:
         """Calls `export_fn`, and returns what it does."""
         offered = {
             "checkpoint_path": checkpoint_path,
@@ -62,7 +70,7 @@ class ExportStrategy(collections.namedtuple("ExportStrategy", "name export_fn st
 
 
 def make_export_strategy(
-    serving_input_fn: Callable[[], Any],
+    serving_input_fn: Callable[[], object],
     default_output_alternative_key: str | None = None,
     assets_extra: Mapping[str, str] | None = None,
     as_text: bool = False,
@@ -79,7 +87,10 @@ def make_export_strategy(
         )
 
     def export_fn(
-        estimator: Any, export_dir_base: Any, checkpoint_path: Any = None, strip_default_attrs: bool | None = False
+        estimator: Any,
+        export_dir_base: PathLike,
+        checkpoint_path: PathLike | None = None,
+        strip_default_attrs: bool | None = False,
     ) -> bytes:
         version = estimator.export_savedmodel(
             export_dir_base, serving_input_fn, assets_extra, as_text, checkpoint_path, bool(strip_default_attrs)
@@ -91,7 +102,7 @@ def make_export_strategy(
 
 
 def make_parsing_export_strategy(
-    feature_columns: Iterable[Any],
+    feature_columns: Iterable[FeatureColumn],
     default_output_alternative_key: str | None = None,
     assets_extra: Mapping[str, str] | None = None,
     as_text: bool = False,
@@ -106,7 +117,7 @@ def make_parsing_export_strategy(
     )
 
 
-def garbage_collect_exports(export_dir_base: Any, exports_to_keep: int | None) -> None:
+def garbage_collect_exports(export_dir_base: PathLike, exports_to_keep: int | None) -> None:
     """Deletes all but the newest versions. `None` keeps all."""
     check_steps(exports_to_keep, "exports_to_keep")
     if exports_to_keep is not None:

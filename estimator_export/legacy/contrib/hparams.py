@@ -14,7 +14,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z][\w.]*)\s*=\s*(?:\[([^\]]*)\]|([^,\[]*))(?:,
 class HParams:
     """Hyperparameters as attributes. Each keeps the type of its first value, or of its first list's first item."""
 
-    def __init__(self, hparam_def: Any = None, model_structure: Any = None, **kwargs: Any) -> None:
+    def __init__(self, hparam_def: Any = None, model_structure: Any = None, **kwargs: object) -> None:
         if hparam_def:
             raise ConfigError("HParams cannot be read from an HParamDef. Pass the values by name, or use parse_json.")
         self._hparam_types: dict[str, tuple[type, bool]] = {}  # Programs read and pickle it under this name.
@@ -32,7 +32,7 @@ class HParams:
         self._hparam_types[name] = type(value[0] if is_list else value), is_list
         setattr(self, name, value)
 
-    def set_hparam(self, name: str, value: Any) -> None:
+    def set_hparam(self, name: str, value: object) -> None:
         """Changes a hyperparameter to a value of its type. An unknown name is a `KeyError`."""
         setattr(self, name, self._converted(name, value))
 
@@ -65,13 +65,13 @@ class HParams:
         """Applies a JSON object, and returns `self`."""
         return self.override_from_dict(json.loads(values_json))
 
-    def override_from_dict(self, values_dict: Mapping[str, Any]) -> "HParams":
+    def override_from_dict(self, values_dict: Mapping[str, object]) -> "HParams":
         """Changes several hyperparameters, and returns `self`."""
         for name, value in values_dict.items():
             self.set_hparam(name, value)
         return self
 
-    def set_from_map(self, values_map: Mapping[str, Any]) -> "HParams":
+    def set_from_map(self, values_map: Mapping[str, object]) -> "HParams":
         """The older name of `override_from_dict`."""
         return self.override_from_dict(values_map)
 
@@ -83,7 +83,7 @@ class HParams:
         """The values by name."""
         return {name: getattr(self, name) for name in self._hparam_types}
 
-    def get(self, key: str, default: Any = None) -> Any:
+    def get(self, key: str, default: object = None) -> Any:
         """One value, or `default`, which must be of the hyperparameter's type."""
         if key not in self:
             return default
@@ -117,7 +117,7 @@ class HParams:
         except (TypeError, ValueError):
             raise ConfigError(f"Hyperparameter {name!r} must be of type {kind.__name__}, got {text!r}.") from None
 
-    def _converted(self, name: str, value: Any) -> Any:
+    def _converted(self, name: str, value: object) -> Any:
         kind, is_list = self._hparam_types[name]
         items = value if isinstance(value, list) else [value]
         if is_list != isinstance(value, list) or not all(_fits(kind, item) for item in items):
@@ -127,7 +127,7 @@ class HParams:
         return items if is_list else items[0]
 
 
-def _fits(kind: type, value: Any) -> bool:
+def _fits(kind: type, value: object) -> bool:
     """Whether `kind(value)` keeps the value's meaning."""
     if kind is type(None):
         return True

@@ -5,15 +5,19 @@ place in the input that the pixel is read from.
 """
 
 import functools
-from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import TensorLike
 from estimator_export.errors import ConfigTypeError
 
 
 def transform(
-    images: Any, transforms: Any, interpolation: str = "NEAREST", output_shape: Any = None, name: str | None = None
+    images: TensorLike,
+    transforms: TensorLike,
+    interpolation: str = "NEAREST",
+    output_shape: TensorLike | None = None,
+    name: str | None = None,
 ) -> tf.Tensor:
     """Applies one transform to all images, or one to each. What lies outside an image is 0."""
     with tf.name_scope(name or "transform"):
@@ -30,21 +34,25 @@ def transform(
         return result[0] if images.shape.rank == 3 else result
 
 
-def rotate(images: Any, angles: Any, interpolation: str = "NEAREST", name: str | None = None) -> tf.Tensor:
+def rotate(
+    images: TensorLike, angles: TensorLike, interpolation: str = "NEAREST", name: str | None = None
+) -> tf.Tensor:
     """Turns images counterclockwise about their centers. The angles are in radians."""
     with tf.name_scope(name or "rotate"):
         size = tf.cast(tf.shape(_as_batch(tf.convert_to_tensor(images))), tf.float32)
         return transform(images, angles_to_projective_transforms(angles, size[1], size[2]), interpolation)
 
 
-def translate(images: Any, translations: Any, interpolation: str = "NEAREST", name: str | None = None) -> tf.Tensor:
+def translate(
+    images: TensorLike, translations: TensorLike, interpolation: str = "NEAREST", name: str | None = None
+) -> tf.Tensor:
     """Moves images to the right and down, by `[dx, dy]` pixels."""
     with tf.name_scope(name or "translate"):
         return transform(images, translations_to_projective_transforms(translations), interpolation)
 
 
 def angles_to_projective_transforms(
-    angles: Any, image_height: Any, image_width: Any, name: str | None = None
+    angles: TensorLike, image_height: TensorLike, image_width: TensorLike, name: str | None = None
 ) -> tf.Tensor:
     """The transforms that `rotate` applies."""
     with tf.name_scope(name or "angles_to_projective_transforms"):
@@ -56,7 +64,7 @@ def angles_to_projective_transforms(
         return tf.stack([cos, -sin, shift_x, sin, cos, shift_y, zero, zero], axis=1)
 
 
-def translations_to_projective_transforms(translations: Any, name: str | None = None) -> tf.Tensor:
+def translations_to_projective_transforms(translations: TensorLike, name: str | None = None) -> tf.Tensor:
     """The transforms that `translate` applies."""
     with tf.name_scope(name or "translations_to_projective_transforms"):
         dx, dy = tf.unstack(_rows(translations, 2), axis=1)
@@ -64,23 +72,23 @@ def translations_to_projective_transforms(translations: Any, name: str | None = 
         return tf.stack([one, zero, -dx, zero, one, -dy, zero, zero], axis=1)
 
 
-def compose_transforms(*transforms: Any) -> tf.Tensor:
+def compose_transforms(*transforms: TensorLike) -> tf.Tensor:
     """One transform with the effect of applying these in turn."""
     return matrices_to_flat_transforms(functools.reduce(tf.matmul, map(flat_transforms_to_matrices, transforms)))
 
 
-def flat_transforms_to_matrices(transforms: Any) -> tf.Tensor:
+def flat_transforms_to_matrices(transforms: TensorLike) -> tf.Tensor:
     """The matrices of some transforms."""
     return tf.reshape(tf.pad(_rows(transforms, 8), [[0, 0], [0, 1]], constant_values=1), [-1, 3, 3])
 
 
-def matrices_to_flat_transforms(transform_matrices: Any) -> tf.Tensor:
+def matrices_to_flat_transforms(transform_matrices: TensorLike) -> tf.Tensor:
     """The transforms of some matrices."""
     flat = tf.reshape(transform_matrices, [-1, 9])
     return flat[:, :8] / flat[:, 8:]
 
 
-def _rows(values: Any, width: int) -> tf.Tensor:
+def _rows(values: TensorLike, width: int) -> tf.Tensor:
     values = tf.convert_to_tensor(values, tf.float32)
     if width > 1 and not values.shape[-1:].is_compatible_with([width]):
         raise ConfigTypeError(f"Expected {width} numbers, or rows of {width}, got shape {values.shape}.")

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Activation, Collections, Initializer, Reuse, TensorLike, VariableScope
 from estimator_export.errors import ConfigError
 from estimator_export.legacy.contrib.weights import xavier_initializer
 
@@ -14,20 +15,20 @@ _ZEROS = v1.zeros_initializer()
 
 
 def fully_connected(
-    inputs: Any,
+    inputs: TensorLike,
     num_outputs: int,
-    activation_fn: Any = tf.nn.relu,
-    normalizer_fn: Any = None,
-    normalizer_params: Mapping[str, Any] | None = None,
-    weights_initializer: Any = _XAVIER,
-    weights_regularizer: Any = None,
-    biases_initializer: Any = _ZEROS,
-    biases_regularizer: Any = None,
-    reuse: Any = None,
-    variables_collections: Any = None,
-    outputs_collections: Any = None,
+    activation_fn: Activation = tf.nn.relu,
+    normalizer_fn: Callable[..., object] | None = None,
+    normalizer_params: Mapping[str, object] | None = None,
+    weights_initializer: Initializer = _XAVIER,
+    weights_regularizer: Callable[..., object] | None = None,
+    biases_initializer: Initializer = _ZEROS,
+    biases_regularizer: Callable[..., object] | None = None,
+    reuse: Reuse = None,
+    variables_collections: Collections = None,
+    outputs_collections: Collections = None,
     trainable: bool = True,
-    scope: Any = None,
+    scope: VariableScope = None,
 ) -> tf.Tensor:
     """A dense layer over the last axis, with ReLU unless told otherwise. A normalizer takes the biases' place."""
     with v1.variable_scope(scope, "fully_connected", reuse=reuse):
@@ -45,17 +46,17 @@ def fully_connected(
 
 
 def layer_norm(
-    inputs: Any,
+    inputs: TensorLike,
     center: bool = True,
     scale: bool = True,
-    activation_fn: Any = None,
-    reuse: Any = None,
-    variables_collections: Any = None,
-    outputs_collections: Any = None,
+    activation_fn: Activation = None,
+    reuse: Reuse = None,
+    variables_collections: Collections = None,
+    outputs_collections: Collections = None,
     trainable: bool = True,
     begin_norm_axis: int = 1,
     begin_params_axis: int = -1,
-    scope: Any = None,
+    scope: VariableScope = None,
 ) -> tf.Tensor:
     """Normalizes over the axes from `begin_norm_axis`, then scales and shifts over those from `begin_params_axis`."""
     with v1.variable_scope(scope, "LayerNorm", reuse=reuse):
@@ -75,15 +76,15 @@ def layer_norm(
 
 
 def embed_sequence(
-    ids: Any,
+    ids: TensorLike,
     vocab_size: int | None = None,
     embed_dim: int | None = None,
     unique: bool = False,
-    initializer: Any = None,
-    regularizer: Any = None,
+    initializer: Initializer = None,
+    regularizer: Callable[..., object] | None = None,
     trainable: bool = True,
-    scope: Any = None,
-    reuse: Any = None,
+    scope: VariableScope = None,
+    reuse: Reuse = None,
 ) -> tf.Tensor:
     """The embedding of each id. `unique` never changed the result, and has no effect."""
     shape = [vocab_size, embed_dim] if vocab_size and embed_dim else None
@@ -96,12 +97,12 @@ def embed_sequence(
 
 
 def dropout(
-    inputs: Any,
-    keep_prob: Any = 0.5,
-    noise_shape: Any = None,
+    inputs: TensorLike,
+    keep_prob: TensorLike = 0.5,
+    noise_shape: TensorLike | None = None,
     is_training: Any = True,
-    outputs_collections: Any = None,
-    scope: Any = None,
+    outputs_collections: Collections = None,
+    scope: VariableScope = None,
     seed: int | None = None,
 ) -> tf.Tensor:
     """Dropout, which is on unless `is_training` is false."""
@@ -109,25 +110,29 @@ def dropout(
         return _finished(v1.layers.dropout(inputs, 1 - keep_prob, noise_shape, seed, is_training), outputs_collections)
 
 
-def flatten(inputs: Any, outputs_collections: Any = None, scope: Any = None) -> tf.Tensor:
+def flatten(inputs: TensorLike, outputs_collections: Collections = None, scope: VariableScope = None) -> tf.Tensor:
     """Each example as a vector."""
     with v1.name_scope(scope, "Flatten"):
         return _finished(v1.layers.flatten(tf.convert_to_tensor(inputs)), outputs_collections)
 
 
-def stack(inputs: Any, layer: Callable[..., Any], stack_args: Sequence[Any], **kwargs: Any) -> tf.Tensor:
+def stack(
+    inputs: TensorLike, layer: Callable[..., object], stack_args: Sequence[object], **kwargs: object
+) -> tf.Tensor:
     """Applies `layer` once for each item of `stack_args`: an argument, or a list of them."""
     return _chain(
         "Stack", inputs, layer, [args if isinstance(args, list | tuple) else [args] for args in stack_args], kwargs
     )
 
 
-def repeat(inputs: Any, repetitions: int, layer: Callable[..., Any], *args: Any, **kwargs: Any) -> tf.Tensor:
+def repeat(
+    inputs: TensorLike, repetitions: int, layer: Callable[..., object], *args: object, **kwargs: object
+) -> tf.Tensor:
     """Applies `layer` several times with the same arguments, and new variables each time."""
     return _chain("Repeat", inputs, layer, [args] * repetitions, kwargs)
 
 
-def _chain(kind: str, inputs: Any, layer: Any, calls: list[Any], options: dict[str, Any]) -> tf.Tensor:
+def _chain(kind: str, inputs: TensorLike, layer: Any, calls: list[Any], options: dict[str, Any]) -> tf.Tensor:
     scope = options.pop("scope", None)
     prefix = scope or getattr(getattr(layer, "func", layer), "__name__", kind.lower())
     with v1.variable_scope(scope, kind):
@@ -138,8 +143,13 @@ def _chain(kind: str, inputs: Any, layer: Any, calls: list[Any], options: dict[s
 
 
 def _variable(
-    name: str, shape: Any, initializer: Any, regularizer: Any, collections: Any = None, **options: Any
-) -> Any:
+    name: str,
+    shape: Sequence[int] | None,
+    initializer: Initializer,
+    regularizer: Callable[..., object] | None,
+    collections: Collections = None,
+    **options: object,
+) -> tf.Variable:
     extra = collections.get(name) if isinstance(collections, dict) else collections
     keys = [v1.GraphKeys.GLOBAL_VARIABLES, v1.GraphKeys.MODEL_VARIABLES, *(extra or [])]
     return v1.get_variable(name, shape, initializer=initializer, regularizer=regularizer, collections=keys, **options)

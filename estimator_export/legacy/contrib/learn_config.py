@@ -1,10 +1,11 @@
 """tf.contrib.learn's `RunConfig`, as a subclass of the tf.estimator one that is in force."""
 
 from collections.abc import Collection
-from typing import Any
 
+import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export.estimator._specs.cluster import read_tf_config
 
 _FREE_TO_DIFFER = (
@@ -43,9 +44,9 @@ class RunConfig(v1.estimator.RunConfig):
         log_step_count_steps: int | None = 100,
         protocol: str | None = None,
         evaluation_master: str = "",
-        model_dir: Any = None,
-        session_config: Any = None,
-        **settings: Any,
+        model_dir: PathLike | None = None,
+        session_config: tf.compat.v1.ConfigProto | None = None,
+        **settings: object,
     ) -> None:
         if save_checkpoints_secs == 0:  # It stands for the default.
             save_checkpoints_secs = 600 if save_checkpoints_steps is None else None

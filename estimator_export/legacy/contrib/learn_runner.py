@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import check_callable
 from estimator_export.estimator._specs.cluster import TaskType
@@ -13,7 +14,7 @@ _SCHEDULES_IN_A_CLUSTER = {TaskType.PS: "run_std_server", TaskType.WORKER: "trai
 
 def run(
     experiment_fn: Callable[..., Experiment],
-    output_dir: Any = None,
+    output_dir: PathLike | None = None,
     schedule: str | None = None,
     run_config: Any = None,
     hparams: Any = None,

@@ -3,17 +3,16 @@
 Unlike tf.losses, these take predictions before labels, and line weights up with the first axes of the losses.
 """
 
-from typing import Any
-
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import TensorLike, VariableScope
 from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1
 _EACH = {"loss_collection": None, "reduction": v1.losses.Reduction.NONE}
 
 
-def compute_weighted_loss(losses: Any, weights: Any = 1.0, scope: Any = None) -> tf.Tensor:
+def compute_weighted_loss(losses: TensorLike, weights: TensorLike = 1.0, scope: VariableScope = None) -> tf.Tensor:
     """The weighted sum over the number of losses whose weight is not 0. It joins the graph's losses."""
     with v1.name_scope(scope, "weighted_loss"):
         losses, weights = tf.convert_to_tensor(losses), tf.cast(weights, tf.float32)
@@ -30,30 +29,42 @@ def compute_weighted_loss(losses: Any, weights: Any = 1.0, scope: Any = None) ->
     return loss
 
 
-def absolute_difference(predictions: Any, labels: Any = None, weights: Any = 1.0, scope: Any = None) -> tf.Tensor:
+def absolute_difference(
+    predictions: TensorLike, labels: TensorLike | None = None, weights: TensorLike = 1.0, scope: VariableScope = None
+) -> tf.Tensor:
     """The mean absolute error."""
     return compute_weighted_loss(v1.losses.absolute_difference(labels, predictions, **_EACH), weights, scope)
 
 
-def mean_squared_error(predictions: Any, labels: Any = None, weights: Any = 1.0, scope: Any = None) -> tf.Tensor:
+def mean_squared_error(
+    predictions: TensorLike, labels: TensorLike | None = None, weights: TensorLike = 1.0, scope: VariableScope = None
+) -> tf.Tensor:
     """The mean squared error."""
     return compute_weighted_loss(v1.losses.mean_squared_error(labels, predictions, **_EACH), weights, scope)
 
 
 def log_loss(
-    predictions: Any, labels: Any = None, weights: Any = 1.0, epsilon: float = 1e-7, scope: Any = None
+    predictions: TensorLike,
+    labels: TensorLike | None = None,
+    weights: TensorLike = 1.0,
+    epsilon: float = 1e-7,
+    scope: VariableScope = None,
 ) -> tf.Tensor:
     """The binary cross-entropy of probabilities."""
     return compute_weighted_loss(v1.losses.log_loss(labels, predictions, epsilon=epsilon, **_EACH), weights, scope)
 
 
-def hinge_loss(logits: Any, labels: Any = None, scope: Any = None) -> tf.Tensor:
+def hinge_loss(logits: TensorLike, labels: TensorLike | None = None, scope: VariableScope = None) -> tf.Tensor:
     """The hinge loss of each logit, for labels of 0 and 1. It is not reduced, and does not join the graph's losses."""
     return v1.losses.hinge_loss(labels, logits, scope=scope, **_EACH)
 
 
 def sigmoid_cross_entropy(
-    logits: Any, multi_class_labels: Any, weights: Any = 1.0, label_smoothing: float = 0, scope: Any = None
+    logits: TensorLike,
+    multi_class_labels: TensorLike,
+    weights: TensorLike = 1.0,
+    label_smoothing: float = 0,
+    scope: VariableScope = None,
 ) -> tf.Tensor:
     """The binary cross-entropy of logits."""
     losses = v1.losses.sigmoid_cross_entropy(multi_class_labels, logits, label_smoothing=label_smoothing, **_EACH)
@@ -61,20 +72,26 @@ def sigmoid_cross_entropy(
 
 
 def softmax_cross_entropy(
-    logits: Any, onehot_labels: Any, weights: Any = 1.0, label_smoothing: float = 0, scope: Any = None
+    logits: TensorLike,
+    onehot_labels: TensorLike,
+    weights: TensorLike = 1.0,
+    label_smoothing: float = 0,
+    scope: VariableScope = None,
 ) -> tf.Tensor:
     """The cross-entropy of logits, for one-hot labels."""
     losses = v1.losses.softmax_cross_entropy(onehot_labels, logits, label_smoothing=label_smoothing, **_EACH)
     return compute_weighted_loss(losses, weights, scope)
 
 
-def sparse_softmax_cross_entropy(logits: Any, labels: Any, weights: Any = 1.0, scope: Any = None) -> tf.Tensor:
+def sparse_softmax_cross_entropy(
+    logits: TensorLike, labels: TensorLike, weights: TensorLike = 1.0, scope: VariableScope = None
+) -> tf.Tensor:
     """The cross-entropy of logits, for one class number a row."""
     labels = tf.reshape(labels, tf.shape(labels)[:1])
     return compute_weighted_loss(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits), weights, scope)
 
 
-def triplet_semihard_loss(labels: Any, embeddings: Any, margin: float = 1.0) -> tf.Tensor:
+def triplet_semihard_loss(labels: TensorLike, embeddings: TensorLike, margin: float = 1.0) -> tf.Tensor:
     """The mean triplet loss over all pairs of rows with one label, by squared distance. With no such pair it is NaN.
 
     A pair's negative is the nearest row of another label that is farther from the anchor than the positive is. If

@@ -1,12 +1,12 @@
 """tf.contrib.image's greedy matching, in stock ops."""
 
-from typing import Any
-
 import tensorflow as tf
+
+from estimator_export._base.tensor_types import TensorLike
 
 
 def bipartite_match(
-    distance_mat: Any, num_valid_rows: Any, top_k: int = -1, name: str = "bipartite_match"
+    distance_mat: TensorLike, num_valid_rows: TensorLike, top_k: int = -1, name: str = "bipartite_match"
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Pairs rows with columns, the nearest free pair first. Of equal distances, the first in row order wins.
 

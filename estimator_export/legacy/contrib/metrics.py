@@ -6,10 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Collections, TensorLike
 from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1
-_Metric = tuple[Any, Any]  # The value, and the op that updates it.
+_Metric = tuple[tf.Tensor, tf.Operation]  # The value, and the op that updates it.
 _EPSILON = 1e-7
 
 
@@ -17,7 +18,7 @@ def _predictions_first(successor: Callable[..., _Metric]) -> Callable[..., _Metr
     """A function of tf.metrics with its first two parameters, `labels` and `predictions`, exchanged."""
     labels, predictions, *rest = inspect.signature(successor).parameters.values()
 
-    def metric(predictions: Any, labels: Any, *args: Any, **kwargs: Any) -> _Metric:
+    def metric(predictions: TensorLike, labels: TensorLike, *args: object, **kwargs: object) -> _Metric:
         return successor(labels, predictions, *args, **kwargs)
 
     metric.__signature__ = inspect.Signature([predictions, labels, *rest])  # type: ignore[attr-defined]
@@ -47,12 +48,12 @@ streaming_true_positives = _predictions_first(v1.metrics.true_positives)
 
 
 def streaming_recall_at_k(
-    predictions: Any,
-    labels: Any,
+    predictions: TensorLike,
+    labels: TensorLike,
     k: int,
-    weights: Any = None,
-    metrics_collections: Any = None,
-    updates_collections: Any = None,
+    weights: TensorLike | None = None,
+    metrics_collections: Collections = None,
+    updates_collections: Collections = None,
     name: str | None = None,
 ) -> _Metric:
     """How often the label is among the `k` highest predictions."""
@@ -61,12 +62,12 @@ def streaming_recall_at_k(
 
 
 def f1_score(
-    labels: Any,
-    predictions: Any,
-    weights: Any = None,
+    labels: TensorLike,
+    predictions: TensorLike,
+    weights: TensorLike | None = None,
     num_thresholds: int = 200,
-    metrics_collections: Any = None,
-    updates_collections: Any = None,
+    metrics_collections: Collections = None,
+    updates_collections: Collections = None,
     name: str | None = None,
 ) -> _Metric:
     """The best F1 score that any of some evenly spaced thresholds gives. Here the labels come first."""
@@ -86,7 +87,9 @@ def _best_f1(strategy: Any, precision: tf.Tensor, recall: tf.Tensor) -> tf.Tenso
     return tf.reduce_max(2 * precision * recall / (precision + recall + _EPSILON))
 
 
-def accuracy(predictions: Any, labels: Any, weights: Any = None, name: str | None = None) -> tf.Tensor:
+def accuracy(
+    predictions: TensorLike, labels: TensorLike, weights: TensorLike | None = None, name: str | None = None
+) -> tf.Tensor:
     """The share of one batch's predictions that equal their labels."""
     labels = tf.convert_to_tensor(labels)
     if labels.dtype.is_floating:

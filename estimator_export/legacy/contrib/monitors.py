@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.tensor_types import Hook, RunContext, RunValues, TensorLike
 from estimator_export.errors import ConfigError
 
 
@@ -19,14 +20,14 @@ class ValidationMonitor(v1.train.SessionRunHook):
 
     def __init__(
         self,
-        x: Any = None,
+        x: TensorLike | None = None,
         y: Any = None,
-        input_fn: Callable[..., Any] | None = None,
+        input_fn: Callable[..., object] | None = None,
         batch_size: int | None = None,
         eval_steps: int | None = None,
         every_n_steps: int = 100,
         metrics: Any = None,
-        hooks: Iterable[Any] | None = None,
+        hooks: Iterable[Hook] | None = None,
         early_stopping_rounds: int | None = None,
         early_stopping_metric: str = "loss",
         early_stopping_metric_minimize: bool = True,
@@ -65,7 +66,7 @@ class ValidationMonitor(v1.train.SessionRunHook):
             )
         self._step = v1.train.get_global_step()
 
-    def after_run(self, run_context: Any, run_values: Any) -> None:
+    def after_run(self, run_context: RunContext, run_values: RunValues) -> None:
         step = run_context.session.run(self._step)
         if step < self._next_step:
             return
@@ -92,7 +93,7 @@ class ValidationMonitor(v1.train.SessionRunHook):
             self.best_step, self.best_value, self.best_metrics = step, value, metrics
 
 
-def replace_monitors_with_hooks(monitors_or_hooks: Iterable[Any] | None, estimator: Any) -> list[Any]:
+def replace_monitors_with_hooks(monitors_or_hooks: Iterable[object] | None, estimator: Any) -> list[Any]:
     """The hooks for `estimator.train`. Monitors are hooks already, and only need to be told the Estimator."""
     hooks = list(monitors_or_hooks or [])
     for hook in hooks:

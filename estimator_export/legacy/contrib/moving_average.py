@@ -7,6 +7,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
+from estimator_export._base.tensor_types import Optimizer, TensorLike
 from estimator_export.errors import ConfigError, Error
 
 
@@ -21,7 +22,11 @@ class MovingAverageOptimizer(v1.train.Optimizer):
     """
 
     def __init__(
-        self, opt: Any, average_decay: Any = 0.9999, num_updates: Any = None, sequential_update: bool = True
+        self,
+        opt: Optimizer,
+        average_decay: Any = 0.9999,
+        num_updates: TensorLike | None = None,
+        sequential_update: bool = True,
     ) -> None:
         super().__init__(use_locking=False, name="MovingAverage")
         self._optimizer = opt
@@ -29,11 +34,13 @@ class MovingAverageOptimizer(v1.train.Optimizer):
         self._sequential_update = sequential_update
         self._partners: dict[Any, tf.Variable] = {}  # Of each variable its average, and the reverse.
 
-    def compute_gradients(self, *args: Any, **kwargs: Any) -> Any:
+    def compute_gradients(self, *args: object, **kwargs: object) -> Any:
         """The inner optimizer's gradients."""
         return self._optimizer.compute_gradients(*args, **kwargs)
 
-    def apply_gradients(self, grads_and_vars: Iterable[Any], global_step: Any = None, name: Any = None) -> tf.Operation:
+    def apply_gradients(
+        self, grads_and_vars: Iterable[Any], global_step: TensorLike | None = None, name: str | None = None
+    ) -> tf.Operation:
         """One step of the inner optimizer, and of the averages."""
         pairs = list(grads_and_vars)
         step = self._optimizer.apply_gradients(pairs, global_step=global_step, name=name)
@@ -45,7 +52,9 @@ class MovingAverageOptimizer(v1.train.Optimizer):
             self._partners |= {variable.ref(): average, average.ref(): variable}
         return tf.group(step, averaging, name="train_with_avg")
 
-    def swapping_saver(self, var_list: Any = None, name: str = "swapping_saver", **kwargs: Any) -> Any:
+    def swapping_saver(
+        self, var_list: Any = None, name: str = "swapping_saver", **kwargs: object
+    ) -> tf.compat.v1.train.Saver:
         """A `Saver` that writes each average under its variable's name, and the reverse. Use it for training only."""
         if not self._partners:
             raise _NotAppliedError("There are no averages to save yet. Call minimize or apply_gradients first.")
@@ -55,7 +64,7 @@ class MovingAverageOptimizer(v1.train.Optimizer):
         named = {key: list(value) if _is_partitioned(value) else value for key, value in named.items()}
         saved = {variable.ref() for variable in tf.nest.flatten(named) if isinstance(variable, tf.Variable)}
 
-        def swapped(variable: Any) -> Any:
+        def swapped(variable: tf.Variable) -> tf.Variable:
             partner = self._partners.get(variable.ref(), variable) if isinstance(variable, tf.Variable) else variable
             if partner is not variable and partner.ref() not in saved:
                 raise ConfigError(f"var_list has {variable.op.name}, so it also needs {partner.op.name}.")
@@ -64,5 +73,5 @@ class MovingAverageOptimizer(v1.train.Optimizer):
         return v1.train.Saver(tf.nest.map_structure(swapped, named), name=name, **kwargs)
 
 
-def _is_partitioned(value: Any) -> bool:
+def _is_partitioned(value: object) -> bool:
     return isinstance(value, Iterable) and not tf.is_tensor(value)

@@ -1,13 +1,14 @@
 """`tf.contrib.layers.optimize_loss`, and the other 1.x helpers around optimizers."""
 
 import functools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
+from estimator_export._base.tensor_types import Optimizer, TensorLike
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._canned import optimizers
 
@@ -25,16 +26,16 @@ OPTIMIZER_SUMMARIES = ["learning_rate", "loss", "gradients", "gradient_norm", "g
 
 
 def optimize_loss(
-    loss: Any,
-    global_step: Any,
-    learning_rate: Any,
-    optimizer: Any,
+    loss: tf.Tensor,
+    global_step: TensorLike | None,
+    learning_rate: TensorLike,
+    optimizer: Optimizer,
     gradient_noise_scale: float | None = None,
     gradient_multipliers: Mapping[Any, Any] | None = None,
     clip_gradients: Any = None,
-    learning_rate_decay_fn: Any = None,
-    update_ops: Iterable[Any] | None = None,
-    variables: Any = None,
+    learning_rate_decay_fn: Callable[..., object] | None = None,
+    update_ops: Iterable[tf.Operation] | None = None,
+    variables: Sequence[tf.Variable] | None = None,
     name: str | None = None,
     summaries: Collection[str] | None = None,
     colocate_gradients_with_ops: bool = False,
@@ -97,13 +98,15 @@ class clip_gradients_by_norm(v1.train.Optimizer):
         self._optimizer = optimizer
         self._clip_norm = clip_norm
 
-    def compute_gradients(self, *args: Any, **kwargs: Any) -> _Pairs:
+    def compute_gradients(self, *args: object, **kwargs: object) -> _Pairs:
         return self._optimizer.compute_gradients(*args, **kwargs)
 
-    def apply_gradients(self, grads_and_vars: Any, global_step: Any = None, name: str | None = None) -> tf.Operation:
+    def apply_gradients(
+        self, grads_and_vars: Any, global_step: TensorLike | None = None, name: str | None = None
+    ) -> tf.Operation:
         return self._optimizer.apply_gradients(_clipped(grads_and_vars, self._clip_norm), global_step, name)
 
-    def get_slot(self, *args: Any, **kwargs: Any) -> Any:
+    def get_slot(self, *args: object, **kwargs: object) -> Any:
         return self._optimizer.get_slot(*args, **kwargs)
 
     def get_slot_names(self) -> list[str]:
@@ -113,17 +116,17 @@ class clip_gradients_by_norm(v1.train.Optimizer):
         return self._optimizer.variables()
 
 
-def get_optimizer_instance(opt: Any, learning_rate: float | None = None) -> v1.train.Optimizer:
+def get_optimizer_instance(opt: Optimizer, learning_rate: float | None = None) -> v1.train.Optimizer:
     """The 1.x optimizer that a canned model makes of a name, an instance or a function."""
     return optimizers.factory(opt, "opt", learning_rate, keras=False)()
 
 
-def _after(ops: Iterable[Any], tensor: tf.Tensor) -> tf.Tensor:
+def _after(ops: Iterable[tf.Operation], tensor: tf.Tensor) -> tf.Tensor:
     with tf.control_dependencies(list(ops)):
         return tf.identity(tensor)
 
 
-def _refuse_unused_rate(optimizer: Any, rate: Any, decay_fn: Any) -> None:
+def _refuse_unused_rate(optimizer: Optimizer, rate: Any, decay_fn: Any) -> None:
     """An optimizer that has already been made keeps its own rate."""
     is_made = isinstance(optimizer, v1.train.Optimizer)
     if decay_fn and (is_made or rate is None):
@@ -139,7 +142,7 @@ def _refuse_unused_rate(optimizer: Any, rate: Any, decay_fn: Any) -> None:
         )
 
 
-def _rate(learning_rate: Any) -> Any:
+def _rate(learning_rate: Any) -> tf.Tensor | None:
     if learning_rate is None or (tf.is_tensor(learning_rate) and learning_rate.shape.rank == 0):
         return learning_rate
     if not isinstance(learning_rate, float) or learning_rate < 0:
@@ -147,7 +150,7 @@ def _rate(learning_rate: Any) -> Any:
     return v1.get_variable("learning_rate", [], initializer=v1.constant_initializer(learning_rate), trainable=False)
 
 
-def _optimizer(optimizer: Any, rate: Any) -> v1.train.Optimizer:
+def _optimizer(optimizer: Optimizer, rate: tf.Tensor | tf.Variable) -> v1.train.Optimizer:
     if isinstance(optimizer, str | type) and rate is None:
         raise ConfigError(f"The optimizer {optimizer!r} needs a learning_rate, got None.")
     made = OPTIMIZER_CLS_NAMES.get(optimizer) if isinstance(optimizer, str) else optimizer
@@ -160,18 +163,18 @@ def _optimizer(optimizer: Any, rate: Any) -> v1.train.Optimizer:
     return made
 
 
-def _noisy(gradient: Any, scale: float) -> Any:
+def _noisy(gradient: TensorLike, scale: float) -> tf.Tensor:
     if gradient is None:
         return None
     dense = tf.convert_to_tensor(gradient)
     return dense + scale * tf.random.truncated_normal(tf.shape(dense), dtype=dense.dtype)
 
 
-def _scaled(gradient: Any, factor: Any) -> Any:
+def _scaled(gradient: tf.Tensor | None, factor: Any) -> tf.Tensor | None:
     return gradient if gradient is None or factor is None else v1.scalar_mul(tf.cast(factor, gradient.dtype), gradient)
 
 
-def _clipped(pairs: Any, norm: Any) -> _Pairs:
+def _clipped(pairs: Any, norm: TensorLike) -> _Pairs:
     gradients, variables = zip(*pairs, strict=True)
     return list(zip(tf.clip_by_global_norm(gradients, norm)[0], variables, strict=True))
 

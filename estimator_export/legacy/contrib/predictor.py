@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.runtime.locate import PathLike
 from estimator_export.errors import ConfigError, ModelError, RequestError
 from estimator_export.estimator._common.reporting import without_our_deprecations
 
@@ -29,7 +30,7 @@ class Predictor:
 
 
 def from_saved_model(
-    export_dir: Any,
+    export_dir: PathLike,
     signature_def_key: str | None = None,
     signature_def: Any = None,
     input_names: Mapping[str, str] | None = None,

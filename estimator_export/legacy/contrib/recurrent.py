@@ -7,6 +7,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import keras_private
+from estimator_export._base.tensor_types import Reuse, RNNState, TensorLike, VariableScope
 from estimator_export.errors import ConfigError
 
 _unconverted = tf.autograph.experimental.do_not_convert
@@ -26,7 +27,7 @@ class LayerNormBasicLSTMCell(v1.nn.rnn_cell.RNNCell):
         norm_shift: float = 0.0,
         dropout_keep_prob: Any = 1.0,
         dropout_prob_seed: int | None = None,
-        reuse: Any = None,
+        reuse: Reuse = None,
     ) -> None:
         super().__init__(**keras_private.reuse_argument(reuse))
         self._units = num_units
@@ -39,7 +40,7 @@ class LayerNormBasicLSTMCell(v1.nn.rnn_cell.RNNCell):
         self._seed = dropout_prob_seed
 
     @property
-    def state_size(self) -> Any:
+    def state_size(self) -> int | tuple:
         return v1.nn.rnn_cell.LSTMStateTuple(self._units, self._units)
 
     @property
@@ -47,7 +48,7 @@ class LayerNormBasicLSTMCell(v1.nn.rnn_cell.RNNCell):
         return self._units
 
     @_unconverted
-    def call(self, inputs: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+    def call(self, inputs: tf.Tensor, state: RNNState) -> tuple[tf.Tensor, RNNState]:
         memory, output = state
         joined = tf.concat([inputs, output], axis=1)
         gates = tf.matmul(joined, v1.get_variable("kernel", [joined.shape[1], 4 * self._units], joined.dtype))
@@ -75,20 +76,26 @@ class LayerNormBasicLSTMCell(v1.nn.rnn_cell.RNNCell):
 class _Projecting(v1.nn.rnn_cell.RNNCell):
     """A cell with a dense layer on one side of it."""
 
-    def __init__(self, cell: Any, width: int, activation: Any, reuse: Any) -> None:
+    def __init__(
+        self,
+        cell: tf.compat.v1.nn.rnn_cell.RNNCell,
+        width: int,
+        activation: Callable[..., tf.Tensor] | None,
+        reuse: Reuse,
+    ) -> None:
         super().__init__(**keras_private.reuse_argument(reuse))
         if width < 1:
             raise ConfigError(f"{type(self).__name__} needs a size of 1 or more, got {width}.")
         self._cell = cell
         self._width = width
         self._activation = activation
-        self._dense: tuple[Any, ...] = ()
+        self._dense: tuple[tf.Variable, ...] = ()
 
     @property
-    def state_size(self) -> Any:
+    def state_size(self) -> int | tuple:
         return self._cell.state_size
 
-    def zero_state(self, batch_size: Any, dtype: Any) -> Any:
+    def zero_state(self, batch_size: TensorLike, dtype: tf.DType) -> RNNState:
         return self._cell.zero_state(batch_size, dtype)
 
     def _projected(self, values: tf.Tensor) -> tf.Tensor:
@@ -102,7 +109,13 @@ class _Projecting(v1.nn.rnn_cell.RNNCell):
 class OutputProjectionWrapper(_Projecting):
     """A cell whose output goes through a dense layer."""
 
-    def __init__(self, cell: Any, output_size: int, activation: Any = None, reuse: Any = None) -> None:
+    def __init__(
+        self,
+        cell: tf.compat.v1.nn.rnn_cell.RNNCell,
+        output_size: int,
+        activation: Callable[..., tf.Tensor] | None = None,
+        reuse: Reuse = None,
+    ) -> None:
         super().__init__(cell, output_size, activation, reuse)
 
     @property
@@ -110,7 +123,7 @@ class OutputProjectionWrapper(_Projecting):
         return self._width
 
     @_unconverted
-    def call(self, inputs: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+    def call(self, inputs: tf.Tensor, state: RNNState) -> tuple[tf.Tensor, RNNState]:
         output, state = self._cell(inputs, state)
         return self._projected(output), state
 
@@ -119,16 +132,21 @@ class InputProjectionWrapper(_Projecting):
     """A cell whose input goes through a dense layer."""
 
     def __init__(
-        self, cell: Any, num_proj: int, activation: Any = None, input_size: Any = None, reuse: Any = None
+        self,
+        cell: tf.compat.v1.nn.rnn_cell.RNNCell,
+        num_proj: int,
+        activation: Callable[..., tf.Tensor] | None = None,
+        input_size: Any = None,
+        reuse: Reuse = None,
     ) -> None:
         super().__init__(cell, num_proj, activation, reuse)
 
     @property
-    def output_size(self) -> Any:
+    def output_size(self) -> int | tuple:
         return self._cell.output_size
 
     @_unconverted
-    def call(self, inputs: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+    def call(self, inputs: tf.Tensor, state: RNNState) -> tuple[tf.Tensor, RNNState]:
         return self._cell(self._projected(inputs), state)
 
 
@@ -138,10 +156,10 @@ def stack_bidirectional_rnn(
     inputs: Any,
     initial_states_fw: Any = None,
     initial_states_bw: Any = None,
-    dtype: Any = None,
+    dtype: tf.DType | None = None,
     sequence_length: Any = None,
-    scope: Any = None,
-) -> tuple[Any, Any, Any]:
+    scope: VariableScope = None,
+) -> tuple[tf.Tensor, RNNState, RNNState]:
     """Bidirectional layers over a list of steps. Returns the top outputs, and each direction's last states."""
 
     def layer(below: Any, forward: Any, backward: Any, *states: Any) -> Any:
@@ -157,13 +175,13 @@ def stack_bidirectional_dynamic_rnn(
     inputs: Any,
     initial_states_fw: Any = None,
     initial_states_bw: Any = None,
-    dtype: Any = None,
+    dtype: tf.DType | None = None,
     sequence_length: Any = None,
     parallel_iterations: int | None = None,
     time_major: bool = False,
-    scope: Any = None,
+    scope: VariableScope = None,
     swap_memory: bool = False,
-) -> tuple[Any, Any, Any]:
+) -> tuple[tf.Tensor, RNNState, RNNState]:
     """`stack_bidirectional_rnn` over one tensor."""
 
     def layer(below: Any, forward: Any, backward: Any, *states: Any) -> Any:
@@ -177,7 +195,7 @@ def stack_bidirectional_dynamic_rnn(
 
 def _stacked(
     layer: Callable[..., Any], inputs: Any, scope: Any, forward: Any, backward: Any, *initial_states: Any
-) -> tuple[Any, Any, Any]:
+) -> tuple[tf.Tensor, RNNState, RNNState]:
     columns = [forward, backward, *(states or [None] * len(forward) for states in initial_states)]
     counts = [len(column) for column in columns]
     if not forward or len(set(counts)) > 1:

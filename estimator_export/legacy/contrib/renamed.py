@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import TensorLike, Tensors
 from estimator_export._base.tf_private import lookup_ops
 
 v1 = tf.compat.v1
@@ -19,17 +20,19 @@ class ModeKeys:
     INFER = "infer"
 
 
-def batch_and_drop_remainder(batch_size: Any) -> _Transformation:
+def batch_and_drop_remainder(batch_size: TensorLike) -> _Transformation:
     """`Dataset.batch` with `drop_remainder`, for `Dataset.apply`."""
     return lambda dataset: dataset.batch(batch_size, drop_remainder=True)
 
 
-def padded_batch_and_drop_remainder(batch_size: Any, padded_shapes: Any, padding_values: Any = None) -> _Transformation:
+def padded_batch_and_drop_remainder(
+    batch_size: TensorLike, padded_shapes: Any, padding_values: Any = None
+) -> _Transformation:
     """`Dataset.padded_batch` with `drop_remainder`, for `Dataset.apply`."""
     return lambda dataset: dataset.padded_batch(batch_size, padded_shapes, padding_values, drop_remainder=True)
 
 
-def sloppy_interleave(map_func: Any, cycle_length: int, block_length: int = 1) -> _Transformation:
+def sloppy_interleave(map_func: Callable[..., object], cycle_length: int, block_length: int = 1) -> _Transformation:
     """A parallel `Dataset.interleave` in no fixed order, for `Dataset.apply`."""
     return v1.data.experimental.parallel_interleave(map_func, cycle_length, block_length, sloppy=True)
 
@@ -37,7 +40,7 @@ def sloppy_interleave(map_func: Any, cycle_length: int, block_length: int = 1) -
 def read_batch_features(
     file_pattern: Any,
     batch_size: int,
-    features: Any,
+    features: Tensors,
     reader: Any = v1.data.TFRecordDataset,
     reader_args: Any = None,
     randomize_input: bool = True,
@@ -52,7 +55,7 @@ def read_batch_features(
 
 
 def index_table_from_tensor(
-    mapping: Any,
+    mapping: TensorLike,
     num_oov_buckets: int = 0,
     default_value: int = -1,
     hasher_spec: Any = lookup_ops.FastHashSpec,
@@ -63,21 +66,25 @@ def index_table_from_tensor(
     return lookup_ops.index_table_from_tensor(mapping, num_oov_buckets, default_value, hasher_spec, dtype, name)
 
 
-def index_to_string_table_from_tensor(mapping: Any, default_value: str = "UNK", name: str | None = None) -> Any:
+def index_to_string_table_from_tensor(mapping: TensorLike, default_value: str = "UNK", name: str | None = None) -> Any:
     """A table from each position in `mapping` to its string."""
     return lookup_ops.index_to_string_table_from_tensor(mapping, default_value, name)
 
 
-def string_to_index(tensor: Any, mapping: Any, default_value: int = -1, name: str | None = None) -> tf.Tensor:
+def string_to_index(
+    tensor: TensorLike, mapping: TensorLike, default_value: int = -1, name: str | None = None
+) -> tf.Tensor:
     """The positions of some strings in `mapping`."""
     return index_table_from_tensor(mapping, default_value=default_value, name=name).lookup(tensor)
 
 
-def index_to_string(tensor: Any, mapping: Any, default_value: str = "UNK", name: str | None = None) -> tf.Tensor:
+def index_to_string(
+    tensor: TensorLike, mapping: TensorLike, default_value: str = "UNK", name: str | None = None
+) -> tf.Tensor:
     """The strings at some positions in `mapping`."""
     return index_to_string_table_from_tensor(mapping, default_value, name).lookup(tensor)
 
 
-def export_all_saved_models(estimator: Any, *args: Any, **kwargs: Any) -> bytes:
+def export_all_saved_models(estimator: Any, *args: object, **kwargs: object) -> bytes:
     """`Estimator.experimental_export_all_saved_models`."""
     return estimator.experimental_export_all_saved_models(*args, **kwargs)

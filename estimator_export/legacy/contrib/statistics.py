@@ -6,19 +6,20 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Collections, TensorLike
 from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1
-_Metric = tuple[Any, Any]  # The value, and the op that updates it.
+_Metric = tuple[tf.Tensor, tf.Operation]  # The value, and the op that updates it.
 _COLLECTIONS = [v1.GraphKeys.LOCAL_VARIABLES, v1.GraphKeys.METRIC_VARIABLES]
 
 
 def streaming_covariance(
-    predictions: Any,
-    labels: Any,
-    weights: Any = None,
-    metrics_collections: Any = None,
-    updates_collections: Any = None,
+    predictions: TensorLike,
+    labels: TensorLike,
+    weights: TensorLike | None = None,
+    metrics_collections: Collections = None,
+    updates_collections: Collections = None,
     name: str | None = None,
 ) -> _Metric:
     """The sample covariance so far, or NaN until the weights, which count as frequencies, add up to more than 1."""
@@ -28,11 +29,11 @@ def streaming_covariance(
 
 
 def streaming_pearson_correlation(
-    predictions: Any,
-    labels: Any,
-    weights: Any = None,
-    metrics_collections: Any = None,
-    updates_collections: Any = None,
+    predictions: TensorLike,
+    labels: TensorLike,
+    weights: TensorLike | None = None,
+    metrics_collections: Collections = None,
+    updates_collections: Collections = None,
     name: str | None = None,
 ) -> _Metric:
     """Pearson's correlation so far. Weights count as frequencies."""
@@ -46,11 +47,11 @@ def streaming_pearson_correlation(
 
 
 def streaming_concat(
-    values: Any,
+    values: TensorLike,
     axis: int = 0,
     max_size: int | None = None,
-    metrics_collections: Any = None,
-    updates_collections: Any = None,
+    metrics_collections: Collections = None,
+    updates_collections: Collections = None,
     name: str | None = None,
 ) -> _Metric:
     """All batches joined along `axis`, up to a length of `max_size`. The update gives the length so far."""
@@ -71,7 +72,9 @@ def streaming_concat(
     return _collected(metric, metrics_collections, updates_collections)
 
 
-def _from_covariances(choose: Callable[[tf.Tensor], tf.Tensor], predictions: Any, labels: Any, weights: Any) -> _Metric:
+def _from_covariances(
+    choose: Callable[[tf.Tensor], tf.Tensor], predictions: TensorLike, labels: tf.Tensor, weights: Any
+) -> _Metric:
     """A metric of the 2 by 2 covariances. Its state is sums of products, in float64, which replicas can add up."""
     predictions, labels = tf.cast(predictions, tf.float64), tf.cast(labels, tf.float64)
     predictions, labels = _without_spare_axis(predictions, labels), _without_spare_axis(labels, predictions)
@@ -113,7 +116,7 @@ def _state(shape: list[int | None], dtype: tf.DType) -> tf.Variable:
     )
 
 
-def _collected(metric: _Metric, metrics_collections: Any, updates_collections: Any) -> _Metric:
+def _collected(metric: _Metric, metrics_collections: Collections, updates_collections: Collections) -> _Metric:
     v1.add_to_collections(metrics_collections or [], metric[0])
     v1.add_to_collections(updates_collections or [], metric[1])
     return metric

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.tensor_types import TensorLike
 from estimator_export._base.tf_private import CustomAdam, CustomAdamWithOnePower, CustomUpdate
 from estimator_export.errors import ConfigError
 
@@ -18,13 +19,13 @@ class _Rows:
         self.indices = gradient.indices if sparse else None
         self.gradient = gradient.values if sparse else gradient
 
-    def of(self, value: Any) -> tf.Tensor:
+    def of(self, value: object) -> tf.Tensor:
         return tf.convert_to_tensor(value) if self.indices is None else tf.gather(value, self.indices)
 
-    def assign(self, variable: tf.Variable, rows: tf.Tensor) -> Any:
+    def assign(self, variable: tf.Variable, rows: tf.Tensor) -> tf.Operation:
         return variable.assign(rows) if self.indices is None else v1.scatter_update(variable, self.indices, rows)
 
-    def subtract(self, variable: tf.Variable, rows: tf.Tensor) -> Any:
+    def subtract(self, variable: tf.Variable, rows: tf.Tensor) -> tf.Operation:
         return variable.assign_sub(rows) if self.indices is None else v1.scatter_sub(variable, self.indices, rows)
 
     def dense_gradient(self, variable: tf.Variable) -> tf.Tensor:
@@ -36,7 +37,7 @@ class _Rows:
 class LazyAdamOptimizer(CustomAdam):
     """Adam in which a sparse gradient changes only its own rows, of the variable and of both moments."""
 
-    def update(self, gradient: Any, variable: tf.Variable) -> Any:
+    def update(self, gradient: TensorLike, variable: tf.Variable) -> tf.Operation:
         if not isinstance(gradient, tf.IndexedSlices):
             return super().update(gradient, variable)
         rows, m, v = _Rows(gradient), self.get_slot(variable, "m"), self.get_slot(variable, "v")
@@ -50,7 +51,7 @@ class LazyAdamOptimizer(CustomAdam):
 class NadamOptimizer(CustomAdam):
     """Adam with Nesterov's momentum. A sparse gradient moves only its own rows, while all moments decay."""
 
-    def update(self, gradient: Any, variable: tf.Variable) -> Any:
+    def update(self, gradient: TensorLike, variable: tf.Variable) -> tf.Operation:
         rows, m, v = _Rows(gradient), self.get_slot(variable, "m"), self.get_slot(variable, "v")
         rate, beta1, beta2, epsilon = _corrected_settings(self, variable)
         dense = rows.dense_gradient(variable)
@@ -65,16 +66,16 @@ class AdaMaxOptimizer(CustomAdamWithOnePower):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: TensorLike = 0.001,
         beta1: Any = 0.9,
-        beta2: Any = 0.999,
-        epsilon: Any = 1e-8,
+        beta2: TensorLike = 0.999,
+        epsilon: TensorLike = 1e-8,
         use_locking: bool = False,
         name: str = "AdaMax",
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, use_locking, name)
 
-    def update(self, gradient: Any, variable: tf.Variable) -> Any:
+    def update(self, gradient: TensorLike, variable: tf.Variable) -> tf.Operation:
         rows, m, v = _Rows(gradient), self.get_slot(variable, "m"), self.get_slot(variable, "v")
         rate, beta1, beta2, epsilon = self.settings(variable.dtype.base_dtype)
         [power] = self.powers(variable.dtype.base_dtype)
@@ -92,7 +93,7 @@ class LARSOptimizer(CustomUpdate, v1.train.MomentumOptimizer):
 
     def __init__(
         self,
-        learning_rate: Any,
+        learning_rate: TensorLike,
         momentum: float = 0.9,
         weight_decay: float = 0.0001,
         eeta: float = 0.001,
@@ -108,7 +109,7 @@ class LARSOptimizer(CustomUpdate, v1.train.MomentumOptimizer):
         self._weight_decay, self._eeta, self._epsilon = weight_decay, eeta, epsilon
         self._skip_list = list(skip_list or [])
 
-    def update(self, gradient: Any, variable: tf.Variable) -> Any:
+    def update(self, gradient: TensorLike, variable: tf.Variable) -> tf.Operation:
         if isinstance(gradient, tf.IndexedSlices):
             return super().update(gradient, variable)
         rate = self._learning_rate() if callable(self._learning_rate) else self._learning_rate
@@ -132,5 +133,5 @@ def _corrected_settings(adam: CustomAdam, variable: tf.Variable) -> list[tf.Tens
     return [rate * tf.sqrt(1 - power2) / (1 - power1), *others]
 
 
-def _blend(share: tf.Tensor, old: Any, new: tf.Tensor) -> tf.Tensor:
+def _blend(share: tf.Tensor, old: object, new: tf.Tensor) -> tf.Tensor:
     return share * old + (1 - share) * new

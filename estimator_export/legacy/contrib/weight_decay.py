@@ -1,11 +1,12 @@
 """tf.contrib.opt's optimizers that shrink the weights apart from the gradient step."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.tensor_types import TensorLike
 from estimator_export._base.tf_private import CustomUpdate
 
 
@@ -15,13 +16,13 @@ class DecoupledWeightDecayExtension(CustomUpdate):
     List it ahead of a 1.x optimizer among a class's bases. A sparse gradient shrinks only its own rows.
     """
 
-    def __init__(self, weight_decay: Any, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, weight_decay: TensorLike, *args: object, **kwargs: object) -> None:
         super().__init__(*args, **kwargs)
         self._weight_decay = weight_decay
         self._decayed: set[str] = set()  # By name. Empty means all.
         self._given_to_minimize: Iterable[tf.Variable] | None = None
 
-    def minimize(self, *args: Any, decay_var_list: Iterable[Any] | None = None, **kwargs: Any) -> tf.Operation:
+    def minimize(self, *args: object, decay_var_list: Iterable[object] | None = None, **kwargs: object) -> tf.Operation:
         """As the optimizer's own. `decay_var_list` holds the variables to shrink, by default all."""
         self._given_to_minimize = decay_var_list
         try:
@@ -30,13 +31,17 @@ class DecoupledWeightDecayExtension(CustomUpdate):
             self._given_to_minimize = None
 
     def apply_gradients(
-        self, grads_and_vars: Any, global_step: Any = None, name: Any = None, decay_var_list: Any = None
+        self,
+        grads_and_vars: Any,
+        global_step: TensorLike | None = None,
+        name: str | None = None,
+        decay_var_list: Sequence[tf.Variable] | None = None,
     ) -> tf.Operation:
         """As the optimizer's own. `decay_var_list` holds the variables to shrink, by default all."""
         self._decayed = {variable.name for variable in decay_var_list or self._given_to_minimize or []}
         return super().apply_gradients(grads_and_vars, global_step=global_step, name=name)  # type: ignore[misc]
 
-    def update(self, gradient: Any, variable: tf.Variable) -> Any:
+    def update(self, gradient: TensorLike, variable: tf.Variable) -> tf.Operation:
         if self._decayed and variable.name not in self._decayed:
             return super().update(gradient, variable)
         decay = self._weight_decay() if callable(self._weight_decay) else self._weight_decay
@@ -58,11 +63,11 @@ class AdamWOptimizer(DecoupledWeightDecayExtension, v1.train.AdamOptimizer):
 
     def __init__(
         self,
-        weight_decay: Any,
+        weight_decay: TensorLike,
         learning_rate: Any = 0.001,
-        beta1: Any = 0.9,
-        beta2: Any = 0.999,
-        epsilon: Any = 1e-8,
+        beta1: TensorLike = 0.9,
+        beta2: TensorLike = 0.999,
+        epsilon: TensorLike = 1e-8,
         use_locking: bool = False,
         name: str = "AdamW",
     ) -> None:
@@ -74,9 +79,9 @@ class MomentumWOptimizer(DecoupledWeightDecayExtension, v1.train.MomentumOptimiz
 
     def __init__(
         self,
-        weight_decay: Any,
-        learning_rate: Any,
-        momentum: Any,
+        weight_decay: TensorLike,
+        learning_rate: TensorLike,
+        momentum: TensorLike,
         use_locking: bool = False,
         name: str = "MomentumW",
         use_nesterov: bool = False,

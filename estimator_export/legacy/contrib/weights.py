@@ -2,11 +2,12 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import TensorLike
 from estimator_export.errors import ConfigError, ConfigTypeError
 
 v1 = tf.compat.v1
@@ -14,14 +15,18 @@ _Regularizer = Callable[[Any], Any]
 
 
 def variance_scaling_initializer(
-    factor: float = 2.0, mode: str = "FAN_IN", uniform: bool = False, seed: int | None = None, dtype: Any = tf.float32
+    factor: float = 2.0,
+    mode: str = "FAN_IN",
+    uniform: bool = False,
+    seed: int | None = None,
+    dtype: tf.DType = tf.float32,
 ) -> Callable[..., tf.Tensor]:
     """Draws weights with a variance of `factor` over the number of inputs, of outputs, or their mean."""
     share_of_inputs = {"FAN_IN": 1, "FAN_OUT": 0, "FAN_AVG": 0.5}.get(mode)
     if share_of_inputs is None:
         raise ConfigTypeError(f"mode must be 'FAN_IN', 'FAN_OUT' or 'FAN_AVG', got {mode!r}.")
 
-    def initializer(shape: Any, dtype: Any = dtype, partition_info: Any = None) -> tf.Tensor:
+    def initializer(shape: Sequence[int], dtype: tf.DType = dtype, partition_info: Any = None) -> tf.Tensor:
         sizes = [int(size) for size in shape] or [1]
         inputs, outputs = sizes[-2:][0], sizes[-1]
         variance = factor / (math.prod(sizes[:-2]) * (share_of_inputs * inputs + (1 - share_of_inputs) * outputs))
@@ -33,23 +38,25 @@ def variance_scaling_initializer(
 
 
 def xavier_initializer(
-    uniform: bool = True, seed: int | None = None, dtype: Any = tf.float32
+    uniform: bool = True, seed: int | None = None, dtype: tf.DType = tf.float32
 ) -> Callable[..., tf.Tensor]:
     """Glorot and Bengio's initializer."""
     return variance_scaling_initializer(1.0, "FAN_AVG", uniform, seed, dtype)
 
 
-def l1_regularizer(scale: Any, scope: str | None = None) -> _Regularizer:
+def l1_regularizer(scale: TensorLike, scope: str | None = None) -> _Regularizer:
     """`scale` times the sum of the absolute weights."""
     return _regularizer(scale, scope or "l1_regularizer", lambda weights: tf.reduce_sum(tf.abs(weights)))
 
 
-def l2_regularizer(scale: Any, scope: str | None = None) -> _Regularizer:
+def l2_regularizer(scale: TensorLike, scope: str | None = None) -> _Regularizer:
     """`scale` times half the sum of the squared weights. Keras's does not halve it."""
     return _regularizer(scale, scope or "l2_regularizer", tf.nn.l2_loss)
 
 
-def l1_l2_regularizer(scale_l1: Any = 1.0, scale_l2: Any = 1.0, scope: str | None = None) -> _Regularizer | None:
+def l1_l2_regularizer(
+    scale_l1: TensorLike = 1.0, scale_l2: TensorLike = 1.0, scope: str | None = None
+) -> _Regularizer | None:
     """Both of them."""
     return sum_regularizer([l1_regularizer(scale_l1), l2_regularizer(scale_l2)], scope or "l1_l2_regularizer")
 
@@ -58,7 +65,7 @@ def sum_regularizer(regularizer_list: Iterable[_Regularizer | None], scope: str 
     """The sum of several regularizers."""
     regularizers = [regularizer for regularizer in regularizer_list if regularizer]
 
-    def total(weights: Any) -> Any:
+    def total(weights: TensorLike) -> tf.Tensor:
         with v1.name_scope(scope, "sum_regularizer"):
             terms = [term for regularizer in regularizers if (term := regularizer(weights)) is not None]
             return tf.add_n(terms) if terms else None
@@ -66,7 +73,7 @@ def sum_regularizer(regularizer_list: Iterable[_Regularizer | None], scope: str 
     return total if regularizers else None
 
 
-def apply_regularization(regularizer: _Regularizer, weights_list: Any = None) -> tf.Tensor:
+def apply_regularization(regularizer: _Regularizer, weights_list: Sequence[tf.Variable] | None = None) -> tf.Tensor:
     """The penalty of some weights, by default the `WEIGHTS` collection. It joins the regularization losses."""
     weights_list = weights_list or v1.get_collection(v1.GraphKeys.WEIGHTS)
     if not weights_list:
@@ -77,7 +84,7 @@ def apply_regularization(regularizer: _Regularizer, weights_list: Any = None) ->
     return penalty
 
 
-def _regularizer(scale: Any, name: str, size: _Regularizer) -> _Regularizer:
+def _regularizer(scale: TensorLike, name: str, size: _Regularizer) -> _Regularizer:
     if isinstance(scale, numbers.Real) and float(scale) < 0:
         raise ConfigError(f"A regularizer's scale must be 0 or more, got {scale}.")
     if isinstance(scale, numbers.Real) and scale == 0:

@@ -1,33 +1,35 @@
 """The canned networks and optimizers as functions, for a `model_fn` of a library's own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_export import estimator as api
+from estimator_export._base.tensor_types import Activation, FeatureColumn, Optimizer, OptimizerLike, TensorLike, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import v1 as api_v1
 from estimator_export.estimator._canned import optimizers
+from estimator_export.estimator._specs.run_config import RunConfig
 
 
-def get_optimizer_instance_v2(opt: Any, learning_rate: float | None = None) -> Any:
+def get_optimizer_instance_v2(opt: Optimizer, learning_rate: float | None = None) -> Optimizer:
     """A Keras optimizer, from its name, from a function that makes it, or as it is."""
     make = optimizers.factory(opt, "optimizer", learning_rate, keras=True)
     return make() if isinstance(opt, str) or callable(opt) else opt
 
 
 def dnn_model_fn_v2(
-    features: Any,
-    labels: Any,
+    features: Tensors,
+    labels: TensorLike,
     mode: str,
     head: Any,
-    hidden_units: Any,
-    feature_columns: Any,
-    optimizer: Any = "Adagrad",
-    activation_fn: Any = tf.nn.relu,
+    hidden_units: Sequence[int],
+    feature_columns: list[FeatureColumn],
+    optimizer: OptimizerLike = "Adagrad",
+    activation_fn: Activation = tf.nn.relu,
     dropout: float | None = None,
-    config: Any = None,
+    config: RunConfig | None = None,
     use_tpu: bool = False,
     batch_norm: bool = False,
 ) -> api.EstimatorSpec:
@@ -38,17 +40,17 @@ def dnn_model_fn_v2(
 
 
 def dnn_model_fn(
-    features: Any,
-    labels: Any,
+    features: Tensors,
+    labels: TensorLike,
     mode: str,
     head: Any,
-    hidden_units: Any,
-    feature_columns: Any,
-    optimizer: Any = "Adagrad",
-    activation_fn: Any = tf.nn.relu,
+    hidden_units: Sequence[int],
+    feature_columns: Sequence[FeatureColumn],
+    optimizer: OptimizerLike = "Adagrad",
+    activation_fn: Activation = tf.nn.relu,
     dropout: float | None = None,
-    input_layer_partitioner: Any = None,
-    config: Any = None,
+    input_layer_partitioner: Callable[..., object] | None = None,
+    config: RunConfig | None = None,
     use_tpu: bool = False,
     batch_norm: bool = False,
 ) -> api.EstimatorSpec:
@@ -59,7 +61,7 @@ def dnn_model_fn(
     return model_fn(features, labels, mode, config)
 
 
-def _model_fn(kind: Any, use_tpu: bool, *args: Any, **options: Any) -> Callable[..., api.EstimatorSpec]:
+def _model_fn(kind: Any, use_tpu: bool, *args: object, **options: object) -> Callable[..., api.EstimatorSpec]:
     if use_tpu:
         raise ConfigError("Real TPUs are not supported. Pass use_tpu=False.")
     return kind(*args, model_dir=".", **options).model_fn  # An Estimator touches no file until it is used.

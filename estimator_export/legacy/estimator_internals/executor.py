@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import tensorflow.compat.v1 as v1
 
 from estimator_export import estimator as api
+from estimator_export._base.tensor_types import Hook
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import checked_hooks
 from estimator_export.estimator._specs.cluster import TaskType
@@ -54,7 +55,7 @@ class TrainingExecutor:
         estimator: Any,
         train_spec: api.TrainSpec,
         eval_spec: Any,
-        train_hooks: Iterable[Any] | None = None,
+        train_hooks: Iterable[Hook] | None = None,
         continuous_eval_listener: ContinuousEvalListener | None = None,
     ) -> None:
         _check_type(estimator, api.Estimator, "estimator")
@@ -176,6 +177,6 @@ def train_and_evaluate(estimator: Any, train_spec: api.TrainSpec, eval_spec: api
     return executor_cls(estimator, train_spec, eval_spec).run()
 
 
-def _check_type(value: Any, kind: type, role: str) -> None:
+def _check_type(value: object, kind: type, role: str) -> None:
     if not isinstance(value, kind):
         raise ConfigTypeError(f"{role} must be of type {kind.__name__}, got {type(value).__name__}.")

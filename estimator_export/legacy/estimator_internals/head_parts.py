@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Optimizer, TensorLike, Tensors, WeightColumn
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator import BinaryClassHead, Head, MultiClassHead
 from estimator_export.estimator._common import arguments, keras_support
@@ -17,37 +18,47 @@ REGRESS_SERVING_KEY = "regression"
 PREDICT_SERVING_KEY = "predict"
 
 
-def binary_or_multi_class_head(n_classes: int, weight_column: Any, label_vocabulary: Any, loss_reduction: str) -> Head:
+def binary_or_multi_class_head(
+    n_classes: int, weight_column: WeightColumn, label_vocabulary: Any, loss_reduction: str
+) -> Head:
     """The head that a canned classifier would choose."""
     options = {"weight_column": weight_column, "label_vocabulary": label_vocabulary, "loss_reduction": loss_reduction}
     return BinaryClassHead(**options) if n_classes == 2 else MultiClassHead(n_classes, **options)
 
 
-def check_logits_final_dim(logits: Any, expected_logits_dimension: int) -> tf.Tensor:
+def check_logits_final_dim(logits: TensorLike, expected_logits_dimension: int) -> tf.Tensor:
     """The logits as floats, if they have that width."""
     return checks.checked_logits(logits, expected_logits_dimension)
 
 
-def check_dense_labels_match_logits_and_reshape(labels: Any, logits: Any, expected_labels_dimension: int) -> tf.Tensor:
+def check_dense_labels_match_logits_and_reshape(
+    labels: TensorLike, logits: TensorLike, expected_labels_dimension: int
+) -> tf.Tensor:
     """The labels with a row for each row of logits, if they have that width."""
     return checks.dense_labels(labels, tf.convert_to_tensor(logits), expected_labels_dimension, "")
 
 
-def check_label_range(labels: Any, n_classes: int, message: str | None = None) -> tf.Tensor:
+def check_label_range(labels: TensorLike, n_classes: int, message: str | None = None) -> tf.Tensor:
     """The labels, if each is from 0 to `n_classes - 1`."""
     return checks.in_range(tf.convert_to_tensor(labels), n_classes - 1, f" {message}" if message else "")
 
 
 def get_weights_and_check_match_logits(
-    features: Any, weight_column: Any, logits: Any, allow_per_logit_weights: bool = False
-) -> Any:
+    features: Tensors, weight_column: WeightColumn, logits: TensorLike, allow_per_logit_weights: bool = False
+) -> tf.Tensor:
     """The examples' weights, shaped to multiply their losses."""
     logits = tf.convert_to_tensor(logits)
     widths = [1, logits.shape.as_list()[-1]] if allow_per_logit_weights else [1]
     return checks.example_weights(features, weight_column, logits, widths)
 
 
-def call_loss_fn(loss_fn: Any, labels: Any, logits: Any, features: Any, expected_loss_dim: int = 1) -> tf.Tensor:
+def call_loss_fn(
+    loss_fn: Callable[..., tf.Tensor],
+    labels: TensorLike,
+    logits: TensorLike,
+    features: Tensors,
+    expected_loss_dim: int = 1,
+) -> tf.Tensor:
     """Each example's loss, if it has that width."""
     losses = tf.convert_to_tensor(arguments.call_with_named(loss_fn, labels=labels, logits=logits, features=features))
     return checks.row_for_row(losses, tf.convert_to_tensor(logits), [expected_loss_dim], "loss_fn's result")
@@ -59,12 +70,12 @@ def check_prediction_keys(pred_keys: Collection[str], valid_keys: Collection[str
         raise ConfigError(f"keys must be among this head's predictions, {list(valid_keys)}, got {unknown}.")
 
 
-def validate_loss_fn_args(loss_fn: Any) -> None:
+def validate_loss_fn_args(loss_fn: Callable[..., tf.Tensor]) -> None:
     """Refuses a function that a head could not call."""
     arguments.check_function(loss_fn, "loss_fn", required=["labels", "logits"], optional=["features", "loss_reduction"])
 
 
-def validate_loss_reduction(loss_reduction: Any) -> None:
+def validate_loss_reduction(loss_reduction: str) -> None:
     """Refuses a reduction that does not give one number."""
     steps.reduction_of(loss_reduction)
 
@@ -74,47 +85,47 @@ def validate_n_classes(n_classes: Any) -> Any:
     return n_classes if tf.is_tensor(n_classes) else checks.count(n_classes, "n_classes", 3)
 
 
-def validate_trainable_variables(trainable_variables: Any = None) -> None:
+def validate_trainable_variables(trainable_variables: Sequence[tf.Variable] | None = None) -> None:
     """Refuses what is not a list."""
     _check_list(trainable_variables, "trainable_variables")
 
 
-def validate_update_ops(update_ops: Any = None) -> None:
+def validate_update_ops(update_ops: Sequence[tf.Operation] | None = None) -> None:
     """Refuses what is neither a list nor `None`."""
     if update_ops is not None:
         _check_list(update_ops, "update_ops")
 
 
-def validate_v2_optimizer(optimizer: Any) -> None:
+def validate_v2_optimizer(optimizer: Optimizer) -> None:
     """Refuses what is not a Keras optimizer that works in a graph."""
     if not keras_support.is_graph_optimizer(optimizer):
         raise ConfigTypeError(f"optimizer must be from tf_keras.optimizers.legacy, got {type(optimizer).__name__}.")
 
 
-def all_class_ids(logits: Any, n_classes: int) -> tf.Tensor:
+def all_class_ids(logits: TensorLike, n_classes: int) -> tf.Tensor:
     """Every class's number, once for each example."""
     return tf.repeat([tf.range(n_classes)], tf.shape(logits)[0], axis=0)
 
 
-def all_classes(logits: Any, n_classes: int, label_vocabulary: Sequence[str] | None = None) -> tf.Tensor:
+def all_classes(logits: TensorLike, n_classes: int, label_vocabulary: Sequence[str] | None = None) -> tf.Tensor:
     """Every class's name, once for each example."""
     names = tf.constant(list(label_vocabulary)) if label_vocabulary else tf.strings.as_string(tf.range(n_classes))
     return tf.repeat([names], tf.shape(logits)[0], axis=0)
 
 
-def classification_output(scores: Any, n_classes: int, label_vocabulary: Sequence[str] | None = None) -> Any:
+def classification_output(scores: TensorLike, n_classes: int, label_vocabulary: Sequence[str] | None = None) -> Any:
     """The classify signature for these scores."""
     return ClassificationOutput(scores, all_classes(scores, n_classes, label_vocabulary))
 
 
-def update_metric_with_broadcast_weights(eval_metric: Any, values: Any, weights: Any) -> None:
+def update_metric_with_broadcast_weights(eval_metric: Any, values: TensorLike, weights: TensorLike) -> None:
     """Adds values to a Keras mean, each with the weight of its row."""
     values = tf.cast(values, tf.float32)
     spread = None if weights is None else tf.broadcast_to(tf.cast(weights, tf.float32), tf.shape(values))
     eval_metric.update_state(values, sample_weight=spread)
 
 
-def create_eval_metrics_tuple(fn: Callable[..., Any], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def create_eval_metrics_tuple(fn: Callable[..., object], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """A call as `TPUEstimatorSpec.eval_metrics` takes it: a function of tensors alone, and those tensors."""
     tensors = {name: value for name, value in kwargs.items() if tf.is_tensor(value)}
     return (lambda **given: fn(**{**kwargs, **given})), tensors
@@ -122,11 +133,11 @@ def create_eval_metrics_tuple(fn: Callable[..., Any], kwargs: dict[str, Any]) ->
 
 def create_estimator_spec_train_op(
     head_name: str | None,
-    optimizer: Any = None,
-    trainable_variables: Any = None,
-    train_op_fn: Any = None,
-    update_ops: Any = None,
-    regularized_training_loss: Any = None,
+    optimizer: Optimizer | None = None,
+    trainable_variables: Sequence[tf.Variable] | None = None,
+    train_op_fn: Callable[..., object] | None = None,
+    update_ops: Sequence[tf.Operation] | None = None,
+    regularized_training_loss: TensorLike | None = None,
     loss_reduction: str = steps.SUM_OVER_BATCH_SIZE,
 ) -> Any:
     """The training step, in the scope under which checkpoints hold the optimizer's state."""
@@ -136,7 +147,9 @@ def create_estimator_spec_train_op(
 
 
 def create_estimator_spec_summary(
-    regularized_training_loss: Any, regularization_losses: Any = None, summary_key_fn: Any = None
+    regularized_training_loss: TensorLike,
+    regularization_losses: Sequence[tf.Tensor] | None = None,
+    summary_key_fn: Any = None,
 ) -> None:
     """Adds the summaries of the losses."""
     scalars = base.loss_summaries(regularized_training_loss, regularization_losses)
@@ -144,6 +157,6 @@ def create_estimator_spec_summary(
     base.summarize({tag(key): value for key, value in scalars.items()})
 
 
-def _check_list(value: Any, role: str) -> None:
+def _check_list(value: object, role: str) -> None:
     if not isinstance(value, list | tuple):
         raise ConfigTypeError(f"{role} must be a list, got {type(value).__name__}.")

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from estimator_export._base.runtime.locate import PathLike
+
 
 class Path(NamedTuple):
     """An export's folder, and its version once a parser has read it."""
@@ -17,7 +19,7 @@ class Path(NamedTuple):
 Filter = Callable[[Sequence[Path]], list[Path]]
 
 
-def get_paths(base_dir: Any, parser: Callable[[Path], Path | None]) -> list[Path]:
+def get_paths(base_dir: PathLike, parser: Callable[[Path], Path | None]) -> list[Path]:
     """What `parser` makes of each entry of a folder, unless it gives `None`."""
     folder = os.fsdecode(base_dir)
     entries = [Path(tf.io.gfile.join(folder, name.rstrip("/")), None) for name in tf.io.gfile.listdir(folder)]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export.estimator import Estimator
@@ -13,17 +14,17 @@ from estimator_export.estimator._graphs import Initializer
 T = TypeVar("T")
 
 
-def fn_args(fn: Callable[..., Any]) -> tuple[str, ...]:
+def fn_args(fn: Callable[..., object]) -> tuple[str, ...]:
     """The names of the parameters that a caller has left to fill."""
     return tuple(argument_names(fn))
 
 
-def path_to_str(path: Any) -> Any:
+def path_to_str(path: object) -> Any:
     """A path object as text. Anything else is returned as it is."""
     return os.fsdecode(path) if isinstance(path, os.PathLike) else path
 
 
-def verify_model_fn_args(model_fn: Callable[..., Any], params: Any) -> None:
+def verify_model_fn_args(model_fn: Callable[..., object], params: object) -> None:
     """Refuses a `model_fn` that an Estimator would refuse."""
     Estimator(model_fn, model_dir=os.curdir, params=params)  # It touches no file until it is used.
 
@@ -43,11 +44,11 @@ class MultiHostDatasetInitializerHook(Initializer):
 class DistributedIteratorInitializerHook(v1.train.SessionRunHook):
     """Starts a strategy's iterator in each new session."""
 
-    def __init__(self, iterator: Any) -> None:
+    def __init__(self, iterator: tf.data.Iterator) -> None:
         self._iterator = iterator
 
     def begin(self) -> None:
         self._op = self._iterator.initialize()
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
         session.run(self._op)

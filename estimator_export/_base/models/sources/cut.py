@@ -18,6 +18,7 @@ from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.sources import old_graphs
 from estimator_export._base.models.sources.editor import Editor, op_def
 from estimator_export._base.wire import arrays
+from estimator_export._base.wire.messages import SignatureDef
 from estimator_export._base.wire.signature import (
     DEFAULT_SIGNATURE,
     TensorInfo,
@@ -67,7 +68,7 @@ def apply(editor: Editor, cut: ModelOptions, signature_name: str | None) -> None
             declare(infos[name], tensor, specs[tensor])
 
 
-def replace_signatures(editor: Editor) -> Any:
+def replace_signatures(editor: Editor) -> SignatureDef:
     """Removes a graph's signatures, and gives an empty `serving_default` to fill in."""
     definitions = editor.meta_graph.signature_def
     for key in set(definitions) - {INIT_SIGNATURE}:
@@ -82,7 +83,7 @@ def declare(info: Any, tensor: str, spec: tf.TensorSpec) -> None:
     info.tensor_shape.CopyFrom(spec.shape.as_proto())
 
 
-def constant_value(name: str, value: Any, spec: tf.TensorSpec) -> np.ndarray:
+def constant_value(name: str, value: object, spec: tf.TensorSpec) -> np.ndarray:
     """The value of a pinned input in its type. Text is read as JSON, unless the input takes text."""
     if isinstance(value, str) and spec.dtype != tf.string:
         try:
@@ -210,7 +211,7 @@ def _spec(editor: Editor, tensor: str) -> tf.TensorSpec:
         raise
 
 
-def _pin(editor: Editor, constants: Mapping[str, Any], inputs: list[str]) -> dict[str, str]:
+def _pin(editor: Editor, constants: Mapping[str, object], inputs: list[str]) -> dict[str, str]:
     """Puts a constant in the place of each of some tensors, and gives the constants' own tensors."""
     pinned = {}
     for tensor, value in constants.items():
@@ -227,7 +228,7 @@ def _pin(editor: Editor, constants: Mapping[str, Any], inputs: list[str]) -> dic
     return pinned
 
 
-def _pin_in_signatures(editor: Editor, constants: Mapping[str, Any]) -> None:
+def _pin_in_signatures(editor: Editor, constants: Mapping[str, object]) -> None:
     """Pins an input in each signature that has one of that name, and otherwise the tensor of that name."""
     if not constants:
         return

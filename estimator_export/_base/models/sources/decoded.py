@@ -10,6 +10,7 @@ from estimator_export._base.graph.contents import IMAGE_DECODERS
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import Graph, node_name
 from estimator_export._base.models.sources.editor import Editor
+from estimator_export._base.wire.messages import NodeDef
 
 _STACKS = ("TensorArrayGatherV3", "TensorListStack")
 _LAYERS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "BiasAdd")
@@ -52,7 +53,7 @@ def pixels(editor: Editor, graph: Graph, files: str, outputs: Collection[str]) -
     return None
 
 
-def columns(graph: Graph, parser: Any, names: Sequence[str], needed: Collection[str]) -> dict[str, str]:
+def columns(graph: Graph, parser: NodeDef, names: Sequence[str], needed: Collection[str]) -> dict[str, str]:
     """The tensor of each column that is used. Only our own builder leaves the columns' `names` in the graph."""
     scope, found = graph.top, {}
     for index in range(len(parsers.types(parser, "OUT_TYPE"))):
@@ -81,6 +82,6 @@ def _field(graph: Graph, cells: str, count: int, width: int) -> str | None:
     return next((f"{node.name}:0" for node in shaped if _starts_with_batch(graph, node)), None)
 
 
-def _starts_with_batch(graph: Graph, reshape: Any) -> bool:
+def _starts_with_batch(graph: Graph, reshape: NodeDef) -> bool:
     shape = parsers.constant(graph.top, reshape.input[1])
     return shape is not None and shape.ravel()[:1].tolist() == [-1]

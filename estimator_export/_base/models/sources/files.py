@@ -4,12 +4,12 @@ import dataclasses
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 
 from estimator_export._base.graph import collections
 from estimator_export._base.runtime.forms import Form, Kind
+from estimator_export._base.wire.messages import MetaGraphDef
 from estimator_export.errors import ExportError, ModelError
 
 
@@ -56,7 +56,7 @@ class ModelFiles:
         list(self.under(self.folder / tf.saved_model.ASSETS_DIRECTORY))
 
 
-def declared_assets(meta_graph: Any, folder: Path) -> dict[str, str]:
+def declared_assets(meta_graph: MetaGraphDef, folder: Path) -> dict[str, str]:
     """The file of each of a graph's asset tensors. A name that leads out of `assets` is refused."""
     assets = folder.resolve() / tf.saved_model.ASSETS_DIRECTORY
     files = {asset.tensor_info.name: assets / asset.filename for asset in collections.asset_files(meta_graph)}

@@ -1,7 +1,6 @@
 """Function calls replaced by their bodies. Grappler does that too, but not for a body with a TensorFlow 1 loop."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import tensorflow as tf
 
@@ -9,11 +8,12 @@ from estimator_export._base import tf_private
 from estimator_export._base.graph.cutting import identity, unpin
 from estimator_export._base.graph.graph import Scope, tensor_name
 from estimator_export._base.graph.ops import PLAIN_CALLS
+from estimator_export._base.wire.messages import FunctionDef, GraphDef, NodeDef
 
 v1 = tf.compat.v1
 
 
-def inline_calls(graph_def: Any, outputs: Iterable[str]) -> dict[str, str]:
+def inline_calls(graph_def: GraphDef, outputs: Iterable[str]) -> dict[str, str]:
     """Changes a graph so that no plain call lies on the way to some outputs. Gives those outputs' new names.
 
     A body's nodes are named `call/node`. Branches and loops stay single nodes.
@@ -34,11 +34,11 @@ def inline_calls(graph_def: Any, outputs: Iterable[str]) -> dict[str, str]:
     return renamed
 
 
-def _callee(node: Any) -> str:
+def _callee(node: NodeDef) -> str:
     return node.attr["f"].func.name if node.op in PLAIN_CALLS else node.op
 
 
-def _body(call: Any, function: Any, results: dict[str, str]) -> Iterator[Any]:
+def _body(call: NodeDef, function: FunctionDef, results: dict[str, str]) -> Iterator[NodeDef]:
     """The nodes that replace a call, which becomes a `NoOp` that waits for their effects. Adds to `results`."""
     body, tensors = tf_private.as_graph_def(function)
 

@@ -28,7 +28,7 @@ def save_again(source: Path, folder: Path) -> None:
         raise ModelError(f"{source} does not load: {first_line(error)}") from error
 
 
-def _signatures(loaded: Any, source: Path) -> dict[str, Any]:
+def _signatures(loaded: Any, source: Path) -> dict[str, tf.types.experimental.ConcreteFunction]:
     """One signature for each kind of input that `__call__` was traced for. Other arguments keep their defaults."""
     call = getattr(loaded, "__call__", None)  # noqa: B004
     traces = [trace.structured_input_signature for trace in getattr(call, "concrete_functions", ())]
@@ -72,7 +72,7 @@ def _specs_in(argument: Any) -> list[tf.TensorSpec]:
     return [one for one in tf.nest.flatten(argument) if isinstance(one, tf.TensorSpec)]
 
 
-def _fits(default: Any, traced: Any) -> bool:
+def _fits(default: object, traced: Any) -> bool:
     """Whether an argument's default is the Python value that was traced, or can be the tensor that was."""
     if not isinstance(traced, tf.TensorSpec):
         return tf.nest.flatten(default) == tf.nest.flatten(traced) or (default is False and traced is None)
@@ -82,11 +82,13 @@ def _fits(default: Any, traced: Any) -> bool:
         return False
 
 
-def _traced(call: Any, arguments: Mapping[str, Any], pinned: Mapping[str, Any], positional: list[str]) -> Any:
+def _traced(
+    call: Any, arguments: Mapping[str, object], pinned: Mapping[str, object], positional: list[str]
+) -> tf.types.experimental.ConcreteFunction:
     """A call as in one trace, whose tensors are `pinned` or else named after their keys or parameters."""
     specs: dict[str, tf.TensorSpec] = {}
 
-    def named(value: Any, name: str) -> Any:
+    def named(value: object, name: str) -> Any:
         if isinstance(value, dict):
             return {key: named(item, str(key)) for key, item in value.items()}
         if isinstance(value, list | tuple):

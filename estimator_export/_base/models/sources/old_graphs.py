@@ -1,7 +1,6 @@
 """What today's TensorFlow cannot import of an old graph, rewritten to compute the same."""
 
 from collections.abc import Collection
-from typing import Any
 
 import tensorflow as tf
 
@@ -9,6 +8,7 @@ from estimator_export._base.graph import cutting
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.models.sources.editor import Editor
+from estimator_export._base.wire.messages import NodeDef
 
 _HANDS_ON_A_REFERENCE = ("RefSwitch", "RefEnter", "RefIdentity")
 _WITHOUT_A_VARIABLE = {"AssignSub": "Sub", "AssignAdd": "Add", "Assign": "Identity"}
@@ -44,13 +44,13 @@ def drop_dead_branches(editor: Editor, inputs: Collection[str]) -> None:
             _become_identity(node, live[0])
 
 
-def _is_frozen(editor: Editor, node: Any) -> bool:
+def _is_frozen(editor: Editor, node: NodeDef) -> bool:
     while node.op in (*_HANDS_ON_A_REFERENCE, *_WITHOUT_A_VARIABLE):
         node = editor.nodes[node_name(node.input[0])]
     return node.op == "Const"
 
 
-def _spell_out_batch_norm(editor: Editor, node: Any) -> None:
+def _spell_out_batch_norm(editor: Editor, node: NodeDef) -> None:
     def normalized(x: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor, beta: tf.Tensor, gamma: tf.Tensor) -> tf.Tensor:
         scale = gamma if node.attr["scale_after_normalization"].b else None
         return tf.nn.batch_normalization(x, mean, variance, beta, scale, node.attr["variance_epsilon"].f)
@@ -61,5 +61,5 @@ def _spell_out_batch_norm(editor: Editor, node: Any) -> None:
     _become_identity(node, editor.build("batch_norm", normalized, specs))
 
 
-def _become_identity(node: Any, tensor: str) -> None:
+def _become_identity(node: NodeDef, tensor: str) -> None:
     node.CopyFrom(cutting.identity(node.name, [tensor], node.attr["T"].type))

@@ -8,6 +8,7 @@ from google.protobuf import message, message_factory, text_format
 
 from estimator_export._base.runtime import forms
 from estimator_export._base.wire import file_kinds, protos
+from estimator_export._base.wire.messages import Message, MetaGraphDef
 from estimator_export.errors import ModelError
 
 v1 = tf.compat.v1
@@ -45,7 +46,7 @@ def checkpoint_graph(prefix: Path, name: str) -> Any:
     return meta_graph
 
 
-def meta_graphs(folder: Path) -> list[Any]:
+def meta_graphs(folder: Path) -> list[MetaGraphDef]:
     """Every `MetaGraphDef` of a SavedModel."""
     if not (folder / "saved_model.pb").exists():
         pool = v1.MetaGraphDef.DESCRIPTOR.file.pool
@@ -55,7 +56,7 @@ def meta_graphs(folder: Path) -> list[Any]:
     return list(map(v1.MetaGraphDef.FromString, parts))
 
 
-def _parsed(file: Path, empty: Any, name: str) -> Any:
+def _parsed(file: Path, empty: Any, name: str) -> Message:
     data = file.read_bytes()
     try:
         # Binary messages soon hold a control character other than those of text.

@@ -20,6 +20,7 @@ from estimator_export._base.models.sources.files import ModelFiles, declared_ass
 from estimator_export._base.runtime.forms import Form, Kind
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import protos
+from estimator_export._base.wire.messages import MetaGraphDef
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError
 
@@ -90,7 +91,9 @@ class Staged:
         _link(source, self.folder, "variables")
         self._write(editor.meta_graph)
 
-    def _from_graph(self, meta_graph: Any, source: Path, checkpoint: Path | None, constants: dict[str, bytes]) -> None:
+    def _from_graph(
+        self, meta_graph: MetaGraphDef, source: Path, checkpoint: Path | None, constants: dict[str, bytes]
+    ) -> None:
         """Keeps only what serves, so that the rest may hold ops that no longer exist."""
         editor = self._edited(meta_graph, source)
         if self.files.form.kind is Kind.CHECKPOINT:
@@ -109,7 +112,7 @@ class Staged:
             part.collection_def[collections.TRAINABLE_NODES].node_list.value.extend(sorted(trainable))
         self._write(part)
 
-    def _edited(self, meta_graph: Any, source: Path) -> Editor:
+    def _edited(self, meta_graph: MetaGraphDef, source: Path) -> Editor:
         """Cuts a graph and fixes it, and starts a new folder with its files."""
         editor = Editor(meta_graph, self.name)
         old_graphs.modernize(editor)
@@ -128,7 +131,7 @@ class Staged:
         state.initialise_tables(editor, self.folder, self.files)
         return editor
 
-    def _write(self, meta_graph: Any) -> None:
+    def _write(self, meta_graph: MetaGraphDef) -> None:
         meta_graph.meta_info_def.tags[:] = [SERVE]
         saved_model = protos.UnparsedSavedModel(
             saved_model_schema_version=1, meta_graphs=[meta_graph.SerializeToString()]

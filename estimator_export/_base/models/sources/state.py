@@ -15,6 +15,7 @@ from estimator_export._base.graph.ops import TABLE_FILLERS
 from estimator_export._base.graph.program import without_copying
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.models.sources.files import ModelFiles
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ModelError
 
@@ -45,7 +46,7 @@ def take_out_constants(graph_def: Any) -> dict[str, bytes]:
     return values
 
 
-def _is_weight(node: Any) -> bool:
+def _is_weight(node: NodeDef) -> bool:
     tensor = node.attr["value"].tensor
     is_plain = tensor.dtype in [
         dtype.as_datatype_enum for dtype in (tf.float16, tf.float32, tf.float64, tf.int32, tf.int64)
@@ -74,11 +75,11 @@ def initialise_tables(editor: Editor, folder: Path, files: ModelFiles) -> None:
     meta_graph.collection_def[INIT_COLLECTIONS[0]].node_list.value.append(init_op)
 
 
-def _resource(node: Any) -> bytes:
+def _resource(node: NodeDef) -> bytes:
     return (node.attr["shared_name"].s if "shared_name" in node.attr else b"") or node.name.encode()
 
 
-def _add_asset(editor: Editor, filler: Any, assets: Path, files: ModelFiles) -> None:
+def _add_asset(editor: Editor, filler: NodeDef, assets: Path, files: ModelFiles) -> None:
     """Makes an asset of the file that a table is read from. One beside the model comes before the path in the graph."""
     known = {asset.tensor_info.name for asset in collections.asset_files(editor.meta_graph)}
     reached = editor.upstream(filler.input[1:2]).values()
@@ -186,7 +187,7 @@ class _Store:
 
         return self._editor.build(f"restore_{len(self._values)}", restore, {self._prefix: tf.TensorSpec((), tf.string)})
 
-    def redirect(self, writer: Any) -> None:
+    def redirect(self, writer: NodeDef) -> None:
         """Makes one step of the graph's own saver read from this store."""
         for node in [writer, *self._editor.upstream(writer.input[1:]).values()]:
             for position, tensor in enumerate(node.input):

@@ -9,6 +9,7 @@ import sys
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -136,7 +137,7 @@ def session_config() -> bytes:
 
 
 @contextlib.contextmanager
-def _session_options(tf: Any) -> Iterator[int]:
+def _session_options(tf: ModuleType) -> Iterator[int]:
     options, config = tf.TF_NewSessionOptions(), session_config()
     try:
         with _status(tf) as status:
@@ -146,13 +147,13 @@ def _session_options(tf: Any) -> Iterator[int]:
         tf.TF_DeleteSessionOptions(options)
 
 
-def _run_options(tf: Any, timeout_ms: int) -> int:
+def _run_options(tf: ModuleType, timeout_ms: int) -> int:
     options = protos.RunOptions(timeout_in_ms=timeout_ms).SerializeToString()
     return tf.TF_NewBufferFromString(options, len(options))
 
 
 @contextlib.contextmanager
-def _status(tf: Any) -> Iterator[int]:
+def _status(tf: ModuleType) -> Iterator[int]:
     status = tf.TF_NewStatus()
     try:
         yield status
@@ -162,7 +163,7 @@ def _status(tf: Any) -> Iterator[int]:
         tf.TF_DeleteStatus(status)
 
 
-def _unload(tf: Any, session: int, graph: int, fed_strings: collections.deque[tuple[int, int]]) -> None:
+def _unload(tf: ModuleType, session: int, graph: int, fed_strings: collections.deque[tuple[int, int]]) -> None:
     with _status(tf) as status:
         tf.TF_CloseSession(session, status)
         tf.TF_DeleteSession(session, status)
@@ -171,13 +172,13 @@ def _unload(tf: Any, session: int, graph: int, fed_strings: collections.deque[tu
     heap.trim()
 
 
-def _slots(tf: Any, tensor: int, count: int) -> range:
+def _slots(tf: ModuleType, tensor: int, count: int) -> range:
     """The addresses of a tensor's strings."""
     start = tf.TF_TensorData(tensor) or 0
     return range(start, start + count * c_api.STRING_SIZE, c_api.STRING_SIZE)
 
 
-def _free_strings(tf: Any, tensors: collections.deque[tuple[int, int]]) -> None:
+def _free_strings(tf: ModuleType, tensors: collections.deque[tuple[int, int]]) -> None:
     """Frees fed string tensors, whose bytes TensorFlow leaves to us. One that a variable still holds waits."""
     with contextlib.suppress(IndexError):  # Another thread took the last.
         for _ in range(len(tensors)):
@@ -190,7 +191,7 @@ def _free_strings(tf: Any, tensors: collections.deque[tuple[int, int]]) -> None:
             tf.TF_DeleteTensor(tensor)
 
 
-def _to_tensor(tf: Any, array: np.ndarray) -> int:
+def _to_tensor(tf: ModuleType, array: np.ndarray) -> int:
     dtype = dtypes.from_array(array)
     size = array.size * c_api.STRING_SIZE if dtype == "string" else array.nbytes
     shape = (ctypes.c_int64 * array.ndim)(*array.shape)
@@ -207,7 +208,7 @@ def _to_tensor(tf: Any, array: np.ndarray) -> int:
     return tensor
 
 
-def _take_array(tf: Any, tensors: Any, position: int) -> np.ndarray:
+def _take_array(tf: ModuleType, tensors: Any, position: int) -> np.ndarray:
     """One of some tensors as an array. A large one is not copied: the array takes it over, and leaves `None`."""
     tensor = tensors[position]
     dtype = dtypes.from_number(tf.TF_TensorType(tensor))

@@ -94,7 +94,7 @@ class Blueprint:
         return self._stored.get_tensor(path)
 
 
-def is_convertible(estimator: Any) -> bool:
+def is_convertible(estimator: object) -> bool:
     """Whether an Estimator is a DNN, linear or combined model."""
     model = model_behind(estimator)
     return isinstance(model, CannedModel) and all(
@@ -102,7 +102,7 @@ def is_convertible(estimator: Any) -> bool:
     )
 
 
-def canned_model(estimator: Any) -> CannedModel:
+def canned_model(estimator: object) -> CannedModel:
     """The DNN, linear or combined model inside an Estimator."""
     if not is_convertible(estimator):
         raise ConfigError(
@@ -112,7 +112,7 @@ def canned_model(estimator: Any) -> CannedModel:
     return model_behind(estimator)
 
 
-def numeric_predictions(predictions: dict[Any, Any]) -> dict[str, Any]:
+def numeric_predictions(predictions: dict[Any, Any]) -> dict[str, np.ndarray | tf.Tensor]:
     """The predictions that are numbers and depend on the row, under the names that an export gives them."""
     chosen = {}
     for key, value in predictions.items():
@@ -154,7 +154,7 @@ def _linear_terms(given: Any, reader: columns.Reader) -> list[Term]:
     return terms
 
 
-def _features(described: list[Any], specs: dict[str, tf.TensorSpec]) -> dict[str, Feature]:
+def _features(described: list[object], specs: dict[str, tf.TensorSpec]) -> dict[str, Feature]:
     """Where several columns read one feature, it has the categorical one's type and the numeric one's shape."""
     dtypes, shapes = {}, {}
     for column in described:

@@ -22,7 +22,7 @@ def predictions(estimator: Any, checkpoint: str | None, features: Features) -> d
     return batch
 
 
-def agrees(got: dict[str, Any], expected: dict[str, np.ndarray], title: str, tolerance: float) -> None:
+def agrees(got: dict[str, tf.Tensor], expected: dict[str, np.ndarray], title: str, tolerance: float) -> None:
     """Raises `ExportError`, about the model called `title`, unless it has given the Estimator's numeric predictions."""
     if missing := [key for key in expected if key not in got]:
         raise ExportError(f"The Estimator predicts {missing[0]!r}, which its head does not, so Keras would lack it.")

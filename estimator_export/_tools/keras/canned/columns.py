@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.tensor_types import FeatureColumn
 from estimator_export._tools.keras.canned import formulas
 from estimator_export.errors import ConfigError
 
@@ -124,24 +125,24 @@ class Reader:
         self._by_id: dict[int, Any] = {}
         self.columns: list[Any] = []
 
-    def dense(self, column: Any) -> Dense:
+    def dense(self, column: FeatureColumn) -> Dense:
         """A column as an input of a DNN."""
         described = self.read(column)
         return Indicator(Bag(described)) if isinstance(described, Buckets) else described
 
-    def bag(self, column: Any) -> Bag:
+    def bag(self, column: FeatureColumn) -> Bag:
         """A categorical column."""
         described = self.read(column)
         return described if isinstance(described, Bag) else Bag(described)
 
-    def read(self, column: Any) -> Any:
+    def read(self, column: FeatureColumn) -> Any:
         """Any column."""
         if id(column) not in self._by_id:
             self._by_id[id(column)] = self._describe(column)
             self.columns.append(self._by_id[id(column)])
         return self._by_id[id(column)]
 
-    def _describe(self, column: Any) -> Any:
+    def _describe(self, column: FeatureColumn) -> Any:
         match tf_private.column_kind(column):
             case "Numeric":
                 return self._numbers(column)
@@ -170,7 +171,7 @@ class Reader:
                 return self._embedded(column)
         raise _refusal(column, f"is a {type(column).__name__}, which has no match among Keras's stock layers")
 
-    def _numbers(self, column: Any) -> Numbers:
+    def _numbers(self, column: FeatureColumn) -> Numbers:
         shape, dtype = tuple(column.shape), column.dtype
         if given := self._specs.get(column.key):
             dtype = given.dtype
@@ -182,7 +183,7 @@ class Reader:
         normalizer = formulas.translate(column.normalizer_fn, tf.TensorSpec([None, *shape], dtype), role)
         return Numbers(column.key, shape, dtype.name, normalizer)
 
-    def _crossed_parts(self, column: Any) -> list[Any]:
+    def _crossed_parts(self, column: FeatureColumn) -> list[Any]:
         parts = []
         for key in column.keys:
             if isinstance(key, str):
@@ -201,22 +202,22 @@ class Reader:
             ids = dataclasses.replace(ids, apart=False)
         return Bag(ids, column.weight_feature_key)
 
-    def _embedded(self, column: Any) -> Embedded:
+    def _embedded(self, column: FeatureColumn) -> Embedded:
         shared_name, dimension, trainable = tf_private.embedding_table(column)
         max_norm = None if column.max_norm is None else float(column.max_norm)
         bag, safe = self.bag(column.categorical_column), column.use_safe_embedding_lookup
         return Embedded(bag, int(dimension), column.combiner or "mean", max_norm, trainable, shared_name, safe)
 
 
-def _refusal(column: Any, reason: str) -> ConfigError:
+def _refusal(column: FeatureColumn, reason: str) -> ConfigError:
     return ConfigError(f"to_keras cannot convert the column {column.name!r}: it {reason}.")
 
 
-def _id_dtype(column: Any) -> str:
+def _id_dtype(column: FeatureColumn) -> str:
     return "int64" if column.dtype.is_integer else "string"
 
 
-def _vocabulary(column: Any, values: Any) -> Vocabulary:
+def _vocabulary(column: FeatureColumn, values: Any) -> Vocabulary:
     try:
         values = tuple(int(value) if column.dtype.is_integer else str(tf.compat.as_text(value)) for value in values)
     except UnicodeDecodeError:
@@ -225,7 +226,7 @@ def _vocabulary(column: Any, values: Any) -> Vocabulary:
     return Vocabulary(column.key, _id_dtype(column), values, int(column.num_oov_buckets), default)
 
 
-def _vocabulary_file(column: Any) -> list[Any]:
+def _vocabulary_file(column: FeatureColumn) -> list[Any]:
     """The file's entries, as TensorFlow's own reader sees them."""
     path, size = column.vocabulary_file, column.vocabulary_size
     try:

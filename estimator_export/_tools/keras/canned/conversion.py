@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from estimator_export._base.checks import compare
 from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.tensor_types import KerasModel
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned import check, network, probes
 from estimator_export._tools.keras.canned.blueprint import Blueprint, canned_model, numeric_predictions
@@ -28,8 +29,8 @@ v1 = tf.compat.v1
 
 
 def to_keras(
-    estimator: Any, *, input_fn: Callable[..., Any] | None = None, checkpoint_path: PathLike | None = None
-) -> Any:
+    estimator: object, *, input_fn: Callable[..., object] | None = None, checkpoint_path: PathLike | None = None
+) -> KerasModel:
     """A trained DNN, linear or combined Estimator as a Keras 3 model of stock layers, checked against the Estimator.
 
     Args:
@@ -98,7 +99,7 @@ class TwoParts:
 
 
 def in_two_parts(
-    estimator: Any, *, input_fn: Callable[..., Any] | None = None, checkpoint_path: PathLike | None = None
+    estimator: Any, *, input_fn: Callable[..., object] | None = None, checkpoint_path: PathLike | None = None
 ) -> TwoParts:
     """Like `to_keras`, with its arguments, check and errors: `parts.numeric(parts.prepare(features))` is its model."""
     source = _Source(estimator, input_fn, checkpoint_path)
@@ -107,7 +108,7 @@ def in_two_parts(
     numeric = _model(inputs.tensors, predictions)
     strings = _model(preparation.inputs, {name: take(preparation) for name, take in inputs.sources.items()})
 
-    def prepare(features: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    def prepare(features: Mapping[str, object]) -> dict[str, np.ndarray]:
         prepared = {name: np.asarray(value) for name, value in strings(source.used(features)).items()}
         for name, value in prepared.items():
             if not value.shape[1]:  # No row has a value, and not every runtime takes an empty tensor.
@@ -123,7 +124,9 @@ def in_two_parts(
 class _Source:
     """An Estimator, its description, and the batches to check a conversion with."""
 
-    def __init__(self, estimator: Any, input_fn: Callable[..., Any] | None, checkpoint_path: PathLike | None) -> None:
+    def __init__(
+        self, estimator: object, input_fn: Callable[..., Any] | None, checkpoint_path: PathLike | None
+    ) -> None:
         keras3.require("to_keras")
         self._estimator = unextended(estimator)
         model = canned_model(self._estimator)
@@ -139,7 +142,7 @@ class _Source:
         if real:
             self.batches.append(self.used(real))
 
-    def used(self, features: Mapping[str, Any]) -> Features:
+    def used(self, features: Mapping[str, tf.Tensor]) -> Features:
         """The features that the model reads, as tensors."""
         if missing := [key for key in self.blueprint.features if key not in features]:
             raise ConfigError(f"The model reads the feature {missing[0]!r}, but the batch has only {list(features)}.")
@@ -166,7 +169,7 @@ class _Source:
         return [check.predictions(self._estimator, self.blueprint.checkpoint, batch) for batch in self.batches]
 
 
-def _model(inputs: dict[str, Any], outputs: dict[str, Any]) -> Any:
+def _model(inputs: dict[str, Any], outputs: dict[str, Any]) -> KerasModel:
     with warnings.catch_warnings():
         # A feature's key may hold a slash, which its layer's name cannot. Keras warns, and then goes by the key.
         warnings.filterwarnings("ignore", "When providing `inputs` as a dict")

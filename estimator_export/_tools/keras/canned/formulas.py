@@ -81,7 +81,7 @@ class Formula:
     function: str
     arguments: tuple[Any, ...] = ()
 
-    def __call__(self, x: Any, known: dict["Formula", Any] | None = None) -> Any:
+    def __call__(self, x: object, known: dict["Formula", Any] | None = None) -> Any:
         """The value at `x`. Calls that are given one `known` dict share their common parts."""
         known = {} if known is None else known
         if self is X:
@@ -186,7 +186,7 @@ def _cuts_last_axis(op: tf.Operation, strides: np.ndarray) -> bool:
     return masks == [1, 0, 0, 0, 0] and list(strides) == [1, 1]
 
 
-def _first_largest(x: Any) -> Any:
+def _first_largest(x: object) -> Any:
     """`argmax`. Keras's own reads the sign bits of floats, which ONNX cannot do, so it is given integers."""
     ops = keras.ops
     is_largest = ops.cast(ops.equal(x, ops.max(x, axis=-1, keepdims=True)), "int32")

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import keras
 
+from estimator_export._base.tensor_types import KerasLayer
 from estimator_export._tools.keras.canned import columns
 from estimator_export._tools.keras.canned.blueprint import LINEAR_SCOPE, Blueprint, Term, width
 from estimator_export._tools.keras.canned.preparation import bucket_ids, normalized
@@ -82,7 +83,7 @@ class _Network:
         bias.set_weights([blueprint.variable((LINEAR_SCOPE,), "bias_weights", (units,))[None]])
         return total
 
-    def _stored(self, layer: Any, net: Any, scope: str) -> Any:
+    def _stored(self, layer: KerasLayer, net: Any, scope: str) -> Any:
         """Calls a layer whose weights have the same names in the checkpoint."""
         net = layer(net)
         for weight in layer.weights:
@@ -100,7 +101,7 @@ class _Network:
         table = self._table(column, term, prefix)
         return self._combined(column.bag, table, column.combiner, column.max_norm, safe=column.safe)
 
-    def _table(self, column: columns.Embedded, term: Term, prefix: str) -> Any:
+    def _table(self, column: columns.Embedded, term: Term, prefix: str) -> KerasLayer:
         shape, shared = (column.bag.ids.size, column.dimension), column.shared_name
         if shared is None:
             values = self._blueprint.variable(term.scopes, "embedding_weights", shape)
@@ -111,7 +112,7 @@ class _Network:
         return self._shared[shared]
 
     def _combined(
-        self, bag: columns.Bag, table: Any, combiner: str, max_norm: float | None = None, *, safe: bool = True
+        self, bag: columns.Bag, table: KerasLayer, combiner: str, max_norm: float | None = None, *, safe: bool = True
     ) -> Any:
         """One vector for each row's ids. A row that has none gives zeros."""
         ops = keras.ops
@@ -155,7 +156,7 @@ class _Network:
         return name
 
 
-def _embedding(values: Any, name: str, trainable: bool = True) -> Any:
+def _embedding(values: Any, name: str, trainable: bool = True) -> KerasLayer:
     layer = keras.layers.Embedding(*values.shape, embeddings_initializer="zeros", trainable=trainable, name=name)
     layer.build()
     layer.set_weights([values])

@@ -58,7 +58,7 @@ class NumericInputs:
 
 
 @functools.singledispatch
-def _described(key: Any) -> dict[str, Any]:
+def _described(key: object) -> dict[str, Any]:
     return {"kind": "raw", "feature": key}
 
 

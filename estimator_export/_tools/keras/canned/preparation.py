@@ -13,6 +13,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from estimator_export._base.tensor_types import KerasLayer
 from estimator_export._tools.keras.canned import columns
 from estimator_export._tools.keras.canned.blueprint import Feature
 from estimator_export._tools.keras.canned.columns import MISSING
@@ -135,7 +136,7 @@ def bucket_ids(column: columns.Buckets, tensor: Any) -> Any:
     return ops.cast(ops.subtract(last, ops.sum(ops.cast(above, "int32"), axis=-1)), "int64")
 
 
-def _crossing(column: columns.Crossed) -> Any:
+def _crossing(column: columns.Crossed) -> KerasLayer:
     """`HashedCrossing` crosses any number of features, but declares a shape only for two. A `Pipeline` does not ask."""
     layer = keras.layers.HashedCrossing(column.size)
     if len(column.parts) == 2:

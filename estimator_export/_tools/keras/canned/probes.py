@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import Feature
 from estimator_export._tools.keras.canned import columns
 from estimator_export._tools.keras.canned.blueprint import Blueprint
 from estimator_export._tools.keras.canned.columns import MISSING
@@ -68,7 +69,7 @@ class _Batch:
             groups = [*(group for group in groups if not group & pair), joined]
         return groups
 
-    def _tensor(self, key: str, values: np.ndarray, present: np.ndarray, as_sparse: bool) -> Any:
+    def _tensor(self, key: str, values: np.ndarray, present: np.ndarray, as_sparse: bool) -> Feature:
         feature = self._features[key]
         if as_sparse:
             return tf.SparseTensor(np.argwhere(present), tf.constant(values[present], feature.dtype), present.shape)
@@ -85,7 +86,7 @@ class _Batch:
             pool = [value for value in pool if value != _blank(dtype)]
         return self._random.choice(np.array(pool or [1], tf.as_dtype(dtype).as_numpy_dtype), (_ROWS, width))
 
-    def _pool(self, key: str, own: list[Any]) -> list[Any]:
+    def _pool(self, key: str, own: list[object]) -> list[object]:
         feature = self._features[key]
         pool: list[Any] = []
         if feature.shape:
@@ -108,7 +109,7 @@ class _Batch:
                 pool += [*edges, *(edges - np.maximum(np.abs(edges), 1) * 1e-6)] if exact else [*(edges + 0.37)]
         return np.array(pool, tf.as_dtype(feature.dtype).as_numpy_dtype).tolist()
 
-    def _accepted(self, column: Any, pool: list[Any]) -> list[Any]:
+    def _accepted(self, column: Any, pool: list[Any]) -> list[object]:
         strict = column.key in self._never_missing
         if isinstance(column, columns.Identity) and column.default is None:
             return [value for value in pool if (0 if strict else MISSING) <= value < column.size]
@@ -121,7 +122,7 @@ class _Batch:
             return [value for value, row in zip(pool, results, strict=True) if np.isfinite(row).all()]
         return pool
 
-    def _some(self, values: Any) -> list[Any]:
+    def _some(self, values: Any) -> list[object]:
         """The first and the last, and a few between."""
         return [values[0], values[-1], *(values[at] for at in self._random.integers(0, len(values), _SAMPLED))]
 

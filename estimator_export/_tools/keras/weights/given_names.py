@@ -31,7 +31,7 @@ class GivenNames:
         for key, value in names.items():
             self._add(key, value.removesuffix(":0").strip("/"))
 
-    def _add(self, key: Any, name: str) -> None:
+    def _add(self, key: object, name: str) -> None:
         holders = self._holders(key)
         weights = [] if holders else self._weights(key)  # A layer may be called `embeddings`, as its weight is.
         if len({id(self._lineage(layer)[depth]) for layer, depth in holders}) + len(weights) > 1:
@@ -81,7 +81,7 @@ class GivenNames:
     def _lineage(self, layer: Layer) -> tuple[Any, ...]:
         return layer.lineage if layer.keras is self._model else (self._model, *layer.lineage)
 
-    def _holders(self, key: Any) -> list[tuple[Layer, int]]:
+    def _holders(self, key: object) -> list[tuple[Layer, int]]:
         """The layers with weights that are, or lie within, the one meant, and its position in their `_lineage`."""
         found: dict[tuple[Layer, int], list[str]] = {}
         for layer in self._layers:

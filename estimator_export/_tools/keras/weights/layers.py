@@ -6,7 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import tensorflow as tf
+
 from estimator_export._base import keras_private
+from estimator_export._base.tensor_types import KerasLayer, KerasModel
 from estimator_export._tools.keras.weights import spelling
 
 
@@ -23,7 +26,7 @@ class Layer:
     weights: dict[str, Any]
 
     @property
-    def keras(self) -> Any:
+    def keras(self) -> KerasLayer:
         return self.lineage[-1]
 
     @property
@@ -56,7 +59,7 @@ class Layer:
         return tuple(self.weights[weight].shape)
 
 
-def of_model(model: Any) -> list[Layer]:
+def of_model(model: KerasModel) -> list[Layer]:
     """In the model's order. A weight that several layers share belongs to the first."""
     seen: set[int] = set()
 
@@ -71,12 +74,12 @@ def of_model(model: Any) -> list[Layer]:
     return list(walk(model, ()))
 
 
-def number(keras_layer: Any) -> int | None:
+def number(keras_layer: KerasLayer) -> int | None:
     """The number in a layer's name, if Keras chose that name."""
     return spelling.number(keras_layer.name, type(keras_layer).__name__)
 
 
-def _by_name(weights: list[Any]) -> dict[str, Any]:
+def _by_name(weights: list[tf.Tensor]) -> dict[str, tf.Tensor]:
     named: dict[str, Any] = {}
     for weight in weights:
         name = re.sub(r".*/|:\d+$", "", weight.name)

@@ -3,10 +3,10 @@
 import dataclasses
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from estimator_export._base.tensor_types import KerasLayer
 from estimator_export._base.wire.signature import show_names, show_shape
 from estimator_export._tools.keras.weights import spelling
 from estimator_export._tools.keras.weights.layers import Layer
@@ -128,5 +128,5 @@ def _without_leading_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*itertools.dropwhile(lambda size: size == 1, shape[:-2]), *shape[-2:])
 
 
-def _class_names(layer: Any) -> str:
+def _class_names(layer: KerasLayer) -> str:
     return " ".join(kind.__name__ for kind in type(layer).__mro__)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from estimator_export._base.models.keras_models import library_of
 from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.tensor_types import KerasModel
 from estimator_export._tools.keras.weights import layers, partitions, report
 from estimator_export._tools.keras.weights.given_names import GivenNames
 from estimator_export._tools.keras.weights.matching import Matching
@@ -16,7 +17,7 @@ from estimator_export.errors import ConfigError, ModelError
 
 
 def load_checkpoint(
-    keras_model: Any,
+    keras_model: KerasModel,
     checkpoint: PathLike,
     *,
     names: Mapping[Any, str] | None = None,

@@ -14,6 +14,7 @@ from estimator_export._base.models.base import ModelAdapter, Outputs
 from estimator_export._base.models.keras_models import library_of
 from estimator_export._base.runtime import faults
 from estimator_export._base.runtime.engines.base import EngineError
+from estimator_export._base.tensor_types import Tensors
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Signature, TensorInfo, show_names
@@ -73,7 +74,7 @@ class Live(Side):
             results = with_passthrough(self._adapter.predict(features, self._outputs), keys, "the model")
         return {name: np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype) for name, tensor in results.items()}
 
-    def _variables(self, features: Any) -> list[Any]:
+    def _variables(self, features: Tensors) -> list[tf.Tensor | tf.Variable]:
         model = self._adapter.model
         if library_of(model):
             return list(model.variables) if model.built else []
@@ -105,12 +106,12 @@ class _Lenient(ModelAdapter):
     def __init__(self, adapter: ModelAdapter) -> None:
         self._adapter, self.model = adapter, adapter.model
 
-    def __call__(self, features: Any) -> Any:
+    def __call__(self, features: Tensors) -> Tensors:
         return tf.nest.map_structure(
             lambda value: tf.constant(value) if isinstance(value, np.ndarray) else value, self._adapter(features)
         )
 
-    def named(self, predictions: Any) -> Any:
+    def named(self, predictions: Tensors) -> Tensors:
         named = self._adapter.named(predictions)
         if type(named) in (list, tuple) and all(map(tf.is_tensor, named)):
             return {f"output_{index}": tensor for index, tensor in enumerate(named)}
@@ -185,7 +186,7 @@ def _raw_receiver(feeds: Feeds) -> ServingInputReceiver:
     return ServingInputReceiver(dict(tensors), tensors)
 
 
-def _info(spec: Any, optional: bool) -> TensorInfo:
+def _info(spec: tf.Tensor | tf.TensorSpec, optional: bool) -> TensorInfo:
     shape = None if spec.shape.rank is None else tuple(spec.shape.as_list())
     return TensorInfo("live", spec.dtype.name, shape, optional)
 

@@ -36,7 +36,7 @@ class Opener:
             raise ConfigError(f"serving_input_fn has no {key!r}. It has: {show_names(self.serving_input_fn)}.")
         return self.serving_input_fn[key]
 
-    def open(self, model: Any, *, is_reference: bool) -> Side:
+    def open(self, model: object, *, is_reference: bool) -> Side:
         if isinstance(model, Predictor) and is_reference and self.options.cuts:
             model = f"{model._model.folder}#{model._signature.key}"
         if isinstance(model, Predictor):
@@ -92,7 +92,7 @@ class Opener:
             return Live(name, adapter, self.input_fn, self.outputs)
         return StagedExport(name, form, staged)
 
-    def _in_process(self, model: Any, name: str, is_reference: bool) -> Side:
+    def _in_process(self, model: object, name: str, is_reference: bool) -> Side:
         from estimator_export._base.models.base import is_estimator
         from estimator_export._base.models.opening import open_model
         from estimator_export._tools.verify.models.live import Live, Trained
@@ -104,6 +104,6 @@ class Opener:
         return Live(name, open_model(model, self._options_for(is_reference, None)), self.input_fn, self.outputs)
 
 
-def _name_of(model: Any) -> str:
+def _name_of(model: object) -> str:
     name = getattr(model, "name", None) or getattr(model, "__name__", None)
     return name if isinstance(name, str) else type(model).__name__
