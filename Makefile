@@ -6,8 +6,11 @@ PINS ?=
 PYTHON_FOR_2_15 ?= python3.11
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
-VERSION_DEPENDENT_TESTS := $(addprefix tests/,estimator export inputs legacy outputs verify runtime \
-	test_docstrings.py test_pickled_by_releases.py test_stored_by_releases.py test_tf_private.py)
+# What leans on TensorFlow's private names, on its C library or on Keras 2.
+VERSION_DEPENDENT_TESTS := $(addprefix tests/,runtime outputs legacy/test_imports.py legacy/test_programs.py \
+	estimator/test_keras_lib.py estimator/test_strategies.py export/test_matrix.py export/test_export_model.py \
+	inputs/test_builders.py inputs/test_image_formats.py test_pickled_by_releases.py test_stored_by_releases.py \
+	test_keras_private.py test_tf_private.py)
 
 # The tests start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
