@@ -283,8 +283,8 @@ class SingleHead(SpecBuilder):
         return LossSpec(loss, losses, weights, labels)
 
     def _unweighted_loss_and_weights(
-        self, logits: tf.Tensor, labels: tf.Tensor, features: Mapping[str, Feature]
-    ) -> tuple[Any, Any]:
+        self, logits: tf.Tensor, labels: tf.Tensor, features: Tensors | None
+    ) -> tuple[tf.Tensor, tf.Tensor | float]:
         if self._loss_fn:
             losses = arguments.call_with_named(self._loss_fn, labels=labels, logits=logits, features=features)
             losses = checks.row_for_row(tf.convert_to_tensor(losses), logits, [self._loss_width], "loss_fn's result")
