@@ -55,8 +55,8 @@ class _Command(Command):
 @_flag("file_system_poll_wait_seconds", type=float, default=1, help="How often to look for versions. 0 is never.")
 @_switch(
     "enable_batching",
-    default=False,
-    help="Merge concurrent requests. It assumes that no instance's answer depends on the others in its batch.",
+    default=None,
+    help="Also merge requests where the graph does not prove that safe. With =false, none are merged.",
 )
 @_flag("batching_parameters_file", metavar="FILE", help="The size of a batch, and the number of threads.")
 @_flag("max_body_mb", type=click.FloatRange(0, 2000, min_open=True), default=32, help="After gzip too, in MiB.")
@@ -91,12 +91,12 @@ def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> No
     without_effect = serve_flags.without_effect(flags)
     if any(model.logs_requests for model in models):
         without_effect.append("logging_config")
-    batching = settings.Batching() if flags["enable_batching"] else None
+    batching = None if flags["enable_batching"] is False else settings.Batching()
     if flags["batching_parameters_file"] and batching:
         batching, unused = settings.read_batching_parameters_file(flags["batching_parameters_file"])
         without_effect += unused
     elif flags["batching_parameters_file"]:
-        without_effect.append("--batching_parameters_file without --enable_batching")
+        without_effect.append("--batching_parameters_file with --enable_batching=false")
     queue = (
         batching.waiting_batches * batching.rows if batching and batching.waiting_batches else settings.DEFAULT_QUEUE
     )
@@ -112,6 +112,7 @@ def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> No
             grpc_port=flags["port"],
             poll_seconds=flags["file_system_poll_wait_seconds"],
             batching=batching,
+            assumes_independent_rows=bool(flags["enable_batching"]),
             limits=settings.Limits(
                 body_bytes=int(flags["max_body_mb"] * settings.MEBIBYTE),
                 queue=flags["max_queue_length"] or queue,

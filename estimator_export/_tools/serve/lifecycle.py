@@ -16,7 +16,6 @@ from collections.abc import Callable
 
 from estimator_export._base.checks import sample_requests
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
-from estimator_export._tools.serve import merging
 from estimator_export._tools.serve.settings import Settings, read_model_config_file
 from estimator_export.errors import ConfigError, Error, needs_extra
 
@@ -86,7 +85,6 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
         _log.info("gRPC is listening on %s.", settings.address(settings.grpc_port))
     if settings.without_effect:
         _log.warning("These settings have no effect here: %s.", ", ".join(settings.without_effect))
-    _log.info(merging.ASSUMPTION if settings.batching else merging.GAIN)
     _log.info("Loading. Requests get 503 until a version is ready.")
     watcher.start()
     error = await ended.get()

@@ -46,10 +46,16 @@ class Servable:
             requests = self._send_stored_requests()
         self.kept_apart: dict[str, str] = {}
         """Why each of these signatures is not merged, although batching is on."""
-        for key, signature in description.signatures.items() if settings.batching else ():
+        merges = settings.assumes_independent_rows
+        for key, signature in description.signatures.items() if merges else ():
             if reason := merging.obstacle(self.model, signature, requests.get(key)):
                 self.kept_apart[key] = reason
-        self.merged = frozenset(description.signatures.keys() - self.kept_apart.keys() if settings.batching else ())
+        self.merged = frozenset(description.signatures.keys() - self.kept_apart.keys() if merges else ())
+
+    def log_merging(self) -> None:
+        """Says why each signature's requests are merged or kept apart."""
+        for key, reason in self.kept_apart.items():
+            _log.warning("Model %r keeps the requests for signature %r apart. %s", self.name, key, reason)
 
     @property
     def devices(self) -> str:

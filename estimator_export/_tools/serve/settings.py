@@ -87,7 +87,10 @@ class Settings:
     grpc_port: int
     poll_seconds: float
     batching: Batching | None
+    """`None` merges no requests."""
     limits: Limits
+    assumes_independent_rows: bool = False
+    """Whether requests are also merged where the graph does not prove that safe."""
     config_file: str | None = None
     config_poll_seconds: float = 0
     """How often `config_file` is read again. 0 is never."""

@@ -187,8 +187,7 @@ class Versions:
         _log.info(
             "Model %r version %d is ready, %s. It runs on %s.", self.config.name, number, merging, servable.devices
         )
-        for key, reason in servable.kept_apart.items():
-            _log.warning("Model %r keeps the requests for signature %r apart. %s", self.config.name, key, reason)
+        servable.log_merging()
         return servable
 
     def _is_named(self, number: int, location: str) -> bool:
