@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._base.wire.instances import Feeds, take
 from estimator_export._tools.convert import numeric_part, outputs
 from estimator_export._tools.convert.edge_cases import Difference, EdgeCases, Run
-from estimator_export._tools.convert.flat_graph import FlatGraph
 from estimator_export._tools.convert.formats import ConverterError, Format
 from estimator_export._tools.convert.obstacles import Obstacles, no_outputs
 from estimator_export._tools.convert.outputs import Output

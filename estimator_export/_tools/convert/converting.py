@@ -20,6 +20,7 @@ from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.findings import Fault
 from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.models.base import ModelAdapter, is_estimator
+from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._base.models.opening import open_model
 from estimator_export._base.models.options import ModelOptions, Tensors
 from estimator_export._base.models.sources.cut import UnknownTensorError
@@ -32,7 +33,6 @@ from estimator_export._tools.convert import estimators, formats
 from estimator_export._tools.convert.convertible import Convertible
 from estimator_export._tools.convert.edge_cases import Run
 from estimator_export._tools.convert.estimators import ModelToConvert
-from estimator_export._tools.convert.flat_graph import FlatGraph
 from estimator_export._tools.convert.preparation import plain
 from estimator_export._tools.keras import keras3
 from estimator_export.errors import ConfigError, ExportError, first_line

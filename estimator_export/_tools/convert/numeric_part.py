@@ -13,9 +13,9 @@ from estimator_export._base import tf_private
 from estimator_export._base.graph import cutting
 from estimator_export._base.graph.graph import Scope, node_name, walk
 from estimator_export._base.graph.ops import BRANCHES, LOOPS
+from estimator_export._base.models.flat_graph import FlatGraph, input_tensors
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._tools.convert import string_work
-from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
 from estimator_export._tools.convert.outputs import Output
 from estimator_export.errors import ConfigError
 

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from estimator_export._base.graph import parsers
 from estimator_export._base.graph.graph import node_name
+from estimator_export._base.models.flat_graph import FlatGraph, input_tensors
 from estimator_export._tools.convert import string_work
-from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
 
 _log = logging.getLogger(__name__)
 

@@ -14,12 +14,12 @@ import tensorflow as tf
 from estimator_export._base.graph import ops, parsers
 from estimator_export._base.graph.contents import IMAGE_DECODERS
 from estimator_export._base.graph.graph import Scope, node_name
+from estimator_export._base.models.flat_graph import FlatGraph, input_tensors
 from estimator_export._base.wire import binary
 from estimator_export._base.wire.instances import Feeds, take
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Content
 from estimator_export._tools.convert import image_preparation, string_work
-from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
 from estimator_export._tools.convert.numeric_part import Input
 
 _log = logging.getLogger(__name__)

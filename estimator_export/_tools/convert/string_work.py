@@ -8,8 +8,8 @@ import tensorflow as tf
 from estimator_export._base.graph import ops, parsers
 from estimator_export._base.graph.contents import IMAGE_DECODERS
 from estimator_export._base.graph.graph import node_name
+from estimator_export._base.models.flat_graph import FlatGraph, input_tensors
 from estimator_export._base.wire.messages import NodeDef
-from estimator_export._tools.convert.flat_graph import FlatGraph, input_tensors
 
 Path = Mapping[str, Any]
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.graph.description import serving_meta_graph
 from estimator_export._base.graph.graph import Graph, Scope, data_inputs, node_name, tensor_name
+from estimator_export._base.models.sources import reading
 from estimator_export._base.models.sources.inlining import inline_calls
 from estimator_export._base.wire import protos
 from estimator_export._base.wire.instances import Feeds
@@ -27,7 +28,7 @@ class FlatGraph:
     """A loaded graph, and a view of it without assertions.
 
     Args:
-        export: The folder of an export that `ExportPlan` wrote.
+        export: The folder of a SavedModel.
         scratch: A new folder for the inlined copy.
 
     Attributes:
@@ -35,14 +36,17 @@ class FlatGraph:
     """
 
     def __init__(self, export: Path, signature: Signature, scratch: Path) -> None:
-        saved_model = protos.UnparsedSavedModel.FromString((export / "saved_model.pb").read_bytes())
-        meta_graph = v1.MetaGraphDef.FromString(saved_model.meta_graphs[0])
-        self.graph_def = meta_graph.graph_def
+        meta_graphs = reading.meta_graphs(export)
+        self.meta_graph = meta_graphs[serving_meta_graph(meta_graphs, export)]
+        self.graph_def = self.meta_graph.graph_def
         renamed = inline_calls(self.graph_def, signature.tensors[0])
         outputs = {key: dataclasses.replace(info, name=renamed[info.name]) for key, info in signature.outputs.items()}
         self.signature = dataclasses.replace(signature, outputs=outputs)
-        saved_model.meta_graphs[0] = meta_graph.SerializeToString()
-        shutil.copytree(export, scratch, ignore=shutil.ignore_patterns("*.pb"))
+        saved_model = protos.UnparsedSavedModel(meta_graphs=[self.meta_graph.SerializeToString()])
+        scratch.mkdir(parents=True)
+        for part in (tf.saved_model.VARIABLES_DIRECTORY, tf.saved_model.ASSETS_DIRECTORY):
+            if (export / part).exists():
+                (scratch / part).symlink_to((export / part).resolve())
         (scratch / "saved_model.pb").write_bytes(saved_model.SerializeToString())
         config = v1.ConfigProto()
         config.graph_options.rewrite_options.disable_meta_optimizer = True  # Each set of tensors is run once or twice.
