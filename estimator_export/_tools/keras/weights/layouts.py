@@ -15,6 +15,11 @@ from estimator_export._tools.keras.weights.stored import Variable
 
 _OPTIONS = {"bias": "use_bias", "gamma": "scale", "beta": "center"}
 _ALSO_TAKES = {"kernel": ("depthwise_kernel",), "depthwise_kernel": ("kernel",), "embeddings": ("kernel",)}
+_GATE_ORDERS = {
+    4: [0, 2, 1, 3],  # From input, candidate, forget and output to input, forget, candidate and output.
+    3: [1, 0, 2],  # From reset, update and candidate to update, reset and candidate.
+    1: [0],
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,13 +83,14 @@ def one(layer: Layer, weight: str, variable: Variable) -> Transfer:
 
 def _recurrent(layer: Layer, source: StoredLayer, forget_bias: float) -> list[Transfer]:
     """A 1.x cell has one matrix for its input and its state, and its gates in another order."""
-    inputs, (units, width) = layer.shape("kernel")[0], layer.shape("recurrent_kernel")
-    rows = inputs + units
+    inputs = layer.shape("kernel")[-2]
+    *window, units, width = layer.shape("recurrent_kernel")  # A convolutional cell has a window.
+    rows = (*window, inputs + units)
     if width == 3 * units:
-        shapes = {"gates_kernel": (rows, 2 * units), "gates_bias": (2 * units,)}
-        shapes |= {"candidate_kernel": (rows, units), "candidate_bias": (units,)}
+        shapes = {"gates_kernel": (*rows, 2 * units), "gates_bias": (2 * units,)}
+        shapes |= {"candidate_kernel": (*rows, units), "candidate_bias": (units,)}
     else:
-        shapes = {"kernel": (rows, width), "bias": (width,)}
+        shapes = {"kernel": (*rows, width), "bias": (width,)}
     found = {role: variable.shape for role, variable in source.variables.items()}
     if extra := [variable.name for role, variable in source.variables.items() if role not in shapes]:
         raise Misfit(f"the layer has no weight for {show_names(extra)}")
@@ -95,16 +101,16 @@ def _recurrent(layer: Layer, source: StoredLayer, forget_bias: float) -> list[Tr
     if getattr(layer.keras, "reset_after", False):
         raise Misfit("a 1.x GRU resets its state before the matrix (make the layer with reset_after=False)")
 
-    if width == 4 * units:  # From input, candidate, forget and output to input, forget, candidate and output.
-        order, change = [0, 2, 1, 3], "gates reordered"
-    elif width == 3 * units:  # From reset, update and candidate to update, reset and candidate.
-        order, change = [1, 0, 2], "gates reordered"
-    else:
-        order, change = [0], ""
+    change = "gates reordered" if width > units else ""
 
     def gates(*values: np.ndarray) -> np.ndarray:
-        parts = np.split(np.concatenate(values, axis=-1), len(order), axis=-1)
-        return np.concatenate([parts[at] for at in order], axis=-1)
+        return in_keras_order(np.concatenate(values, axis=-1), units)
+
+    def input_rows(*values: np.ndarray) -> np.ndarray:
+        return gates(*values)[..., :inputs, :]
+
+    def state_rows(*values: np.ndarray) -> np.ndarray:
+        return gates(*values)[..., inputs:, :]
 
     # An LSTM cell adds its forget bias at each step, and does not store it. The cell that matches cuDNN has none.
     added, bias_change = np.zeros(width), change
@@ -115,12 +121,17 @@ def _recurrent(layer: Layer, source: StoredLayer, forget_bias: float) -> list[Tr
         tuple(source.variables[role] for role in shapes if role.endswith(end)) for end in ("kernel", "bias")
     )
     return [
-        Transfer("kernel", kernels, lambda *values: gates(*values)[:inputs], f"input rows, {change}".rstrip(", ")),
-        Transfer(
-            "recurrent_kernel", kernels, lambda *values: gates(*values)[inputs:], f"state rows, {change}".rstrip(", ")
-        ),
+        Transfer("kernel", kernels, input_rows, f"input rows, {change}".rstrip(", ")),
+        Transfer("recurrent_kernel", kernels, state_rows, f"state rows, {change}".rstrip(", ")),
         Transfer("bias", biases, lambda *values: gates(*values) + added, bias_change),
     ]
+
+
+def in_keras_order(gates: np.ndarray, units: int) -> np.ndarray:
+    """A 1.x cell's kernel or bias, whose last axis holds all the gates, with those in Keras's order."""
+    order = _GATE_ORDERS[gates.shape[-1] // units]
+    parts = np.split(gates, len(order), axis=-1)
+    return np.concatenate([parts[at] for at in order], axis=-1)
 
 
 def _without_leading_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
