@@ -10,6 +10,9 @@ from estimator_export.errors import ConfigError
 v1 = tf.compat.v1
 _log = logging.getLogger(__name__)
 
+_OLDEST = (3, 11)
+"""Before it, `ops.convert_to_tensor` turns a symbolic tensor of strings into floats."""
+
 
 def require(purpose: str) -> None:
     """Refuses a process that has no Keras 3 on TensorFlow."""
@@ -17,6 +20,17 @@ def require(purpose: str) -> None:
         raise ConfigError(f"{purpose} needs Keras 3, and Keras {keras.__version__} is installed. Use TensorFlow 2.16+.")
     if (backend := keras.backend.backend()) != "tensorflow":
         raise ConfigError(f"Keras runs on {backend} in this process. Set KERAS_BACKEND=tensorflow for {purpose}.")
+
+
+def require_for_building(purpose: str) -> None:
+    """Also refuses a Keras whose symbolic ops cannot hold the models that we build."""
+    require(purpose)
+    if tuple(map(int, keras.__version__.split(".")[:2])) < _OLDEST:
+        oldest = ".".join(map(str, _OLDEST))
+        raise ConfigError(
+            f"{purpose} needs Keras {oldest} or later, and Keras {keras.__version__} is installed. "
+            f"Run: pip install 'keras>={oldest}'"
+        )
 
 
 def run_eagerly(purpose: str) -> None:

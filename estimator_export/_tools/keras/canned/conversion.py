@@ -127,7 +127,7 @@ class _Source:
     def __init__(
         self, estimator: object, input_fn: Callable[..., Any] | None, checkpoint_path: PathLike | None
     ) -> None:
-        keras3.require("to_keras")
+        keras3.require_for_building("to_keras")
         self._estimator = unextended(estimator)
         model = canned_model(self._estimator)
         checkpoint = os.fsdecode(checkpoint_path) if checkpoint_path else self._estimator.latest_checkpoint()

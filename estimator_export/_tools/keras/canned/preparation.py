@@ -17,7 +17,6 @@ from estimator_export._base.tensor_types import KerasLayer
 from estimator_export._tools.keras.canned import columns
 from estimator_export._tools.keras.canned.blueprint import Feature
 from estimator_export._tools.keras.canned.columns import MISSING
-from estimator_export.errors import ConfigError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,8 +140,6 @@ def _crossing(column: columns.Crossed) -> KerasLayer:
     layer = keras.layers.HashedCrossing(column.size)
     if len(column.parts) == 2:
         return layer
-    if not hasattr(keras.layers, "Pipeline"):
-        raise ConfigError(f"The column {column.name!r} crosses more than two features, which needs Keras 3.6 or later.")
     return keras.layers.Pipeline([layer])
 
 
@@ -179,7 +176,9 @@ def _vocabulary_ids(column: columns.Vocabulary, values: Any) -> Any:
     else:
         lookup, tokens = layers.IntegerLookup, (-number for number in itertools.count(1))  # type: ignore[misc]
     unused = next(token for token in tokens if token not in known)
-    ids = ops.subtract(lookup(vocabulary=list(column.values), oov_token=unused)(values), 1)
+    # From a list, Keras would make an array in which each entry is as wide as the longest.
+    vocabulary = np.array(column.values, object if column.dtype == "string" else np.int64)
+    ids = ops.subtract(lookup(vocabulary=vocabulary, oov_token=unused)(values), 1)
     unknown = column.default
     if column.oov_buckets:
         unknown = ops.add(layers.Hashing(column.oov_buckets)(values), len(column.values))
