@@ -55,6 +55,11 @@ class RecordReader:
         self._takes_features = bool(signature.record_inputs)
         self._content = signature.inputs[self._input].content if self._input else Content()
         self._layout = image_files.layout(signature) if "image" in formats else None
+        if self._layout and self._layout.is_clip:
+            raise ConfigError(
+                f"An instance of signature {signature.key!r} is a clip of several files. Write one for each folder, "
+                "and give the job that file: estimator-export request MODEL FOLDER... > clips.jsonl"
+            )
         if not self._input and formats & {"lines", "tf-record"}:
             inputs = ", ".join(f"{name!r} ({info})" for name, info in signature.inputs.items())
             raise ConfigError(

@@ -18,8 +18,11 @@ from estimator_export.cli.base import Command
     help="`request` prints only an example request for TF Serving.",
 )
 @options.graph_cut
+@options.imports
 @options.instance_files
-def command(model: str, signature_name: str | None, output_format: str, **file_flags: object) -> None:
+def command(
+    model: str, signature_name: str | None, output_format: str, imports: tuple[str, ...], **file_flags: object
+) -> None:
     """Show a model's signatures, example requests and hazards, or say why a request does not fit.
 
     MODEL is a SavedModel, a folder of versions, a frozen graph, a checkpoint, a TF Hub module, a saved TF Serving
@@ -29,6 +32,8 @@ def command(model: str, signature_name: str | None, output_format: str, **file_f
     file_flags["signature_name"] = signature_name
     model_options = options.model_options(file_flags)
     checking = options.one_of(required=False, **file_flags)
+
+    options.import_all(imports)
 
     from estimator_export._base.graph.candidates import UnclearGraphError
     from estimator_export.cli import inspection

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from estimator_export._base.checks import hazards, sample_requests, weights
+from estimator_export._base.checks import hazards, sample_requests, stock_ops, weights
+from estimator_export._base.graph import parsers
 from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.description import Description
 from estimator_export._base.models import repairs
@@ -22,7 +23,8 @@ from estimator_export._base.wire.signature import Signature, TensorInfo, choose,
 from estimator_export.cli import printers
 from estimator_export.errors import Instance, ModelError, RequestError, located
 
-_HOLDS = {"image": "an image file", "example": "a serialized tf.Example", "csv": "a CSV line", "series": "a series"}
+_HOLDS = {"image": "an image file", "csv": "a CSV line", "series": "a series"}
+_READS = {"DecodeWav": "a WAV file", **dict.fromkeys(parsers.SEQUENCE_PARSERS, "a serialized tf.SequenceExample")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,6 +99,7 @@ def report(subject: Subject, signature_name: str | None) -> dict[str, object]:
     if subject.description:
         warnings += () if subject.staged else hazards.of_folder(subject.description)
         warnings += hazards.of_devices(subject.description)
+        warnings += filter(None, [stock_ops.hazard(subject.description)])
         warnings += map(str, weights.on_disk(subject.description))
     if subject.needs_export:
         warnings.append(f"{subject.needs_export}. To serve it: {_export_command(subject.location)}")
@@ -128,12 +131,23 @@ def _tensor(info: TensorInfo) -> dict[str, object]:
 
 
 def _input(info: TensorInfo) -> dict[str, object]:
-    facts = _tensor(info) | {"optional": info.optional, "holds": _HOLDS.get(info.content.kind)}
+    facts = _tensor(info) | {"optional": info.optional, "holds": _holds(info)}
     if info.content.image:
         facts["image"] = info.content.image
     if info.content.kind == "example":
-        facts["features"] = {name: _input(feature) for name, feature in info.content.fields.items()}
+        features = {name: _input(feature) for name, feature in info.content.fields.items()}
+        for name in info.content.lists:
+            features[name]["holds"] = f"{features[name]['holds'] or 'a value'} for each step"
+        facts["features"] = features
     return facts
+
+
+def _holds(info: TensorInfo) -> str | None:
+    if info.content.kind == "example":
+        return f"a serialized {info.content.record_type}"
+    if info.content.kind == "series" and info.dtype == "string":
+        return "the frames of one clip"
+    return _READS.get(info.content.reader) or _HOLDS.get(info.content.kind)
 
 
 def render(found: dict[str, Any], form: str) -> str:

@@ -34,8 +34,9 @@ _JSON_LINES = (".jsonl", ".ndjson", ".json")
     help="One instance a line (for --json-instances), or one request body (for --json-request and curl).",
 )
 @click.option("--example", is_flag=True, help="Wrap each instance in a tf.Example. Implied where the graph parses one.")
-@click.option("--field", metavar="NAME", help="The input or tf.Example feature for the image, if it is not plain.")
+@click.option("--field", metavar="NAME", help="The input or tf.Example feature for the file, if it is not plain.")
 @click.option("--partial", is_flag=True, help="Write the images though the model needs more, for you to add the rest.")
+@options.imports
 def command(
     model: str,
     paths: tuple[str, ...],
@@ -45,16 +46,20 @@ def command(
     example: bool,
     field: str | None,
     partial: bool,
+    imports: tuple[str, ...],
 ) -> None:
-    """Write a model's instances for image files, folders or globs, with each path as the key.
+    """Write a model's instances for image or WAV files, folders or globs, with each path as the key.
 
-    MODEL is anything that `inspect` takes. A FILE that ends in .jsonl, or -, holds named features.
+    MODEL is anything that `inspect` takes. If it takes clips, the files of each folder are one.
+    A FILE that ends in .jsonl, or -, holds named features.
     """
     if bool(paths) == bool(json_instances):
         raise click.UsageError("Give either FILE... or --json-instances.")
     line_files = [path for path in paths if path == "-" or path.lower().endswith(_JSON_LINES)]
     if 0 < len(line_files) < len(paths):
         raise click.UsageError("Give either images or JSON lines, not both.")
+
+    options.import_all(imports)
 
     from estimator_export._base.wire import binary, image_files, jsontext, mismatch
     from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, choose

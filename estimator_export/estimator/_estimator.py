@@ -184,6 +184,9 @@ class Estimator:
     ) -> Iterator[Any]:
         """Yields predictions lazily, until the input ends.
 
+        Each call builds the graph and restores the checkpoint. To predict many times, load the model once with
+        `estimator_export.Predictor.from_estimator`.
+
         Args:
             input_fn: as for `train`; labels are ignored.
             predict_keys: which of a dict of predictions to compute. By default, all.

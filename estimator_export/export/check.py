@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from estimator_export._base.checks import answers, compare, hazards, ties, weights
+from estimator_export._base.checks import answers, compare, hazards, stock_ops, ties, weights
 from estimator_export._base.checks.probe import (
     EDGE_TOLERANCE,
     ROWS,
@@ -144,6 +144,8 @@ class Check:
             can_be_called = bool(description.signatures)
             fault = Fault.AWKWARD_INTERFACE if can_be_called else Fault.DOES_NOT_RUN
             self._add(Finding(fault, words, certain=not can_be_called))
+        if custom := stock_ops.hazard(description):
+            self._add(Finding(Fault.AWKWARD_INTERFACE, custom, certain=False))
         if outside := files.outside(description):
             self._add(outside)
         for signature in description.signatures.values():

@@ -85,7 +85,7 @@ def export_model(
         raise ConfigError(f"A mapping of serving_input_fns needs signature names as keys, got {list(named)}.")
     plan = ExportPlan()
     for key, input_fn in named.items():
-        plan.add(key, adapter, input_fn, outputs)
+        plan.add(key, adapter.with_batch_axis() if input_fn is None else adapter, input_fn, outputs)
     plan.add_methods(adapter, classify=classify, regress=regress)
     return plan.export(
         export_dir_base,

@@ -53,6 +53,7 @@ class InterfaceChanges:
 
     def plan(self, adapter: ModelAdapter) -> ExportPlan:
         """A changed default signature and, from a SavedModel, the other signatures as they are."""
+        adapter = adapter.with_batch_axis()
         own = direct_preprocessor(adapter)
         fields = _renamed(own.specs, self.rename_inputs, "--rename-input", "input")
         images = {} if self.image is None else self._images(adapter, own, fields)

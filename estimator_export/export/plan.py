@@ -154,7 +154,8 @@ def direct_preprocessor(adapter: ModelAdapter) -> Preprocessor:
     specs = {name: tf.TensorSpec(spec.shape, spec.dtype) for name, spec in adapter.inputs.items()}
     if not isinstance(adapter, SavedModelAdapter):
         return Preprocessor(specs)
-    parses = any(info.content.kind == "example" for info in adapter.signature.inputs.values())
+    contents = [info.content for info in adapter.signature.inputs.values()]
+    parses = any(content.kind == "example" and not content.lists for content in contents)
     return Preprocessor(specs, adapter.defaults(), parses_examples=parses)
 
 

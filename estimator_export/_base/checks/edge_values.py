@@ -1,6 +1,7 @@
 """Edge cases: large, negative, longer and empty versions of a real instance, and extreme values for its numbers."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
@@ -155,17 +156,24 @@ def _resized(array: np.ndarray, content: Content, repeats: int) -> np.ndarray:
         info = content.fields.get(name)
         if info and info.content.kind == "image":
             return _resized(values, info.content, repeats)
-        return np.tile(values, repeats) if not info or None in (info.shape or ()) else values
+        is_open = not info or None in (info.shape or ())[name in content.lists :]
+        return np.tile(values, repeats) if is_open else values
 
-    return _each(array, lambda record: _with_features(record, feature))
+    return _each(array, lambda record: _with_features(record, feature, max(repeats, 1)))
 
 
-def _with_features(record: bytes, change: Callable[[str, np.ndarray], np.ndarray]) -> bytes:
+def _with_features(record: bytes, change: Callable[[str, np.ndarray], np.ndarray], step_repeats: int = 1) -> bytes:
     try:
-        example = protos.Example.FromString(record)
+        example = protos.SequenceExample.FromString(record)  # A `tf.Example` reads as one that has only a context.
     except DecodeError:
         return record
-    for name, feature in example.features.feature.items():
+    features = list(example.context.feature.items())
+    for name, steps in example.feature_lists.feature_list.items():
+        repeated = copy.deepcopy(list(steps.feature)) * step_repeats
+        del steps.feature[:]
+        steps.feature.extend(repeated)
+        features += [(name, step) for step in steps.feature]
+    for name, feature in features:
         if kind := feature.WhichOneof("kind"):
             values = getattr(feature, kind).value
             dtype = {"bytes_list": object, "float_list": np.float32, "int64_list": np.int64}[kind]

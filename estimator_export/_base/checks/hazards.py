@@ -78,6 +78,11 @@ def of_signature(signature: Signature) -> Iterator[str]:
             if len(signature.inputs) > 1 and info.dtype != "string":
                 fix = mismatch.pin_advice(name, info)
             yield f"Input {name!r} has shape (), with no batch axis, so gcloud and row requests cannot feed it. {fix}"
+        elif info.content.kind == "series" and info.dtype == "string":
+            yield (
+                f"Input {name!r} is the frames of one clip, with no batch axis, so row requests cannot feed it. To add "
+                "one: estimator-export export MODEL NEW_DIR"
+            )
         elif info.shape and info.shape[0]:
             yield f"Input {name!r} is {info}: its batch axis is fixed at {info.shape[0]}, or missing. Make it None."
         if name == "b64":

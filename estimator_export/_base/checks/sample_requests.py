@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export._base.checks import sample_images
-from estimator_export._base.wire import binary, dtypes, examples, jsontext
+from estimator_export._base.wire import arrays, binary, dtypes, examples, jsontext
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Content, Shape, Signature, TensorInfo
 
 _MAX_VALUES = 10_000_000
@@ -144,7 +144,10 @@ def _encoded(name: str, content: Content, row: int | None) -> Any:
         return content.delimiter.join(_cell(key, info, row) for key, info in content.fields.items())
     if content.kind == "example":
         features = {key: _feature(key, info, row) for key, info in content.fields.items()}
-        data = examples.serialize(features, content.fields)
+        values = {key: arrays.from_json(value, content.fields[key].dtype) for key, value in features.items()}
+        steps = 1 if row is None else _OPEN_LENGTH
+        lists = {key: np.split(values.pop(key), steps) for key in content.lists}
+        data = examples.from_arrays(values, lists)
     else:
         shape = (*(content.image_size or (content.length or _IMAGE_SIDE,) * 2), 3)
         pixels = np.zeros(shape, np.uint8) if row is None else varied(name, "float32", shape, row) * 255

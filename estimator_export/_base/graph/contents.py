@@ -1,10 +1,11 @@
-"""Works out from the graph what a string input holds: an image, a `tf.Example` or a CSV line."""
+"""Works out from the graph what a string input holds: an image, a record or a CSV line."""
 
 import dataclasses
 from typing import Any
 
 from estimator_export._base.graph import parsers, pixels
 from estimator_export._base.graph.graph import Graph, Scope, node_name
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Content, TensorInfo, shape_from_proto
 
 IMAGE_DECODERS = {
@@ -16,11 +17,10 @@ IMAGE_DECODERS = {
     "DecodeBmp",
     "DecodeWebP",
 }
-_DECODERS = {*IMAGE_DECODERS, *parsers.EXAMPLE_PARSERS, "DecodeCSV"}
+_DECODERS = {*IMAGE_DECODERS, *parsers.RECORD_PARSERS, "DecodeCSV"}
 _OTHER_READERS = {
     *("StringToNumber", "DecodeWav", "DecodeRaw", "DecodePaddedRaw", "DecodeCompressed", "DecodeJSONExample"),
-    *("DecodeProtoV2", "ParseTensor", "ParseSequenceExample", "ParseSequenceExampleV2", "ParseSingleSequenceExample"),
-    "ReadFile",
+    *("DecodeProtoV2", "ParseTensor", "ReadFile", *parsers.SEQUENCE_PARSERS),
 }
 _NEED_JPEG = {"DecodeAndCropJpeg", "ExtractJpegShape"}
 _RESIZES = ("Resize", "ScaleAndTranslate", "ExtractJpegShape")
@@ -58,8 +58,10 @@ def _content(graph: Graph, readers: list[Reader]) -> Content:
             stored = filter(None, (pixels.stored_options(later) for _, later in graph.downstream(readers)))
             content = dataclasses.replace(content, image=next(stored, None))
             return dataclasses.replace(content, kind="image", image_size=size, length=length, jpeg_only=jpeg_only)
-        elif node.op in parsers.EXAMPLE_PARSERS:
-            return dataclasses.replace(content, kind="example", fields=_features(graph, users))
+        elif node.op in parsers.RECORD_PARSERS:
+            fields, lists = _features(graph, users)
+            if fields or node.op in parsers.EXAMPLE_PARSERS:
+                return dataclasses.replace(content, kind="example", fields=fields, lists=lists)
         elif node.op == "DecodeCSV":
             types = parsers.types(node, "OUT_TYPE")
             columns = {str(index): TensorInfo("", dtype, ()) for index, dtype in enumerate(types)}
@@ -99,18 +101,23 @@ def _required_size(graph: Graph, readers: list[Reader]) -> tuple[int, int] | Non
     return None
 
 
-def _features(graph: Graph, users: list[tuple[Scope, Any]]) -> dict[str, TensorInfo]:
-    """The features that the parsers among some nodes read, or none if any of them does not show its keys."""
+def _features(graph: Graph, users: list[tuple[Scope, NodeDef]]) -> tuple[dict[str, TensorInfo], frozenset[str]]:
+    """The features that the parsers among some nodes read, and the names of the feature lists among them.
+
+    There are none if any parser does not show its keys.
+    """
     found: dict[str, TensorInfo] = {}
+    lists: set[str] = set()
     for scope, parser in users:
-        if parser.op not in parsers.EXAMPLE_PARSERS:
+        if parser.op not in parsers.RECORD_PARSERS:
             continue
         if (features := parsers.features(scope, parser)) is None:
-            return {}
+            return {}, frozenset()
+        lists.update(feature.name for feature in features if feature.in_steps)
         for feature in features:
             content = Content()
             if feature.dtype == "string" and feature.form != "sparse":
                 content = _content(graph, [(scope, *reader) for reader in scope.readers_of(feature.tensors[0])])
             if feature.name not in found or not feature.optional:
                 found[feature.name] = TensorInfo("", feature.dtype, feature.shape, feature.optional, content)
-    return dict(sorted(found.items()))
+    return dict(sorted(found.items())), frozenset(lists)

@@ -7,7 +7,7 @@ from typing import Any
 
 from google.protobuf import message
 
-from estimator_export._base.graph import axes, contents
+from estimator_export._base.graph import axes, contents, encoded_axes, iterators
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.graph.ops import VARIABLE_OPS
@@ -90,13 +90,20 @@ class Description:
 
     def _complete(self, signature: Signature) -> Signature:
         """Adds what only the graph knows about the inputs."""
-        required = self.graph.must_be_fed(*signature.tensors)
+        outputs, fed = signature.tensors
+        readers = iterators.stalled(self.graph.top, signature)
+        datasets = filter(None, (iterators.dataset_of(self.graph.top, reader) for reader in readers))
+        required = self.graph.must_be_fed([*outputs, *datasets], fed)
 
         def complete(info: TensorInfo) -> TensorInfo:
-            if info.shape is None and info.dtype != "string" and axes.is_switch(self.graph, info.name):
+            is_scalar = encoded_axes.is_one_value if info.dtype == "string" else axes.is_switch
+            if info.shape is None and is_scalar(self.graph, info.name):
                 info = dataclasses.replace(info, shape=())
             optional = bool(info.name) and info.name not in required
-            return dataclasses.replace(info, optional=optional, content=contents.of_input(self.graph, info))
+            info = dataclasses.replace(info, optional=optional, content=contents.of_input(self.graph, info))
+            if encoded_axes.is_clip(self.graph, signature, info):
+                info = dataclasses.replace(info, content=dataclasses.replace(info.content, kind="series"))
+            return info
 
         inputs = {name: complete(info) for name, info in signature.inputs.items()}
         for name, length in axes.series_lengths(self.frame, dataclasses.replace(signature, inputs=inputs)).items():

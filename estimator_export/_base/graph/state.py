@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from estimator_export._base.graph import ops
+from estimator_export._base.graph import iterators, ops
 from estimator_export._base.graph.description import Description, init_ops
 from estimator_export._base.graph.findings import Fault, Finding
+from estimator_export._base.graph.graph import node_name
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Signature, show_names
 
@@ -33,10 +34,14 @@ def changed_by_calls(description: Description, signature: Signature) -> list[str
     read = {
         node.name for other in description.signatures.values() for _, node in description.frame.sources(*other.tensors)
     }
+    stalled = iterators.stalled(description.graph.top, signature, init_ops(description.meta_graph))
+    never_read = {node_name(node.input[0]) for node in stalled if iterators.dataset_of(description.graph.top, node)}
     return sorted(
         name
         for name, node in written(description, *signature.tensors).items()
-        if node.op not in ops.STATIC_TABLES and (name in read or node.op not in ops.VARIABLE_OPS)
+        if name not in never_read
+        and node.op not in ops.STATIC_TABLES
+        and (name in read or node.op not in ops.VARIABLE_OPS)
     )
 
 
@@ -83,11 +88,16 @@ def unset(description: Description, signature: Signature) -> list[NodeDef]:
 
 
 def never_set(description: Description, signature: Signature) -> Iterator[Finding]:
-    """Finds the variables and tables that a signature reads and that loading gives no value, or a random one."""
+    """Finds the variables, tables and iterators of a signature that loading gives no value, or a random one."""
     at_load = description.graph.path(init_ops(description.meta_graph))
+    if pipeline := iterators.finding(description.graph.top, signature, init_ops(description.meta_graph)):
+        yield pipeline
     empty = unset(description, signature)
     if tables := sorted(node.name for node in empty if node.op in ops.STATIC_TABLES):
-        fix = "Its main_op or local_init_op must include tf.compat.v1.tables_initializer()."
+        fix = (
+            "Its main_op or local_init_op must include tf.compat.v1.tables_initializer(). To repair it: "
+            "estimator-export export MODEL NEW_DIR"
+        )
         yield Finding(Fault.WRONG_STATE, f"Nothing initialises the table {show_names(tables)}, so calls fail.", (fix,))
     if unsaved := sorted(node.name for node in empty if node.op in ops.VARIABLE_OPS):
         summary = f"The variable {show_names(unsaved)} was not saved, or is never restored, so calls fail."

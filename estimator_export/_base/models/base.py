@@ -57,6 +57,10 @@ class ModelAdapter(abc.ABC):
         outputs = [tensor.name for tensor in graph.outputs]
         return pixels.is_rescaled(top, outputs, lambda frame, node: frame is top and node.name in starts)
 
+    def with_batch_axis(self) -> "ModelAdapter":
+        """The model as an export should offer it, with one row of each input for each instance."""
+        return self
+
     def state(self) -> list[Any]:
         """What a SavedModel must track besides what its functions capture. Call it before tracing."""
         return []

@@ -1,19 +1,26 @@
 """Instances in, rows out."""
 
+import contextlib
+import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol
 
 from estimator_export._base.files import uris
+from estimator_export._base.models import notebook_values
 from estimator_export._base.models.batching import Batcher, Row, predict, whole_calls
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.isolation import isolate
 from estimator_export._base.runtime.model import Model
-from estimator_export._base.wire import arrays
 from estimator_export._base.wire.instance_files import Record, batches
 from estimator_export._base.wire.signature import check_callable, choose
-from estimator_export.errors import RequestError, located
+from estimator_export.errors import ConfigError, located
 
 __all__ = ["Predictor", "Row", "load", "local_predict", "predict", "predict_records"]
+
+
+class _Exports(Protocol):
+    def export_saved_model(self, folder: str, input_fn: Callable[[], object], /, *, checkpoint_path: Any) -> bytes: ...
 
 
 class Predictor:
@@ -36,14 +43,54 @@ class Predictor:
         check_callable(self._signature)
         self._batcher = Batcher(self._model, self._signature)
 
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: _Exports,
+        serving_input_fn: Callable[[], object],
+        *,
+        signature_name: str | None = None,
+        checkpoint_path: locate.PathLike | None = None,
+    ) -> "Predictor":
+        """Loads an Estimator once, where `Estimator.predict` builds the graph and restores it on every call.
+
+        The predictor keeps the weights that it was made with, however training goes on.
+
+        Args:
+            estimator: a trained Estimator.
+            serving_input_fn: what an instance holds, as for `export_saved_model`.
+            signature_name: by default `serving_default`. A canned model gives all of its predictions under `predict`.
+            checkpoint_path: by default the latest.
+
+        Returns:
+            A predictor on a checked export in a temporary folder, which lasts as long as it does.
+
+        Examples:
+            >>> model = ee.estimator.LinearRegressor([tf.feature_column.numeric_column("km")], model_dir="model")
+            >>> model = model.train(lambda: tf.data.Dataset.from_tensors(({"km": [1.0]}, [3.0])))
+            >>> predictor = ee.Predictor.from_estimator(model, ee.build_serving_input_fn({"km": ee.Tensor()}))
+            >>> [list(row) for row in predictor.predict([{"km": 1.5}])]
+            [['predictions']]
+        """
+        if not hasattr(estimator, "export_saved_model"):
+            raise ConfigError(
+                f"Expected an Estimator, got {type(estimator).__name__}. For an export, use Predictor(folder)."
+            )
+        with contextlib.ExitStack() as stack:
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="estimator-export-"))
+            folder = estimator.export_saved_model(scratch, serving_input_fn, checkpoint_path=checkpoint_path)
+            predictor = cls(folder, signature_name)
+            weakref.finalize(predictor._model, stack.pop_all().close)
+        return predictor
+
     def predict(self, instances: Iterable[object]) -> list[Row]:
         """Gives one row per instance, each a dict of JSON values keyed by output name.
 
         Each instance gets the answer that it gets alone, whatever the others are.
 
         Args:
-            instances: JSON values, in which raw `bytes` and NumPy arrays may stand too.
-                For a signature that parses `tf.Example` records, an instance may name the features.
+            instances: a pandas DataFrame, or JSON values in which raw `bytes`, NumPy arrays, a `Path` for a file and
+                Pillow images may stand too. For a signature that parses records, an instance may name the features.
 
         Returns:
             The rows, in the order of the instances.
@@ -57,13 +104,7 @@ class Predictor:
             >>> ee.Predictor(folder).predict([{"km": 1.5}, {"km": 4}])
             [{'fare': 3.0}, {'fare': 8.0}]
         """
-        if hasattr(instances, "columns"):  # Iterating over a table gives its columns' names.
-            raise RequestError('Expected a list of instances, got a table. Pass frame.to_dict("records").')
-        if isinstance(instances, str | bytes | Mapping) or not isinstance(instances, Iterable):
-            raise RequestError(
-                f"Expected a list of instances, got {arrays.describe(instances)}. Write [instance] for one."
-            )
-        return list(self._batcher.predict(list(instances)))
+        return list(self._batcher.predict(notebook_values.to_instances(self._signature, instances)))
 
     def __repr__(self) -> str:
         return f"Predictor({str(self._model.folder)!r}, {self._signature.key!r})"

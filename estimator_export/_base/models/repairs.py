@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from estimator_export._base.checks import hazards
-from estimator_export._base.graph import ops, state
-from estimator_export._base.graph.description import SERVE, Description, read_saved_model, serving_meta_graph
+from estimator_export._base.graph import iterators, ops, state
+from estimator_export._base.graph.description import SERVE, Description, init_ops, read_saved_model, serving_meta_graph
 from estimator_export._base.wire.messages import MetaGraphDef
 from estimator_export._base.wire.signature import signatures_from_proto
 
@@ -18,6 +18,7 @@ class Repair(enum.Enum):
     CALL = "has no signature, as in a TF Hub 2.x object, so its __call__ is taken"
     OBJECTS = "has weights or tables that only Python's loader restores, so they are taken from there"
     DEVICES = "has nodes that are pinned to devices, which are set free"
+    PIPELINE = "passes its request through a tf.data iterator, so each call runs that dataset"
     TABLES = "has a table that nothing initialises, so its initialiser is run on loading"
 
 
@@ -37,6 +38,11 @@ def needed(folder: Path) -> list[Repair]:
         found.append(Repair.OBJECTS)
     elif any(node.op in ops.STATIC_TABLES for node in unset):
         found.append(Repair.TABLES)
+    scope = description.graph.top
+    for signature in description.signatures.values():
+        readers = iterators.stalled(scope, signature, init_ops(meta_graph))
+        if any(iterators.steps(scope, reader, signature) for reader in readers):
+            return [*found, Repair.PIPELINE]
     return found
 
 

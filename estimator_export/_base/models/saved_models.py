@@ -1,5 +1,7 @@
 """A finished SavedModel, from TensorFlow 1 or 2, as a model. It is read as TF Serving reads it: by its graph."""
 
+import contextlib
+import copy
 import functools
 import gc
 from collections.abc import Mapping
@@ -9,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.checks import weights
+from estimator_export._base.checks import sample_requests, weights
 from estimator_export._base.graph import collections, files, pixels
 from estimator_export._base.graph.description import init_ops, serving_meta_graph
 from estimator_export._base.graph.graph import Scope, node_name, tensor_name
@@ -27,8 +29,9 @@ from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.locate import FAULTS_FILE, WARMUP_FILE
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.runtime.variables import loaded
+from estimator_export._base.wire.instances import to_feeds, without_batch_axes
 from estimator_export._base.wire.signature import Signature, TensorInfo, check_callable
-from estimator_export.errors import ConfigError, ExportError
+from estimator_export.errors import ConfigError, ExportError, RequestError
 
 v1 = tf.compat.v1
 
@@ -74,6 +77,12 @@ class LoadedSavedModel:
             snapshot.init_ops += [snapshot.fill_table(table, *pair) for table, pair in contents.items()]
         return snapshot
 
+    def declares_scalar(self, key: str, name: str) -> bool:
+        """Whether the model came with this signature, and it gives one of its inputs the shape `()`."""
+        if isinstance(self._source, Staged) and not self._source.has_own_signatures:
+            return False
+        return not self.model.description.meta_graph.signature_def[key].inputs[name].tensor_shape.unknown_rank
+
     def extra_assets(self) -> dict[str, Path]:
         """The files of `assets.extra`, except the warm-up requests and the faults, which are this export's own."""
         extra = self.model.folder / "assets.extra"
@@ -106,31 +115,67 @@ class SavedModelAdapter(ModelAdapter):
         if fault := next(weights.after_loading(saved.model, signature), None):
             raise ExportError(f"{saved.name} cannot be exported again. {fault}")
         self.saved, self.signature, self.model = saved, signature, saved.model
-        self.inputs = {name: tf.TensorSpec(info.shape, info.dtype) for name, info in signature.inputs.items()}
+        self._declared = {name: tf.TensorSpec(info.shape, info.dtype) for name, info in signature.inputs.items()}
+        self._clips = [name for name in signature.series if signature.inputs[name].dtype == "string"]
+        self.inputs = self._declared
 
     def __call__(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        assert self.inputs is not None
         optional = [name for name, info in self.signature.inputs.items() if info.optional]
-        if self.signature.fixed_batch == 1 and _is_batch(features, self.signature):
+        if self.inputs is not self._declared or (
+            self.signature.fixed_batch == 1 and _is_batch(features, self.signature)
+        ):
             return self._row_by_row(features)
-        return self._run(bind(features, self.inputs, optional=optional))
+        return self._run(bind(features, self._declared, optional=optional))
+
+    def with_batch_axis(self) -> "SavedModelAdapter":
+        """The model with a row for each instance, if a whole call takes just one file or one clip.
+
+        A scalar that the model's own signature declares stays one, since its clients were written for that.
+        """
+        needed = self.signature.needed
+        scalars = [name for name, info in needed.items() if info.dtype == "string" and info.shape == ()]
+        if not self._clips and all(self.saved.declares_scalar(self.signature.key, name) for name in scalars):
+            return self
+        others = (info for name, info in needed.items() if name not in self._clips)
+        if any(info.shape is None or info.shape[:1] not in ((), (1,), (None,)) for info in others):
+            return self
+        batched = copy.copy(self)
+        batched.inputs = self._declared | {name: self._in_rows(name) for name in needed}
+        return batched
+
+    def _in_rows(self, name: str) -> tf.TensorSpec:
+        info = self.signature.inputs[name]
+        shape = None if info.shape is None else [None, *info.shape[name not in self._clips :]]
+        return tf.TensorSpec(shape, info.dtype)
 
     def _row_by_row(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """Gives a batch of any size to a signature that takes one instance, with or without a batch axis."""
-        inputs, outputs, unbatched = self.signature.inputs, self.signature.outputs, self.signature.unbatched
-        specs = {
-            name: tf.TensorSpec(None if info.shape is None else [None, *info.shape[1:]], info.dtype)
-            for name, info in inputs.items()
-        }
+        assert self.inputs is not None
+        inputs, outputs = self.signature.inputs, self.signature.outputs
+        optional = [name for name, info in inputs.items() if info.optional]
+        shared = [name for name in optional if name not in self.signature.needed and self.inputs is not self._declared]
+        specs = {name: self._declared[name] if name in shared else self._in_rows(name) for name in inputs}
+        bound = bind(features, specs, optional=optional)
+        for_all = {name: bound.pop(name) for name in shared if name in bound}
+        bare = [name for name, info in inputs.items() if info.shape == () or name in self._clips]
+        whole = self._whole_outputs
 
         def one(row: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-            results = self._run(
-                {name: value if inputs[name].shape == () else value[None] for name, value in row.items()}
-            )
-            return {name: value if name in unbatched else tf.squeeze(value, [0]) for name, value in results.items()}
+            results = self._run(for_all | {name: value if name in bare else value[None] for name, value in row.items()})
+            return {name: value if name in whole else tf.squeeze(value, [0]) for name, value in results.items()}
 
-        bound = bind(features, specs, optional=[name for name, info in inputs.items() if info.optional])
         return map_rows(one, bound, {name: tf.as_dtype(info.dtype) for name, info in outputs.items()})
+
+    @functools.cached_property
+    def _whole_outputs(self) -> set[str]:
+        """The outputs that are one instance's answer as they are. A sample shows that where the first axis is open."""
+        whole = set(self.signature.unbatched)
+        if self.signature.takes_scalars and (sample := sample_requests.instance(self.signature)):
+            with contextlib.suppress(RequestError):
+                feeds = without_batch_axes(self.signature, to_feeds(self.signature, [sample]))
+                answers = self.model.run(self.signature, feeds)
+                whole.update(name for name, array in answers.items() if array.shape[:1] != (1,))
+        return whole
 
     def _run(self, bound: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         if tf.executing_eagerly():

@@ -18,7 +18,7 @@ _NOISE = re.compile(r"\d+ root error\(s\) found\.|\(\d+\) [A-Z_]+: |\{\{function
 _QUOTED_PAYLOAD = re.compile(
     r"(, value: '|(?<=convert string): |(?<=not a valid \w{5}): |(?<=not a valid \w{6}): ).*", re.DOTALL
 )
-_UNREGISTERED = re.compile(r"Op type not registered '(\w+)'")
+_UNREGISTERED = re.compile(r"Op type not registered '([^'\n]{1,200})'")
 _MAX_LENGTH = 400
 _SHORTEST_HIDDEN = 8
 
@@ -59,7 +59,7 @@ def summary(error: EngineError) -> str:
 
 
 def on_load(error: EngineError, folder: Path | str) -> ModelError:
-    """Why a model did not load."""
+    """Why a model did not load. An op inside a function is looked up only at the first call."""
     if op := _UNREGISTERED.search(str(error)):
         return ModelError(
             f"{folder} uses the op {op[1]!r}, which this TensorFlow does not have. If a package registers it, import "
@@ -75,6 +75,8 @@ def on_run(error: EngineError, signature: Signature, feeds: Mapping[str, np.ndar
     if refusal := _OUR_REFUSAL.search(str(error)):
         parts = _INSTANCE.split(refusal[1])  # Text and indexes alternate.
         return RejectedError(*(Instance(int(part)) if at % 2 else part for at, part in enumerate(parts)))
+    if error.code == Code.NOT_FOUND and _UNREGISTERED.search(str(error)):
+        return on_load(error, "The model")
     message = str(error)
     for value in (value for array in feeds.values() if array.dtype == object for value in array.flat):
         if _SHORTEST_HIDDEN <= len(value) <= len(message):
@@ -115,13 +117,16 @@ def hints(signature: Signature, feeds: Mapping[str, np.ndarray]) -> str:
                 f'The graph decodes input {name!r} from base64 itself, after {{"b64": ...}} has been decoded. '
                 "Send URL-safe base64 as a plain string, or export without tf.io.decode_base64."
             )
+        elif info.content.reader == "DecodeWav" and array.size == 1:
+            looks = file_kinds.looks_like(array.flat[0])
+            found.append(f"Input {name!r} takes a WAV file with 16-bit samples, and got what looks like {looks}")
         elif info.content.kind == "csv":
             found.append(
                 f"Input {name!r} takes {len(info.content.fields)} cells with {info.content.delimiter!r} between them, "
                 "and no header line. The message counts them from 0."
             )
         elif info.content.kind in ("image", "example") and array.size == 1:
-            wanted = "an image file" if info.content.kind == "image" else "a serialized tf.Example"
+            wanted = "an image file" if info.content.kind == "image" else f"a serialized {info.content.record_type}"
             found.append(
                 f"Input {name!r} takes {wanted}, and got what looks like {file_kinds.looks_like(array.flat[0])}"
             )

@@ -15,6 +15,7 @@ _NEWEST = re.compile(r'^\W*model_checkpoint_path: *"(?:.*[/\\])?(.*)"', re.MULTI
 _BINARY_GRAPH = re.compile(rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x0a")  # The first node, and in it the node's name.
 _TEXT_GRAPH = re.compile(rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*(node|library|versions)\s*:?\s*[{<]")
 _HEAD = 4096
+_UNNAMED = ".meta"
 
 
 class Kind(enum.Enum):
@@ -31,6 +32,11 @@ class Form(NamedTuple):
 
     kind: Kind
     path: Path
+
+    @property
+    def prefix(self) -> str:
+        """A checkpoint's prefix. No `Path` can end in a slash, so that of `save(session, "run/")` is `run/.meta`."""
+        return str(self.path).removesuffix(_UNNAMED) if self.path.name == _UNNAMED else str(self.path)
 
 
 def checkpoint_prefix(name: str) -> str:
@@ -49,6 +55,8 @@ def of_file(path: Path) -> Form | None:
     """What a file, or a checkpoint's prefix, stands for. `None` if there is no such thing."""
     if path.name == "checkpoint" and path.is_file():
         return of_folder(path.parent)
+    if path.name and not checkpoint_prefix(path.name) and path.is_file():
+        return Form(Kind.CHECKPOINT, path.with_name(_UNNAMED))
     prefix = path.with_name(checkpoint_prefix(path.name) or path.name)
     is_named_part = prefix != path and path.is_file()
     if is_named_part or (prefix == path and any(Path(f"{prefix}{end}").is_file() for end in (".meta", ".index"))):
@@ -66,12 +74,14 @@ def of_folder(folder: Path) -> Form | None:
     state = folder / "checkpoint"
     if state.is_file() and (newest := _NEWEST.search(state.read_text("utf-8", "replace"))):
         # The file holds the path at the time of training, and the folder may have moved since.
-        return Form(Kind.CHECKPOINT, folder / newest[1])
+        return Form(Kind.CHECKPOINT, folder / (_UNNAMED if newest[1] in ("", ".") else newest[1]))
     parts = list(folder.glob("*.meta")) or folder.glob("*.index")
     prefixes = [file.with_suffix("") for file in parts if not file.name.startswith(".")]
     if len({re.sub(r"-\d+$", "", prefix.name) for prefix in prefixes}) > 1:
         raise ModelError(f"{folder} holds several checkpoints, and no file that says which is newest. Name one .meta.")
     if prefixes:
         return Form(Kind.CHECKPOINT, max(prefixes, key=lambda prefix: (len(prefix.name), prefix.name)))
+    if (folder / ".index").is_file():
+        return Form(Kind.CHECKPOINT, folder / _UNNAMED)
     graphs = [file for file in folder.glob("*.pb") if file.is_file() and holds_graph(file)]
     return Form(Kind.FROZEN_GRAPH, graphs[0]) if len(graphs) == 1 else None

@@ -10,14 +10,14 @@ from estimator_export._base.graph import state
 from estimator_export._base.graph.description import Description
 from estimator_export._base.runtime import deadline, faults, locate
 from estimator_export._base.runtime.engines import c_api
-from estimator_export._base.runtime.engines.base import Engine, EngineError
+from estimator_export._base.runtime.engines.base import Code, Engine, EngineError
 from estimator_export._base.runtime.engines.c_engine import CEngine
 from estimator_export._base.runtime.isolation import isolate
 from estimator_export._base.wire import instances, rows
 from estimator_export._base.wire.dialects import GCLOUD, Dialect
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature, check_callable
-from estimator_export.errors import Instance
+from estimator_export.errors import Error, Instance
 
 
 class Model:
@@ -49,8 +49,15 @@ class Model:
             if fetches:
                 tensors |= zip(fetches, self.engine.run(tensors, fetches, timeout_ms), strict=True)
         except EngineError as error:
-            raise faults.on_run(error, signature, feeds) from error
+            raise self._explained(faults.on_run(error, signature, feeds), signature) from error
         return {name: tensors[info.name] for name, info in signature.outputs.items()}
+
+    def _explained(self, error: Error, signature: Signature) -> Error:
+        """Adds the cause and the repair to a failure that comes from how the model was saved."""
+        if isinstance(error, faults.RunError) and error.code is Code.FAILED_PRECONDITION:
+            causes = " ".join(map(str, state.never_set(self.description, signature)))
+            error.args = (f"Signature {signature.key!r} failed. {causes}" if causes else str(error),)
+        return error
 
     def run_rows(self, signature: Signature, feeds: Feeds, count: int, dialect: Dialect = GCLOUD) -> Feeds:
         """Calls a signature with one row per instance, and gives outputs that the dialect can write as rows.
@@ -69,7 +76,8 @@ class Model:
         """Points an error at the first instance that fails alone, since TensorFlow's own errors name none."""
         has_rows = signature.fixed_rows in (None, count) and all(array.ndim for array in feeds.values())
         can_split = has_rows and not signature.takes_scalars and signature.key not in self.stateful
-        if error.index is not None or (count > 1 and not can_split):
+        counts_files = error.index is not None and signature.has_several_files
+        if (error.index is not None and not counts_files) or (count > 1 and not can_split):
             return
 
         def run(indexes: Sequence[int]) -> None:
@@ -80,6 +88,10 @@ class Model:
 
         for (index, *_), alone in isolate(range(count), run, faults.RejectedError):
             if isinstance(alone, faults.RejectedError):
+                if counts_files:  # The decoder took each of the instance's files for an instance.
+                    parts = (f"file {one.position}" if isinstance(one, Instance) else one for one in alone.parts)
+                    error.reword(Instance(index), ", ", *parts)
+                    return
                 hints = faults.hints(signature, instances.take(feeds, index, index + 1))
                 error.reword(Instance(index), f": {alone}{hints}")
                 return

@@ -1,12 +1,13 @@
 """JSON objects to serialized `tf.Example` records."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from estimator_export._base.wire import arrays, dtypes, protos
 from estimator_export._base.wire.long_json import LongList
+from estimator_export._base.wire.messages import Message
 from estimator_export._base.wire.signature import TensorInfo, show_names
 from estimator_export.errors import RequestError
 
@@ -36,18 +37,31 @@ def serialize(features: Any, declared: Mapping[str, TensorInfo] | None = None) -
     return from_arrays(lists)
 
 
-def from_arrays(features: Mapping[str, np.ndarray]) -> bytes:
-    """Makes a record from arrays of bytes, float32 or int64. An empty one leaves its feature without a type."""
-    example = protos.Example()
-    example.features.SetInParent()
+def from_arrays(features: Mapping[str, np.ndarray], lists: Mapping[str, Sequence[np.ndarray]] | None = None) -> bytes:
+    """Makes a record from arrays of bytes, float32 or int64. An empty one leaves its feature without a type.
+
+    Args:
+        lists: For a `tf.SequenceExample`, the features that have an array for each step. Without any, its bytes are
+            those of a `tf.Example`.
+    """
+    record = protos.SequenceExample()
+    record.context.SetInParent()
     for name, array in features.items():
         try:
-            feature = example.features.feature[name]
+            feature = record.context.feature[name]
         except ValueError as error:
             raise RequestError(f"feature {show_names([name])}: {error}") from error
-        if array.size:
-            getattr(feature, _LISTS[dtypes.from_array(array)]).value.extend(array.ravel().tolist())
-    return example.SerializeToString(deterministic=True)
+        _fill(feature, array)
+    for name, steps in (lists or {}).items():
+        feature_list = record.feature_lists.feature_list[name]
+        for array in steps:
+            _fill(feature_list.feature.add(), array)
+    return record.SerializeToString(deterministic=True)
+
+
+def _fill(feature: Message, array: np.ndarray) -> None:
+    if array.size:
+        getattr(feature, _LISTS[dtypes.from_array(array)]).value.extend(array.ravel().tolist())
 
 
 def _type_of(values: list[object]) -> str:

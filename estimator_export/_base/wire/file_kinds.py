@@ -36,6 +36,7 @@ KINDS = [
     Kind(r"....ftyp(?:hei[cxms]|hev[cxms]|m[is]f1)", "a HEIC image", _CONVERT),
     Kind(r"....ftyp", "a video", "Send one frame as JPEG or PNG."),
     Kind(r"\xff\x0a|....JXL ", "a JPEG XL image", "Convert it to JPEG or PNG first."),
+    Kind(r"RIFF....WAVE", "a WAV file"),
     Kind(r"%PDF-", "a PDF document"),
     Kind(r"PK\x03\x04|\x1f\x8b", "a zip or gzip archive", "Unpack it first."),
     Kind(r"\x93NUMPY", "a NumPy array"),

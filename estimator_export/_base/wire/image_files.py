@@ -1,4 +1,4 @@
-"""Image files, folders and globs as instances of a signature."""
+"""Image and WAV files, folders and globs as instances of a signature."""
 
 import dataclasses
 import logging
@@ -8,16 +8,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from estimator_export._base.files import paths
-from estimator_export._base.wire import examples, mismatch
+from estimator_export._base.wire import arrays, examples, mismatch
 from estimator_export._base.wire.instance_files import Record
-from estimator_export._base.wire.signature import Signature, TensorInfo, show_names
+from estimator_export._base.wire.signature import Shape, Signature, TensorInfo, show_names
 from estimator_export.errors import RequestError
 
 EXTENSIONS = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".heif", ".avif"}
+    | {".wav"}
 )
-"""What counts as an image inside a folder. Formats that cannot be decoded are here so that they fail aloud."""
+"""What counts as a file to decode inside a folder. Formats that cannot be decoded are here so that they fail aloud."""
 
 _log = logging.getLogger(__name__)
 
@@ -61,13 +64,23 @@ class Layout:
     key_in_example: bool = False
     depth: int = 0
     """The axes of size 1 that the input declares after the batch axis."""
+    is_clip: bool = False
+    """Whether an instance is several files, its frames."""
+    in_steps: bool = False
+    """Whether those are the steps of a `tf.SequenceExample`."""
 
-    def instance(self, data: bytes, name: str) -> dict[str, Any]:
+    def instance(self, data: bytes | list[bytes], name: str) -> dict[str, Any]:
         """One instance, with raw bytes in it."""
         key = {self.key: os.fsencode(name).decode(errors="backslashreplace")} if self.key else {}
         value: Any = data
         if self.example_input:
-            value = examples.serialize({self.image: data, **(key if self.key_in_example else {})})
+            features = {self.image: data, **(key if self.key_in_example else {})}
+            steps = (
+                {self.image: [np.array([frame], object) for frame in features.pop(self.image)]} if self.in_steps else {}
+            )
+            value = examples.from_arrays(
+                {name: arrays.from_json(one, "string") for name, one in features.items()}, steps
+            )
         for _ in range(self.depth):
             value = [value]
         return {self.example_input or self.image: value, **({} if self.key_in_example else key)}
@@ -90,7 +103,10 @@ def layout(signature: Signature, *, field: str | None = None, example: bool = Fa
     if field is not None and field not in inputs:
         raise RequestError(f"Signature {signature.key!r} has no string input {field!r}; it has {show_names(inputs)}.")
     image = field or _only(inputs, "image", "inputs", signature)
-    return Layout(image, _key(inputs, image, signature), depth=_depth(inputs[image]))
+    info, key = inputs[image], _key(inputs, image, signature)
+    if info.content.kind == "series" or (info.holds_files and _is_list((info.shape or ())[1:])):
+        return Layout(image, key, is_clip=True)
+    return Layout(image, key, depth=_depth(info))
 
 
 def _layout_in_example(signature: Signature, inputs: Mapping[str, TensorInfo], field: str | None) -> Layout:
@@ -98,15 +114,36 @@ def _layout_in_example(signature: Signature, inputs: Mapping[str, TensorInfo], f
     features = _strings(inputs[record].content.fields)
     image = field or _only(features, "image", "tf.Example features", signature)
     outer, inner = _key(inputs, record, signature), _key(features, image, signature)
-    return Layout(image, outer or inner, record, key_in_example=not outer, depth=_depth(inputs[record]))
+    in_steps = image in inputs[record].content.lists
+    is_clip = in_steps or (image in features and (features[image].shape or (1,))[0] not in (None, 1))
+    return Layout(image, outer or inner, record, not outer, _depth(inputs[record]), is_clip, in_steps)
 
 
 def records(
     signature: Signature, files: Iterable[str], *, field: str | None = None, example: bool = False
 ) -> Iterator[Record]:
-    """An instance for each file, with its path as the key where the signature has one. See `layout`."""
+    """An instance for each file, with its path as the key where the signature has one. See `layout`.
+
+    Where an instance is a clip, it is made of the files of one folder, in the order of the numbers in their names.
+    """
     where = layout(signature, field=field, example=example)
+    if where.is_clip:
+        clips: dict[str, list[str]] = {}
+        for path in files:
+            clips.setdefault(str(Path(path).parent), []).append(path)
+        return (Record(folder, where.instance(_frames(frames), folder)) for folder, frames in clips.items())
     return (Record(path, where.instance(Path(path).read_bytes(), path)) for path in files)
+
+
+def _frames(files: list[str]) -> list[bytes]:
+    def by_number(path: str) -> list[int | str]:
+        return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", Path(path).name))]
+
+    return [Path(path).read_bytes() for path in sorted(files, key=by_number)]
+
+
+def _is_list(shape: Shape) -> bool:
+    return len(shape) == 1 and shape != (1,)
 
 
 def _strings(infos: Mapping[str, TensorInfo]) -> dict[str, TensorInfo]:
@@ -114,6 +151,8 @@ def _strings(infos: Mapping[str, TensorInfo]) -> dict[str, TensorInfo]:
 
 
 def _of_kind(infos: Mapping[str, TensorInfo], kind: str) -> list[str]:
+    if kind == "image":
+        return [name for name, info in infos.items() if info.holds_files]
     return [name for name, info in infos.items() if info.content.kind == kind]
 
 
@@ -130,8 +169,8 @@ def _only(infos: Mapping[str, TensorInfo], kind: str, what: str, signature: Sign
     names = _of_kind(infos, kind) or _not_keys(infos)
     if len(names) != 1:
         raise RequestError(
-            f"Signature {signature.key!r} needs one place for the image, but its {what} that could take one are: "
-            f"{show_names(names)}. Write the instances with `estimator-export request --field NAME`."
+            f"Signature {signature.key!r} needs one place for the file, but its {what} that could take one are: "
+            f"{show_names(names)}. Write the instances with `estimator-export request MODEL FILE... --field NAME`."
         )
     return names[0]
 

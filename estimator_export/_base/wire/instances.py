@@ -119,21 +119,29 @@ def columns_to_feeds(signature: Signature, inputs: object, dialect: Dialect) -> 
 def group(signature: Signature, instances: Sequence[object]) -> list[list[int]]:
     """The indexes of instances that can run together: they omit the same inputs, and fit a fixed batch size.
 
-    An instance that holds a whole series runs alone.
+    An instance that holds a whole series runs alone, and clips run with those of the same length.
     """
     optional = frozenset(name for name, info in signature.inputs.items() if info.optional)
-    groups: dict[frozenset[str], list[int]] = {}
+    groups: dict[tuple[frozenset[str], tuple[int, ...]], list[int]] = {}
     batches = []
     for index, instance in enumerate(instances):
         if signature.series and holds_series(signature, instance):
             batches.append([index])
             continue
         given = optional and optional.intersection(mismatch.named(signature, instance))
-        groups.setdefault(given, []).append(index)
-    for given, indexes in groups.items():
+        groups.setdefault((given, _frame_counts(signature, instance)), []).append(index)
+    for (given, _), indexes in groups.items():
         size = 1 if _runs_alone(signature, given) else signature.fixed_batch or len(indexes)
         batches += [indexes[start : start + size] for start in range(0, len(indexes), size)]
     return batches
+
+
+def _frame_counts(signature: Signature, instance: object) -> tuple[int, ...]:
+    if not signature.has_several_files:
+        return ()
+    row = mismatch.named(signature, instance)
+    clips = (row.get(name) for name, info in signature.inputs.items() if info.holds_files)
+    return tuple(len(frames) for frames in clips if isinstance(frames, list))
 
 
 def _runs_alone(signature: Signature, given: frozenset[str]) -> bool:

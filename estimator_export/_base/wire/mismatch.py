@@ -22,11 +22,6 @@ TRAINING_GRAPH_FIX = (
 _IMAGE_FIX = "estimator-export export MODEL NEW_DIR --image"
 _COLUMNS_FIX = 'send the list to a server in the columnar format, {"inputs": ...}.'
 _SERIES_FIX = f"For `local predict`, an instance is one flat list. With TF Serving's API, {_COLUMNS_FIX}"
-_EXAMPLE_FIX = (
-    'It takes a serialized tf.Example as {"b64": "..."}. `estimator-export inspect MODEL` shows a valid request, and '
-    "`estimator-export request MODEL --json-instances FILE` builds them from named features. "
-    "`estimator-export export MODEL NEW_DIR --features` takes the parser off."
-)
 
 
 def is_named(instance: object) -> bool:
@@ -118,8 +113,10 @@ def wrong_names(signature: Signature, row: Mapping[str, object], dialect: Dialec
             problem += " It has a default, but TF Serving's API does not let this request omit it."
         elif absent[name].content.kind == "image":
             problem += f' Send the image as {{"{name}": {{"b64": "..."}}}}.'
+        elif absent[name].content.reader == "DecodeWav":
+            problem += f' Send the WAV file as {{"{name}": {{"b64": "..."}}}}.'
         elif absent[name].content.kind == "example":
-            problem += f" {_EXAMPLE_FIX}"
+            problem += f" {_record_fix(absent[name])}"
         elif absent[name].shape == () and len(signature.inputs) > 1:
             problem += f" Give its one value in each instance. {pin_advice(name, absent[name])}"
         problems.append(problem)
@@ -136,7 +133,7 @@ def wrong_names(signature: Signature, row: Mapping[str, object], dialect: Dialec
 def convert(name: str, info: TensorInfo, value: object, dialect: Dialect, problems: list[str]) -> np.ndarray | None:
     """One input's array, or `None` with the reason added to `problems`."""
     if is_text_for_example(info, value if isinstance(value, list | LongList) else [value]):
-        problems.append(f"Input {name!r} got plain text. {_EXAMPLE_FIX}")
+        problems.append(f"Input {name!r} got plain text. {_record_fix(info)}")
         return None
     try:
         return arrays.from_json(value, info.dtype, whole_floats=dialect.whole_floats)
@@ -145,7 +142,7 @@ def convert(name: str, info: TensorInfo, value: object, dialect: Dialect, proble
     if info.dtype != "string" and _holds_bytes(value):
         problem += _add_image_input(info)
     elif info.content.kind == "example":
-        problem += f" {_EXAMPLE_FIX}"
+        problem += f" {_record_fix(info)}"
     elif info.dtype == "string" and isinstance(value, dict) and not binary.is_wrapper(value):
         problem += f' Bytes are an object whose only key is "b64"; this one has {show_names(value)}.'
     elif info.content.kind == "image" and not _holds_bytes(value):
@@ -188,3 +185,11 @@ def _holds_bytes(value: object) -> bool:
 def _add_image_input(info: TensorInfo) -> str:
     takes = "pixels" if info.shape and len(info.shape) > 2 else "numbers"
     return f" The model takes {takes}, not a file. To add an image_bytes input: {_IMAGE_FIX}"
+
+
+def _record_fix(info: TensorInfo) -> str:
+    return (
+        f'It takes a serialized {info.content.record_type} as {{"b64": "..."}}. `estimator-export inspect MODEL` '
+        "shows a valid request, and `estimator-export request MODEL --json-instances FILE` builds them from named "
+        "features. `estimator-export export MODEL NEW_DIR --features` takes the parser off."
+    )

@@ -1,4 +1,4 @@
-"""Instances that name the features of a `tf.Example`, turned into instances that hold the record."""
+"""Instances that name the features of a `tf.Example` or a `tf.SequenceExample`, turned into instances that hold it."""
 
 import math
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ import numpy as np
 
 from estimator_export._base.wire import arrays, binary, examples, mismatch
 from estimator_export._base.wire.long_json import LongList
-from estimator_export._base.wire.signature import Signature, TensorInfo, show_names, show_shape
+from estimator_export._base.wire.signature import Content, Signature, TensorInfo, show_names, show_shape
 from estimator_export.errors import Instance, RequestError
 
 
@@ -26,10 +26,10 @@ def to_record(signature: Signature, instance: Any, location: Instance | str) -> 
     for name, info in signature.record_inputs.items():
         if mismatch.is_named(row.get(name)):
             problems: list[str] = []
-            lists = _value_lists(signature, info.content.fields, row[name], problems)
+            record = _serialized(signature, info.content, row[name], problems)
             if problems:
                 raise mismatch.as_error(location, signature, problems)
-            row[name] = as_value(info, examples.from_arrays(lists))
+            row[name] = as_value(info, record)
     return row
 
 
@@ -77,25 +77,40 @@ def _is_record(value: object) -> bool:
     return isinstance(value, Mapping | bytes | bytearray)
 
 
-def _value_lists(
-    signature: Signature, declared: Mapping[str, TensorInfo], features: Mapping[str, object], problems: list[str]
-) -> dict[str, np.ndarray]:
-    """Each feature's values in the type that the graph declares. What is wrong is added to `problems`."""
+def _serialized(signature: Signature, content: Content, features: Mapping[str, object], problems: list[str]) -> bytes:
+    """A record with each feature in the type that the graph declares. What is wrong is added to `problems`."""
+    declared = content.fields
     if unknown := [name for name in features if name not in declared]:
         problems.append(
             f"The model reads no feature {show_names(unknown)}; its features are {show_names(declared)}."
             + mismatch.guess_at_name(unknown, [*declared, *signature.inputs])
         )
-    lists = {}
+    values, lists = {}, {}
     for name, info in declared.items():
         if name in features:
             try:
-                lists[name] = _values(info, features[name])
+                if name in content.lists:
+                    lists[name] = _steps(info, features[name])
+                else:
+                    values[name] = _values(info, features[name])
             except RequestError as error:
                 problems.append(f"Feature {name!r} is {info}, but {error}.")
         elif not info.optional:
             problems.append(f"Feature {name!r} ({info}) is missing.")
-    return lists
+    return examples.from_arrays(values, lists)
+
+
+def _steps(info: TensorInfo, value: object) -> list[np.ndarray]:
+    if not isinstance(value, list | tuple | LongList | np.ndarray) or getattr(value, "ndim", 1) == 0:
+        raise RequestError(f"got {arrays.describe(value)} where it needs a list with a value for each step")
+    one_step = TensorInfo("", info.dtype, (info.shape or ())[1:])
+    steps = []
+    for number, step in enumerate(value):
+        try:
+            steps.append(_values(one_step, step))
+        except RequestError as error:
+            raise RequestError(f"step {number} {error}") from error
+    return steps
 
 
 def _values(info: TensorInfo, value: object) -> np.ndarray:

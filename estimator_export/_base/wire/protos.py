@@ -104,6 +104,9 @@ _CLASSES = define(
         "GraphOptions": "rewrite_options=10:RewriteOptions",
         "RewriteOptions": "disable_tfg_optimizer=32:bool",
         "Example": "features=1:Features",
+        "SequenceExample": "context=1:Features feature_lists=2:FeatureLists",
+        "FeatureLists": "feature_list=1:%FeatureList",
+        "FeatureList": "feature=1:*Feature",
         "Features": "feature=1:%Feature",
         "Feature": "bytes_list=1:?BytesList float_list=2:?FloatList int64_list=3:?Int64List",
         "BytesList": "value=1:*bytes",
@@ -116,6 +119,7 @@ Config = _CLASSES["Config"]
 Example = _CLASSES["Example"]
 RunOptions = _CLASSES["RunOptions"]
 SavedModel = _CLASSES["SavedModel"]
+SequenceExample = _CLASSES["SequenceExample"]
 SignatureMap = _CLASSES["SignatureMap"]
 Tensor = _CLASSES["Tensor"]
 UnparsedSavedModel = _CLASSES["UnparsedSavedModel"]

@@ -19,7 +19,7 @@ class Content:
     """What the graph does with the values of one input, as far as its ops show."""
 
     kind: Literal["image", "example", "csv", "series", "other"] = "other"
-    """A series is numbers along one axis that is time, and not the batch."""
+    """A series is numbers or encoded frames along one axis that is time, and not the batch."""
     base64: bool = False
     """The graph decodes base64 itself."""
     image_size: tuple[int, int] | None = None
@@ -28,6 +28,8 @@ class Content:
     """The graph reads an image with an op that knows no other format."""
     fields: Mapping[str, "TensorInfo"] = dataclasses.field(default_factory=dict)
     """The features of a `tf.Example`, or the columns of a CSV line."""
+    lists: frozenset[str] = frozenset()
+    """In a `tf.SequenceExample`, those of the features that have a value for each step. Their first axis is that."""
     delimiter: str = ","
     length: int = 0
     """A length that a series, an open axis or an image's side may have, where 1 may be too short."""
@@ -37,6 +39,11 @@ class Content:
     """The name of each cell of a CSV line, in lower case, if the graph holds them."""
     image: Mapping[str, Any] | None = None
     """The options of the `Image` that decodes the input, if the export stores them."""
+
+    @property
+    def record_type(self) -> str:
+        """The kind of record, for a message."""
+        return "tf.SequenceExample" if self.lists else "tf.Example"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +58,12 @@ class TensorInfo:
     optional: bool = False
     """The graph runs without this input."""
     content: Content = dataclasses.field(default_factory=Content)
+
+    @property
+    def holds_files(self) -> bool:
+        """Whether the graph decodes the values as image or WAV files."""
+        kind = self.content.kind
+        return self.dtype == "string" and (kind in ("image", "series") or self.content.reader == "DecodeWav")
 
     def __str__(self) -> str:
         return f"{self.dtype} {show_shape(self.shape)}"
@@ -80,6 +93,16 @@ class Signature:
     def series(self) -> list[str]:
         """The inputs whose only axis is time."""
         return [name for name, info in self.inputs.items() if info.content.kind == "series"]
+
+    @functools.cached_property
+    def has_several_files(self) -> bool:
+        """Whether one instance may give an input or a feature several encoded files, as a clip does."""
+        shapes = [
+            (info.shape or ())[info.content.kind != "series" :] for info in self.inputs.values() if info.holds_files
+        ]
+        features = (feature for info in self.inputs.values() for feature in info.content.fields.values())
+        shapes += [feature.shape or () for feature in features if feature.holds_files]
+        return any(size != 1 for shape in shapes for size in shape)
 
     @property
     def takes_scalars(self) -> bool:

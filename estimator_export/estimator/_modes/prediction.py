@@ -1,6 +1,8 @@
 """`Estimator.predict`."""
 
+import itertools
 import logging
+import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
@@ -17,6 +19,11 @@ from estimator_export.estimator._specs.estimator_spec import ModeKeys
 
 _log = logging.getLogger(__name__)
 _READERS = frozenset({"IteratorGetNext", "IteratorGetNextSync", "PyFunc", "EagerPyFunc", "Placeholder"})
+_SMALL = 32
+_CALLS_BEFORE_HINT = 10
+_small_calls: "weakref.WeakKeyDictionary[EstimatorLike, tuple[str | None, int]]" = weakref.WeakKeyDictionary()
+"""How many calls in a row have each predicted one small batch from this checkpoint."""
+_hinted: "weakref.WeakSet[EstimatorLike]" = weakref.WeakSet()
 
 
 def batches(
@@ -42,16 +49,31 @@ def batches(
         config = estimator._config
         creator = v1.train.ChiefSessionCreator(scaffold, config.master, config.session_config, None, checkpoint_path)
     running = _run(creator, all_hooks, predictions)
+    _count_small_call(estimator, checkpoint_path)
     try:
-        while True:
+        for number in itertools.count():
             with graph.as_default():
                 batch = next(running, None)
             if batch is None:
                 return
+            if number or any(np.ndim(value) and len(value) > _SMALL for value in tf.nest.flatten(batch)):
+                _small_calls.pop(estimator, None)
             yield batch
     finally:
         with graph.as_default():
             running.close()
+
+
+def _count_small_call(estimator: EstimatorLike, checkpoint_path: str | None) -> None:
+    last, count = _small_calls.get(estimator, (None, 0))
+    count = count + 1 if last == checkpoint_path else 1
+    _small_calls[estimator] = checkpoint_path, count
+    if count == _CALLS_BEFORE_HINT and estimator not in _hinted:
+        _hinted.add(estimator)
+        _log.warning(
+            "predict() builds the graph and restores the checkpoint on every call. To load the model once, use "
+            "estimator_export.Predictor.from_estimator(estimator, serving_input_fn)."
+        )
 
 
 def warn_if_endless() -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import collections, contents, parsers
+from estimator_export._base.graph import collections, contents, encoded_axes, parsers
 from estimator_export._base.graph.graph import Graph, node_name
 from estimator_export._base.graph.loops import common_count, repeated
 from estimator_export._base.models.sources import decoded
@@ -69,8 +69,12 @@ def take_off(editor: Editor, signature_name: str | None) -> None:
         new.inputs[name].CopyFrom(old.inputs[name])
 
     graph, inputs = editor.graph(), []
+    declared = {
+        name: dataclasses.replace(info, shape=()) if encoded_axes.is_one_value(graph, info.name) else info
+        for name, info in signature.inputs.items()
+    }
     for name, content in encoded.items():
-        info = dataclasses.replace(signature.inputs[name], content=content)
+        info = dataclasses.replace(declared[name], content=content)
         if not (found := list(_inputs(editor, graph, name, info, list(outputs.values())))):
             raise _cannot(name, content.kind)
         inputs += found
@@ -79,7 +83,7 @@ def take_off(editor: Editor, signature_name: str | None) -> None:
         raise ConfigError(f"--features: two inputs would be named {clash!r}. Name the tensors yourself, with --feed.")
     count = _connect(editor, inputs, new)
     for name, content in encoded.items():
-        if not _disconnect(editor, signature.inputs[name], count):
+        if not _disconnect(editor, declared[name], count):
             raise _cannot(name, content.kind)
     for one in inputs:
         padding = "" if one.padding is None else f" To give lists one length, pad them at the end with {one.padding!r}."
@@ -108,7 +112,7 @@ def _inputs(editor: Editor, graph: Graph, name: str, info: TensorInfo, outputs: 
             for column, tensor in columns.items():
                 yield _dense(column, tensor, specs[tensor], is_single=info.shape == ())
         return
-    for parser in (node for node in steps if node.op in parsers.EXAMPLE_PARSERS):
+    for parser in (node for node in steps if node.op in parsers.RECORD_PARSERS):
         for feature in parsers.features(graph.top, parser) or ():
             readers = (reader for tensor in feature.tensors for reader, _ in graph.top.readers_of(tensor))
             if any(reader.name in needed for reader in readers) or set(feature.tensors) & set(outputs):
@@ -123,11 +127,12 @@ def _dense(name: str, tensor: str, spec: tf.TensorSpec, *, is_single: bool, defa
 
 def _feature(editor: Editor, graph: Graph, feature: parsers.Feature, *, is_single: bool) -> _Input:
     if feature.form == "dense":
-        (tensor,) = feature.tensors
+        tensor = feature.tensors[0]
         dtype = editor.specs([tensor])[tensor].dtype
         spec = tf.TensorSpec([*([] if is_single else [None]), *feature.shape], dtype)
         default = None if feature.default is None else feature.default.astype(dtype.as_numpy_dtype)
-        return _dense(feature.name, tensor, spec, is_single=is_single, default=default)
+        dense = _dense(feature.name, tensor, spec, is_single=is_single, default=default)
+        return dataclasses.replace(dense, tensors=feature.tensors)
     if is_single:
         raise _cannot(feature.name, "example")
     values = feature.tensors[feature.form == "sparse"]
@@ -135,8 +140,9 @@ def _feature(editor: Editor, graph: Graph, feature: parsers.Feature, *, is_singl
     padding = {"string": "", "float32": np.nan}.get(feature.dtype)
     if feature.dtype == "int64" and any(node.op.startswith(_READS_IDS) for _, node in readers):
         padding = -1  # As feature columns have it. Where the numbers are not ids, -1 is one like any other.
-    spec = tf.TensorSpec([None, None], feature.dtype)
-    return _Input(feature.name, spec, feature.tensors, feature.form, np.empty(0, spec.dtype.as_numpy_dtype), padding)
+    spec = tf.TensorSpec([None, *feature.shape], feature.dtype)
+    nothing = np.empty([0] * len(feature.shape), spec.dtype.as_numpy_dtype)
+    return _Input(feature.name, spec, feature.tensors, feature.form, nothing, padding)
 
 
 def _connect(editor: Editor, inputs: list[_Input], signature: Any) -> str:
@@ -173,17 +179,24 @@ def _connect(editor: Editor, inputs: list[_Input], signature: Any) -> str:
 def _parts(input: _Input, batch: tf.Tensor) -> list[tf.Tensor]:
     """A batch in the form that the step gave."""
     if input.form in ("dense", "single"):
-        return [tf.identity(batch) if input.form == "dense" else tf.squeeze(batch, [0])]
+        values = tf.identity(batch) if input.form == "dense" else tf.squeeze(batch, [0])
+        if len(input.tensors) == 1:
+            return [values]
+        steps = tf.shape(batch)[1]  # A feature list has its lengths beside it.
+        return [values, tf.fill(tf.shape(batch)[:1], steps) if input.form == "dense" else steps]
     is_value = tf.fill(tf.shape(batch), True)
     if input.padding is not None:
         is_value = ~tf.math.is_nan(batch) if batch.dtype.is_floating else tf.not_equal(batch, input.padding)
-    lengths = tf.reduce_max(tf.cast(is_value, tf.int32) * tf.range(1, tf.shape(batch)[1] + 1), 1)
+    room = tf.shape(batch)[-1]
+    lengths = tf.reduce_max(tf.cast(is_value, tf.int32) * tf.range(1, room + 1), -1)
     lengths = tf.cast(tf.maximum(lengths, 0), tf.int64)  # The maximum of no values is the lowest number.
-    indices = tf.where(tf.sequence_mask(lengths, tf.shape(batch)[1]))
+    indices = tf.where(tf.sequence_mask(lengths, room))
     values = tf.gather_nd(batch, indices)
-    if input.form == "ragged":
-        return [values, tf.concat([[0], tf.cumsum(lengths)], 0)]
-    return [indices, values, tf.stack([tf.size(lengths, tf.int64), tf.maximum(tf.reduce_max(lengths), 0)])]
+    outer = tf.shape(lengths, tf.int64)
+    if input.form == "sparse":
+        return [indices, values, tf.concat([outer, [tf.maximum(tf.reduce_max(lengths), 0)]], 0)]
+    splits = tf.concat([[0], tf.cumsum(tf.reshape(lengths, [-1]))], 0)
+    return [values, splits] if batch.shape.rank == 2 else [values, tf.range(outer[0] + 1) * outer[1], splits]
 
 
 def _disconnect(editor: Editor, info: TensorInfo, count: str) -> bool:

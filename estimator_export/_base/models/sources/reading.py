@@ -33,7 +33,7 @@ def frozen_graph(file: Path, name: str) -> Any:
     return graph_def
 
 
-def checkpoint_graph(prefix: Path, name: str) -> Any:
+def checkpoint_graph(prefix: str, name: str) -> Any:
     """The `MetaGraphDef` beside a checkpoint."""
     file = Path(f"{prefix}.meta")
     if not file.is_file():

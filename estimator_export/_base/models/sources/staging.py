@@ -14,7 +14,16 @@ from estimator_export._base.graph.description import INIT_COLLECTIONS, SERVE, De
 from estimator_export._base.models import repairs
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.repairs import Repair
-from estimator_export._base.models.sources import averages, cut, features, objects, old_graphs, reading, state
+from estimator_export._base.models.sources import (
+    averages,
+    cut,
+    features,
+    objects,
+    old_graphs,
+    pipelines,
+    reading,
+    state,
+)
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.models.sources.files import ModelFiles, declared_assets
 from estimator_export._base.runtime.forms import Form, Kind
@@ -47,13 +56,14 @@ class Staged:
         self.name, self.folder, self.signature_name = name, form.path, options.signature_name
         self._original, self._options = form.path, options
         self.files = ModelFiles(form, name, options.allow_outside_files)
+        self.has_own_signatures = form.kind is Kind.SAVED_MODEL and not (options.feeds or options.fetches)
         self.repairs: list[Repair] = []
         if form.kind is Kind.SAVED_MODEL:
             self._from_saved_model()
         elif options.signature_name:
             raise ConfigError(f"{name} is {form.kind.value}, which has no signatures. Use --feed and --fetch.")
         elif form.kind is Kind.CHECKPOINT:
-            self._from_graph(reading.checkpoint_graph(form.path, name), form.path.parent, form.path, {})
+            self._from_graph(reading.checkpoint_graph(form.prefix, name), form.path.parent, form.prefix, {})
         else:
             meta_graph, constants = _frozen(form.path, name)
             self._from_graph(meta_graph, form.path.parent, None, constants)
@@ -85,14 +95,14 @@ class Staged:
             del definitions[_HUB_SIGNATURE]
             self.signature_name = None if self.signature_name == _HUB_SIGNATURE else self.signature_name
         if Repair.TAGS in self.repairs and not meta_graph.HasField("saver_def"):  # A module's go by their names.
-            self._from_graph(meta_graph, source, source / "variables" / "variables", {})
+            self._from_graph(meta_graph, source, str(source / "variables" / "variables"), {})
             return
         editor = self._edited(meta_graph, source)
         _link(source, self.folder, "variables")
         self._write(editor.meta_graph)
 
     def _from_graph(
-        self, meta_graph: MetaGraphDef, source: Path, checkpoint: Path | None, constants: dict[str, bytes]
+        self, meta_graph: MetaGraphDef, source: Path, checkpoint: str | None, constants: dict[str, bytes]
     ) -> None:
         """Keeps only what serves, so that the rest may hold ops that no longer exist."""
         editor = self._edited(meta_graph, source)
@@ -116,6 +126,8 @@ class Staged:
         """Cuts a graph and fixes it, and starts a new folder with its files."""
         editor = Editor(meta_graph, self.name)
         old_graphs.modernize(editor)
+        if not self._options.feeds:
+            pipelines.run_in_each_call(editor)
         cut.apply(editor, self._options, self.signature_name)
         if self._options.feeds or self._options.fetches:
             self.signature_name = None

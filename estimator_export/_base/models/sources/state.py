@@ -101,7 +101,7 @@ def _add_asset(editor: Editor, filler: NodeDef, assets: Path, files: ModelFiles)
     editor.meta_graph.asset_file_def.add(filename=name).tensor_info.name = filler.input[1]
 
 
-def write_variables(editor: Editor, folder: Path, checkpoint: Path | None, constants: dict[str, bytes]) -> list[str]:
+def write_variables(editor: Editor, folder: Path, checkpoint: str | None, constants: dict[str, bytes]) -> list[str]:
     """Stores just the state that the signatures use, and gives the graph a saver for it. Gives the saver's nodes.
 
     Args:
@@ -152,7 +152,7 @@ def _tensor(content: bytes, dtype: tf.DType, shape: tf.TensorShape, model: str) 
 class _Store:
     """Values on their way from a checkpoint of any format to a SavedModel's `variables/`."""
 
-    def __init__(self, editor: Editor, checkpoint: Path | None) -> None:
+    def __init__(self, editor: Editor, checkpoint: str | None) -> None:
         self._editor, self._checkpoint = editor, checkpoint
         self._values: dict[str, tf.Tensor] = {}
         self._prefix = editor.build("variables", lambda: tf.constant("variables"))
@@ -161,7 +161,7 @@ class _Store:
     def read(self, key: str, part: str, dtype: tf.DType) -> tf.Tensor:
         try:
             return tf.raw_ops.RestoreV2(
-                prefix=str(self._checkpoint), tensor_names=[key], shape_and_slices=[part], dtypes=[dtype]
+                prefix=self._checkpoint, tensor_names=[key], shape_and_slices=[part], dtypes=[dtype]
             )[0]
         except tf.errors.OpError as error:
             if isinstance(error, tf.errors.NotFoundError) and "not found in checkpoint" in error.message:

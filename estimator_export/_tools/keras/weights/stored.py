@@ -108,7 +108,7 @@ def _prefix(path: PathLike) -> str:
     form = locate.find_any(path)
     if form.kind not in (Kind.CHECKPOINT, Kind.SAVED_MODEL):
         raise ModelError(f"{form.path} is not a model folder, a checkpoint or an export.")
-    return str(form.path if form.kind is Kind.CHECKPOINT else form.path / "variables" / "variables")
+    return form.prefix if form.kind is Kind.CHECKPOINT else str(form.path / "variables" / "variables")
 
 
 @contextlib.contextmanager

@@ -1,0 +1,65 @@
+"""Finds the string inputs whose instance is not one value on a batch axis: one file for a whole call, or a clip."""
+
+from collections.abc import Iterator
+
+from estimator_export._base.graph import contents, ops, parsers
+from estimator_export._base.graph.graph import Graph, Scope, node_name, walk
+from estimator_export._base.wire.messages import NodeDef
+from estimator_export._base.wire.signature import Signature, TensorInfo
+
+_NEED_A_SCALAR = frozenset(
+    {*contents.IMAGE_DECODERS, "ExtractJpegShape", "DecodeWav", "ReadFile", "ParseTensor"}
+    | {"ParseSingleExample", "ParseSingleSequenceExample"}
+)
+_KEEP_THE_SHAPE = ops.FORWARDING | ops.SWITCHES | {"DecodeBase64", "DecodeCompressed", "StopGradient"}
+_TAKE_APART = ops.LOOPS | {"TensorListFromTensor", "TensorArrayScatterV3", "Unpack", "Enter"}
+_REDUCTIONS = frozenset({"Mean", "Sum", "Max", "Min"})
+
+
+def is_one_value(graph: Graph, tensor: str) -> bool:
+    """Whether an input of unknown rank goes, as it is, to an op that takes only a scalar."""
+
+    def onward(place: tuple[Scope, str]) -> Iterator[tuple[Scope, str]]:
+        scope, name = place
+        for node, position in scope.readers.get(name, ()):
+            if position == 0 and node.op in _KEEP_THE_SHAPE:
+                yield scope, node.name
+            yield from graph.arguments(node, position)
+
+    places = walk([(graph.top, node_name(tensor))], onward)
+    readers = (reader for scope, name in places for reader in scope.readers.get(name, ()))
+    return any(position == 0 and node.op in _NEED_A_SCALAR for node, position in readers)
+
+
+def is_clip(graph: Graph, signature: Signature, info: TensorInfo) -> bool:
+    """Whether an input's only axis is that of frames, which are each decoded and together give one answer."""
+    if info.content.kind != "image" or len(info.shape or ()) != 1 or info.shape == (1,):
+        return False
+    if any(one.shape is None or one.shape[:1] in ((None,), info.shape) for one in signature.outputs.values()):
+        return False
+    starts = [(graph.top, *reader) for reader in graph.top.readers.get(node_name(info.name), ())]
+    later = list(graph.downstream(starts))
+
+    def called(scope: Scope) -> Iterator[Scope]:
+        calls = (node for node in scope.nodes.values() if node.op not in ops.LOOPS)
+        return (callee for node in calls for callee in graph.callees(node))
+
+    outside_loops = set(walk([graph.top], called))
+    return any(node.op in _TAKE_APART for _, node in later) and any(
+        scope in outside_loops and node.name not in scope.inside_control_flow and _joins_rows(scope, node)
+        for scope, node in later
+    )
+
+
+def _joins_rows(scope: Scope, node: NodeDef) -> bool:
+    """Whether a node puts a new axis before the first, or sums that one up."""
+    if node.op == "StridedSlice":
+        return "new_axis_mask" in node.attr and bool(node.attr["new_axis_mask"].i & 1)
+    if node.op not in (*_REDUCTIONS, "ExpandDims", "Reshape"):
+        return False
+    if (given := parsers.constant(scope, node.input[1])) is None:
+        return False
+    numbers = given.ravel().tolist()
+    if node.op == "Reshape":
+        return numbers[:1] == [1] and (len(numbers) == 5 or (len(numbers) > 2 and numbers[1] == -1))
+    return 0 in numbers
