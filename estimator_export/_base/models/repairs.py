@@ -17,7 +17,7 @@ class Repair(enum.Enum):
     TAGS = f"has no graph tagged {SERVE!r}, as in a TF Hub 1.x module, so its graph for inference is taken"
     CALL = "has no signature, as in a TF Hub 2.x object, so its __call__ is taken"
     OBJECTS = "has weights or tables that only Python's loader restores, so they are taken from there"
-    DEVICES = "has nodes that are pinned to devices, which are set free"
+    DEVICES = "has nodes that are pinned to devices, so the devices are removed"
     PIPELINE = "passes its request through a tf.data iterator, so each call runs that dataset"
     TABLES = "has a table that nothing initialises, so its initialiser is run on loading"
 
