@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from estimator_export.translator.to_serving_input_fn import to_serving_input_fn
     from estimator_export.translator.to_tf_function import to_tf_function
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Bytes",

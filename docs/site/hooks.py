@@ -14,10 +14,11 @@ from support import surface
 
 SITE = Path(__file__).resolve().parent
 ROOT = SITE.parents[1]
+_TABLE_ROW = re.compile(r"^\| ?([\w ]*?) \| \[(.+?)\]\(([^)#]+\.md)\) \|", re.MULTILINE)
 
 
 def on_files(files: Files, config: Any) -> Files:
-    """Adds the README, the manual and the files that they link to. The README's links give the pages' order."""
+    """Adds the README, the manual and the files that they link to."""
     manual = [page for page in sorted((ROOT / "docs").rglob("*.md")) if SITE not in page.parents]
     found: list[Path] = []
     waiting = [ROOT / "README.md"]
@@ -29,8 +30,7 @@ def on_files(files: Files, config: Any) -> Files:
     names = [path.relative_to(ROOT).as_posix() for path in found]
     for name in names:
         files.append(File(name, str(ROOT), config.site_dir, False, inclusion=InclusionLevel.INCLUDED))
-    pages = [name for name in names if name.endswith(".md")]
-    config.nav = [{"Start": pages[0]}, {"Manual": pages[1:]}, {"Reference": ["functions.md", "commands.md"]}]
+    config.nav = _menu()
     return files
 
 
@@ -41,6 +41,17 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     if page.file.src_uri == "commands.md":
         return "\n\n".join([markdown, *_commands(root, "estimator-export")])
     return markdown
+
+
+def _menu() -> list[dict[str, Any]]:
+    """The README's table of pages, which groups them by job. A page that it leaves out fails the build."""
+    groups: dict[str, list[dict[str, str]]] = {}
+    for job, title, page in _TABLE_ROW.findall((ROOT / "README.md").read_text(encoding="utf-8")):
+        if job:
+            pages = groups[job] = []
+        pages.append({title: page})
+    groups["Reference"][:0] = [{"Functions": "functions.md"}, {"Commands": "commands.md"}]
+    return [{"Overview": "README.md"}, *({job: pages} for job, pages in groups.items())]
 
 
 def _linked_files(page: Path) -> list[Path]:
