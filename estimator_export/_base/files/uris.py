@@ -8,33 +8,66 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import ModuleType
+from typing import Any, Protocol
 
 from estimator_export._base.files import paths
+
+_NOT_FOUND, _PERMISSION_DENIED, _UNIMPLEMENTED, _UNAUTHENTICATED = 5, 7, 12, 16
 
 _cleanup: contextvars.ContextVar[contextlib.ExitStack | None] = contextvars.ContextVar("cleanup", default=None)
 
 
+class Reader(Protocol):
+    """The part of `tf.io.gfile` that reads."""
+
+    def stat(self, path: str, /) -> Any: ...
+
+    def exists(self, path: str, /) -> bool: ...
+
+    def listdir(self, path: str, /) -> list[str]: ...
+
+    def copy(self, source: str, target: str, /) -> None: ...
+
+
+_reader: Reader | None = None
+
+
+def read_with(reader: Reader) -> None:
+    """From now on, this process reads URIs without TensorFlow's Python package. `reader` raises a `failure`."""
+    global _reader
+    _reader = reader
+
+
+def reading(uri: str) -> contextlib.AbstractContextManager[Reader]:
+    """As `file_system`, for a block that writes nothing to a URI."""
+    return contextlib.nullcontext(_reader) if _reader else file_system(uri)
+
+
 @contextlib.contextmanager
-def file_system(uri: str) -> Iterator[ModuleType]:
+def file_system(uri: str) -> Iterator[Any]:
     """Gives `tf.io.gfile`, whose failures inside the block become an `OSError` that names `uri` and the cause."""
     import tensorflow as tf
 
     try:
         yield tf.io.gfile
-    except tf.errors.NotFoundError as error:
-        raise FileNotFoundError(errno.ENOENT, "It does not exist", uri) from error
-    except (tf.errors.PermissionDeniedError, tf.errors.UnauthenticatedError) as error:
-        reason = "Access is denied. Check your credentials, and that they may read it"
-        raise PermissionError(errno.EACCES, reason, uri) from error
-    except tf.errors.UnimplementedError as error:
+    except tf.errors.OpError as error:
+        raise failure(error.error_code, error.message, uri) from error
+
+
+def failure(code: int, message: str, uri: str) -> OSError:
+    """The error for one of TensorFlow's status codes."""
+    if code == _NOT_FOUND:
+        return FileNotFoundError(errno.ENOENT, "It does not exist", uri)
+    if code in (_PERMISSION_DENIED, _UNAUTHENTICATED):
+        return PermissionError(errno.EACCES, "Access is denied. Check your credentials, and that they may read it", uri)
+    if code == _UNIMPLEMENTED:
         reason = (
             f"TensorFlow has no file system for the scheme {uri.partition(':')[0]!r}. Copy it to this machine, or "
             "import a package that adds one (--import tensorflow_io)"
         )
-        raise OSError(errno.EPROTONOSUPPORT, reason, uri) from error
-    except tf.errors.OpError as error:
-        raise OSError(errno.EIO, f"It cannot be read: {error.message.splitlines()[0]:.300}", uri) from error
+        return OSError(errno.EPROTONOSUPPORT, reason, uri)
+    first_line = message.partition("\n")[0]
+    return OSError(errno.EIO, f"It cannot be read: {first_line:.300}", uri)
 
 
 @contextlib.contextmanager
@@ -61,7 +94,7 @@ def local_file(path: str) -> str:
     """A path as it is or, for a URI, that of a copy."""
     if not paths.is_uri(path):
         return path
-    with file_system(path) as gfile:
+    with reading(path) as gfile:
         if gfile.stat(path).is_directory:
             raise IsADirectoryError(errno.EISDIR, "It is a folder, not a file", path)
         copy = str(scratch_folder() / path.rpartition("/")[2])
@@ -71,9 +104,9 @@ def local_file(path: str) -> str:
 
 def names(folder: str) -> list[str]:
     """The files and folders directly in a folder, sorted. One that is absent, or is a file, has none."""
-    with contextlib.suppress(FileNotFoundError), file_system(folder) as gfile:
+    with contextlib.suppress(FileNotFoundError), reading(folder) as gfile:
         return sorted({name.rstrip("/") for name in gfile.listdir(folder)} - {""})
-    with contextlib.suppress(FileNotFoundError), file_system(folder) as gfile:
+    with contextlib.suppress(FileNotFoundError), reading(folder) as gfile:
         gfile.stat(folder)  # `listdir` takes any fault for absence. This raises the true one.
     return []
 
@@ -82,14 +115,14 @@ def files(folder: str) -> Iterator[str]:
     """The files at any depth of a folder, by their paths within it. Unlike `gfile.walk`, it hides no fault."""
     for name in names(folder):
         path = f"{folder}/{name}"
-        with file_system(path) as gfile:
+        with reading(path) as gfile:
             is_folder = gfile.stat(path).is_directory
         yield from (f"{name}/{inner}" for inner in files(path)) if is_folder else [name]
 
 
 def size_and_time(file: str) -> tuple[int, int]:
     """A file's length, and when it was last written."""
-    with file_system(file) as gfile:
+    with reading(file) as gfile:
         facts = gfile.stat(file)
     return facts.length, facts.mtime_nsec
 
@@ -101,5 +134,5 @@ def copy_files(folder: str, within: Iterable[str], target: Path) -> None:
         if ".." in path.split("/"):  # In a bucket that is a name like any other.
             raise OSError(errno.EINVAL, "It has '..' in its name, so it cannot be copied", source)
         (target / path).parent.mkdir(parents=True, exist_ok=True)
-        with file_system(source) as gfile:
+        with reading(source) as gfile:
             gfile.copy(source, str(target / path))

@@ -12,7 +12,7 @@ from typing import IO
 from estimator_export._base.files import paths, uris
 from estimator_export.errors import ConfigError
 
-_LOCK_FILE = ".writing.lock"
+LOCK_FILE = ".writing.lock"
 _held: set[int] = set()
 
 
@@ -74,7 +74,7 @@ def locked(folder: str, refusal: str) -> Iterator[bool]:
         yield False
         return
     Path(folder).mkdir(parents=True, exist_ok=True)
-    path = Path(folder, _LOCK_FILE).absolute()
+    path = Path(folder, LOCK_FILE).absolute()
     if sys.platform == "win32" or (handle := _acquire(path, refusal)) is None:
         yield False
         return

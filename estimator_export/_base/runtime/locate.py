@@ -3,9 +3,8 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType
 
-from estimator_export._base.files import paths, uris
+from estimator_export._base.files import archives, paths, uris
 from estimator_export._base.runtime import forms
 from estimator_export._base.runtime.forms import Form, Kind
 from estimator_export._base.wire.signature import show_names
@@ -33,7 +32,7 @@ def is_marked_faulty(version_folder: PathLike) -> bool:
     mark = f"{folder.rstrip('/')}/assets.extra/{FAULTS_FILE}"
     if not paths.is_uri(folder):
         return Path(mark).is_file()
-    with uris.file_system(folder) as gfile:
+    with uris.reading(folder) as gfile:
         return gfile.exists(mark)
 
 
@@ -66,6 +65,8 @@ def find(path: PathLike) -> Path:
 def find_any(path: PathLike) -> Form:
     """The model that a path names, in whatever form."""
     folder = local(path)
+    if archives.is_archive(str(folder)):
+        folder = in_archive(unpacked(folder, os.fsdecode(path)), os.fsdecode(path))
     if folder.name in GRAPH_FILES and folder.is_file():
         folder = folder.parent
     if not folder.is_dir():
@@ -85,6 +86,46 @@ def find_any(path: PathLike) -> Form:
             )
     file = next(folder / name for name in GRAPH_FILES if (folder / name).is_file())
     return Form(Kind.FROZEN_GRAPH, file) if forms.holds_graph(file) else Form(Kind.SAVED_MODEL, folder)
+
+
+def unpacked(archive: Path, name: str) -> Path:
+    """A folder with an archive's contents. It lasts as long as the copy of a model at a URI does."""
+    folder = uris.scratch_folder() / "unpacked"
+    folder.mkdir()
+    archives.unpack(archive, folder, name)
+    return folder
+
+
+def in_archive(root: Path, name: str) -> Path:
+    """The one export among an archive's contents, at any depth, or else the model of another form that they are."""
+    found = exports_under(root)
+    if len(found) > 1:
+        names = show_names(str(folder.relative_to(root)) for folder in found)
+        raise ModelError(f"{name} holds several models: {names}. Unpack it with tar, and name one of those.")
+    if found:
+        return found[0]
+    place = root
+    while place.is_dir() and len(children := _visible(place)) == 1:
+        place = children[0]
+    is_keras_file = place.suffix.lower() in forms.KERAS_SUFFIXES
+    if place.is_file() and (is_keras_file or forms.holds_graph(place)):
+        return place
+    if place.is_dir() and forms.of_folder(place):
+        return place
+    names = show_names(child.name for child in _visible(place if place.is_dir() else place.parent))
+    raise ModelError(f"{name} is an archive with no saved_model.pb or other model in it. It holds: {names}.")
+
+
+def exports_under(folder: Path) -> list[Path]:
+    """Each SavedModel, or folder of numbered versions of one, at any depth of a folder."""
+    if holds_model(folder) or any(map(holds_model, versions(folder).values())):
+        return [folder]
+    inner = (child for child in _visible(folder) if child.is_dir() and not child.is_symlink())
+    return [export for child in inner for export in exports_under(child)]
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted(child for child in folder.iterdir() if not is_hidden(child.name))
 
 
 def _newest_valid(oldest_first: Sequence[str]) -> str:
@@ -140,13 +181,13 @@ def local(path: PathLike) -> Path:
     if not paths.is_uri(text):
         return Path(paths.expand_home(text))
     try:
-        with uris.file_system(text) as gfile:
+        with uris.reading(text) as gfile:
             return _copy(gfile, text.rstrip("/"))
     except OSError as error:
         raise ModelError(f"{text}: {error.strerror}.") from error
 
 
-def _copy(gfile: ModuleType, source: str) -> Path:
+def _copy(gfile: uris.Reader, source: str) -> Path:
     """Copies a folder, the newest of its versions, a file, or all the files of a checkpoint."""
     parent, _, name = source.rpartition("/")
     scratch = uris.scratch_folder()

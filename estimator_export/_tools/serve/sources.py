@@ -1,4 +1,4 @@
-"""Where a model's versions come from: a folder on this machine, or a URI that TensorFlow's file systems can read."""
+"""Where a model's versions come from: a folder on this machine, a URI that TensorFlow can read, or an archive."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from estimator_export._base.files import paths, uris
+from estimator_export._base.files import archives, paths, uris
 from estimator_export._base.runtime import locate
 from estimator_export._tools.serve.servable import Servable
 from estimator_export.errors import ModelError
@@ -40,6 +40,8 @@ class VersionSource(Protocol):
 
 def open_source(base_path: str) -> VersionSource:
     """The source for a path or a URI."""
+    if archives.is_archive(base_path):
+        return _Archive(base_path)
     return _Uri(base_path) if paths.is_uri(base_path) else _Folder(base_path)
 
 
@@ -112,6 +114,63 @@ class _Uri:
                 yield name
             elif name in _FOLDERS:
                 yield from (f"{name}/{file}" for file in uris.files(f"{location}/{name}"))
+
+
+class _Unpacked(_Folder):
+    """The export in an archive, whose files last for as long as anything refers to this."""
+
+    def __init__(self, archive: str) -> None:
+        with uris.temporary_copies() as copies:
+            export = locate.in_archive(locate.unpacked(locate.local(archive), archive), archive)
+            if not export.is_dir():
+                raise ModelError(f"{archive} holds no SavedModel. Make one first: estimator-export export MODEL DIR")
+            super().__init__(str(export))
+            weakref.finalize(self, copies.pop_all().close)
+
+    def load(self, location: str, make: Callable[[Path], Servable]) -> Servable:
+        servable = make(Path(location))
+        weakref.finalize(servable.model, lambda _: None, self)  # A model may open its assets at any time.
+        return servable
+
+
+class _Archive:
+    """It is unpacked again whenever it changes."""
+
+    polls_between_checks = 1
+
+    def __init__(self, path: str) -> None:
+        self._path = paths.expand_home(path)
+        self._seen = self._size_and_time()
+        self._fault = ""
+        self._unpacked = _Unpacked(self._path)
+        self.base = self._unpacked.base
+
+    def versions(self) -> dict[int, str]:
+        if (now := self._size_and_time()) != self._seen:
+            try:
+                self._unpacked = _Unpacked(self._path)
+                self.base, self._fault = self._unpacked.base, ""
+            except ModelError as error:  # Such as one that is half copied.
+                self._fault = str(error)
+            self._seen = now
+        if self._fault:
+            raise OSError(self._fault)
+        return self._unpacked.versions()
+
+    def stamp(self, location: str) -> Stamp:
+        return self._unpacked.stamp(location)
+
+    def load(self, location: str, make: Callable[[Path], Servable]) -> Servable:
+        return self._unpacked.load(location, make)
+
+    def explain_emptiness(self) -> tuple[str, bool]:
+        return self._unpacked.explain_emptiness()
+
+    def _size_and_time(self) -> tuple[int, int]:
+        if paths.is_uri(self._path):
+            return uris.size_and_time(self._path)
+        facts = Path(self._path).stat()
+        return facts.st_size, facts.st_ctime_ns
 
 
 def _own_number(name: str) -> int:
