@@ -2,13 +2,20 @@
 
 import logging
 import math
+import os
+import signal
+import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from estimator_export.cli import native_log, options, serve_flags
 from estimator_export.cli.base import Command
+
+if TYPE_CHECKING:
+    from estimator_export._tools.serve.platforms import Platform
+    from estimator_export._tools.serve.settings import ModelConfig
 
 _PORT = click.IntRange(0, 65535)
 _COUNT = click.IntRange(0)
@@ -40,7 +47,8 @@ class _Command(Command):
     context_settings={"token_normalize_func": lambda token: token.replace("-", "_")},
 )
 @click.argument("model_dir", required=False)
-@_flag("model_name", default="default", metavar="NAME", help="The model's name in routes.")
+@_flag("model_name", metavar="NAME", help="The model's name in routes.  [default: default]")
+@_flag("version_name", multiple=True, metavar="NAME", help="What AI Platform's clients call the newest version.")
 @_flag("model_base_path", metavar="DIR", help="As MODEL_DIR, but an empty folder is waited on.")
 @_flag("model_config_file", metavar="FILE", help="Several models, with version policies and labels.")
 @_flag("model_config_file_poll_wait_seconds", type=float, default=0, help="How often to read it again. 0 is never.")
@@ -49,9 +57,9 @@ class _Command(Command):
     default=False,
     help="Serve a model although a version that its config names is not loaded.",
 )
-@_flag("host", metavar="ADDRESS", help="There is no authentication.  [default: 127.0.0.1; on Vertex AI, 0.0.0.0]")
-@_flag("rest_api_port", type=_PORT, metavar="PORT", help="0 is off.  [default: 8501, or AIP_HTTP_PORT]")
-@_flag("port", type=_PORT, default=0, metavar="PORT", help="The gRPC port. 0 is off.")
+@_flag("host", metavar="ADDRESS", help="There is no authentication.  [default: 127.0.0.1; on a platform, 0.0.0.0]")
+@_flag("rest_api_port", type=_PORT, metavar="PORT", help="0 is off.  [default: 8501, or the platform's]")
+@_flag("port", type=_PORT, metavar="PORT", help="The gRPC port. 0 is off.  [default: 0; in an image, 8500]")
 @_flag("file_system_poll_wait_seconds", type=float, default=1, help="How often to look for versions. 0 is never.")
 @_switch(
     "enable_batching",
@@ -73,22 +81,33 @@ class _Command(Command):
 @options.together(*(_switch(name, hidden=True) for name in serve_flags.SWITCHES))
 @options.together(*(_flag(name, hidden=True) for name in serve_flags.VALUES))
 def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> None:
-    """Serve a SavedModel, or the newest version in a folder, with TF Serving's and Vertex AI's APIs."""
-    from estimator_export._tools.serve import settings
+    """Serve a SavedModel, or the newest version in a folder, to the clients of TF Serving and of the clouds.
 
-    vertex = settings.Vertex.from_environment()
-    given = [location for location in (model_dir, flags["model_base_path"], flags["model_config_file"]) if location]
-    if len(given) > 1 or not (given or vertex.storage_uri):
+    On Cloud Run, SageMaker and Vertex AI, the port, the model and the routes come from the platform. Flags win.
+    """
+    from estimator_export._tools.serve import platforms, settings
+
+    is_sagemaker_start = platforms.is_sagemaker_argument(model_dir)
+    model_dir = None if is_sagemaker_start else model_dir
+    flagged = flags["model_config_file"] or flags["model_base_path"]
+    platform = platforms.recognise(os.environ, has_model=bool(model_dir or flagged), sagemaker=is_sagemaker_start)
+    if (model_dir and flagged) or not (model_dir or flagged or platform.model):
         raise click.UsageError("Give exactly one of MODEL_DIR, --model_base_path, --model_config_file.")
-    rest_port = (vertex.port or 8501) if flags["rest_api_port"] is None else flags["rest_api_port"]
-    if rest_port == flags["port"]:
+    rest_port, grpc_port = platform.ports(flags["rest_api_port"], flags["port"])
+    if rest_port == grpc_port:
         raise click.UsageError("--rest_api_port and --port must differ, and only one of them may be 0.")
-    if flags["model_config_file"]:
-        models = settings.read_model_config_file(flags["model_config_file"])
-    else:
-        base_path = given[0] if given else str(vertex.storage_uri)
-        models = (settings.ModelConfig(flags["model_name"], base_path, waits=bool(flags["model_base_path"])),)
     without_effect = serve_flags.without_effect(flags)
+    if os.getpid() == 1:  # A container's first process gets only the signals that it handles.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+
+    from estimator_export._tools.serve import lifecycle
+
+    both = flags["tensorflow_session_parallelism"]
+    lifecycle.size_thread_pools(
+        flags["tensorflow_intra_op_parallelism"] or both, flags["tensorflow_inter_op_parallelism"] or both
+    )
+    _load_tensorflow(imports)
+    models, has_default_model = _models(model_dir, flags, platform)
     if any(model.logs_requests for model in models):
         without_effect.append("logging_config")
     batching = None if flags["enable_batching"] is False else settings.Batching()
@@ -102,14 +121,12 @@ def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> No
     )
     monitoring = flags["monitoring_config_file"]
 
-    from estimator_export._tools.serve.lifecycle import serve
-
-    serve(
+    lifecycle.serve(
         settings.Settings(
             models=models,
-            host=flags["host"] or ("0.0.0.0" if vertex.port else "127.0.0.1"),
+            host=flags["host"] or platform.host,
             rest_port=rest_port,
-            grpc_port=flags["port"],
+            grpc_port=grpc_port,
             poll_seconds=flags["file_system_poll_wait_seconds"],
             batching=batching,
             assumes_independent_rows=bool(flags["enable_batching"]),
@@ -123,23 +140,47 @@ def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> No
             waits_for_named_versions=flags["allow_version_labels_for_unavailable_models"],
             packs_tensors=flags["enable_serialization_as_tensor_content"],
             warms_up=flags["enable_model_warmup"],
-            intra_op_threads=flags["tensorflow_intra_op_parallelism"] or flags["tensorflow_session_parallelism"],
-            inter_op_threads=flags["tensorflow_inter_op_parallelism"] or flags["tensorflow_session_parallelism"],
             without_effect=tuple(without_effect),
             metrics_route=settings.read_monitoring_config_file(monitoring) if monitoring else None,
             access_log=flags["access_log"],
-            health_route=vertex.health_route,
-            predict_route=vertex.predict_route,
+            health_route=platform.health_route,
+            predict_route=platform.predict_route,
+            loads_first=platform.loads_first,
+            has_default_model=has_default_model,
+            version_names=flags["version_name"],
         ),
-        prepare=lambda: _prepare(imports),
         announce=lambda curl: click.echo(f"Ready. Try:\n{curl}"),
     )
 
 
-def _prepare(imports: tuple[str, ...]) -> None:
+def _models(
+    model_dir: str | None, flags: dict[str, Any], platform: "Platform"
+) -> tuple[tuple["ModelConfig", ...], bool]:
+    """What to serve, and whether the first of them is the default. As in TF Serving, a config file wins."""
+    from estimator_export._tools.serve import platforms, settings
+
+    if flags["model_config_file"]:
+        return settings.read_model_config_file(flags["model_config_file"]), True
+    given = model_dir or flags["model_base_path"]
+    if not given and platform.model == platforms.SAGEMAKER_MODELS:
+        return platforms.sagemaker_models(os.environ, flags["model_name"])
+    name = flags["model_name"] or platform.model_name
+    waits = bool(flags["model_base_path"]) if given else platform.waits
+    return (settings.ModelConfig(name, str(given or platform.model), waits=waits),), True
+
+
+def _load_tensorflow(imports: tuple[str, ...]) -> None:
+    from estimator_export._base.files import uris
     from estimator_export._base.runtime.engines import c_api, c_engine
+    from estimator_export._base.runtime.library_files import LibraryFiles
 
     options.import_all(imports)
-    if c_api.find_library() and not logging.getLogger("estimator_export").isEnabledFor(logging.DEBUG):
+    if not c_api.find_library():
+        return
+    if "tensorflow" not in sys.modules:
+        uris.read_with(LibraryFiles())
+    if not imports:  # Python opens our own extension modules privately, so the library cannot bind to those.
+        c_api.preload_lazily()
+    if not logging.getLogger("estimator_export").isEnabledFor(logging.DEBUG):
         with native_log.filtered():  # TensorFlow logs the lack of a GPU as an error.
             c_engine.find_devices()

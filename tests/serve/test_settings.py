@@ -3,7 +3,6 @@ import pytest
 from estimator_export import ConfigError
 from estimator_export._tools.serve.settings import (
     Batching,
-    Vertex,
     read_batching_parameters_file,
     read_model_config_file,
 )
@@ -37,15 +36,6 @@ def test_version_policies(tmp_path):
 def test_faults_in_a_config_file(tmp_path, configs, words):
     with pytest.raises(ConfigError, match=words):
         read(tmp_path, *configs)
-
-
-def test_vertex_defaults():
-    assert Vertex.from_environment({}) == Vertex(None, None, None, None)
-    variables = {"AIP_MODE": "PREDICTION", "AIP_ENDPOINT_ID": "1", "AIP_DEPLOYED_MODEL_ID": "2", "AIP_STORAGE_URI": ""}
-    route = "/v1/endpoints/1/deployedModels/2"
-    assert Vertex.from_environment(variables) == Vertex(8080, route, f"{route}:predict", None)
-    with pytest.raises(ConfigError, match="AIP_HTTP_PORT"):
-        Vertex.from_environment({"AIP_HTTP_PORT": "http"})
 
 
 def test_batching_parameters(tmp_path):

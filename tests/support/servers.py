@@ -13,7 +13,6 @@ from pathlib import Path
 
 import psutil
 
-from support import warm
 from support.commands import CLI
 
 
@@ -86,10 +85,7 @@ def serving(*args, grpc=False, health=200, env=None, port=None):
         output = Path(scratch, "output")
         with output.open("wb") as sink:
             argv = [*CLI, "serve", *map(str, args), *ports]
-            if grpc:  # TF Serving's stubs import TensorFlow.
-                process = warm.start(*argv[1:], output=output, env=env)
-            else:
-                process = subprocess.Popen(argv, stdout=sink, stderr=sink, env={**os.environ, **(env or {})})
+            process = subprocess.Popen(argv, stdout=sink, stderr=sink, env={**os.environ, **(env or {})})
         try:
             server = Server(process, port or rest_port, grpc_port, output)
             wait_until(lambda: server.health() == health)

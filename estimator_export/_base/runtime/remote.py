@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export._base.runtime.faults import RejectedError, RunError, Symptom
-from estimator_export._base.wire import arrays, jsontext, metadata, tensor_protos
+from estimator_export._base.wire import arrays, jsontext, metadata, protos, serving_protos, tensor_protos
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.messages import Message
 from estimator_export._base.wire.signature import Signature, signatures_from_proto
@@ -77,7 +77,8 @@ class RestModel:
                 return jsontext.loads(response.read())
         except urllib.error.HTTPError as error:
             try:
-                reason = str(jsontext.loads(error.read())["error"])
+                said = jsontext.loads(error.read())["error"]
+                reason = str(said["message"] if isinstance(said, dict) else said)
             except (Error, KeyError, TypeError):
                 reason = error.reason
             raise _refusal(self.address, str(error.code), reason, the_requests=error.code == 400) from error
@@ -94,7 +95,6 @@ class GrpcModel:
     def __init__(self, address: str, host: str, parts: re.Match[str]) -> None:
         with needs_extra("grpc", "A gRPC address"):
             import grpc
-            from tensorflow_serving.apis import get_model_metadata_pb2, prediction_service_pb2_grpc
 
         self.address = address
         self._spec: dict[str, Any] = {"name": urllib.parse.unquote(parts["name"])}
@@ -103,30 +103,27 @@ class GrpcModel:
         elif parts["label"]:
             self._spec["version_label"] = urllib.parse.unquote(parts["label"])
         self._channel = grpc.insecure_channel(host, [("grpc.max_receive_message_length", -1)])
-        self._stub = prediction_service_pb2_grpc.PredictionServiceStub(self._channel)
-        request = get_model_metadata_pb2.GetModelMetadataRequest(
-            model_spec=self._spec, metadata_field=["signature_def"]
-        )
-        reply = self._call(self._stub.GetModelMetadata, request)
-        definitions = get_model_metadata_pb2.SignatureDefMap.FromString(reply.metadata["signature_def"].value)
+        request = serving_protos.GetModelMetadataRequest(model_spec=self._spec, metadata_field=["signature_def"])
+        reply = self._call("GetModelMetadata", request, serving_protos.GetModelMetadataResponse)
+        definitions = protos.SignatureMap.FromString(reply.metadata["signature_def"].value)
         self.signatures = signatures_from_proto(definitions.signature_def)
         self.metadata = metadata.Metadata(reply.model_spec.name, reply.model_spec.version.value, self.signatures)
 
     def run(self, signature: Signature, feeds: Mapping[str, np.ndarray]) -> Feeds:
         """Calls a signature once with whole tensors."""
-        from tensorflow_serving.apis import predict_pb2
-
-        request = predict_pb2.PredictRequest(model_spec={**self._spec, "signature_name": signature.key})
+        request = serving_protos.PredictRequest(model_spec={**self._spec, "signature_name": signature.key})
         for name, array in feeds.items():
             tensor_protos.fill(request.inputs[name], array)
-        reply = self._call(self._stub.Predict, request)
+        reply = self._call("Predict", request, serving_protos.PredictResponse)
         return {name: tensor_protos.to_array(tensor) for name, tensor in sorted(reply.outputs.items())}
 
-    def _call(self, method: Any, request: Message) -> Message:
+    def _call(self, method: str, request: Message, response: Any) -> Message:
         import grpc
 
+        path = f"/{serving_protos.PREDICTION_SERVICE}/{method}"
+        call = self._channel.unary_unary(path, response_deserializer=response.FromString)
         try:
-            return method(request, timeout=TIMEOUT_SECONDS)
+            return call(request.SerializeToString(), timeout=TIMEOUT_SECONDS)
         except grpc.RpcError as error:
             code = error.code().name
             raise _refusal(self.address, code, error.details(), the_requests=code == "INVALID_ARGUMENT") from error

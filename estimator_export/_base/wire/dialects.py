@@ -45,3 +45,5 @@ TF_SERVING = Dialect(
     names_lone_output=False,
     short_floats=True,
 )
+VERTEX = dataclasses.replace(TF_SERVING, whole_floats=True)
+"""Vertex AI carries an instance as a `google.protobuf.Value`, in which every number is a double."""

@@ -1,4 +1,4 @@
-"""The fields of TF Serving's log and configuration messages that we read, with TF Serving's names and numbers."""
+"""The fields of TF Serving's calls, logs and configuration that we use, with TF Serving's names and numbers."""
 
 from estimator_export._base.wire import protos
 
@@ -6,18 +6,29 @@ _CLASSES = protos.define(
     "estimator_export_serving",
     {
         **protos.TENSOR_MESSAGES,
-        "ModelSpec": "name=1:string signature_name=3:string",
-        "PredictRequest": "model_spec=1:ModelSpec inputs=2:%Tensor",
+        "ModelSpec": "name=1:string version=2:?Number version_label=4:?string signature_name=3:string",
+        "PredictRequest": "model_spec=1:ModelSpec inputs=2:%Tensor output_filter=3:*string",
         "PredictResponse": "outputs=1:%Tensor model_spec=2:ModelSpec",
         "PredictLog": "request=1:PredictRequest response=2:PredictResponse",
+        "ExampleList": "examples=1:*bytes",
+        "ExampleListWithContext": "examples=1:*bytes context=2:bytes",
+        "Input": "example_list=1:?ExampleList example_list_with_context=2:?ExampleListWithContext",
+        "ClassificationRequest": "model_spec=1:ModelSpec input=2:Input",
+        "RegressionRequest": "model_spec=1:ModelSpec input=2:Input",
+        "GetModelMetadataRequest": "model_spec=1:ModelSpec metadata_field=2:*string",
+        "GetModelMetadataResponse": "model_spec=1:ModelSpec metadata=2:%Packed",
+        "GetModelStatusRequest": "model_spec=1:ModelSpec",
+        "GetModelStatusResponse": "model_version_status=1:*VersionStatus",
+        "VersionStatus": "version=1:int64 state=2:int32 status=3:Status",
+        "Status": "error_code=1:int32 error_message=2:string",
         "Class": "label=1:string score=2:float",
         "Classifications": "classes=1:*Class",
         "ClassificationResult": "classifications=1:*Classifications",
-        "ClassificationResponse": "result=1:ClassificationResult",
+        "ClassificationResponse": "result=1:ClassificationResult model_spec=2:ModelSpec",
         "ClassifyLog": "response=2:ClassificationResponse",
         "Regression": "value=1:float",
         "RegressionResult": "regressions=1:*Regression",
-        "RegressionResponse": "result=1:RegressionResult",
+        "RegressionResponse": "result=1:RegressionResult model_spec=2:ModelSpec",
         "RegressLog": "response=2:RegressionResponse",
         "InferenceResult": """model_spec=1:ModelSpec classification_result=2:?ClassificationResult
             regression_result=3:?RegressionResult""",
@@ -52,8 +63,21 @@ _CLASSES = protos.define(
     ModelType="MODEL_TYPE_UNSPECIFIED TENSORFLOW OTHER",
 )
 
+PREDICTION_SERVICE = "tensorflow.serving.PredictionService"
+SIGNATURE_MAP_TYPE = "type.googleapis.com/tensorflow.serving.SignatureDefMap"
+VERSION_STATES = {"LOADING": 20, "AVAILABLE": 30, "END": 50}
+
 BatchingParameters = _CLASSES["BatchingParameters"]
+ClassificationRequest = _CLASSES["ClassificationRequest"]
+ClassificationResponse = _CLASSES["ClassificationResponse"]
+GetModelMetadataRequest = _CLASSES["GetModelMetadataRequest"]
+GetModelMetadataResponse = _CLASSES["GetModelMetadataResponse"]
+GetModelStatusRequest = _CLASSES["GetModelStatusRequest"]
+GetModelStatusResponse = _CLASSES["GetModelStatusResponse"]
 MonitoringConfig = _CLASSES["MonitoringConfig"]
 ModelServerConfig = _CLASSES["ModelServerConfig"]
 PredictionLog = _CLASSES["PredictionLog"]
+PredictRequest = _CLASSES["PredictRequest"]
 PredictResponse = _CLASSES["PredictResponse"]
+RegressionRequest = _CLASSES["RegressionRequest"]
+RegressionResponse = _CLASSES["RegressionResponse"]

@@ -13,7 +13,7 @@ from typing import Any
 import grpc
 
 from estimator_export._base.runtime.engines.base import Code
-from estimator_export._tools.serve import grpc_health
+from estimator_export._tools.serve import grpc_health, grpc_vertex
 from estimator_export._tools.serve.failures import Refusal, as_refusal
 from estimator_export._tools.serve.grpc_methods import SERVICES, Call, Method
 from estimator_export._tools.serve.models import Models
@@ -40,7 +40,7 @@ def make_server(models: Models) -> grpc.aio.Server:
     }
     intake = _Intake(models)
     handlers = [grpc_health.handler(models)]
-    for service, methods in SERVICES.items():
+    for service, methods in (SERVICES | grpc_vertex.SERVICES).items():
         by_name = {
             name: grpc.stream_stream_rpc_method_handler(functools.partial(_handle, models, intake, name, method))
             for name, method in methods.items()

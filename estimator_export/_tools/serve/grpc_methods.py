@@ -5,17 +5,10 @@ import io
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from google.protobuf import json_format, message
-from tensorflow_serving.apis import (
-    classification_pb2,
-    get_model_metadata_pb2,
-    get_model_status_pb2,
-    predict_pb2,
-    regression_pb2,
-)
+from google.protobuf import message
 
 from estimator_export._base.runtime.engines.base import Code
-from estimator_export._base.wire import dtypes, mismatch, tensor_protos
+from estimator_export._base.wire import dtypes, mismatch, protos, serving_protos, tensor_protos
 from estimator_export._base.wire.dialects import TF_SERVING
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.messages import Message
@@ -48,11 +41,11 @@ class Call:
             try:
                 with self.body:
                     request = kind.FromString(self.body.getvalue())
+                if hasattr(request, "model_spec") and request.model_spec.name in self.models.by_name:
+                    self.model_name = request.model_spec.name
+                return convert(self, request)
             except message.DecodeError as error:
                 raise RequestError(f"The message is not a {kind.DESCRIPTOR.name}.") from error
-            if request.model_spec.name in self.models.by_name:
-                self.model_name = request.model_spec.name
-            return convert(self, request)
 
         return await self.ticket.read(parse)
 
@@ -65,11 +58,11 @@ Method = Callable[[Call], Awaitable[bytes]]
 
 
 async def _predict(call: Call) -> bytes:
-    servable, signature, tensors = await call.read(predict_pb2.PredictRequest, _read_tensors)
+    servable, signature, tensors = await call.read(serving_protos.PredictRequest, _read_tensors)
     tensors = await servable.run(call.ticket, signature, tensors)
 
     def response() -> Message:
-        reply = predict_pb2.PredictResponse(model_spec=_spec(servable, signature.key))
+        reply = serving_protos.PredictResponse(model_spec=_spec(servable, signature.key))
         for name, array in tensors.items():
             tensor_protos.fill(reply.outputs[name], array, packed=call.models.settings.packs_tensors)
         return reply
@@ -78,12 +71,12 @@ async def _predict(call: Call) -> bytes:
 
 
 async def _classify(call: Call) -> bytes:
-    servable, signature, feeds = await call.read(classification_pb2.ClassificationRequest, _read_examples)
+    servable, signature, feeds = await call.read(serving_protos.ClassificationRequest, _read_examples)
     results = await example_methods.classify(call.ticket, servable, signature, feeds)
     del feeds
 
     def response() -> Message:
-        reply = classification_pb2.ClassificationResponse(model_spec=_spec(servable, signature.key))
+        reply = serving_protos.ClassificationResponse(model_spec=_spec(servable, signature.key))
         for row in (row for some in results for row in some):
             reply.result.classifications.add(classes=[{"label": label, "score": score} for label, score in row])
         return reply
@@ -92,12 +85,12 @@ async def _classify(call: Call) -> bytes:
 
 
 async def _regress(call: Call) -> bytes:
-    servable, signature, feeds = await call.read(regression_pb2.RegressionRequest, _read_examples)
+    servable, signature, feeds = await call.read(serving_protos.RegressionRequest, _read_examples)
     results = await example_methods.regress(call.ticket, servable, signature, feeds)
     del feeds
 
     def response() -> Message:
-        reply = regression_pb2.RegressionResponse(model_spec=_spec(servable, signature.key))
+        reply = serving_protos.RegressionResponse(model_spec=_spec(servable, signature.key))
         for value in (value for some in results for value in some):
             reply.result.regressions.add(value=value)
         return reply
@@ -106,11 +99,11 @@ async def _regress(call: Call) -> bytes:
 
 
 async def _get_metadata(call: Call) -> bytes:
-    return await call.read(get_model_metadata_pb2.GetModelMetadataRequest, _metadata)
+    return await call.read(serving_protos.GetModelMetadataRequest, _metadata)
 
 
 async def _get_status(call: Call) -> bytes:
-    return await call.read(get_model_status_pb2.GetModelStatusRequest, _status)
+    return await call.read(serving_protos.GetModelStatusRequest, _status)
 
 
 async def _unimplemented(_: Call) -> bytes:
@@ -118,7 +111,7 @@ async def _unimplemented(_: Call) -> bytes:
 
 
 SERVICES: dict[str, dict[str, Method]] = {
-    "tensorflow.serving.PredictionService": {
+    serving_protos.PREDICTION_SERVICE: {
         "Predict": _predict,
         "Classify": _classify,
         "Regress": _regress,
@@ -133,18 +126,21 @@ def _metadata(call: Call, request: Message) -> bytes:
     if set(request.metadata_field) != {"signature_def"}:
         raise RequestError(f"metadata_field must be ['signature_def'], got {show_names(request.metadata_field)}.")
     servable = _servable(call.models, request.model_spec)
-    definitions = get_model_metadata_pb2.SignatureDefMap()
-    for key, definition in servable.model.description.meta_graph.signature_def.items():
-        definitions.signature_def[key].ParseFromString(definition.SerializeToString())
-    response = get_model_metadata_pb2.GetModelMetadataResponse(model_spec=_spec(servable))
-    response.metadata["signature_def"].Pack(definitions)
+    definitions = protos.SignatureMap(signature_def=servable.model.description.meta_graph.signature_def)
+    packed = {"type_url": serving_protos.SIGNATURE_MAP_TYPE, "value": definitions.SerializeToString()}
+    response = serving_protos.GetModelMetadataResponse(model_spec=_spec(servable), metadata={"signature_def": packed})
     return response.SerializeToString()
 
 
 def _status(call: Call, request: Message) -> bytes:
     version = _version(request.model_spec)
-    statuses = [status.to_json() for status in call.models.named(request.model_spec.name, version).statuses(version)]
-    response = json_format.ParseDict({"model_version_status": statuses}, get_model_status_pb2.GetModelStatusResponse())
+    response = serving_protos.GetModelStatusResponse()
+    for status in call.models.named(request.model_spec.name, version).statuses(version):
+        response.model_version_status.add(
+            version=status.version,
+            state=serving_protos.VERSION_STATES[status.state],
+            status={"error_code": status.code, "error_message": status.error},
+        )
     return response.SerializeToString()
 
 
@@ -182,8 +178,9 @@ def _read_examples(call: Call, request: Message) -> tuple[Servable, Signature, F
     servable = _servable(call.models, request.model_spec)
     servable.scheduler.check_room(call.ticket.deadline)
     given = getattr(request.input, request.input.WhichOneof("kind") or "example_list")
-    records = [example.SerializeToString() for example in given.examples]
-    context = request.input.example_list_with_context.context.SerializeToString()
+    records, context = list(given.examples), request.input.example_list_with_context.context
+    for record in (*records, context):
+        protos.Example.FromString(record)  # Which raises if it is none.
     feeds = example_methods.to_feeds(call.ticket, records, context, call.models.settings.limits.body_bytes)
     return servable, servable.signature(request.model_spec.signature_name), feeds
 

@@ -17,6 +17,8 @@ from estimator_export._tools.serve.settings import Limits
 
 IDLE_SECONDS = 620
 """How long a connection may rest between requests. A load balancer in front should be the one to close it."""
+_LAST_CALL_SECONDS = 1
+"""How long a connection may rest once the server is stopping. Its client may have sent a request already."""
 
 
 class _Server(uvicorn.Server):
@@ -101,6 +103,7 @@ class _Protocol(HttpToolsProtocol):
     """The request whose turn it is."""
     _reader_timer: asyncio.TimerHandle | None = None
     """Runs from when a reply first has to wait for its reader, until the reply is through."""
+    _is_stopping = False
 
     @property
     def is_offered_upgrade(self) -> bool:
@@ -154,7 +157,7 @@ class _Protocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if self._is_for_the_application:
             if self.cycle.response_complete:  # A refused body has ended, so the connection is as good as any.
-                self._allow(IDLE_SECONDS, self.transport.close)
+                self._allow(_LAST_CALL_SECONDS if self._is_stopping else IDLE_SECONDS, self.transport.close)
             super().on_message_complete()
 
     def on_response_complete(self) -> None:
@@ -163,6 +166,17 @@ class _Protocol(HttpToolsProtocol):
             self._answering.body = bytearray()  # What had come of a refused body would stay with an idle connection.
         self._answering = self.pipeline[-1][0] if self.pipeline else None
         super().on_response_complete()
+        if self._is_stopping:
+            self._close_when_quiet()
+
+    def shutdown(self) -> None:
+        """uvicorn would close at once, and lose a request that is on its way. Its reply ends the connection instead."""
+        self._is_stopping = True
+        self._close_when_quiet()
+
+    def _close_when_quiet(self) -> None:
+        if not self._answering and self._header_bytes is None and not self.transport.is_closing():
+            self._allow(_LAST_CALL_SECONDS, self.transport.close)
 
     def pause_writing(self) -> None:
         if not self._reader_timer:

@@ -27,15 +27,12 @@ with needs_extra("serve", "estimator-export serve"):
 _log = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, prepare: Callable[[], None], announce: Callable[[str], None]) -> None:
+def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     """Serves until SIGTERM or SIGINT, then finishes the requests in flight.
 
     Args:
-        prepare: Loads TensorFlow, and whatever else must come before the ports open.
         announce: Gets a command to try.
     """
-    _size_thread_pools(settings)
-    prepare()
     if sys.platform == "win32":
         asyncio.run(_serve(settings, announce))
         return
@@ -44,15 +41,16 @@ def serve(settings: Settings, prepare: Callable[[], None], announce: Callable[[s
     uvloop.run(_serve(settings, announce))
 
 
-def _size_thread_pools(settings: Settings) -> None:
-    """The pools belong to the process. Left alone, TensorFlow would size them for the host and not the container."""
-    pools = {"TF_NUM_INTRAOP_THREADS": settings.intra_op_threads, "TF_NUM_INTEROP_THREADS": settings.inter_op_threads}
-    for variable, threads in pools.items():
+def size_thread_pools(intra_op: int, inter_op: int) -> None:
+    """Call it before TensorFlow loads, which would count the host's cores and not the container's. 0 is one a core."""
+    for variable, threads in {"TF_NUM_INTRAOP_THREADS": intra_op, "TF_NUM_INTEROP_THREADS": inter_op}.items():
         os.environ[variable] = str(threads or os.environ.get(variable) or CORES)
 
 
 async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
     loop, models = asyncio.get_running_loop(), Models(settings)
+    if settings.loads_first:
+        models.start()
     ended: asyncio.Queue[BaseException | None] = asyncio.Queue()
 
     def end(error: BaseException | None = None) -> None:
@@ -85,7 +83,8 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
         _log.info("gRPC is listening on %s.", settings.address(settings.grpc_port))
     if settings.without_effect:
         _log.warning("These settings have no effect here: %s.", ", ".join(settings.without_effect))
-    _log.info("Loading. Requests get 503 until a version is ready.")
+    if not settings.loads_first:
+        _log.info("Loading. Requests get 503 until a version is ready.")
     watcher.start()
     error = await ended.get()
     if not error:
@@ -113,8 +112,8 @@ def _listen(settings: Settings) -> socket.socket:
 
 
 def _watch(models: Models, announce: Callable[[str], None], stopping: threading.Event) -> None:
-    for versions in models.by_name.values():
-        versions.start()
+    if not models.settings.loads_first:
+        models.start()
     periods = {_refresh_versions: models.settings.poll_seconds, _refresh_config: models.settings.config_poll_seconds}
     due = {look: time.monotonic() + seconds for look, seconds in periods.items() if seconds > 0}
     announced = False

@@ -33,6 +33,11 @@ class Models:
         self._schedulers: dict[str, Scheduler] = {}
         self.by_name = {config.name: self._versions(config) for config in settings.models}
 
+    def start(self) -> None:
+        """Loads every model, and raises if one can never be served."""
+        for versions in self.by_name.values():
+            versions.start()
+
     def reconfigure(self, configs: Sequence[ModelConfig]) -> None:
         """Loads each model whose config is new, and only then replaces the old ones. If one fails, nothing changes."""
         by_name = {}
@@ -78,6 +83,20 @@ class Models:
             if versions.scheduler.is_stuck:
                 return f"Every thread of model {name!r} is in a call that has timed out and cannot be stopped."
         return None
+
+    def default_name(self) -> str:
+        """The model for a route that names none."""
+        if not self.settings.has_default_model:
+            raise Refusal(
+                Code.INVALID_ARGUMENT,
+                f"The request names none of the models: {show_names(self.by_name)}. Send the custom attribute "
+                "tfs-model-name=NAME, or set SAGEMAKER_TFS_DEFAULT_MODEL_NAME for the container.",
+            )
+        return self.settings.models[0].name
+
+    def behind_endpoint(self, endpoint: str) -> str:
+        """The model for a cloud's endpoint: the only one, or else the one of that name."""
+        return next(iter(self.by_name)) if len(self.by_name) == 1 else endpoint
 
     def named(self, name: str, version: int | None = None) -> Versions:
         """The model that a request names."""

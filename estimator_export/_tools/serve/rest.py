@@ -1,49 +1,24 @@
-"""The HTTP routes: TF Serving's, AI Platform's, Vertex AI's, health and metrics."""
+"""The HTTP application. It finds a request's route, and answers it from the one codec."""
 
 import dataclasses
-import re
+import functools
 import time
-import urllib.parse
 
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from estimator_export._base.runtime.engines.base import Code
 from estimator_export._base.wire import jsontext, metadata
-from estimator_export._tools.serve import rest_methods
+from estimator_export._tools.serve import rest_methods, routes, sagemaker, vertex
 from estimator_export._tools.serve.bodies import Body
 from estimator_export._tools.serve.budget import SMALL_BYTES
 from estimator_export._tools.serve.failures import Refusal, as_refusal
 from estimator_export._tools.serve.models import Models
+from estimator_export._tools.serve.routes import Route
 from estimator_export._tools.serve.ticket import Ticket
 
 ON_HANG_UP = "on_hang_up"
 """The key in a request's scope of a list of functions, which are called when its connection ends."""
-
-_TF_SERVING = re.compile(
-    r"/v1/models/(?P<name>[^/:]+)(?:/versions/(?P<version>[0-9]{1,19})|/labels/(?P<label>[^/:]+))?"
-    r"(?:/(?P<get>metadata)|:(?P<post>predict|classify|regress))?"
-)
-# A version of AI Platform had a name. One that is not a number stands for a label here.
-_AI_PLATFORM = re.compile(
-    r"/v1/projects/[^/]+/models/(?P<name>[^/:]+)(?:/versions/(?:(?P<version>[0-9]{1,19})|(?P<label>[^/:]+)))?:predict"
-)
-_METRICS_ROUTES = ("/metrics", "/monitoring/prometheus/metrics")
-_POSTED = ("predict", "classify", "regress", "ai_platform_predict")
-
-
-@dataclasses.dataclass(frozen=True)
-class _Route:
-    method: str
-    name: str = ""
-    version: int | None = None
-    label: str | None = None
-
-    @classmethod
-    def of(cls, method: str, match: re.Match[str]) -> "_Route":
-        version, label = match["version"], match["label"]
-        name = urllib.parse.unquote(match["name"])
-        return cls(method, name, int(version) if version else None, label and urllib.parse.unquote(label))
 
 
 @dataclasses.dataclass
@@ -56,10 +31,10 @@ class _Response:
     def size(self) -> int:
         return sum(map(len, self.pieces))
 
-    async def write(self, send: Send, stays_open: bool) -> None:
+    async def write(self, send: Send, *, stays_open: bool, is_last: bool) -> None:
         """Sends all of it, no faster than the client reads."""
         headers = [(b"content-length", b"%d" % self.size), (b"content-type", self.media_type.encode())]
-        if self.status == 408:
+        if is_last:
             headers.append((b"connection", b"close"))
         await send({"type": "http.response.start", "status": self.status, "headers": headers})
         for number, piece in enumerate(self.pieces, 1):
@@ -75,16 +50,17 @@ class RestApi:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start, request = time.perf_counter(), Request(scope, receive)
-        route, refusal = _Route("unknown"), None
+        route, refusal = Route("unknown"), None
         body = Body(request, self._models.settings.limits)
         with self._models.ticket() as ticket:
             scope[ON_HANG_UP].append(ticket.hang_up)
             try:
-                route = self._route(request)
-                response = await (self._post(route, body, ticket) if route.method in _POSTED else self._get(route))
+                route = routes.find(request, self._models)
+                response = await (self._post(route, body, ticket) if route.is_posted else self._get(route))
             except Exception as error:
                 refusal = as_refusal(error)
-                response = _Response([jsontext.dumps({"error": str(refusal)})], refusal.http)
+                status, said = routes.error_form(request, self._models.settings)(refusal)
+                response = _Response([jsontext.dumps(said)], status)
             finally:
                 scope[ON_HANG_UP].remove(ticket.hang_up)
             ticket.stop_clock()
@@ -92,38 +68,19 @@ class RestApi:
             if route.method not in ("health", "metrics"):
                 model = route.name if route.name in self._models.by_name else ""
                 self._models.metrics.record("rest", model, route.method, str(response.status), start, refusal)
+            has_stalled = refusal is not None and refusal.http == 408
+            is_last = has_stalled or self._models.is_stopping
             # Closing on a client that is still sending would reset it, and lose the reason.
-            lingers = request.method == "POST" and not body.is_whole and response.status != 408 and _will_close(request)
+            is_sending = request.method == "POST" and not body.is_whole and not has_stalled
+            lingers = is_sending and (is_last or _will_close(request))
             stays_open = lingers or response.size > SMALL_BYTES
-            await response.write(send, stays_open)
+            await response.write(send, stays_open=stays_open, is_last=is_last)
             if lingers:
                 await body.discard()
             if stays_open:  # This waits for a slow reader, so that the reply counts until it has been read.
                 await send({"type": "http.response.body"})
 
-    def _route(self, request: Request) -> _Route:
-        settings, path = self._models.settings, request.scope["raw_path"].decode("latin-1")
-        posted = request.method == "POST"
-        if posted and path == settings.predict_route:
-            route = _Route("predict", settings.models[0].name)
-        elif not posted and path in ("/health", settings.health_route):
-            route = _Route("health")
-        elif path in (*_METRICS_ROUTES, settings.metrics_route):
-            route = _Route("metrics")
-        elif match := _TF_SERVING.fullmatch(path):
-            route = _Route.of(match["post"] or match["get"] or "status", match)
-        elif match := _AI_PLATFORM.fullmatch(path):
-            route = _Route.of("ai_platform_predict", match)
-        else:
-            name = urllib.parse.quote(settings.models[0].name, safe="")
-            code = Code.INVALID_ARGUMENT if path.startswith("/v1/") else Code.NOT_FOUND
-            raise Refusal(code, f"Malformed request: no such route. Try POST /v1/models/{name}:predict.")
-        if request.method not in (["POST"] if route.method in _POSTED else ["GET", "HEAD"]):
-            verb = "POST" if route.method in _POSTED else "GET"
-            raise Refusal(Code.INVALID_ARGUMENT, f"Malformed request: this route takes {verb}, got {request.method}.")
-        return route
-
-    async def _get(self, route: _Route) -> _Response:
+    async def _get(self, route: Route) -> _Response:
         if route.method == "health":
             if reason := self._models.why_unhealthy():
                 raise Refusal(Code.UNAVAILABLE, reason)
@@ -132,6 +89,8 @@ class RestApi:
             text, media_type = self._models.metrics.text()
             return _Response([text], media_type=media_type)
         versions = self._models.named(route.name, route.version)
+        if route.method == "vertex_endpoint":  # The SDK's `Endpoint` asks before it predicts.
+            return _Response([jsontext.dumps({"name": route.resource, "displayName": route.name})])
         if route.method == "status":
             statuses = versions.statuses(route.version)
             if not versions.loaded:  # Readiness probes ask here, and read only the status code.
@@ -142,18 +101,30 @@ class RestApi:
         definitions = servable.model.description.meta_graph.signature_def
         return _Response([jsontext.dumps(metadata.to_json(servable.name, servable.version, definitions))])
 
-    async def _post(self, route: _Route, body: Body, ticket: Ticket) -> _Response:
+    async def _post(self, route: Route, body: Body, ticket: Ticket) -> _Response:
         limits = self._models.settings.limits
         versions = self._models.named(route.name, route.version)
         versions.scheduler.check_room(time.monotonic() + limits.seconds)
         text = await body.read(ticket)
         ticket.start_clock(limits.seconds)
-        servable = versions.get(route.version, route.label)
+        if route.version_name:
+            servable = versions.called(route.version_name)
+        else:
+            servable = versions.get(route.version, route.label)
+        parse: rest_methods.Parse = rest_methods.parse_json
+        if route.content_type:
+            parse = functools.partial(sagemaker.parse, route.content_type, servable, ticket)
         if route.method == "predict":
-            return _Response(await rest_methods.predict(ticket, servable, text))
-        if route.method == "ai_platform_predict":
-            return _Response(await rest_methods.ai_platform_predict(ticket, servable, text, limits))
-        return _Response(await rest_methods.with_examples(route.method, ticket, servable, text, limits))
+            reply = await rest_methods.predict(ticket, servable, text, parse, route.dialect)
+        elif route.method == "ai_platform_predict":
+            reply = await rest_methods.ai_platform_predict(ticket, servable, text, limits)
+        elif route.method == "vertex_predict":
+            reply = await vertex.predict(ticket, servable, text)
+        elif route.method == "vertex_raw_predict":
+            reply = await vertex.raw_predict(ticket, servable, text)
+        else:
+            reply = await rest_methods.with_examples(route.method, ticket, servable, text, parse, limits)
+        return _Response(reply, media_type=route.reply_type)
 
 
 def _will_close(request: Request) -> bool:

@@ -5,14 +5,14 @@ Each step lets go of what the one before it made, and tells the budget: the body
 
 import io
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from estimator_export._base.models import predictor
 from estimator_export._base.runtime.engines.base import Code
 from estimator_export._base.runtime.faults import RejectedError, Symptom
 from estimator_export._base.wire import arrays, examples, file_kinds, instances, jsontext, long_json, replies
-from estimator_export._base.wire.dialects import GCLOUD, TF_SERVING
+from estimator_export._base.wire.dialects import GCLOUD, Dialect
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.long_json import LongList
 from estimator_export._base.wire.signature import Signature, choose, show_names
@@ -26,6 +26,8 @@ from estimator_export.errors import RequestError, located
 
 Reply = list[bytes]
 """A reply's text, in the pieces in which it is sent."""
+Parse = Callable[[io.BytesIO], dict[str, Any]]
+"""Makes TF Serving's request of a body, which it closes."""
 
 _PIECE_BYTES = 256 * 1024
 _ONE_REQUEST = (
@@ -33,29 +35,29 @@ _ONE_REQUEST = (
 )
 
 
-async def predict(ticket: Ticket, servable: Servable, body: io.BytesIO) -> Reply:
+async def predict(ticket: Ticket, servable: Servable, body: io.BytesIO, parse: Parse, dialect: Dialect) -> Reply:
     """TF Serving's predict, in rows or in columns."""
 
     def read() -> tuple[Signature, Feeds, int | None]:
-        request = _parse(body)
+        request = _checked(parse(body))
         signature = servable.signature(request.get("signature_name"))
         if not signature.inputs:
             raise RequestError(f"Signature {signature.key!r} has no inputs, so it cannot be called over REST.")
         if "inputs" not in request:
             given = _list(request, "instances")
-            feeds, count = instances.to_feeds(signature, given, TF_SERVING), len(given)
+            feeds, count = instances.to_feeds(signature, given, dialect), len(given)
         elif "instances" in request:
             raise RequestError('A request holds only one of "instances" (rows) and "inputs" (columns).')
         else:
-            feeds, count = instances.columns_to_feeds(signature, request["inputs"], TF_SERVING), None
+            feeds, count = instances.columns_to_feeds(signature, request["inputs"], dialect), None
         ticket.memory.replace(size_of(feeds.values()))
         return signature, feeds, count
 
     signature, tensors, count = await ticket.read(read)
-    tensors = await servable.run(ticket, signature, tensors, count, TF_SERVING)
+    tensors = await servable.run(ticket, signature, tensors, count, dialect)
     if count is None:
-        return await _reply(ticket, "outputs", replies.in_columns(tensors, TF_SERVING))
-    return await _reply(ticket, "predictions", replies.in_rows(tensors, TF_SERVING))
+        return await _reply(ticket, "outputs", replies.in_columns(tensors, dialect))
+    return await _reply(ticket, "predictions", replies.in_rows(tensors, dialect))
 
 
 async def ai_platform_predict(ticket: Ticket, servable: Servable, body: io.BytesIO, limits: Limits) -> Reply:
@@ -63,7 +65,7 @@ async def ai_platform_predict(ticket: Ticket, servable: Servable, body: io.Bytes
 
     def read() -> tuple[Signature, Feeds | list[Any], int]:
         cost = long_json.cost(body.getvalue())
-        request = _parse(body)
+        request = _checked(parse_json(body))
         signature = choose(servable.model.signatures, request.get("signature_name"))
         given = _list(request, "instances")
         if _is_one_plain_call(servable, signature, given):
@@ -90,7 +92,9 @@ async def ai_platform_predict(ticket: Ticket, servable: Servable, body: io.Bytes
     return await _reply(ticket, "predictions", replies.in_rows(data, GCLOUD))
 
 
-async def with_examples(method: str, ticket: Ticket, servable: Servable, body: io.BytesIO, limits: Limits) -> Reply:
+async def with_examples(
+    method: str, ticket: Ticket, servable: Servable, body: io.BytesIO, parse: Parse, limits: Limits
+) -> Reply:
     """TF Serving's classify or regress."""
 
     def serialize(features: Any, location: str) -> bytes:
@@ -102,7 +106,7 @@ async def with_examples(method: str, ticket: Ticket, servable: Servable, body: i
         return record
 
     def read() -> tuple[Signature, Feeds]:
-        request = _parse(body)
+        request = _checked(parse(body))
         records = [serialize(item, f"examples[{index}]") for index, item in enumerate(_list(request, "examples"))]
         context = serialize(request["context"], "context") if "context" in request else b""
         signature = servable.signature(request.get("signature_name"))
@@ -132,7 +136,8 @@ def _is_one_plain_call(servable: Servable, signature: Signature, given: list[Any
     return len(instances.group(signature, given)) == 1
 
 
-def _parse(body: io.BytesIO) -> dict[str, Any]:
+def parse_json(body: io.BytesIO) -> dict[str, Any]:
+    """The `Parse` for a body that is the request itself."""
     with body:
         text = body.getvalue()
     if not text.startswith(b"{") and (file_kinds.image_format(text) or text.startswith(b"--")):
@@ -145,6 +150,10 @@ def _parse(body: io.BytesIO) -> dict[str, Any]:
         raise RequestError(f"{error} Is this one instance a line? {_ONE_REQUEST}") from error
     if not isinstance(request, dict):
         raise RequestError(f'Expected a JSON object such as {{"instances": [...]}}, got {arrays.describe(request)}.')
+    return request
+
+
+def _checked(request: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(request.get("signature_name", ""), str):
         raise RequestError(f'"signature_name" must be a string, got {arrays.describe(request["signature_name"])}.')
     return request

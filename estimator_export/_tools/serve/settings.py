@@ -1,14 +1,14 @@
-"""What to serve and how: from flags, a model config file and Vertex AI's variables."""
+"""What to serve and how: from flags and TF Serving's config files."""
 
 import dataclasses
 import math
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from google.protobuf import text_format
 
+from estimator_export._base.files import uris
 from estimator_export._base.wire import serving_protos
 from estimator_export._base.wire.messages import Message
 from estimator_export.errors import ConfigError
@@ -99,44 +99,22 @@ class Settings:
     packs_tensors: bool = False
     """Whether gRPC replies hold their numbers in `tensor_content`."""
     warms_up: bool = True
-    intra_op_threads: int = 0
-    inter_op_threads: int = 0
-    """The sizes of TensorFlow's two pools. 0 is one thread for each core."""
     without_effect: tuple[str, ...] = ()
     """The settings of TF Serving's that were given and change nothing here."""
     metrics_route: str | None = None
     access_log: bool = False
     health_route: str | None = None
     predict_route: str | None = None
+    loads_first: bool = False
+    """Whether the models load before the ports open."""
+    has_default_model: bool = True
+    """Whether the first model answers a request that names none."""
+    version_names: tuple[str, ...] = ()
+    """What AI Platform's clients call a model's newest version."""
 
     def address(self, port: int) -> str:
         """`HOST:PORT`, with brackets around an IPv6 host."""
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
-
-
-@dataclasses.dataclass(frozen=True)
-class Vertex:
-    """The variables that Vertex AI sets in a custom container."""
-
-    port: int | None
-    health_route: str | None
-    predict_route: str | None
-    storage_uri: str | None
-
-    @classmethod
-    def from_environment(cls, variables: Mapping[str, str] = os.environ) -> "Vertex":
-        """Reads them, with the routes that Vertex AI uses when it is given none."""
-        port = variables.get("AIP_HTTP_PORT") or ("8080" if variables.get("AIP_MODE") == "PREDICTION" else None)
-        if port and not (port.isdecimal() and 0 < int(port) < 2**16):
-            raise ConfigError(f"AIP_HTTP_PORT must be a port number, got {port!r}.")
-        endpoint, model = variables.get("AIP_ENDPOINT_ID"), variables.get("AIP_DEPLOYED_MODEL_ID")
-        route = f"/v1/endpoints/{endpoint}/deployedModels/{model}" if endpoint and model else None
-        return cls(
-            int(port) if port else None,
-            variables.get("AIP_HEALTH_ROUTE") or route,
-            variables.get("AIP_PREDICT_ROUTE") or (route and f"{route}:predict"),
-            variables.get("AIP_STORAGE_URI") or None,
-        )
 
 
 def read_batching_parameters_file(path: str) -> tuple[Batching, list[str]]:
@@ -162,7 +140,8 @@ def read_monitoring_config_file(path: str) -> str | None:
 
 def _read(path: str, message: Any, kind: str) -> Message:
     try:
-        return text_format.Parse(Path(path).read_text(encoding="utf-8-sig"), message())
+        with uris.temporary_copies():
+            return text_format.Parse(Path(uris.local_file(path)).read_text(encoding="utf-8-sig"), message())
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except text_format.ParseError as error:

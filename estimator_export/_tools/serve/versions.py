@@ -33,13 +33,16 @@ class Status:
             else f"Version {self.version} is loading."
         )
 
+    @property
+    def code(self) -> Code:
+        return Code.UNKNOWN if self.error else Code.OK
+
     def to_json(self) -> dict[str, object]:
-        """As in a reply of either API."""
-        code = Code.UNKNOWN if self.error else Code.OK
+        """As in a REST reply."""
         return {
             "version": str(self.version),
             "state": self.state,
-            "status": {"error_code": code.name, "error_message": self.error},
+            "status": {"error_code": self.code.name, "error_message": self.error},
         }
 
 
@@ -56,6 +59,7 @@ class Versions:
         self._tried: dict[int, Stamp] = {}
         self._failures: dict[int, tuple[Stamp, Status]] = {}
         self._complaint = ""
+        self._found = 0
 
     def get(self, version: int | None = None, label: str | None = None) -> Servable:
         """The version that a request asks for, by default the highest that is loaded and not marked as faulty."""
@@ -76,6 +80,20 @@ class Versions:
         if version is None:
             version = max(loaded, key=lambda number: (not loaded[number].is_faulty, number))
         return loaded[version]
+
+    def called(self, name: str) -> Servable:
+        """The version that had a name on AI Platform. With no names given and one version, any name is that one's."""
+        if name in self.config.labels:
+            return self.get(label=name)
+        known = [*self.config.labels, *self._settings.version_names]
+        if name in known or (not known and self._found <= 1):
+            return self.get()
+        raise Refusal(
+            Code.NOT_FOUND,
+            f"No version of model {self.config.name!r} is called {show_names([name])}. The names are: "
+            f"{show_names(known)}. Start the server with --version_name NAME to call the newest version so, or give "
+            "a version that name with version_labels in a --model_config_file.",
+        )
 
     def statuses(self, version: int | None = None) -> list[Status]:
         """The state of every version, newest first, or of one."""
@@ -122,6 +140,7 @@ class Versions:
         return open_source(self.config.base_path)
 
     def _update(self, locations: Mapping[int, str]) -> None:
+        self._found = len(locations)
         wanted: dict[int, Servable] = {}
         for number in sorted(locations, reverse=True):
             if sum(not servable.is_faulty for servable in wanted.values()) == self.config.latest:
@@ -219,4 +238,4 @@ class Versions:
 def _reason(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
-    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, Error) or type(error) is OSError else f"{type(error).__name__}: {error}"
