@@ -1,0 +1,1 @@
+"""`package`: a folder from which one container image is built for every platform."""

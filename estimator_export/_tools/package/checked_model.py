@@ -1,0 +1,127 @@
+"""Copies an export into a build folder, checks the copy, and records its answer to a sample."""
+
+import contextlib
+import logging
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from estimator_export._base.checks import probe, sample_requests
+from estimator_export._base.files import archives
+from estimator_export._base.graph.description import Description
+from estimator_export._base.graph.findings import Fault
+from estimator_export._base.graph.training_mode import TrainingModeFindings
+from estimator_export._base.models.sources.files import ModelFiles
+from estimator_export._base.runtime import locate
+from estimator_export._base.runtime.forms import Form, Kind
+from estimator_export._base.wire.signature import Signature, check_callable, choose
+from estimator_export._tools.package import manifest, sample
+from estimator_export._tools.package.manifest import Manifest
+from estimator_export._tools.serve import platforms
+from estimator_export.errors import ConfigError, Error, ModelError
+from estimator_export.export import check as export_check
+
+MODELS = "models"
+
+_log = logging.getLogger(__name__)
+
+_PARTS = (*locate.GRAPH_FILES, "fingerprint.pb", "variables", "assets", "assets.extra")
+"""All that a loader reads. Whatever else lies beside them stays out of the image."""
+
+
+def find(model: str) -> Path:
+    """The version folder that a path, a URI or an archive names."""
+    place = locate.local(model)
+    if archives.is_archive(str(place)):
+        root = locate.unpacked(place, model)
+        platforms.refuse_handlers(root, model)
+        place = locate.in_archive(root, model)
+    folder = locate.find(place)
+    if locate.is_marked_faulty(folder):
+        raise ModelError(
+            f"{model} failed its export check: see its assets.extra/{locate.FAULTS_FILE}. Export it again."
+        )
+    return folder
+
+
+def add(
+    build: Path,
+    source: Path,
+    *,
+    model_name: str,
+    signature_name: str | None,
+    instances: Sequence[object] | None,
+    allow_outside_files: bool,
+) -> Manifest:
+    """Writes the model, the sample and the manifest into a build folder."""
+    description = Description(source)
+    description.check_complete()
+    signature = choose(description.signatures, signature_name)
+    check_callable(signature)
+    number = locate.version_number(source.resolve().name)
+    version = 1 if number is None else number
+    copy = build / MODELS / model_name / str(version)
+    _copy(source, copy, allow_outside_files)
+    check = export_check.Check(copy, {}, {signature.key: instances} if instances else {})
+    check.run()
+    _refuse_faults(check)
+    request, answer = _sample(check, signature, is_synthetic=not instances)
+    (build / manifest.REQUEST).parent.mkdir()
+    (build / manifest.REQUEST).write_bytes(request)
+    (build / manifest.ANSWER).write_bytes(answer)
+    graph = TrainingModeFindings.of(description, signature, allow_sampling=True)
+    all_vary = graph.changed or any(
+        finding.fault in (Fault.RANDOM, Fault.CHANGING_STATE) and signature.key in keys
+        for finding, keys in check.findings.items()
+    )
+    described = Manifest(
+        model_name=model_name,
+        version=version,
+        signature=signature.key,
+        varying_outputs=list(signature.outputs if all_vary else graph.sampled),
+        half_precision=graph.half_precision,
+    )
+    described.write(build)
+    return described
+
+
+def _copy(source: Path, target: Path, allow_outside_files: bool) -> None:
+    files = ModelFiles(Form(Kind.SAVED_MODEL, source), os.fspath(source), allow_outside_files)
+    found: list[Path] = []
+    for part in (source / name for name in _PARTS):
+        found += [files.checked(part)] if part.is_file() else files.under(part)
+    for file in found:
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+
+
+def _refuse_faults(check: export_check.Check) -> None:
+    """As for an Estimator's export. This server also answers for a tensor that is both fed and fetched."""
+    tolerated = {*export_check.BATCH_DEPENDENCE, Fault.FED_AND_FETCHED}
+    if export_check.training_mode_is_meant():
+        tolerated.update(export_check.TRAINING_MODE)
+    faults = []
+    for finding in check.findings:
+        sentence = check.sentence(finding)
+        if finding.certain and finding.fault not in tolerated:
+            is_mode = finding.fault in export_check.TRAINING_MODE
+            faults.append(f"{sentence} {export_check.ON_PURPOSE}" if is_mode else sentence)
+        elif finding.fault is not Fault.NOT_PROBED:
+            _log.warning("%s", sentence)
+    if faults:
+        raise ModelError("\n".join(["The model would not serve correctly, so nothing was written.", *faults]))
+
+
+def _sample(check: export_check.Check, signature: Signature, *, is_synthetic: bool) -> sample.Sample:
+    feeds = check.accepted.get(signature.key)
+    if feeds is not None:
+        return sample.make(check.model, signature, sample.first_instance(signature, feeds) if is_synthetic else feeds)
+    if request := sample_requests.request(signature):
+        with contextlib.suppress(Error):
+            return sample.make(check.model, signature, probe.largest_batch(signature, request["instances"]))
+    raise ConfigError(
+        f"No request could be made that signature {signature.key!r} answers, and the image's build needs one. "
+        "Give a real one with --json-instances, --text-instances or --json-request."
+    )
