@@ -2,18 +2,24 @@
 
 import configparser
 import json
+import os
 import re
 import shutil
 import site
 import sys
 import venv
+from pathlib import Path
 
+import packaging
+import pip
 import pytest
 
+import estimator_export
 from estimator_export import safe_install
 from estimator_export._base.distributions import Installed
-from support.commands import first_on_python_path, run
+from support.commands import CLI, first_on_python_path, run
 from support.paths import ROOT, SAMPLES
+from support.wheels import write_wheel
 
 
 @pytest.fixture(autouse=True)
@@ -84,6 +90,77 @@ def test_nothing_that_asks_for_tensorflow_is_installed_with_its_dependencies():
     assert [one for one in first if one.startswith(("tensorflow", "tf-keras"))] == ["tensorflow-cpu==2.16.2"]
     assert {"rich>=13", "starlette>=0.40"} <= set(first)
     assert second == ["--no-deps", str(ROOT), "tf-keras==2.16.*", "tensorflow-serving-api<2.17"]
+
+
+@pytest.mark.long
+def test_a_plain_pip_install_keeps_tensorflow_2_15(tmp_path):
+    """It is a dry run beside a stand-in, which is all that pip reads of an installed package."""
+    run("git", "clone", "--quiet", ROOT, tmp_path / "clone")
+    venv.create(tmp_path / "venv", with_pip=True)
+    install = [tmp_path / "venv" / "bin" / "python", "-m", "pip", "install"]
+    run(*install, write_wheel(tmp_path, "tensorflow", "2.15.1"))
+    report = json.loads(run(*install, "--dry-run", "--quiet", "--report", "-", tmp_path / "clone").stdout)
+    names = {entry["metadata"]["name"].replace("_", "-") for entry in report["install"]}
+    assert "estimator-export" in names
+    assert not names & {"tensorflow", "tf-keras"}
+
+
+def test_a_library_is_installed_without_its_pins_on_tensorflow(tmp_path):
+    """Real pip, in a new environment, with wheels that hold only their metadata."""
+    wheels = tmp_path / "wheels"
+    wheels.mkdir()
+    old_pins = [
+        "tensorflow==2.5.0",
+        "tensorflow-estimator~=2.4",
+        "absl-py<1",
+        "pandas<2",
+        "tensorflow-probability==0.7",
+    ]
+    releases = {
+        ("tensorflow", "2.22.1"): ["absl-py>=1", "numpy>=1.26"],
+        ("estimator-export", "9"): ["tensorflow", "click>=7.1", "rich>=13"],
+        ("old", "2"): [*old_pins, "rich<12", "middle[more]", "plain<2", "absent; extra == 'tests'"],
+        ("middle", "1"): ["deep; extra == 'more'"],
+        ("deep", "1"): ["numpy~=1.21"],
+        ("plain", "1"): ["click<7.2"],
+    }
+    others = "absl-py=2 click=7.1.2 click=8 numpy=1.26 numpy=2.4 old=1 pandas=1.5 pandas=3 plain=2 rich=13"
+    releases |= {tuple(one.split("=")): [] for one in [*others.split(), "tensorflow-probability=0.25"]}
+    for (name, version), requirements in releases.items():
+        write_wheel(wheels, name, version, requirements, python="<3.9" if (name, version) == ("old", "2") else ">=3")
+    venv.create(tmp_path / "venv")
+    python = tmp_path / "venv" / "bin" / "python"
+    borrowed = tmp_path / "borrowed"
+    borrowed.mkdir()
+    for package in (pip, packaging, estimator_export):
+        (borrowed / package.__name__).symlink_to(Path(package.__file__).parent)
+    variables = {
+        "PYTHONPATH": str(borrowed),
+        "PIP_NO_INDEX": "1",
+        "PIP_FIND_LINKS": str(wheels),
+        "PIP_CONFIG_FILE": os.devnull,
+    }
+    options = {"env": variables, "cwd": tmp_path}
+    run(python, "-m", "pip", "install", "estimator-export", "numpy<2", **options)
+
+    said = run(python, "-m", "estimator_export.safe_install", "--with", "old", **options).stdout
+    installed = sorted(path.stem for path in (tmp_path / "venv").glob("lib/*/site-packages/*.dist-info"))
+    assert " ".join(installed) == (
+        "absl_py-2 click-7.1.2 deep-1 estimator_export-9 middle-1 numpy-2.4 old-2 pandas-3 plain-1 rich-13 "
+        "tensorflow-2.22.1 tensorflow_probability-0.25"
+    )
+    assert said.splitlines()[-2:] == ["  deep 1: numpy~=1.21", f"  old 2: {'  '.join(old_pins)}  rich<12  python<3.9"]
+
+
+@pytest.mark.parametrize(("version", "is_refused"), [("2.22.0", True), ("2.17.0", False)])
+def test_numpy_1_under_a_tensorflow_that_needs_2_gets_one_message(tmp_path, version, is_refused):
+    for name, number in (("tensorflow", version), ("tf_keras", version), ("numpy", "1.26.4")):
+        (tmp_path / f"{name}-{number}.dist-info").mkdir()
+        (tmp_path / f"{name}-{number}.dist-info" / "METADATA").write_text(f"Name: {name}\nVersion: {number}\n")
+    (tmp_path / "main.py").touch()
+    done = run(*CLI, "run", tmp_path / "main.py", env=first_on_python_path(tmp_path), cwd=ROOT, check=False)
+    assert done.returncode == len(done.stderr.splitlines()) == is_refused
+    assert ("needs NumPy 2. Run: pip install 'numpy>=2'" in done.stderr) == is_refused
 
 
 @pytest.mark.parametrize(("version", "warns"), [("2.17.0", True), ("2.18.0", False)])

@@ -1,14 +1,15 @@
-"""Which TensorFlow is installed, and whether tf-keras goes with it. Neither is imported to find out."""
+"""Which TensorFlow is installed, and whether tf-keras and NumPy go with it. None is imported to find out."""
 
 import functools
 import importlib.metadata
 import logging
+import sys
 from typing import NamedTuple
 
 _log = logging.getLogger(__name__)
 
 # Each of these holds the package `tensorflow`. On some platforms the first only depends on one of the others.
-_TENSORFLOWS = (
+TENSORFLOWS = (
     "tensorflow",
     "tensorflow-cpu",
     "tensorflow-intel",
@@ -34,17 +35,35 @@ class Installed(NamedTuple):
         return int(major), int(minor)
 
 
-def find(*names: str) -> Installed | None:
-    """The first of some distributions that is installed."""
+def find(*names: str, path: list[str] | None = None) -> Installed | None:
+    """The first of some distributions that is installed, in the folders of `path` or else of `sys.path`."""
     for name in names:
-        for found in importlib.metadata.distributions(name=name):
+        for found in importlib.metadata.distributions(name=name, path=path or sys.path):
             return Installed(name, found.version)
     return None
 
 
-def tensorflow() -> Installed | None:
+def tensorflow(path: list[str] | None = None) -> Installed | None:
     """The distribution that provides TensorFlow."""
-    return find(*_TENSORFLOWS)
+    return find(*TENSORFLOWS, path=path)
+
+
+def needs_numpy_2(core: Installed) -> bool:
+    """Whether every `Session.run` of this TensorFlow fails with NumPy 1, although pip is told that it will do."""
+    return core.release >= (2, 22)
+
+
+def check_numpy() -> None:
+    """Refuses a NumPy with which TensorFlow cannot run a graph."""
+    numpy = find("numpy")
+    if numpy and numpy.release < (2, 0) and (core := tensorflow()) and needs_numpy_2(core):
+        from estimator_export.errors import ConfigError  # setup.py reads this file on its own.
+
+        raise ConfigError(
+            f"{core.name} {core.version} cannot run a graph with NumPy {numpy.version}: it needs NumPy 2. "
+            "Run: pip install 'numpy>=2'. If a library pins NumPy 1, install it with: "
+            "python -m estimator_export.safe_install --with LIBRARY"
+        )
 
 
 @functools.cache

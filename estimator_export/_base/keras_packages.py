@@ -9,8 +9,11 @@ from estimator_export._base import distributions
 
 
 def tf_keras() -> ModuleType:
-    """The package of that name. It is imported on first use."""
+    """The package of that name, imported on first use. TensorFlow 2.15 may have only its own Keras 2."""
     distributions.check_tf_keras()
+    keras = distributions.find("keras")
+    if keras and keras.release == (2, 15) and not distributions.find("tf-keras"):
+        return importlib.import_module("keras")
     return importlib.import_module("tf_keras")
 
 
