@@ -24,6 +24,8 @@ ALLOWED_ATTRIBUTES = {
     *("_export_all_saved_models", "_validate_features_in_predict_input"),
     *("_extends", "_model_fn"),  # These and the last two lines' are of our Estimator.
     *("_loss_spec", "_metric_table", "_observed", "_signatures", "_summary_key"),  # Of our heads.
+    *("_accuracy_keys", "_class_id_table", "_class_string_table", "_precision_keys", "_recall_keys"),  # The same.
+    *("_example_losses", "_predict", "_stock", "_unweighted_loss_and_weights"),  # The same.
     *("_model", "_signature"),  # Of our Predictor.
     "_list",  # Each Beam file system must implement it, and only it takes a name as it is.
 }

@@ -13,7 +13,7 @@ from estimator_export._base.graph.tensors import nodes_behind
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import FeatureColumn, Optimizer, OptimizerLike, Tensors, WeightColumn
 from estimator_export.errors import ConfigError, ConfigTypeError
-from estimator_export.estimator._canned import columns, networks, optimizers
+from estimator_export.estimator._canned import columns, naming, networks, optimizers
 from estimator_export.estimator._canned.api_versions import V2, ApiVersion
 from estimator_export.estimator._canned.missing_slots import MissingSlotsHook
 from estimator_export.estimator._common import arguments, keras_support, optimizer_loans
@@ -92,9 +92,12 @@ class CannedModel:
                 yield ""
         else:
             # A shared embedding takes its kind from the scope, and a Keras optimizer cannot train the 1.x kind.
-            resources = v1.variable_scope(v1.get_variable_scope(), use_resource=True, auxiliary_name_scope=False)
-            with resources, v1.name_scope(name):
-                yield f"{name}/"
+            outer = v1.get_default_graph().get_name_scope()
+            with v1.name_scope(name) as opened:
+                getter = None if name == networks.Linear.scope else naming.by_name_scope(name, outer, opened)
+                current = v1.get_variable_scope()
+                with v1.variable_scope(current, custom_getter=getter, use_resource=True, auxiliary_name_scope=False):
+                    yield f"{name}/"
 
     def _optimizers(self) -> list[Optimizer]:
         chosen = [part.new_optimizer() for part in self.parts]

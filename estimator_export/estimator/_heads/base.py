@@ -20,6 +20,20 @@ from estimator_export.estimator._specs.tpu_spec import TPUEstimatorSpec
 v1 = tf.compat.v1
 TensorDict = dict[Any, tf.Tensor]
 
+# A subclass that was written for tf.estimator finds each metric's key in an attribute such as `_loss_mean_key`.
+_KEY_ATTRIBUTES = {
+    "accuracy": MetricKeys.ACCURACY,
+    "accuracy_baseline": MetricKeys.ACCURACY_BASELINE,
+    "auc": MetricKeys.AUC,
+    "auc_pr": MetricKeys.AUC_PR,
+    "label_mean": MetricKeys.LABEL_MEAN,
+    "loss_mean": MetricKeys.LOSS_MEAN,
+    "loss_regularization": MetricKeys.LOSS_REGULARIZATION,
+    "precision": MetricKeys.PRECISION,
+    "prediction_mean": MetricKeys.PREDICTION_MEAN,
+    "recall": MetricKeys.RECALL,
+}
+
 
 class Head(abc.ABC):
     """The top of a model: turns logits into predictions, a loss, metrics and signatures.
@@ -203,11 +217,13 @@ class SingleHead(SpecBuilder):
             raise ConfigTypeError(
                 f"weight_column must be a feature's name or a numeric_column, got {type(weight_column).__name__}."
             )
-        self._width = width
+        self._width = self._logits_dimension = width
         self._weight_column = weight_column
         self._loss_reduction = loss_reduction
         self._loss_fn = loss_fn
         self._name = name
+        for attribute, key in _KEY_ATTRIBUTES.items():
+            setattr(self, f"_{attribute}_key", f"{key}/{name}" if name else key)
 
     @abc.abstractmethod
     def _processed_labels(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor: ...

@@ -21,7 +21,8 @@ def count(value: Any, role: str, minimum: int, advice: str = "") -> int:
 def refuse_overrides(head: object, instead: Mapping[str, str]) -> None:
     """Refuses a subclass that overrides one of tf.estimator's private methods which nothing here would call."""
     for name, public in instead.items():
-        if hasattr(type(head), name):
+        definers = [kind for kind in type(head).__mro__ if name in vars(kind)]
+        if definers and not definers[0].__module__.startswith(f"{__package__}."):
             raise ConfigError(
                 f"{type(head).__name__} overrides {name}, a private method of tf.estimator that this head does not "
                 f"call. Override {public} instead."
@@ -102,6 +103,13 @@ def in_range(labels: tf.Tensor, highest: int, advice: str = "") -> tf.Tensor:
     return _guarded(labels, fits, message, tf.reduce_min(values), tf.reduce_max(values))
 
 
+def id_table(vocabulary: Sequence[object]) -> tf.lookup.StaticHashTable:
+    """A table from each label to its position, and from any other to -1."""
+    with tf.init_scope():
+        entries = tf.lookup.KeyValueTensorInitializer(list(vocabulary), tf.range(len(vocabulary), dtype=tf.int64))
+        return tf.lookup.StaticHashTable(entries, default_value=-1, name="class_id_lookup")
+
+
 def ids_in_vocabulary(labels: tf.Tensor, vocabulary: Sequence[object]) -> tf.Tensor:
     """The position of each label in `vocabulary`, which must hold them all."""
     if labels.dtype != tf.string:
@@ -109,10 +117,7 @@ def ids_in_vocabulary(labels: tf.Tensor, vocabulary: Sequence[object]) -> tf.Ten
             f"With a label_vocabulary, labels must be strings, got {labels.dtype.name}. "
             "Give the names, or drop the vocabulary."
         )
-    with tf.init_scope():
-        entries = tf.lookup.KeyValueTensorInitializer(list(vocabulary), tf.range(len(vocabulary), dtype=tf.int64))
-        table = tf.lookup.StaticHashTable(entries, default_value=-1, name="class_id_lookup")
-    ids = table.lookup(labels)
+    ids = id_table(vocabulary).lookup(labels)
     message = "Labels must be in label_vocabulary, to the letter: look for spaces and case. Unknown in this batch:"
     return _guarded(ids, tf.reduce_all(ids >= 0), message, tf.math.count_nonzero(ids < 0))
 

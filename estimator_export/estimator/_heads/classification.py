@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.tensor_types import Tensors, WeightColumn
-from estimator_export._base.tf_private import ClassificationOutput, ExportOutput, RegressionOutput
+from estimator_export._base.tf_private import ClassificationOutput, ExportOutput, RegressionOutput, lookup_ops
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._heads import checks
 from estimator_export.estimator._heads.base import SingleHead, TensorDict
@@ -14,7 +14,7 @@ from estimator_export.estimator._heads.keys import MetricKeys, PredictionKeys
 from estimator_export.estimator._heads.metrics import Metric
 from estimator_export.estimator._heads.steps import SUM_OVER_BATCH_SIZE
 
-_ONE_LABEL = " Give each example one class, not a one-hot row."
+ONE_LABEL = " Give each example one class, not a one-hot row."
 _NOT_CALLED = {
     "_class_id_table": "_processed_labels",
     "_class_string_table": "predictions",
@@ -44,6 +44,36 @@ class _Classifier(SingleHead):
                 f"label_vocabulary has {len(vocabulary)} labels, but n_classes is {n_classes}. Make them agree. "
                 "A checkpoint needs the n_classes that it was trained with, so in that case add or remove last labels."
             )
+
+    def _set_thresholds(self, thresholds: Iterable[float] | None) -> None:
+        self._thresholds = () if thresholds is None else tuple(map(float, thresholds))
+        if outside := [threshold for threshold in self._thresholds if not 0 < threshold < 1]:
+            raise ConfigError(f"thresholds must lie strictly between 0 and 1, got {outside[0]}.")
+
+    # These five are for subclasses that were written for tf.estimator.
+
+    @property
+    def _class_id_table(self) -> tf.lookup.StaticHashTable:
+        return checks.id_table(self._label_vocabulary or ())
+
+    @property
+    def _class_string_table(self) -> tf.lookup.StaticHashTable:
+        return lookup_ops.index_to_string_table_from_tensor(self._label_vocabulary, name="class_string_lookup")
+
+    @property
+    def _accuracy_keys(self) -> tuple[str, ...]:
+        return self._threshold_keys(MetricKeys.ACCURACY_AT_THRESHOLD)
+
+    @property
+    def _precision_keys(self) -> tuple[str, ...]:
+        return self._threshold_keys(MetricKeys.PRECISION_AT_THRESHOLD)
+
+    @property
+    def _recall_keys(self) -> tuple[str, ...]:
+        return self._threshold_keys(MetricKeys.RECALL_AT_THRESHOLD)
+
+    def _threshold_keys(self, pattern: str) -> tuple[str, ...]:
+        return tuple(self._summary_key(pattern % threshold) for threshold in self._thresholds)
 
     def _label_ids(self, labels: tf.Tensor, *, whole: bool) -> tf.Tensor:
         if self._label_vocabulary:
@@ -106,10 +136,10 @@ class BinaryClassHead(_Classifier):
     ) -> None:
         super().__init__(1, weight_column, loss_reduction, loss_fn, name)
         self._set_classes(2, label_vocabulary)
-        self._at_thresholds = _threshold_metrics(thresholds, PredictionKeys.LOGISTIC)
+        self._set_thresholds(thresholds)
 
     def _processed_labels(self, logits: tf.Tensor, labels: Tensors) -> tf.Tensor:
-        return tf.cast(self._label_ids(checks.dense_labels(labels, logits, 1, _ONE_LABEL), whole=False), tf.float32)
+        return tf.cast(self._label_ids(checks.dense_labels(labels, logits, 1, ONE_LABEL), whole=False), tf.float32)
 
     def _example_losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         return tf.nn.sigmoid_cross_entropy_with_logits(labels, logits)
@@ -131,7 +161,7 @@ class BinaryClassHead(_Classifier):
             MetricKeys.ACCURACY_BASELINE: Metric("majority", "labels"),
             MetricKeys.AUC: Metric("ROC", PredictionKeys.LOGISTIC),
             MetricKeys.AUC_PR: Metric("PR", PredictionKeys.LOGISTIC),
-            **self._at_thresholds,
+            **_threshold_metrics(self._thresholds, PredictionKeys.LOGISTIC),
         }
 
     def _typed_signatures(self, predictions: TensorDict) -> dict[str, ExportOutput]:
@@ -167,7 +197,7 @@ class MultiClassHead(_Classifier):
         self._set_classes(n_classes, label_vocabulary)
 
     def _processed_labels(self, logits: tf.Tensor, labels: Tensors | None) -> tf.Tensor:
-        return self._label_ids(checks.dense_labels(labels, logits, 1, _ONE_LABEL), whole=True)
+        return self._label_ids(checks.dense_labels(labels, logits, 1, ONE_LABEL), whole=True)
 
     def _example_losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         ids = tf.cast(tf.squeeze(labels, -1), tf.int64)
@@ -211,7 +241,9 @@ class MultiLabelHead(_Classifier):
         n_classes = checks.count(n_classes, "n_classes", 2, " One label takes the binary head.")
         super().__init__(n_classes, weight_column, loss_reduction, loss_fn, name)
         self._set_classes(n_classes, label_vocabulary)
-        self._chosen_metrics = _threshold_metrics(thresholds, PredictionKeys.PROBABILITIES)
+        self._set_thresholds(thresholds)
+        self._classes_for_class_based_metrics = classes_for_class_based_metrics
+        self._chosen_metrics = _threshold_metrics(self._thresholds, PredictionKeys.PROBABILITIES)
         for chosen in () if classes_for_class_based_metrics is None else classes_for_class_based_metrics:
             self._chosen_metrics.update(self._class_metrics(chosen))
 
@@ -266,11 +298,9 @@ def _for_each_row(values: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
     return tf.tile(tf.expand_dims(values, 0), [tf.shape(batch)[0], 1])
 
 
-def _threshold_metrics(thresholds: Iterable[float] | None, scores: str) -> dict[str, Metric]:
+def _threshold_metrics(thresholds: Iterable[float], scores: str) -> dict[str, Metric]:
     found = {}
-    for threshold in () if thresholds is None else map(float, thresholds):
-        if not 0 < threshold < 1:
-            raise ConfigError(f"thresholds must lie strictly between 0 and 1, got {threshold}.")
+    for threshold in thresholds:
         found[MetricKeys.ACCURACY_AT_THRESHOLD % threshold] = Metric("accuracy", scores, threshold)
         found[MetricKeys.PRECISION_AT_THRESHOLD % threshold] = Metric("precision", scores, threshold)
         found[MetricKeys.RECALL_AT_THRESHOLD % threshold] = Metric("recall", scores, threshold)

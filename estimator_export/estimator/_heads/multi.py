@@ -93,6 +93,8 @@ class MultiHead(SpecBuilder):
     def __init__(self, heads: Sequence[Head], head_weights: Sequence[float] | None = None) -> None:
         checks.refuse_overrides(self, NOT_CALLED)
         self._group = Group(heads, head_weights)
+        self._heads = self._group.heads  # These two are for subclasses that were written for tf.estimator.
+        self._head_weights = tuple(head_weights or ())
 
     @property
     def name(self) -> str:
