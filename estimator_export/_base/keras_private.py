@@ -57,6 +57,7 @@ _OLD_OPTIMIZER_MODULES = "adadelta adagrad adam adamax ftrl gradient_descent nad
 MOVED_MODULES = {
     **{f"layers.{name}": [] for name in _OLD_LAYER_MODULES.split()},
     **{f"optimizer_v2.{name}": [f"optimizers.legacy.{name}"] for name in _OLD_OPTIMIZER_MODULES.split()},
+    **{f"optimizers.{name}_v2": [f"optimizers.legacy.{name}"] for name in _OLD_OPTIMIZER_MODULES.split()},
     "engine.network": ["engine.functional"],
     "layers.normalization_v2": ["layers.normalization.batch_normalization"],
     "layers.recurrent_v2": ["layers.rnn.gru", "layers.rnn.lstm"],
@@ -64,6 +65,11 @@ MOVED_MODULES = {
     "optimizer_v2": [],
     "optimizer_v2.learning_rate_schedule": ["optimizers.schedules.learning_rate_schedule"],
 }
+
+
+def is_keras_2(keras: ModuleType) -> bool:
+    """Whether `tf.keras` is Keras 2, whose layers can build a graph."""
+    return hasattr(keras.layers.Layer, "updates")
 
 
 def internal_module(keras: ModuleType, parts: list[str]) -> ModuleType:

@@ -35,7 +35,10 @@ from tensorflow.python.saved_model.model_utils.export_output import (
 from tensorflow.python.tpu import training_loop
 from tensorflow.python.util import deprecation, nest
 
+from estimator_export._base import distributions
 from estimator_export._base.tensor_types import FeatureColumn, Listener
+
+distributions.check_numpy()  # Everything that builds a graph imports this module.
 
 __all__ = [  # Imported for other modules. The rest is defined below.
     "ClassificationOutput",
@@ -245,6 +248,20 @@ class Initializer(tf.saved_model.experimental.TrackableResource):
 
     def _initialize(self) -> list[tf.Tensor] | tf.Variable:
         return self.run()
+
+
+class SharedHashTable(lookup_ops.HashTable):
+    """tf.contrib.lookup's `HashTable`. Tables of one `shared_name` are one table."""
+
+    def __init__(
+        self, initializer: Any, default_value: Any, shared_name: str | None = None, name: str | None = None
+    ) -> None:
+        self._chosen_name = shared_name
+        super().__init__(initializer, default_value, name)
+
+    def _create_resource(self) -> tf.Tensor:
+        self._shared_name: str = self._chosen_name or self._shared_name
+        return super()._create_resource()
 
 
 def is_decorated(function: object) -> bool:

@@ -89,6 +89,12 @@ class Command(click.Command):
             raise click.ClickException(str(error)) from error
 
 
+def check_package_name(name: str) -> None:
+    """Refuses a flag's value that `import` would not take."""
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise click.UsageError(f"Expected one package's name as it is imported, such as tf_slim, got {name!r}.")
+
+
 class _Formatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return f"{record.levelname.title()}: {record.message}" if record.levelno > logging.INFO else record.message

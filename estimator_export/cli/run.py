@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from estimator_export.cli.base import Command, quiet_tensorflow
+from estimator_export.cli.base import Command, check_package_name, quiet_tensorflow
 
 _TAKE_A_VALUE = ("--verbosity", "--tf1-for", "--tf2-for")
 
@@ -49,22 +49,26 @@ def command(
 ) -> None:
     """Run a program or a notebook written for tf.estimator, unchanged, as `python PROGRAM ARGS...` would.
 
-    With --tf1, `--verbosity info` says which API each library gets, and why.
+    PROGRAM may also be a command on PATH. With --tf1, `--verbosity info` says which API each library gets, and why.
     """
     _check_choices(tf1, tf1_for, tf2_for)
     if check and is_module:
         raise click.UsageError("--check takes files or folders, not -m.")
-    paths = [program, *args] if check else [program]
-    for path in paths:
-        if not (is_module or Path(path).exists()):
-            raise click.UsageError(f"There is no file or folder {path!r}.")
-
     if check:
+        paths = [program, *args]
+        for path in paths:
+            if not Path(path).exists():
+                raise click.UsageError(f"There is no file or folder {path!r}.")
         with quiet_tensorflow(click.get_current_context()):
             sys.exit(_check(paths, tf1, force))
 
-    from estimator_export.legacy import cells, install, running, who_gets_tf1
+    from estimator_export.legacy import cells, commands, install, running, who_gets_tf1
 
+    # A library's checkout has a folder that is named like its command.
+    is_given = is_module or Path(program).is_file() or Path(program, "__main__.py").exists()
+    installed = None if is_given else commands.find(program)
+    if not (is_given or installed or Path(program).exists()):
+        raise click.UsageError(f"There is no file or folder {program!r}, and no such command on PATH.")
     who_gets_tf1.choose(tf1_for, tf1=True)
     who_gets_tf1.choose(tf2_for, tf1=False)
     if click.get_current_context().meta.get("verbosity", logging.WARNING) <= logging.INFO:
@@ -72,6 +76,8 @@ def command(
         who_gets_tf1.log.setLevel(logging.INFO)
         who_gets_tf1.log.propagate = False
     install(tf1=tf1, force=force)
+    if installed:
+        sys.exit(commands.run(installed, args, tf1=tf1, force=force))
     if not is_module and cells.is_notebook(Path(program)):
         from estimator_export.legacy import notebook
 
@@ -83,8 +89,7 @@ def _check_choices(tf1: bool, tf1_for: tuple[str, ...], tf2_for: tuple[str, ...]
     for name in (*tf1_for, *tf2_for):
         if not tf1:
             raise click.UsageError("--tf1-for and --tf2-for need --tf1. Without it, all code gets the 2.x API.")
-        if not all(part.isidentifier() for part in name.split(".")):
-            raise click.UsageError(f"Expected one package's name as it is imported, such as tf_slim, got {name!r}.")
+        check_package_name(name)
         if name in tf1_for and name in tf2_for:
             raise click.UsageError(f"{name} is given to both --tf1-for and --tf2-for.")
 

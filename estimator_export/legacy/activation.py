@@ -10,7 +10,15 @@ import sys
 from pathlib import Path
 
 from estimator_export._base import distributions
-from estimator_export.legacy import attributes, importing, moved_modules, removed_names, tf1_api, who_gets_tf1
+from estimator_export.legacy import (
+    attributes,
+    importing,
+    moved_modules,
+    numpy_keywords,
+    removed_names,
+    tf1_api,
+    who_gets_tf1,
+)
 from estimator_export.legacy.alias_modules import FINDER
 
 _log = logging.getLogger(__name__)
@@ -49,6 +57,7 @@ def install(*, tf1: bool = False, force: bool = False) -> None:
         'train'
     """
     if not _request.installed:
+        distributions.check_numpy()
         _request.installed = True
         _use_keras_2()
         _follow_into_children()
@@ -60,9 +69,14 @@ def install(*, tf1: bool = False, force: bool = False) -> None:
     if _request.force or not _has_real_estimator():
         FINDER.serve_estimator()
     if _request.tf1:
-        FINDER.serve_contrib()
+        FINDER.serve_tf1()
         importing.give_tf1()
     importing.when_tensorflow_is_imported(_adapt_tensorflow)
+
+
+def is_installed() -> bool:
+    """Whether `install` has been called in this process."""
+    return _request.installed
 
 
 def _adapt_tensorflow() -> None:
@@ -78,6 +92,7 @@ def _restore_old_names() -> None:
     from estimator_export.legacy.contrib import devices
 
     removed_names.restore_in_numpy()
+    numpy_keywords.restore()
     tf_private.restore_moved_names()
     sys.meta_path.append(moved_modules.Finder())
     devices.let_tensorflows_resolver_take_no_tpu()

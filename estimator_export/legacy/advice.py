@@ -36,7 +36,7 @@ _ALTERNATIVES = {
     r"contrib\.opt\.ScipyOptimizerInterface": "Call scipy.optimize.minimize, or tfp.optimizer.lbfgs_minimize.",
     r"contrib\.(seq2seq|opt|image|sparsemax)\b": "Its successor is in the source of TensorFlow Addons.",
     r"contrib\.crf\b": "Use tf.contrib.crf.crf_log_norm and crf_decode, which need no cell.",
-    r"contrib\.tensorboard\b": "Its projector comes with TensorBoard. Run: pip install tensorboard",
+    r"contrib\.tensorboard\b": "Use the tensorboard package.",
     r"contrib\.tfprof\b": "Use tf.profiler.",
     r"contrib\.(distributions|bayesflow)\b": "Use tensorflow-probability.",
     r"contrib\.(quantize|model_pruning)\b": "Use tensorflow-model-optimization.",
@@ -106,8 +106,10 @@ def for_tf1_name(path: str) -> str | None:
 
 def for_module(name: str, *, tf1: bool) -> str | None:
     """The message for a module that cannot be imported, if we know better than Python's."""
-    if name.startswith(("tensorflow.examples", "tensorflow.tools.graph_transforms")):
+    if name.startswith("tensorflow.tools.graph_transforms"):
         return for_lacking(name)
+    if name.startswith("tensorflow.examples") and not tf1:
+        return f"No module named {name!r}. It was part of TensorFlow 1.x. {_USE_TF1}"
     hint = None if tf1 or not name.startswith("tensorflow.") else for_tf1_name(name)
     return hint and f"No module named {name!r}. {hint}"
 

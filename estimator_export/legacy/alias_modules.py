@@ -8,10 +8,11 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from estimator_export.legacy import advice, estimator_paths, refused_imports
+from estimator_export.legacy import advice, estimator_paths, refused_imports, unavailable
 from estimator_export.legacy.contrib import names as contrib_names
 
 CONTRIB = "tensorflow.contrib"
+EXAMPLES = "tensorflow.examples"
 
 
 class _TableModule(ModuleType):
@@ -23,6 +24,7 @@ class _TableModule(ModuleType):
         self.__path__ = []
         self.__all__ = [name for name in targets if not name.startswith("_")]
         self.__targets = targets
+        self.__stand_ins: dict[str, unavailable.Unavailable] = {}
 
     def __getattr__(self, name: str) -> object:
         path = f"{self.__name__}.{name}"
@@ -33,6 +35,9 @@ class _TableModule(ModuleType):
             return importlib.import_module(path)
         if name.startswith("__"):
             raise AttributeError(name)
+        if name in (recorded := unavailable.in_module(self.__name__)):
+            value = recorded[name]
+            return self.__stand_ins.setdefault(name, unavailable.Unavailable(path)) if value is None else value
         error = advice.MissingNameError(advice.for_lacking(path))
         error.path = path
         raise error
@@ -57,10 +62,10 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             for name in [name for name in sys.modules if _is_under(name, estimator_paths.ROOTS)]:
                 del sys.modules[name]
 
-    def serve_contrib(self) -> None:
-        """Adds `tensorflow.contrib`."""
+    def serve_tf1(self) -> None:
+        """Adds `tensorflow.contrib` and `tensorflow.examples`."""
         if not self.knows(CONTRIB):
-            self._serve([CONTRIB], contrib_names.modules())
+            self._serve([CONTRIB, EXAMPLES], contrib_names.modules())
             # Importing it would make it an attribute of the real module, by which libraries recognise 1.x.
             sys.modules[CONTRIB] = self._module(CONTRIB)
 

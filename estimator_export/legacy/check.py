@@ -6,14 +6,15 @@ import importlib
 import operator
 import os
 import re
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 
 from estimator_export.errors import ConfigError, Error
-from estimator_export.legacy import advice, cells, tf1_api, uses
-from estimator_export.legacy.alias_modules import CONTRIB
+from estimator_export.legacy import advice, cells, keras_paths, tf1_api, unavailable, uses
+from estimator_export.legacy.alias_modules import CONTRIB, EXAMPLES
 
 _NOT_THE_USERS = frozenset({"site-packages", "dist-packages", "node_modules"})
 _MAGICS_AROUND_PYTHON = (None, "time", "timeit", "capture", "prun")
@@ -61,7 +62,12 @@ def _findings_in_module(parts: dict[str, bytes], tf1: bool) -> Iterator[str]:
         if isinstance(tree, ast.Module):
             locations.append(location)
             trees.append(tree)
-    for part, line, path in uses.find(trees, functools.partial(_version, tf1=tf1)):
+    try:
+        found = uses.find(trees, functools.partial(_version, tf1=tf1))
+    except RecursionError:
+        found = []
+        yield f"{locations[0]}: not checked: its code is nested too deeply."
+    for part, line, path in found:
         if problem := _problem(path, tf1):
             yield f"{locations[part]}:{line}: {problem}"
 
@@ -71,6 +77,8 @@ def _parsed(source: bytes) -> ast.Module | SyntaxError:
         warnings.simplefilter("ignore")
         try:
             return ast.parse(source)
+        except (RecursionError, MemoryError):  # What Python's parser raises when its stack is full.
+            return SyntaxError("its code is nested too deeply")
         except (SyntaxError, ValueError) as error:
             return error if isinstance(error, SyntaxError) else SyntaxError(str(error))
 
@@ -119,7 +127,7 @@ def _problem(path: str, tf1: bool) -> str | None:
     if tf1:
         return _lacking(path, tf1=True)
     as_it_is = _lacking(path, tf1=False)
-    if not as_it_is and not f"{path}.".startswith(f"{CONTRIB}."):
+    if not as_it_is and not f"{path}.".startswith((f"{CONTRIB}.", f"{EXAMPLES}.")):
         return None
     return _lacking(path, tf1=True) or f"{advice.short(path)} is a TensorFlow 1.x name, which needs --tf1."
 
@@ -140,12 +148,16 @@ def _lacking(path: str, *, tf1: bool) -> str | None:
             else:
                 subject, text = prefix, advice.for_lacking(prefix)
             return text if subject == path else f"{advice.short(path)}: {text}"
+        if isinstance(found, unavailable.Unavailable):
+            return advice.for_lacking(prefix)
     return None
 
 
 def _step(parent: object, part: str, path: str, tf1: bool) -> object:
+    if path == keras_paths.ROOT:
+        return tf1_api.module_named(path) if tf1 else keras_paths.root(sys.modules["tensorflow"])
     # Submodules that are not attributes yet are imported, as is the top package.
-    if parent is not None and not (tf1 and path == "tensorflow.python.keras"):
+    if parent is not None:
         try:
             return getattr(parent, part)
         except AttributeError as error:

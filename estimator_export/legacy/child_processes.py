@@ -1,11 +1,10 @@
-"""Giving the old API to the Python processes that a notebook starts, however it starts them."""
+"""Giving the old API to the Python processes that a notebook or a command starts, however it starts them."""
 
 import os
 import shlex
 import sys
 import sysconfig
 from pathlib import Path
-from types import TracebackType
 
 from estimator_export.legacy import activation, running, who_gets_tf1
 
@@ -60,13 +59,7 @@ def set_up(*, tf1: bool, force: bool) -> None:
     if program in ("estimator_export", "estimator-export"):  # Our commands have flags of their own for this.
         return
     activation.install(tf1=tf1, force=force)
-    show = sys.excepthook
-
-    def show_with_hints(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-        show(kind, error, traceback)
-        running.print_hints(error)
-
-    sys.excepthook = show_with_hints
+    running.add_hints_to_tracebacks()
 
 
 def _put_first(variable: str, folder: str) -> None:

@@ -20,11 +20,17 @@ _PUBLIC = {
 _SECTIONS = {_V2: ["experimental", "export"], _V1: ["experimental", "export", "inputs", "tpu", "tpu.experimental"]}
 _INTERNAL = ["tensorflow.python.estimator", "tensorflow_estimator.python.estimator"]
 _COORDINATOR = "tensorflow.python.distribute.estimator_training"
+# The modules in `tensorflow.python.tpu` that only forwarded to those of the same name in tf.estimator's `tpu`.
+_TPU_STUBS = {
+    name: f"tensorflow.python.tpu.{name}"
+    for name in ("error_handling", "tpu_config", "tpu_context", "tpu_estimator", "util")
+}
 
 ROOTS = [
     *(path for path in _PUBLIC if path.startswith("tensorflow.")),
     _INTERNAL[0],
     _COORDINATOR,
+    *_TPU_STUBS.values(),
     "tensorflow_estimator",
 ]
 
@@ -39,6 +45,7 @@ def modules() -> dict[str, Any]:
         tables[name] = {**tables.get(name, {}), **more}
     for name, table in tables.items():
         found.update({f"{root}.{name}": table for root in _INTERNAL})
+    found.update({path: tables[f"tpu.{name}"] for name, path in _TPU_STUBS.items()})
     for api, namespace in (("v1", _V1), ("v2", _V2)):
         for path in (f"tensorflow_estimator._api.{api}.{api}", f"{_INTERNAL[1]}.api._{api}.{api}"):
             found[path] = {"estimator": namespace}
@@ -51,7 +58,7 @@ def names_in(home: str, names: str) -> dict[str, str]:
     return {name: f"{home}{'' if ':' in home else ':'}{name}" for name in names.split()}
 
 
-def _private(home: str, names: str) -> dict[str, str]:
+def private_names_in(home: str, names: str) -> dict[str, str]:
     """Like `names_in`, for old names that began with an underscore."""
     return {f"_{name}": target for name, target in names_in(home, names).items()}
 
@@ -76,7 +83,7 @@ def _internal_modules() -> dict[str, dict[str, str]]:
         "estimator": {
             **_twins("Estimator"),
             **names_in(_V1, "VocabInfo WarmStartSettings"),
-            "_load_global_step_from_checkpoint_dir": f"{_V2}._saving.checkpoints:saved_global_step",
+            "_load_global_step_from_checkpoint_dir": f"{_PARTS}.utilities:load_global_step_from_checkpoint_dir",
         },
         "exporter": names_in(_V1, "BestExporter Exporter FinalExporter LatestExporter"),
         "extenders": names_in(_V1, "add_metrics"),
@@ -127,7 +134,9 @@ def _internal_modules() -> dict[str, dict[str, str]]:
         "canned.head": names_in(
             f"{_V2}._heads.v1",
             "LossSpec _Head _binary_logistic_head_with_sigmoid_cross_entropy_loss _binary_logistic_or_multi_class_head "
-            "_multi_class_head_with_softmax_cross_entropy_loss _regression_head",
+            "_multi_class_head_with_softmax_cross_entropy_loss _regression_head "
+            "_BinaryLogisticHeadWithSigmoidCrossEntropyLoss _MultiClassHeadWithSoftmaxCrossEntropyLoss "
+            "_RegressionHeadWithMeanSquaredErrorLoss _append_update_ops _summary_key",
         ),
         "canned.metric_keys": names_in(f"{_V2}._heads.keys", "MetricKeys"),
         "canned.optimizers": names_in(f"{__package__}.contrib.optimizing", "get_optimizer_instance"),
@@ -164,11 +173,27 @@ def _library_parts() -> dict[str, dict[str, str]]:
     return {
         "canned.dnn": {
             **names_in(f"{_PARTS}.canned_parts", "dnn_model_fn_v2"),
-            **_private(f"{_PARTS}.canned_parts", "dnn_model_fn"),
+            **private_names_in(f"{_PARTS}.canned_parts", "dnn_model_fn"),
         },
-        "canned.head": _private(heads, f"{serving_keys} {head_functions}"),
+        "canned.head": {
+            **private_names_in(heads, f"{serving_keys} {head_functions} validate_n_classes"),
+            **private_names_in(
+                f"{_PARTS}.head_metrics",
+                "accuracy_at_threshold accuracy_baseline auc indicator_labels_mean precision_at_threshold "
+                "predictions_mean recall_at_threshold",
+            ),
+            "_assert_range": f"{heads}:check_label_range",
+        },
+        "canned.linear": private_names_in(
+            f"{_PARTS}.canned_parts",
+            "linear_model_fn linear_model_fn_v2 validate_linear_sdca_optimizer_for_linear_classifier",
+        ),
         "canned.optimizers": names_in(f"{_PARTS}.canned_parts", "get_optimizer_instance_v2"),
-        "estimator": {"maybe_overwrite_model_dir_and_session_config": f"{_V2}._estimator:completed_config"},
+        "estimator": {
+            "maybe_overwrite_model_dir_and_session_config": f"{_V2}._estimator:completed_config",
+            "_canned_estimator_api_gauge": f"{utilities}:USAGE_GAUGE",
+            "_estimator_api_gauge": f"{utilities}:USAGE_GAUGE",
+        },
         "estimator_export": names_in(utilities, "T estimator_export"),
         "export.export": exporting,
         "export.export_lib": {
@@ -177,10 +202,10 @@ def _library_parts() -> dict[str, dict[str, str]]:
             **names_in(_MODEL_UTILS, "EXPORT_TAG_MAP SIGNATURE_KEY_MAP export_outputs_for_mode get_export_outputs"),
         },
         "export.export_output": train_output,
-        "exporter": _private(f"{_PARTS}.exporting", "SavedModelExporter"),
+        "exporter": private_names_in(f"{_PARTS}.exporting", "SavedModelExporter"),
         "gc": {
             **names_in(f"{_PARTS}.old_versions", "Path"),
-            **_private(
+            **private_names_in(
                 f"{_PARTS}.old_versions",
                 "get_paths largest_export_versions mod_export_version negation one_of_every_n_export_versions union",
             ),
@@ -192,9 +217,11 @@ def _library_parts() -> dict[str, dict[str, str]]:
             "validate_n_classes validate_trainable_variables validate_update_ops validate_v2_optimizer",
         ),
         "head.head_utils": names_in(heads, "binary_or_multi_class_head"),
+        "inputs.queues.feeding_functions": {},
+        "inputs.queues.feeding_queue_runner": {},
         "model_fn": {
             **names_in(utilities, "verify_model_fn_args"),
-            **_private(f"{_V1}.tpu", "TPUEstimatorSpec"),
+            **private_names_in(f"{_V1}.tpu", "TPUEstimatorSpec"),
             "AVERAGE_LOSS_METRIC_KEY": f"{_V2}._heads.keys:MetricKeys.LOSS_MEAN",
             "LOSS_METRIC_KEY": f"{_V2}._heads.keys:MetricKeys.LOSS",
         },
@@ -202,13 +229,22 @@ def _library_parts() -> dict[str, dict[str, str]]:
             **names_in(utilities, "path_to_str"),
             "get_default_session_config": f"{_V2}._specs.run_config:default_session_config",
         },
-        "training": _private(
+        "tpu.error_handling": {},
+        "tpu.tpu_context": {},
+        "tpu.tpu_estimator": names_in(f"{_V2}._tpu.estimator", "ExportSavedModelApiVersion"),
+        "tpu.util": {
+            **names_in(
+                f"{_PARTS}.tpu_parts", "IterationsPerLoopCounter check_positive_integer parse_iterations_per_loop"
+            ),
+            **names_in(utilities, "MultiHostDatasetInitializerHook"),
+        },
+        "training": private_names_in(
             f"{_PARTS}.executor", "ContinuousEvalListener EvalResult EvalStatus TrainingExecutor assert_eval_spec"
         ),
         "util": {
             **names_in(utilities, "DistributedIteratorInitializerHook MultiHostDatasetInitializerHook fn_args"),
             "MAX_DIRECTORY_CREATION_ATTEMPTS": f"{_MODEL_UTILS}export_utils.MAX_DIRECTORY_CREATION_ATTEMPTS",
             "parse_input_fn_result": f"{_V2}._graphs:read_input",
-            "parse_iterator_result": f"{_V2}._graphs:split_batch",
+            **names_in(utilities, "parse_iterator_result"),
         },
     }

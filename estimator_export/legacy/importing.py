@@ -10,7 +10,8 @@ from types import ModuleType
 from typing import Any
 
 from estimator_export.errors import Error, MissingExtraError
-from estimator_export.legacy import advice, refused_imports, tf1_api, who_gets_tf1
+from estimator_export.legacy import advice, keras_paths, refused_imports, tf1_api, who_gets_tf1
+from estimator_export.legacy.alias_modules import FINDER
 
 _WATCHED = frozenset({"tensorflow", "tensorflow_estimator", "keras"})
 _plain_import = builtins.__import__
@@ -43,10 +44,20 @@ def _import(
     if who_gets_tf1.is_framework(scope) or _tensorflow_is_loading():
         return _plain_import(name, globals, locals, fromlist, level)
     try:
-        return explained_import(name, fromlist or (), tf1=_tf1 and who_gets_tf1.wants_tf1(scope))
+        return explained_import(name, fromlist or (), tf1=_gets_tf1(scope))
     except MissingExtraError as error:
         refused_imports.noted(error)
         raise
+
+
+def _gets_tf1(scope: Mapping[str, object]) -> bool:
+    if _tf1:
+        return who_gets_tf1.wants_tf1(scope)
+    if not who_gets_tf1.is_enabled_for(scope):
+        return False
+    FINDER.serve_tf1()
+    tf1_api.behave_as_tf1()
+    return True
 
 
 def _tensorflow_is_loading() -> bool:
@@ -57,7 +68,12 @@ def _tensorflow_is_loading() -> bool:
 def explained_import(name: str, fromlist: Sequence[str], *, tf1: bool) -> ModuleType:
     """What an `import` statement gives, or an `ImportError` that says what to do."""
     try:
-        module = tf1_api.imported(name, fromlist) if tf1 else _plain_import(name, None, None, fromlist, 0)
+        if tf1:
+            module = tf1_api.imported(name, fromlist)
+        elif keras_paths.is_imported_by(name, fromlist):
+            module = keras_paths.imported(name, fromlist)
+        else:
+            module = _plain_import(name, None, None, fromlist, 0)
     except ModuleNotFoundError as error:
         if error.name and f"{name}.".startswith(f"{error.name}.") and (text := advice.for_module(error.name, tf1=tf1)):
             raise refused_imports.noted(ModuleNotFoundError(text, name=error.name)) from None
@@ -86,7 +102,8 @@ class _FirstImport(importlib.abc.MetaPathFinder):
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if fullname != "tensorflow":
             return None
-        others = (finder.find_spec(fullname, path, target) for finder in sys.meta_path if finder is not self)
+        later = [finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec")]
+        others = (finder.find_spec(fullname, path, target) for finder in later)
         spec = next(filter(None, others), None)
         if spec and spec.loader:
             execute = spec.loader.exec_module

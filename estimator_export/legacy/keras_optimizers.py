@@ -21,7 +21,7 @@ def module(keras: ModuleType) -> ModuleType:
     """A copy of `keras.optimizers` with the old forms of its classes."""
     old = ModuleType(keras.optimizers.__name__)
     vars(old).update({name: getattr(keras.optimizers, name) for name in dir(keras.optimizers) if name[0] != "_"})
-    vars(old).update({name: _old_form(getattr(keras.optimizers, name)) for name in _OLD_FORMS})
+    vars(old).update({name: _old_form(getattr(keras.optimizers.legacy, name)) for name in _OLD_FORMS})
     # It follows `give_names_old_defaults`.
     vars(old)["get"] = lambda identifier: keras_private.internal_module(keras, ["optimizers"]).get(identifier)
     return old

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import importlib
-import importlib.util
+import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -11,10 +11,13 @@ from typing import Any
 
 from estimator_export._base import keras_private
 from estimator_export.legacy import keras_optimizers
+from estimator_export.legacy.views import View
 
-ROOT = "tensorflow.python.keras"
+_INTERNALS = "tensorflow.python"
+ROOT = f"{_INTERNALS}.keras"
 # Keras 2 has dealt the names of these sections out to other files, so they are also looked for in the whole section.
 _REARRANGED = ("layers", "utils")
+_GATHERED_IN_ENGINE = ("base_layer", "input_layer", "input_spec")
 
 
 class KerasModule(ModuleType):
@@ -72,16 +75,63 @@ _module = functools.cache(KerasModule)
 
 
 @functools.cache
+def internals(api: ModuleType) -> ModuleType:
+    """`tensorflow.python` for a program whose TensorFlow is `api`."""
+    return View(_INTERNALS, sys.modules[_INTERNALS], keras=root(api))
+
+
+def is_imported_by(name: str, fromlist: Sequence[str]) -> bool:
+    """Whether an `import` statement asks for an old path, in a process whose `tf.keras` is Keras 2."""
+    if not (f"{name}.".startswith(f"{ROOT}.") or (name == _INTERNALS and "keras" in fromlist)):
+        return False
+    return keras_private.is_keras_2(importlib.import_module("tensorflow").keras)
+
+
+def imported(name: str, fromlist: Sequence[str]) -> ModuleType:
+    """What such a statement gives a 2.x program. Up to TensorFlow 2.5, these paths led to `tf.keras`'s own classes."""
+    tensorflow = sys.modules["tensorflow"]
+    if name == _INTERNALS:
+        __import__(name, fromlist=[item for item in fromlist if item != "keras"])
+        return internals(tensorflow)
+    module = root(tensorflow).submodule(name.split(".")[3:])
+    return module if fromlist else View("tensorflow", tensorflow, python=internals(tensorflow))
+
+
+def answer_import_in_progress(names: Sequence[str]) -> None:
+    """Gives Keras 2 to the statement that is importing TensorFlow, which began before any hook on `import` was there.
+
+    `names` are the modules that it waits for. Python takes each from `sys.modules` if it has appeared there.
+    """
+    tensorflow = sys.modules["tensorflow"]
+    below = [name for name in names if name.startswith(f"{_INTERNALS}.")]
+    may_ask_for_keras = ROOT in below or (_INTERNALS in names and not below)
+    if not may_ask_for_keras or not keras_private.is_keras_2(tensorflow.keras):
+        return
+    found = {}
+    for name in names:
+        if f"{name}.".startswith(f"{ROOT}."):
+            with contextlib.suppress(ModuleNotFoundError):
+                found[name] = root(tensorflow).submodule(name.split(".")[3:])
+    with contextlib.suppress(ModuleNotFoundError):
+        importlib.import_module(ROOT)  # Imported later, TensorFlow's copy would take the attribute back.
+    sys.modules.update(found)
+    vars(sys.modules[_INTERNALS])["keras"] = root(tensorflow)
+
+
+@functools.cache
 def _homes(api: ModuleType, parts: tuple[str, ...]) -> list[ModuleType]:
     """The modules that hold the names of an old path, best first."""
     keras, path = api.keras, ".".join(parts)
     public = functools.reduce(lambda module, part: getattr(module, part, None), parts, keras)
     homes = [public] if isinstance(public, ModuleType) else []
-    if path == "optimizers":  # Only a 1.x program comes here for this module.
+    if path == "optimizers":
         homes.insert(0, keras_optimizers.module(keras))
     for successor in [parts, *(moved.split(".") for moved in keras_private.MOVED_MODULES.get(path, []))]:
         with contextlib.suppress(ModuleNotFoundError):
             homes.append(keras_private.internal_module(keras, list(successor)))
+    if path == "engine":  # Its `__init__` gathered these until Keras 2.4.
+        homes += [keras_private.internal_module(keras, ["engine", name]) for name in _GATHERED_IN_ENGINE]
+        homes.append(keras_private.internal_module(keras, ["utils", "layer_utils"]))
     copy = _tensorflows_copy(parts)
     exists = homes or copy or path in keras_private.MOVED_MODULES
     if exists and len(parts) > 1 and parts[0] in _REARRANGED:
@@ -93,9 +143,10 @@ def _tensorflows_copy(parts: tuple[str, ...]) -> list[ModuleType]:
     if is_gone_from_tensorflow(parts):
         return []
     try:
-        return [importlib.import_module(".".join([ROOT, *parts]))]
+        copy = importlib.import_module(".".join([ROOT, *parts]))
     except ImportError:
         return []
+    return [] if isinstance(copy, KerasModule) else [copy]
 
 
 def is_gone_from_tensorflow(parts: Sequence[str]) -> bool:

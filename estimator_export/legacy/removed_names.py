@@ -58,6 +58,7 @@ def restore_in_numpy() -> None:
     _add(np, bool=bool, complex=complex, float=float, int=int, long=int, object=object, str=str, unicode=str)
     _add(np, Inf=np.inf, Infinity=np.inf, NAN=np.nan, NINF=-np.inf, NaN=np.nan, PINF=np.inf, infty=np.inf, math=math)
     _add(np, **{old: getattr(np, new) for old, new in _RENAMED_IN_NUMPY.items() if hasattr(np, new)})
+    _add(np, asfarray=lambda a, dtype=float: np.asarray(a, dtype if np.issubdtype(dtype, np.inexact) else float))
     _add(np, asscalar=lambda a: a.item(), in1d=lambda ar1, ar2, *args, **kw: np.isin(ar1, ar2, *args, **kw).ravel())
 
 

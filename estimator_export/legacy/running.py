@@ -59,6 +59,17 @@ def print_hints(error: BaseException) -> None:
             print(hint, file=sys.stderr)
 
 
+def add_hints_to_tracebacks() -> None:
+    """Has `print_hints` called for an uncaught error, in a program that `run` did not start."""
+    show = sys.excepthook
+
+    def show_with_hints(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        show(kind, error, traceback)
+        print_hints(error)
+
+    sys.excepthook = show_with_hints
+
+
 def _report(error: BaseException) -> None:
     for link in _chain(error):
         link.__traceback__ = _without_our_frames(link.__traceback__)

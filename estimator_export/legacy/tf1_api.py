@@ -10,33 +10,14 @@ from typing import Any
 
 from estimator_export.legacy import keras_optimizers, keras_paths
 from estimator_export.legacy.alias_modules import CONTRIB
+from estimator_export.legacy.views import UNVERSIONED, View
 
 # Programs choose between the two APIs by the version, so it must be that of the API they are given.
 _VERSION = "1.15.5"
-_UNVERSIONED = frozenset({"compat", "compiler", "contrib", "core", "python", "tools"})
-_NOT_COMPLETED = _UNVERSIONED | {"estimator"}
+_NOT_COMPLETED = UNVERSIONED | {"estimator"}
 
 
-class _View(ModuleType):
-    """Another module, with a few names changed."""
-
-    def __init__(self, name: str, base: ModuleType, **changed: object) -> None:
-        super().__init__(name, base.__doc__)
-        vars(self).update(changed, __spec__=base.__spec__, _View__base=base)
-
-    def __getattr__(self, name: str) -> object:
-        try:
-            return getattr(self.__base, name)
-        except AttributeError:
-            if name in _UNVERSIONED and f"{self.__name__}.{name}" in sys.modules:
-                return sys.modules[f"{self.__name__}.{name}"]
-            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}") from None
-
-    def __dir__(self) -> list[str]:
-        return [*dir(self.__base), *vars(self)]
-
-
-class _Root(_View):
+class _Root(View):
     """The 1.x API, with the names that only 2.x has. A section gains them when it is first used."""
 
     def __getattr__(self, name: str) -> object:
@@ -77,10 +58,10 @@ def view() -> ModuleType:
         __path__=tf.__path__,
         __version__=_VERSION,
         VERSION=_VERSION,
-        version=_View("tensorflow.version", v1.version, VERSION=_VERSION),
+        version=View("tensorflow.version", v1.version, VERSION=_VERSION),
         compat=tf.compat,
         contrib=sys.modules[CONTRIB],
-        python=_View("tensorflow.python", sys.modules["tensorflow.python"], keras=keras_paths.root(v1)),
+        python=keras_paths.internals(v1),
     )
 
 
@@ -88,7 +69,7 @@ def view() -> ModuleType:
 def _plain_keras() -> ModuleType:
     """The module that `import keras` gives: `tf.keras`, but for the optimizers."""
     keras = view().keras
-    return _View(keras.__name__, keras, optimizers=view().python.keras.optimizers)
+    return View(keras.__name__, keras, optimizers=view().python.keras.optimizers)
 
 
 @functools.cache
@@ -139,7 +120,7 @@ def module_named(name: str) -> ModuleType:
         return public
     if parts[0] == "keras" or parts[1:3] == ["python", "keras"] or parts[1:2] == ["keras"]:
         return tensorflow.python.keras.submodule(parts[parts.index("keras") + 1 :])
-    if parts[0] != "tensorflow" or _UNVERSIONED.intersection(parts[1:2]):
+    if parts[0] != "tensorflow" or UNVERSIONED.intersection(parts[1:2]):
         return importlib.import_module(name)
     # By attribute first: importing a section of compat.v1 by name makes a second copy, without its late additions.
     return _reach(tensorflow, parts[1:]) or importlib.import_module(name)

@@ -1,14 +1,29 @@
 """Finding the TensorFlow names in source code, without running it."""
 
 import ast
-from collections.abc import Callable, Iterable
+import contextlib
+import sys
+from collections.abc import Callable, Iterable, Iterator
 
 from estimator_export.legacy import version_guards
 
 _PACKAGES = ("tensorflow", "tensorflow_estimator")
+# Python parses about 3,000 levels, such as the branches of an `elif` chain. Reading one takes up to four frames.
+_MOST_FRAMES = 12_000
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
+@contextlib.contextmanager
+def _deep_stack() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + _MOST_FRAMES)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+@_deep_stack()
 def find(
     trees: Iterable[ast.Module], version_of: Callable[[str], str | None] = lambda path: None
 ) -> list[tuple[int, int, str]]:

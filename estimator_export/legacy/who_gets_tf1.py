@@ -13,6 +13,9 @@ from typing import Any
 # The package that `run -m` started is the user's, even where it is installed.
 PROGRAM_PACKAGES: set[str] = set()
 
+# The packages of `enable --tf1-for`. They get the 1.x API with no `--tf1`.
+ENABLED_FOR: set[str] = set()
+
 # The variables that list the packages for which the user has chosen. Every child process inherits them.
 CHOICE_VARIABLES = {True: "ESTIMATOR_EXPORT_TF1_FOR", False: "ESTIMATOR_EXPORT_TF2_FOR"}
 
@@ -32,9 +35,10 @@ def is_framework(scope: Mapping[str, object]) -> bool:
 def wants_tf1(scope: Mapping[str, Any]) -> bool:
     """Whether the module with these globals is the user's own, or part of a library that only knows 1.x."""
     package, file = _package(scope), scope.get("__file__")
-    spec = scope.get("__spec__")  # It has the real name of a module that runs as `__main__`.
-    if choice := _choice_for(str(getattr(spec, "name", scope.get("__name__")))):
+    if choice := _choice_for(_module(scope)):
         return _announced(*choice, "you chose it")
+    if is_enabled_for(scope):
+        return _announced(package, True, "the environment is enabled with it")
     if package == "__main__" or not file:
         return True
     if package in PROGRAM_PACKAGES:
@@ -43,6 +47,11 @@ def wants_tf1(scope: Mapping[str, Any]) -> bool:
         if Path(file).is_relative_to(folder):
             return _announced(package, *_guess(folder / Path(file).relative_to(folder).parts[0]))
     return _announced(package, True, "it is not in site-packages, so it counts as your code")
+
+
+def is_enabled_for(scope: Mapping[str, Any]) -> bool:
+    """Whether `enable --tf1-for` covers the module with these globals."""
+    return any(f"{_module(scope)}.".startswith(f"{name}.") for name in ENABLED_FOR)
 
 
 def choose(packages: Iterable[str], *, tf1: bool) -> None:
@@ -65,6 +74,11 @@ def _choice_for(module: str) -> tuple[str, bool] | None:
 def _announced(package: str, tf1: bool, reason: str) -> bool:
     log.info("%s gets the TensorFlow %s API: %s.", package, "1.x" if tf1 else "2.x", reason)
     return tf1
+
+
+def _module(scope: Mapping[str, object]) -> str:
+    spec = scope.get("__spec__")  # It has the real name of a module that runs as `__main__`.
+    return str(getattr(spec, "name", scope.get("__name__")))
 
 
 def _package(scope: Mapping[str, object]) -> str:

@@ -24,6 +24,14 @@ def notebook(*cells):
     return json.dumps({"cells": [{"cell_type": "code", "source": cell.splitlines(True)} for cell in cells]})
 
 
+@pytest.mark.parametrize(
+    "source", ["if a: pass\n" + "elif a: pass\n" * 800 + "else: tf.deep", "tf.deep" + " + a" * 800], ids=["elif", "sum"]
+)
+def test_a_long_chain_is_read_to_its_end(source):
+    found = uses.find([ast.parse(f"import tensorflow as tf\n{source}")])
+    assert [path for _, _, path in found] == ["tensorflow", "tensorflow.deep"]
+
+
 def test_findings_come_with_file_and_line_and_nothing_is_run(tmp_path):
     (tmp_path / "model.py").write_text(MODEL)
     (tmp_path / "saved.PY").write_bytes(b"\xef\xbb\xbf" + MODEL.replace("\n", "\r\n").encode())

@@ -1,7 +1,5 @@
 """tf.contrib's functions, against NumPy and against the variable names in 1.x checkpoints."""
 
-import importlib.util
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -139,7 +137,7 @@ def test_a_correlation_is_an_evaluations_metric(tmp_path, replicas):
     assert model.evaluate(regression.once, steps=4 // replicas)["r"] == pytest.approx(expected, abs=1e-4)
 
 
-def test_the_projector_is_tensorboards_or_gives_its_install_command(tmp_path):
+def test_the_projector_is_tensorboards(tmp_path):
     script = """
 import tensorflow as tf
 from tensorflow.contrib.tensorboard.plugins import projector
@@ -148,8 +146,5 @@ config.embeddings.add().tensor_name = "words"
 projector.visualize_embeddings(tf.summary.FileWriter("log"), config)
 """
     (tmp_path / "show.py").write_text(script)
-    done = warm.run_command("--tf1", "show.py", cwd=tmp_path, check=False)
-    if importlib.util.find_spec("tensorboard"):
-        assert "words" in (tmp_path / "log/projector_config.pbtxt").read_text()
-    else:
-        assert "pip install tensorboard" in done.stderr
+    warm.run_command("--tf1", "show.py", cwd=tmp_path)
+    assert "words" in (tmp_path / "log/projector_config.pbtxt").read_text()

@@ -1,4 +1,4 @@
-"""tf.contrib's cells, CRF, metrics, losses and experiments give what TensorFlow 1.15 gave."""
+"""tf.contrib's cells, CRF, decoders, metrics, losses and experiments give what TensorFlow 1.15 gave."""
 
 import json
 
@@ -12,9 +12,10 @@ from support.recorded import assert_as_recorded, assert_close
 PROGRAMS = DATA / "contrib"
 
 
-def test_a_checkpoint_of_a_fused_lstm_with_a_crf_predicts_trains_and_exports(tmp_path):
-    done = warm.run_command("--tf1", PROGRAMS / "tagger.py", cwd=tmp_path)
-    recorded = assert_as_recorded(done, PROGRAMS / "tagger.json")
+@pytest.mark.parametrize("name", ["tagger", "translator"])
+def test_a_checkpoint_of_1_15_predicts_trains_and_exports(name, tmp_path):
+    done = warm.run_command("--tf1", PROGRAMS / f"{name}.py", cwd=tmp_path)
+    recorded = assert_as_recorded(done, PROGRAMS / f"{name}.json")
 
     request = tmp_path / "request.json"
     request.write_text(json.dumps({"instances": recorded["instances"]}))
@@ -23,7 +24,7 @@ def test_a_checkpoint_of_a_fused_lstm_with_a_crf_predicts_trains_and_exports(tmp
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", ["functions", "experiments"])
+@pytest.mark.parametrize("name", ["functions", "decoders", "experiments"])
 def test_a_program_gives_its_recorded_results(name, tmp_path):
     done = warm.run_command("--tf1", PROGRAMS / f"{name}.py", cwd=tmp_path)
     assert_as_recorded(done, PROGRAMS / f"{name}.json")

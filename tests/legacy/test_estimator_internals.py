@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from estimator_export.legacy import advice, estimator_paths
+from estimator_export import Error
+from estimator_export.legacy import advice, estimator_paths, unavailable
 
 ROOT = "tensorflow_estimator.python.estimator"
 X = tf.feature_column.numeric_column("x")
@@ -169,6 +170,118 @@ def test_the_small_helpers(old, tmp_path):
         hook.begin()
         hook.after_create_session(session, None)
         assert session.run([features, labels]) == [1, 2]
+
+
+def test_a_private_name_that_is_not_provided_fails_only_when_it_is_used():
+    path = f"{ROOT}.canned.dnn._DNNModelV2"
+    assert unavailable.in_module(f"{ROOT}.canned.dnn")["_LEARNING_RATE"] == 0.05
+    assert "_DNNModelV2" in unavailable.in_module("tensorflow.python.estimator.canned.dnn")
+    name = unavailable.Unavailable(path)
+
+    class Own(name):
+        pass
+
+    assert not isinstance(1, name)
+    for use in (name, Own, lambda: name.call, lambda: name == 1, lambda: f"{name}", lambda: 2 * name, lambda: not name):
+        with pytest.raises(Error, match="_DNNModelV2 is not provided"):
+            use()
+
+
+@pytest.mark.oracle
+def test_each_module_that_forwarded_to_the_estimator_is_there():
+    internals = Path(tf.__file__).parent / "python"
+    stubs = [file for file in internals.rglob("*.py") if b"\nfrom tensorflow_estimator" in file.read_bytes()]
+    paths = [".".join(["tensorflow.python", *file.relative_to(internals).with_suffix("").parts]) for file in stubs]
+    assert len(paths) > 30
+    assert [path for path in paths if path not in estimator_paths.modules()] == []
+
+
+HEAD_CLASSES = {
+    "_BinaryLogisticHeadWithSigmoidCrossEntropyLoss": ({"thresholds": [0.4]}, [[0.5], [-1.0]], 2.287339),
+    "_MultiClassHeadWithSoftmaxCrossEntropyLoss": ({"n_classes": 3}, [[1.0, 0, 0], [0, 0, 0]], 1.650057),
+    "_RegressionHeadWithMeanSquaredErrorLoss": ({"label_dimension": 1}, [[0.5], [-1.0]], 4.25),
+}
+
+
+@pytest.mark.parametrize("name", HEAD_CLASSES)
+def test_a_1x_head_can_be_subclassed(old, name):
+    options, logits, loss = HEAD_CLASSES[name]
+    v1, calls = tf.compat.v1, []
+
+    class Own(old(f"canned.head.{name}")):
+        def __init__(self):
+            super().__init__(loss_reduction=v1.losses.Reduction.NONE, name="own", **options)
+            self._weight_column = "w"
+
+        def create_loss(self, features, mode, logits, labels):
+            parts = super().create_loss(features, mode, logits, labels)
+            assert parts.training_loss.shape.rank == 2
+            return parts._replace(training_loss=tf.reduce_sum(parts.training_loss))
+
+        def _eval_metric_ops(self, **tensors):
+            extra = {old("canned.head._summary_key")(self._name, "mean"): old("canned.head._predictions_mean")([2, 4])}
+            return {**super()._eval_metric_ops(**tensors), **extra}
+
+    class Optimizer:
+        def minimize(self, loss, global_step):
+            calls.append(global_step)
+            return tf.no_op()
+
+    with tf.Graph().as_default(), v1.Session() as session:
+        step = v1.train.create_global_step()
+        arguments = tf.constant(logits), tf.constant([[0], [1]])
+        spec = Own().create_estimator_spec({"w": tf.constant([[2.0], [2.0]])}, "eval", *arguments)
+        Own().create_estimator_spec({"w": tf.ones([2, 1])}, "train", *arguments, optimizer=Optimizer())
+        session.run(v1.local_variables_initializer())
+        updates = session.run({key: update for key, (_, update) in spec.eval_metric_ops.items()})
+        assert session.run(spec.loss) == pytest.approx(2 * loss)
+    assert (updates["average_loss/own"], updates["mean/own"]) == (pytest.approx(loss / 2), 3)
+    assert calls == [step]
+
+
+def test_a_2x_heads_subclass_finds_its_attributes(old):
+    head = old("head.binary_class_head.BinaryClassHead")(thresholds=[0.4], label_vocabulary=["a", "b"], name="h")
+    assert {head._loss_mean_key, head._auc_pr_key, *head._recall_keys} < set(head.metrics())
+    assert head._thresholds == (0.4,)
+    assert head._class_id_table.lookup(tf.constant(["b"])).numpy().tolist() == [1]
+    assert head._class_string_table.lookup(tf.constant([1], tf.int64)).numpy().tolist() == [b"b"]
+
+
+def names_in_scopes(old, model, scope):
+    """The variables of a canned model's training graph, built twice in one scope and once in a scope within it."""
+    family, _, kind = model.partition(".")
+    words = tf.feature_column.embedding_column(tf.feature_column.categorical_column_with_identity("word", 2), 2)
+    options = {
+        "baseline": {},
+        "dnn": {"feature_columns": [X, words], "hidden_units": [2], "batch_norm": True},
+        "dnn_linear_combined": {"linear_feature_columns": [X], "dnn_feature_columns": [X], "dnn_hidden_units": [2]},
+        "linear": {"feature_columns": [X]},
+    }
+    estimator = old(f"canned.{model}")(**options[family])
+    with tf.Graph().as_default():
+        tf.compat.v1.train.create_global_step()
+        features = {"x": tf.ones([2, 1]), "word": tf.constant([[0], [1]])}
+        with scope("outer"), scope("inner"):
+            estimator.model_fn(features, tf.ones([2, 1]), "train", estimator.config)
+            if kind.endswith("V2") and family in ("baseline", "dnn"):
+                estimator.model_fn(features, None, "infer", estimator.config)
+        return sorted(variable.op.name for variable in tf.compat.v1.global_variables())
+
+
+def test_a_canned_dnn_repeats_an_outer_scope_in_its_names(old):
+    names = names_in_scopes(old, "dnn.DNNRegressorV2", tf.compat.v1.variable_scope)
+    assert {"outer/inner/dnn/outer/inner/logits/bias", "outer/inner/dnn_1/outer/inner/logits_1/bias"} < set(names)
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("scope", [tf.compat.v1.variable_scope, tf.compat.v1.name_scope])
+@pytest.mark.parametrize("version", ["", "V2"])
+@pytest.mark.parametrize(
+    "model", ["baseline.Baseline", "dnn.DNN", "dnn_linear_combined.DNNLinearCombined", "linear.Linear"]
+)
+def test_a_canned_model_in_a_scope_has_the_real_names(model, version, scope):
+    got, expected = (names_in_scopes(old, f"{model}Regressor{version}", scope) for old in (ours, real))
+    assert got == expected
 
 
 def public_names(file):

@@ -111,3 +111,16 @@ def test_each_task_of_a_cluster_finds_its_schedule(tmp_path):
     cluster = ["--distributed", "--worker-count", 1, "--parameter-server-count", 1]
     run(*CLI, "local", "train", *program, *cluster, cwd=tmp_path)
     assert predictions(tmp_path) == [{"y": 6}]
+
+
+def test_worker_0_leads_a_cluster_with_no_master(tmp_path):
+    (tmp_path / "main.py").write_text(
+        "import json, os, tensorflow as tf\n"
+        "cluster = {'ps': ['localhost:1'], 'worker': ['localhost:2', 'localhost:3']}\n"
+        "for index in (0, 1):\n"
+        "    os.environ['TF_CONFIG'] = json.dumps({'cluster': cluster, 'task': {'type': 'worker', 'index': index}})\n"
+        "    config = tf.contrib.learn.RunConfig().replace(model_dir='job')\n"
+        "    print(config.is_chief, config.master, config.num_worker_replicas, config.get_task_id())\n"
+    )
+    done = warm.run_command("--tf1", "main.py", cwd=tmp_path)
+    assert done.stdout == "True grpc://localhost:2 2 0\nFalse grpc://localhost:3 2 1\n"

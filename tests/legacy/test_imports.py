@@ -148,7 +148,7 @@ def test_tf1_is_given_to_the_users_code_and_to_1x_libraries_only(tmp_path):
         assert "model-optimization" in failure("import tensorflow.contrib.quantize as quantize", ImportError)
         assert "tf.estimator" in failure("from tensorflow.contrib.learn import DNNClassifier", ImportError)
         assert "optimize_for_inference" in failure("import tensorflow.tools.graph_transforms", ImportError)
-        assert "tf.keras.datasets" in failure("from tensorflow.examples.tutorials import mnist", ImportError)
+        assert "tf.keras.datasets" in failure("from tensorflow.examples.tutorials import layers", ImportError)
         assert failure("tf.absent", AttributeError) == "module 'tensorflow' has no attribute 'absent'"
         """,
     )

@@ -11,7 +11,7 @@ from support import warm
 NO_TPU = {"TPU_NAME": "", "KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS": ""}
 
 IN_BOTH_MODES = """
-    import collections, inspect, numpy as np, pytest
+    import collections, inspect, pickle, numpy as np, pytest
     import tensorflow as tf
     from tensorflow.python.distribute import distribution_strategy_context
     from tensorflow.python.framework import ops
@@ -41,6 +41,37 @@ IN_BOTH_MODES = """
     assert isinstance({}, collections.Mapping)
     assert np.int is int and np.product([2, 3]) == 6 and np.NINF < np.asscalar(np.ones(1)) < np.Inf
     assert np.in1d([[1, 2]], [2]).tolist() == [False, True]
+
+    assert np.quantile([1, 2, 10], 0.6, interpolation="nearest") == np.percentile([1, 2, 10], 60, method="nearest") == 2
+    assert np.reshape([1, 2], newshape=(2, 1)).shape == (2, 1) and np.unravel_index(3, dims=(2, 2)) == (1, 1)
+    assert np.histogram([0, 4], 1, normed=True)[0].tolist() == [0.25]
+    assert np.fromstring(b"ab", np.uint8).tolist() == [97, 98] and np.fromstring("1 2", sep=" ").tolist() == [1, 2]
+    assert pickle.loads(pickle.dumps(np.quantile)) is np.quantile
+
+    class OwnArray:  # An array library finds its version of a function in a table.
+        def __array_function__(self, function, *args):
+            return {np.reshape: "own"}[function]
+
+    assert np.reshape(OwnArray(), newshape=1) == "own"
+
+    import tensorflow.python.keras.backend as backend
+    from tensorflow.python import keras as inner, tf2
+    from tensorflow.python.keras.engine import Input, InputSpec, Layer
+    from tensorflow.python.keras.layers import BatchNormalization
+    from tensorflow.python.keras.optimizers import SGD, adam_v2
+
+    layers = tf.keras.layers
+    assert (inner.Model, backend.clear_session) == (tf.keras.Model, tf.keras.backend.clear_session) and tf2.enabled
+    assert (Input, InputSpec, Layer) == (layers.Input, layers.InputSpec, layers.Layer)
+    assert BatchNormalization is layers.BatchNormalization and adam_v2.Adam is tf.keras.optimizers.legacy.Adam
+    assert SGD(lr=0.5).get_config()["learning_rate"] == 0.5
+
+    from tensorflow.python.estimator.inputs.queues import feeding_functions, feeding_queue_runner
+    from tensorflow.python.tpu import error_handling, tpu_config, tpu_context, tpu_estimator, util as tpu_util
+
+    assert tpu_config.RunConfig is v1.estimator.tpu.RunConfig
+    assert tpu_estimator.TPUEstimator is v1.estimator.tpu.TPUEstimator
+    assert tpu_util.parse_iterations_per_loop("2m") == (120, "seconds")
 
     resolvers = tf.distribute.cluster_resolver
     assert v1.estimator.tpu.RunConfig(cluster=resolvers.TPUClusterResolver("", zone=None)).master == ""

@@ -1,11 +1,12 @@
 """`run` against `python` itself, on programs that do not import TensorFlow."""
 
+import os
 import sys
 import zipapp
 
 import pytest
 
-from support.commands import CLI, invoke, run
+from support.commands import CLI, first_on_python_path, invoke, run
 
 REPORT = """\
 import atexit, pickle, sys
@@ -75,6 +76,29 @@ def test_a_spawned_process_is_set_up_like_its_parent(tmp_path):
         "    multiprocessing.get_context('spawn').Process(target=int).start()\n"
     )
     assert run(*CLI, "run", "--tf1", tmp_path / "main.py").stdout == "__main__ True\n__mp_main__ True\n"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "#!/another/environment/python3\nimport library\n",
+        "#!/bin/sh\n'''exec' '/a b/python' \"$0\" \"$@\"\n' '''\nimport library\n",
+        '#!/bin/sh\nexec python -m library "$@"\n',
+    ],
+    ids=["python", "pip's form for a long path", "shell"],
+)
+def test_a_command_is_found_on_the_path(tmp_path, script):
+    for folder in ("bin", "tool"):  # A library's checkout has a folder with the command's name.
+        (tmp_path / folder).mkdir()
+    (tmp_path / "bin" / "tool").write_text(script)
+    (tmp_path / "bin" / "tool").chmod(0o755)
+    (tmp_path / "library.py").write_text(
+        "import sys\nfrom estimator_export.legacy import who_gets_tf1\n"
+        "print(sys.argv[1:], 'tensorflow.contrib' in sys.modules, who_gets_tf1.PROGRAM_PACKAGES)\nsys.exit(3)"
+    )
+    variables = {"PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}", **first_on_python_path(tmp_path)}
+    done = run(*CLI, "run", "--tf1", "tool", "--help", "a b", cwd=tmp_path, env=variables, check=False)
+    assert (done.stdout, done.returncode) == ("['--help', 'a b'] True {'library'}\n", 3), done.stderr
 
 
 @pytest.mark.parametrize(

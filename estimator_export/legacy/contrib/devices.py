@@ -58,7 +58,9 @@ class MirroredStrategy(v1.distribute.MirroredStrategy):
         super().__init__(devices, cross_device_ops or cross_tower_ops)
 
 
-def CollectiveAllReduceStrategy(num_gpus_per_worker: int = 0, communication: Any = None) -> tf.distribute.Strategy:
+def CollectiveAllReduceStrategy(
+    num_gpus_per_worker: int = 0, communication: Any = v1.distribute.experimental.CollectiveCommunication.AUTO
+) -> tf.distribute.Strategy:
     """The later `MultiWorkerMirroredStrategy`."""
     _check_gpus(num_gpus_per_worker)
     experimental = v1.distribute.experimental
@@ -81,8 +83,13 @@ def _check_gpus(wanted: int) -> None:
         )
 
 
-def AllReduceCrossDeviceOps(all_reduce_alg: str = "nccl", num_packs: int = 1) -> Any:
-    """The all-reduce of that name."""
+def AllReduceCrossDeviceOps(
+    all_reduce_alg: str = "nccl",
+    num_packs: int = 1,
+    agg_small_grads_max_bytes: int = 0,
+    agg_small_grads_max_group: int = 10,
+) -> Any:
+    """The all-reduce of that name. The last two arguments only tuned its speed, and are not used."""
     kinds = {"nccl": tf.distribute.NcclAllReduce, "hierarchical_copy": tf.distribute.HierarchicalCopyAllReduce}
     if all_reduce_alg not in kinds:
         raise ConfigError(f"all_reduce_alg must be one of {list(kinds)}, got {all_reduce_alg!r}.")

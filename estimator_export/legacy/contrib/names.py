@@ -1,9 +1,7 @@
 """Where each name of tf.contrib is now. A name is listed only if it takes the same arguments and does the same."""
 
-import importlib.util
-
 from estimator_export.legacy.contrib import slim_names
-from estimator_export.legacy.estimator_paths import names_in
+from estimator_export.legacy.estimator_paths import names_in, private_names_in
 
 _V1 = "tensorflow:compat.v1"
 _ESTIMATOR = f"{_V1}.estimator"  # Whichever is in force: ours, or the real one on TensorFlow 2.15.
@@ -64,12 +62,12 @@ def modules() -> dict[str, str | dict[str, str]]:
             **names_in(f"{_PRIVATE}:deprecation.", "deprecated deprecated_arg_values deprecated_args"),
             **names_in(f"{_PRIVATE}:smart_cond.", "smart_case smart_cond smart_constant_value"),
             **names_in(_PRIVATE, "nest"),
-            **names_in(f"{_V1}.train.", "init_from_checkpoint list_variables load_checkpoint load_variable"),
+            **names_in(f"{_HERE}.renamed", "init_from_checkpoint list_variables load_checkpoint load_variable"),
         },
         "image": images,
         "image.python.ops.image_ops": images,
         "layers": {
-            **names_in(f"{_V1}.nn.", "safe_embedding_lookup_sparse"),
+            **names_in(f"{_HERE}.renamed", "safe_embedding_lookup_sparse"),
             **names_in(f"{_HERE}.layers", "dropout embed_sequence flatten fully_connected layer_norm repeat stack"),
             **names_in(f"{_HERE}.optimizing", "OPTIMIZER_CLS_NAMES OPTIMIZER_SUMMARIES optimize_loss"),
             **names_in(
@@ -86,6 +84,7 @@ def modules() -> dict[str, str | dict[str, str]]:
         "predictor": predictors,
         "predictor.predictor_factories": predictors,
         **_sequences(),
+        **_seq2seq(),
         "signal": names_in(
             f"{_V1}.signal.",
             "frame hamming_window hann_window inverse_stft inverse_stft_window_fn linear_to_mel_weight_matrix "
@@ -109,6 +108,8 @@ def modules() -> dict[str, str | dict[str, str]]:
         "tpu": {**tpu_config, **tpu_estimator, **tpu_optimizer, **bfloat16, **async_checkpoint, **tpu_loops},
         "tpu.python.tpu.async_checkpoint": async_checkpoint,
         "tpu.python.tpu.bfloat16": bfloat16,
+        "tpu.python.tpu.error_handling": {},
+        "tpu.python.tpu.tpu_context": {},
         "tpu.python.tpu.tpu_config": tpu_config,
         "tpu.python.tpu.tpu_estimator": tpu_estimator,
         "tpu.python.tpu.tpu_optimizer": tpu_optimizer,
@@ -120,9 +121,12 @@ def modules() -> dict[str, str | dict[str, str]]:
         | {"constant_value": f"{_V1}.get_static_value", "make_ndarray": f"{_V1}.make_ndarray"},
     }
     completed = slim_names.added_to(tables)
-    if importlib.util.find_spec("tensorboard"):
-        completed["tensorboard.plugins.projector"] = "tensorboard.plugins.projector"
-    return {"tensorflow.contrib": {}, **{f"tensorflow.contrib.{name}": table for name, table in completed.items()}}
+    completed["tensorboard.plugins.projector"] = "tensorboard.plugins.projector"
+    return {
+        "tensorflow.contrib": {},
+        **{f"tensorflow.contrib.{name}": table for name, table in completed.items()},
+        "tensorflow.examples.tutorials.mnist.input_data": names_in(f"{_HERE}.datasets", "read_data_sets"),
+    }
 
 
 def _data() -> dict[str, str]:
@@ -188,7 +192,14 @@ def _learn() -> dict[str, dict[str, str]]:
         **utils,
         **names_in(f"{_V1}.train.", "NanLossDuringTrainingError"),
     }
+    readers = f"{_HERE}.datasets"
     below = {
+        "datasets": names_in(readers, "load_dataset"),
+        "datasets.base": names_in(readers, "Dataset Datasets load_csv_with_header load_csv_without_header"),
+        "datasets.mnist": names_in(
+            readers,
+            "DEFAULT_SOURCE_URL DataSet dense_to_one_hot extract_images extract_labels load_mnist read_data_sets",
+        ),
         "estimators": {**config, **modes},
         "estimators.model_fn": modes,
         "estimators.run_config": config,
@@ -279,6 +290,45 @@ def _sequences() -> dict[str, dict[str, str]]:
     }
 
 
+def _seq2seq() -> dict[str, dict[str, str]]:
+    home = f"{_HERE}.seq2seq"
+    by_module = {
+        "attention_wrapper": {
+            **names_in(
+                f"{home}.attention",
+                "AttentionMechanism BahdanauAttention BahdanauMonotonicAttention LuongAttention "
+                "LuongMonotonicAttention hardmax monotonic_attention safe_cumprod",
+            ),
+            **names_in(f"{home}.attention_wrapper", "AttentionWrapper AttentionWrapperState"),
+        },
+        "basic_decoder": names_in(f"{home}.helpers", "BasicDecoder BasicDecoderOutput"),
+        "beam_search_decoder": {
+            **names_in(
+                f"{home}.beam_search",
+                "BeamSearchDecoder BeamSearchDecoderOutput BeamSearchDecoderState FinalBeamSearchDecoderOutput",
+            ),
+            **names_in(f"{home}.beams", "tile_batch"),
+        },
+        "beam_search_ops": names_in(f"{home}.beams", "gather_tree"),
+        "decoder": names_in(f"{home}.decoder", "Decoder dynamic_decode"),
+        "helper": names_in(
+            f"{home}.helpers",
+            "CustomHelper GreedyEmbeddingHelper Helper InferenceHelper SampleEmbeddingHelper "
+            "ScheduledEmbeddingTrainingHelper ScheduledOutputTrainingHelper TrainingHelper",
+        ),
+        "loss": names_in(f"{home}.loss", "sequence_loss"),
+    }
+    public = {name: target for table in by_module.values() for name, target in table.items()}
+    by_module["beam_search_decoder"] |= names_in(f"{home}.beams", "gather_tree_from_array")
+    by_module["attention_wrapper"] |= {
+        **private_names_in(
+            f"{home}.attention", "BaseAttentionMechanism BaseMonotonicAttentionMechanism bahdanau_score luong_score"
+        ),
+        **private_names_in(f"{home}.attention_wrapper", "compute_attention"),
+    }
+    return {"seq2seq": public, **{f"seq2seq.python.ops.{module}": table for module, table in by_module.items()}}
+
+
 def _optimizers() -> dict[str, dict[str, str]]:
     by_module = {
         "adamax": names_in(f"{_HERE}.update_rules", "AdaMaxOptimizer"),
@@ -301,15 +351,15 @@ def _lookup() -> dict[str, str]:
     return {
         **names_in(
             f"{_PRIVATE}:lookup_ops.",
-            "FastHashSpec HashTable HasherSpec IdTableWithHashBuckets KeyValueTensorInitializer MutableHashTable "
+            "FastHashSpec HasherSpec IdTableWithHashBuckets KeyValueTensorInitializer MutableHashTable "
             "StrongHashSpec TextFileIdTableInitializer TextFileIndex TextFileInitializer "
             "TextFileStringTableInitializer index_table_from_file index_to_string_table_from_file",
         ),
         **names_in(
             f"{_HERE}.renamed",
-            "index_table_from_tensor index_to_string index_to_string_table_from_tensor string_to_index",
+            "index_table_from_tensor index_to_string index_to_string_table_from_tensor string_to_index "
+            "string_to_index_table_from_file string_to_index_table_from_tensor",
         ),
+        "HashTable": f"{_PRIVATE}:SharedHashTable",
         "MutableDenseHashTable": f"{_PRIVATE}:lookup_ops.DenseHashTable",
-        "string_to_index_table_from_file": f"{_PRIVATE}:lookup_ops.index_table_from_file",
-        "string_to_index_table_from_tensor": f"{_HERE}.renamed:index_table_from_tensor",
     }

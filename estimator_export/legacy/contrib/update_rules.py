@@ -112,14 +112,18 @@ class LARSOptimizer(CustomUpdate, v1.train.MomentumOptimizer):
     def update(self, gradient: TensorLike, variable: tf.Variable) -> tf.Operation:
         if isinstance(gradient, tf.IndexedSlices):
             return super().update(gradient, variable)
-        rate = self._learning_rate() if callable(self._learning_rate) else self._learning_rate
-        if not any(part in variable.name for part in self._skip_list):
-            rate = rate * self._trust(tf.norm(variable), tf.norm(gradient))
-            gradient = gradient + self._weight_decay * variable
+        rate, gradient = self.compute_lr(gradient, variable)
         slot = self.get_slot(variable, "momentum")
         velocity = self._momentum * slot + rate * gradient
         step = self._momentum * velocity + rate * gradient if self._use_nesterov else velocity
         return tf.group(slot.assign(velocity), variable.assign_sub(step))
+
+    def compute_lr(self, grad: tf.Tensor, var: tf.Variable) -> tuple[TensorLike, tf.Tensor]:
+        """A variable's own rate, and its gradient with the weight decay."""
+        rate = self._learning_rate() if callable(self._learning_rate) else self._learning_rate
+        if any(part in var.name for part in self._skip_list):
+            return rate, grad
+        return rate * self._trust(tf.norm(var), tf.norm(grad)), grad + self._weight_decay * var
 
     def _trust(self, size: tf.Tensor, slope: tf.Tensor) -> tf.Tensor:
         ratio = self._eeta * size / (slope + self._weight_decay * size + self._epsilon)

@@ -22,11 +22,31 @@ class DecoupledWeightDecayExtension(CustomUpdate):
         self._decayed: set[str] = set()  # By name. Empty means all.
         self._given_to_minimize: Iterable[tf.Variable] | None = None
 
-    def minimize(self, *args: object, decay_var_list: Iterable[object] | None = None, **kwargs: object) -> tf.Operation:
+    def minimize(
+        self,
+        loss: Any,
+        global_step: TensorLike | None = None,
+        var_list: Sequence[tf.Variable] | None = None,
+        gate_gradients: int = v1.train.Optimizer.GATE_OP,
+        aggregation_method: int | None = None,
+        colocate_gradients_with_ops: bool = False,
+        name: str | None = None,
+        grad_loss: TensorLike | None = None,
+        decay_var_list: Iterable[tf.Variable] | None = None,
+    ) -> tf.Operation:
         """As the optimizer's own. `decay_var_list` holds the variables to shrink, by default all."""
         self._given_to_minimize = decay_var_list
         try:
-            return super().minimize(*args, **kwargs)  # type: ignore[misc]
+            return super().minimize(  # type: ignore[misc]
+                loss,
+                global_step=global_step,
+                var_list=var_list,
+                gate_gradients=gate_gradients,
+                aggregation_method=aggregation_method,
+                colocate_gradients_with_ops=colocate_gradients_with_ops,
+                name=name,
+                grad_loss=grad_loss,
+            )
         finally:
             self._given_to_minimize = None
 

@@ -61,6 +61,43 @@ def dnn_model_fn(
     return model_fn(features, labels, mode, config)
 
 
+def linear_model_fn_v2(
+    features: Tensors,
+    labels: TensorLike,
+    mode: str,
+    head: Any,
+    feature_columns: Sequence[FeatureColumn],
+    optimizer: OptimizerLike,
+    config: RunConfig | None,
+    sparse_combiner: str = "sum",
+) -> api.EstimatorSpec:
+    """The `model_fn` of the 2.x `LinearEstimator`."""
+    options = {"optimizer": optimizer, "sparse_combiner": sparse_combiner}
+    return _model_fn(api.LinearEstimator, False, head, feature_columns, **options)(features, labels, mode, config)
+
+
+def linear_model_fn(
+    features: Tensors,
+    labels: TensorLike,
+    mode: str,
+    head: Any,
+    feature_columns: Sequence[FeatureColumn],
+    optimizer: OptimizerLike,
+    partitioner: Callable[..., object] | None,
+    config: RunConfig | None,
+    sparse_combiner: str = "sum",
+) -> api.EstimatorSpec:
+    """The `model_fn` of the 1.x `LinearEstimator`."""
+    options = {"optimizer": optimizer, "partitioner": partitioner, "sparse_combiner": sparse_combiner}
+    return _model_fn(api_v1.LinearEstimator, False, head, feature_columns, **options)(features, labels, mode, config)
+
+
+def validate_linear_sdca_optimizer_for_linear_classifier(
+    feature_columns: Sequence[FeatureColumn], n_classes: int, optimizer: OptimizerLike, sparse_combiner: str
+) -> None:
+    """Accepts everything. It only ever refused a `LinearSDCA` optimizer, and none can be made here."""
+
+
 def _model_fn(kind: Any, use_tpu: bool, *args: object, **options: object) -> Callable[..., api.EstimatorSpec]:
     if use_tpu:
         raise ConfigError("Real TPUs are not supported. Pass use_tpu=False.")
