@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
-from estimator_export._tools.serve import grpc_methods
+from estimator_export._tools.serve import grpc_methods, grpc_vertex
 from estimator_export.cli.main import root
 from support import surface
 from support.commands import run
@@ -25,6 +25,7 @@ PAGE_OF_COMMAND = {
     "inspect": "local-predict.md",
     "local predict": "local-predict.md",
     "local train": "estimator.md",
+    "package": "serving.md",
     "request": "local-predict.md",
     "run": "old-code.md",
     "serve": "serving.md",
@@ -67,7 +68,10 @@ def candidate_routes():
     versions = ["", "/versions/1", "/versions/LABEL", "/labels/LABEL"]
     endings = ["", "/metadata", ":predict", ":classify", ":regress", ":explain"]
     paths = ["".join(parts) for parts in itertools.product(models, versions, endings)]
-    paths += ["/", "/health", "/metrics", "/monitoring/prometheus/metrics"]
+    paths += ["/", "/health", "/metrics", "/monitoring/prometheus/metrics", "/ping"]
+    paths += ["/invocations", "/endpoints/ENDPOINT/invocations"]
+    endpoints = [f"/{api}/projects/PROJECT/locations/LOCATION/endpoints/ENDPOINT" for api in ("v1", "v1beta1")]
+    paths += map("".join, itertools.product(endpoints, ["", ":predict", ":rawPredict", ":explain"]))
     routes = {f"HTTP {verb} {path}" for verb in ("GET", "POST", "PUT", "DELETE") for path in paths}
     return sorted(routes | set(pinned("HTTP ")))
 
@@ -96,6 +100,7 @@ def test_the_grpc_methods_are_the_pinned_ones():
         for name, method in methods.items()
         if method is not grpc_methods._unimplemented
     ]
+    implemented += [f"gRPC {service}/{name}" for service, methods in grpc_vertex.SERVICES.items() for name in methods]
     implemented += ["gRPC Health/Check", "gRPC Health/Watch"]  # tests/serve/test_deployment.py calls both.
     assert sorted(implemented) == pinned("gRPC ")
 

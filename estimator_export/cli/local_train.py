@@ -15,7 +15,7 @@ _log = logging.getLogger(__name__)
 @click.option("--module-name", required=True, metavar="MODULE", help="The module to run, such as trainer.task.")
 @click.option(
     "--package-path",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=click.Path(exists=True, file_okay=False),
     default=".",
     help="The package's folder. The program runs in the folder above it. Default: the current folder.",
 )
@@ -42,7 +42,7 @@ _log = logging.getLogger(__name__)
 def command(
     ctx: click.Context,
     module_name: str,
-    package_path: Path,
+    package_path: str,
     job_dir: str | None,
     distributed: bool,
     worker_count: int | None,

@@ -36,7 +36,21 @@ class _Group(click.Group):
 @click.group(
     "estimator-export",
     cls=_Group,
-    modules={name: name for name in ("inspect", "request", "export", "convert", "verify", "serve", "run")},
+    modules={
+        name: name
+        for name in (
+            "inspect",
+            "request",
+            "export",
+            "convert",
+            "verify",
+            "serve",
+            "package",
+            "run",
+            "enable",
+            "disable",
+        )
+    },
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(__version__)

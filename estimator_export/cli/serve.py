@@ -67,7 +67,7 @@ class _Command(Command):
     help="Also merge requests where the graph does not prove that safe. With =false, none are merged.",
 )
 @_flag("batching_parameters_file", metavar="FILE", help="The size of a batch, and the number of threads.")
-@_flag("max_body_mb", type=click.FloatRange(0, 2000, min_open=True), default=32, help="After gzip too, in MiB.")
+@_flag("max_body_mb", type=click.FloatRange(1e-6, 2000), default=32, help="After gzip too, in MiB.")
 @_flag("max_queue_length", type=click.IntRange(1), help="Requests that may wait for one model.  [default: 1024]")
 @_flag("rest_api_timeout_in_ms", type=_COUNT, default=30_000, help="The time for an answer, gRPC too. 0 is no limit.")
 @_flag("tensorflow_intra_op_parallelism", type=_COUNT, default=0, help="Threads within an op. 0 is one a core.")
