@@ -132,6 +132,8 @@ def test_what_the_messages_about_a_model_suggest_works(name, tmp_path):
             if argv not in ran:
                 ran.add(argv)
                 followed = invoke(*argv)
+                if "(--allow-outside-files)" in followed.stderr:  # Only the user may allow that, so it is asked apart.
+                    followed = invoke(*argv, "--allow-outside-files")
                 assert followed.exit_code == 0, f"{command} advised {shlex.join(argv)}:\n{followed.stderr}"
                 if argv[0] == "export":
                     assert_sample_requests_work(tmp_path / "advised")
