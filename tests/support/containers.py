@@ -18,7 +18,7 @@ from pathlib import Path
 
 _CLONE_NEWNET = 0x40000000
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
-_READ_ONLY = ("models", "opt", "run", "tmp", "usr", "var")
+_READ_ONLY = ("models", "opt", "run/lock", "tmp", "usr", "var")
 """The folders that hold the image's own files, or that any user could write to."""
 
 
