@@ -38,7 +38,8 @@ def warnings(caplog):
 
 def obstacle(folder):
     model = Model(folder)
-    return merging.obstacle(model, model.signatures["serving_default"], None)
+    decision = merging.decide(model, model.signatures["serving_default"], None, is_assumed=True)
+    return None if decision.merges else decision.reason
 
 
 def tf2_routes(case, folder):

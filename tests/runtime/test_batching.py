@@ -73,21 +73,21 @@ def test_local_predict_answers_instances_that_cannot_share_a_batch(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("function", "dtype", "instance"),
+    ("function", "dtype", "instance", "calls"),
     [
-        (lambda x: tf.nn.softmax(x[:, None] @ tf.linspace([0.0], [1.0], 50, axis=1)), "float32", lambda n: n / 7),
-        (lambda x: tf.reduce_sum(lengths(x), 1), "string", lambda n: "a|" * (n % 5)),
+        (lambda x: tf.nn.softmax(x[:, None] @ tf.linspace([0.0], [1.0], 50, axis=1)), "float32", lambda n: n / 7, [64]),
+        (lambda x: tf.reduce_sum(lengths(x), 1), "string", lambda n: "a|" * (n % 5), [64, 1, 1]),
     ],
-    ids=["dense", "harmless padding"],
+    ids=["proved", "harmless padding"],
 )
-def test_independent_instances_still_share_calls(tmp_path, monkeypatch, function, dtype, instance):
+def test_independent_instances_still_share_calls(tmp_path, monkeypatch, function, dtype, instance, calls):
     predictor = ee.Predictor(elementwise(tmp_path, function, dtype))
     instances = [instance(number) for number in range(64)]
     predictor.predict(instances)
     sizes, run = [], Model.run
     monkeypatch.setattr(Model, "run", lambda *call: sizes.append(len(call[2]["x"])) or run(*call))
     predictor.predict(instances)
-    assert sizes == [64, 1, 1]
+    assert sizes == calls
 
 
 def test_a_model_with_state_sees_each_instance_once(tmp_path):

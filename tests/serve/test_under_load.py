@@ -123,11 +123,12 @@ def merges_a_burst(server, name):
     return runs() - before < requests
 
 
-def test_merging_takes_the_flag_and_a_signature_that_the_probe_does_not_refute(tmp_path):
+def test_merging_takes_a_proof_or_the_flag_and_a_signature_that_the_probe_does_not_refute(tmp_path):
     def with_a_counter(y):
         return y + 0 * graphs.v1.get_variable("calls", initializer=0.0).assign_add(1.0)
 
     keyed(tmp_path / "valid", 1)
+    keyed(tmp_path / "rare", 1, lambda y: y + tf.reduce_max(tf.cast(tf.equal(y, 1042), "float32")))
     keyed(tmp_path / "dependent", 1, lambda y: y - tf.reduce_mean(y))
     keyed(tmp_path / "stateful", 1, with_a_counter)
     names = sorted(folder.name for folder in tmp_path.iterdir())
@@ -136,8 +137,8 @@ def test_merging_takes_the_flag_and_a_signature_that_the_probe_does_not_refute(t
         "model_config_list {" + "".join(f"config {{name: '{n}' base_path: '{tmp_path / n}'}}" for n in names) + "}"
     )
     for flags, merged in [
-        ([], set()),
-        (["--enable_batching"], {"valid"}),
+        ([], {"valid"}),
+        (["--enable_batching"], {"valid", "rare"}),
         (["--enable_batching=false"], set()),
     ]:
         with serving("--model_config_file", config, *flags) as server:
@@ -147,6 +148,9 @@ def test_merging_takes_the_flag_and_a_signature_that_the_probe_does_not_refute(t
                     wait_until(lambda n=name: merges_a_burst(server, n))
                 else:
                     assert not merges_a_burst(server, name), name
+            if not flags:
+                assert "'valid' merges the requests for signature 'serving_default'. The graph proves" in server.log
+                assert "it stops at node 'Max_1' (Max), which works across the batch axis" in server.log
 
 
 def test_versions_are_awaited_completed_and_rolled_back(tmp_path):

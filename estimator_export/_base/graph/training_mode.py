@@ -16,6 +16,7 @@ from estimator_export._base.graph.description import Description
 from estimator_export._base.graph.findings import Fault, Finding
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
+from estimator_export._base.graph.independence.proof import Proof, prove
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Signature, show_names
@@ -65,6 +66,7 @@ class TrainingModeFindings:
         written: All the state that a call changes, which includes the moving averages of batch normalisation.
         half_precision: Whether some op computes in 16-bit floats.
         sampled: The outputs that are drawn at random on purpose, and whose changes are therefore no fault.
+        is_proved: Whether the graph proves that rows are independent, which clears it of every suspicion.
     """
 
     random: Suspect | None = None
@@ -74,10 +76,11 @@ class TrainingModeFindings:
     written: tuple[str, ...] = ()
     half_precision: bool = False
     sampled: tuple[str, ...] = ()
+    is_proved: bool = False
 
     @classmethod
     def of(
-        cls, description: Description, signature: Signature, *, allow_sampling: bool = False
+        cls, description: Description, signature: Signature, *, allow_sampling: bool = False, proof: Proof | None = None
     ) -> "TrainingModeFindings":
         """Reads a signature's graph. With `allow_sampling`, only the random ops of training count against it."""
         path, top = description.path(signature), description.frame
@@ -96,7 +99,7 @@ class TrainingModeFindings:
             read = {node.name for _, node in top.sources(outputs, fed, stop=_uses_a_seed)}
             seeds = {node.name for _, node in reaching} - read
             changed = tuple(name for name in changed if name not in seeds)
-        return cls(
+        found = cls(
             _likeliest(iter(random)),
             _likeliest(_statistics(frame, node, signature) for frame, node in reaching),
             _likeliest(_padding(frame, node, path) for frame, node in reaching),
@@ -105,6 +108,11 @@ class TrainingModeFindings:
             any(map(ops.is_half_precision, path)),
             tuple(sampled),
         )
+        # Training mode is a fault even where it sees one instance at a time.
+        is_training = found.random or (found.statistics and found.statistics.certain)
+        if not is_training and (proof or prove(description.graph, signature)).holds:
+            return dataclasses.replace(found, statistics=None, padding=None, is_proved=True)
+        return found
 
     def findings(self) -> Iterator[Finding]:
         """What is to be said when the model cannot be called."""

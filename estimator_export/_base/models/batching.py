@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estimator_export._base.checks import answers, compare, probe
+from estimator_export._base.graph.independence.proof import Proof, prove
 from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.runtime import faults
 from estimator_export._base.runtime.model import Model
@@ -35,9 +36,10 @@ class _Call(NamedTuple):
 
 
 class Batcher:
-    """A signature whose instances share calls until anything shows that they act on each other. Threads may share one.
+    """A signature whose instances share calls. Threads may share one.
 
-    From then on, each instance has a call of its own.
+    Where the graph does not prove that safe, it lasts until anything shows that instances act on each other. From then
+    on, each instance has a call of its own.
     """
 
     def __init__(self, model: Model, signature: Signature) -> None:
@@ -73,6 +75,8 @@ class Batcher:
         ):
             return None
         calls = _calls(self.model, self.signature, instances)
+        if all(self._proof.covers(call.feeds) for call in calls):
+            return calls
         shared = [(call, row) for call in calls if len(call.indexes) > 1 for row in range(len(call.indexes))]
         if len(shared) > _FEW:
             if self._probe_finds_dependence(shared[0][0]):
@@ -82,8 +86,12 @@ class Batcher:
         return calls if all(self._is_same_alone(instances, call, row) for call, row in shared) else None
 
     @functools.cached_property
+    def _proof(self) -> Proof:
+        return prove(self.model.description.graph, self.signature)
+
+    @functools.cached_property
     def _training_mode(self) -> TrainingModeFindings:
-        return TrainingModeFindings.of(self.model.description, self.signature)
+        return TrainingModeFindings.of(self.model.description, self.signature, proof=self._proof)
 
     def _probe_finds_dependence(self, call: _Call) -> bool:
         """Tries the first batch's instances beside longer, empty and extreme ones, which later batches may hold."""

@@ -97,7 +97,7 @@ _CLASSES = define(
         "Node": "name=1:string op=2:string input=3:*string device=4:string attr=5:%Attribute",
         "Attribute": """list=1:?AttributeList s=2:?bytes i=3:?int64 b=5:?bool type=6:?DataType shape=7:?Shape
             tensor=8:?Tensor func=10:?FunctionName""",
-        "AttributeList": "s=2:*bytes type=6:*DataType shape=7:*Shape func=9:*FunctionName",
+        "AttributeList": "s=2:*bytes i=3:*int64 type=6:*DataType shape=7:*Shape func=9:*FunctionName",
         "FunctionName": "name=1:string",
         "RunOptions": "timeout_in_ms=2:int64",
         "Config": "graph_options=10:GraphOptions",

@@ -44,18 +44,23 @@ class Servable:
         if settings.warms_up:
             self._send_synthetic_requests(settings.limits.transfer_seconds)
             requests = self._send_stored_requests()
-        self.kept_apart: dict[str, str] = {}
-        """Why each of these signatures is not merged, although batching is on."""
-        merges = settings.assumes_independent_rows
-        for key, signature in description.signatures.items() if merges else ():
-            if reason := merging.obstacle(self.model, signature, requests.get(key)):
-                self.kept_apart[key] = reason
-        self.merged = frozenset(description.signatures.keys() - self.kept_apart.keys() if merges else ())
+        self._decisions = {
+            key: merging.decide(self.model, signature, requests.get(key), is_assumed=settings.assumes_independent_rows)
+            for key, signature in description.signatures.items()
+            if settings.batching
+        }
+        self.merged = frozenset(key for key, decision in self._decisions.items() if decision.merges)
 
     def log_merging(self) -> None:
         """Says why each signature's requests are merged or kept apart."""
-        for key, reason in self.kept_apart.items():
-            _log.warning("Model %r keeps the requests for signature %r apart. %s", self.name, key, reason)
+        for key, decision in self._decisions.items():
+            action = (
+                "merges the requests for signature %r"
+                if decision.merges
+                else "keeps the requests for signature %r apart"
+            )
+            level = logging.WARNING if decision.is_surprise else logging.INFO
+            _log.log(level, f"Model %r {action}. %s", self.name, key, decision.reason)
 
     @property
     def devices(self) -> str:
@@ -80,7 +85,8 @@ class Servable:
         changed = shapes.reshaped(signature, feeds, in_rows)
         if changed and signature.key in self.model.stateful:  # It cannot be called twice to compare the answers.
             feeds, changed = feeds | changed, {}
-        part = Mergeable.of(self.model, signature, feeds) if signature.key in self.merged and not changed else None
+        may_merge = signature.key in self.merged and not changed and self._decisions[signature.key].allows(feeds)
+        part = Mergeable.of(self.model, signature, feeds) if may_merge else None
 
         def alone() -> Feeds:
             if count is None:
