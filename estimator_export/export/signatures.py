@@ -6,11 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.graph import marks
 from estimator_export._base.graph.tensors import nodes_behind, tensor_names, with_passthrough
 from estimator_export._base.tf_private import ClassificationOutput, ExportOutput, PredictOutput, RegressionOutput
 from estimator_export._base.wire.messages import SignatureDef, TensorInfo
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
-from estimator_export.inputs.receivers import builder_of
+from estimator_export.inputs.receivers import BARE_FEATURE, builder_of
 
 _log = logging.getLogger(__name__)
 
@@ -36,6 +37,9 @@ def build_signatures(
     for name, tensors in (getattr(receiver, "receiver_tensors_alternatives", None) or {}).items():
         groups[f"{name or None}:"] = tensors
     passthrough = getattr(receiver, "passthrough", None) or {}
+    if serving:
+        features = getattr(receiver, "features", {})
+        marks.mark_features(features if isinstance(features, Mapping) else {BARE_FEATURE: features})
 
     signatures = {}
     dropped: dict[str, list[str]] = {}

@@ -2,13 +2,14 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import files
+from estimator_export._base.graph import files, marks
 from estimator_export._base.graph.callbacks import refuse_python_callbacks
 from estimator_export._base.graph.graph import Graph, node_name
 from estimator_export._base.graph.ops import MUTABLE_TABLES
@@ -18,9 +19,11 @@ from estimator_export._base.graph.tensors import tensor_names
 from estimator_export._base.tensor_types import Feature
 from estimator_export.errors import ExportError
 from estimator_export.inputs.calling import call_serving_input_fn
-from estimator_export.inputs.receivers import Receiver
+from estimator_export.inputs.receivers import BARE_FEATURE, Receiver, builder_of
 
 v1 = tf.compat.v1
+
+_KEY_NAME = re.compile(r"(.*[_/-])?(key|id)s?", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Preprocessor:
         receive: From the request's tensors to the features and the passthrough tensors.
         state: What a SavedModel must track for it.
         parses_examples: Whether it reads `tf.Example` records.
+        features: The names of the features, if they are a dict.
+        likely_keys: Those among them that may be there only to be handed back.
     """
 
     specs: dict[str, tf.TensorSpec]
@@ -40,6 +45,8 @@ class Preprocessor:
     receive: Callable[[dict[str, tf.Tensor]], tuple[Any, dict[str, tf.Tensor]]] = lambda tensors: (dict(tensors), {})
     state: list[Any] = dataclasses.field(default_factory=list)
     parses_examples: bool = False
+    features: tuple[str, ...] = ()
+    likely_keys: tuple[str, ...] = ()
 
 
 def translate(
@@ -52,6 +59,8 @@ def translate(
         embed_tables: Makes lookup tables part of the functions, so that whoever saves them has nothing to track.
     """
     graph, receiver = _build(serving_input_fn)
+    features = receiver.features if isinstance(receiver.features, Mapping) else {BARE_FEATURE: receiver.features}
+    marks.mark_features(features)
     graph_def = graph.as_graph_def(add_shapes=True)
     refuse_python_callbacks(graph_def)
     assets = {
@@ -102,12 +111,28 @@ def translate(
                 defaults[name] = np.asarray(program.run({}, [tensor.op.inputs[0].name])[0].numpy())
         specs = {name: tf.TensorSpec(tensor.shape, tensor.dtype) for name, tensor in inputs.items()}
         parses = any(node.op.startswith("Parse") for node in Graph(graph_def).path(fetches, fed))
-        return Preprocessor(specs, defaults, receive, program.state, parses)
+        named = dict(receiver.features) if isinstance(receiver.features, Mapping) else {}
+        likely_keys = [
+            name for name, feature in named.items() if _may_be_a_key(name, feature, fed, builder_of(receiver))
+        ]
+        return Preprocessor(specs, defaults, receive, program.state, parses, tuple(named), tuple(likely_keys))
 
     alternatives = receiver.receiver_tensors_alternatives or {}
     return preprocessor(receiver.receiver_tensors, "receiver_tensors", main=True), {
         name: preprocessor(group, f"receiver_tensors_alternatives[{name!r}]") for name, group in alternatives.items()
     }
+
+
+def _may_be_a_key(name: object, feature: Feature, inputs: set[str], builder: object) -> bool:
+    """Old code put a key among the features, and its `model_fn` or `forward_features` handed that back."""
+    if not isinstance(name, str) or not isinstance(feature, tf.Tensor) or feature.dtype.is_floating:
+        return False
+    if not any(feature.shape.is_compatible_with(one_each) for one_each in ([None], [None, 1])):
+        return False
+    while tf.is_symbolic_tensor(feature) and feature.op.type == "Identity":
+        feature = feature.op.inputs[0]
+    is_as_sent = not builder and tf.is_symbolic_tensor(feature) and feature.name in inputs
+    return is_as_sent or bool(_KEY_NAME.fullmatch(name))
 
 
 def _build(serving_input_fn: Callable[[], object]) -> tuple[tf.Graph, Receiver]:

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
+from estimator_export._base.graph import collections
 from estimator_export._base.graph.description import serving_meta_graph
+from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import Graph, Scope, data_inputs, node_name, tensor_name
 from estimator_export._base.models.sources import reading
 from estimator_export._base.models.sources.inlining import inline_calls
@@ -18,8 +21,6 @@ from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export._base.wire.signature import Signature, show_names
 from estimator_export.errors import ConfigError
-
-v1 = tf.compat.v1
 
 _CALLS = re.compile(r"(?:(?:Stateful)?PartitionedCall(?:_\d+)?/)*(?:part/)?")
 
@@ -33,13 +34,15 @@ class FlatGraph:
 
     Attributes:
         scope: The nodes, with only those control edges that TensorFlow 1's branches and loops need.
+        trainable: The nodes of the variables that are trainable.
     """
 
     def __init__(self, export: Path, signature: Signature, scratch: Path) -> None:
         meta_graphs = reading.meta_graphs(export)
         self.meta_graph = meta_graphs[serving_meta_graph(meta_graphs, export)]
         self.graph_def = self.meta_graph.graph_def
-        renamed = inline_calls(self.graph_def, signature.tensors[0])
+        self.trainable = collections.trainable(self.meta_graph)  # Only the calls show that of TensorFlow 2's variables.
+        renamed = flatten(self.graph_def, signature.tensors[0])
         outputs = {key: dataclasses.replace(info, name=renamed[info.name]) for key, info in signature.outputs.items()}
         self.signature = dataclasses.replace(signature, outputs=outputs)
         saved_model = protos.UnparsedSavedModel(meta_graphs=[self.meta_graph.SerializeToString()])
@@ -103,6 +106,37 @@ class FlatGraph:
         return _short(tensor_name(tensor)) if is_unique else tensor_name(tensor)
 
 
+def flatten(graph_def: GraphDef, outputs: Iterable[str]) -> dict[str, str]:
+    """Inlines the calls on the way to some outputs, and each branch that a constant picks. Gives their new names."""
+    renamed = inline_calls(graph_def, outputs)
+    while _call_settled_branches(graph_def, renamed.values()):
+        again = inline_calls(graph_def, renamed.values())
+        renamed = {output: again[tensor] for output, tensor in renamed.items()}
+    return renamed
+
+
+def _call_settled_branches(graph_def: v1.GraphDef, outputs: Iterable[str]) -> bool:
+    """Turns each `If` whose condition no request can change into a call. Says whether there was one."""
+    frame = Frame.of(graph_def)
+    settled = {}
+    for name, node in frame.scope.upstream(outputs).items():
+        if node.op in ("If", "StatelessIf") and (condition := frame.constant(node.input[0])) is not None:
+            sources = frame.scope.upstream(node.input[:1]).values()
+            if not any(source.op.startswith("Placeholder") for source in sources):
+                settled[name] = "then_branch" if condition.all() else "else_branch"
+    for name, branch in settled.items():
+        node = frame.scope.nodes[name]
+        attributes = {"f": node.attr[branch], "Tin": node.attr["Tin"], "Tout": node.attr["Tout"]}
+        # The branch's nodes get a scope of their own, since the graph may already have a node such as `cond/Identity`.
+        call = graph_def.node.add(
+            name=f"{name}/{branch}", op="StatefulPartitionedCall", input=node.input[1:], attr=attributes
+        )
+        results = [f"{call.name}:{at}" for at in range(len(call.attr["Tout"].list.type))]
+        kind = {"op": "IdentityN", "attr": {"T": call.attr["Tout"]}} if results else {"op": "NoOp"}
+        node.CopyFrom(v1.NodeDef(name=name, input=[*results, f"^{call.name}"], **kind))
+    return bool(settled)
+
+
 def input_tensors(node: NodeDef) -> list[str]:
     """The tensors that a node reads, each with its number."""
     return list(map(tensor_name, data_inputs(node)))
@@ -112,13 +146,15 @@ def _short(name: str) -> str:
     return _CALLS.sub("", name, count=1)
 
 
+def is_pivot(nodes: Mapping[str, NodeDef], name: str) -> bool:
+    """Whether waiting for a node is what puts another into a TensorFlow 1 branch or loop."""
+    node = nodes[name]
+    reads = nodes[node_name(node.input[0])].op if node.input else None
+    return (node.op, reads) in (("Identity", "Switch"), ("Merge", "Enter"))
+
+
 def _drop_assertions(graph_def: GraphDef) -> None:
-    """Removes control edges, except to the pivots by which a node belongs to a TensorFlow 1 branch or loop."""
+    """Removes control edges, except to pivots."""
     nodes = Scope(graph_def.node).nodes
-
-    def is_pivot(node: NodeDef) -> bool:
-        reads = nodes[node_name(node.input[0])].op if node.input else None
-        return (node.op, reads) in (("Identity", "Switch"), ("Merge", "Enter"))
-
     for node in graph_def.node:
-        node.input[:] = [name for name in node.input if not name.startswith("^") or is_pivot(nodes[name[1:]])]
+        node.input[:] = [name for name in node.input if not name.startswith("^") or is_pivot(nodes, name[1:])]
