@@ -1,7 +1,7 @@
 """Models of Keras 3 and of tf-keras. Neither library is imported here: the model says which one it belongs to."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -28,6 +28,11 @@ def keras_adapter(model: KerasModel) -> ModelAdapter:
     if (backend := library_of(model).backend.backend()) != "tensorflow":
         raise ConfigError(f"Keras runs on {backend} in this process. Set KERAS_BACKEND=tensorflow to export a model.")
     return _Functional(model) if _has_graph(model) else _Subclassed(model)
+
+
+def in_training(adapter: ModelAdapter) -> ModelAdapter | None:
+    """The adapter that calls a functional Keras model as `fit` does, or `None` for any other model."""
+    return _Functional(adapter.model, training=True) if isinstance(adapter, _Functional) else None
 
 
 def cut(model: KerasModel, layer_name: str) -> KerasModel:
@@ -61,8 +66,8 @@ def cut(model: KerasModel, layer_name: str) -> KerasModel:
 class _Functional(ModelAdapter):
     """A model that knows its inputs and outputs."""
 
-    def __init__(self, model: KerasModel) -> None:
-        self.model = model
+    def __init__(self, model: KerasModel, *, training: bool = False) -> None:
+        self.model, self._training = model, training
         self._tensors = _named_inputs(model)
         self.inputs = {name: _spec(tensor) for name, tensor in self._tensors.items()}
 
@@ -73,7 +78,10 @@ class _Functional(ModelAdapter):
         by_tensor = {id(self._tensors[name]): feature for name, feature in bound.items()}
         structure = keras_private.graph_of(self.model).input
         arguments = tf.nest.map_structure(lambda tensor: by_tensor[id(tensor)], structure)
-        return call_model(self.model, arguments, training=False)
+        return call_model(self.model, arguments, training=self._training)
+
+    def input_names(self, features: Collection[str]) -> list[set[str]]:
+        return [{name, keras_private.layer_name(tensor)} for name, tensor in self._tensors.items()]
 
     def named(self, predictions: Tensors | list[tf.Tensor]) -> Any:
         flat = tf.nest.flatten(predictions)

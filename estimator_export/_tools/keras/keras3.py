@@ -1,10 +1,12 @@
 """What Keras 3 needs of the process."""
 
 import logging
+import warnings
 
 import keras
 import tensorflow as tf
 
+from estimator_export._base.tensor_types import KerasModel
 from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1
@@ -31,6 +33,14 @@ def require_for_building(purpose: str) -> None:
             f"{purpose} needs Keras {oldest} or later, and Keras {keras.__version__} is installed. "
             f"Run: pip install 'keras>={oldest}'"
         )
+
+
+def functional(inputs: object, outputs: object) -> KerasModel:
+    """The model between some symbolic tensors."""
+    with warnings.catch_warnings():
+        # A feature's key may hold a slash, which its layer's name cannot. Keras warns, and then goes by the key.
+        warnings.filterwarnings("ignore", "When providing `inputs` as a dict")
+        return keras.Model(inputs, outputs)
 
 
 def run_eagerly(purpose: str) -> None:

@@ -11,7 +11,7 @@ import tensorflow as tf
 from estimator_export._base import tf_private
 from estimator_export._base.wire.signature import show_shape
 from estimator_export._tools.keras.canned import columns, formulas
-from estimator_export.errors import ConfigError, ModelError
+from estimator_export.errors import ModelError
 from estimator_export.estimator._canned import networks
 from estimator_export.estimator._canned.assembly import CannedModel
 from estimator_export.estimator._canned.columns import first_old_style, scope_name
@@ -100,16 +100,6 @@ def is_convertible(estimator: object) -> bool:
     return isinstance(model, CannedModel) and all(
         type(part.network) in (networks.Deep, networks.Linear) for part in model.parts
     )
-
-
-def canned_model(estimator: object) -> CannedModel:
-    """The DNN, linear or combined model inside an Estimator."""
-    if not is_convertible(estimator):
-        raise ConfigError(
-            f"to_keras takes a DNN, linear or combined Estimator, got {type(estimator).__name__}. For any other "
-            "model, write it in Keras and fill it with load_checkpoint."
-        )
-    return model_behind(estimator)
 
 
 def numeric_predictions(predictions: dict[Any, Any]) -> dict[str, np.ndarray | tf.Tensor]:

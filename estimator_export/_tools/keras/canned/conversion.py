@@ -1,13 +1,11 @@
-"""`to_keras`, and the same model in two parts for formats that have no strings."""
+"""A canned model in Keras, and the same model in two parts for formats that have no strings."""
 
 import dataclasses
 import functools
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -16,47 +14,26 @@ from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import KerasModel
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned import check, network, probes
-from estimator_export._tools.keras.canned.blueprint import Blueprint, canned_model, numeric_predictions
+from estimator_export._tools.keras.canned.blueprint import Blueprint, numeric_predictions
 from estimator_export._tools.keras.canned.check import Features
 from estimator_export._tools.keras.canned.numeric_inputs import NumericInputs
 from estimator_export._tools.keras.canned.preparation import Preparation
 from estimator_export.errors import ConfigError, ModelError
 from estimator_export.estimator import _graphs
-from estimator_export.estimator._extenders import unextended
+from estimator_export.estimator._extenders import model_behind, unextended
 from estimator_export.estimator._heads.keys import PredictionKeys
 
 v1 = tf.compat.v1
 
 
-def to_keras(
-    estimator: object, *, input_fn: Callable[..., object] | None = None, checkpoint_path: PathLike | None = None
+def from_columns(
+    estimator: object, input_fn: Callable[..., object] | None, checkpoint_path: PathLike | None, tolerance: float
 ) -> KerasModel:
-    """A trained DNN, linear or combined Estimator as a Keras 3 model of stock layers, checked against the Estimator.
-
-    Args:
-        estimator: a canned Estimator of the 1.x or the 2.x API.
-        input_fn: one of the Estimator's input functions. Its first batch joins the check, and settles the types and
-            shapes that columns leave open, such as that of an integer feature which is only crossed.
-        checkpoint_path: the checkpoint to take the weights from. By default, the latest.
-
-    Returns:
-        A model that is not compiled. It takes the features dict that `input_fn` gives, with dense or sparse tensors,
-        and returns the head's numeric predictions by their usual keys.
-
-    Raises:
-        ConfigError: Stock layers cannot reproduce something. The message names it.
-        ExportError: The result does not give the Estimator's answers.
-
-    Examples:
-        >>> fares = ee.estimator.LinearRegressor([tf.feature_column.numeric_column("km")], model_dir="model")
-        >>> model = ee.to_keras(fares.train(lambda: ({"km": [1.0, 2.0]}, [3.0, 5.0]), steps=5))
-        >>> model({"km": tf.constant([1.5])})["predictions"].shape
-        TensorShape([1, 1])
-    """
+    """`to_keras` for a DNN, linear or combined Estimator, whose columns say more than its graph would."""
     source = _Source(estimator, input_fn, checkpoint_path)
     preparation = Preparation(source.blueprint.features)
-    model = _model(preparation.inputs, network.predictions(source.blueprint, preparation))
-    source.check(model, "The Keras model", compare.TOLERANCE)
+    model = keras3.functional(preparation.inputs, network.predictions(source.blueprint, preparation))
+    source.check(model, "The Keras model", tolerance)
     return model
 
 
@@ -105,8 +82,8 @@ def in_two_parts(
     source = _Source(estimator, input_fn, checkpoint_path)
     inputs, preparation = NumericInputs(), Preparation(source.blueprint.features)
     predictions = network.predictions(source.blueprint, inputs)
-    numeric = _model(inputs.tensors, predictions)
-    strings = _model(preparation.inputs, {name: take(preparation) for name, take in inputs.sources.items()})
+    numeric = keras3.functional(inputs.tensors, predictions)
+    strings = keras3.functional(preparation.inputs, {name: take(preparation) for name, take in inputs.sources.items()})
 
     def prepare(features: Mapping[str, object]) -> dict[str, np.ndarray]:
         prepared = {name: np.asarray(value) for name, value in strings(source.used(features)).items()}
@@ -129,7 +106,7 @@ class _Source:
     ) -> None:
         keras3.require_for_building("to_keras")
         self._estimator = unextended(estimator)
-        model = canned_model(self._estimator)
+        model = model_behind(self._estimator)
         checkpoint = os.fsdecode(checkpoint_path) if checkpoint_path else self._estimator.latest_checkpoint()
         if not checkpoint:
             raise ModelError(f"{self._estimator.model_dir} holds no checkpoint. Train the model first.")
@@ -169,8 +146,8 @@ class _Source:
         return [check.predictions(self._estimator, self.blueprint.checkpoint, batch) for batch in self.batches]
 
 
-def _model(inputs: dict[str, Any], outputs: dict[str, Any]) -> KerasModel:
-    with warnings.catch_warnings():
-        # A feature's key may hold a slash, which its layer's name cannot. Keras warns, and then goes by the key.
-        warnings.filterwarnings("ignore", "When providing `inputs` as a dict")
-        return keras.Model(inputs, outputs)
+def to_keras(
+    estimator: object, *, input_fn: Callable[..., object] | None = None, checkpoint_path: PathLike | None = None
+) -> KerasModel:
+    """A canned Estimator as a Keras model."""
+    return from_columns(estimator, input_fn, checkpoint_path, compare.TOLERANCE)

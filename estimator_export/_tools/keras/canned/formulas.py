@@ -17,7 +17,7 @@ from estimator_export.errors import ConfigError
 v1 = tf.compat.v1
 
 # TensorFlow's ops, and the functions of `keras.ops` that take the same arguments.
-_SAME = {
+SAME = {
     "Abs": "abs",
     "Add": "add",
     "AddV2": "add",
@@ -143,8 +143,8 @@ class _Reader:
         inputs = [self.read(one) for one in op.inputs]
         if not any(isinstance(one, Formula) for one in inputs):
             return _constant(tensor)
-        if op.type in _SAME:
-            return Formula(_SAME[op.type], tuple(inputs))
+        if op.type in SAME:
+            return Formula(SAME[op.type], tuple(inputs))
         if op.type == "Cast":
             return Formula("cast", (inputs[0], tensor.dtype.name))
         if op.type == "LeakyRelu":
@@ -186,15 +186,15 @@ def _cuts_last_axis(op: tf.Operation, strides: np.ndarray) -> bool:
     return masks == [1, 0, 0, 0, 0] and list(strides) == [1, 1]
 
 
-def _first_largest(x: object) -> Any:
+def first_largest(x: object, axis: int = -1) -> Any:
     """`argmax`. Keras's own reads the sign bits of floats, which ONNX cannot do, so it is given integers."""
     ops = keras.ops
-    is_largest = ops.cast(ops.equal(x, ops.max(x, axis=-1, keepdims=True)), "int32")
-    return ops.cast(ops.argmax(is_largest, axis=-1), "int64")
+    is_largest = ops.cast(ops.equal(x, ops.max(x, axis=axis, keepdims=True)), "int32")
+    return ops.cast(ops.argmax(is_largest, axis=axis), "int64")
 
 
 _OWN: dict[str, Callable[..., Any]] = {
     "columns": lambda x, start, end: x[:, start:end],
-    "first_largest": _first_largest,
+    "first_largest": first_largest,
     "hstack": lambda *parts: keras.ops.concatenate(list(parts), axis=-1),
 }

@@ -1,6 +1,7 @@
 """The numeric part: from dense ids and numbers to predictions, with the trained weights. It has dense ops only."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import keras
@@ -27,13 +28,68 @@ def predictions(blueprint: Blueprint, prepared: Prepared) -> dict[str, Any]:
     return _Network(blueprint, prepared).predictions()
 
 
+class Bags:
+    """What embeddings and indicators make of each row's ids."""
+
+    def __init__(self, prepared: Prepared) -> None:
+        self._prepared = prepared
+        self._ids = functools.cache(self._read_ids)
+
+    def counted(self, bag: columns.Bag) -> Any:
+        """The sum of each id's weights."""
+        ids, weights = self._weighted_ids(bag)
+        return _weighted_sum(keras.ops.one_hot(ids, bag.ids.size, dtype="float32"), weights)
+
+    def combined(
+        self,
+        bag: columns.Bag,
+        table: Callable[[Any], Any],
+        combiner: str,
+        max_norm: float | None = None,
+        *,
+        safe: bool = True,
+    ) -> Any:
+        """One vector for each row's ids. A row that has none gives zeros."""
+        ops = keras.ops
+        ids, weights = self._weighted_ids(bag)
+        vectors = table(ids)
+        if max_norm is not None:
+            squares = ops.sum(ops.square(vectors), axis=-1, keepdims=True)
+            vectors = ops.divide(ops.multiply(vectors, max_norm), ops.sqrt(ops.maximum(squares, max_norm**2)))
+        if combiner == "sum":
+            return _weighted_sum(vectors, weights)
+        if safe and bag.weight_key:
+            weights = ops.maximum(weights, 0.0)
+        if combiner == "mean":
+            divisor = ops.sum(weights, axis=1, keepdims=True)
+        else:
+            divisor = ops.sqrt(ops.sum(ops.square(weights), axis=1, keepdims=True))
+        is_empty = ops.cast(ops.equal(divisor, 0.0), "float32")
+        total = ops.multiply(_weighted_sum(vectors, weights), ops.subtract(1.0, is_empty))
+        return ops.divide(total, ops.add(divisor, is_empty))
+
+    def _weighted_ids(self, bag: columns.Bag) -> tuple[Any, Any]:
+        """Ids that can all be looked up, and their weights. A missing id has become id 0, with the weight 0."""
+        ops = keras.ops
+        ids = self._ids(bag.ids)
+        present = ops.greater_equal(ids, 0)
+        if bag.weight_key:
+            return ops.maximum(ids, 0), ops.where(present, self._prepared.weights(bag.weight_key), 0.0)
+        return ops.maximum(ids, 0), ops.cast(present, "float32")
+
+    def _read_ids(self, column: columns.Ids) -> Any:
+        if isinstance(column, columns.Buckets):
+            return bucket_ids(column, self._prepared.numbers(column.source))
+        return self._prepared.ids(column)
+
+
 class _Network:
     def __init__(self, blueprint: Blueprint, prepared: Prepared) -> None:
         self._blueprint = blueprint
         self._prepared = prepared
         self._shared: dict[str, Any] = {}
         self._names = {columns.plain_name(key) for key in blueprint.features}
-        self._ids = functools.cache(self._read_ids)
+        self._bags = Bags(prepared)
 
     def predictions(self) -> dict[str, Any]:
         terms = [self._deep()] if self._blueprint.deep else []
@@ -71,7 +127,7 @@ class _Network:
             name = self._name(f"linear_{term.name}")
             if isinstance(term.column, columns.Bag):
                 table = _embedding(blueprint.variable(term.scopes, "weights", (term.column.ids.size, units)), name)
-                terms.append(self._combined(term.column, table, blueprint.linear.combiner))
+                terms.append(self._bags.combined(term.column, table, blueprint.linear.combiner))
             else:
                 layer = keras.layers.Dense(units, use_bias=False, name=name)
                 terms.append(layer(self._dense_column(term, "linear_table")))
@@ -91,15 +147,14 @@ class _Network:
         return net
 
     def _dense_column(self, term: Term, prefix: str) -> Any:
-        column, ops = term.column, keras.ops
+        column = term.column
         if isinstance(column, columns.Numbers):
             return normalized(column, self._prepared.numbers(column))
         if isinstance(column, columns.Indicator):
-            ids, weights = self._weighted_ids(column.bag)
-            return _weighted_sum(ops.one_hot(ids, column.bag.ids.size, dtype="float32"), weights)
+            return self._bags.counted(column.bag)
         assert isinstance(column, columns.Embedded)
         table = self._table(column, term, prefix)
-        return self._combined(column.bag, table, column.combiner, column.max_norm, safe=column.safe)
+        return self._bags.combined(column.bag, table, column.combiner, column.max_norm, safe=column.safe)
 
     def _table(self, column: columns.Embedded, term: Term, prefix: str) -> KerasLayer:
         shape, shared = (column.bag.ids.size, column.dimension), column.shared_name
@@ -110,42 +165,6 @@ class _Network:
             values = self._blueprint.shared_table(shared, shape)
             self._shared[shared] = _embedding(values, self._name(shared), column.trainable)
         return self._shared[shared]
-
-    def _combined(
-        self, bag: columns.Bag, table: KerasLayer, combiner: str, max_norm: float | None = None, *, safe: bool = True
-    ) -> Any:
-        """One vector for each row's ids. A row that has none gives zeros."""
-        ops = keras.ops
-        ids, weights = self._weighted_ids(bag)
-        vectors = table(ids)
-        if max_norm is not None:
-            squares = ops.sum(ops.square(vectors), axis=-1, keepdims=True)
-            vectors = ops.divide(ops.multiply(vectors, max_norm), ops.sqrt(ops.maximum(squares, max_norm**2)))
-        if combiner == "sum":
-            return _weighted_sum(vectors, weights)
-        if safe and bag.weight_key:
-            weights = ops.maximum(weights, 0.0)
-        if combiner == "mean":
-            divisor = ops.sum(weights, axis=1, keepdims=True)
-        else:
-            divisor = ops.sqrt(ops.sum(ops.square(weights), axis=1, keepdims=True))
-        is_empty = ops.cast(ops.equal(divisor, 0.0), "float32")
-        total = ops.multiply(_weighted_sum(vectors, weights), ops.subtract(1.0, is_empty))
-        return ops.divide(total, ops.add(divisor, is_empty))
-
-    def _weighted_ids(self, bag: columns.Bag) -> tuple[Any, Any]:
-        """Ids that can all be looked up, and their weights. A missing id has become id 0, with the weight 0."""
-        ops = keras.ops
-        ids = self._ids(bag.ids)
-        present = ops.greater_equal(ids, 0)
-        if bag.weight_key:
-            return ops.maximum(ids, 0), ops.where(present, self._prepared.weights(bag.weight_key), 0.0)
-        return ops.maximum(ids, 0), ops.cast(present, "float32")
-
-    def _read_ids(self, column: columns.Ids) -> Any:
-        if isinstance(column, columns.Buckets):
-            return bucket_ids(column, self._prepared.numbers(column.source))
-        return self._prepared.ids(column)
 
     def _name(self, wanted: str) -> str:
         """A layer's name that no input and no other layer has."""

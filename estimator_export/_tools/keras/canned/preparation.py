@@ -53,10 +53,11 @@ class Preparation:
     @property
     def inputs(self) -> dict[str, Any]:
         """What to give `keras.Model` as its inputs."""
-        if not any(tensor.sparse for tensor in self._inputs.values()):
-            return self._inputs
-        # Keras accepts `[batch]` only for an input of width 1, and holds rows to that width only if the dict is flat.
-        return {**self._inputs, "any width": {}}
+        return of_any_width(self._inputs)
+
+    def add(self, key: str, tensor: Any) -> None:
+        """Takes a symbolic tensor as a feature."""
+        self._inputs.setdefault(key, tensor)
 
     def numbers(self, column: columns.Numbers) -> Any:
         """A numeric feature, not yet normalized."""
@@ -82,7 +83,7 @@ class Preparation:
         if isinstance(column, columns.Hashed):
             return _Values(keras.layers.Hashing(column.size)(raw.values), raw.present)
         if isinstance(column, columns.Vocabulary):
-            return _Values(_vocabulary_ids(column, raw.values), raw.present)
+            return _Values(vocabulary_ids(column, raw.values), raw.present)
         return _Values(_identity_ids(column, raw.values), raw.present)
 
     def _cross(self, column: columns.Crossed) -> _Values:
@@ -113,6 +114,14 @@ class Preparation:
                 applies = _all([ops.equal(raw[at].is_dense, form) for at, form in is_dense.items()])
                 ids = ops.where(applies, crossed(order), ids)
         return _Values(ids, _all([ops.take(part.present, pick) for part, pick in zip(parts, picks, strict=True)]))
+
+
+def of_any_width(inputs: dict[str, Any]) -> dict[str, Any]:
+    """A model's inputs, of which the sparse ones take rows with any number of values."""
+    if not any(tensor.sparse for tensor in inputs.values()):
+        return inputs
+    # Keras accepts `[batch]` only for an input of width 1, and holds rows to that width only if the dict is flat.
+    return {**inputs, "any width": {}}
 
 
 def normalized(column: columns.Numbers, tensor: Any) -> Any:
@@ -167,7 +176,7 @@ def _identity_ids(column: columns.Identity, values: Any) -> Any:
     return ops.where(_all([ops.greater_equal(values, 0), ops.less(values, column.size)]), values, column.default)
 
 
-def _vocabulary_ids(column: columns.Vocabulary, values: Any) -> Any:
+def vocabulary_ids(column: columns.Vocabulary, values: Any) -> Any:
     """Ids as a feature column numbers them: the vocabulary, then the buckets. Keras puts unknown values first."""
     ops, layers = keras.ops, keras.layers
     known = set(column.values)

@@ -1,0 +1,124 @@
+"""Anything that `export` takes, and any Estimator, as a loaded graph."""
+
+import contextlib
+import copy
+import dataclasses
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from estimator_export._base.checks.probe import largest_batch
+from estimator_export._base.models import training_graphs
+from estimator_export._base.models.base import ModelAdapter, is_estimator
+from estimator_export._base.models.flat_graph import FlatGraph, flatten
+from estimator_export._base.models.keras_models import in_training
+from estimator_export._base.models.opening import open_model
+from estimator_export._base.models.options import ModelOptions
+from estimator_export._base.models.saved_models import SavedModelAdapter
+from estimator_export._base.models.sources.cut import UnknownTensorError
+from estimator_export._base.runtime import locate
+from estimator_export._base.runtime.forms import Kind
+from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.wire.messages import GraphDef
+from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, UnknownSignatureError
+from estimator_export._tools.keras.graph import estimators
+from estimator_export._tools.keras.graph.source import Source
+from estimator_export.errors import ConfigError
+from estimator_export.export.plan import ExportPlan, InputFn
+from estimator_export.translator import saving
+
+_TRAINING = "training"
+_ALL_PREDICTIONS = "predict"
+
+
+@contextlib.contextmanager
+def opened(
+    model: object,
+    options: ModelOptions,
+    *,
+    input_fn: Callable[..., object] | None,
+    serving_input_fn: InputFn | None,
+    checkpoint_path: PathLike | None,
+    training_graph: PathLike | None,
+    probe: Sequence[object] | None,
+) -> Iterator[Source]:
+    """The arguments are `to_keras`'s."""
+    training = training_graphs.read(training_graph) if training_graph else None
+    request, structure = None, None
+    with tempfile.TemporaryDirectory(prefix="estimator-export-") as folder:
+        scratch = Path(folder)
+        if is_estimator(model):
+            saved = estimators.save(model, input_fn, serving_input_fn, checkpoint_path, scratch / "estimator")
+            request, structure, training = saved.request, saved.structure, training or saved.training_graph()
+            model, serving_input_fn = saved.folder, None
+        elif input_fn or checkpoint_path:
+            raise ConfigError("input_fn and checkpoint_path go with an Estimator. For another model, give probe=.")
+        adapter, inner = _adapter(model, options)
+        if isinstance(model, PathLike) and not training:
+            form = locate.find_any(os.fsdecode(model).removeprefix("file://"))
+            training = training_graphs.read(form.path) if form.kind is Kind.CHECKPOINT else None
+        if serving_input_fn or not isinstance(adapter, SavedModelAdapter):
+            adapter = _traced(adapter, serving_input_fn, scratch / "traced")
+        flat = FlatGraph(adapter.model.folder, adapter.signature, scratch / "flat")
+        with contextlib.closing(flat.session):
+            inputs, outputs = flat.signature.inputs, flat.signature.outputs
+            feeds = flat.find(inner.feeds, "--feed") or {name: inputs[name].name for name in options.feeds}
+            fetches = flat.find(inner.fetches, "--fetch")
+            if not fetches and (options.fetches or options.output_layer):
+                fetches = {name: info.name for name, info in outputs.items()}
+            if probe:
+                request = largest_batch(flat.signature, probe)
+            elif request:  # A feed has cut off what the batch went into.
+                request = {name: request[name] for name in inputs} if inputs.keys() <= request.keys() else None
+            source = Source.of(flat, feeds, fetches, request)
+            training = training or _traced_training(adapter, flat)
+            yield dataclasses.replace(source, training_graph=training, structure=structure)
+
+
+def _adapter(model: object, options: ModelOptions) -> tuple[ModelAdapter, ModelOptions]:
+    """A model, and the feeds and fetches that are left for later since they lie within its functions."""
+    try:
+        return _with_all_predictions(model, options), ModelOptions()
+    except UnknownTensorError:
+        if not (options.feeds or options.fetches):
+            raise
+        return _with_all_predictions(model, dataclasses.replace(options, feeds={}, fetches={})), options
+
+
+def _with_all_predictions(model: object, options: ModelOptions) -> ModelAdapter:
+    """A canned model's default signature is for classifying, or is missing. Only another has the logits."""
+    if options.signature_name:
+        return open_model(model, options)
+    try:
+        adapter = open_model(model, options)
+    except UnknownSignatureError as error:
+        try:
+            return open_model(model, dataclasses.replace(options, signature_name=_ALL_PREDICTIONS))
+        except UnknownSignatureError:
+            raise error from None
+    is_limited = isinstance(adapter, SavedModelAdapter) and adapter.signature.method.endswith(("/classify", "/regress"))
+    if isinstance(adapter, SavedModelAdapter) and is_limited and _ALL_PREDICTIONS in adapter.model.signatures:
+        return SavedModelAdapter(adapter.saved, adapter.model.signatures[_ALL_PREDICTIONS])
+    return adapter
+
+
+def _traced(adapter: ModelAdapter, serving_input_fn: InputFn | None, folder: Path) -> SavedModelAdapter:
+    """A model as a SavedModel. A Keras model's has a second signature, which shows what it does in training."""
+    plan = ExportPlan()
+    plan.add(DEFAULT_SIGNATURE, adapter, serving_input_fn, None)
+    endpoints = {DEFAULT_SIGNATURE: plan.endpoints[DEFAULT_SIGNATURE]}
+    if training := in_training(adapter):
+        endpoints[_TRAINING] = dataclasses.replace(endpoints[DEFAULT_SIGNATURE], adapter=training)
+    saving.save(endpoints, folder)
+    traced = open_model(folder)
+    assert isinstance(traced, SavedModelAdapter)
+    return traced
+
+
+def _traced_training(adapter: SavedModelAdapter, flat: FlatGraph) -> GraphDef | None:
+    if _TRAINING not in adapter.model.signatures or adapter.signature.key == _TRAINING:
+        return None
+    graph_def = copy.deepcopy(flat.graph_def)
+    flatten(graph_def, adapter.model.signatures[_TRAINING].tensors[0])
+    return graph_def

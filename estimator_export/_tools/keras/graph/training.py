@@ -1,0 +1,241 @@
+"""What only the training graph shows: where values are dropped, and how fast moving statistics move.
+
+The two graphs number their nodes differently. So a node is known by a key: the weights that it reads or, if it reads
+none, its op and the keys of its inputs.
+"""
+
+import collections
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator
+
+from estimator_export._base.graph import ops
+from estimator_export._base.graph.flow import Frame
+from estimator_export._base.graph.graph import data_inputs, node_name, output_index, walk
+from estimator_export._base.wire.messages import GraphDef, NodeDef
+from estimator_export._tools.keras.graph import dropouts
+from estimator_export._tools.keras.graph.contents import Contents
+from estimator_export._tools.keras.graph.dropouts import Dropout
+
+LAYOUT_OPS = frozenset({"Reshape", "ExpandDims", "Squeeze", "Transpose"})
+_COPIES = {*ops.IDENTITIES, *ops.SWITCHES, "StopGradient", "Cast", "PlaceholderWithDefault", "CheckNumerics"}
+_HANDS_ON_A_WEIGHT = {*_COPIES, *LAYOUT_OPS, "ReadVariableOp", "ConcatV2", "Enter", "RefEnter"}
+_STATISTICS = re.compile(r"(^|/)moments(_\d+)?/")
+_GRADIENT = re.compile(r"(^|/)(gradients|gradient_tape)(_\d+)?/")
+_LIST_WRITES = ("TensorArrayWriteV3", "TensorListSetItem")
+_CELL_OPS = ("MatMul", "LSTMBlockCell")
+
+
+class Training:
+    """A training graph, read for the model in `contents`. With no graph, it knows nothing.
+
+    Attributes:
+        edges: The dropouts before an input of one of the model's nodes, by that node and the input's position.
+        before: Those on the input of a recurrent cell, by a variable of that cell. `after` has those on its output.
+        dropouts: All that bear on the model, with or without a place in it.
+    """
+
+    def __init__(self, graph_def: GraphDef | None, contents: Contents) -> None:
+        self.edges: dict[tuple[str, int], tuple[Dropout, ...]] = {}
+        self.before: dict[str, list[Dropout]] = collections.defaultdict(list)
+        self.after: dict[str, list[Dropout]] = collections.defaultdict(list)
+        self.dropouts: list[Dropout] = []
+        self._momenta: dict[str, float | None] = {}
+        self._variables: set[str] = set()
+        if graph_def is None:
+            return
+        for node in graph_def.node:
+            if node.op == "PlaceholderWithDefault":  # Training fed it, so its default shuts no branch.
+                node.op = "Placeholder"
+                del node.input[:]
+        top = Frame.of(graph_def)
+        self._variables = top.scope.nodes.keys() & contents.variables.keys()
+        # Moving statistics are read in inference alone, so they cannot be part of a key.
+        weights = {
+            name for name in self._variables if name in contents.flat.trainable or contents.variables[name].ndim > 1
+        }
+        self._place_dropouts(_Keys(top, weights), _Keys(contents.frame, weights), contents.path.values())
+        for frame in walk([top], _forward_callees):
+            self._momenta.update(_momenta(frame))
+            for name, site in dropouts.in_frame(frame).items():
+                if frame.in_loop(frame.scope.nodes[name]):
+                    self._place_in_cell(frame, name, site)
+                elif frame is not top:
+                    self.dropouts.append(site.dropout)
+
+    def momentum(self, statistics: Iterable[str]) -> float | None:
+        """The momentum of some moving statistics, by their nodes."""
+        return next(filter(None, map(self._momenta.get, statistics)), None)
+
+    def holds_still(self, statistics: Collection[str]) -> bool:
+        """Whether training had these moving statistics, and never moved them."""
+        return self._variables.issuperset(statistics) and self._momenta.keys().isdisjoint(statistics)
+
+    def _place_dropouts(self, training: "_Keys", inference: "_Keys", path: Iterable[NodeDef]) -> None:
+        scope = training.frame.scope
+        forward = {name for name in scope.nodes if not _GRADIENT.search(name)}
+        found: dict[tuple[int | None, int], tuple[Dropout, ...]] = {}
+        for name, site in training.sites.items():
+            if training.frame.in_loop(scope.nodes[name]):
+                continue
+            later = (scope.nodes[one] for one in scope.downstream([name], forward))
+            if any(map(training.weights_of, later)):
+                self.dropouts.append(site.dropout)
+            for node, position in training.first_readers(name, forward):
+                found.setdefault((training.key(node.name), position), training.dropouts_before(node.input[position]))
+        for node in path if found else ():
+            if not inference.is_copy(node) and (key := inference.key(node.name)) is not None:
+                for position in range(len(node.input)):
+                    if passed := found.get((key, position)):
+                        self.edges[node.name, position] = passed
+
+    def _place_in_cell(self, frame: Frame, name: str, site: dropouts.Site) -> None:
+        """A dropout within one step of a loop, as `DropoutWrapper` puts it on a cell's input or output."""
+        nodes = frame.scope.nodes
+
+        def later(one: str) -> list[str]:
+            ends = nodes[one].op in (*_CELL_OPS, *_LIST_WRITES, "NextIteration")
+            return [] if ends else [reader.name for reader, _ in frame.scope.readers.get(one, ())]
+
+        def earlier(one: str) -> list[str]:
+            ends = nodes[one].op in (*_CELL_OPS, "Merge", "Enter")
+            return [] if ends else [each for each in map(node_name, data_inputs(nodes[one])) if each in nodes]
+
+        def cell_among(names: Iterable[str]) -> str | None:
+            read = (tensor for one in names if nodes[one].op in _CELL_OPS for tensor in data_inputs(nodes[one]))
+            return next((one for one in (_variable(frame, tensor) for tensor in read) if one in self._variables), None)
+
+        reached = [one for one in walk([name], later) if not _GRADIENT.search(one)]
+        if cell := cell_among(reached):
+            self.before[cell].append(site.dropout)
+        elif (cell := cell_among(walk([name], earlier))) and any(nodes[one].op in _LIST_WRITES for one in reached):
+            self.after[cell].append(site.dropout)
+        if cell:
+            self.dropouts.append(site.dropout)
+
+
+class _Keys:
+    """The keys of one graph's nodes. A node that no weight leads to has none."""
+
+    def __init__(self, frame: Frame, weights: set[str]) -> None:
+        self.frame, self._nodes, self._weights = frame, frame.scope.nodes, weights
+        self.sites = dropouts.with_switched(frame)
+        self._keys: dict[str, int | None] = {}
+
+    def is_copy(self, node: NodeDef) -> bool:
+        return node.op in _COPIES or node.op == "Merge" or node.name in self.sites
+
+    def key(self, name: str) -> int | None:
+        pending = [name]
+        while pending:
+            node = self._nodes[pending[-1]]
+            weights = self.weights_of(node)
+            is_leaf = weights or node.op in (*ops.SHAPE_READERS, "NextIteration") or _STATISTICS.search(node.name)
+            inputs = [] if is_leaf else [self._behind(tensor)[0] for tensor in data_inputs(node)]
+            if unknown := [one for one in map(node_name, inputs) if one not in self._keys]:
+                pending += unknown
+                continue
+            keys = [(self._keys[node_name(one)], output_index(one)) for one in inputs]
+            known = weights or tuple(pair for pair in keys if pair[0] is not None)
+            kind = re.sub(r"^(Stateless|Resource)|V\d$", "", node.op)
+            self._keys[pending.pop()] = hash((kind, known)) if known else None
+        return self._keys[name]
+
+    def weights_of(self, node: NodeDef) -> frozenset[str]:
+        """The weights that a node computes with. The end of a 1.x loop stands for the whole loop."""
+        if node.op == "Exit":
+            return frozenset(self.frame.scope.upstream([node.name]).keys() & self._weights)
+        if node.op in _HANDS_ON_A_WEIGHT or ops.writes_state(node):
+            return frozenset()
+        origins = []
+        for source in (self._nodes[node_name(tensor)] for tensor in data_inputs(node)):
+            while source.op in _HANDS_ON_A_WEIGHT:
+                source = self._nodes[node_name(source.input[0])]
+            origins.append(source.name)
+        return frozenset(self._weights.intersection(origins))
+
+    def first_readers(self, name: str, within: Collection[str]) -> Iterator[tuple[NodeDef, int]]:
+        """The nodes with keys that first compute with a node's values, and at which of their inputs."""
+        for node, position in self.frame.scope.readers.get(name, ()):
+            if node.name not in within or node.op in ("NextIteration", *ops.SHAPE_READERS):
+                continue
+            if self.is_copy(node) or (node.op in LAYOUT_OPS and self.key(node.name) is None):
+                yield from self.first_readers(node.name, within)
+            elif self.key(node.name) is not None:
+                yield node, position
+
+    def dropouts_before(self, tensor: str) -> tuple[Dropout, ...]:
+        """The dropouts that a tensor has come through since it was last computed with."""
+        tensor, passed = self._behind(tensor)
+        node = self._nodes[node_name(tensor)]
+        if node.op in LAYOUT_OPS and self.key(node.name) is None:
+            return *self.dropouts_before(node.input[0]), *passed
+        return passed
+
+    def _behind(self, tensor: str) -> tuple[str, tuple[Dropout, ...]]:
+        """The tensor that reaches this one through copies, and the dropouts on the way."""
+        passed: tuple[Dropout, ...] = ()
+        while self.is_copy(node := self._nodes[node_name(tensor)]):
+            if node.name in self.sites:
+                dropout, tensor = self.sites[node.name]
+                passed = (dropout, *passed)
+            elif node.op == "Merge":  # Of a branch's two sides, the one for training counts.
+                tensor, earlier = max(map(self._behind, data_inputs(node)), key=lambda side: len(side[1]))
+                return tensor, (*earlier, *passed)
+            else:
+                tensor = node.input[output_index(tensor) if node.op == "IdentityN" else 0]
+        return tensor, passed
+
+
+def _forward_callees(frame: Frame) -> Iterator[Frame]:
+    for node in frame.scope.nodes.values():
+        if not _GRADIENT.search(node.name):
+            yield from frame.callees(node)
+
+
+def _variable(frame: Frame, tensor: str) -> str:
+    """The node that a tensor's value comes from, behind any read of a variable."""
+    frame, node = frame.origin(tensor)
+    return _variable(frame, node.input[0]) if node.op == "ReadVariableOp" else node.name
+
+
+def _momenta(frame: Frame) -> Iterator[tuple[str, float | None]]:
+    """The variables that a frame's nodes move towards a statistic, each with the share of itself that it keeps."""
+    for node in frame.scope.nodes.values():
+        if node.op.startswith("FusedBatchNorm") and "Grad" not in node.op and "exponential_avg_factor" in node.attr:
+            if (factor := node.attr["exponential_avg_factor"].f) != 1:
+                yield _variable(frame, node.input[3]), round(1 - factor, 6)
+        elif node.op in ("AssignSub", "AssignSubVariableOp"):  # average -= (average - value) * (1 - momentum)
+            share = _share(frame, node.input[1])
+            yield _variable(frame, node.input[0]), share and round(1 - share, 6)
+        elif node.op in ("Assign", "AssignVariableOp"):  # average = average * momentum + value * (1 - momentum)
+            inner, total = frame.origin(node.input[1])
+            variable = _variable(frame, node.input[0])
+            for term in total.input[:2] if total.op in ("Add", "AddV2") else ():
+                home, product = inner.origin(term)
+                if product.op == "Mul" and variable in (_variable(home, factor) for factor in product.input[:2]):
+                    share = _share(inner, term)
+                    yield variable, share and round(share, 6)
+
+
+def _share(frame: Frame, product: str) -> float | None:
+    """The factor between 0 and 1 in a product."""
+    frame, node = frame.origin(product)
+    if node.op == "Merge":
+        return next(filter(None, (_share(frame, side) for side in data_inputs(node))), None)
+    values = (value for factor in node.input[:2] if node.op == "Mul" for value in _possible_values(frame, factor))
+    return next((value for value in values if 0 < value < 1), None)
+
+
+def _possible_values(frame: Frame, tensor: str) -> list[float]:
+    """The constants that a scalar may be, on either side of a switch such as `is_training`."""
+    if (value := frame.constant(tensor)) is not None:
+        return [float(value)] if value.shape == () else []
+    frame, node = frame.origin(tensor)
+    if node.op == "Sub":
+        pairs = itertools.product(*(_possible_values(frame, operand) for operand in node.input[:2]))
+        return [first - second for first, second in pairs]
+    sides = [(frame, side) for side in data_inputs(node)] if node.op == "Merge" else []
+    if node.op in ops.BRANCHES:
+        sides = [(callee, callee.scope.results[0]) for callee in frame.callees(node)]
+    return [value for side in sides for value in _possible_values(*side)]
