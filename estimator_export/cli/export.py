@@ -3,13 +3,16 @@
 import logging
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from estimator_export.cli import options
 from estimator_export.cli.base import Command
 from estimator_export.errors import ConfigError
+
+if TYPE_CHECKING:
+    from estimator_export.export.plan import ExportPlan
 
 _IMAGE_OPTIONS = (
     *("size", "channels", "field", "scale", "like", "method", "exif", "channel_order", "fit", "align_corners"),
@@ -43,6 +46,9 @@ def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 @click.argument("model")
 @click.argument("export_dir_base", metavar="NEW_DIR")
 @options.model
+@click.option(
+    "--replaces", metavar="OLD_EXPORT", help="Keep this export's signatures, and put MODEL in its model's place."
+)
 @click.option("--features", is_flag=True, help="Take off the image decoder, or the tf.Example or CSV parser.")
 @options.imports
 @click.option("--image", is_flag=True, help="Take image files as image_bytes. The flags below it imply it.")
@@ -92,10 +98,26 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     like, or else synthetic ones.
     """
     options.import_all(flags.pop("imports"))
+    replaces, probe = flags.pop("replaces"), options.probe_instances(flags)
+    tolerance, no_compare, warmup = flags.pop("tolerance"), flags.pop("no_compare"), flags.pop("warmup")
+    allow_batch_dependence = flags.pop("allow_batch_dependence")
+    plan, assets_extra = _changed(model, flags) if replaces is None else _replacing(model, replaces, probe, flags)
+    folder = plan.export(
+        export_dir_base,
+        probe=probe,
+        tolerance=None if no_compare else tolerance,
+        allow_batch_dependence=allow_batch_dependence,
+        warmup=warmup,
+        assets_extra=assets_extra,
+    )
+    click.echo(folder)
+
+
+def _changed(model: str, flags: dict[str, Any]) -> tuple["ExportPlan", dict[str, Path] | None]:
+    """The plan for a model with the interface that the flags describe, and its extra assets."""
     labels = _labels(flags)
     image = {name: value for name in _IMAGE_OPTIONS if (value := flags.pop(name)) is not None}
     has_image = flags.pop("image") or image or flags["image_input"] or flags["transpose"]
-    probe = options.probe_instances(flags)
 
     from estimator_export._base.models.opening import open_model
     from estimator_export._base.models.saved_models import SavedModelAdapter
@@ -103,18 +125,23 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
 
     labelled = _labelled(labels, flags.pop("top_k"), flags.pop("ctc_blank"))
     adapter = open_model(model, options.model_options(flags))
-    tolerance, no_compare, warmup = flags.pop("tolerance"), flags.pop("no_compare"), flags.pop("warmup")
-    allow_batch_dependence = flags.pop("allow_batch_dependence")
     plan = InterfaceChanges(image=image if has_image else None, labels=labels, labelled=labelled, **flags).plan(adapter)
-    folder = plan.export(
-        export_dir_base,
-        probe=probe,
-        tolerance=None if no_compare else tolerance,
-        allow_batch_dependence=allow_batch_dependence,
-        warmup=warmup,
-        assets_extra=adapter.saved.extra_assets() if isinstance(adapter, SavedModelAdapter) else None,
-    )
-    click.echo(folder)
+    return plan, adapter.saved.extra_assets() if isinstance(adapter, SavedModelAdapter) else None
+
+
+def _replacing(model: str, old: str, probe: Any, flags: dict[str, Any]) -> tuple["ExportPlan", dict[str, Path] | None]:
+    """The same for a model with an old export's interface."""
+    model_options, context = options.model_options(flags), click.get_current_context()
+    for flag in context.command.params:
+        if flag.name in flags and context.get_parameter_source(flag.name) is click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(
+                f"With --replaces, the old export gives the whole interface. Leave out {flag.opts[0]}."
+            )
+
+    from estimator_export.export.replacing.planning import Replacement
+
+    replacement = Replacement(model, old, model_options)
+    return replacement.plan(probe), replacement.saved.extra_assets()
 
 
 def _labels(flags: dict[str, Any]) -> list[str] | None:

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping
 
 from estimator_export._base.checks import compare
-from estimator_export._base.models.base import Outputs
+from estimator_export._base.models.base import ModelAdapter, Outputs
 from estimator_export._base.models.opening import open_model
 from estimator_export._base.models.options import ModelOptions, Tensors
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError
 from estimator_export.export.plan import ExportPlan, InputFn, Probe
+from estimator_export.export.replacing.planning import Replacement
 
 
 def export_model(
@@ -17,6 +18,7 @@ def export_model(
     export_dir_base: PathLike,
     serving_input_fn: InputFn | Mapping[str, InputFn] | None = None,
     *,
+    replaces: PathLike | None = None,
     outputs: Outputs | None = None,
     output_layer: str | None = None,
     weights: PathLike | None = None,
@@ -43,6 +45,8 @@ def export_model(
         export_dir_base: The folder that holds the numbered versions.
         serving_input_fn: What a request carries; its features are bound to the model's inputs by name. A mapping
             gives several signatures. `None` takes the model's own inputs.
+        replaces: An export whose numeric part the model takes the place of. Its signatures, names, preparation, labels
+            and keys stay. `feeds` and `fetches` then name its tensors, where the model leaves a doubt.
         outputs: A function from the predictions to a dict of tensors, such as `label_scores(labels)`.
         output_layer: The layer whose output to export. Inputs and layers that it does not need are dropped.
         weights: The weights file that goes with an architecture.
@@ -79,14 +83,17 @@ def export_model(
         >>> ee.local_predict(folder, [{"size": [0, 0]}])
         {'predictions': [{'cat': 0.5, 'dog': 0.5}]}
     """
-    adapter = open_model(model, ModelOptions.among(locals()))
-    named = serving_input_fn if isinstance(serving_input_fn, Mapping) else {DEFAULT_SIGNATURE: serving_input_fn}
-    if not named or not all(isinstance(key, str) and key for key in named):
-        raise ConfigError(f"A mapping of serving_input_fns needs signature names as keys, got {list(named)}.")
-    plan = ExportPlan()
-    for key, input_fn in named.items():
-        plan.add(key, adapter.with_batch_axis() if input_fn is None else adapter, input_fn, outputs)
-    plan.add_methods(adapter, classify=classify, regress=regress)
+    options = ModelOptions.among(locals())
+    if replaces is None:
+        plan = _plan(open_model(model, options), serving_input_fn, outputs, classify, regress)
+    elif serving_input_fn is None and outputs is None and not classify and not regress:
+        replacement = Replacement(model, replaces, options)
+        plan, assets_extra = replacement.plan(probe), {**replacement.saved.extra_assets(), **(assets_extra or {})}
+    else:
+        raise ConfigError(
+            "With replaces=, the old export gives the whole interface. Leave out serving_input_fn, outputs, classify "
+            "and regress."
+        )
     return plan.export(
         export_dir_base,
         probe=probe,
@@ -95,3 +102,20 @@ def export_model(
         warmup=warmup,
         assets_extra=assets_extra,
     )
+
+
+def _plan(
+    adapter: ModelAdapter,
+    serving_input_fn: InputFn | Mapping[str, InputFn] | None,
+    outputs: Outputs | None,
+    classify: bool | Iterable[str] | Outputs,
+    regress: bool | Outputs,
+) -> ExportPlan:
+    named = serving_input_fn if isinstance(serving_input_fn, Mapping) else {DEFAULT_SIGNATURE: serving_input_fn}
+    if not named or not all(isinstance(key, str) and key for key in named):
+        raise ConfigError(f"A mapping of serving_input_fns needs signature names as keys, got {list(named)}.")
+    plan = ExportPlan()
+    for key, input_fn in named.items():
+        plan.add(key, adapter.with_batch_axis() if input_fn is None else adapter, input_fn, outputs)
+    plan.add_methods(adapter, classify=classify, regress=regress)
+    return plan

@@ -1,0 +1,95 @@
+"""The new model: its answers, and what its graph shows of how it begins and ends."""
+
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_export._base.graph import ops
+from estimator_export._base.graph.graph import Scope, node_name
+from estimator_export._base.graph.program import Program
+from estimator_export._base.graph.snapshot import Snapshot
+from estimator_export._base.models.base import ModelAdapter
+from estimator_export._base.models.feature_samples import Value, as_tensors
+from estimator_export._base.models.flat_graph import flatten, input_tensors
+from estimator_export._base.models.named import named_outputs
+from estimator_export._base.tensor_types import Feature
+
+LINEAR = "a linear layer"
+_LINEAR_OPS = {*ops.WEIGHTED_OPS, "Add", "AddV2", "AddN", "BiasAdd"}
+_KEEPS_VALUES = {*ops.IDENTITIES, "Reshape", "Squeeze", "ExpandDims", "Cast"}
+
+
+def ending(scope: Scope, tensor: str) -> str:
+    """The last op that changed a tensor's values, such as `Softmax`, or `LINEAR`."""
+    op = scope.nodes[node_name(scope.source(tensor, _KEEPS_VALUES))].op
+    return LINEAR if op in _LINEAR_OPS else op
+
+
+def first_operands(scope: Scope, path: Mapping[str, object], weighted: set[str], features: list[str]) -> list[str]:
+    """The tensors that are computed from some features without a weight, and then meet one."""
+    valued = {name for name in path if scope.nodes[name].op not in ops.SHAPE_READERS} - weighted
+    readers = (node.name for tensor in features for node, _ in scope.readers_of(tensor) if node.name in valued)
+    prepared = set(scope.downstream(readers, valued)) - scope.inside_control_flow
+    read = (tensor for name in weighted for tensor in input_tensors(scope.nodes[name]))
+    return list(dict.fromkeys(tensor for tensor in read if node_name(tensor) in prepared or tensor in features))
+
+
+class Successor:
+    """A model that is tried on features.
+
+    Attributes:
+        has_keys: Whether its last answer was a dict, whose names are then its author's word.
+    """
+
+    def __init__(self, adapter: ModelAdapter) -> None:
+        self.adapter = adapter
+        self.has_keys = False
+        self._traced = functools.cache(self._trace)
+
+    def __call__(self, features: Mapping[str, Feature]) -> dict[str, tf.Tensor]:
+        predictions = self.adapter(dict(features))
+        self.has_keys = isinstance(predictions, Mapping)
+        return named_outputs(self.adapter.named(predictions), "The model")
+
+    def answers(self, features: Mapping[str, Value]) -> dict[str, np.ndarray]:
+        """Its numeric outputs."""
+        return {key: np.asarray(value) for key, value in self(as_tensors(features)).items() if value.dtype != tf.string}
+
+    def endings(self, features: Mapping[str, Value]) -> dict[str, str]:
+        """The `ending` of each output."""
+        trace = self._traced(_specs(features))
+        return {key: ending(trace.scope, tensor) for key, tensor in trace.outputs.items()}
+
+    def first_operands(self, features: Mapping[str, Value]) -> list[np.ndarray]:
+        """What its first layers are given, after any arithmetic that it does before them."""
+        trace = self._traced(_specs(features))
+        feeds = zip(trace.inputs, tf.nest.flatten(as_tensors(features), expand_composites=True), strict=True)
+        return list(map(np.asarray, trace.program.run(dict(feeds), trace.operands))) if trace.operands else []
+
+    def _trace(self, specs: tuple[tuple[str, tf.TypeSpec], ...]) -> "_Trace":
+        return _Trace(tf.function(lambda features: self(features), autograph=False).get_concrete_function(dict(specs)))
+
+
+def _specs(features: Mapping[str, Value]) -> tuple[tuple[str, tf.TypeSpec], ...]:
+    return tuple((name, tf.type_spec_from_value(tensor)) for name, tensor in as_tensors(features).items())
+
+
+class _Trace:
+    def __init__(self, function: tf.types.experimental.ConcreteFunction) -> None:
+        graph = function.graph
+        graph_def = graph.as_graph_def()
+        names = tf.nest.pack_sequence_as(function.structured_outputs, [tensor.name for tensor in graph.outputs])
+        renamed = flatten(graph_def, names.values())
+        self.outputs = {key: renamed[name] for key, name in names.items()}
+        captures = {inner.name: outer for outer, inner in graph.captures}
+        self.inputs = [tensor.name for tensor in graph.inputs if tensor.name not in captures]
+        for node in graph_def.node:  # Reading a variable is an effect, which would make every result wait for it.
+            node.input[:] = [tensor for tensor in node.input if not tensor.startswith("^")]
+        self.scope = Scope(graph_def.node)
+        path = self.scope.upstream(self.outputs.values())
+        variables = [node_name(name) for name, outer in captures.items() if outer.dtype == tf.resource]
+        weighted = set(self.scope.downstream([name for name in variables if name in path], path))
+        self.operands = first_operands(self.scope, path, weighted, self.inputs)
+        self.program = Program(Snapshot(graph_def, [], {}), captures)
