@@ -253,7 +253,7 @@ class Check:
             outcomes = self.live.shaken_answers(model, signature, probe.feeds) if self.live else []
             return [probe.split(outputs, probe.count) for outputs in outcomes]
 
-        unsteady = probe.diagnose(self.tolerance or 0, shaken)
+        unsteady = None if training_mode.is_proved else probe.diagnose(self.tolerance or 0, shaken)
         if (
             unsteady
             and unsteady.fault in TRAINING_MODE
