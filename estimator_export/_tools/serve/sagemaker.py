@@ -105,6 +105,8 @@ def parse(content_type: str, servable: Servable, ticket: Ticket, body: io.BytesI
     keys = _REQUEST_KEYS.difference(signature.inputs if signature else ())
     if len(instances) == 1 and isinstance(first, dict) and keys.intersection(first):
         return first
+    if len(instances) == 1 and signature and _is_whole_batch(first, signature):
+        return {"instances": first}
     return {"instances": instances}
 
 
@@ -117,6 +119,14 @@ def _from_json(value: Any) -> dict[str, Any]:
         return value
     is_list_of_lists = isinstance(value, list | LongList) and isinstance(next(iter(value), None), list | LongList)
     return {"instances": value if is_list_of_lists else [value]}
+
+
+def _is_whole_batch(value: Any, signature: Signature) -> bool:
+    """Whether a list of lists has as many axes as the only input, and so one too many for an instance."""
+    axes = 0
+    while isinstance(value, list | LongList):
+        value, axes = next(iter(value), None), axes + 1
+    return axes > 1 and [len(info.shape or ()) for info in signature.inputs.values()] == [axes]
 
 
 def _listed(instances: Iterable[bytes], ticket: Ticket) -> list[Any] | LongList:
@@ -185,14 +195,23 @@ def _csv_instance(line: Record, info: TensorInfo) -> object:
     if parses_lines:
         is_quoted_whole = len(cells) == 1 and len(info.content.fields) > 1
         return cells[0] if is_quoted_whole else line.instance
-    values = cells if info.dtype == "string" else [_value(cell.strip()) for cell in cells]
+    values: list[Any] = cells
+    if info.dtype != "string":
+        values = [_number(cell.strip(), line.location, column) for column, cell in enumerate(cells, 1)]
     return values if len(values) > 1 else values[0]
 
 
-def _value(cell: str) -> object:
-    """A cell that is no number stays text, and the codec says that it does not fit."""
+def _number(cell: str, location: str, column: int) -> int | float | bool:
     if _INTEGER.fullmatch(cell):
         return int(cell)
     if _FLOAT.fullmatch(cell):
         return float(cell)
-    return _BOOLEANS.get(cell.lower(), cell)
+    if cell.lower() in _BOOLEANS:
+        return _BOOLEANS[cell.lower()]
+    if not cell:
+        fault = "is empty. Give every value, with no comma at the end of a line"
+    elif ";" in cell or "\t" in cell:
+        fault = "holds a semicolon or a tab. Put commas between the cells, and points in the numbers"
+    else:
+        fault = "is not a plain number, such as -1234.5. Send no header, title or units"
+    raise RequestError(f"{location}, cell {column} {fault}.")
