@@ -80,9 +80,13 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if self.knows(fullname):
             return ModuleSpec(fullname, self, is_package=True)
-        if _is_under(fullname, self._roots):  # Python would search the folder of the module that stands in.
-            raise refused_imports.noted(ModuleNotFoundError(advice.for_lacking(fullname), name=fullname))
-        return None
+        if not _is_under(fullname, self._roots):
+            return None
+        # Python would search the folder of the module that stands in.
+        parent, _, name = fullname.rpartition(".")
+        if name in dir(sys.modules.get(parent)):
+            raise ModuleNotFoundError(f"{advice.short(fullname)} is not a module.", name=fullname)
+        raise refused_imports.noted(ModuleNotFoundError(advice.for_lacking(fullname), name=fullname))
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = self._module(module.__name__)

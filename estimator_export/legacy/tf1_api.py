@@ -89,7 +89,7 @@ def behave_as_tf1() -> None:
 
 def imported(name: str, fromlist: Sequence[str]) -> ModuleType:
     """What `__import__` would have returned on TensorFlow 1.15."""
-    root, module = module_named(name.partition(".")[0]), module_named(name)
+    root, module = module_named(name.partition(".")[0]), _module_as_asked(name)
     if _brings_keras_models(name, fromlist):
         keras_optimizers.give_names_old_defaults(view().keras)
     if not fromlist:
@@ -99,6 +99,17 @@ def imported(name: str, fromlist: Sequence[str]) -> ModuleType:
     if module is not view() and not isinstance(module, keras_paths.KerasModule):
         __import__(module.__name__, fromlist=list(fromlist))  # Loads the submodules among the names.
     return module
+
+
+def _module_as_asked(name: str) -> ModuleType:
+    """`pydoc.locate` tries a class's path as a module, and goes on only if the error names that very path."""
+    try:
+        return module_named(name)
+    except ModuleNotFoundError as error:
+        if error.name == name or not str(error.name).startswith("tensorflow."):
+            raise
+        _module_as_asked(name.rpartition(".")[0])  # The fault may lie in an earlier part.
+        raise ModuleNotFoundError(f"No module named {name!r}", name=name) from None
 
 
 def _brings_keras_models(name: str, fromlist: Sequence[str]) -> bool:

@@ -64,10 +64,8 @@ def test_the_first_import_of_tensorflow_brings_the_estimator_and_only_a_named_pa
         import tensorflow as tf
         assert old.tf.contrib.training.HParams and not tf.executing_eagerly()
         print(old.tf.__version__, tf.__version__[0])
-        tf.losses.get_total_loss
     """
-    done = environment.python("-c", textwrap.dedent(program), check=False)
-    assert done.stdout == "1.15.5 2\n", done.stderr
+    assert environment.python("-c", textwrap.dedent(program)).stdout == "1.15.5 2\n"
 
 
 @pytest.mark.long
@@ -87,6 +85,18 @@ def test_any_first_import_works(environment, program):
     (environment.packages / "old.py").write_text("import tensorflow as tf")
     environment.command("enable", "--tf1-for", "old")
     environment.python("-c", program)
+
+
+@pytest.mark.long
+def test_pytest_and_its_child_process_have_the_estimator(environment):
+    (environment.folder / "test_old.py").write_text(
+        "import subprocess, sys\nimport tensorflow as tf\n"
+        "def test_old():\n"
+        "    assert tf.estimator.ModeKeys.TRAIN\n"
+        "    subprocess.check_call([sys.executable, '-c', 'import tensorflow as tf; tf.estimator.Estimator'], env={})\n"
+    )
+    environment.command("enable")
+    assert "1 passed" in environment.python("-m", "pytest", "test_old.py").stdout
 
 
 def test_the_files_do_nothing_once_the_package_is_gone(environment):

@@ -67,10 +67,15 @@ IN_BOTH_MODES = """
     assert SGD(lr=0.5).get_config()["learning_rate"] == 0.5
 
     from tensorflow.python.estimator.inputs.queues import feeding_functions, feeding_queue_runner
+    from tensorflow.python.estimator.canned.dnn import _DNNModelV2, _LEARNING_RATE
     from tensorflow.python.tpu import error_handling, tpu_config, tpu_context, tpu_estimator, util as tpu_util
 
     assert tpu_config.RunConfig is v1.estimator.tpu.RunConfig
     assert tpu_estimator.TPUEstimator is v1.estimator.tpu.TPUEstimator
+    assert _LEARNING_RATE == 0.05 and not hasattr(tpu_context, "_absent")
+    for unavailable in (_DNNModelV2, tpu_context.TPUContext, error_handling.ErrorRendezvous):
+        with pytest.raises(ValueError, match="is not provided"):
+            unavailable()
     assert tpu_util.parse_iterations_per_loop("2m") == (120, "seconds")
 
     resolvers = tf.distribute.cluster_resolver
@@ -79,7 +84,7 @@ IN_BOTH_MODES = """
 """
 
 WITH_TF1 = """
-    import importlib, pkgutil
+    import importlib, pkgutil, pydoc
     import tensorflow.python.keras.backend as K
     from keras import engine
     from keras.applications.resnet import ResNet
@@ -100,6 +105,11 @@ WITH_TF1 = """
     assert K.get_graph() is tf.get_default_graph() and conv_utils.normalize_tuple(1, 2, "size") == (1, 1)
     K._GRAPH_MARK = 1
     assert tf.keras.backend._GRAPH_MARK == 1
+
+    # Texar finds its classes this way.
+    for path in ["keras.regularizers.L1L2", "nn.rnn_cell.LSTMCell", "contrib.seq2seq.LuongAttention"]:
+        assert pydoc.locate(f"tensorflow.{path}") is eval(f"tf.{path}")
+    assert pydoc.locate("tensorflow.keras.absent.Name") is None
 
     # Names that only 2.x has are not hidden, and those that both have keep their 1.x meaning.
     from tensorflow.keras.losses import Reduction

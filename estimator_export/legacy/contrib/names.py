@@ -320,7 +320,10 @@ def _seq2seq() -> dict[str, dict[str, str]]:
     }
     public = {name: target for table in by_module.values() for name, target in table.items()}
     by_module["beam_search_decoder"] |= names_in(f"{home}.beams", "gather_tree_from_array")
+    by_module["decoder"] |= private_names_in(f"{home}.tensors", "transpose_batch_time zero_state_tensors")
+    by_module["helper"] |= private_names_in(f"{home}.tensors", "transpose_batch_time unstack_ta")
     by_module["attention_wrapper"] |= {
+        **private_names_in(f"{home}.tensors", "zero_state_tensors"),
         **private_names_in(
             f"{home}.attention", "BaseAttentionMechanism BaseMonotonicAttentionMechanism bahdanau_score luong_score"
         ),

@@ -99,7 +99,7 @@ class BaseAttentionMechanism(AttentionMechanism):
 
     def initial_alignments(self, batch_size: TensorLike, dtype: tf.DType) -> tf.Tensor:
         """The weights before the first step."""
-        return tf.zeros([batch_size, self._alignments_size], dtype)
+        return tensors.zero_state_tensors(self._alignments_size, batch_size, dtype)
 
     def initial_state(self, batch_size: TensorLike, dtype: tf.DType) -> tf.Tensor:
         """The state before the first step."""

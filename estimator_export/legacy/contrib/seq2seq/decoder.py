@@ -98,7 +98,7 @@ def dynamic_decode(
         except NotImplementedError:
             state = end.state
         if not output_time_major:
-            outputs = tf.nest.map_structure(tensors.swap_batch_and_time, outputs)
+            outputs = tf.nest.map_structure(tensors.transpose_batch_time, outputs)
     return outputs, state, end.lengths
 
 

@@ -112,8 +112,8 @@ class TrainingHelper(_Described):
     ) -> None:
         with v1.name_scope(name, "TrainingHelper"):
             self._inputs = tf.convert_to_tensor(inputs, name="inputs")
-            steps = self._inputs if time_major else tensors.swap_batch_and_time(self._inputs)
-            self._input_tas = _unstacked(steps)
+            steps = self._inputs if time_major else tensors.transpose_batch_time(self._inputs)
+            self._input_tas = tensors.unstack_ta(steps)
             self._zero_inputs = tf.zeros(tf.shape(steps)[1:], steps.dtype)
             self._zero_inputs.set_shape(steps.shape[1:])
             self._sequence_length = tensors.of_rank(sequence_length, (1,), "sequence_length")
@@ -341,10 +341,6 @@ class BasicDecoder(Decoder):
 
     def _rnn_output_size(self) -> Nested:
         return tensors.output_size(self._cell, self._output_layer)
-
-
-def _unstacked(steps: tf.Tensor) -> tf.TensorArray:
-    return tf.TensorArray(steps.dtype, tf.shape(steps)[0], element_shape=steps.shape[1:]).unstack(steps)
 
 
 def _toss(probability: tf.Tensor, count: TensorLike, seed: int | None) -> tf.Tensor:

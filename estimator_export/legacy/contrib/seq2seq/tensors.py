@@ -31,12 +31,27 @@ def embedding_function(embedding: Embedding) -> Callable[[tf.Tensor], tf.Tensor]
     return embedding if callable(embedding) else lambda ids: tf.nn.embedding_lookup(embedding, ids)
 
 
-def swap_batch_and_time(tensor: tf.Tensor) -> tf.Tensor:
+def transpose_batch_time(x: tf.Tensor) -> tf.Tensor:
     """The tensor with its first two axes exchanged."""
-    rank = tensor.shape.rank
+    rank = x.shape.rank
     if rank is None:
-        return tf.transpose(tensor, tf.concat([[1, 0], tf.range(2, tf.rank(tensor))], 0))
-    return tf.transpose(tensor, [1, 0, *range(2, rank)]) if rank > 1 else tensor
+        return tf.transpose(x, tf.concat([[1, 0], tf.range(2, tf.rank(x))], 0))
+    return tf.transpose(x, [1, 0, *range(2, rank)]) if rank > 1 else x
+
+
+def unstack_ta(inp: tf.Tensor) -> tf.TensorArray:
+    """An array of the tensor's rows."""
+    return tf.TensorArray(inp.dtype, tf.shape(inp)[0], element_shape=inp.shape[1:]).unstack(inp)
+
+
+def zero_state_tensors(state_size: Nested, batch_size: TensorLike, dtype: tf.DType) -> Nested:
+    """A batch of zeros for each size."""
+
+    def zeros(size: TensorLike | tf.TensorShape) -> tf.Tensor:
+        is_scalar_tensor = tf.is_tensor(size) and tf.convert_to_tensor(size).shape.rank == 0
+        return tf.zeros([batch_size, *([size] if is_scalar_tensor else tf.TensorShape(size).as_list())], dtype)
+
+    return tf.nest.map_structure(zeros, state_size)
 
 
 def choose_rows(condition: tf.Tensor, chosen: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
