@@ -17,7 +17,7 @@ tensorflow = find_tensorflow(path=[sysconfig.get_path("platlib")])
 if tensorflow and tensorflow.release == (2, 15):
     config = configparser.ConfigParser()
     config.read("setup.cfg", encoding="utf-8")
-    requirements = config["options"]["install_requires"].split()
+    requirements = config["options"]["install_requires"].strip().splitlines()
     setuptools.setup(install_requires=[one for one in requirements if not one.startswith(("tensorflow>", "tf-keras"))])
 else:
     setuptools.setup()
