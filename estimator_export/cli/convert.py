@@ -12,20 +12,27 @@ from estimator_export.cli.base import Command
 @click.command("convert", cls=Command, log_level=logging.INFO)
 @click.argument("model")
 @click.argument("out")
+@click.option("--script", metavar="FILE", help="Also write a Python file that answers MODEL's requests with OUT.")
+@click.option(
+    "--training-graph",
+    metavar="PATH",
+    help="For .keras: the model folder or checkpoint whose graph has the dropout rates and momenta.",
+)
 @options.model
 @options.imports
 @options.instance_files
 @click.option("--tolerance", type=click.FloatRange(min=0), default=1e-4, show_default=True, help="For the check.")
 def command(model: str, out: str, **flags: Any) -> None:
-    """Write MODEL's numeric part to OUT, an .onnx or .tflite file, and print Python that runs it.
+    """Write MODEL to OUT, an .onnx, .tflite or .keras file, and print how to run it.
 
-    MODEL is anything that `export` takes. Decoding, parsing, hashing and lookups are cut off, and OUT.json says how to
-    do them. OUT appears only if it gives MODEL's answers to the instances from --json-instances and the like, or else
-    to synthetic ones.
+    MODEL is anything that `export` takes. For ONNX and LiteRT, decoding, parsing, hashing and lookups are cut off:
+    OUT.json says how to do them, and --script does them. OUT appears only if it gives MODEL's answers to the instances
+    from --json-instances and the like, or else to synthetic ones.
     """
     options.import_all(flags["imports"])
     probe = options.probe_instances(flags)
 
     from estimator_export._tools.convert import converting
 
-    click.echo(converting.write(model, out, options.model_options(flags), probe, flags["tolerance"]).usage)
+    job = converting.Job(model, options.model_options(flags), probe, flags["tolerance"])
+    click.echo(converting.write(job, out, flags["script"], flags["training_graph"]).usage)

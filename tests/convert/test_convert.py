@@ -61,16 +61,6 @@ def test_a_recorded_export_converts(tmp_path, program, suffix):
     assert_as_recorded(converted.predict(file, request), program)
 
 
-def recorded_features(program):
-    request = recorded(program, "inputs")
-    if "examples" not in request:
-        return request
-    records = [
-        tf.train.Example.FromString(base64.b64decode(row["b64"])).features.feature for row in request["examples"]
-    ]
-    return {key: [list(getattr(one[key], one[key].WhichOneof("kind")).value) for one in records] for key in records[0]}
-
-
 CANNED = [f"{kind}-{version}" for kind in ("linear", "dnn", "widedeep") for version in ("tf115", "tf215")]
 
 
@@ -83,7 +73,7 @@ def test_a_recorded_canned_estimator_converts(tmp_path, program):
     mode = ["--tf1"] if program.endswith("tf115") else []
     warm.run_command(*mode, DATA / "trainer" / "convert.py", LEGACY / program, *files)
     for file in files:
-        assert_as_recorded(converted.predict(file, recorded_features(program)), program)
+        assert_as_recorded(converted.predict(file, converted.features_of(recorded(program, "inputs"))), program)
     if program.startswith("dnn"):
         assert converted.description(files[0])["outputs"]["class_ids"]["labels"] == ["weather", "sport", "food"]
 
@@ -102,12 +92,6 @@ def test_random_columns_and_heads_convert(tmp_path, seed):
             np.testing.assert_allclose(got[key], expected[key], atol=1e-4, rtol=1e-4)
 
 
-def test_a_canned_export_is_sent_to_its_estimator(tmp_path):
-    with pytest.raises(ee.ExportError, match="convert the Estimator instead"):
-        ee.convert(LEGACY / "dnn-tf215" / "export", tmp_path / "model.onnx")
-    assert not list(tmp_path.iterdir())
-
-
 @each_format
 def test_padding_stays_no_class_in_an_export_with_an_indicator_column(tmp_path, suffix):
     colors = tf.feature_column.categorical_column_with_vocabulary_list("color", ["red", "green"], num_oov_buckets=2)
@@ -119,7 +103,7 @@ def test_padding_stays_no_class_in_an_export_with_an_indicator_column(tmp_path, 
     expected = ee.Predictor(export, signature_name="predict").predict([{"color": ["green"]}, {"color": []}])
     got = converted.run(file, {"color": np.int64([[1, -1], [-1, -1]])})
     np.testing.assert_allclose(got["predictions"], [row["predictions"] for row in expected], atol=1e-6)
-    assert {"op": "AddV2", "y": 2} in converted.description(file)["inputs"]["color"]["preparation"]["steps"]
+    assert converted.description(file)["inputs"]["color"]["preparation"]["first_oov_id"] == 2
 
 
 def test_a_graph_with_no_plain_outputs_gets_a_command_for_convert(tmp_path):
@@ -378,6 +362,25 @@ def test_a_file_that_answers_otherwise_does_not_replace_the_old_one(tmp_path):
         ee.convert(save_graph(tmp_path / "export", build), file)
     assert file.read_text() == "old"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["export", "model.tflite"]
+
+
+def test_instances_of_different_lengths_are_each_checked(tmp_path):
+    request = ee.build_serving_input_fn({"x": ee.Tensor((None,))})
+    probe = [{"x": [1.0]}, {"x": [1.0, 2.0]}, {"x": [3.0, 4.0]}]
+    file = ee.convert(lambda x: {"y": tf.reduce_sum(x, 1)}, tmp_path / "model.onnx", request, probe=probe)
+    assert converted.run(file, {"x": np.float32([[1, 2, 3]])})["y"].tolist() == [6]
+
+
+def test_a_tables_size_stays_inside_the_file(tmp_path):
+    def build():
+        words = v1.placeholder(tf.string, [None])
+        table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "b"], [0, 1]), -1)
+        return {"word": words}, {
+            "y": tf.one_hot(table.lookup(words), tf.cast(table.size(), tf.int32)) * v1.Variable(2.0)
+        }
+
+    file = ee.convert(save_graph(tmp_path / "export", build), tmp_path / "model.onnx")
+    assert converted.run(file, {"word": np.int32([1])})["y"].tolist() == [[0, 2]]
 
 
 def test_a_model_in_training_mode_is_refused_as_an_export_would_be(tmp_path):

@@ -42,8 +42,8 @@ FOR_ANY_TYPE = {
 }
 FOR_FLOATS = {
     **unary("abs sign floor ceil round sqrt rsqrt exp expm1 log log1p tanh sigmoid log_sigmoid softplus softsign"),
-    **unary("reciprocal is_nan is_inf is_finite"),
-    **unary("relu relu6 elu selu leaky_relu silu", tf.nn),
+    **unary("erf reciprocal is_nan is_inf is_finite"),
+    **unary("relu relu6 elu selu leaky_relu silu gelu", tf.nn),
     **binary("divide divide_no_nan floordiv squared_difference atan2"),
     **across("reduce_prod reduce_logsumexp l2_normalize"),
     "is_lowest": lambda x, _: tf.equal(x, -np.inf),
@@ -61,7 +61,6 @@ def common_ops(suffix):
     ops["int32"] = ops["int64"] | unary("abs sign") | binary("floordiv") | across("argmax")
     if suffix == ".onnx":
         ops["int64"] = ops["int32"]
-        ops["float32"] |= unary("erf") | unary("gelu", tf.nn)
     return ops
 
 
@@ -209,6 +208,19 @@ def test_what_has_no_answer_in_the_model_refuses_nothing(tmp_path, caplog, suffi
     got = converted.run(file, {"x": x, "seconds": np.int64([0]), "length": np.int32([3])})
     np.testing.assert_allclose(got["scores"], network(x), atol=1e-5)
     assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+def test_a_plausible_number_where_the_model_has_none_refuses_the_file(tmp_path):
+    """For a huge `x`, the first product overflows. LiteRT's converter folds the two factors into one."""
+    up, down = tf.Variable(1e30), tf.Variable(1e-30)
+
+    def model(x):
+        return {"y": x * up * down}
+
+    with pytest.raises(ee.ExportError, match="for huge values of 'x'.*not inf"):
+        convert(model, tmp_path / "model.tflite", {"x": ee.Tensor(())})
+    file = convert(model, tmp_path / "model.tflite", {"x": ee.Tensor(())}, probe=[{"x": 1.0}, {"x": 5.0}])
+    assert converted.description(file)["inputs"]["x"]["must_not_be"] == ["huge"]
 
 
 def test_at_no_moment_is_an_old_file_beside_a_new_one(tmp_path, monkeypatch):

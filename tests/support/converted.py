@@ -1,8 +1,10 @@
-"""A caller of a converted file, who has only its JSON, NumPy and Pillow. TensorFlow is imported for FarmHash alone."""
+"""A caller of a converted file, who has only its JSON, NumPy and Pillow. TensorFlow only hashes and parses."""
 
+import base64
 import io
 import itertools
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -40,6 +42,35 @@ def predict(file, columns):
         shape = [-1 if size is None else size for size in input["shape"][1:]]
         inputs[name] = np.array(rows, input["dtype"]).reshape(len(rows), *shape)
     return run(file, inputs)
+
+
+def features_of(request):
+    """A request's columns, with those of its records' features in the place of `examples`."""
+    if "examples" not in request:
+        return request
+    import tensorflow as tf
+
+    records = [
+        tf.train.Example.FromString(base64.b64decode(row["b64"])).features.feature for row in request["examples"]
+    ]
+    return {key: [list(getattr(one[key], one[key].WhichOneof("kind")).value) for one in records] for key in records[0]}
+
+
+def script(path):
+    """A script's `predict`."""
+    return runpy.run_path(str(path))["predict"]
+
+
+def assert_same_replies(got, expected, atol=1e-5):
+    """Floats are close, and all else is equal."""
+    assert [sorted(row) for row in got] == [sorted(row) for row in expected]
+    for row, wanted in zip(got, expected, strict=True):
+        for name, value in wanted.items():
+            if np.asarray(value).dtype.kind == "f":
+                assert np.shape(row[name]) == np.shape(value), name
+                np.testing.assert_allclose(row[name], value, atol=atol, rtol=1e-5, err_msg=name)
+            else:
+                assert row[name] == value, name
 
 
 def predict_without_tensorflow(file, images):
@@ -96,7 +127,7 @@ def _resized(picture, resize, height, width):
 def _ids(how, instance):
     """One id for each value, or `None` for a missing one."""
     if how["kind"] == "crossed":
-        parts = sorted(how["parts"], key=lambda part: part["kind"] == "raw")
+        parts = sorted(how["parts"], key=lambda part: part["kind"] == "raw" and part.get("dense", True))
         values = [[value for value in _ids(part, instance) if value is not None] for part in parts]
         return [_crossed(combination) % how["buckets"] for combination in itertools.product(*values)]
     values = np.ravel(np.array(instance[how["feature"]], object)).tolist()
@@ -113,7 +144,7 @@ def _ids(how, instance):
 
 def _id(how, value):
     if how["kind"] == "identity":
-        return value if 0 <= value < how["buckets"] or how["out_of_range_id"] is None else how["out_of_range_id"]
+        return value if how["out_of_range_id"] is None or 0 <= value < how["buckets"] else how["out_of_range_id"]
     if how["kind"] == "hashed":
         return _fingerprint(value) % how["buckets"]
     if value in how["vocabulary"]:

@@ -1,19 +1,22 @@
 """A checked export, cut down to the part that a converted file holds."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._base.wire.instances import Feeds, take
-from estimator_export._tools.convert import numeric_part, outputs
+from estimator_export._tools.convert import column_inputs, numeric_part, outputs, sizes
+from estimator_export._tools.convert.column_inputs import ColumnInput
 from estimator_export._tools.convert.edge_cases import Difference, EdgeCases, Run
 from estimator_export._tools.convert.formats import ConverterError, Format
 from estimator_export._tools.convert.obstacles import Obstacles, no_outputs
 from estimator_export._tools.convert.outputs import Output
 from estimator_export._tools.convert.preparation import Preparations, plain
+from estimator_export._tools.convert.working_graph import WorkingGraph
 from estimator_export.errors import ExportError
 from estimator_export.export.check import Check
 
@@ -22,47 +25,67 @@ class Convertible:
     """The numeric part of an export.
 
     Args:
-        request: The batch that the export passed its check with.
-        feeds: Inner tensors that become inputs, by their new names.
-        fetches: Inner tensors that replace the outputs.
+        request: A batch that the graph answers.
+        sources: Describes the inputs.
+        fed: Inner tensors that become inputs, by their new names.
+        columns: The ids and weights of feature columns, which become inputs too if the outputs need them.
+        names_ids: Whether the name of each input of ids ends in `_ids`, or only where a feature's name is taken.
 
     Attributes:
         preparations: For each input, how to get its values.
+        columns: The inputs that belong to feature columns.
         batch: The batch size that the file was given, if the converter needed one.
     """
 
-    def __init__(self, flat: FlatGraph, request: Feeds, feeds: Mapping[str, str], fetches: Mapping[str, str]) -> None:
-        self._flat, self._request = flat, request
-        fed = flat.find(feeds, "--feed")
-        fetched = {name: Output(tensor) for name, tensor in flat.find(fetches, "--fetch").items()}
-        self.outputs = fetched or outputs.of_signature(flat, list(fed.values()))
-        if not self.outputs:
-            raise no_outputs(flat, list(fed.values()))
-        found = numeric_part.find_inputs(flat, self.outputs, fed.values())
-        self._counts = [input for input in found if numeric_part.counts_instances(flat, input)]
+    def __init__(
+        self,
+        flat: WorkingGraph,
+        request: Feeds,
+        sources: Preparations,
+        outputs: Mapping[str, Output],
+        fed: Mapping[str, str],
+        columns: Sequence[ColumnInput],
+        *,
+        names_ids: bool,
+    ) -> None:
+        self.flat, self._request, self.outputs, self._fed = flat, request, outputs, fed
+        self._columns, self._names_ids = {one.tensor: one for one in columns}, names_ids
+        starts = [*fed.values(), *self._columns]
+        if not outputs:
+            raise no_outputs(flat, starts)
+        self._found = numeric_part.find_inputs(flat, outputs, starts)
+        self._inside = [input for input in self._found if self._stays_inside(input)]
+        self.sources = sources
         self.inputs: dict[str, numeric_part.Input] = {}
         self.preparations: dict[str, dict[str, Any]] = {}
+        self.columns: dict[str, ColumnInput] = {}
         self.batch: int | None = None
-        self._found, self._fed = found, fed
 
-    def convert(self, format: Format) -> bytes:
-        """The contents of a file."""
+    def convert(self, format: Format, file: Path) -> None:
         given = [tensor for input in self._found for tensor in input.tensors]
-        obstacles = Obstacles(self._flat, [output.tensor for output in self.outputs.values()], given, format)
+        fetched = [output.tensor for output in self.outputs.values()]
+        sizes.refuse_past_limit(sizes.of_nodes(self.flat.scope.upstream(fetched, given).values()), format.title)
+        obstacles = Obstacles(self.flat, fetched, given, format)
         obstacles.refuse_sparse()
         self._name_inputs()
+        freeze = functools.partial(
+            numeric_part.freeze,
+            self.flat,
+            outputs=self.outputs,
+            inside=self._inside,
+            weights_apart=format.takes_weights_apart,
+        )
         try:
-            return format.write(numeric_part.freeze(self._flat, self.inputs, self.outputs, self._counts))
+            format.write(freeze(self.inputs), file)
         except ConverterError as error:
             if format.may_need_fixed_batch and all(
                 input.spec.shape.rank and not input.spec.shape[0] for input in self.inputs.values()
             ):
                 with contextlib.suppress(ConverterError):
                     single = {name: input.with_batch(1) for name, input in self.inputs.items()}
-                    frozen = numeric_part.freeze(self._flat, single, self.outputs, self._counts)
-                    contents = format.write(numeric_part.for_one_instance(frozen))
+                    format.write(numeric_part.for_one_instance(freeze(single)), file)
                     self.inputs, self.batch = single, 1
-                    return contents
+                    return
             raise obstacles.explained(error) from error
 
     def difference(self, run: Run, check: Check, batches: Sequence[Feeds]) -> str | None:
@@ -72,36 +95,47 @@ class Convertible:
 
     def edge_differences(self, run: Run, check: Check, tolerance: float) -> Iterator[Difference]:
         """The edge cases to which a file does not give the export's answers."""
-        probe = check.probe(self._flat.signature.key, self._request)
-        cases = EdgeCases(self._flat, self.inputs, self.outputs, probe, run, tolerance)
+        probe = check.probe(self.flat.signature.key, self._request)
+        cases = EdgeCases(self.flat, self.inputs, self.outputs, probe, run, tolerance)
         images = [name for name, how in self.preparations.items() if how["kind"] == "image"]
         return cases.differences(self._requests(self._request)[-1], images)
 
     def prepared(self, request: Feeds) -> Feeds:
         """The file's inputs for a request."""
-        values = self._flat.run([input.tensors[0] for input in self.inputs.values()], request)
+        values = self.flat.run([input.tensors[0] for input in self.inputs.values()], request)
         return {name: values[input.tensors[0]] for name, input in self.inputs.items()}
 
+    def whole_requests(self, batch: Feeds) -> list[Feeds]:
+        """A batch, or each of its instances if the graph takes one at a time."""
+        return self._requests(batch) if self.flat.signature.fixed_batch else [batch]
+
     def _difference(self, run: Run, check: Check, request: Feeds) -> str | None:
-        probe = check.probe(self._flat.signature.key, request)
+        probe = check.probe(self.flat.signature.key, request)
+        return check.difference(probe, *self.answers(run, request, probe.outputs))
+
+    def answers(self, run: Run, request: Feeds, served: Feeds) -> tuple[Feeds, Feeds]:
+        """What a file should answer to a request, and what it does. `served` is the export's answer."""
         inputs = {name: input.tensors[0] for name, input in self.inputs.items()}
-        values = self._flat.run([*inputs.values(), *(output.tensor for output in self.outputs.values())], request)
+        values = self.flat.run([*inputs.values(), *(output.tensor for output in self.outputs.values())], request)
         answered = run({name: values[tensor] for name, tensor in inputs.items()})
         wanted, got = {}, {}
         for name, output in self.outputs.items():
             # An output of the signature is taken from the export as it is served, with nothing inlined.
-            wanted[name] = probe.outputs[output.original] if output.original else values[output.tensor]
+            wanted[name] = served[output.original] if output.original else values[output.tensor]
             got[name] = output.as_original(np.asarray(answered[name]))
-        return check.difference(probe, wanted, got)
+        return wanted, got
 
     def description(self) -> dict[str, Any]:
         """The inputs and outputs, as data for JSON."""
         inputs = {
             name: {**_typed(input.spec), "preparation": self.preparations[name]} for name, input in self.inputs.items()
         }
-        described = {name: _typed(self._flat.tensor(output.tensor)) for name, output in self.outputs.items()}
+        described = {name: _typed(self.flat.tensor(output.tensor)) for name, output in self.outputs.items()}
+        class_labels = outputs.class_labels(self.flat)
         for name, output in self.outputs.items():
-            if output.labels is not None:
+            if output.original in class_labels and output.labels is None:
+                described[name]["labels"] = plain(class_labels[name])
+            elif output.labels is not None:
                 described[name] |= {"stands_for": output.original, "labels": plain(list(output.labels))}
         return {"inputs": inputs, "outputs": described}
 
@@ -109,17 +143,30 @@ class Convertible:
         """The shapes of the inputs for a small request."""
         return {name: array.shape for name, array in self.prepared(self._requests(self._request)[-1]).items()}
 
+    def _stays_inside(self, input: numeric_part.Input) -> bool:
+        if set(input.tensors).intersection(self._fed.values()):
+            return False
+        return self.flat.is_constant(input.tensors[0]) or numeric_part.counts_instances(self.flat, input)
+
     def _name_inputs(self) -> None:
-        preparations = Preparations(self._flat, self._request)
+        """A feature that is also given as it is keeps its name, so its ids are named last."""
         fed = {tensor: name for name, tensor in self._fed.items()}
-        for input in (input for input in self._found if input not in self._counts):
-            if given := next((tensor for tensor in input.tensors if tensor in fed), None):
-                name, how = fed[given], {"kind": "tensor", "tensor": self._flat.shown(given)}
+        given = [input for input in self._found if input not in self._inside]
+        for input in sorted(given, key=lambda input: any(tensor in self._columns for tensor in input.tensors)):
+            column = next((self._columns[tensor] for tensor in input.tensors if tensor in self._columns), None)
+            if tensor := next((tensor for tensor in input.tensors if tensor in fed), None):
+                name, how = fed[tensor], {"kind": "tensor", "tensor": self.flat.shown(tensor)}
+            elif column:
+                name, how = column_inputs.describe(self.flat, self.sources, column)
+                if not column.weight_key and (self._names_ids or name in self.inputs):
+                    name += "_ids"
             else:
-                name, how = preparations.describe(input)
+                name, how = self.sources.describe(input)
             while name in self.inputs or name in self.outputs:
                 name += "_"
             self.inputs[name], self.preparations[name] = input, how
+            if column:
+                self.columns[name] = column
         if not self.inputs:
             raise ExportError(
                 "The model's outputs depend on no numbers that a caller could give. Choose some with --feed."
@@ -127,12 +174,13 @@ class Convertible:
 
     def _requests(self, request: Feeds) -> list[Feeds]:
         """The whole batch, and instances alone: a converter can bake a batch size into a file."""
-        signature = self._flat.signature
-        if signature.fixed_batch or signature.series or not all(value.ndim for value in request.values()):
+        signature = self.flat.signature
+        if (signature.fixed_batch or 1) > 1 or signature.series or not all(value.ndim for value in request.values()):
             return [request]
+        takes_one = self.batch or signature.fixed_batch
         count = min(map(len, request.values()))
-        singles = [take(request, row, row + 1) for row in range(count if self.batch else 1)]
-        return singles if self.batch else [request, *singles]
+        singles = [take(request, row, row + 1) for row in range(count if takes_one else 1)]
+        return singles if takes_one else [request, *singles]
 
 
 def _typed(tensor: Any) -> dict[str, object]:

@@ -1,53 +1,65 @@
-"""`convert`: any model to a checked ONNX or LiteRT file, and a JSON file that says how to feed it."""
+"""`convert`: any model to a checked ONNX, LiteRT or Keras file, and the files that say how to feed it."""
 
 import contextlib
 import dataclasses
-import functools
+import gc
 import json
 import logging
 import os
+import shlex
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
-import numpy as np
+import tensorflow as tf
 
 from estimator_export._base.checks import compare
-from estimator_export._base.checks.probe import largest_batch
 from estimator_export._base.files import paths, writing
 from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.findings import Fault
 from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.models.base import ModelAdapter, is_estimator
-from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._base.models.opening import open_model
 from estimator_export._base.models.options import ModelOptions, Tensors
 from estimator_export._base.models.sources.cut import UnknownTensorError
 from estimator_export._base.runtime import locate
+from estimator_export._base.runtime.engines import heap
 from estimator_export._base.runtime.forms import Kind
 from estimator_export._base.runtime.locate import PathLike
-from estimator_export._base.wire.instances import Feeds, group, take
+from estimator_export._base.wire.instances import take
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
-from estimator_export._tools.convert import estimators, formats
+from estimator_export._tools.convert import (
+    column_inputs,
+    dense_columns,
+    estimators,
+    formats,
+    keras_ids,
+    one_instance,
+    outputs,
+    sizes,
+    trials,
+)
 from estimator_export._tools.convert.convertible import Convertible
-from estimator_export._tools.convert.edge_cases import Run
 from estimator_export._tools.convert.estimators import ModelToConvert
-from estimator_export._tools.convert.preparation import plain
-from estimator_export._tools.keras import keras3
-from estimator_export.errors import ConfigError, ExportError, first_line
+from estimator_export._tools.convert.file_check import FileCheck, stackable
+from estimator_export._tools.convert.outputs import Output
+from estimator_export._tools.convert.preparation import Preparations, plain
+from estimator_export._tools.convert.script.checking import ScriptCheck
+from estimator_export._tools.convert.script.program import Programmer
+from estimator_export._tools.convert.working_graph import WorkingGraph
+from estimator_export._tools.keras import conversion, keras3
+from estimator_export.errors import ConfigError, ExportError
 from estimator_export.estimator._common.reporting import without_our_deprecations
+from estimator_export.export.check import Check
 from estimator_export.export.plan import ExportPlan, InputFn
+from estimator_export.inputs.builder import build_serving_input_fn
+from estimator_export.inputs.tensor import Tensor
 
 FORMAT_VERSION = 1
 """That of the JSON file."""
 
 _log = logging.getLogger(__name__)
-_OTHER_WAYS = "Try the other format, or cut the op at fault off with --feed or --fetch."
-_GIVE_INSTANCES = (
-    f"If your inputs hold no such values, show that with real instances (probe=, --json-instances). {_OTHER_WAYS}"
-)
-_WITHIN_RANGE = f"The given instances span such values. {_OTHER_WAYS}"
 
 
 def convert(
@@ -55,6 +67,7 @@ def convert(
     out: PathLike,
     serving_input_fn: InputFn | None = None,
     *,
+    script: PathLike | None = None,
     input_fn: Callable[..., object] | None = None,
     feeds: Tensors | None = None,
     fetches: Tensors | None = None,
@@ -65,22 +78,27 @@ def convert(
     allow_code: bool = False,
     allow_outside_files: bool = False,
     moving_averages: bool | None = None,
+    training_graph: PathLike | None = None,
     probe: Sequence[object] | None = None,
     tolerance: float = compare.TOLERANCE,
 ) -> str:
-    """Writes a model's numeric part as ONNX or LiteRT, after running it there and comparing the answers.
+    """Writes a model as an ONNX, LiteRT or Keras file, after running it there and comparing the answers.
 
-    Decoding, parsing, hashing and lookups are cut off. `out + ".json"` says how to do them.
+    For ONNX and LiteRT, decoding, parsing, hashing and lookups are cut off, and `out + ".json"` says how to do them.
+    A Keras file holds the model that `to_keras` gives.
 
     Args:
         model: An Estimator, or anything that `export_model` takes.
-        out: The file to write. It ends in `.onnx` or `.tflite`.
+        out: The file to write. It ends in `.onnx`, `.tflite` or `.keras`.
         serving_input_fn: What a request carries, for a model that is not yet an export.
+        script: A Python file to write beside an ONNX or LiteRT file. Its `predict(instances)` gives the model's replies
+            to its requests without TensorFlow, and is compared with the model first.
         input_fn: One of an Estimator's input functions. Its first batch shows the features, and joins the check.
         feeds: `{name: tensor}`. These tensors become inputs, and what came before them is cut off.
         fetches: `{name: tensor}`. These tensors become the outputs.
         output_layer: As for `export_model`, and so are `constants`, `weights`, `signature_name`, `allow_code`,
             `allow_outside_files` and `moving_averages`.
+        training_graph: For a Keras file, as for `to_keras`.
         probe: Real instances to compare with, as a request to the model has them. By default they are synthetic.
             A difference on an edge case, such as NaN, refuses the file unless the case is outside their range.
         tolerance: How far the file's answers may be from the model's.
@@ -100,81 +118,91 @@ def convert(
         [None, 2]
     """
     options = ModelOptions.among(locals())
-    return write(model, out, options, probe, tolerance, serving_input_fn, input_fn).path
+    job = Job(model, options, probe, tolerance, serving_input_fn, input_fn)
+    return write(job, out, script, training_graph).path
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """A model, and how to open and check it. Each is the argument of `convert` with the same name."""
+
+    model: Any
+    options: ModelOptions
+    probe: Sequence[object] | None
+    tolerance: float
+    serving_input_fn: InputFn | None = None
+    input_fn: Callable[..., object] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Written:
-    """A file, and a few lines of Python that run it."""
+    """A file, and a few lines that run it."""
 
     path: str
     usage: str
 
 
-def write(
-    model: object,
-    out: PathLike,
-    options: ModelOptions,
-    probe: Sequence[object] | None,
-    tolerance: float,
-    serving_input_fn: InputFn | None = None,
-    input_fn: Callable[..., object] | None = None,
-) -> Written:
+def write(job: Job, out: PathLike, script: PathLike | None = None, training_graph: PathLike | None = None) -> Written:
     """See `convert`."""
     path = paths.expand_home(os.fsdecode(out))
-    format = formats.for_path(path)
-    if tolerance is None:
+    script_path = None if script is None else _script_path(script, path)
+    if job.tolerance is None:
         raise ConfigError("A converted file is always compared with its model, so tolerance must be a number.")
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        stack.enter_context(without_our_deprecations())
-        scratch = Path(folder)
-        source = _source(model, serving_input_fn, input_fn, scratch / "estimator")
-        with _advising_convert(source.model, path):
-            adapter, inner = _load(source.model, options)
-        plan = ExportPlan()
-        plan.add(DEFAULT_SIGNATURE, adapter, source.serving_input_fn, None)
-        check = plan.write(scratch / "export", probe=probe or source.instances, tolerance=tolerance)
-        if DEFAULT_SIGNATURE not in check.accepted:
-            reasons = " ".join(" ".join(one.details) for one in check.findings if one.fault is Fault.NOT_PROBED)
-            raise ExportError(f"The file could not be checked. {reasons} Give instances (probe=, --json-instances).")
-        signature = check.model.signatures[DEFAULT_SIGNATURE]
-        if TrainingModeFindings.of(check.model.description, signature).changed:
-            raise ExportError("The model changes its own state with each call, which a converted file cannot do.")
-        flat = FlatGraph(scratch / "export", signature, scratch / "flat")
-        stack.callback(flat.session.close)
-        part = Convertible(flat, check.accepted[DEFAULT_SIGNATURE], inner.feeds, inner.fetches)
-        contents = part.convert(format)
-        run = _runner(format, contents)
-        instances = check.instances.get(DEFAULT_SIGNATURE, ())
-        groups = ([instances[index] for index in indexes] for indexes in group(signature, instances))
-        batches = [largest_batch(signature, one) for one in groups] or [check.accepted[DEFAULT_SIGNATURE]]
-        refusal = f"{path} was not written. In {format.title}, it does not answer as the model does"
-        if difference := part.difference(run, check, batches):
-            raise ExportError(f"{refusal}: {difference}")
-        description = part.description()
-        own_inputs = [part.prepared(batch) for batch in batches] if probe else []
-        for edge in part.edge_differences(run, check, tolerance):
-            if not (own_inputs and edge.is_beyond(own_inputs)):
-                advice = _WITHIN_RANGE if own_inputs else _GIVE_INSTANCES
-                raise ExportError(
-                    f"{refusal} for {edge.kind} values of {show_names(edge.inputs)}. {edge.words} {advice}"
-                )
-            for name in edge.inputs:
-                kinds = description["inputs"][name].setdefault("must_not_be", [])
-                if edge.kind not in kinds:
-                    kinds.append(edge.kind)
-        if parts := source.parts:
-            has_own_inputs = not source.serving_input_fn
-            if has_own_inputs and not (options.cuts or options.output_layer):
-                parts.check(_row_by_row(run) if part.batch else run, f"The {format.title} file", tolerance)
-            if has_own_inputs:
-                parts.add_preparations(description["inputs"])
-            if not options.fetches:
-                parts.add_labels(description["outputs"])
+    is_keras = PurePath(path).suffix.lower() == formats.KERAS_SUFFIX
+    if is_keras and script_path:
+        raise ConfigError(
+            "A script goes with an .onnx or a .tflite file. To answer the old requests with a Keras model: "
+            "estimator-export export MODEL NEW_DIR --replaces OLD_EXPORT"
+        )
+    if training_graph is not None and not is_keras:
+        raise ConfigError("A training graph goes with a .keras file, since no other can be trained.")
+    with tempfile.TemporaryDirectory() as folder, without_our_deprecations():
+        if is_keras:
+            return _write_keras(job, path, training_graph, Path(folder))
+        return _write_numeric(job, path, script_path, Path(folder))
+
+
+def _write_keras(job: Job, path: str, training_graph: PathLike | None, scratch: Path) -> Written:
+    with _advising_convert(job.model, path):
+        model = conversion.converted(
+            job.model,
+            job.options,
+            input_fn=job.input_fn,
+            serving_input_fn=job.serving_input_fn,
+            training_graph=training_graph,
+            probe=job.probe,
+            tolerance=job.tolerance,
+        )
+    model.save(file := scratch / "model.keras")
+    _publish({path: file.read_bytes()})
+    return Written(path, f"import keras\n\nmodel = keras.saving.load_model({path!r})\nmodel.summary()")
+
+
+def _write_numeric(job: Job, path: str, script_path: str | None, scratch: Path) -> Written:
+    format, file = formats.for_path(path), scratch / "converted"
+    sizes.refuse_past_limit(sizes.before_opening(job.model, job.options), format.title)
+    source = _source(job, scratch / "estimator", needs_replies=bool(script_path))
+    check, inner = _export(job, source, path, format, scratch / "export")
+    _free_memory()
+    part, programmer = _cut(job, check, inner, scratch, has_script=bool(script_path))
+    with contextlib.closing(part.flat.session):
+        _free_memory()
+        part.convert(format, file)
+        _free_memory()
+        given = list(job.probe or source.instances or ())
+        tried = []
+        if programmer or part.columns:
+            tried = trials.make(check.model, part.flat, part.sources, check.accepted[DEFAULT_SIGNATURE], given)
+        description = _checked(job, source, FileCheck(part, check, format, file, path), given, tried)
         usage = format.usage(path, _zeros(part.example_shapes(), description["inputs"], path))
-    description = plain({"version": FORMAT_VERSION, "format": format.key, **description})
-    text = json.dumps(description, indent=2, ensure_ascii=False)
-    _publish(path, contents, f"{text}\n".encode())
+        description = plain({"version": FORMAT_VERSION, "format": format.key, **description})
+        beside = {f"{path}.json": f"{json.dumps(description, indent=2, ensure_ascii=False)}\n".encode()}
+        if programmer and script_path:
+            half = TrainingModeFindings.of(check.model.description, part.flat.signature).half_precision
+            script = ScriptCheck(part, programmer, format, file, job.tolerance, half=half)
+            beside[script_path] = script.text(tried, _seen_from(script_path, path)).encode()
+            usage = shlex.join(["python", script_path, "instances.jsonl"])
+    _publish({path: file.read_bytes(), **beside})
     if part.batch:
         _log.warning(
             "%s converts this model only with a known batch size, so the file takes one instance.", format.title
@@ -182,17 +210,117 @@ def write(
     return Written(path, usage)
 
 
-def _source(
-    model: object, serving_input_fn: InputFn | None, input_fn: Callable[..., object] | None, scratch: Path
-) -> ModelToConvert:
-    if is_estimator(model):
-        source = estimators.to_convert(model, serving_input_fn, input_fn, scratch)
-    elif input_fn:
+def _checked(
+    job: Job, source: ModelToConvert, check: FileCheck, given: Sequence[object], tried: Sequence[trials.Trial]
+) -> dict[str, Any]:
+    """The description of a file that has passed its checks."""
+    check.compare(given, [trial.instance for trial in tried if trial.reply is not None])
+    description = check.description(given if job.probe else (), job.tolerance)
+    if parts := source.parts:
+        has_own_inputs = not source.serving_input_fn
+        if has_own_inputs and not (job.options.cuts or job.options.output_layer):
+            check.compare_with_estimator(parts, job.tolerance)
+        if has_own_inputs:
+            parts.add_preparations(description["inputs"])
+        if not job.options.fetches:
+            parts.add_labels(description["outputs"])
+    return description
+
+
+def _free_memory() -> None:
+    """Each step leaves a copy of the weights behind, in cycles and in the allocator."""
+    gc.collect()
+    heap.trim()
+
+
+def _script_path(script: PathLike, model: str) -> str:
+    path = paths.expand_home(os.fsdecode(script))
+    if PurePath(path).suffix != ".py":
+        raise ConfigError(f"The script's name must end in .py, got {path!r}.")
+    if paths.is_uri(path) != paths.is_uri(model):
+        raise ConfigError("A script finds its file by a relative path, so write both to one folder, disk or bucket.")
+    return path
+
+
+def _seen_from(script: str, model: str) -> str:
+    """The path from a script's folder to its file."""
+    return Path(
+        os.path.relpath(Path(model).parent.resolve() / Path(model).name, Path(script).parent.resolve())
+    ).as_posix()
+
+
+def _source(job: Job, scratch: Path, *, needs_replies: bool) -> ModelToConvert:
+    if is_estimator(job.model):
+        source = estimators.to_convert(
+            job.model, job.serving_input_fn, job.input_fn, scratch, needs_replies=needs_replies
+        )
+    elif job.input_fn:
         raise ConfigError("input_fn goes with an Estimator. For another model, give probe=.")
     else:
-        source = ModelToConvert(model, serving_input_fn)
+        source = ModelToConvert(job.model, job.serving_input_fn)
     keras3.run_eagerly("convert")
     return source
+
+
+def _export(
+    job: Job, source: ModelToConvert, path: str, format: formats.Format, folder: Path
+) -> tuple[Check, ModelOptions]:
+    """Writes the export that a file is made from. Also gives the feeds and fetches that are still to be cut."""
+    options = dataclasses.replace(job.options, signature_name=job.options.signature_name or source.signature_name)
+    with _advising_convert(source.model, path):
+        adapter, inner = _load(source.model, options)
+    plan = ExportPlan()
+    plan.add(DEFAULT_SIGNATURE, adapter, source.serving_input_fn or _dense_request(adapter), None)
+    if not (inner.feeds or inner.fetches):
+        sizes.refuse_past_limit(sizes.before_exporting(adapter, plan.endpoints[DEFAULT_SIGNATURE]), format.title)
+    instances = job.probe or source.instances
+    if isinstance(instances, list | tuple):
+        instances = max(stackable(instances), key=len)
+    check = plan.write(folder, probe=instances, tolerance=job.tolerance)
+    if DEFAULT_SIGNATURE not in check.accepted:
+        reasons = " ".join(" ".join(one.details) for one in check.findings if one.fault is Fault.NOT_PROBED)
+        raise ExportError(f"The file could not be checked. {reasons} Give instances (probe=, --json-instances).")
+    if TrainingModeFindings.of(check.model.description, check.model.signatures[DEFAULT_SIGNATURE]).changed:
+        raise ExportError("The model changes its own state with each call, which a converted file cannot do.")
+    return dataclasses.replace(check, live=None), inner
+
+
+def _dense_request(adapter: ModelAdapter) -> InputFn | None:
+    """A model that `to_keras` made declares a categorical feature as sparse and `[batch, 1]`, and takes any width."""
+    specs = adapter.inputs or {}
+    sparse = {name for name, spec in specs.items() if isinstance(spec, tf.SparseTensorSpec)}
+    if not sparse or any(specs[name].shape[1:] != [1] for name in sparse):
+        return None
+    shapes = {name: (None,) if name in sparse else spec.shape[1:] for name, spec in specs.items()}
+    return build_serving_input_fn({name: Tensor(shapes[name], spec.dtype) for name, spec in specs.items()})
+
+
+def _cut(
+    job: Job, check: Check, inner: ModelOptions, scratch: Path, *, has_script: bool
+) -> tuple[Convertible, Programmer | None]:
+    """The export's numeric part, and what writes the code around it."""
+    if has_script and (inner.feeds or inner.fetches):
+        raise ConfigError("A script takes the model's requests and gives its replies, so leave --feed and --fetch out.")
+    flat = WorkingGraph(scratch / "export", check.model.signatures[DEFAULT_SIGNATURE], scratch / "flat")
+    request = check.accepted[DEFAULT_SIGNATURE]
+    if single := one_instance.unrolled(flat):
+        flat, request = single, take(request, 0, 1)
+    fed, fetched = flat.find(inner.feeds, "--feed"), flat.find(inner.fetches, "--fetch")
+    keras_columns = keras_ids.find(flat)
+    cell_names = column_inputs.cell_names(flat)
+    flat, columns = dense_columns.rewritten(flat)
+    columns += keras_columns
+    starts = [*fed.values(), *(column.tensor for column in columns)]
+    kept = {name: Output(tensor) for name, tensor in fetched.items()} or outputs.of_signature(flat, starts)
+    programmer = Programmer(flat, kept, starts) if has_script else None
+    dropped = flat.signature.outputs.keys() - {output.original for output in kept.values()}
+    if dropped and kept and not (fetched or programmer):
+        _log.info("Left out as keys or string work: %s.", show_names(sorted(dropped)))
+    names_ids = bool(keras_columns) or is_estimator(job.model)
+    sources = Preparations(flat, request, cell_names if columns else {})
+    wanted = programmer.outputs if programmer else kept
+    part = Convertible(flat, request, sources, wanted, fed, columns, names_ids=names_ids)
+    return part, programmer
 
 
 @contextlib.contextmanager
@@ -219,39 +347,16 @@ def _load(model: object, options: ModelOptions) -> tuple[ModelAdapter, ModelOpti
     return open_model(model, dataclasses.replace(options, feeds={}, fetches={})), options
 
 
-def _runner(format: formats.Format, contents: bytes) -> Run:
-    """Runs a file. Each runtime has error types of its own."""
-
-    def run(feeds: Feeds) -> Feeds:
-        try:
-            return load()(feeds)
-        except Exception as error:
-            reason = first_line(error)
-            raise ExportError(f"The converted model does not run in {format.title}: {reason}") from error
-
-    load = functools.cache(lambda: format.load(contents))
-    return run
-
-
-def _row_by_row(run: Run) -> Run:
-    def run_each(feeds: Feeds) -> Feeds:
-        rows = [run(take(feeds, row, row + 1)) for row in range(min(map(len, feeds.values())))]
-        return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
-
-    return run_each
-
-
 def _zeros(shapes: Mapping[str, tuple[int, ...]], inputs: Mapping[str, Any], path: str) -> str:
     """A statement that sets `inputs`."""
     lines = [f"    {name!r}: np.zeros({shape}, {inputs[name]['dtype']!r}),\n" for name, shape in shapes.items()]
     return f"inputs = {{  # Prepare yours as {f'{path}.json'!r} says.\n{''.join(lines)}}}"
 
 
-def _publish(out: str, model: bytes, description: bytes) -> None:
-    files = {out: model, f"{out}.json": description}
+def _publish(files: Mapping[str, bytes]) -> None:
     try:
         writing.write_whole(files)
     except IsADirectoryError as error:
         raise ExportError(f"{error.filename} is a folder. Give the name of a file to write.") from error
     except OSError as error:
-        raise ExportError(f"{out} cannot be written: {error.strerror}.") from error
+        raise ExportError(f"{' and '.join(files)} cannot be written: {error.strerror}.") from error

@@ -156,13 +156,21 @@ class EdgeCases:
             tensor = self._outputs[name].tensor
             wanted, answered = values[tensor], np.asarray(got[name])
             if compare.is_float(wanted) and may_overflow and wanted.shape == answered.shape:
-                answered = np.where(np.isfinite(wanted), answered, wanted)
+                answered = np.where(self._both_overflow(wanted, answered), wanted, answered)
             if wanted.dtype.kind == "f":
                 wanted, answered = map(_with_infinities, (wanted, answered))
             usual = _rows(self._ordinary[tensor], self._probe.count)
             before[name], after[name] = [*_rows(wanted, count), *usual], [*_rows(answered, count), *usual]
         found = answers.change(before, after, self._tolerance, half=self._probe.training_mode.half_precision)
         return found.words if found else None
+
+    def _both_overflow(self, wanted: np.ndarray, answered: np.ndarray) -> np.ndarray:
+        """Where the model has no finite answer, and the file has none that could pass for one."""
+        if self._probe.training_mode.half_precision:  # A runtime may compute in 32 bits, and so overflow later.
+            return ~np.isfinite(wanted)
+        is_ordinary = abs(answered) < np.sqrt(np.finfo(answered.dtype).max)  # LiteRT holds sums to the largest float.
+        is_opposite = np.sign(wanted) == -np.sign(answered)
+        return ~(np.isfinite(wanted) | is_ordinary | is_opposite)
 
     def _ops_without_an_answer(self, values: Feeds) -> set[str]:
         """The ops that got values for which TensorFlow's own result is an accident of its kernel."""

@@ -10,41 +10,60 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._tools.keras.canned.blueprint import is_convertible
+from estimator_export._tools.keras.canned import probes
+from estimator_export._tools.keras.canned.blueprint import Blueprint, is_convertible
 from estimator_export._tools.keras.canned.conversion import TwoParts, in_two_parts
-from estimator_export.errors import ConfigError
+from estimator_export.errors import ConfigError, ModelError
 from estimator_export.estimator import _graphs
+from estimator_export.estimator._extenders import model_behind
 from estimator_export.export.plan import InputFn
+from estimator_export.inputs.builder import build_serving_input_fn
 from estimator_export.inputs.receivers import ServingInputReceiver
+from estimator_export.inputs.tensor import Tensor
 
 v1 = tf.compat.v1
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelToConvert:
-    """A model, the `serving_input_fn` that is yet to be put before it, and a canned Estimator's two parts."""
+    """A model, the `serving_input_fn` that is yet to be put before it, and a canned Estimator's two parts.
+
+    Attributes:
+        signature_name: The signature of an Estimator's export that has all of its predictions.
+    """
 
     model: Any
     serving_input_fn: InputFn | None = None
     instances: list[Any] | None = None
     parts: TwoParts | None = None
+    signature_name: str | None = None
 
 
 def to_convert(
-    estimator: Any, serving_input_fn: InputFn | None, input_fn: Callable[..., object] | None, scratch: Path
+    estimator: Any,
+    serving_input_fn: InputFn | None,
+    input_fn: Callable[..., object] | None,
+    scratch: Path,
+    *,
+    needs_replies: bool,
 ) -> ModelToConvert:
-    """A canned model's numeric part, or an export of any other."""
+    """A canned model's numeric part, or else an export.
+
+    Args:
+        needs_replies: Whether a script is to give the predictions that are strings too, which only an export has.
+    """
     if is_convertible(estimator):
-        parts = in_two_parts(estimator, input_fn=input_fn)
-        takes_numbers = all(input["preparation"]["kind"] == "numeric" for input in parts.inputs.values())
-        if serving_input_fn and takes_numbers:
-            return ModelToConvert(_by_feature(parts), serving_input_fn, parts=parts)
-        if serving_input_fn:
-            raise ConfigError(
-                "A canned model with categorical columns takes its features as input_fn gave them, with ids in place "
-                "of strings. Leave the serving_input_fn out."
-            )
-        return ModelToConvert(parts.numeric, instances=_instances(parts.prepare(parts.probes[0])), parts=parts)
+        if not needs_replies:
+            parts = in_two_parts(estimator, input_fn=input_fn)
+            if not serving_input_fn:
+                return ModelToConvert(parts.numeric, instances=_instances(parts.prepare(parts.probes[0])), parts=parts)
+            if all(input["preparation"]["kind"] == "numeric" for input in parts.inputs.values()):
+                return ModelToConvert(_by_feature(parts), serving_input_fn, parts=parts)
+        instances = None
+        if not serving_input_fn:
+            serving_input_fn, instances = _by_columns(estimator, input_fn)
+        export = os.fsdecode(estimator.export_saved_model(scratch, serving_input_fn))
+        return ModelToConvert(export, instances=instances, signature_name="predict")
     if serving_input_fn:
         return ModelToConvert(os.fsdecode(estimator.export_saved_model(scratch, serving_input_fn)))
     if not input_fn:
@@ -63,6 +82,19 @@ def to_convert(
         return ServingInputReceiver(dict(given), given)
 
     return ModelToConvert(os.fsdecode(estimator.export_saved_model(scratch, receive)), instances=_instances(batch))
+
+
+def _by_columns(estimator: Any, input_fn: Callable[..., object] | None) -> tuple[InputFn, list[dict[str, Any]]]:
+    """A request that has a canned model's features by name, as dense tensors, and instances of it."""
+    if not (checkpoint := estimator.latest_checkpoint()):
+        raise ModelError(f"{estimator.model_dir} holds no checkpoint. Train the model first.")
+    first = _graphs.first_batch(estimator, input_fn) if input_fn else {}
+    tensors = {key: v1.convert_to_tensor_or_sparse_tensor(value) for key, value in first.items()}
+    specs = {key: tf.TensorSpec(tensor.shape, tensor.dtype) for key, tensor in tensors.items()}
+    blueprint = Blueprint(model_behind(estimator), checkpoint, specs)
+    fields = {key: Tensor(one.shape or (None,), one.dtype) for key, one in blueprint.features.items()}
+    dense = probes.batches(blueprint)[0]
+    return build_serving_input_fn(fields), _instances({key: value.numpy() for key, value in dense.items()})
 
 
 def _by_feature(parts: TwoParts) -> Any:

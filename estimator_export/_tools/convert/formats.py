@@ -7,19 +7,20 @@ import io
 import logging
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.messages import Message
-from estimator_export._tools.convert import rewrites
+from estimator_export._tools.convert import onnx_weights, rewrites
 from estimator_export._tools.convert.numeric_part import Frozen
 from estimator_export.errors import ConfigError, ExportError, first_line, needs_extra
 
 v1 = tf.compat.v1
 
+KERAS_SUFFIX = ".keras"
 _OPSET = 17
 _ONNX_FLOATS = (1, 10, 11)
 """The numbers of `FLOAT`, `FLOAT16` and `DOUBLE` in ONNX's `TensorProto`."""
@@ -42,18 +43,20 @@ class Format(abc.ABC):
 
     Attributes:
         may_need_fixed_batch: Whether some graphs, such as recurrent ones, convert only with a known batch size.
+        takes_weights_apart: Whether the large weights are added after the converter has done its work.
     """
 
     key: str
     title: str
     may_need_fixed_batch = False
+    takes_weights_apart = False
 
     @abc.abstractmethod
-    def write(self, frozen: Frozen) -> bytes:
-        """The file's contents."""
+    def write(self, frozen: Frozen, file: Path) -> None:
+        """Converts a graph."""
 
     @abc.abstractmethod
-    def load(self, contents: bytes) -> Callable[[Feeds], Feeds]:
+    def load(self, file: Path) -> Callable[[Feeds], Feeds]:
         """A function that runs a file in the format's own runtime."""
 
     @abc.abstractmethod
@@ -63,6 +66,7 @@ class Format(abc.ABC):
 
 class Onnx(Format):
     key, title = "onnx", "ONNX"
+    takes_weights_apart = True
 
     def __init__(self) -> None:
         with needs_extra("onnx", "Writing ONNX"):
@@ -71,14 +75,14 @@ class Onnx(Format):
             import tf2onnx
         self._onnx, self._runtime, self._converter = onnx, onnxruntime, tf2onnx.convert
 
-    def write(self, frozen: Frozen) -> bytes:
+    def write(self, frozen: Frozen, file: Path) -> None:
         names = {tensor: name for name, tensor in (*frozen.inputs.items(), *frozen.outputs.items())}
         try:
             with _quiet("tf2onnx"):
                 model, _ = self._converter.from_graph_def(
                     rewrites.apply(frozen.graph_def, rewrites.FOR_ONNX),
                     name="model",
-                    input_names=list(frozen.inputs.values()),
+                    input_names=[*frozen.inputs.values(), *frozen.weights],
                     output_names=list(frozen.outputs.values()),
                     opset=_OPSET,
                     custom_rewriter=[_choose_exact_ops],
@@ -87,15 +91,15 @@ class Onnx(Format):
         except Exception as error:
             raise ConverterError(first_line(error)) from error
         # The converter leaves an op that it does not know as it is.
-        if unknown := {node.op_type for node in _nodes(model.graph) if not self._is_standard(node)}:
+        if unknown := {node.op_type for node in onnx_weights.all_nodes(model.graph) if not self._is_standard(node)}:
             raise ConverterError("It has no such op.", frozenset(unknown))
         self._keep_negative_ids_off(model.graph)
-        return model.SerializeToString()
+        onnx_weights.write(self._onnx, model, frozen.weights, file)
 
-    def load(self, contents: bytes) -> Callable[[Feeds], Feeds]:
+    def load(self, file: Path) -> Callable[[Feeds], Feeds]:
         options = self._runtime.SessionOptions()
         options.log_severity_level = 4  # Its errors are raised too.
-        session = self._runtime.InferenceSession(contents, options, providers=["CPUExecutionProvider"])
+        session = self._runtime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
         names = [output.name for output in session.get_outputs()]
         return lambda feeds: dict(zip(names, session.run(names, feeds), strict=True))
 
@@ -140,11 +144,19 @@ class LiteRt(Format):
             from ai_edge_litert.interpreter import Interpreter
         self._interpreter = Interpreter
 
-    def write(self, frozen: Frozen) -> bytes:
+    def write(self, frozen: Frozen, file: Path) -> None:
+        try:
+            file.write_bytes(self._converted(frozen, rewrites.FOR_LITERT))
+        except ConverterError as error:
+            if not error.ops.intersection(rewrites.WHERE_LITERT_FINDS_NO_GELU):
+                raise
+            file.write_bytes(self._converted(frozen, rewrites.FOR_LITERT | rewrites.WHERE_LITERT_FINDS_NO_GELU))
+
+    def _converted(self, frozen: Frozen, replacements: Mapping[str, rewrites.Rewrite]) -> bytes:
         # Only a SavedModel gives the file a signature, and so the inputs and outputs their names.
         with tempfile.TemporaryDirectory() as folder:
             with tf.Graph().as_default() as graph, v1.Session() as session:
-                tf.graph_util.import_graph_def(rewrites.apply(frozen.graph_def, rewrites.FOR_LITERT), name="")
+                tf.graph_util.import_graph_def(rewrites.apply(frozen.graph_def, replacements), name="")
                 v1.saved_model.simple_save(
                     session, folder, _tensors(graph, frozen.inputs), _tensors(graph, frozen.outputs)
                 )
@@ -158,8 +170,8 @@ class LiteRt(Format):
                 ops = frozenset(name.removeprefix("tf.") for name in named if name.startswith("tf.")) - {"Const"}
                 raise ConverterError(first_line(error), ops) from error
 
-    def load(self, contents: bytes) -> Callable[[Feeds], Feeds]:
-        run = self._interpreter(model_content=contents).get_signature_runner()
+    def load(self, file: Path) -> Callable[[Feeds], Feeds]:
+        run = self._interpreter(model_content=file.read_bytes()).get_signature_runner()
         return lambda feeds: run(**feeds)
 
     def usage(self, path: str, inputs: str) -> str:
@@ -177,7 +189,8 @@ def for_path(path: str) -> Format:
     if make := _BY_SUFFIX.get(PurePath(path).suffix.lower()):
         return make()
     raise ConfigError(
-        f"The file to write must end in {' or '.join(_BY_SUFFIX)}, which chooses its format, got {path!r}."
+        f"The file to write must end in {' or '.join(_BY_SUFFIX)} or {KERAS_SUFFIX}, which chooses its format, "
+        f"got {path!r}."
     )
 
 
@@ -194,14 +207,6 @@ def _choose_exact_ops(graph: Any, nodes: list[Any]) -> list[Any]:
 
 def _tensors(graph: tf.Graph, names: Mapping[str, str]) -> dict[str, tf.Tensor]:
     return {name: graph.get_tensor_by_name(tensor) for name, tensor in names.items()}
-
-
-def _nodes(graph: Message) -> Iterator[Message]:
-    """An ONNX graph's nodes, with those of its branches and loops."""
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            yield from _nodes(attribute.g)
 
 
 @contextlib.contextmanager

@@ -42,10 +42,10 @@ def describe(prepare: Callable[[bytes], np.ndarray], content: Content, shape: tf
         return rows
 
     side = max(filter(None, [_SMALLEST_SIDE, *(shape.as_list()[-3:] if shape.rank else ())]))
-    sent = send(_files([(int(side * down) + 1, int(side * across) + 1) for down, across in _PROPORTIONS]))
+    sent = send(sample_files([(int(side * down) + 1, int(side * across) + 1) for down, across in _PROPORTIONS]))
     resizes = len({row.shape for row in sent.values()}) == 1 and len(sent) > 1
     if not resizes:
-        sent = send(_files([content.image_size or (side, side + 1)] * len(_PROPORTIONS)))
+        sent = send(sample_files([content.image_size or (side, side + 1)] * len(_PROPORTIONS)))
     files, rows = list(sent), list(sent.values())
     found = Files(files)
     stored = image_search.stored_recipes(content, rows[0].shape) if rows else []
@@ -94,7 +94,7 @@ def _center_crop(recipe: Recipe) -> dict[str, Any]:
     }
 
 
-def _files(sizes: list[tuple[int, int]]) -> list[bytes]:
+def sample_files(sizes: list[tuple[int, int]]) -> list[bytes]:
     """A PNG file, and two JPEG files of which the last asks to be turned."""
     random = np.random.default_rng(0)
 

@@ -15,8 +15,9 @@ from estimator_export._base.graph.graph import Scope, node_name, walk
 from estimator_export._base.graph.ops import BRANCHES, LOOPS
 from estimator_export._base.models.flat_graph import FlatGraph, input_tensors
 from estimator_export._base.wire.messages import NodeDef
-from estimator_export._tools.convert import string_work
+from estimator_export._tools.convert import large_weights, string_work
 from estimator_export._tools.convert.outputs import Output
+from estimator_export._tools.convert.working_graph import WorkingGraph
 from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1
@@ -37,21 +38,24 @@ class Input:
 
 @dataclasses.dataclass(frozen=True)
 class Frozen:
-    """A graph that needs nothing but its inputs. Both mappings go from the file's names to those of its tensors."""
+    """A graph that needs nothing but its inputs, which go from the file's names to its tensors, as `outputs` do.
+
+    Attributes:
+        weights: The values of the placeholders that stand for large weights, by their tensors.
+    """
 
     graph_def: Any
     inputs: Mapping[str, str]
     outputs: Mapping[str, str]
+    weights: Mapping[str, np.ndarray]
 
 
-def find_inputs(flat: FlatGraph, outputs: Mapping[str, Output], fed: Iterable[str]) -> list[Input]:
+def find_inputs(flat: WorkingGraph, outputs: Mapping[str, Output], fed: Iterable[str]) -> list[Input]:
     """The numeric tensors at which the outputs' ops begin."""
     fed, fetched = list(fed), [output.tensor for output in outputs.values()]
     work = string_work.nodes(flat, fetched, fed)
-    # A switch such as `is_training` keeps its default.
-    requested = [info.name for info in flat.signature.inputs.values() if not (info.optional and info.shape == ())]
     made = [tensor.name for name in work for tensor in flat.op(name).outputs]
-    ends = {*fed, *requested, *made}
+    ends = {*fed, *flat.requested, *made}
     path = flat.scope.upstream(fetched, ends)
     read = dict.fromkeys([*fetched, *(tensor for node in path.values() for tensor in input_tensors(node))])
     equal: dict[str, list[str]] = {}
@@ -68,15 +72,21 @@ def counts_instances(flat: FlatGraph, input: Input) -> bool:
 
 
 def freeze(
-    flat: FlatGraph, inputs: Mapping[str, Input], outputs: Mapping[str, Output], counts: Iterable[Input]
+    flat: WorkingGraph,
+    inputs: Mapping[str, Input],
+    outputs: Mapping[str, Output],
+    inside: Iterable[Input],
+    *,
+    weights_apart: bool,
 ) -> Frozen:
     """The ops between the inputs and the outputs, under their own names.
 
     Args:
-        counts: Inputs for which `counts_instances` holds. They are computed from the first of `inputs`.
+        inside: Inputs that the file computes itself: constants, and those for which `counts_instances` holds.
+        weights_apart: Whether to keep the large weights out of the graph.
     """
     given = {tensor: name for name, input in inputs.items() for tensor in input.tensors}
-    counted = [tensor for input in counts for tensor in input.tensors]
+    counted = [tensor for input in inside for tensor in input.tensors]
     fetched = [output.tensor for output in outputs.values()]
     part = cutting.part_of(flat.graph_def, flat.scope.upstream(fetched, [*given, *counted]).values())
     with tf.Graph().as_default() as ends:
@@ -88,7 +98,10 @@ def freeze(
         replaced = {tensor: placeholders[name].name for tensor, name in given.items()}
         for tensor in counted:
             with ends.name_scope(f"{scope}/"):
-                replaced[tensor] = tf.shape(next(iter(placeholders.values())), flat.tensor(tensor).dtype)[:1].name
+                if flat.is_constant(tensor):
+                    replaced[tensor] = tf.constant(flat.run([tensor], {})[tensor]).name
+                else:
+                    replaced[tensor] = tf.shape(next(iter(placeholders.values())), flat.tensor(tensor).dtype)[:1].name
     results = {name: f"{scope}/output_{at}/{_node_name(name)}" for at, name in enumerate(outputs)}
     for name, output in outputs.items():
         dtype = flat.tensor(output.tensor).dtype.as_datatype_enum
@@ -96,10 +109,15 @@ def freeze(
     for node in part.node:
         _rewire(node, replaced)
     part.node.extend(ends.as_graph_def().node)
+    if weights_apart:
+        graph_def, weights = large_weights.frozen_without(flat.session, part, list(results.values()))
+    else:
+        graph_def, weights = tf_private.with_variables_frozen(flat.session, part, list(results.values())), {}
     return Frozen(
-        tf_private.with_variables_frozen(flat.session, part, list(results.values())),
+        graph_def,
         {name: placeholder.name for name, placeholder in placeholders.items()},
         {name: f"{result}:0" for name, result in results.items()},
+        weights,
     )
 
 

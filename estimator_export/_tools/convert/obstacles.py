@@ -10,9 +10,9 @@ from estimator_export._tools.convert import string_work
 from estimator_export._tools.convert.formats import ConverterError, Format
 from estimator_export.errors import ExportError
 
-_CANNED = (
-    "If it is a canned model, convert the Estimator instead, with ee.convert(estimator, ...): its ids then become "
-    "dense integers."
+_SPARSE_ADVICE = (
+    "Of such work, only the embeddings, linear terms and indicators of feature columns are converted. Start after it "
+    "with --feed NAME=TENSOR."
 )
 _OLD_LOOP = "It belongs to a TensorFlow 1 loop. Try the other format, or rewrite it in Keras and use load_checkpoint."
 
@@ -22,7 +22,7 @@ def no_outputs(flat: FlatGraph, fed: Collection[str]) -> ExportError:
     problem = "Every output of the model is a key, or needs its work on strings and sparse features."
     nodes = flat.scope.upstream(flat.signature.tensors[0], fed)
     if any(map(_is_sparse, nodes.values())):
-        return ExportError(f"{problem} {_CANNED}")
+        return ExportError(f"{problem} {_SPARSE_ADVICE}")
     for name in sorted(nodes, key=lambda name: -len(flat.scope.upstream([name], fed))):
         for tensor in flat.op(name).outputs[:1]:
             if tensor.dtype.is_floating and string_work.holds_weights(flat, [name], fed):
@@ -46,7 +46,9 @@ class Obstacles:
         """A converter might accept some sparse ops, but the file would then ask for the indices of sparse tensors."""
         for node in self._nodes.values():
             if _is_sparse(node):
-                raise ExportError(f"The model computes with sparse tensors, as in {self._named(node)}. {_CANNED}")
+                raise ExportError(
+                    f"The model computes with sparse tensors, as in {self._named(node)}. {_SPARSE_ADVICE}"
+                )
 
     def explained(self, error: ConverterError) -> ExportError:
         """A converter's refusal, with the node at fault and the flags that would leave it out."""

@@ -1,7 +1,6 @@
 """Which of a signature's outputs a converted file gives, and the labels that their numbers stand for."""
 
 import dataclasses
-import logging
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
@@ -11,8 +10,7 @@ from estimator_export._base.graph import parsers
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.models.flat_graph import FlatGraph, input_tensors
 from estimator_export._tools.convert import string_work
-
-_log = logging.getLogger(__name__)
+from estimator_export._tools.convert.working_graph import WorkingGraph
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,15 +36,23 @@ class Output:
 
 def of_signature(flat: FlatGraph, fed: Collection[str]) -> dict[str, Output]:
     """The numeric outputs, without keys. A string that is picked from a list of labels becomes its position there."""
-    kept, dropped = {}, []
-    for name, output in _candidates(flat):
-        if output and _is_computed(flat, output.tensor, fed):
-            kept[name] = output
-        else:
-            dropped.append(output.original if output else name)
-    if dropped and kept:
-        _log.info("Left out as keys or string work: %s.", ", ".join(map(repr, dropped)))
-    return kept
+    return {name: output for name, output in _candidates(flat) if output and _is_computed(flat, output.tensor, fed)}
+
+
+def class_labels(flat: WorkingGraph) -> dict[str, list[bytes]]:
+    """The labels of a classifier's scores and ids, where a string output beside them lists all of its classes."""
+    found: dict[str, list[bytes]] = {}
+    infos = flat.signature.outputs
+    for name, info in infos.items():
+        head, slash, last = name.rpartition("/")
+        node = flat.scope.nodes[node_name(flat.source(info.name))]
+        if last in ("classes", "all_classes") and info.dtype == "string" and node.op == "Tile":
+            row = input_tensors(node)[0]
+            if flat.is_constant(row):
+                labels = flat.run([row], {})[row].ravel().tolist()
+                beside = (f"{head}{slash}{one}" for one in ("scores", "probabilities", "class_ids"))
+                found |= {one: labels for one in beside if one in infos}
+    return found
 
 
 def _candidates(flat: FlatGraph) -> Iterator[tuple[str, Output | None]]:

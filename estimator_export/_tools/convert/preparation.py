@@ -32,7 +32,7 @@ _MOVES_ONLY = {
 
 
 @dataclasses.dataclass(frozen=True)
-class _Origin:
+class Origin:
     """A value that a request carries: an input, a feature of its `tf.Example` or a cell of its CSV line."""
 
     name: str
@@ -45,25 +45,30 @@ class Preparations:
 
     Args:
         request: A batch that the graph answers.
+        cell_names: The names of a CSV line's cells, by their tensors.
+
+    Attributes:
+        origins: What a request carries, by the tensors that hold it.
     """
 
-    def __init__(self, flat: FlatGraph, request: Feeds) -> None:
-        self._flat = flat
+    def __init__(self, flat: FlatGraph, request: Feeds, cell_names: Mapping[str, str]) -> None:
+        self._flat, self._cell_names = flat, cell_names
         self._first = {
             name: take({name: value}, 0, 1)[name] if value.ndim else value for name, value in request.items()
         }
         if flat.signature.fixed_rows:
             self._first = request
-        self._origins = dict(self._find_origins())
+        self.origins = dict(self._find_origins())
+        self._by_source = {flat.source(tensor): origin for tensor, origin in self.origins.items()}
 
     def describe(self, input: Input) -> tuple[str, dict[str, Any]]:
         """A name for an input, and its preparation as data for JSON."""
         flat, tensor = self._flat, input.tensors[0]
-        if origin := self._origins.get(flat.source(tensor)) or self._origins.get(tensor):
+        if origin := self.origin_of(tensor):
             return origin.name, {"kind": "as given", **origin.words}
-        nodes = flat.scope.upstream([tensor], self._origins)
+        nodes = flat.scope.upstream([tensor], self.origins)
         read = {source for node in nodes.values() for source in input_tensors(node)}
-        origins = {source: origin for source, origin in self._origins.items() if source in read}
+        origins = {source: origin for source, origin in self.origins.items() if source in read}
         name = "_".join(dict.fromkeys(origin.name for origin in origins.values())).removesuffix("_bytes") or "input"
         sources = list({str(origin.words): origin.words for origin in origins.values()}.values())
         if len(origins) == 1 and any(node.op in IMAGE_DECODERS for node in flat.graph.path([tensor], origins)):
@@ -74,26 +79,32 @@ class Preparations:
             how = {"kind": "steps", "steps": list(self._steps(tensor)), "example": self._example(tensor)}
         return name, {**how, "from": sources}
 
-    def _find_origins(self) -> Iterator[tuple[str, _Origin]]:
+    def origin_of(self, tensor: str) -> Origin | None:
+        """What a request carries, if a tensor is a copy of it."""
+        return self._by_source.get(self._flat.source(tensor))
+
+    def _find_origins(self) -> Iterator[tuple[str, Origin]]:
         flat = self._flat
         inputs = flat.signature.inputs
         for name, info in inputs.items():
-            yield info.name, _Origin(name, {"input": name}, info.content)
+            yield info.name, Origin(name, {"input": name}, info.content)
         path = flat.scope.upstream(flat.signature.tensors[0]).values()
         fields = {key: field for info in inputs.values() for key, field in info.content.fields.items()}
         for tensor, feature in string_work.parsed_features(flat, path).items():
             words = {"feature": feature.name, "default": plain(feature.default)}
             yield (
                 tensor,
-                _Origin(feature.name, words, fields[feature.name].content if feature.name in fields else Content()),
+                Origin(feature.name, words, fields[feature.name].content if feature.name in fields else Content()),
             )
         columns = next((info.content.columns for info in inputs.values() if info.content.kind == "csv"), ())
         for node in (node for node in path if node.op == "DecodeCSV"):
             for at, default in enumerate(input_tensors(node)[1:]):
                 words = {"csv_column": at, "default": plain(parsers.constant(flat.scope, default))}
-                yield f"{node.name}:{at}", _Origin(columns[at] if at < len(columns) else f"column_{at}", words)
+                cell = f"{node.name}:{at}"
+                name = columns[at] if at < len(columns) else self._cell_names.get(cell, f"column_{at}")
+                yield cell, Origin(name, words)
 
-    def _image(self, name: str, input: Input, source: str, origin: _Origin) -> dict[str, object]:
+    def _image(self, name: str, input: Input, source: str, origin: Origin) -> dict[str, object]:
         flat, tensor = self._flat, input.tensors[0]
         carried = flat.run([source], self._first)[source]
 
@@ -140,7 +151,7 @@ class Preparations:
         """The ops that read strings, look values up, compute with the results or pad, from the request onwards."""
         flat = self._flat
         numeric = set()  # The nodes that give values, and not the indices and shapes that arrange them.
-        for node in _in_order(flat.scope, [tensor], self._origins):
+        for node in _in_order(flat.scope, [tensor], self.origins):
             op = flat.op(node.name)
             reads_strings = any(one.dtype == tf.string for one in op.inputs)
             reads_values = any(node_name(one.name) in numeric or self._is_numeric_origin(one) for one in op.inputs)
@@ -154,7 +165,7 @@ class Preparations:
                 yield from self._described(flat.scope, node)
 
     def _is_numeric_origin(self, tensor: tf.Tensor) -> bool:
-        return tensor.name in self._origins and tensor.dtype != tf.string
+        return tensor.name in self.origins and tensor.dtype != tf.string
 
     def _described(self, scope: Scope, node: NodeDef) -> Iterator[dict[str, Any]]:
         """An op with its settings and constant arguments, or the ops of the functions that it calls."""

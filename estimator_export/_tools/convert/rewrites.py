@@ -83,6 +83,22 @@ def _gather(table: tf.Tensor, ids: tf.Tensor, axis: tf.Tensor, batch_dims: int) 
     return tf.raw_ops.GatherV2(params=table, indices=ids, axis=axis, batch_dims=batch_dims)
 
 
+def _bucketize(x: tf.Tensor, boundaries: v1.AttrValue.ListValue) -> tf.Tensor:
+    """NaN is below no boundary, and so gets the last bucket, as in TensorFlow."""
+    edges = tf.constant(list(boundaries.f), tf.float32)
+    compared = x if x.dtype.is_floating else tf.cast(x, tf.float32)
+    is_below = tf.expand_dims(compared, -1) < tf.cast(edges, compared.dtype)
+    return len(boundaries.f) - tf.reduce_sum(tf.cast(is_below, tf.int32), -1)
+
+
+def _erfc(x: tf.Tensor) -> tf.Tensor:
+    """Formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7."""
+    t = 1 / (1 + 0.3275911 * abs(x))
+    series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
+    tail = series * tf.exp(-x * x)
+    return tf.where(x < 0, 2 - tail, tail)
+
+
 def _atan2(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
     return tf.atan2(*(tf.clip_by_value(one, one.dtype.min, one.dtype.max) for one in (y, x)))
 
@@ -108,6 +124,7 @@ def _reduction_keeping_nan(reduce: Callable[..., tf.Tensor]) -> Rewrite:
 
 
 _FOR_BOTH = {
+    "Bucketize": Rewrite((tf.int32,), _bucketize, ("boundaries",)),
     "Log1p": Rewrite(_FLOATS, _log1p),
     "Expm1": Rewrite(_FLOATS, _expm1),
     "Max": _reduction_keeping_nan(tf.reduce_max),
@@ -134,6 +151,8 @@ FOR_LITERT = _FOR_BOTH | {
     "Maximum": _keeping_nan(tf.maximum),
     "Minimum": _keeping_nan(tf.minimum),
 }
+WHERE_LITERT_FINDS_NO_GELU = {"Erfc": Rewrite(_FLOATS, _erfc), "Erf": Rewrite(_FLOATS, lambda x: 1 - _erfc(x))}
+"""LiteRT has these ops only as parts of its GELU, which its converter recognises in some spellings."""
 
 
 def apply(graph_def: v1.GraphDef, rewrites: Mapping[str, Rewrite]) -> v1.GraphDef:

@@ -15,6 +15,7 @@ Path = Mapping[str, Any]
 
 _ARRANGING_OPS = frozenset({"Cast", "Identity", "Reshape", "SelectV2"})
 """By these, a number that was read from text gets its type, its shape and its default."""
+_SPECTRA = ("AudioSpectrogram", "Mfcc")
 
 
 def nodes(flat: FlatGraph, outputs: Collection[str], fed: Collection[str]) -> set[str]:
@@ -28,6 +29,8 @@ def nodes(flat: FlatGraph, outputs: Collection[str], fed: Collection[str]) -> se
     # A picture belongs to it until it has the model's size.
     decoded = set(flat.scope.downstream({name for name in seeds if path[name].op in IMAGE_DECODERS}, path))
     ends |= {name for name in decoded if path[name].op.startswith("Resize") and not holds_weights(flat, [name], fed)}
+    # So does a sound until it has its spectrum, for which neither format has ops.
+    ends |= {name for name in after if path[name].op in _SPECTRA and not holds_weights(flat, [name], fed)}
     ends |= {node_name(tensor) for tensor in parsed_features(flat, path.values())} & after
 
     numbers = _arranged_numbers(flat, {name for name in seeds if path[name].op == "StringToNumber"}, path)
@@ -61,8 +64,12 @@ def parsed_features(flat: FlatGraph, path: Iterable[Any]) -> dict[str, parsers.F
 
 def holds_weights(flat: FlatGraph, tensors: Iterable[str], fed: Collection[str]) -> bool:
     """Whether trained values go into some tensors. A product within a loop may be a decoder's, and does not count."""
-    nodes = flat.scope.upstream(tensors, fed).values()
-    return any(node.op in ops.WEIGHTED_OPS or _is_float_variable(node) for node in nodes)
+    return any(map(is_weighted, flat.scope.upstream(tensors, fed).values()))
+
+
+def is_weighted(node: NodeDef) -> bool:
+    """Whether a node holds trained values, or is a layer's product."""
+    return node.op in ops.WEIGHTED_OPS or _is_float_variable(node)
 
 
 def _arranged_numbers(flat: FlatGraph, readers: set[str], path: Path) -> set[str]:

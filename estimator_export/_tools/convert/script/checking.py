@@ -1,0 +1,209 @@
+"""A script is run on trial instances, and is written only if it gives the export's replies."""
+
+import collections
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_export._base.checks import answers, compare
+from estimator_export._base.checks.probe import largest_batch
+from estimator_export._base.graph import ops
+from estimator_export._base.graph.graph import tensor_name, upstream
+from estimator_export._base.models.batching import Row
+from estimator_export._base.wire import arrays, jsontext
+from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.signature import Signature
+from estimator_export._tools.convert.convertible import Convertible
+from estimator_export._tools.convert.formats import Format
+from estimator_export._tools.convert.script import source
+from estimator_export._tools.convert.script.code import Code, call
+from estimator_export._tools.convert.script.program import Program, Programmer
+from estimator_export._tools.convert.trials import Trial
+from estimator_export.errors import Error, ExportError, first_line, needs_extra
+
+_JPEG_STARTS = (b"\xff\xd8\xff", b"_9j_")
+"""As bytes, and in URL-safe base64."""
+_JPEG_SHARE = 0.02
+"""Of the pixels' range: how far two JPEG decoders may be apart on average."""
+_ONE_LEVEL, _ROUNDED_SHARE = 0.01, 0.01
+"""Of the pixels' range, and of the pixels: a resize that rounds may round a few halves the other way."""
+_LONGEST_SHOWN = 200
+
+
+class _Replies:
+    """The export's and the script's replies to some trials, by output."""
+
+    def __init__(self) -> None:
+        self.trials: list[Trial] = []
+        self.wanted: dict[str, list[np.ndarray]] = collections.defaultdict(list)
+        self.got: dict[str, list[np.ndarray]] = collections.defaultdict(list)
+
+    def add(self, signature: Signature, trial: Trial, reply: Row) -> None:
+        assert trial.reply is not None
+        self.trials.append(trial)
+        for name, info in signature.outputs.items():
+            self.wanted[name].append(arrays.from_json(trial.reply[name], info.dtype))
+            self.got[name].append(arrays.from_json(reply[name], info.dtype))
+
+    @property
+    def largest(self) -> float:
+        """The largest difference between their floats."""
+        floats = (name for name, rows in self.wanted.items() if compare.is_float(rows[0]))
+        return max(
+            (compare.measure(self.wanted[one], self.got[one], 0, equal_nan=True).largest for one in floats), default=0
+        )
+
+
+class _Loaded:
+    """A script's functions, on a file that is not in its place yet.
+
+    Attributes:
+        inputs: What the file got for the last instance.
+    """
+
+    def __init__(self, program: Program, format: Format, file: Path) -> None:
+        self._names: dict[str, Any] = {"__name__": "script", "__file__": str(file.with_name("script.py"))}
+        with needs_extra("script", "Checking this script"):
+            exec(compile(source.write(program, format, file.name, ""), "<script>", "exec"), self._names)
+        run = self._names[f"run_{format.key}"]
+        self.inputs: Feeds = {}
+
+        def watched(path: Path, inputs: Feeds, dtypes: dict[str, str]) -> Feeds:
+            self.inputs = inputs
+            return run(path, inputs, dtypes)
+
+        self._names[f"run_{format.key}"] = watched
+
+    def reply(self, instance: object) -> Row | Exception:
+        try:
+            with np.errstate(all="ignore"):
+                return self._names["predict_one"](instance)
+        except Exception as error:  # Each runtime and decoder has error types of its own.
+            return error
+
+    def close(self) -> None:
+        self._names.clear()  # Its functions and the loaded file refer to each other.
+
+
+class ScriptCheck:
+    """Makes the text of a script.
+
+    Args:
+        file: The converted file.
+        half: Whether the model computes in 16-bit floats.
+    """
+
+    def __init__(
+        self, part: Convertible, programmer: Programmer, format: Format, file: Path, tolerance: float, *, half: bool
+    ) -> None:
+        self._part, self._programmer, self._format, self._file = part, programmer, format, file
+        self._flat, self._tolerance, self._half = part.flat, tolerance, half
+
+    def text(self, trials: Sequence[Trial], model: str) -> str:
+        """`model` is the file's path from the script's folder.
+
+        Raises:
+            ExportError: The script does not give the export's replies.
+        """
+        program = self._programmer.program(self._part)
+        with contextlib.closing(_Loaded(program, self._format, self._file)) as script:
+            missed = [one for one in trials if one.reply is None and isinstance(script.reply(one.instance), dict)]
+        program = dataclasses.replace(program, checks=tuple(self._checks(missed)))
+        with contextlib.closing(_Loaded(program, self._format, self._file)) as script:
+            agreement = self._compare(script, [one for one in trials if one.reply is not None])
+        return source.write(program, self._format, model, agreement)
+
+    def _checks(self, missed: Sequence[Trial]) -> Iterator[Code]:
+        """The graph's assertions that refuse some instances which the script would answer. Most others never fail."""
+        conditions = self._conditions() if missed else []
+        failed: list[str] = []
+        for trial in missed:
+            with contextlib.suppress(Error):
+                feeds = largest_batch(self._flat.signature, [trial.instance])
+                if any(self._fails(condition, feeds) for condition in failed):
+                    continue
+                found = next((condition for condition in conditions if self._fails(condition, feeds)), None)
+                if found and (condition := self._programmer.condition(found)):
+                    failed.append(found)
+                    yield call("require", condition, trial.refusal[:_LONGEST_SHOWN])
+
+    def _conditions(self) -> list[str]:
+        """The tensors that assertions test, in the graph that still has them."""
+        flat, found = self._flat, []
+        for node in upstream(lambda name: flat.op(name).node_def, flat.asserted).values():
+            is_guard = node.op in ops.BRANCHES and "AssertGuard" in node.name
+            if node.op == "Assert" or is_guard:
+                found.append(tensor_name(flat.scope.source(node.input[0], {*ops.IDENTITIES, "Switch"})))
+        return [tensor for tensor in dict.fromkeys(found) if not flat.is_constant(tensor)]
+
+    def _fails(self, condition: str, feeds: Feeds) -> bool:
+        try:
+            return not self._flat.run([condition], feeds)[condition].all()
+        except (tf.errors.OpError, ValueError):  # An earlier check fails, or this one lies inside a loop.
+            return False
+
+    def _compare(self, script: _Loaded, trials: Sequence[Trial]) -> str:
+        """Says how closely the replies agree."""
+        exact, near = _Replies(), _Replies()
+        if not trials:
+            raise ExportError("Nothing was written: the export answers no instance by itself to check a script with.")
+        for trial in trials:
+            reply = script.reply(trial.instance)
+            if isinstance(reply, Exception):
+                raise self._refusal(trial, f"it fails: {first_line(reply)}")
+            replies = near if self._has_other_pixels(trial, script.inputs) else exact
+            replies.add(self._flat.signature, trial, reply)
+        # Together, the replies show each output's scale.
+        if found := answers.difference(exact.wanted, exact.got, self._tolerance, half=self._half):
+            name, gap = found
+            raise self._refusal(exact.trials[gap.excess.argmax()], f"its output {name!r} is {gap.words}")
+        return _agreement(exact, near)
+
+    def _has_other_pixels(self, trial: Trial, inputs: Feeds) -> bool:
+        """Whether the script's inputs differ from the export's, and only as two decoders or two roundings do."""
+        images = [name for name, how in self._part.preparations.items() if how["kind"] == "image"]
+        if not images:
+            return False
+        feeds = largest_batch(self._flat.signature, [trial.instance])
+        files = [data for array in feeds.values() if array.dtype == object for data in array.flat]
+        has_jpeg = any(start in data for data in files for start in _JPEG_STARTS)
+        differs = False
+        for name, wanted in self._part.prepared(feeds).items():
+            got = np.asarray(inputs[name], np.float64)
+            if got.shape != wanted.shape or (name not in images and not np.allclose(got, wanted, equal_nan=True)):
+                return False
+            if name in images:
+                shares = abs(got - wanted) / max(float(np.ptp(wanted)), 1e-9)
+                is_rounded = shares.max() < _ONE_LEVEL and np.mean(shares > _ONE_LEVEL / 10) < _ROUNDED_SHARE
+                if not (is_rounded or (has_jpeg and shares.mean() < _JPEG_SHARE)):
+                    return False
+                differs |= bool(shares.max() > _ONE_LEVEL / 10)
+        return differs
+
+    def _refusal(self, trial: Trial, words: str) -> ExportError:
+        instance = jsontext.dumps(trial.instance).decode()
+        shown = instance if len(instance) <= _LONGEST_SHOWN else f"{instance[:_LONGEST_SHOWN]}..."
+        return ExportError(
+            f"Nothing was written, since the script does not answer as the export does. For the instance {shown}, "
+            f"{words}. Convert without a script, and prepare the inputs as the JSON file says."
+        )
+
+
+def _agreement(exact: _Replies, near: _Replies) -> str:
+    sentences = []
+    if exact.trials:
+        sentences.append(
+            f"It agreed with the export on {len(exact.trials)} instances: the numbers differed by at most "
+            f"{exact.largest:.1e}, and classes, labels and keys were the same, but for ties."
+        )
+    if near.trials:
+        sentences.append(
+            f"For {len(near.trials)} pictures, the pixels were a few levels off, as Pillow's JPEG decoder is from "
+            f"TensorFlow's. There the numbers differed by at most {near.largest:.1e}."
+        )
+    return " ".join(sentences)
