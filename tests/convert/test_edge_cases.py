@@ -211,16 +211,15 @@ def test_what_has_no_answer_in_the_model_refuses_nothing(tmp_path, caplog, suffi
 
 
 def test_a_plausible_number_where_the_model_has_none_refuses_the_file(tmp_path):
-    """For a huge `x`, the first product overflows. LiteRT's converter folds the two factors into one."""
-    up, down = tf.Variable(1e30), tf.Variable(1e-30)
+    """Where a power overflows, LiteRT gives the largest float, and the product then looks like any other."""
 
     def model(x):
-        return {"y": x * up * down}
+        return {"y": x**5 * 1e-37}
 
     with pytest.raises(ee.ExportError, match="for huge values of 'x'.*not inf"):
         convert(model, tmp_path / "model.tflite", {"x": ee.Tensor(())})
     file = convert(model, tmp_path / "model.tflite", {"x": ee.Tensor(())}, probe=[{"x": 1.0}, {"x": 5.0}])
-    assert converted.description(file)["inputs"]["x"]["must_not_be"] == ["huge"]
+    assert converted.description(file)["inputs"]["x"]["must_not_be"] == ["huge", "infinite"]
 
 
 def test_at_no_moment_is_an_old_file_beside_a_new_one(tmp_path, monkeypatch):
