@@ -51,7 +51,8 @@ def forced(mechanism, wrapping=(), **options):
 
 
 def helped(helper, width=IDS, **options):
-    return lambda x: decode(cells.GRUCell(2), helper(x), tf.layers.Dense(width), maximum_iterations=4, **options)
+    options.update(maximum_iterations=4, parallel_iterations=1)  # Steps that overlap draw random numbers in any order.
+    return lambda x: decode(cells.GRUCell(2), helper(x), tf.layers.Dense(width), **options)
 
 
 def searched(static, width, *penalties):
