@@ -204,6 +204,18 @@ def test_an_export_becomes_a_keras_file(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["model.keras"]
 
 
+@needs_keras_3
+@pytest.mark.long
+def test_the_keras_model_of_an_export_converts_with_no_other_inputs_than_its_columns(tmp_path):
+    file = ee.convert(ee.convert(LEGACY / "linear-tf115/export", tmp_path / "model.keras"), tmp_path / "model.onnx")
+    assert sorted(kinds(file).values()) == sorted(INPUTS["linear"].values())
+    request, expected = (
+        json.loads((LEGACY / f"linear-tf115/{name}.json").read_text()) for name in ("inputs", "expected")
+    )
+    got = converted.predict(file, converted.features_of(request))
+    np.testing.assert_allclose(got["logits"], [row["logits"] for row in expected["predict"]], atol=1e-5)
+
+
 def test_other_work_on_sparse_tensors_is_refused_by_name(tmp_path):
     with tf.Graph().as_default(), v1.Session() as session:
         records = v1.placeholder(tf.string, [None])

@@ -192,6 +192,7 @@ def test_pairs_of_bytes_that_a_loop_makes_are_hashed(tmp_path, old_loop):
 
 
 @pytest.mark.long
+@pytest.mark.skipif(keras.__version__.startswith("2."), reason="needs Keras 3")
 def test_keras_text_vectorization(tmp_path):
     words = keras.layers.TextVectorization(vocabulary=["rain", "wind", "été"], output_sequence_length=5)
     steps = [

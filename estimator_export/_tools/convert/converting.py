@@ -307,6 +307,7 @@ def _cut(
         flat, request = single, take(request, 0, 1)
     fed, fetched = flat.find(inner.feeds, "--feed"), flat.find(inner.fetches, "--fetch")
     keras_columns = keras_ids.find(flat)
+    flat = keras_ids.measuring_ids(flat, keras_columns)
     cell_names = column_inputs.cell_names(flat)
     flat, columns = dense_columns.rewritten(flat)
     columns += keras_columns

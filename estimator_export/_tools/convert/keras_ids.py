@@ -5,12 +5,15 @@ The readers follow the layers of `keras/canned/preparation.py`, as TensorFlow's 
 
 import contextlib
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_export._base.models.flat_graph import FlatGraph
+from estimator_export._base.wire.messages import GraphDef
 from estimator_export._tools.convert.column_inputs import ColumnInput
+from estimator_export._tools.convert.working_graph import WorkingGraph
 from estimator_export._tools.keras.canned import columns, graph_columns
 from estimator_export._tools.keras.canned.columns import MISSING
 from estimator_export._tools.keras.canned.graph_columns import ADD, SELECT, expect, is_made_by, made_by, number, origin
@@ -31,6 +34,26 @@ def find(flat: FlatGraph) -> list[ColumnInput]:
                     ColumnInput(tensor, tensor, reader.column(ids, present, _size(flat, op)), keeps_places=True)
                 )
     return found
+
+
+def measuring_ids(flat: WorkingGraph, found: Sequence[ColumnInput]) -> WorkingGraph:
+    """A graph that takes a feature's shape from its ids, so that a file needs no further input just to count rows."""
+    ids = {one.column.key: one.tensor for one in found if not isinstance(one.column, columns.Crossed | columns.Buckets)}
+    replaced = {}
+    for name, node in flat.scope.upstream(flat.signature.tensors[0], [one.tensor for one in found]).items():
+        if node.op in ("Shape", "ZerosLike") and (measured := flat.op(name).inputs[0]).dtype == tf.int64:
+            if is_made_by(measured, "StringToHashBucketFast"):
+                measured = made_by(measured, "StringToHashBucketFast").inputs[0]
+            if tensor := ids.get(origin(measured).name):
+                replaced[name] = tensor
+    before_ids = flat.scope.upstream([one.tensor for one in found])
+    replaced = {name: tensor for name, tensor in replaced.items() if name not in before_ids}
+
+    def edit(graph_def: GraphDef) -> None:
+        for node in (node for node in graph_def.node if node.name in replaced):
+            node.input[0] = replaced[node.name]
+
+    return flat.edited(edit) if replaced else flat
 
 
 def _size(flat: FlatGraph, ids: tf.Operation) -> int:
