@@ -13,12 +13,14 @@ MODULES = [
     "image_job",
     "training",
     "parsing",
+    "start_up",
     "serving",
     "overload",
     "refusals",
     "batch",
     "scaling",
     "export_memory",
+    "convert_memory",
 ]
 
 

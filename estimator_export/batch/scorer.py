@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from estimator_export._base.files import uris
+from estimator_export._base.files import archives, uris
 from estimator_export._base.files.paths import is_uri
 from estimator_export._base.graph.description import Description
 from estimator_export._base.models.batching import Batcher, Row
@@ -42,7 +42,9 @@ def pin(model_dir: locate.PathLike, signature_name: str | None, imports: Iterabl
     signature = choose(Description(folder).signatures, signature_name)
     check_callable(signature)
     path = os.fsdecode(model_dir).rstrip("/")
-    if not is_uri(path):
+    if archives.is_archive(path):  # Each worker unpacks it, and the digest shows if it has changed.
+        path = path if is_uri(path) else str(locate.local(path).resolve())
+    elif not is_uri(path):
         path = str(folder.resolve())  # A link such as `latest` may move.
     elif path.rpartition("/")[2] != folder.name:
         path = f"{path}/{folder.name}"

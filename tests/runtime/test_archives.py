@@ -73,6 +73,16 @@ def test_the_commands_take_one(base, tmp_path):
     assert ee.local_predict(tmp_path / "again", [3]) == ANSWER
 
 
+def test_a_batch_job_takes_one(base, tmp_path):
+    archive = pack(tmp_path / "model.tar.gz", {"export/Servo": base})
+    (tmp_path / "in.jsonl").write_text("3\n")
+    flags = ["--input-paths", tmp_path / "in.jsonl", "--output-path", tmp_path / "out"]
+    done = invoke("batch", "predict", "--model-dir", archive, *flags)
+    assert done.exit_code == 0, done.stderr
+    (results,) = (tmp_path / "out").glob("prediction.results-*")
+    assert '"y":6.0' in results.read_text().replace(" ", "")
+
+
 def test_a_server_follows_an_archive_as_it_is_replaced(base, tmp_path, scratch):
     archive = pack(tmp_path / "model.tar.gz", {"export/Servo/1": base / "1"})
     with serving(archive, "--file_system_poll_wait_seconds=0.05", env={"TMPDIR": str(scratch)}) as server:
