@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 import socket
 import subprocess
 from collections.abc import Iterator
@@ -19,11 +20,12 @@ class Server:
 
 
 @contextlib.contextmanager
-def started(*argv: object) -> Iterator[Server]:
+def started(*argv: object, env: dict[str, str] | None = None) -> Iterator[Server]:
     """Starts a command whose last argument is its port. Its children end with it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with psutil.Popen([*map(str, argv), str(port)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    command, env = [*map(str, argv), str(port)], {**os.environ, **(env or {})}
+    with psutil.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             yield Server(process, port)
         finally:

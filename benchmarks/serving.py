@@ -1,4 +1,4 @@
-"""`serve` against LitServe and Flask on the captcha sample's model, over loopback, with one PNG in each request."""
+"""`serve` with no flag against LitServe, Mosec and Flask on the captcha sample's model, with one PNG a request."""
 
 import asyncio
 import contextlib
@@ -23,6 +23,8 @@ from benchmarks.processes import CLI
 from samples import captcha
 
 ROUNDS, SECONDS = 5, 2
+BATCHINGS = [(16, 5), (32, 2), (32, 10)]
+"""The largest batch and the longest wait in ms. Each batching peer runs with the one that suits it best."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +72,17 @@ def _summary(loads: list[Load]) -> str:
     return f"{statistics.median(load.per_second for load in loads):,.0f}/s (p50 {p50:,.1f} ms, p99 {p99:,.1f} ms)"
 
 
+def _best_batching(argv: list[object], requests: list[bytes], texts: list[str]) -> dict[str, str]:
+    """The environment with which a peer answers the most requests."""
+
+    def per_second(env: dict[str, str]) -> float:
+        with servers.started(*argv, env=env) as server:
+            _warm_up(server.port, requests, texts)
+            return asyncio.run(_load(server.port, requests, texts, 32, 2 * SECONDS)).per_second
+
+    return max(({"PEER_BATCH": str(size), "PEER_WAIT_MS": str(wait)} for size, wait in BATCHINGS), key=per_second)
+
+
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as running:
         keras.utils.set_random_seed(0)
@@ -85,36 +98,36 @@ def rows() -> Iterator[Row]:
         version = next(Path(scratch, "export").iterdir())
         peer = [sys.executable, "-m", "benchmarks.serving_peers"]
         commands = {
-            "ours": [*CLI, "serve", version, "--enable_batching", "--rest_api_port"],
-            "unmerged": [*CLI, "serve", version, "--rest_api_port"],
-            "litserve": [*peer, "litserve", version],
-            "flask": [*peer, "flask", version],
+            "ours": [*CLI, "serve", version, "--rest_api_port"],
+            "unmerged": [*CLI, "serve", version, "--enable_batching=false", "--rest_api_port"],
+            **{name: [*peer, name, version] for name in ("litserve", "mosec", "flask")},
         }
-        ports = {name: running.enter_context(servers.started(*argv)).port for name, argv in commands.items()}
+        best = {name: _best_batching(commands[name], requests, texts) for name in ("litserve", "mosec")}
+        ports = {
+            name: running.enter_context(servers.started(*argv, env=best.get(name))).port
+            for name, argv in commands.items()
+        }
         for port in ports.values():
             _warm_up(port, requests, texts)
-        loads = {(name, 32): [] for name in ports} | {(name, 1): [] for name in ("ours", "flask")}
+        loads = {(name, 32): [] for name in ports} | {(name, 1): [] for name in ("ours", "unmerged", "flask")}
         for _ in range(ROUNDS):
             for (name, connections), results in loads.items():
                 results.append(asyncio.run(_load(ports[name], requests, texts, connections, SECONDS)))
 
-    pairs = [
-        ("ours", "litserve", "serve --enable_batching / LitServe with batching", 2),
-        ("unmerged", "litserve", "serve without the flag / LitServe with batching", None),
-        ("ours", "flask", "serve --enable_batching / Flask around the signature", 2),
-        ("ours", "unmerged", "serve --enable_batching / serve without the flag", None),
-    ]
-    for first, second, work, target in pairs:
-        ours, theirs = loads[first, 32], loads[second, 32]
+    batching = {name: "batches of {PEER_BATCH} within {PEER_WAIT_MS} ms".format(**env) for name, env in best.items()}
+    for peer, work, target in [
+        ("litserve", f"serve / LitServe, {batching['litserve']}", 1.5),
+        ("mosec", f"serve / Mosec, {batching['mosec']}", 1),
+        ("flask", "serve / Flask around the signature", 2),
+        ("unmerged", "serve / serve --enable_batching=false", None),
+    ]:
+        ours, theirs = loads["ours", 32], loads[peer, 32]
         ratios = [mine.per_second / other.per_second for mine, other in zip(ours, theirs, strict=True)]
         yield Row(work, ratios, target, note=f"{_summary(ours)} against {_summary(theirs)}")
-    ours, theirs = loads["ours", 1], loads["flask", 1]
-    ratios = [
-        statistics.median(b.latencies) / statistics.median(a.latencies) for a, b in zip(ours, theirs, strict=True)
-    ]
-    yield Row(
-        "serve, latency on one connection / Flask",
-        ratios,
-        1,
-        note=f"{_summary(ours)} against {_summary(theirs)}",
-    )
+    for peer, name, target in [("flask", "Flask", 1), ("unmerged", "--enable_batching=false", None)]:
+        ours, theirs = loads["ours", 1], loads[peer, 1]
+        ratios = [
+            statistics.median(b.latencies) / statistics.median(a.latencies) for a, b in zip(ours, theirs, strict=True)
+        ]
+        note = f"{_summary(ours)} against {_summary(theirs)}"
+        yield Row(f"serve, latency on one connection / {name}", ratios, target, note=note)

@@ -1,13 +1,16 @@
-"""Other servers around the signature that ours runs: `python -m benchmarks.serving_peers litserve|flask MODEL PORT`."""
+"""Other servers around the signature that ours runs: `python -m benchmarks.serving_peers PEER MODEL PORT`."""
 
 import base64
 import logging
+import os
 import sys
 
 import flask
 import litserve
+import mosec
 
 ROUTE = "/v1/models/default:predict"
+BATCH, WAIT_MS = int(os.environ.get("PEER_BATCH", "16")), int(os.environ.get("PEER_WAIT_MS", "5"))
 
 
 def load(folder: str):
@@ -32,7 +35,7 @@ class Batched(litserve.LitAPI):
     """Takes one instance in each request."""
 
     def __init__(self, folder: str) -> None:
-        super().__init__(max_batch_size=16, batch_timeout=0.005, api_path=ROUTE)
+        super().__init__(max_batch_size=BATCH, batch_timeout=WAIT_MS / 1000, api_path=ROUTE)
         self.folder = folder
 
     def setup(self, device):
@@ -54,6 +57,26 @@ def run_litserve(folder: str, port: int) -> None:
     server.run("127.0.0.1", port, log_level="error", generate_client_file=False)
 
 
+class MosecWorker(mosec.Worker):
+    """Takes one instance in each request."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = load(os.environ["MODEL_FOLDER"])
+
+    def forward(self, requests):
+        rows = self.model([file for request in requests for file in files_of(request)])
+        return [{"predictions": [row]} for row in rows]
+
+
+def run_mosec(folder: str, port: int) -> None:
+    sys.argv[1:] = ["--address", "127.0.0.1", "--port", str(port), "--log-level", "error", "--timeout", "60000"]
+    server = mosec.Server()
+    worker = mosec.Runtime(MosecWorker, max_batch_size=BATCH, max_wait_time=WAIT_MS, env=[{"MODEL_FOLDER": folder}])
+    server.register_runtime({ROUTE: [worker]})
+    server.run()
+
+
 def run_flask(folder: str, port: int) -> None:
     app, predict = flask.Flask(__name__), load(folder)
     app.post(ROUTE)(lambda: {"predictions": predict(files_of(flask.request.get_json(force=True)))})
@@ -63,4 +86,4 @@ def run_flask(folder: str, port: int) -> None:
 
 if __name__ == "__main__":
     kind, folder, port = sys.argv[1:]
-    {"litserve": run_litserve, "flask": run_flask}[kind](folder, int(port))
+    {"litserve": run_litserve, "mosec": run_mosec, "flask": run_flask}[kind](folder, int(port))
