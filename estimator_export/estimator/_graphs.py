@@ -7,12 +7,16 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.graph import ops
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.reporting import without_our_deprecations
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig
-from estimator_export.inputs.large_function import local_datasets
+from estimator_export.inputs import compaction
+from estimator_export.inputs.call_back import local_datasets
+
+_SENDS_A_DATASET = ("RegisterDataset", "DatasetToGraph", "DistributedSave")
 
 
 class Initializer(v1.train.SessionRunHook):
@@ -44,6 +48,21 @@ def input_scope(config: RunConfig, mode: str) -> Iterator[None]:
     scope = contextlib.nullcontext() if remote else local_datasets(long_lived=mode == ModeKeys.TRAIN)
     with v1.device("/cpu:0"), scope:
         yield
+
+
+def build_input(config: RunConfig, mode: str, input_fn: Callable[[], object]) -> object:
+    """What an `input_fn` gives. One whose image decoder calls back from the tf.data service is called again."""
+    with input_scope(config, mode):
+        result = input_fn()
+    graph = v1.get_default_graph()
+    if not any(op.type.startswith(_SENDS_A_DATASET) for op in graph.get_operations()):
+        return result
+    functions = graph.as_graph_def().library.function
+    ours = (node for one in functions if one.signature.name.startswith(compaction.PREFIX) for node in one.node_def)
+    if not any(map(ops.calls_python, ours)):
+        return result
+    with v1.device("/cpu:0"):
+        return input_fn()
 
 
 def read_input(result: object) -> tuple[Any, Any, list[Initializer]]:

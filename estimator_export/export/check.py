@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -35,6 +36,8 @@ TRAINING_MODE_SWITCH = "ESTIMATOR_EXPORT_ALLOW_TRAINING_MODE"
 TRAINING_MODE = (Fault.RANDOM, Fault.BATCH_STATISTICS)
 BATCH_DEPENDENCE = (Fault.PADDING, Fault.DEPENDENT_ROWS, Fault.CHANGING_STATE)
 ON_PURPOSE = f"If the mode is on purpose, set the environment variable {TRAINING_MODE_SWITCH}=1."
+
+_proved: dict[tuple[bytes, str], TrainingModeFindings] = {}
 
 _ROUNDING = 1e-6
 """A smaller difference may be the rounding of a value such as `1 - p`, so it refuses nothing."""
@@ -159,7 +162,7 @@ class Check:
                     self._add(Finding(Fault.SCALED_TWICE, pixels.SCALED_TWICE), signature)
 
     def _probe(self, model: Model, signature: Signature) -> Iterator[Finding]:
-        training_mode = TrainingModeFindings.of(model.description, signature, allow_sampling=self.allow_sampling)
+        training_mode = self._training_mode(model.description, signature)
         probe = self._first_answered(model, signature, training_mode)
         if isinstance(probe, Probe):
             self.accepted[signature.key] = probe.feeds
@@ -169,6 +172,15 @@ class Check:
             yield from training_mode.findings()
         if self.tolerance is not None or probe.fault is not Fault.NOT_PROBED:
             yield probe
+
+    def _training_mode(self, description: Description, signature: Signature) -> TrainingModeFindings:
+        """A training job exports one graph again and again, and a proof does not depend on the weights."""
+        graph = hashlib.sha256(description.meta_graph.graph_def.SerializeToString(deterministic=True)).digest()
+        key = (graph, repr(signature))
+        found = _proved.get(key) or TrainingModeFindings.of(description, signature, allow_sampling=self.allow_sampling)
+        if found.is_proved:
+            _proved[key] = found
+        return found
 
     def _first_answered(
         self, model: Model, signature: Signature, training_mode: TrainingModeFindings

@@ -13,6 +13,8 @@ from typing import Any
 from estimator_export._base.graph.graph import Scope, node_name
 from estimator_export._base.wire.messages import FunctionDef
 
+PREFIX = "estimator_export_"
+
 
 def compact(concrete: Any) -> list[Any]:
     """The `FunctionDef`s of all that a stateless concrete function calls, and last its own.
@@ -25,7 +27,7 @@ def compact(concrete: Any) -> list[Any]:
     def add(original: Any) -> str:
         function = _compacted(original, add_by_name)
         digest = hashlib.sha256(function.SerializeToString(deterministic=True)).hexdigest()
-        function.signature.name = f"estimator_export_{digest[:16]}"
+        function.signature.name = f"{PREFIX}{digest[:16]}"
         functions[function.signature.name] = function
         return function.signature.name
 

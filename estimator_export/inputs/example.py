@@ -10,9 +10,11 @@ from estimator_export.inputs import refusal, sniff
 from estimator_export.inputs.base import Input
 from estimator_export.inputs.builder import Features, Passthrough, ServingInputFn
 from estimator_export.inputs.narrowing import narrowed, wide_dtype
+from estimator_export.inputs.tracing import Traced
 
 _INPUT = "examples"
 _FEATURES_TAG = b"\n"  # The first byte of every record that is not empty.
+_describe = Traced(sniff.describe, tf.TensorSpec((), tf.string))
 
 
 class _ExampleInputFn(ServingInputFn):
@@ -72,7 +74,7 @@ def _refuse_other_bytes(records: tf.Tensor) -> tf.Operation:
     lead = tf.strings.substr(records, 0, 1)
     bad = tf.not_equal(lead, _FEATURES_TAG) & tf.not_equal(lead, "")
     index = refusal.first(bad)
-    kind, _ = sniff.describe(refusal.at(tf.strings.substr(records, 0, sniff.HEAD), index))
+    kind, _ = _describe(refusal.at(tf.strings.substr(records, 0, sniff.HEAD), index))
     fix = ". Put the fields in a tf.train.Example, and send its SerializeToString() under b64 in the JSON."
     return refusal.refuse_if(tf.reduce_any(bad), index, f"{_INPUT} must be a serialized tf.Example, but is ", kind, fix)
 

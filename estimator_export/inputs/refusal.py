@@ -17,10 +17,15 @@ def text(*parts: object) -> tf.Tensor:
 
 def refuse_if(bad: tf.Tensor, index: tf.Tensor, *message: object) -> Any:
     """An op that fails, naming instance `index`, if the scalar `bad` is true. What it guards must depend on it."""
+    return refuse_unless(tf.logical_not(bad), index, *message)
+
+
+def refuse_unless(good: tf.Tensor, index: tf.Tensor, *message: object) -> Any:
+    """The same, if the scalar `good` is false."""
     line = text("[[estimator-export: instances[", index, "]: ", *message, "]]")
     # Python's Session, which gcloud uses, takes the word after an error's first "[[" for a node's name, and raises a
     # ValueError of its own if that holds a colon. TensorFlow prints this first item as "[[refused]]".
-    return tf.debugging.Assert(tf.logical_not(bad), ["[refused]", line])
+    return tf.debugging.Assert(good, ["[refused]", line])
 
 
 def first_problem(*checks: tuple[tf.Tensor, Any]) -> tf.Tensor:

@@ -5,10 +5,8 @@ from collections.abc import Iterable
 import tensorflow as tf
 
 from estimator_export._base.wire.file_kinds import HEAD, KINDS
-from estimator_export.inputs.tracing import traced
 
 
-@traced(tf.TensorSpec((), tf.string))
 def describe(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """What `data` is, as words to follow "it is", and a sentence of advice with a space before it, or nothing."""
     patterns, kinds, advice, _ = zip(*KINDS, strict=True)

@@ -73,11 +73,6 @@ class Traced:
         return Traced(zeros, *self.specs)
 
 
-def traced(*specs: tf.TensorSpec) -> Callable[[Callable[..., Any]], Traced]:
-    """Decorates a function so that it is a `Traced`."""
-    return lambda function: Traced(function, *specs)
-
-
 def switch(index: tf.Tensor, branches: Sequence[Callable[[], tf.Tensor]], default: tf.Tensor) -> tf.Tensor:
     """The result of the branch that `index` names, or `default` if there is none.
 

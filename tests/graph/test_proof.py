@@ -235,3 +235,27 @@ def test_optional_inputs_are_proved_given_and_left_out(required, tmp_path):
     folder = ee.export_model(lambda features: sum(features.values()), tmp_path, ee.build_serving_input_fn(fields))
     proof = proofs(folder)["serving_default"]
     assert proof.input_sets == {frozenset(fields), frozenset(required or fields)}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        pytest.param(
+            {"channels": 1, "like": "pillow", "exif": True, "shorter_side": 9, "fast": True}, marks=pytest.mark.long
+        ),
+    ],
+    ids=["default", "pillow"],
+)
+def test_our_decoder_is_proved_by_the_same_rules_as_any_graph(options):
+    assert proof_of(ee.Image((6, 9), **options).decode, "string", (None,)).obstacle is None
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["MobileNet", "ResNet50"])
+def test_keras_applications_are_proved(name, tmp_path):
+    import keras
+
+    model = getattr(keras.applications, name)(input_shape=(32, 32, 3), weights=None, classes=3)
+    folder = ee.export_model(model, tmp_path, ee.build_serving_input_fn(ee.Image((32, 32))))
+    assert proofs(folder)["serving_default"].obstacle is None

@@ -6,6 +6,9 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export import estimator
+from estimator_export._base.graph import cutting
+from estimator_export._base.graph.graph import Graph
+from estimator_export.estimator import _graphs
 from estimator_export.inputs import compaction
 from support import graphs
 from support.images import read, refused
@@ -35,14 +38,15 @@ def test_compaction_keeps_each_needed_computation_once_and_in_order():
     assert compacted.node_def[1].input == ["input_0", "^Exp_0"]
 
 
-def test_the_decoder_is_small_and_two_images_share_most_of_it():
+def test_the_decoder_is_small_and_has_few_functions_which_like_images_share():
     with tf.Graph().as_default() as graph:
         files = graphs.placeholder("string")
         IMAGE.decode(files)
         first = len(op_types(graph))
-        ee.Image((7, 7)).decode(files)
+        ee.Image((6, 9), field="other").decode(files)
     assert first < 1000
-    assert len(op_types(graph)) < 1.7 * first
+    assert len(op_types(graph)) < first + 20
+    assert len(graph.as_graph_def().library.function) <= 15
 
 
 def test_a_decoders_own_error_is_never_hidden_by_a_cancellation():
@@ -81,16 +85,17 @@ def one_by_one(files=FILES):
 
 
 @pytest.mark.parametrize("input_fn", [batches, one_by_one])
-def test_an_estimators_dataset_gives_the_same_pixels_with_no_decoder_of_its_own(model, seen, input_fn):
+def test_an_estimators_dataset_gives_the_same_pixels_with_only_the_decoder_of_plain_files(model, seen, input_fn):
     pixels = [row["pixels"] for row in model.predict(input_fn)]
     np.testing.assert_array_equal(pixels, IMAGE.decode(FILES))
-    assert "DecodeJpeg" not in seen["infer"]
+    assert "DecodeJpeg" in seen["infer"]
+    assert "DecodeImage" not in seen["infer"]
 
 
 @pytest.mark.parametrize(("input_fn", "has_decoder"), [(batches, False), (one_by_one, True)])
 def test_training_on_single_files_keeps_the_decoder_in_its_graph(model, seen, input_fn, has_decoder):
     model.train(input_fn, steps=2)
-    assert ("DecodeJpeg" in seen["train"]) == has_decoder
+    assert ("DecodeImage" in seen["train"]) == has_decoder
 
 
 def test_an_estimators_dataset_refuses_as_serving_does(model):
@@ -119,10 +124,25 @@ def test_a_dataset_that_a_server_runs_keeps_the_decoder_in_its_graph():
     config._evaluation_master = "grpc://localhost:1"  # Nothing connects to it.
     with tf.Graph().as_default() as graph:
         estimator.Estimator(lambda features, labels: None, config=config)._call_input_fn(batches, "eval")
-    assert "DecodeJpeg" in op_types(graph)
+    assert "DecodeImage" in op_types(graph)
 
 
 def test_a_function_that_was_traced_beforehand_keeps_the_decoder_in_the_dataset(model, seen):
     decode = tf.function(IMAGE.decode).get_concrete_function(tf.TensorSpec([None], tf.string))
     model.evaluate(lambda: batches(decode=decode))
-    assert "DecodeJpeg" in seen["eval"]
+    assert "DecodeImage" in seen["eval"]
+
+
+def test_a_dataset_for_the_data_service_holds_the_whole_decoder():
+    def input_fn():
+        service = tf.data.experimental.service.distribute("parallel_epochs", "grpc://localhost:1")  # Nothing runs.
+        return batches().apply(service)
+
+    with tf.Graph().as_default() as graph:
+        dataset = _graphs.build_input(estimator.RunConfig(), "eval", input_fn)
+        start = v1.data.make_initializable_iterator(dataset).initializer
+    graph_def = graph.as_graph_def()
+    used = cutting.part_of(graph_def, Graph(graph_def).top.upstream([start.name]).values())
+    types = {node.op for function in used.library.function for node in function.node_def}
+    assert "DecodeImage" in types
+    assert "PyFuncStateless" not in types

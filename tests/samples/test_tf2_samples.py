@@ -74,7 +74,7 @@ def test_captcha(tmp_path, monkeypatch, capsys, trained):
     model = Model(tmp_path / "export")
     signature = model.signatures["serving_default"]
     assert (list(signature.inputs), list(signature.outputs)) == (["image_bytes"], ["confidence", "text"])
-    assert merging.obstacle(model, model.signatures["serving_default"], None) is None
+    assert merging.decide(model, signature, None, is_assumed=False).merges
     assert not inspected(tmp_path / "export")
 
 

@@ -455,3 +455,39 @@ def recurrent(r, x, y):
     start = (0, tf.zeros_like(steps[0]), tf.TensorArray(tf.float32, count))
     _, state, results = tf.while_loop(lambda at, *_: at < count, body, start)
     return state if flip(r) else results.stack()
+
+
+@step
+def until_each_is_small(r, x, y):
+    values = tf.reduce_sum(tf.reshape(floats(ints(x, 9)), [tf.shape(x)[0], -1]), 1)
+    fault = r.choice([None, None, "unmasked", "wakes", "counts"])
+
+    def body(steps, values, is_large):
+        halved = values / 2 if fault == "unmasked" else tf.where(is_large, values / 2, values)
+        return steps + 1, halved, (halved > 1) | tf.equal(steps, 2) if fault == "wakes" else is_large & (halved > 1)
+
+    steps, values, _ = tf.while_loop(lambda *state: tf.reduce_any(state[2]), body, (0, values, values > 1))
+    return values + floats(steps) if fault == "counts" else values
+
+
+@step
+def only_some_rows(r, x, y):
+    values = tf.reshape(x, [tf.shape(x)[0], -1])[:, 0]
+    chosen = tf.cast(tf.reshape(tf.where(values > 0), [-1]), tf.int32)
+    fault = r.choice([None, None, None, "reads", "writes", "padded"])
+
+    def doubled():
+        return tf.gather(values, chosen) * 2
+
+    def body(at, results):
+        own = tf.gather(chosen, at)
+        value = tf.gather(values, at if fault == "reads" else own) + tf.gather(some, at)
+        return at + 1, results.write(at if fault == "writes" else own, value)
+
+    some = tf.cond(tf.size(chosen) > 0, doubled, lambda: tf.zeros([int(fault == "padded")]))
+    if flip(r):
+        return tf.math.unsorted_segment_sum(some, chosen, tf.size(values)) if fault != "padded" else some
+    results = tf.TensorArray(tf.float32, tf.size(values), element_shape=[])
+    if flip(r):
+        return results.scatter(chosen, some).stack()
+    return tf.while_loop(lambda at, _: at < tf.size(chosen), body, (0, results))[1].stack()

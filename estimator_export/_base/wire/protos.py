@@ -102,7 +102,7 @@ _CLASSES = define(
         "RunOptions": "timeout_in_ms=2:int64",
         "Config": "graph_options=10:GraphOptions",
         "GraphOptions": "rewrite_options=10:RewriteOptions",
-        "RewriteOptions": "disable_tfg_optimizer=32:bool",
+        "RewriteOptions": "memory_optimization=4:int32 disable_tfg_optimizer=32:bool",
         "Example": "features=1:Features",
         "SequenceExample": "context=1:Features feature_lists=2:FeatureLists",
         "FeatureLists": "feature_list=1:%FeatureList",

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.checks import sample_images
+
 FILE = tf.TensorSpec((), tf.string)
 FILES = tf.TensorSpec([None], tf.string)
 NUMBER = tf.TensorSpec((), tf.int64)
@@ -17,6 +19,8 @@ NUMBER = tf.TensorSpec((), tf.int64)
 NOWHERE = 2**40  # an offset past the end of any file
 TRUNCATED = "is truncated. Send the whole file."
 DAMAGED = "has a damaged header."
+BLANK = sample_images.png(np.zeros((1, 1, 3), np.uint8))
+"""What a decoder is given in the place of a file that is not for it."""
 
 _WIDTHS = {"x": 1, "B": 1, "H": 2, "T": 3, "I": 4}
 
@@ -38,6 +42,15 @@ class Header(NamedTuple):
 def stand_in(channels: int) -> tf.Tensor:
     """The pixels of a file that is not decoded."""
     return tf.zeros([1, 1, channels], tf.uint8)
+
+
+def either(is_first: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """One of two images, whatever their sizes, without a branch."""
+    values = [tf.reshape(first, [-1]), tf.reshape(second, [-1])]
+    kept = tf.unstack(tf.where(is_first, [[-1], [0]], [[0], [-1]]))
+    chosen = tf.concat([tf.slice(one, [0], count) for one, count in zip(values, kept, strict=True)], 0)
+    image = tf.reshape(chosen, tf.where(is_first, tf.shape(first), tf.shape(second)))
+    return tf.ensure_shape(image, [None, None, None])
 
 
 def size(files: tf.Tensor) -> tf.Tensor:
@@ -83,11 +96,16 @@ def number(code: bytes) -> int:
     return int.from_bytes(code, "big")
 
 
+def offset_of(files: tf.Tensor, pattern: str) -> tf.Tensor:
+    """Where an ASCII pattern, in which `\\C` is any byte, first matches. That is the file's size if it does not."""
+    return size(tf.strings.regex_replace(files, rf"{pattern}\C*", "", replace_global=False))
+
+
 def has_ending(files: tf.Tensor, ending: bytes, start: Any) -> tf.Tensor:
     """Whether `ending` comes after offset `start`, in a vector of files. One that ends with it is not searched."""
     sizes = size(files)
     last = tf.equal(cut(files, tf.maximum(sizes - len(ending), start), len(ending)), ending)
     rest = cut(files, start, sizes * tf.cast(~last, tf.int64))
     pieces = tf.raw_ops.StringSplitV2(input=rest, sep=ending, maxsplit=1)
-    rows, columns = tf.unstack(pieces.indices, 2, axis=1)
+    rows, columns = pieces.indices[:, 0], pieces.indices[:, 1]
     return last | (tf.math.unsorted_segment_sum(columns, rows, tf.size(files)) > 0)

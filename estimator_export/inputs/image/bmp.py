@@ -6,7 +6,6 @@ import tensorflow as tf
 
 from estimator_export.inputs import refusal
 from estimator_export.inputs.image import binary
-from estimator_export.inputs.tracing import switch
 
 # Text can start with "BM" too. So a known size of the header must follow, or in a shorter file the reserved zeros.
 START = r"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c](?:\x00{3}|\x00*$)|BM.{4}\x00{4}.{1,7}$"
@@ -19,8 +18,8 @@ _MASKS_OF_16_BITS = [0x7C00, 0x03E0, 0x001F]
 _MASKS_OF_BYTES = [0xFF0000, 0x00FF00, 0x0000FF]
 
 
-def read(file: tf.Tensor) -> tuple[binary.Header, Callable[[], tf.Tensor]]:
-    """Gives the header, and a function that decodes the pixels."""
+def read(file: tf.Tensor) -> tuple[binary.Header, Callable[[tf.Tensor], tf.Tensor]]:
+    """Gives the header, and a function that decodes the pixels if they are wanted, and otherwise gives no rows."""
     pixels_at, info_size, width, height, depth, compression, *own_masks = binary.unpack("<10xIIII2xHI20xIII", file)
     top_down = height >= 2**31  # The height is signed.
     height = tf.where(top_down, 2**32 - height, height)
@@ -41,19 +40,27 @@ def read(file: tf.Tensor) -> tuple[binary.Header, Callable[[], tf.Tensor]]:
         (binary.size(file) < pixels_at + row_size * height, binary.TRUNCATED),
     )
 
-    def pixels() -> tf.Tensor:
-        data = binary.cut(file, pixels_at, row_size * height)
-
-        def from_bytes() -> tf.Tensor:
-            rows = tf.reshape(tf.io.decode_raw(data, tf.uint8), [height, row_size])[:, : width * depth // 8]
-            positions = tf.argmax(tf.cast(byte_is_color, tf.int32), 1)
-            return tf.gather(tf.reshape(rows, [height, width, -1]), positions, axis=2)
-
+    def pixels(is_wanted: tf.Tensor) -> tf.Tensor:
+        rows = height * tf.cast(is_wanted, tf.int64)
+        data = binary.cut(file, pixels_at, row_size * rows)
+        has_palette, has_16_bits = depth <= 8, is_wanted & tf.equal(depth, 16)
         palette = binary.octets(file, _INFO_AT + info_size, 256 * 4)
-        branches = [lambda: _from_palette(data, depth, palette), lambda: _from_16_bits(data, masks), from_bytes]
-        colors = switch(tf.minimum((depth - 1) // 8, 2), branches, binary.stand_in(3))
-        reversed_axes = tf.range(tf.cast(~top_down, tf.int32))
-        return tf.reverse(tf.reshape(colors, [height, -1, 3])[:, :width], reversed_axes)
+        few_bits = [
+            _from_palette(tf.where(has_palette, data, ""), tf.clip_by_value(depth, 1, 8), palette),
+            _from_16_bits(tf.where(has_16_bits, data, ""), masks, 2**16 * tf.cast(has_16_bits, tf.int64)),
+        ]
+        # Rows are padded to four bytes. That leaves whole pixels of any depth but 24.
+        has_bytes = is_wanted & (depth > 16)
+        layout = tf.where(
+            has_bytes, tf.stack([height, row_size, width, depth // 8]), tf.constant([0, 4, 1, 4], tf.int64)
+        )
+        count, length, across, each = tf.unstack(layout)
+        octets = tf.reshape(tf.io.decode_raw(tf.where(has_bytes, data, ""), tf.uint8), [count, length])
+        positions = tf.argmax(tf.cast(byte_is_color, tf.int32), 1)
+        colors = tf.gather(tf.reshape(octets[:, : across * each], [-1, each]), positions, axis=1)
+        colors = tf.concat([*few_bits, colors], 0)
+        image = tf.reshape(colors, [rows, tf.shape(colors, tf.int64)[0] // tf.maximum(rows, 1), 3])[:, :width]
+        return tf.reverse(image, tf.range(tf.cast(~top_down, tf.int32)))
 
     return binary.Header(height, width, problem), pixels
 
@@ -66,13 +73,15 @@ def _from_palette(data: tf.Tensor, depth: tf.Tensor, palette: tf.Tensor) -> tf.T
     """Looks each byte up in a table of the one to eight colors that it stands for."""
     palette = tf.cast(tf.reshape(palette, [256, 4])[:, 2::-1], tf.uint8)  # stored as blue, green, red and a spare
     indexes = _column(2**8) // 2 ** tf.range(8 - depth, -1, -depth) % 2**depth
-    return tf.gather(tf.gather(palette, indexes), tf.cast(tf.io.decode_raw(data, tf.uint8), tf.int32))
+    return tf.reshape(
+        tf.gather(tf.gather(palette, indexes), tf.cast(tf.io.decode_raw(data, tf.uint8), tf.int32)), [-1, 3]
+    )
 
 
-def _from_16_bits(data: tf.Tensor, masks: tf.Tensor) -> tf.Tensor:
-    table = tf.bitwise.bitwise_and(_column(2**16), masks) * 255 // masks
+def _from_16_bits(data: tf.Tensor, masks: tf.Tensor, table_size: tf.Tensor) -> tf.Tensor:
+    table = tf.bitwise.bitwise_and(_column(table_size), masks) * 255 // tf.maximum(masks, 1)
     return tf.gather(tf.cast(table, tf.uint8), tf.cast(tf.io.decode_raw(data, tf.uint16), tf.int32))
 
 
-def _column(count: int) -> tf.Tensor:
+def _column(count: int | tf.Tensor) -> tf.Tensor:
     return tf.expand_dims(tf.range(count, dtype=tf.int64), 1)

@@ -1,7 +1,7 @@
-"""From files to uint8 pixels, by one of two paths.
+"""From files to uint8 pixels.
 
-`screen` checks a whole batch with a few vectorised ops, and picks out the valid JPEG and PNG files of ordinary size.
-Those need only `Decoder.ordinary`. Any other file goes to `Decoder.unusual`, which decodes it or says what is wrong.
+`screen` checks a vector of files together, and picks out the valid JPEG and PNG files of ordinary size. Those need only
+`Decoder.ordinary`. Any other file goes to `Decoder.unusual`, which decodes it or says what is wrong.
 """
 
 import dataclasses
@@ -15,7 +15,7 @@ from estimator_export.inputs.image import binary, bmp, color, gif, jpeg, png, we
 from estimator_export.inputs.tracing import switch
 
 MAX_SIDE = 65_535
-_ORDINARY_PIXELS = 2**24  # Several ordinary images are in memory at once, but only one unusual image.
+ORDINARY_PIXELS = 2**24  # Several ordinary images are in memory at once, but only one unusual image.
 _RATIOS = (1, 2, 4, 8)  # by which the JPEG decoder can shrink
 
 
@@ -25,9 +25,10 @@ def screen(files: tf.Tensor, max_pixels: int) -> tuple[tf.Tensor, binary.Header]
     pairs = zip(jpeg.header(files), png.header(files), strict=True)
     header = binary.Header(*(tf.where(is_jpeg, *pair) for pair in pairs))
     pixels = header.height * header.width
-    fits = (pixels > 0) & (pixels <= min(max_pixels, _ORDINARY_PIXELS))
+    fits = (pixels > 0) & (pixels <= min(max_pixels, ORDINARY_PIXELS))
     fits &= tf.maximum(header.height, header.width) <= MAX_SIDE
-    return fits & tf.equal(header.problem, "") & ~header.color_only, header
+    exif_at = webp.exif_at(files, otherwise=header.exif_at)
+    return fits & tf.equal(header.problem, "") & ~header.color_only, header._replace(exif_at=exif_at)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,33 +60,38 @@ class Decoder:
         pixels are a stand-in.
         """
         is_gif, is_bmp, is_webp = sniff.starts_like(file, [gif.START, bmp.START, webp.START])
-        # No content can make a reader fail, so each runs whatever the format is, which saves a branch for each.
-        gif_header, gif_pixels = gif.read(tf.where(is_gif, file, ""), black_transparency=self.native)
+        # No content can make a reader fail, so each runs whatever the format is. So does each decoder, on a blank.
+        gif_header, still, margins = gif.read(tf.where(is_gif, file, ""), black_transparency=self.native)
         bmp_header, bmp_pixels = bmp.read(file)
-        webp_header, webp_pixels = webp.read(file)
-        which, header, complaint = _judge(
+        complaint = _judge(
             file,
             max_pixels,
             GIF=(is_gif, gif_header),
             BMP=(is_bmp, bmp_header),
-            WebP=(is_webp, webp_header),
+            WebP=(is_webp, webp.header(file)),
             JPEG=(jpeg.matches(file), screened),
             PNG=(png.matches(file), screened),
         )
-        branches = [gif_pixels, bmp_pixels, webp_pixels, lambda: self._screened(file, screened)]
-        index = tf.where(tf.equal(complaint, ""), tf.minimum(which, len(branches) - 1), -1)
-        decoded = switch(index, branches, binary.stand_in(3))
-        pixels = decoded
-        if gray := self.gray:
-            pixels = tf.cond(tf.shape(decoded)[2] > 1, lambda: color.to_gray(decoded, gray), lambda: decoded)
-        return tf.ensure_shape(pixels, [None, None, 1 if self.gray else 3]), header.exif_at, complaint
+        is_valid = tf.equal(complaint, "")
+        is_gif, is_bmp, is_webp = (is_valid & is_format for is_format in (is_gif, is_bmp, is_webp))
+        is_screened = is_valid & ~(is_gif | is_bmp | is_webp)
 
-    def _screened(self, file: tf.Tensor, header: binary.Header) -> tf.Tensor:
-        """Decodes any valid JPEG or PNG file, in gray if TensorFlow's decoder is to convert it and can."""
-        decode = functools.partial(self._jpeg_or_png, file, tf.minimum(header.height, header.width))
+        def jpeg_or_png(is_wanted: tf.Tensor, channels: int) -> tf.Tensor:
+            side = tf.minimum(screened.height, screened.width)
+            return self._jpeg_or_png(tf.where(is_wanted, file, binary.BLANK), side, channels)
+
+        # For WebP the decoder refuses any number of channels but the file's own. Unlike DecodeWebP, it loads on 2.15.
+        contents = tf.where(is_gif, still, tf.where(is_webp, file, binary.BLANK))
+        frame = tf.raw_ops.DecodeImage(contents=contents, channels=0, expand_animations=False)[:, :, :3]
+        pixels = binary.either(is_bmp, bmp_pixels(is_bmp), tf.pad(frame, margins * tf.cast(is_gif, tf.int64)))
+        in_color = is_screened & screened.color_only if self.gray and self.native else is_screened
+        pixels = tf.ensure_shape(binary.either(in_color, jpeg_or_png(in_color, 3), pixels), [None, None, 3])
+        if self.gray:
+            pixels = color.to_gray(pixels, self.gray)
         if self.gray and self.native:
-            return tf.cond(header.color_only, lambda: decode(channels=3), lambda: decode(channels=1))
-        return decode(channels=3)
+            in_gray = is_screened & ~in_color
+            pixels = tf.ensure_shape(binary.either(in_gray, jpeg_or_png(in_gray, 1), pixels), [None, None, 1])
+        return pixels, screened.exif_at, complaint
 
     def _jpeg_or_png(self, file: tf.Tensor, side: Any, channels: int) -> tf.Tensor:
         # DecodeJpeg decodes PNG too, so that the format needs no branch.
@@ -97,24 +103,23 @@ class Decoder:
         return switch(tf.reduce_sum(tf.cast(allowed, tf.int32)), decoders, binary.stand_in(channels))
 
 
-def _judge(file: tf.Tensor, max_pixels: int, **formats: tuple[tf.Tensor, binary.Header]) -> Any:
-    """Gives the place of the file's format in `formats`, its header, and the complaint about it."""
+def _judge(file: tf.Tensor, max_pixels: int, **formats: tuple[tf.Tensor, binary.Header]) -> tf.Tensor:
+    """The complaint about a file, given whether it is of each format, and that format's header."""
     matches, headers = zip(*formats.values(), strict=True)
     which = tf.argmax(tf.cast(tf.stack(matches), tf.int32))
-    header = binary.Header(*(tf.gather(values, which) for values in zip(*headers, strict=True)))
-    problem = _problem(header, max_pixels)
+    height, width, found, *_ = zip(*headers, strict=True)
+    problem = _problem(tf.gather(height, which), tf.gather(width, which), tf.gather(found, which), max_pixels)
     subject = tf.gather([f"is a {name} image that " for name in formats], which)
     kind, advice = sniff.describe(file)
     unknown = refusal.text(
         "must be a JPEG, PNG, GIF, BMP or WebP file, but is ", kind, " (", binary.size(file), " bytes).", advice
     )
     complaint = tf.where(tf.equal(problem, ""), "", subject + problem)
-    return which, header, tf.where(tf.gather(matches, which), complaint, unknown)
+    return tf.where(tf.gather(matches, which), complaint, unknown)
 
 
-def _problem(header: binary.Header, max_pixels: int) -> tf.Tensor:
+def _problem(height: tf.Tensor, width: tf.Tensor, found: tf.Tensor, max_pixels: int) -> tf.Tensor:
     """What a format's reader found, or what is wrong with the size. Too large outranks truncated."""
-    height, width, found, *_ = header
     # Sides are clipped because the product of two 32-bit numbers can overflow.
     pixels = tf.minimum(height, 2**31) * tf.minimum(width, 2**31)
     size = refusal.text("is ", width, " wide and ", height, " high, over the limit of ")

@@ -1,12 +1,9 @@
 """The EXIF orientation tag: reading it, and turning pixels upright."""
 
-from collections.abc import Callable
-
 import numpy as np
 import tensorflow as tf
 
 from estimator_export.inputs.image import binary
-from estimator_export.inputs.tracing import traced
 
 ABSENT, UPRIGHT = 0, 1
 
@@ -29,16 +26,6 @@ def orientation(files: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
 
 def tag(files: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
     """The same, but `ABSENT` for a file that has no such tag."""
-    found = _read.only_if(tf.reduce_any(at < binary.size(files)), files, at)
-    return tf.pad(found, [[0, tf.size(files) - tf.size(found)]], constant_values=ABSENT)
-
-
-def orientation_of_one(file: tf.Tensor, at: tf.Tensor, read: Callable[..., tf.Tensor] = orientation) -> tf.Tensor:
-    return tf.gather(read(tf.stack([file]), tf.stack([at])), 0)
-
-
-@traced(binary.FILES, tf.TensorSpec([None], tf.int64))
-def _read(files: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
     at = tf.where(tf.equal(binary.cut(files, at, len(_PREFIX)), _PREFIX), at + len(_PREFIX), at)
     order, big_offset = binary.unpack(">II", files, at)
     (little_offset,) = binary.unpack("<4xI", files, at)
@@ -57,10 +44,14 @@ def _read(files: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
     return tf.reduce_max(tf.where(present, tf.where(valid, value, UPRIGHT), ABSENT), axis=0)
 
 
+def orientation_of_one(file: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
+    return tf.gather(orientation(tf.stack([file]), tf.stack([at])), 0)
+
+
 def turn_upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
     def turned() -> tf.Tensor:
         swapped = tf.transpose(pixels, tf.gather(_AXES, orientation))
         axes = tf.reshape(tf.where(tf.gather(tf.constant(_REVERSALS), orientation)), [-1])
         return tf.ensure_shape(tf.reverse(swapped, axes), pixels.shape)
 
-    return tf.cond(tf.equal(orientation, UPRIGHT), lambda: pixels, turned)
+    return tf.cond(orientation > UPRIGHT, turned, lambda: pixels)

@@ -1,6 +1,5 @@
 """GIF: the first frame, cut out of the file so that no other frame is decoded."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,8 @@ _DOUBLINGS = 12
 _WINDOW = 2 * 2**_DOUBLINGS  # A sub-block has two bytes or more.
 
 
-def read(file: tf.Tensor, black_transparency: bool) -> tuple[binary.Header, Callable[[], tf.Tensor]]:
-    """Gives the header, and a function that decodes the pixels.
+def read(file: tf.Tensor, black_transparency: bool) -> tuple[binary.Header, tf.Tensor, tf.Tensor]:
+    """Gives the header, a file that holds only the first frame, and the margins that this needs once decoded.
 
     TensorFlow's decoder makes transparent pixels black, while Pillow's gives the color that the palette holds.
     """
@@ -38,16 +37,12 @@ def read(file: tf.Tensor, black_transparency: bool) -> tuple[binary.Header, Call
             (tf.not_equal(introducer, ord(_FRAME)) | tf.equal(width * height, 0), binary.DAMAGED),
         ),
     )
-
-    def pixels() -> tf.Tensor:
-        # The decoder sizes its result by the frame and mislays one that is not in the corner, so it is placed here.
-        screen = binary.cut(file, 0, frame_at if black_transparency else extensions_at)
-        frame = binary.cut(file, frame_at + _FRAME_SIZE_AT, end - frame_at - _FRAME_SIZE_AT)
-        still = tf.strings.join([screen, _FRAME.ljust(_FRAME_SIZE_AT, b"\0"), frame, _TRAILER])
-        margins = [[top, header.height - top - height], [left, header.width - left - width], [0, 0]]
-        return tf.pad(tf.gather(tf.io.decode_gif(still), 0), margins)
-
-    return header, pixels
+    # The decoder sizes its result by the frame and mislays one that is not in the corner, so it is placed here.
+    screen = binary.cut(file, 0, frame_at if black_transparency else extensions_at)
+    frame = binary.cut(file, frame_at + _FRAME_SIZE_AT, end - frame_at - _FRAME_SIZE_AT)
+    still = tf.strings.join([screen, _FRAME.ljust(_FRAME_SIZE_AT, b"\0"), frame, _TRAILER])
+    margins = tf.stack([[top, header.height - top - height], [left, header.width - left - width], [0, 0]])
+    return header, still, margins
 
 
 def _palette_size(flags: tf.Tensor) -> tf.Tensor:
@@ -58,30 +53,29 @@ def _palette_size(flags: tf.Tensor) -> tf.Tensor:
 def _first_frame(file: tf.Tensor, start: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Where the first block that is no extension starts and ends, if it is a frame."""
 
-    def cross_block(_: tf.Tensor, at: tf.Tensor, __: tf.Tensor) -> Any:
-        introducer, flags = binary.unpack("<B8xB", file, at)
+    def step(block_at: tf.Tensor, at: tf.Tensor, extensions: tf.Tensor, _: tf.Tensor) -> Any:
+        introducer, flags = binary.unpack("<B8xB", file, block_at)
         is_extension = tf.equal(introducer, ord(_EXTENSION))
-        data_at = tf.where(is_extension, at + 2, at + _palette_size(flags) + (_DESCRIPTOR_SIZE + 1))
-        return at, _skip_sub_blocks(file, data_at), is_extension
+        data_at = block_at + tf.where(
+            is_extension, tf.constant(2, tf.int64), _palette_size(flags) + _DESCRIPTOR_SIZE + 1
+        )
+        at = tf.maximum(at, data_at)
+        crossed = _cross_sub_blocks(file, at)
+        at += tf.cast(crossed, tf.int64)
+        has_ended = crossed < _WINDOW
+        moves_on = has_ended & is_extension & (extensions < _MAX_EXTENSIONS)
+        return tf.where(moves_on, at + 1, block_at), at, extensions + tf.cast(moves_on, tf.int32), moves_on | ~has_ended
 
-    frame_at, end, _ = tf.while_loop(
-        lambda *state: state[-1], cross_block, (start, start, True), maximum_iterations=_MAX_EXTENSIONS + 1
-    )
-    return frame_at, end
+    frame_at, last, *_ = tf.while_loop(lambda *state: state[-1], step, (start, start, 0, True))
+    return frame_at, last + 1
 
 
-def _skip_sub_blocks(file: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
-    """The offset after a chain of sub-blocks, each led by its length, which ends with an empty one."""
-
-    def cross_window(at: tf.Tensor, _: tf.Tensor) -> Any:
-        # A loop over sub-blocks would be slow. Each byte points to where the next sub-block would start if one started
-        # at that byte; following all the pointers at once doubles their reach, until they stop at a zero.
-        lengths = tf.pad(binary.octets(file, at, _WINDOW), [[0, 256]])
-        reach = tf.range(_WINDOW + 256) + lengths + tf.sign(lengths)
-        for _ in range(_DOUBLINGS):
-            reach = tf.gather(reach, reach)
-        crossed = tf.gather(reach, 0)
-        return at + tf.cast(crossed, tf.int64), crossed >= _WINDOW
-
-    last, _ = tf.while_loop(lambda _, goes_on: goes_on, cross_window, (start, True))
-    return last + 1
+def _cross_sub_blocks(file: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
+    """How far a chain of sub-blocks, each led by its length, goes before an empty one or the window's end."""
+    # A loop over sub-blocks would be slow. Each byte points to where the next sub-block would start if one started
+    # at that byte; following all the pointers at once doubles their reach, until they stop at a zero.
+    lengths = tf.pad(binary.octets(file, at, _WINDOW), [[0, 256]])
+    reach = tf.range(_WINDOW + 256) + lengths + tf.sign(lengths)
+    for _ in range(_DOUBLINGS):
+        reach = tf.gather(reach, reach)
+    return tf.gather(reach, 0)

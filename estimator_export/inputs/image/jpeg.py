@@ -55,14 +55,15 @@ def _walk(files: tf.Tensor) -> tuple[tf.Tensor, ...]:
     """Reads all the files' segments together. Gives where scan, frame and EXIF start, and which lack a scan."""
 
     # The state is one tensor, since each variable of a loop costs as much as several ops.
-    def step(state: tf.Tensor, _: tf.Tensor) -> Any:
+    def step(state: tf.Tensor, walking: tf.Tensor) -> Any:
         at, frame_at, exif_at = tf.unstack(state)
         lead, code, length, name = binary.unpack(">BBHI", files, at)
         fixed, has_length, is_frame, exif_name = tf.unstack(tf.gather(_marker_table(), code * (lead // 0xFF)), axis=1)
         following = at + fixed + has_length * length
         frame_at = tf.where(is_frame > 0, at, frame_at)
         exif_at = tf.where(tf.equal(name, exif_name), tf.minimum(at, exif_at), exif_at)
-        return tf.stack([following, frame_at, exif_at]), (following > at) & (following < binary.size(files))
+        goes_on = (following > at) & (following < binary.size(files))
+        return tf.where(walking, tf.stack([following, frame_at, exif_at]), state), walking & goes_on
 
     walking = matches(files)
     start = tf.where(walking, tf.constant([[2], [binary.NOWHERE], [binary.NOWHERE]], tf.int64), binary.NOWHERE)

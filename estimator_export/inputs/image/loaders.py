@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from estimator_export.inputs.image import color, fit, pillow_orientation, resample
+from estimator_export.inputs.image import color, fit, pillow_orientation, png, resample
 from estimator_export.inputs.image.exif import orientation as exif_orientation
 
 
@@ -14,6 +14,7 @@ class Loader:
     method: str = "bilinear"
     exif: bool = False
     orientation: Callable[..., Any] = exif_orientation
+    orientation_marks: str = png.EXIF_CHUNK  # A JPEG's would be in a segment that no plain file has.
     channel_order: str = "rgb"
     native: bool = False  # It decodes and resizes with TensorFlow, and never rounds to whole levels.
     gray: color.Weights = color.PILLOW_GRAY
@@ -26,6 +27,7 @@ _PILLOW = Loader(
     resample.PILLOW,
     method="bicubic",
     orientation=pillow_orientation.orientation,
+    orientation_marks=pillow_orientation.MARKS,
     crop=fit.exact_crop,
     margin=fit.rounded_margin,
 )
@@ -34,7 +36,12 @@ LOADERS = {
     None: Loader(resample.TENSORFLOW, exif=True, native=True, placement=fit.floored_placement),
     "tf": Loader(resample.TENSORFLOW, native=True, placement=fit.floored_placement),
     "tf1": Loader(resample.TENSORFLOW1, native=True, placement=fit.floored_placement),
-    "keras": Loader(resample.PILLOW, method="nearest", orientation=pillow_orientation.orientation),
+    "keras": Loader(
+        resample.PILLOW,
+        method="nearest",
+        orientation=pillow_orientation.orientation,
+        orientation_marks=pillow_orientation.MARKS,
+    ),
     "pillow12": dataclasses.replace(_PILLOW, resizers=resample.PILLOW12),
     "pillow": _PILLOW,
     "opencv": Loader(resample.OPENCV, exif=True, channel_order="bgr", gray=color.OPENCV_GRAY),

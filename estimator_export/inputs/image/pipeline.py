@@ -1,22 +1,42 @@
-"""The graph function behind `Image.decode`: a vector of files to a batch of float32 pixels."""
+"""The graph function behind `Image.decode`: a vector of files to a batch of float32 pixels.
+
+Keep its functions few and shallow. Each time a dataset starts, tf.data rewrites every function once for each subset of
+the functions that it lies within, so a level of nesting doubles the cost. That is why much here has no branch.
+"""
 
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from estimator_export.inputs import refusal
-from estimator_export.inputs.image import binary, color, exif, fit
-from estimator_export.inputs.image.decoder import Decoder, screen
+from estimator_export._base.graph.loops import copied
+from estimator_export.inputs import call_back, refusal
+from estimator_export.inputs.image import binary, color, exif, fit, plain
+from estimator_export.inputs.image.decoder import ORDINARY_PIXELS, Decoder, screen
 from estimator_export.inputs.image.loaders import LOADERS
 from estimator_export.inputs.large_function import LargeFunction
 from estimator_export.inputs.tracing import Traced
 
+_PLACES = tf.TensorSpec([None], tf.int32)
 _AT_ONCE = 10  # ordinary images
+_IS_UNUSUAL = -1  # in the place of an orientation
+_WORTH_A_BRANCH = 30_000  # values in an image
 _LONGEST_ASPECT = 100
 """Enlarging the shorter side of a thin strip would take any amount of memory."""
+
+
+class _Others(NamedTuple):
+    """What was found of the files that are not plain."""
+
+    orientations: tf.Tensor
+    shorter_sides: tf.Tensor
+    unusual: tf.Tensor  # The indexes of those that have the next two.
+    images: tf.Tensor
+    are_valid: tf.Tensor
+    culprit: tf.Tensor
+    complaint: tf.Tensor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,10 +62,9 @@ class Pipeline:
     def __call__(self, files: tf.Tensor, first_index: tf.Tensor | None = None) -> tf.Tensor:
         # The assertion is made here, in the caller's graph. One that fails inside a called function cancels the
         # caller's loops, and "Loop execution was cancelled" then sometimes takes the place of its message.
-        images, index, complaint = _traced(self)(files)
+        images, is_valid, index, complaint = _traced(self, call_back.is_allowed(files))(files)
         index = index if first_index is None else index + first_index
-        check = refusal.refuse_if(tf.not_equal(complaint, ""), index, f"{self.field} ", complaint)
-        return refusal.after([check], images)
+        return refusal.after([refusal.refuse_unless(is_valid, index, f"{self.field} ", complaint)], images)
 
     @property
     def _decoder(self) -> Decoder:
@@ -55,56 +74,75 @@ class Pipeline:
             gray, loader.native, needed_side=(self.shorter_side or max(self.size or ())) if self.fast else None
         )
 
-    def _decode_all(self, files: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Gives the images, or the index of the first bad file and the complaint about it."""
-        is_ordinary, headers = screen(files, self.max_pixels)
-        if self.shorter_side:
-            is_ordinary &= ~_is_strip(headers.height, headers.width)
-        unusual, ordinary = tf.dynamic_partition(tf.range(tf.size(files)), tf.cast(is_ordinary, tf.int32), 2)
-        orientations = LOADERS[self.like].orientation(files, headers.exif_at) if self.exif else None
-        arguments = files, unusual, *headers
-        decode_unusual = Traced(self._decode_unusual, *(tf.TensorSpec([None], tensor.dtype) for tensor in arguments))
-        # No call runs beside a decoder. If that failed, the call's cancellation could take the place of its message.
-        with tf.control_dependencies([orientations] if self.exif else []):
-            unusual_images, culprit, complaint = decode_unusual.only_if(tf.size(unusual) > 0, *arguments)
+    def _decode_all(self, files: tf.Tensor, read_others: Traced) -> tuple[tf.Tensor, ...]:
+        """Gives the images and whether all are valid. If not, also the first bad file's index and the complaint.
 
-        sides = tf.minimum(headers.height, headers.width)
+        Plain files need only this function. Each step reads and writes one instance, as the proof of independent rows
+        asks, so that a server merges the requests of any export with an `Image`.
+        """
+        marks = LOADERS[self.like].orientation_marks if self.exif else None
+        is_plain = plain.matches(files, min(self.max_pixels, ORDINARY_PIXELS), marks)
+        shorter, longer = plain.sides(files) if self.fast or self.shorter_side else (None, None)
+        if self.shorter_side:
+            is_plain &= ~_is_strip(shorter, longer)
+        others, count = _places(~is_plain), tf.size(files)
+        found = read_others.only_if(tf.size(others) > 0, files, others)
+        orientations = tf.math.unsorted_segment_sum(found.orientations, others, count)
+        if self.fast:
+            shorter = tf.where(is_plain, shorter, tf.math.unsorted_segment_sum(found.shorter_sides, others, count))
+        ordinary = _places(tf.not_equal(orientations, _IS_UNUSUAL))
 
         def step(done: tf.Tensor, images: tf.TensorArray) -> Any:
             index = tf.gather(ordinary, done)
-            pixels = self._decoder.ordinary(tf.gather(files, index), tf.gather(sides, index) if self.fast else None)
-            orientation = tf.gather(orientations, index) if self.exif else None
-            return done + 1, images.write(index, self._pixel_rows(self._finish(pixels, orientation)))
+            pixels = self._decoder.ordinary(tf.gather(files, index), tf.gather(shorter, index) if self.fast else None)
+            if self.exif:
+                pixels = exif.turn_upright(pixels, tf.gather(orientations, index))
+            return done + 1, images.write(index, self._pixel_rows(self._finish_quickly(pixels)))
 
-        count = tf.where(tf.equal(complaint, ""), tf.size(ordinary), 0)
-        images = self._empty_batch(tf.size(files)).scatter(unusual, unusual_images)
-        _, images = tf.while_loop(
-            lambda *_: True, step, (0, images), parallel_iterations=_AT_ONCE, maximum_iterations=count
+        images, steps = self._empty_batch(count).scatter(found.unusual, found.images), tf.size(ordinary)
+        _, images = tf.while_loop(lambda done, _: done < steps, step, (0, images), parallel_iterations=_AT_ONCE)
+        images = tf.reshape(images.stack(), [-1, *self._shape])
+        return images, tf.reduce_all(found.are_valid), found.culprit, found.complaint
+
+    def _read_others(self, files: tf.Tensor, indexes: tf.Tensor) -> _Others:
+        """Reads the headers of the files at `indexes` together, and decodes the unusual ones one by one."""
+        files = tf.gather(files, indexes)
+        is_ordinary, headers = screen(files, self.max_pixels)
+        if self.shorter_side:
+            is_ordinary &= ~_is_strip(headers.height, headers.width)
+        orientations = self._orientations(files, headers)
+        unusual = _places(~is_ordinary)
+
+        def step(done: tf.Tensor, images: tf.TensorArray, complaints: tf.TensorArray) -> Any:
+            image, complaint = self._decode_one(files, headers, orientations, tf.gather(unusual, done))
+            return done + 1, images.write(done, self._pixel_rows(image)), complaints.write(done, copied(complaint))
+
+        count = tf.size(unusual)
+        empty = self._empty_batch(count), tf.TensorArray(tf.string, count, element_shape=[])
+        _, images, complaints = tf.while_loop(lambda done, *_: done < count, step, (0, *empty), parallel_iterations=1)
+        complaints, unusual = complaints.stack(), tf.gather(indexes, unusual)
+        are_valid = tf.equal(complaints, "")
+        first = refusal.first(~are_valid)
+        return _Others(
+            orientations=tf.where(is_ordinary, orientations, _IS_UNUSUAL),
+            shorter_sides=tf.minimum(headers.height, headers.width),
+            unusual=unusual,
+            images=images.stack(),
+            are_valid=are_valid,
+            culprit=refusal.at(unusual, first),
+            complaint=refusal.at(complaints, first),
         )
-        return tf.reshape(images.stack(), [-1, *self._shape]), culprit, complaint
 
-    def _decode_unusual(self, files: tf.Tensor, indexes: tf.Tensor, *headers: tf.Tensor) -> Any:
-        """Decodes the files at `indexes` one by one, up to the first bad one. Also gives its index and complaint."""
+    def _orientations(self, files: tf.Tensor, headers: binary.Header) -> tf.Tensor:
+        return LOADERS[self.like].orientation(files, headers.exif_at) if self.exif else tf.zeros_like(files, tf.int32)
 
-        def step(done: tf.Tensor, images: tf.TensorArray, *_: tf.Tensor) -> Any:
-            index = tf.gather(indexes, done)
-            image, complaint = self._decode_one(tf.gather(files, index), binary.Header(*headers).row(index))
-            return done + 1, images.write(done, self._pixel_rows(image)), index, complaint
-
-        _, images, index, complaint = tf.while_loop(
-            lambda done, _, __, complaint: (done < tf.size(indexes)) & tf.equal(complaint, ""),
-            step,
-            (0, self._empty_batch(tf.size(indexes)), 0, ""),
-            parallel_iterations=1,
-        )
-        return images.stack(), index, complaint
-
-    def _decode_any_size(self, files: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def _decode_any_size(self, files: tf.Tensor) -> tuple[tf.Tensor, ...]:
         """As `_decode_all`, without a `size`. An image of another size than the first is a bad one."""
         _, headers = screen(files, self.max_pixels)
+        orientations = self._orientations(files, headers)
 
         def step(done: tf.Tensor, rows: tf.TensorArray, first: tf.Tensor, _: tf.Tensor) -> Any:
-            image, complaint = self._decode_one(tf.gather(files, done), headers.row(done))
+            image, complaint = self._decode_one(files, headers, orientations, done)
             size = tf.shape(image)[:2]
             first = tf.where(tf.equal(done, 0), size, first)
             other_size = refusal.text(
@@ -124,21 +162,23 @@ class Pipeline:
             parallel_iterations=1,
         )
         height, width = tf.unstack(tf.where(tf.equal(complaint, ""), size, 1), 2)
-        return tf.reshape(rows.concat(), [-1, height, width, self.channels]), done - 1, complaint
+        images = tf.reshape(rows.concat(), [-1, height, width, self.channels])
+        return images, tf.equal(complaint, ""), done - 1, complaint
 
-    def _decode_one(self, file: tf.Tensor, header: binary.Header) -> tuple[tf.Tensor, tf.Tensor]:
-        """Any file's image, or a stand-in and the complaint about it."""
-        pixels, exif_at, complaint = self._decoder.unusual(file, header, self.max_pixels)
-        # No call runs beside a decoder, so this one waits for it.
-        read = LOADERS[self.like].orientation
-        orientation = exif.orientation_of_one(file, refusal.after([pixels], exif_at), read) if self.exif else None
+    def _decode_one(
+        self, files: tf.Tensor, headers: binary.Header, orientations: tf.Tensor, index: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The image of a file of any kind, or a stand-in and the complaint about it."""
+        pixels, _, complaint = self._decoder.unusual(tf.gather(files, index), headers.row(index), self.max_pixels)
         if self.shorter_side:
             is_strip = _is_strip(*tf.unstack(tf.shape(pixels)[:2], 2))
             words = f"is over {_LONGEST_ASPECT} times as long as it is broad, which is too thin to enlarge."
             complaint = tf.where(is_strip & tf.equal(complaint, ""), words, complaint)
             kept = tf.where(is_strip, 1, tf.shape(pixels))
             pixels = pixels[: kept[0], : kept[1]]
-        return self._finish(pixels, orientation), complaint
+        if self.exif:
+            pixels = exif.turn_upright(pixels, tf.gather(orientations, index))
+        return self._finish(pixels), complaint
 
     @property
     def _shape(self) -> list[int | None]:
@@ -156,17 +196,23 @@ class Pipeline:
         """
         return tf.reshape(image, [-1, self.channels])
 
-    def _finish(self, pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
-        if self.exif:
-            pixels = exif.turn_upright(pixels, orientation)
-        normalize = functools.partial(color.normalize, scale=self.scale, bgr=self.bgr, mean=self.mean, std=self.std)
-        if self.size and LOADERS[self.like].native and self.method == "bilinear" and self.fit != "pad":
-            # The two steps commute here, so the arithmetic is done on whichever picture is smaller.
-            small = tf.size(pixels) < self.size[0] * self.size[1] * self.channels
-            image = tf.cond(small, lambda: self.resize(normalize(pixels)), lambda: normalize(self.resize(pixels)))
-        else:
-            image = normalize(self.resize(pixels))
+    def _finish(self, pixels: tf.Tensor) -> tf.Tensor:
+        return tf.ensure_shape(self._normalize(self.resize(pixels)), self._shape)
+
+    def _finish_quickly(self, pixels: tf.Tensor) -> tf.Tensor:
+        """The same. Where the two steps commute, the arithmetic is done on whichever picture is smaller."""
+        assert self.size
+        values = self.size[0] * self.size[1] * self.channels
+        commutes = LOADERS[self.like].native and self.method == "bilinear" and self.fit != "pad"
+        if not commutes or values < _WORTH_A_BRANCH:
+            return self._finish(pixels)
+        image = tf.cond(
+            tf.size(pixels) < values, lambda: self.resize(self._normalize(pixels)), lambda: self._finish(pixels)
+        )
         return tf.ensure_shape(image, self._shape)
+
+    def _normalize(self, levels: tf.Tensor) -> tf.Tensor:
+        return color.normalize(levels, self.scale, self.bgr, self.mean, self.std)
 
     def resize(self, pixels: tf.Tensor) -> tf.Tensor:
         """Brings one decoded image to `size`, with its levels still from 0 to 255."""
@@ -187,14 +233,31 @@ class Pipeline:
         return resize(pixels, tf.constant(self.size), loader.crop(pixels, self.size) if self.fit == "crop" else None)
 
 
+def _places(chosen: tf.Tensor) -> tf.Tensor:
+    """The indexes at which a vector is true."""
+    return tf.cast(tf.reshape(tf.where(chosen), [-1]), tf.int32)
+
+
 def _is_strip(height: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
     return tf.maximum(height, width) > _LONGEST_ASPECT * tf.minimum(height, width)
 
 
 @functools.lru_cache(maxsize=64)
-def _traced(pipeline: Pipeline) -> Callable[[tf.Tensor], Any]:
+def _large_part(pipeline: Pipeline) -> Traced:
+    """The function that holds the readers of every format."""
+    if pipeline.size:
+        return Traced(pipeline._read_others, binary.FILES, _PLACES)
+    return Traced(pipeline._decode_any_size, binary.FILES)
+
+
+@functools.lru_cache(maxsize=64)
+def _traced(pipeline: Pipeline, calls_back: bool) -> Callable[[tf.Tensor], Any]:
+    large_part = call_back.CalledBack(_large_part(pipeline)) if calls_back else _large_part(pipeline)
+
     def decode_images(files: tf.Tensor) -> Any:
         with tf.device("/CPU:0"):  # The decoders run nowhere else, and the small steps between them should not move.
-            return pipeline._decode_all(files) if pipeline.size else pipeline._decode_any_size(files)
+            if pipeline.size:
+                return pipeline._decode_all(files, large_part)
+            return large_part.only_if(True, files)  # A plain call would be inlined, and then optimized.
 
     return LargeFunction(decode_images, binary.FILES)

@@ -7,8 +7,8 @@ from estimator_export.inputs.image import binary
 
 _START = b"\x89PNG\r\n\x1a\n"
 _END = b"IEND\xaeB`\x82"  # the last chunk's name and checksum
-_EXIF_CHUNK = "eXIf"
-_FROM_EXIF_ON = rf"{_EXIF_CHUNK}(?:MM\x00\*|II\*\x00)\C*"  # The data starts with its byte order. \C is any byte.
+EXIF_CHUNK = "eXIf"
+_EXIF = rf"{EXIF_CHUNK}(?:MM\x00\*|II\*\x00)"  # The data starts with its byte order.
 
 
 def matches(files: tf.Tensor) -> tf.Tensor:
@@ -24,5 +24,5 @@ def header(files: tf.Tensor) -> binary.Header:
         (tf.not_equal(first_chunk, binary.number(b"IHDR")), binary.DAMAGED),
     )
     # EXIF may follow thousands of pixel chunks. Eight exact bytes find it much faster than stepping through those.
-    exif_at = binary.size(tf.strings.regex_replace(files, _FROM_EXIF_ON, "", replace_global=False))
-    return binary.Header(height, width, problem, exif_at + len(_EXIF_CHUNK))
+    exif_at = tf.where(tf.equal(files, ""), tf.constant(binary.NOWHERE, tf.int64), binary.offset_of(files, _EXIF))
+    return binary.Header(height, width, problem, exif_at + len(EXIF_CHUNK))

@@ -13,6 +13,7 @@ from estimator_export._base.graph.independence.calls import (
 from estimator_export._base.graph.independence.labels import (
     Label,
     Length,
+    Masked,
     Resource,
     Rows,
     Shape,
@@ -50,18 +51,33 @@ def _not(call: Call) -> Label:
 @RULES.of(
     """Add AddV2 Sub Mul Div RealDiv DivNoNan MulNoNan FloorDiv FloorMod Mod TruncateDiv Pow Maximum Minimum Atan2
     SquaredDifference Xdivy Xlogy Xlog1py Less LessEqual Greater GreaterEqual BitwiseAnd BitwiseOr BitwiseXor LeftShift
-    RightShift SelectV2 ClipByValue StringJoin Substr"""
+    RightShift ClipByValue StringJoin Substr"""
 )
 def _broadcast(call: Call) -> Label:
     return call.dense(broadcast([call.shape(at) for at in range(len(call.inputs))]))
 
 
+@RULES.of("SelectV2")
+def _where(call: Call) -> Label:
+    return _masked(_broadcast(call), call.inputs[0], call.inputs[2])
+
+
+def _masked(result: Label, mask: Label, otherwise: Label) -> Label:
+    """Notes what a choice leaves alone, which a loop over unfinished rows depends on."""
+    if isinstance(result, Rows) and isinstance(mask, Rows) and len(mask.shape) == 1:
+        return Masked(result.shape, mask, otherwise)
+    return result
+
+
 @RULES.of("LogicalAnd LogicalOr")
 def _logical(call: Call) -> Label:
-    kinds = {label.of_all for label in call.inputs if isinstance(label, Verdict)}
-    if len(kinds) == 1 and all(isinstance(label, Verdict) or _is_shared_scalar(label) for label in call.inputs):
-        return Verdict(kinds.pop())
-    return _broadcast(call)
+    is_and = call.node.op == "LogicalAnd"
+    verdicts = [label for label in call.inputs if isinstance(label, Verdict)]
+    if len({verdict.of_all for verdict in verdicts}) != 1:
+        return _masked(_broadcast(call), call.inputs[0], call.inputs[0]) if is_and else _broadcast(call)
+    if not all(isinstance(label, Verdict) or _is_shared_scalar(label) for label in call.inputs):
+        raise Unproved()
+    return Verdict(verdicts[0].of_all, any_of=verdicts[0].any_of if is_and and len(verdicts) == 1 else None)
 
 
 def _is_shared_scalar(label: Label) -> bool:
@@ -133,7 +149,7 @@ def _all_or_any(call: Call) -> Label:
     if isinstance(values, Verdict) and not call.constants(1):
         return values
     if isinstance(values, Rows) and reduced(call, values.shape)[1] == ():
-        return Verdict(of_all=call.node.op == "All")
+        return Verdict(of_all=True) if call.node.op == "All" else Verdict(of_all=False, any_of=values)
     return _reduce(call)
 
 

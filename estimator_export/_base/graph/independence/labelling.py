@@ -10,6 +10,9 @@ from estimator_export._base.graph.independence import lists, loops, ragged, rule
 from estimator_export._base.graph.independence.calls import Outputs
 from estimator_export._base.graph.independence.labels import (
     Label,
+    Length,
+    Positions,
+    Rows,
     Unknown,
     Unproved,
     Verdict,
@@ -60,6 +63,11 @@ class _Context:
     gate: Gate = frozenset()
     at_instance: bool = False
     visits: list[int] = dataclasses.field(default_factory=lambda: [0])
+
+    def in_body(self, loop: NodeDef, at_instance: bool) -> "_Context":
+        if at_instance and self.at_instance:
+            raise Stop(Unknown(loop, "goes through the batch for each instance"))
+        return dataclasses.replace(self, at_instance=at_instance or self.at_instance)
 
 
 class Labelling:
@@ -189,12 +197,12 @@ class Labelling:
         context = dataclasses.replace(self._context, gate=gate)
         if node.op in ops.LOOPS:
             body, condition = functions
-            context = self._in_loop(node, inputs, gate)
-
-            def run(variables: Sequence[Label]) -> tuple[Label, Sequence[Label]]:
-                return _call(condition, variables, context)[0], _call(body, variables, context)
-
-            return _loop(node, inputs, run)
+            loop = loops.Loop(
+                node,
+                lambda variables: _call(condition, variables, context)[0],
+                lambda variables, at_instance: _call(body, variables, context.in_body(node, at_instance)),
+            )
+            return loops.results_of(loop, inputs)
         if node.op not in ops.BRANCHES:
             (function,) = functions
             return _call(function, inputs, context)
@@ -207,14 +215,10 @@ class Labelling:
             _call(function, arguments, dataclasses.replace(context, gate=gate | {(choice, number == 0)}))
             for number, function in enumerate(functions)
         ]
-        return [_chosen(node, choice, options) for options in zip(*outcomes, strict=True)]
-
-    def _in_loop(self, node: NodeDef, variables: Sequence[Label], gate: Gate) -> _Context:
-        over_instances = loops.fills_rows(variables)
-        if over_instances and self._context.at_instance:
-            raise Stop(Unknown(node, "goes through the batch for each instance"))
-        at_instance = over_instances or self._context.at_instance
-        return dataclasses.replace(self._context, gate=gate, at_instance=at_instance)
+        return [
+            _if_any_entries(choice, options) or _chosen(node, choice, options)
+            for options in zip(*outcomes, strict=True)
+        ]
 
     def _merge(self, node: NodeDef) -> _Result | None:
         """The end of a TensorFlow 1 branch."""
@@ -260,17 +264,20 @@ class Labelling:
         if [result.gate for result in live] != [gate] * len(merges) or any(len(one.input) != 2 for one in merges):
             raise Stop(Unknown(condition, _MALFORMED))
         initial = [_flat(result.outputs)[0] for result in live]
-        context = self._in_loop(condition, initial, gate)
 
-        def run(variables: Sequence[Label]) -> tuple[Label, Sequence[Label]]:
+        def labels(nodes: Sequence[NodeDef], variables: Sequence[Label], at_instance: bool) -> list[Label]:
+            context = dataclasses.replace(self._context, gate=gate).in_body(condition, at_instance)
             step = Labelling(self._scope, context, {}, outer=self)
             for merge, switch, label in zip(merges, switches, variables, strict=True):
                 step._results[merge.name] = _Result({"output": [label]}, gate)
                 sides: Outputs = {"output_false": [Unknown(switch, _MALFORMED)], "output_true": [label]}
                 step._results[switch.name] = _Result(sides, gate)
-            return step.label(condition.name), [step.label(node.name) for node in steps]
+            return [step.label(node.name) for node in nodes]
 
-        for switch, label in zip(switches, _loop(condition, initial, run), strict=True):
+        loop = loops.Loop(
+            condition, lambda variables: labels([condition], variables, False)[0], functools.partial(labels, steps)
+        )
+        for switch, label in zip(switches, loops.results_of(loop, initial), strict=True):
             self._results[switch.name] = _Result([label], gate)
 
     def _source(self, node: NodeDef, position: int, kinds: Sequence[str] | frozenset[str]) -> NodeDef:
@@ -289,8 +296,16 @@ def _call(function: Scope, arguments: Sequence[Label], context: _Context) -> lis
     return results
 
 
-def _loop(node: NodeDef, initial: Sequence[Label], run: loops.Round) -> list[Label]:
-    return (loops.over_instances if loops.fills_rows(initial) else loops.over_steps)(node, initial, run)
+def _if_any_entries(choice: Label, options: Sequence[Label]) -> Label | None:
+    """The result of a branch that gives way, if an axis has no entries, to the empty tensor that it would give."""
+    if not (isinstance(choice, Verdict) and choice.any_on):
+        return None
+    taken, skipped = options
+    if isinstance(taken, Rows | Positions) and isinstance(skipped, Whole):
+        rows, *others = taken.shape
+        if isinstance(rows, Length) and rows.axis.is_within(choice.any_on) and None not in others:
+            return taken if skipped.shape == (0, *others) else None
+    return None
 
 
 def _chosen(node: NodeDef, choice: Label, options: Sequence[Label]) -> Label:

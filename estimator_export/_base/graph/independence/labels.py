@@ -5,12 +5,11 @@ only if it hands on that very value.
 """
 
 import dataclasses
-import enum
 import functools
 import itertools
 import math
 from collections.abc import Iterable
-from typing import TypeGuard
+from typing import Literal, TypeGuard
 
 import numpy as np
 
@@ -43,6 +42,11 @@ class RowAxis:
     """Every instance has a slice."""
     is_distinct: bool = False
     """It is that of `Unique`'s result. Instances share its slices, so nothing may ask whose one is."""
+    chosen_from: "RowAxis | None" = None
+    """An instance with no slice on that axis has none on this one."""
+
+    def is_within(self, other: "RowAxis") -> bool:
+        return self is other or bool(self.chosen_from and self.chosen_from.is_within(other))
 
     @functools.cached_property
     def filled(self) -> "RowAxis":
@@ -70,12 +74,21 @@ class Width:
     """The length of the batch's longest sparse row."""
 
 
-class Step(enum.Enum):
-    """The counter of a loop over the instances, and what the loop computes from it."""
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """What a loop over the slices of a row axis computes from its counter.
 
-    THIS = enum.auto()
-    NEXT = enum.auto()
-    IS_IN_BATCH = enum.auto()
+    Attributes:
+        kind: The counter itself, one more, whether it is below `along`, or a place that belongs to the same instance.
+        along: The axis that it counts or points along. `None` while that is still to be seen from the loop's condition.
+    """
+
+    kind: Literal["this", "next", "in range", "place"]
+    along: Length | None
+
+    def picks_from(self, size: object) -> bool:
+        """Whether it is an index, on an axis of this length, of a slice of the instance that the loop is at."""
+        return self.kind in ("this", "place") and self.along is not None and self.along == size
 
 
 Dim = int | Length | Width | None
@@ -168,10 +181,22 @@ class Verdict(Label):
 
     Attributes:
         count: That this axis has so many slices for each instance, which holds if the verdict equals `of_all`.
+        any_of: The booleans of which it says that at least one is true, perhaps among other conditions that are shared.
+        any_on: The axis of which it says just that it has a slice.
     """
 
     of_all: bool
     count: tuple[RowAxis, int] | None = None
+    any_of: Rows | None = None
+    any_on: RowAxis | None = None
+
+
+@dataclasses.dataclass(eq=False)
+class Masked(Rows):
+    """Rows that are those of `otherwise` wherever the vector `mask` is false."""
+
+    mask: Label
+    otherwise: Label
 
 
 def is_symbol(item: Item) -> bool:
@@ -242,6 +267,19 @@ def is_scalar(label: Label, item: Item) -> bool:
     """Whether a tensor is known to be this one value."""
     items = items_of(label)
     return items is not None and items.ndim == 0 and items.item() == item
+
+
+def step_of(label: Label) -> Step | None:
+    """The step that a scalar holds."""
+    is_step = isinstance(label, Sizes) and label.items.ndim == 0 and isinstance(label.items.item(), Step)
+    return label.items.item() if isinstance(label, Sizes) and is_step else None
+
+
+def pointable(size: Item) -> Length:
+    """A row axis whose places may be counted."""
+    if not isinstance(size, Length) or not size.is_exact or size.axis.is_distinct:
+        raise Unproved(ACROSS)
+    return size
 
 
 def is_same_constant(first: Label, second: Label) -> bool:

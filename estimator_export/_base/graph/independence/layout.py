@@ -16,7 +16,6 @@ from estimator_export._base.graph.independence.calls import (
 )
 from estimator_export._base.graph.independence.labels import (
     ACROSS,
-    BATCH,
     SIZE_AS_VALUE,
     Dim,
     Label,
@@ -33,7 +32,9 @@ from estimator_export._base.graph.independence.labels import (
     is_scalar,
     is_symbol,
     known_size,
+    pointable,
     row_axis,
+    step_of,
     times,
 )
 
@@ -181,7 +182,9 @@ def strided_slice(call: Call) -> Label:
     for cut in slices.cuts(call, len(shape)):
         if cut.kind == "new":
             result.append(1)
-        elif (size := next(sizes)) == BATCH and cut == slices.Cut("pick", Step.THIS):
+            continue
+        size = next(sizes)
+        if cut.kind == "pick" and isinstance(cut.start, Step) and cut.start.picks_from(size):
             picks_instance = True
         else:
             result += cut.applied_to(size)
@@ -229,13 +232,6 @@ def _range(call: Call) -> Label:
     return Positions((length,), pointable(length))
 
 
-def pointable(size: Dim) -> Length:
-    """A row axis whose places may be counted."""
-    if not isinstance(size, Length) or not size.is_exact or size.axis.is_distinct:
-        raise Unproved(ACROSS)
-    return size
-
-
 @RULES.of("Gather GatherV2 ResourceGather")
 def gather(call: Call) -> Label:
     shape = call.take(0, Resource).holds if call.node.op == "ResourceGather" else call.shape(0)
@@ -244,7 +240,7 @@ def gather(call: Call) -> Label:
     axis, shared = call.axis(2, len(shape)) if call.node.op == "GatherV2" else 0, call.option("batch_dims", 0)
     if shared < 0 or shared > axis:
         raise Unproved()
-    if shape[axis] == BATCH and is_scalar(call.inputs[1], Step.THIS):
+    if (step := step_of(call.inputs[1])) and step.picks_from(shape[axis]):
         return Whole(replaced(shape, axis), is_single=True)
     indexes = pointing_into(call, 1, shape[axis])
     leading = [common(sizes) for sizes in zip(shape[:shared], indexes[:shared], strict=True)]

@@ -14,16 +14,17 @@ from estimator_export._base.graph.independence.labels import (
     Positions,
     Rows,
     Shape,
-    Step,
+    Sizes,
     Unproved,
     Whole,
     holding,
     is_int,
     is_same_constant,
-    is_scalar,
     is_symbol,
     items_of,
+    pointable,
     row_axis,
+    step_of,
 )
 
 RULES = Rules()
@@ -63,15 +64,18 @@ class Progress(enum.Enum):
 
 @dataclasses.dataclass(eq=False)
 class RowList(Label):
-    """A list whose element `i` depends on instance `i` alone.
+    """A list along a row axis, each of whose elements depends on its own instance alone.
 
     Attributes:
-        before: In `THIS_STEP`, the empty list that this step wrote to.
+        is_fixed: Its elements have a declared shape, and are zeros until they are written. So it is always full.
+        before: In `THIS_STEP`, the list that this step wrote to.
     """
 
+    length: Length
     shape: Shape | None
     progress: Progress
     handle: ArrayHandle | None = None
+    is_fixed: bool = False
     before: "RowList | None" = None
 
 
@@ -128,24 +132,26 @@ def _step_list(length: Dim, element: Whole | Rows | None, is_single: bool, handl
 
 
 def _empty(call: Call, at: int, handle: ArrayHandle | None = None) -> Label:
-    if is_scalar(call.inputs[at], BATCH):
-        return RowList(None, Progress.EMPTY, handle)
+    if isinstance(call.inputs[at], Sizes):
+        (rows,) = call.sizes(at)
+        return RowList(pointable(rows), None, Progress.EMPTY, handle)
     length = call.take(at, Whole).scalar
     return StepList(length if is_int(length) else None, None, call.is_single, handle)
 
 
 def _unstacked(call: Call, at: int, handle: ArrayHandle | None = None) -> Label:
     length, *shape = call.shape(at)
-    if length == BATCH and not call.is_single:
-        return RowList(tuple(shape), Progress.FULL, handle)
+    if call.is_single and is_symbol(length):
+        raise Unproved()
     if is_symbol(length):
-        raise Unproved(ACROSS)
+        return RowList(pointable(length), tuple(shape), Progress.FULL, handle)
     element = Rows(tuple(shape)) if isinstance(call.inputs[at], Rows) else Whole(tuple(shape))
     return _step_list(length, element, call.is_single, handle)
 
 
 def _read(items: Label, index: Label, declared: Shape | None) -> Label:
-    if isinstance(items, RowList) and items.progress is Progress.FULL and is_scalar(index, Step.THIS):
+    step = step_of(index)
+    if isinstance(items, RowList) and items.progress is Progress.FULL and step and step.picks_from(items.length):
         return Whole(items.shape, is_single=True)
     if not (isinstance(items, StepList) and isinstance(index, Whole)):
         raise Unproved("reads another instance than its loop is at")
@@ -164,9 +170,12 @@ def _element(items: StepList, shape: Shape | None, is_single: bool) -> Label:
 
 
 def _written(items: Label, index: Label, value: Label) -> Label:
-    is_new_row = isinstance(items, RowList) and items.progress is Progress.EMPTY and is_scalar(index, Step.THIS)
-    if isinstance(items, RowList) and is_new_row and isinstance(value, Whole):
-        return RowList(value.shape, Progress.THIS_STEP, items.handle, before=items)
+    step = step_of(index)
+    if isinstance(items, RowList) and step and step.picks_from(items.length) and isinstance(value, Whole):
+        if items.is_fixed and items.progress is Progress.FULL:
+            return dataclasses.replace(items, progress=Progress.THIS_STEP, before=items)
+        if items.progress is Progress.EMPTY and step.kind == "this":
+            return dataclasses.replace(items, shape=value.shape, progress=Progress.THIS_STEP, before=items)
     if not (isinstance(items, StepList) and isinstance(index, Whole) and isinstance(value, Whole | Rows)):
         raise Unproved("writes another instance than its loop is at")
     element = _either_element(items.element, value)
@@ -178,7 +187,7 @@ def _stacked(call: Call, items: Label, length: int | None, declared: Shape | Non
     if isinstance(items, RowList) and items.progress is Progress.FULL and not call.is_single:
         if (shape := refined(items.shape, declared)) is None:
             raise Unproved("stacks results whose rank the graph does not show")
-        return Rows((BATCH, *shape))
+        return Rows((items.length, *shape))
     if not isinstance(items, StepList):
         raise Unproved()
     shape = refined(items.element_shape, declared)
@@ -204,7 +213,21 @@ def _element_shape(call: Call, at: int) -> Shape | None:
 @RULES.of("TensorListReserve")
 def _reserve(call: Call) -> Label:
     call.take(0, Whole)
-    return _empty(call, 1)
+    items, shape = _empty(call, 1), _element_shape(call, 0)
+    if isinstance(items, RowList) and shape is not None and all(is_int(size) and size >= 0 for size in shape):
+        return RowList(items.length, shape, Progress.FULL, is_fixed=True)
+    return items
+
+
+@RULES.of("TensorListScatterIntoExistingList")
+def _scatter_into(call: Call) -> Label:
+    """This kernel checks no shape, so the values must be known to have the list's."""
+    items, values, indexes = call.take(0, RowList), call.take(1, Rows), call.take(2, Positions)
+    if not (items.is_fixed and items.progress is Progress.FULL and values.shape[1:] == items.shape):
+        raise Unproved()
+    if indexes.into != items.length or indexes.shape != (pointable(values.shape[0]),):
+        raise Unproved(ACROSS)
+    return dataclasses.replace(items)
 
 
 @RULES.of("TensorListFromTensor")
@@ -251,12 +274,12 @@ def _flow(call: Call, *, writes: bool = False) -> StepList | RowList:
     return flow
 
 
-def _takes_every_instance(call: Call, flow: Label) -> bool:
+def _takes_every_instance(call: Call, flow: StepList | RowList) -> bool:
     """Whether the indexes count through the batch. Positions that have the batch's shape can do nothing else."""
     indexes = call.inputs[1]
     if isinstance(flow, StepList):
         call.take(1, Whole)
-    elif not (isinstance(indexes, Positions) and (indexes.shape, indexes.into) == ((BATCH,), BATCH)):
+    elif not (isinstance(indexes, Positions) and indexes.shape == (indexes.into,) == (flow.length,) == (BATCH,)):
         raise Unproved(ACROSS)
     return isinstance(flow, RowList)
 
@@ -265,7 +288,8 @@ def _takes_every_instance(call: Call, flow: Label) -> bool:
 def _scatter(call: Call) -> Label:
     flow = _flow(call, writes=True)
     result = _unstacked(call, 2, flow.handle)
-    if _takes_every_instance(call, flow) != isinstance(result, RowList):
+    has_instances = isinstance(result, RowList) and result.length == BATCH
+    if not (has_instances if _takes_every_instance(call, flow) else isinstance(result, StepList)):
         raise Unproved(ACROSS)
     if isinstance(flow, StepList) and isinstance(result, StepList):
         return _step_list(None, result.element, flow.is_single or result.is_single, flow.handle)
@@ -285,7 +309,7 @@ def _write_array(call: Call) -> Label:
 @RULES.of("TensorArraySizeV3")
 def _array_size(call: Call) -> Label:
     flow = _flow(call)
-    return holding(BATCH) if isinstance(flow, RowList) else Whole((), is_single=flow.is_single)
+    return holding(flow.length) if isinstance(flow, RowList) else Whole((), is_single=flow.is_single)
 
 
 @RULES.of("TensorArrayGatherV3")

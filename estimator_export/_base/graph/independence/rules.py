@@ -12,7 +12,7 @@ from estimator_export.errors import Error
 
 RULES: dict[str, list[Rule]] = collections.defaultdict(list)
 """For each op, the rules to try in turn. The narrower ones come first."""
-for _module in (sizes, ragged, sparse, lists, arithmetic, layout, layers):
+for _module in (ragged, sparse, sizes, lists, arithmetic, layout, layers):
     for _op, _rule in _module.RULES.items():
         RULES[_op].append(_rule)
 
@@ -32,7 +32,7 @@ WITHOUT_RULE = frozenset(
     PrintV2 RaggedGather RaggedTensorToSparse RaggedTensorToTensor Real RFFT Roll ScatterNd SpaceToBatchND
     SparseReorder SparseTensorDenseMatMul StatelessRandomGetKeyCounter StatelessRandomNormalV2 StatelessRandomUniformV2
     StringFormat StringNGrams TensorListConcatV2 TensorListGather TensorListLength TensorListPushBack TensorListResize
-    TensorListScatterIntoExistingList TensorListScatterV2 TensorScatterAdd TensorScatterUpdate UnicodeDecode
+    TensorListScatterV2 TensorScatterAdd TensorScatterUpdate UnicodeDecode
     UnicodeEncode UniqueWithCounts UpperBound Variable""".split()  # noqa: SIM905
 )
 """Other ops whose results follow from their inputs, so that whole inputs give whole results."""

@@ -28,6 +28,7 @@ from estimator_export._base.graph.independence.labels import (
     is_symbol,
     items_of,
     known_size,
+    pointable,
     product,
     times,
 )
@@ -131,7 +132,7 @@ def _cast(call: Call, values: np.ndarray) -> object:
     to_index, to_bool = call.dtype("DstT") in INDEX_TYPES, call.dtype("DstT") == dtypes.DTYPES["bool"].number
 
     def cast(item: Item) -> Item:
-        if is_symbol(item) and (item is Step.IS_IN_BATCH or not to_index):
+        if is_symbol(item) and not (to_index and (not isinstance(item, Step) or item.kind != "in range")):
             raise Unproved(SIZE_AS_VALUE)
         if to_bool:
             return bool(item) if isinstance(item, int) else None
@@ -163,12 +164,15 @@ def _combine(op: str, first: Item, second: Item) -> Item:
 
 def _count(op: str, first: Item, second: Item) -> Item:
     """What a loop over the instances may do with its counter."""
-    if op in ("Add", "AddV2") and {first, second} == {Step.THIS, 1}:
-        return Step.NEXT
-    if op == "Less" and (first, second) == (Step.THIS, BATCH):
-        return Step.IS_IN_BATCH
-    if op == "LogicalAnd" and {first, second} <= {Step.IS_IN_BATCH, True}:
-        return Step.IS_IN_BATCH
+    match op, first, second:
+        case "Add" | "AddV2", Step("this", along), 1:
+            return Step("next", along)
+        case "Less", Step("this", along), Length() as limit if along in (None, limit):
+            return Step("in range", pointable(limit))
+        case "LogicalAnd", Step("in range"), _ if second in (first, True):
+            return first
+        case "LogicalAnd", True, Step("in range"):
+            return second
     raise Unproved("uses an instance's place in the batch as a value")
 
 

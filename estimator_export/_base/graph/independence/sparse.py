@@ -16,14 +16,20 @@ from estimator_export._base.graph.independence.labels import (
     RowAxis,
     Rows,
     Shape,
+    Sizes,
+    Step,
     Unknown,
     Unproved,
+    Verdict,
     Whole,
     Width,
     holding,
     is_int,
+    is_scalar,
     known_size,
+    pointable,
     row_axis,
+    step_of,
 )
 from estimator_export._base.graph.independence.ragged import Splits
 from estimator_export._base.graph.independence.sizes import INDEX_TYPES
@@ -35,10 +41,10 @@ RULES = Rules()
 _MOVES = {"Reshape": layout.reshape, "ExpandDims": layout.expand, "Squeeze": layout.squeeze, "Tile": layout.tile}
 
 
-def _new_sparse() -> tuple[Label, Label, Label]:
-    """The indices, values and dense shape of a tensor with any number of entries for each instance."""
-    entries, shape = Length(RowAxis()), (BATCH, Width())
-    return Positions((entries, 2), BATCH, 1, shape), Rows((entries,)), holding(shape)
+def _new_sparse(rows: Length = BATCH) -> tuple[Label, Label, Label]:
+    """The indices, values and dense shape of a tensor with any number of entries in each row."""
+    entries, shape = Length(RowAxis()), (rows, Width())
+    return Positions((entries, 2), rows, 1, shape), Rows((entries,)), holding(shape)
 
 
 def _one_for_each_instance(call: Call) -> None:
@@ -73,8 +79,8 @@ def _decode_csv(call: Call) -> Outputs:
 
 @RULES.of("StringSplit StringSplitV2")
 def _split_strings(call: Call) -> Outputs:
-    _one_for_each_instance(call)
-    indices, values, shape = _new_sparse()
+    (rows,) = _shape(call.dense(call.shape(0)))
+    indices, values, shape = _new_sparse(pointable(rows))
     return {"indices": [indices], "values": [values], "shape": [shape]}
 
 
@@ -84,7 +90,18 @@ def _where(call: Call) -> Label:
     if row_axis(shape) is None:
         return call.dense((None, len(shape)))
     column_axis = 1 if len(shape) > 1 else None
-    return Positions((Length(RowAxis()), len(shape)), layout.pointable(shape[0]), column_axis, shape)
+    rows = pointable(shape[0])
+    return Positions((Length(RowAxis(chosen_from=rows.axis)), len(shape)), rows, column_axis, shape)
+
+
+@RULES.of("Greater")
+def _has_entries(call: Call) -> Label | None:
+    count, least = call.inputs
+    if isinstance(count, Sizes) and count.items.ndim == 0 and is_scalar(least, 0):
+        length = count.items.item()
+        if isinstance(length, Length) and length.is_exact and not length.axis.is_full:
+            return Verdict(of_all=False, any_on=pointable(length).axis)
+    return None
 
 
 @RULES.of("Unique")
@@ -138,6 +155,9 @@ def _pack_indices(call: Call) -> Label | None:
 @RULES.of("GatherV2")
 def _gather_positions(call: Call) -> Label | None:
     positions, chosen = call.inputs[:2]
+    step = step_of(chosen)
+    if isinstance(positions, Positions) and step and len(positions.shape) == 1 and step.picks_from(positions.shape[0]):
+        return holding(Step("place", positions.into))
     if not (isinstance(positions, Positions) and isinstance(chosen, Positions)):
         return None
     if len(chosen.shape) != 1 or call.axis(2, len(positions.shape)) != row_axis(positions.shape):
@@ -168,7 +188,7 @@ def _sparse(call: Call, indices_at: int, shape_at: int, values_at: int | None = 
     is_by_instance = indices.into == BATCH == shape[0] and row_axis(shape[1:]) is None
     if not is_by_instance or rank != len(shape) or indices.column_axis != (1 if len(shape) > 1 else None):
         raise Unproved(ACROSS)
-    layout.pointable(entries)
+    pointable(entries)
     if values_at is not None:
         common([entries, *call.shape(values_at, 1)])
     return indices, shape
@@ -199,7 +219,7 @@ def _sparse_reshape(call: Call) -> Outputs:
 @RULES.of("SparseFillEmptyRows")
 def _fill_empty_rows(call: Call) -> Outputs:
     indices, shape = _sparse(call, 0, 2, 1)
-    entries = layout.pointable(indices.shape[0])
+    entries = pointable(indices.shape[0])
     filled = entries if entries.axis.is_full else Length(entries.axis.filled if entries.factor == 1 else RowAxis(True))
     return {
         "output_indices": [Positions((filled, len(shape)), BATCH, indices.column_axis)],
@@ -256,10 +276,10 @@ def _sum_of_padded(call: Call) -> Label | None:
     return call.dense(arithmetic.reduced(call, padded.shape)[1])
 
 
-def _segments(call: Call, at: int, entries: Dim) -> Length:
-    """The entries of a call whose segment ids must be their instances."""
-    (size,) = layout.pointing_into(call, at, BATCH)
-    return layout.pointable(common([size, entries]))
+def _segments(call: Call, at: int, entries: Dim, rows: Length = BATCH) -> Length:
+    """The entries of a call whose segment ids must each name a row of the same instance."""
+    (size,) = layout.pointing_into(call, at, rows)
+    return pointable(common([size, entries]))
 
 
 @RULES.of("SegmentSum SegmentMean SegmentMax SegmentMin SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN")
@@ -274,7 +294,6 @@ def _sorted_segments(call: Call) -> Label:
 @RULES.of("UnsortedSegmentSum UnsortedSegmentMax UnsortedSegmentMin")
 def _unsorted_segments(call: Call) -> Label:
     shape = call.shape(0)
-    _segments(call, 1, shape[0])
-    if call.sizes(2) != [BATCH]:
-        raise Unproved(ACROSS)
-    return call.dense(replaced(shape, 0, BATCH))
+    (rows,) = call.sizes(2)
+    _segments(call, 1, shape[0], pointable(rows))
+    return call.dense(replaced(shape, 0, rows))

@@ -20,6 +20,7 @@ from estimator_export._base.runtime.engines.base import Code, EngineError
 from estimator_export._base.wire import dtypes, protos
 
 _LARGEST_COPY = 16 * 2**20
+_NO_MEMORY_PASS = 1
 
 
 class CEngine:
@@ -128,7 +129,9 @@ def session_config() -> bytes:
     """
     # The optimizer's MLIR passes tidy up functions and do no arithmetic. They take a quarter of a model's start-up if
     # it has many, as an image decoder does. The passes that fold and fuse ops stay on, so the digits are any loader's.
-    config = protos.Config(graph_options={"rewrite_options": {"disable_tfg_optimizer": True}})
+    # Its memory pass makes room on a GPU for gradients, and copies the whole graph to find that there are none.
+    passes = {"disable_tfg_optimizer": True, "memory_optimization": _NO_MEMORY_PASS}
+    config = protos.Config(graph_options={"rewrite_options": passes})
     if "tensorflow" in sys.modules:
         from estimator_export._base import tf_private
 

@@ -1,0 +1,45 @@
+"""The decoder's short path takes only files for which the full checks would find nothing to do."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import estimator_export as ee
+from estimator_export.inputs.image import decoder, exif, plain, png
+from support.images import IMAGES, encode, read, refused
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (30, 300, 3), np.uint8)
+USUAL = [
+    encode(PIXELS),
+    encode(PIXELS, "JPEG"),
+    encode(PIXELS[..., 0], "JPEG", optimize=True),
+    encode(PIXELS, "JPEG", progressive=True),
+]
+
+
+def test_what_the_common_encoders_write_is_plain():
+    files = tf.constant([*USUAL, tf.io.encode_jpeg(PIXELS).numpy(), tf.io.encode_png(PIXELS).numpy()])
+    assert plain.matches(files, decoder.ORDINARY_PIXELS, png.EXIF_CHUNK).numpy().all()
+    assert [set(sides.numpy()) for sides in plain.sides(files)] == [{30}, {300}]
+
+
+@pytest.mark.parametrize("most_pixels", [1, 45 * 30 - 1, 45 * 45, 30 * 300 - 1, 512 * 512, decoder.ORDINARY_PIXELS])
+def test_a_plain_file_passes_the_full_checks_and_is_upright(most_pixels):
+    random = np.random.default_rng(most_pixels)
+    whole = [*USUAL * 10, *(path.read_bytes() for path in sorted(IMAGES.glob("[jp][pn]*.*g")))]
+    files = list(whole)
+    for file in whole * 8:
+        at = random.integers(min(len(file), 200))
+        files.append(file[:at] + random.bytes(1) + file[at + random.integers(2) :][: random.choice([None, None, -1])])
+    files = tf.constant(files)
+    is_plain = plain.matches(files, most_pixels, png.EXIF_CHUNK).numpy()
+    _, headers = decoder.screen(files, most_pixels)
+    pixels = (headers.height * headers.width).numpy()[is_plain]
+    assert ((pixels > 0) & (pixels <= most_pixels)).all()
+    assert (exif.orientation(files, headers.exif_at).numpy()[is_plain] == exif.UPRIGHT).all()
+    assert is_plain.any() == (most_pixels >= 45 * 45)
+
+
+def test_a_refusal_counts_the_plain_files_before_it():
+    with refused(r"^instances\[3\]: image_bytes is a JPEG image that is truncated"):
+        ee.Image((4, 4)).decode([*USUAL[:2], read("gif_still.gif"), USUAL[1][:-1], b""])
