@@ -1,7 +1,11 @@
 """What Keras 3 needs of the process."""
 
+import contextlib
 import logging
+import threading
 import warnings
+from collections.abc import Iterator
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -12,6 +16,8 @@ from estimator_export.errors import ConfigError
 v1 = tf.compat.v1
 _log = logging.getLogger(__name__)
 
+_BEHAVIORS = ("v2_tensorshape", "control_flow_v2", "resource_variables", "tensor_equality")
+_SWITCHED = threading.Event()
 _OLDEST = (3, 11)
 """Before it, `ops.convert_to_tensor` turns a symbolic tensor of strings into floats."""
 
@@ -35,6 +41,14 @@ def require_for_building(purpose: str) -> None:
         )
 
 
+def broadcast_add(first: Any, second: Any) -> Any:
+    """`keras.ops.add` for tensors of different shapes.
+
+    Up to 3.13 at least, Keras adds a tensor such as `[n, 1]` as a bias, along any axis that happens to be `n` long.
+    """
+    return keras.ops.subtract(first, keras.ops.negative(second) if isinstance(second, keras.KerasTensor) else -second)
+
+
 def functional(inputs: object, outputs: object) -> KerasModel:
     """The model between some symbolic tensors."""
     with warnings.catch_warnings():
@@ -44,11 +58,11 @@ def functional(inputs: object, outputs: object) -> KerasModel:
 
 
 def run_eagerly(purpose: str) -> None:
-    """Ends a 1.x program's graph mode, provided that it has built nothing in the default graph."""
+    """Ends a 1.x program's graph mode, unless the caller is inside a graph or a session."""
     if tf.executing_eagerly():
         return
     advice = f"{purpose} needs eager execution. Call it outside any graph, session or tf.function."
-    if v1.get_default_graph().get_operations():
+    if v1.get_default_session():
         raise ConfigError(advice)
     try:
         v1.reset_default_graph()
@@ -56,3 +70,14 @@ def run_eagerly(purpose: str) -> None:
         raise ConfigError(advice) from None
     _log.warning("%s needs TensorFlow 2 behaviour, and has switched it on for the rest of the process.", purpose)
     v1.enable_v2_behavior()
+    _SWITCHED.set()
+
+
+@contextlib.contextmanager
+def as_the_program_began() -> Iterator[None]:
+    """Lets a 1.x program's `model_fn` build its graph as it did before `run_eagerly`."""
+    with contextlib.ExitStack() as stack:
+        for behavior in _BEHAVIORS if _SWITCHED.is_set() else ():
+            getattr(v1, f"disable_{behavior}")()
+            stack.callback(getattr(v1, f"enable_{behavior}"))
+        yield

@@ -14,6 +14,7 @@ import keras
 import numpy as np
 
 from estimator_export._base.tensor_types import KerasLayer
+from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned import columns
 from estimator_export._tools.keras.canned.blueprint import Feature
 from estimator_export._tools.keras.canned.columns import MISSING
@@ -211,5 +212,5 @@ def _combinations(matrices: list[Any]) -> list[Any]:
             if axis != at:
                 matrix = ops.expand_dims(matrix, axis + 1)
         spread.append(matrix)
-    grid = ops.zeros_like(functools.reduce(ops.add, spread))
-    return [keras.layers.Flatten()(ops.add(grid, one)) for one in spread]
+    grid = ops.zeros_like(functools.reduce(keras3.broadcast_add, spread))
+    return [keras.layers.Flatten()(keras3.broadcast_add(grid, one)) for one in spread]

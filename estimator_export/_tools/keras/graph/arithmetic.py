@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned import formulas
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, fixed, operand, plain
@@ -56,6 +57,12 @@ def _each(builder: Builder, tensor: tf.Tensor, *values: Symbolic) -> Symbolic:
             return builder.stock(_MERGES[kind], list(values))
     if kind == "AddN":
         return functools.reduce(ops.add, sorted(map(operand, values), key=sizes.is_symbolic, reverse=True))
+    if kind in ("Add", "AddV2") and not tensor.dtype.is_unsigned:
+        first, second = values
+        is_plain = second.shape in ((), first.shape[-1:]) or (
+            second.shape == first.shape and None not in first.shape[1:]
+        )
+        return (ops.add if is_plain else keras3.broadcast_add)(operand(first), operand(second))
     if kind == "Select" and len(values[0].shape) == 1:  # Such a condition picks whole rows.
         values = (sizes.along(values[0], 0, max(len(value.shape) for value in values)), *values[1:])
     if kind == "ClipByValue":

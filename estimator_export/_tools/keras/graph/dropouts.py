@@ -1,6 +1,7 @@
 """The dropouts in a graph: a random op, a mask made of its numbers, and scaled values that the mask thins out."""
 
 import dataclasses
+import re
 from typing import NamedTuple
 
 from estimator_export._base.graph.flow import Frame
@@ -9,6 +10,7 @@ from estimator_export._base.graph.ops import BRANCHES
 from estimator_export._base.graph.training_mode import _mask
 from estimator_export._base.wire.messages import NodeDef
 
+_NESTED_SCOPE = re.compile(r"(dropout[^/]*)/(stateless_)?dropout[^/]*$", re.IGNORECASE)
 _UNIFORM = ("RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2")
 
 
@@ -37,7 +39,7 @@ def in_frame(frame: Frame) -> dict[str, Site]:
             result, scaled = applied
             scaling = frame.scope.nodes.get(node_name(scaled))
             if scaling and scaling.op in ("Mul", "RealDiv"):
-                name = result.name.rpartition("/")[0].removesuffix("/dropout").removesuffix("/stateless_dropout")
+                name = _NESTED_SCOPE.sub(r"\1", result.name.rpartition("/")[0])
                 rounded = None if rate is None else round(rate, 6)
                 found[result.name] = Site(
                     Dropout(name or "dropout", rounded, _noise_shape(frame, random)), scaling.input[0]

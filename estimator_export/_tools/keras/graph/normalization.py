@@ -142,6 +142,7 @@ def _batch_norm(
         config |= {"momentum": momentum, "trainable": True}
     elif builder.training.holds_still(nodes):
         arguments["training"] = False
+        config["momentum"] = 1.0  # An older Keras overrides that argument in `fit`.
     elif not learned:
         config["trainable"] = True
     weights = [*learned.values(), *statistics]

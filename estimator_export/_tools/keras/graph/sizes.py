@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import keras
 import numpy as np
 
+from estimator_export._tools.keras import keras3
+
 Symbolic: TypeAlias = Any
 """A `keras.KerasTensor`."""
 
@@ -115,7 +117,7 @@ def broadcast(x: Symbolic, shape: Sequence[Size]) -> Symbolic:
         x = ops.expand_dims(x, 0)
     for axis, size in enumerate(shape):
         if not isinstance(size, int) and x.shape[axis] in (1, None):
-            x = ops.add(x, cast(along(ops.zeros_like(positions(size)), axis, rank), x.dtype))
+            x = ops.subtract(x, cast(along(ops.zeros_like(positions(size)), axis, rank), x.dtype))
     repeats = [size if isinstance(size, int) and own == 1 else 1 for size, own in zip(shape, x.shape, strict=True)]
     return cast(ops.tile(x, repeats) if set(repeats) - {1} else x, dtype)
 
@@ -142,7 +144,7 @@ def flat_index(indexes: Sequence[np.ndarray | Symbolic], shape: Sequence[Size]) 
     for index, size in zip(indexes[1:], shape[1:], strict=True):
         step = count(size)
         total = keras.ops.multiply(total, step) if is_symbolic(total) or is_symbolic(step) else total * step
-        total = keras.ops.add(total, index) if is_symbolic(total) or is_symbolic(index) else total + index
+        total = keras3.broadcast_add(total, index) if is_symbolic(total) or is_symbolic(index) else total + index
     return total
 
 

@@ -123,6 +123,11 @@ class Translation:
                 return Translated(
                     keras3.functional(self._source.packed(of_any_width(inputs)), outputs), inputs, builder
                 )
+            except RecursionError:
+                raise ConfigError(
+                    "The model is deeper than Keras can follow within Python's recursion limit. Call "
+                    "sys.setrecursionlimit(10_000) first, and also before you load the model."
+                ) from None
             except ValueError:
                 # Keras names its own ops, and one may have got a scope's name, such as `add`. Their numbers move on.
                 clashes += 1
