@@ -93,7 +93,6 @@ def converted(
         raise ConfigError("probe must be a list of instances, as a request has them.")
     if blueprint.is_convertible(model) and options == ModelOptions() and not probe:
         return conversion.from_columns(model, input_fn, checkpoint_path, tolerance)
-    keras3.run_eagerly("to_keras")
     from estimator_export._tools.keras.graph import comparison, opening  # They name layers that only Keras 3 has.
 
     with (

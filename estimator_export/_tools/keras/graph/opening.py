@@ -22,6 +22,7 @@ from estimator_export._base.runtime.forms import Kind
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.messages import GraphDef
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, UnknownSignatureError
+from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.graph import estimators
 from estimator_export._tools.keras.graph.source import Source
 from estimator_export.errors import ConfigError
@@ -49,11 +50,13 @@ def opened(
     with tempfile.TemporaryDirectory(prefix="estimator-export-") as folder:
         scratch = Path(folder)
         if is_estimator(model):
-            saved = estimators.save(model, input_fn, serving_input_fn, checkpoint_path, scratch / "estimator")
-            request, structure, training = saved.request, saved.structure, training or saved.training_graph()
+            with keras3.as_the_program_began():
+                saved = estimators.save(model, input_fn, serving_input_fn, checkpoint_path, scratch / "estimator")
+                request, structure, training = saved.request, saved.structure, training or saved.training_graph()
             model, serving_input_fn = saved.folder, None
         elif input_fn or checkpoint_path:
             raise ConfigError("input_fn and checkpoint_path go with an Estimator. For another model, give probe=.")
+        keras3.run_eagerly("to_keras")
         adapter, inner = _adapter(model, options)
         if isinstance(model, PathLike) and not training:
             form = locate.find_any(os.fsdecode(model).removeprefix("file://"))
