@@ -467,3 +467,26 @@ def test_a_folder_that_was_moved_is_read_and_a_damaged_one_changes_nothing(tmp_p
     assert all(map(np.array_equal, model.get_weights(), before))
     with pytest.raises(ee.ModelError, match="does not exist"):
         ee.load_checkpoint(model, tmp_path / "absent")
+
+
+def test_a_convolutional_cell_is_filled_from_keras_names_and_from_one_matrix(tmp_path):
+    def rewrite():
+        cell = layers.ConvLSTM2D(2, 3, padding="same", recurrent_activation="sigmoid", name="frames")
+        return keras.Sequential([keras.Input((1, 3, 3, 1)), cell, layers.Dense(1, name="score")])
+
+    shapes = {"frames/kernel": (3, 3, 1, 8), "frames/recurrent_kernel": (3, 3, 2, 8), "frames/bias": (8,)}
+    values, model = save(tmp_path / "keras", shapes | dense("score", shape=(2, 1))), rewrite()
+    ee.load_checkpoint(model, tmp_path / "keras")
+    assert all(map(np.array_equal, model.get_weights(), values.values()))
+
+    shapes = {"frames/kernel": (3, 3, 3, 8), "frames/biases": (8,)}
+    values, model = save(tmp_path / "contrib", shapes | dense("score", shape=(2, 1))), rewrite()
+    ee.load_checkpoint(model, tmp_path / "contrib")
+    frame = np.random.default_rng(0).normal(size=(1, 3, 3, 1)).astype("float32")
+    gates = (
+        tf.nn.conv2d(np.pad(frame, [(0, 0)] * 3 + [(0, 2)]), values["frames/kernel"], 1, "SAME")
+        + values["frames/biases"]
+    )
+    admitted, candidate, _, shown = tf.split(gates, 4, -1)
+    expected = tf.tanh(tf.sigmoid(admitted) * tf.tanh(candidate)) * tf.sigmoid(shown)
+    np.testing.assert_allclose(model.get_layer("frames")(frame[:, None]), expected, atol=1e-5)
