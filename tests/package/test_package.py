@@ -72,7 +72,7 @@ def test_the_pins_are_the_installed_versions(built):
     pins = dict(line.split("==") for line in others)
     assert pins == {name: importlib.metadata.version(name) for name in pins}
     assert {"numpy", "grpcio", "uvloop", "starlette", "anyio"} <= pins.keys()
-    assert not {"tensorflow", "keras", "tf-keras", "h5py"} & pins.keys()
+    assert not {"tensorflow", "tensorboard", "keras", "tf-keras", "h5py"} & pins.keys()
 
 
 def test_the_builds_test_fails_on_another_answer_or_none(built, tmp_path):

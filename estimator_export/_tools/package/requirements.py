@@ -15,7 +15,7 @@ from estimator_export._base import distributions
 from estimator_export.errors import ConfigError, MissingExtraError, install_command
 
 _LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "platform_machine": "x86_64"}
-_NOT_FOR_SERVING = ("tensorflow", "tf-keras")
+_NOT_FOR_SERVING = ("tensorflow", "tensorboard", "tf-keras")
 _FROM_TENSORFLOW = ("grpcio", "ml-dtypes")
 """What serving uses of the packages that TensorFlow depends on."""
 _MODULE = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
