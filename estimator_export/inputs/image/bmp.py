@@ -60,7 +60,8 @@ def read(file: tf.Tensor) -> tuple[binary.Header, Callable[[tf.Tensor], tf.Tenso
         colors = tf.gather(tf.reshape(octets[:, : across * each], [-1, each]), positions, axis=1)
         colors = tf.concat([*few_bits, colors], 0)
         image = tf.reshape(colors, [rows, tf.shape(colors, tf.int64)[0] // tf.maximum(rows, 1), 3])[:, :width]
-        return tf.reverse(image, tf.range(tf.cast(~top_down, tf.int32)))
+        order = tf.range(rows)  # LiteRT crashes on a reversal of no axes.
+        return tf.gather(image, tf.where(top_down, order, rows - 1 - order))
 
     return binary.Header(height, width, problem), pixels
 

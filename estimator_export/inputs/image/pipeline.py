@@ -113,24 +113,27 @@ class Pipeline:
         orientations = self._orientations(files, headers)
         unusual = _places(~is_ordinary)
 
-        def step(done: tf.Tensor, images: tf.TensorArray, complaints: tf.TensorArray) -> Any:
-            image, complaint = self._decode_one(files, headers, orientations, tf.gather(unusual, done))
-            return done + 1, images.write(done, self._pixel_rows(image)), complaints.write(done, copied(complaint))
+        def step(done: tf.Tensor, images: tf.TensorArray, lengths: tf.TensorArray, *first: tf.Tensor) -> Any:
+            index = tf.gather(unusual, done)
+            image, complaint = self._decode_one(files, headers, orientations, index)
+            is_first = tf.equal(first[1], "")
+            first = tf.where(is_first, index, first[0]), tf.where(is_first, complaint, first[1])
+            length = copied(tf.strings.length(complaint))
+            return done + 1, images.write(done, self._pixel_rows(image)), lengths.write(done, length), *first
 
         count = tf.size(unusual)
-        empty = self._empty_batch(count), tf.TensorArray(tf.string, count, element_shape=[])
-        _, images, complaints = tf.while_loop(lambda done, *_: done < count, step, (0, *empty), parallel_iterations=1)
-        complaints, unusual = complaints.stack(), tf.gather(indexes, unusual)
-        are_valid = tf.equal(complaints, "")
-        first = refusal.first(~are_valid)
+        start = 0, self._empty_batch(count), tf.TensorArray(tf.int32, count, element_shape=[]), 0, ""
+        _, images, lengths, culprit, complaint = tf.while_loop(
+            lambda done, *_: done < count, step, start, parallel_iterations=1
+        )
         return _Others(
             orientations=tf.where(is_ordinary, orientations, _IS_UNUSUAL),
             shorter_sides=tf.minimum(headers.height, headers.width),
-            unusual=unusual,
+            unusual=tf.gather(indexes, unusual),
             images=images.stack(),
-            are_valid=are_valid,
-            culprit=refusal.at(unusual, first),
-            complaint=refusal.at(complaints, first),
+            are_valid=tf.equal(lengths.stack(), 0),
+            culprit=tf.gather(indexes, culprit),
+            complaint=complaint,
         )
 
     def _orientations(self, files: tf.Tensor, headers: binary.Header) -> tf.Tensor:
