@@ -93,3 +93,16 @@ def test_it_is_stuck_only_when_every_thread_is_well_past_its_deadline():
     assert [backlog.is_stuck(now) for now in (10, 50, 60)] == [False, False, True]
     backlog.finish(entries[0], 61)
     assert not backlog.is_stuck(62)
+
+
+def test_a_part_of_a_batch_gathers_only_behind_a_call_that_is_on_time():
+    backlog = Backlog(2)
+    for start in (0, 1, 2):
+        backlog.begin([first := Entry(arrived=start, deadline=99)], start)
+        backlog.finish(first, start + 1)
+    backlog.add(Entry(arrived=3, deadline=99, share=0.5))
+    assert backlog.time_to_gather(1, 3) == 0
+    backlog.begin([Entry(arrived=3, deadline=99)], 3)
+    assert [backlog.time_to_gather(1, 3.5), backlog.time_to_gather(1, 6), backlog.time_to_gather(2, 3.5)] == [1.5, 0, 0]
+    backlog.add(Entry(arrived=3, deadline=99, share=0.5))
+    assert backlog.time_to_gather(1, 3.5) == 0

@@ -59,6 +59,15 @@ class Backlog(Generic[E]):
         wait = max(busy_for, 0) + self._usual * self._waiting_calls / self._threads
         return now + _MARGIN * wait + self._usual < deadline
 
+    def time_to_gather(self, full_load: int, now: float) -> float:
+        """How long the waiting requests may go on gathering: while they fill no call, and `full_load` calls run.
+
+        A call that has taken twice the usual time is not waited for.
+        """
+        if len(self._running) < full_load or self._waiting_calls >= 1:
+            return 0
+        return max(0, min((entry.started or 0) + 2 * self._usual - now for entry in self._running))
+
     def add(self, entry: E) -> None:
         self._waiting[entry] = None
         self._waiting_calls += entry.share

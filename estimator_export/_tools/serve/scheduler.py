@@ -1,7 +1,7 @@
 """Runs a model's requests on a few threads, merging those that wait together.
 
-Nothing is ever held back to fill a batch. A free thread takes a request at once, with whatever else is already
-waiting and fits it, so batches form only when the model is the bottleneck.
+An idle model takes a request at once, with whatever else is already waiting and fits it. So batches form only when the
+model is the bottleneck.
 """
 
 import asyncio
@@ -32,7 +32,11 @@ from estimator_export.errors import Instance, located
 
 CORES: int = loky.cpu_count()
 """Those that this process may use, within its affinity and its container's quota."""
-THREADS = max(2, CORES // 2)
+_FULL_LOAD = max(1, CORES // 2)
+"""So many calls keep the cores busy. One more would only split a batch, and pay a call's fixed cost twice."""
+THREADS = max(2, _FULL_LOAD)
+_LONGEST_MERGED_SECONDS = 0.25
+_CALLS_IN_A_TIMEOUT = 10
 _TOO_BUSY = "The queue is full: another request could not be answered in time. Try again shortly."
 _TOO_LATE = "The model gave no answer: the request waited until too little time was left. Try again shortly."
 _TIMER_ERROR_SECONDS = 0.01
@@ -75,6 +79,9 @@ class Scheduler:
         self._most_waiting, self._most_rows = most_waiting, batching.rows
         self._observe_batch = observe_batch
         threads = batching.threads or THREADS
+        self._full_load = batching.threads or _FULL_LOAD
+        self._row_seconds = 0.0
+        """What each row of the last call took that could have been merged."""
         self._backlog: Backlog[_Job] = Backlog(threads)
         self._changed = threading.Condition()
         for _ in range(threads):
@@ -101,12 +108,13 @@ class Scheduler:
 
     async def run(self, ticket: Ticket, alone: Callable[[], object], part: Mergeable | None = None) -> Any:
         """The result of `alone()`, or the same outputs cut from a batch that `part` joined."""
+        most_rows = self._rows_for(ticket.deadline)
         if part and part.count >= self._most_rows:
             part = None
         job = _Job(
             arrived=time.monotonic(),
             deadline=ticket.deadline,
-            share=part.count / self._most_rows if part else 1,
+            share=min(part.count / most_rows, 1) if part else 1,
             alone=alone,
             part=part,
             answer=asyncio.get_running_loop().create_future(),
@@ -114,12 +122,20 @@ class Scheduler:
         with self._changed:
             self.check_room(ticket.deadline)
             self._backlog.add(job)
-            self._changed.notify()
+            if len(self._backlog) == 1 or not self._pause():  # Otherwise a thread that woke would only wait again.
+                self._changed.notify()
         try:
             return await ticket.wait(job.answer)
         finally:
             if job.answer.cancelled():
                 self._withdraw(job)
+
+    def _rows_for(self, due: float) -> int:
+        """The most rows in a merged call. A slow model gains little from merging, and a long call misses deadlines."""
+        seconds = min(_LONGEST_MERGED_SECONDS, (due - time.monotonic()) / _CALLS_IN_A_TIMEOUT)
+        if self._row_seconds * self._most_rows <= seconds or not self._row_seconds:
+            return self._most_rows
+        return max(1, int(seconds / self._row_seconds))
 
     def _withdraw(self, job: _Job) -> None:
         with self._changed:
@@ -134,12 +150,13 @@ class Scheduler:
 
     def _take(self) -> list[_Job]:
         with self._changed:
-            self._changed.wait_for(lambda: len(self._backlog))
+            while not self._backlog or self._pause():
+                self._changed.wait(self._pause() if self._backlog else None)
             now = time.monotonic()
             _send([(job, Refusal(Code.UNAVAILABLE, _TOO_LATE)) for job in self._backlog.drop_late(now)])
             jobs = [self._backlog.next(now)]
             if first := jobs[0].part:
-                room = self._most_rows - first.count
+                room = self._rows_for(jobs[0].deadline) - first.count
                 for job in self._backlog:
                     if job is not jobs[0] and job.part and job.part.kind == first.kind and job.part.count <= room:
                         jobs.append(job)
@@ -148,6 +165,10 @@ class Scheduler:
             self._backlog.begin(jobs, now)
             return jobs
 
+    def _pause(self) -> float:
+        """How long a free thread leaves a batch that is still forming to a busy one, which should be done by then."""
+        return self._backlog.time_to_gather(self._full_load, time.monotonic())
+
     def _answer(self, jobs: list[_Job]) -> None:
         """A merged batch's error goes to nobody. Only a request that fails alone gets one, about its own rows."""
         finished = 0
@@ -155,10 +176,16 @@ class Scheduler:
             self._observe_batch(len(answered))
             if (finished := finished + len(answered)) == len(jobs):
                 with self._changed:  # Before the answer leaves, so that its client's next request finds a free thread.
-                    self._backlog.finish(jobs[0], time.monotonic())
+                    self._finish(jobs)
             if isinstance(outcome, RunError) and outcome.code == Code.DEADLINE_EXCEEDED and _is_due(answered[0]):
                 continue  # The request's own clock tells its client.
             _send(list(zip(answered, [outcome] if isinstance(outcome, Exception) else outcome, strict=False)))
+
+    def _finish(self, jobs: list[_Job]) -> None:
+        now = time.monotonic()
+        self._backlog.finish(jobs[0], now)
+        if count := sum(job.part.count for job in jobs if job.part):
+            self._row_seconds = (now - (jobs[0].started or now)) / count
 
 
 def _is_due(job: _Job) -> bool:
