@@ -31,18 +31,20 @@ class FlatGraph:
     Args:
         export: The folder of a SavedModel.
         scratch: A new folder for the inlined copy.
+        keeps_branches: Whether a branch that a constant picks stays one node.
 
     Attributes:
         scope: The nodes, with only those control edges that TensorFlow 1's branches and loops need.
         trainable: The nodes of the variables that are trainable.
     """
 
-    def __init__(self, export: Path, signature: Signature, scratch: Path) -> None:
+    def __init__(self, export: Path, signature: Signature, scratch: Path, *, keeps_branches: bool = False) -> None:
         meta_graphs = reading.meta_graphs(export)
         self.meta_graph = meta_graphs[serving_meta_graph(meta_graphs, export)]
         self.graph_def = self.meta_graph.graph_def
         self.trainable = collections.trainable(self.meta_graph)  # Only the calls show that of TensorFlow 2's variables.
-        renamed = flatten(self.graph_def, signature.tensors[0])
+        inline = inline_calls if keeps_branches else flatten
+        renamed = inline(self.graph_def, signature.tensors[0])
         outputs = {key: dataclasses.replace(info, name=renamed[info.name]) for key, info in signature.outputs.items()}
         self.signature = dataclasses.replace(signature, outputs=outputs)
         saved_model = protos.UnparsedSavedModel(meta_graphs=[self.meta_graph.SerializeToString()])

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.graph import ops, parsers
+from estimator_export._base.graph import ops, parsers, pixels
 from estimator_export._base.graph.contents import IMAGE_DECODERS
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.models.flat_graph import FlatGraph, input_tensors
@@ -29,6 +29,7 @@ def nodes(flat: FlatGraph, outputs: Collection[str], fed: Collection[str]) -> se
     # A picture belongs to it until it has the model's size.
     decoded = set(flat.scope.downstream({name for name in seeds if path[name].op in IMAGE_DECODERS}, path))
     ends |= {name for name in decoded if path[name].op.startswith("Resize") and not holds_weights(flat, [name], fed)}
+    ends |= {name for name in after if pixels.stored_options(path[name]) is not None}
     # So does a sound until it has its spectrum, for which neither format has ops.
     ends |= {name for name in after if path[name].op in _SPECTRA and not holds_weights(flat, [name], fed)}
     ends |= {node_name(tensor) for tensor in parsed_features(flat, path.values())} & after

@@ -25,7 +25,8 @@ class WorkingGraph(FlatGraph):
     """
 
     def __init__(self, export: Path, signature: Signature, scratch: Path) -> None:
-        super().__init__(export, signature, scratch)
+        # Exports of earlier releases hold their image decoder in such a branch, and a file starts after it.
+        super().__init__(export, signature, scratch, keeps_branches=True)
         self._folder = scratch
         self.asserted = list(self.signature.tensors[0])
         self._tables: dict[str, dict[Any, Any]] = {}
