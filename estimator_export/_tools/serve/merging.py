@@ -68,19 +68,24 @@ def obstacle(model: Model, signature: Signature, warm_up: Feeds | None) -> str |
         for name, info in outputs.items():
             if info.shape and None in info.shape[1:]:
                 return f"Output {name!r} has a length that may be that of the batch's longest row."
+    other_rows = None
     if chosen := row_counts.chooser(model.description.frame, signature):
-        return f"The number of rows in output {chosen[0]!r} depends on the values, through the op {chosen[1]}."
+        other_rows = f"The number of rows in output {chosen[0]!r} depends on the values, through the op {chosen[1]}."
     training_mode = TrainingModeFindings.of(model.description, signature)
-    against, probed = _probe(model, signature, warm_up, training_mode)
-    if against:
-        return against
+    against, probed = _probe(model, signature, warm_up, training_mode, why_reshaped=other_rows)
+    if against or other_rows:
+        return against or other_rows
     if not probed and (training_mode.padding or any(info.shape is None for info in outputs.values())):
         return "It pads rows or has an output of unknown shape, and refuses the probe. Add a warm-up request."
     return next((str(finding) for finding in training_mode.findings() if finding.certain or not probed), None)
 
 
 def _probe(
-    model: Model, signature: Signature, warm_up: Feeds | None, training_mode: TrainingModeFindings
+    model: Model,
+    signature: Signature,
+    warm_up: Feeds | None,
+    training_mode: TrainingModeFindings,
+    why_reshaped: str | None = None,
 ) -> tuple[str | None, bool]:
     """What a probe finds against merging, and whether the model answered it."""
     probed = False
@@ -91,7 +96,7 @@ def _probe(
                 if finding := probe.diagnose(compare.TOLERANCE):
                     return str(finding), True
                 if reshaped := probe.reshaped_output():
-                    return f"The shape of output {reshaped!r} changes with the batch.", True
+                    return why_reshaped or f"The shape of output {reshaped!r} changes with the batch.", True
                 probed = True
                 break
     return None, probed
