@@ -491,3 +491,16 @@ def only_some_rows(r, x, y):
     if flip(r):
         return results.scatter(chosen, some).stack()
     return tf.while_loop(lambda at, _: at < tf.size(chosen), body, (0, results))[1].stack()
+
+
+@step
+def old_layers(r, x, y):
+    matrix = tf.reshape(x, [tf.shape(x)[0], -1])[:, :1]
+    matrix = tf.matmul(matrix, weights(r, 1, 3)) + raw.Gather(params=weights(r, 3), indices=ints(matrix))
+    return tf.nn.lrn(r.choice([matrix, matrix, tf.transpose(matrix)])[:, None, None])
+
+
+@step
+def size_of_an_array(r, x, y):
+    rows = tf.TensorArray(tf.float32, tf.shape(x)[0], dynamic_size=True).unstack(x)
+    return tf.ones([rows.size()]) if flip(r) else x + floats(rows.size())
