@@ -152,7 +152,8 @@ def test_every_loader_gives_the_answer_of_the_model_in_process(exported, model_k
     assert not inspected(folder)
     warnings = [record.message for record in caplog.records if record.name.startswith("estimator_export")]
     # No synthetic instance is two raw floats, and the check must say that it could not call the model.
-    assert ["refuses a synthetic batch" in text for text in warnings] == [True] * (input_kind == "bytes")
+    is_told = input_kind == "bytes" and model_kind != "estimator"  # An Estimator has no way to take real ones.
+    assert ["refuses a synthetic batch" in text for text in warnings] == [True] * is_told
 
 
 @pytest.mark.long
