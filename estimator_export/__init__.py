@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from estimator_export import estimator
     from estimator_export._base.models.predictor import Predictor, local_predict
     from estimator_export._tools.convert.converting import convert
-    from estimator_export._tools.keras.canned.conversion import to_keras
+    from estimator_export._tools.keras.conversion import to_keras
     from estimator_export._tools.keras.weights.loading import load_checkpoint
     from estimator_export._tools.verify import Report, verify
     from estimator_export.batch import decode_prediction_log
@@ -84,7 +84,7 @@ _HOMES = {
     "inputs.receivers": ["ServingInputReceiver", "TensorServingInputReceiver"],
     "inputs.tensor": ["Tensor"],
     "legacy": ["install"],
-    "_tools.keras.canned.conversion": ["to_keras"],
+    "_tools.keras.conversion": ["to_keras"],
     "_tools.keras.weights.loading": ["load_checkpoint"],
     "outputs": ["ctc_text", "label_scores", "top_k"],
     "_tools.verify": ["Report", "verify"],

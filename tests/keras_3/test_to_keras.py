@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tracemalloc
 
 import keras
 import numpy as np
@@ -129,8 +130,8 @@ def test_what_stock_layers_cannot_do_is_refused_by_name(tmp_path, column, words)
         ee.to_keras(source)
 
 
-def test_a_custom_estimator_is_sent_to_load_checkpoint(tmp_path):
-    with pytest.raises(ee.ConfigError, match="load_checkpoint"):
+def test_a_model_fn_needs_something_that_shows_its_features(tmp_path):
+    with pytest.raises(ee.ConfigError, match="Give input_fn= or serving_input_fn="):
         ee.to_keras(estimator.Estimator(lambda features, mode: None, tmp_path))
 
 
@@ -147,3 +148,23 @@ def test_a_result_that_differs_from_the_estimator_is_not_returned(tmp_path):
 
     with pytest.raises(ee.ExportError, match="does not reproduce the Estimator"):
         ee.to_keras(randomize(Doubled([fc.numeric_column("km")], tmp_path), rows))
+
+
+def test_an_older_keras_is_told_which_it_needs(monkeypatch):
+    monkeypatch.setattr(keras, "__version__", "3.10.0")
+    with pytest.raises(ee.ConfigError, match=r"needs Keras 3\.11 or later, and Keras 3\.10\.0 is installed"):
+        ee.to_keras("any model")
+
+
+@pytest.mark.long
+def test_one_long_word_does_not_widen_the_whole_vocabulary(tmp_path):
+    words = ["x" * 5000, *map(str, range(10_000))]  # At one width, these are 200 MB.
+    (tmp_path / "words.txt").write_text("\n".join(words))
+    column = fc.categorical_column_with_vocabulary_file("city", str(tmp_path / "words.txt"), len(words))
+    source = randomize(estimator.LinearRegressor([column], tmp_path), rows)
+    tracemalloc.start()
+    try:
+        ee.to_keras(source)
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()

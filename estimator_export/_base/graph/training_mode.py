@@ -212,14 +212,14 @@ def _is_for_training(frame: Frame, node: NodeDef) -> bool:
         return False
     if "dropout" in node.name.lower():
         return True
-    mask, rate = _mask(frame, node)
+    mask, rate = dropout_mask(frame, node)
     return mask is not None and (rate is None or 0 <= rate <= 1) and _zeroes_values(frame, mask)
 
 
 def _random(frame: Frame, node: NodeDef, seeds_change: bool) -> Suspect | None:
     if not _draws(node):
         return None
-    mask, rate = _mask(frame, node)
+    mask, rate = dropout_mask(frame, node)
     if rate == 0:
         return None
     is_for_training = _is_for_training(frame, node)
@@ -231,7 +231,7 @@ def _random(frame: Frame, node: NodeDef, seeds_change: bool) -> Suspect | None:
     return Suspect(node, is_for_training and frame.always_runs(node) and (rate is not None or mask is None))
 
 
-def _mask(frame: Frame, node: NodeDef) -> tuple[Any, float | None]:
+def dropout_mask(frame: Frame, node: NodeDef) -> tuple[Any, float | None]:
     """The node that makes a mask of a random op's numbers, if one does, and the share that it drops, if that is known.
 
     TensorFlow 2 keeps a value where `random >= rate`, and TensorFlow 1 multiplies it by `floor(keep_prob + random)`.

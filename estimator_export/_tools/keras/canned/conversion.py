@@ -144,10 +144,3 @@ class _Source:
     @functools.cached_property
     def _predictions(self) -> list[dict[Any, np.ndarray]]:
         return [check.predictions(self._estimator, self.blueprint.checkpoint, batch) for batch in self.batches]
-
-
-def to_keras(
-    estimator: object, *, input_fn: Callable[..., object] | None = None, checkpoint_path: PathLike | None = None
-) -> KerasModel:
-    """A canned Estimator as a Keras model."""
-    return from_columns(estimator, input_fn, checkpoint_path, compare.TOLERANCE)

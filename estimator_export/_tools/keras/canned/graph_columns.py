@@ -313,7 +313,7 @@ def _looked_up(
     """The rest of `embedding_lookup_sparse`, and what the safe one does around it."""
     if is_made_by(positions, "Unique"):
         unique = made_by(positions, "Unique", output=1)
-        ids, (table, max_norm) = unique.inputs[0], _table_behind(vectors, unique.outputs[0])
+        ids, (table, max_norm) = unique.inputs[0], table_behind(vectors, unique.outputs[0])
     else:
         ids, table, max_norm = positions, Table((origin(vectors),)), None
     if is_made_by(rows, "Cast"):
@@ -383,7 +383,7 @@ def _dense_shape_beside(indices: tf.Tensor) -> tf.Tensor:
     return op.outputs[-1]
 
 
-def _table_behind(vectors: tf.Tensor, ids: tf.Tensor) -> tuple[Table, float | None]:
+def table_behind(vectors: tf.Tensor, ids: tf.Tensor) -> tuple[Table, float | None]:
     """The table in which `embedding_lookup` finds some ids, and its `max_norm`."""
     max_norm = None
     if is_made_by(vectors, "RealDiv"):

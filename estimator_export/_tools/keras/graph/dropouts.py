@@ -7,7 +7,7 @@ from typing import NamedTuple
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import data_inputs, node_name
 from estimator_export._base.graph.ops import BRANCHES
-from estimator_export._base.graph.training_mode import _mask
+from estimator_export._base.graph.training_mode import dropout_mask
 from estimator_export._base.wire.messages import NodeDef
 
 _NESTED_SCOPE = re.compile(r"(dropout[^/]*)/(stateless_)?dropout[^/]*$", re.IGNORECASE)
@@ -34,7 +34,7 @@ def in_frame(frame: Frame) -> dict[str, Site]:
     """The dropouts among a frame's own nodes, by the node that gives each one's result."""
     found = {}
     for random in (node for node in frame.scope.nodes.values() if node.op in _UNIFORM):
-        mask, rate = _mask(frame, random)
+        mask, rate = dropout_mask(frame, random)
         if mask and (applied := _applied(frame, mask)):
             result, scaled = applied
             scaling = frame.scope.nodes.get(node_name(scaled))

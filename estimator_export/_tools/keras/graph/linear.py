@@ -322,7 +322,7 @@ def _partitioned_embedding(builder: Builder, tensor: tf.Tensor) -> Step | None:
     part = [("FloorMod", flat_ids), ("Maximum", ("FloorDiv", flat_ids))]
     for found in matches(contents, ("DynamicPartition", "ids in parts", [("Cast", part), *part]), gather.inputs[1]):
         try:
-            table, _ = graph_columns._table_behind(tensor, found["ids"])
+            table, _ = graph_columns.table_behind(tensor, found["ids"])
         except graph_columns.MismatchError:
             return None
         return _lookup(builder, whole_table(builder, table), found["ids"])
