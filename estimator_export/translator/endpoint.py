@@ -18,6 +18,7 @@ from estimator_export.translator.preprocessing import Preprocessor
 
 PREDICT = tf.saved_model.PREDICT_METHOD_NAME
 
+_USUAL_KEYS = ("key", "keys", "instance_key")
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_./-]*")
 
 
@@ -33,7 +34,11 @@ class Endpoint:
     def __call__(self, tensors: dict[str, tf.Tensor]) -> dict[str, Feature]:
         features, passthrough = self.preprocessor.receive(tensors)
         if self.adapter is not None:
-            results = self.adapter.predict(features, self.outputs)
+            inputs = self.adapter.input_names(self.preprocessor.features)
+            keys = self._keys(inputs)
+            given = {name: one for name, one in features.items() if name not in keys} if keys and inputs else features
+            results = self.adapter.predict(given, self.outputs)
+            passthrough = {name: features[name] for name in keys if name not in results} | passthrough
         elif self.outputs is not None:
             results = apply_outputs(self.outputs, features)
         elif isinstance(features, Mapping):
@@ -43,6 +48,17 @@ class Endpoint:
         else:
             return features
         return with_passthrough(results, passthrough if self.method == PREDICT else {}, "the model")
+
+    def _keys(self, inputs: list[set[str]]) -> list[str]:
+        """The features that go to the reply, since they look like keys and the model has no input for them."""
+        features, likely = self.preprocessor.features, self.preprocessor.likely_keys
+        if not inputs:  # The model takes the whole dict, so only the name can tell.
+            return [name for name in likely if name in _USUAL_KEYS and len(features) > 1]
+        keys = [name for name in likely if not any(name in names for names in inputs)]
+        others = [name for name in features if name not in keys]
+        if len(others) < len(inputs):  # One of them may be the feature for an input that has another name.
+            keys = [name for name in keys if name in _USUAL_KEYS]
+        return keys if len(features) - len(keys) >= len(inputs) else []
 
     def state(self) -> list[Any]:
         return [*self.preprocessor.state, *(self.adapter.state() if self.adapter else ())]

@@ -1,7 +1,7 @@
 """The one interface behind which every kind of model is called."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import tensorflow as tf
@@ -36,6 +36,10 @@ class ModelAdapter(abc.ABC):
         if not tf.executing_eagerly():
             _refuse_pixels_scaled_twice(predictions)
         return apply_outputs(outputs, self.named(predictions) if outputs is None else predictions)
+
+    def input_names(self, features: Collection[str]) -> list[set[str]]:
+        """For each input, the names that a feature for it may have. There are none if it takes the whole dict."""
+        return [{name} for name in self.inputs or ()]
 
     def named(self, predictions: object) -> Any:
         """The predictions as a dict, if the model has names for them."""

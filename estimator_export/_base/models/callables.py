@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -70,6 +70,14 @@ class CallableAdapter(ModelAdapter):
                 return self._run(*features.values())
             except Exception as as_tensor:
                 raise as_tensor from as_dict
+
+    def input_names(self, features: Collection[str]) -> list[set[str]]:
+        if self._declared is None:
+            named = self._bindable({})
+            is_by_name = named.keys() & set(features) and named.keys() == self._parameters.keys()
+            return [{name} for name in named] if is_by_name else []
+        aliases = {getattr(spec, "name", None): name for name, spec in self._declared.items()}
+        return [{name, aliases.get(name, name)} for name in self.inputs or ()]
 
     def state(self) -> list[Any]:
         initializer = getattr(self.model, "initializer", None)  # Of a TensorFlow 1 model from tf.saved_model.load.
