@@ -12,6 +12,7 @@ from estimator_export._base.checks import hazards, sample_requests, stock_ops, w
 from estimator_export._base.graph import parsers
 from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.description import Description
+from estimator_export._base.graph.independence.proof import prove
 from estimator_export._base.models import repairs
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.repairs import Repair
@@ -120,10 +121,19 @@ def _signature(subject: Subject, signature: Signature) -> dict[str, object]:
         "method": signature.method,
         "inputs": {name: _input(info) for name, info in signature.inputs.items()},
         "outputs": {name: _tensor(info) for name, info in signature.outputs.items()},
+        "independent_rows": _independence(subject, signature),
         "example_request": sample_requests.request(signature),
         "curl": sample_requests.curl(signature, f"{subject.url}:predict", subject.location),
         "warnings": warnings,
     }
+
+
+def _independence(subject: Subject, signature: Signature) -> dict[str, object] | None:
+    """What the graph proves, where the graph is at hand."""
+    if not subject.description:
+        return None
+    proof = prove(subject.description.graph, signature)
+    return {"proved": proof.holds, "reason": str(proof)}
 
 
 def _tensor(info: TensorInfo) -> dict[str, object]:
@@ -163,6 +173,8 @@ def render(found: dict[str, Any], form: str) -> str:
         rows += [_row("output", *output) for output in signature["outputs"].items()]
         lines += ["", f"Signature {key!r} ({signature['method'] or 'no method name'})"]
         lines += [f"  {line}" for line in printers.align(rows)]
+        if signature["independent_rows"]:
+            lines.append(f"  Batching: {signature['independent_rows']['reason']}")
         if signature["curl"]:
             request = jsontext.dumps(signature["example_request"]).decode()
             if len(request) > sample_requests.LONGEST_SHOWN:

@@ -322,8 +322,8 @@ class Estimator:
     ) -> Any:
         arguments.check_callable(input_fn, "input_fn")
         context = {"input_context": input_context} if input_context else {}
-        with _graphs.input_scope(self._config, mode):
-            return arguments.call_with_named(input_fn, mode=mode, params=self.params, config=self.config, **context)
+        named = {"mode": mode, "params": self.params, "config": self.config, **context}
+        return _graphs.build_input(self._config, mode, lambda: arguments.call_with_named(input_fn, **named))
 
     def _call_model_fn(self, features: Tensors, labels: Tensors | None, mode: str, config: RunConfig) -> EstimatorSpec:
         spec = arguments.call_model_fn(self._model_fn, features, labels, mode, self.params, config)

@@ -121,7 +121,12 @@ class ExportPlan:
     def write(self, folder: Path, *, probe: Probe | None, tolerance: float | None) -> Check:
         """Writes an export that a copy in another format will be compared with, so it must answer steadily."""
         check = self._checked(folder, probe, tolerance, allow_sampling=False)
-        _refuse_or_warn(check, BATCH_DEPENDENCE, {})  # A faithful copy treats a batch as the model does.
+        # A faithful copy treats a batch as the model does, and no row request goes to it.
+        meant = {*BATCH_DEPENDENCE, Fault.AWKWARD_INTERFACE}
+        takes_one = all(check.model.signatures[key].fixed_batch == 1 for key in check.accepted)
+        if training_mode_is_meant() or (check.accepted and takes_one):  # One instance has only its own statistics.
+            meant.add(Fault.BATCH_STATISTICS)
+        _refuse_or_warn(check, meant, {Fault.BATCH_STATISTICS: ON_PURPOSE})
         return check
 
     def _checked(self, folder: Path, probe: Probe | None, tolerance: float | None, *, allow_sampling: bool) -> Check:

@@ -364,6 +364,18 @@ def test_a_file_that_answers_otherwise_does_not_replace_the_old_one(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["export", "model.tflite"]
 
 
+@each_format
+def test_a_model_for_one_instance_may_normalise_by_that_instance(tmp_path, suffix):
+    def build():
+        x = v1.placeholder(tf.float32, [1, 4, 4, 2])
+        return {"x": x}, {"y": v1.nn.fused_batch_norm(x, v1.Variable([1.0, 2.0]), tf.zeros(2), is_training=True)[0]}
+
+    file = ee.convert(save_graph(tmp_path / "export", build), tmp_path / f"model{suffix}")
+    x = np.random.default_rng(0).normal(size=(1, 4, 4, 2)).astype("float32")
+    expected = (x - x.mean((1, 2))) / np.sqrt(x.var((1, 2)) + 1e-3) * [1, 2]
+    np.testing.assert_allclose(converted.run(file, {"x": x})["y"], expected, atol=1e-4)
+
+
 def test_instances_of_different_lengths_are_each_checked(tmp_path):
     request = ee.build_serving_input_fn({"x": ee.Tensor((None,))})
     probe = [{"x": [1.0]}, {"x": [1.0, 2.0]}, {"x": [3.0, 4.0]}]

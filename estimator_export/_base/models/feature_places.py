@@ -49,6 +49,7 @@ def find(flat: FlatGraph, outputs: Collection[str], given: Mapping[str, str]) ->
     for name, tensors in marks.marked_features(flat.scope):
         finder.add(name, tensors, "marked")
     finder.add_parsed()
+    finder.add_mapped()
     finder.add_inputs()
     finder.decode_images()
     places: dict[str, Place] = {}
@@ -119,6 +120,15 @@ class _Finder:
                         self.add(feature.name, feature.tensors, "named")
             elif node.op == "DecodeCSV":
                 self._add_columns(node)
+
+    def add_mapped(self) -> None:
+        """Adds the strings that a `tf.map_fn` makes for a feature column, as when it cuts a text into n-grams."""
+        flat, path = self._flat, self._path()
+        stacks = (name for name, node in path.items() if node.op in ("TensorListStack", "TensorArrayGatherV3"))
+        results = [f"{name}:0" for name in stacks if name not in flat.scope.inside_control_flow]
+        strings = [tensor for tensor in results if flat.tensor(tensor).dtype == tf.string]
+        for tensor, name in _names_in_scopes(flat, strings, path).items():
+            self.add(name, (tensor,), "named")
 
     def add_inputs(self) -> None:
         for name, info in self._flat.signature.inputs.items():

@@ -94,7 +94,10 @@ def checked_text(line: str, location: str) -> str:
         if "\0" not in line and (line.isascii() or line.encode()):
             return line
     if image := file_kinds.image_format(line.encode(errors="surrogateescape")):
-        raise RequestError(f"{location}: this is a {image} image, not a file of instances. Give it to --images.")
+        raise RequestError(
+            f"{location}: this is a {image} image, not a file of instances. "
+            "Give it to `estimator-export local predict --images`."
+        )
     raise RequestError(
         f"{location}: this is not UTF-8 text. Save the file as UTF-8, not as UTF-16 or a Windows code page."
     )
