@@ -119,13 +119,8 @@ class MissingExtraError(ConfigError, ImportError):
 
 
 def install_command(extra: str) -> str:
-    """The sentence that says how to install `extra`."""
-    from estimator_export._base import distributions  # It is slow to import, and every command imports this module.
-
-    tensorflow = distributions.tensorflow()
-    if tensorflow and tensorflow.name != "tensorflow":  # pip would lay a second TensorFlow over it.
-        return f"In the estimator-export checkout, run: python -m estimator_export.safe_install {extra}"
-    return f"In the estimator-export checkout, run: pip install '.[{extra}]'"
+    """The sentence that says how to install `extra`. Plain pip might replace the TensorFlow that is there."""
+    return f"In the estimator-export checkout, run: python -m estimator_export.safe_install {extra}"
 
 
 @contextlib.contextmanager

@@ -359,5 +359,5 @@ for needs_beam in (lambda: ee.batch.Predict, lambda: root([*sys.argv[1:], "--run
         printed = child.stdout.read()
     assert child.returncode == 0, shown
     assert "100%" in shown
-    assert printed.count(b"pip install '.[beam]'") == 2
+    assert printed.count(b"safe_install beam") == 2
     assert_whole(out)

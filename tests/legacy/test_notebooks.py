@@ -108,7 +108,7 @@ def test_a_missing_extra_gives_its_command(tmp_path):
     (tmp_path / "IPython.py").write_text("raise ModuleNotFoundError(name='IPython')")
     done = run(*CLI, "run", write(tmp_path / "a.ipynb"), env=first_on_python_path(tmp_path), check=False)
     assert done.returncode == 1
-    assert done.stderr.endswith("pip install '.[notebook]'\n")
+    assert done.stderr.endswith("safe_install notebook\n")
 
 
 @pytest.mark.long
