@@ -30,7 +30,7 @@ def on_files(files: Files, config: Any) -> Files:
     names = [path.relative_to(ROOT).as_posix() for path in found]
     for name in names:
         files.append(File(name, str(ROOT), config.site_dir, False, inclusion=InclusionLevel.INCLUDED))
-    config.nav = _menu()
+    config.nav = _menu([name for name in names[1:] if name.endswith(".md")])
     return files
 
 
@@ -43,14 +43,16 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     return markdown
 
 
-def _menu() -> list[dict[str, Any]]:
-    """The README's table of pages, which groups them by job. A page that it leaves out fails the build."""
-    groups: dict[str, list[dict[str, str]]] = {}
+def _menu(found: list[str]) -> list[dict[str, Any]]:
+    """The README's table of pages, which groups them by job. Any other page goes at the end."""
+    groups: dict[str, list[dict[str, str] | str]] = {}
     for job, title, page in _TABLE_ROW.findall((ROOT / "README.md").read_text(encoding="utf-8")):
         if job:
             pages = groups[job] = []
         pages.append({title: page})
-    groups["Reference"][:0] = [{"Functions": "functions.md"}, {"Commands": "commands.md"}]
+        found.remove(page)
+    reference = groups.pop("Reference", [])
+    groups["Reference"] = [{"Functions": "functions.md"}, {"Commands": "commands.md"}, *reference, *found]
     return [{"Overview": "README.md"}, *({job: pages} for job, pages in groups.items())]
 
 

@@ -7,7 +7,6 @@ strict: true
 validation:
   absolute_links: warn
   anchors: warn
-  omitted_files: warn
   unrecognized_links: warn
 hooks: [hooks.py]
 

@@ -148,7 +148,7 @@ class Check:
             fault = Fault.AWKWARD_INTERFACE if can_be_called else Fault.DOES_NOT_RUN
             self._add(Finding(fault, words, certain=not can_be_called))
         if custom := stock_ops.hazard(description):
-            self._add(Finding(Fault.AWKWARD_INTERFACE, custom, certain=False))
+            self._add(Finding(Fault.CUSTOM_OP, custom, certain=False))
         if outside := files.outside(description):
             self._add(outside)
         for signature in description.signatures.values():

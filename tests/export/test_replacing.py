@@ -75,6 +75,19 @@ def test_a_successor_that_prepares_for_itself_is_not_given_prepared_values(old, 
     np.testing.assert_allclose(scores(new)[0], tf.nn.softmax(model(np.float32([[30, -10]])))[0], atol=1e-6)
 
 
+def test_a_softmax_written_by_hand_does_not_pass_as_the_old_logits(tmp_path):
+    def build():
+        x = placeholder("float32", 2, name="x")
+        return {"x": x}, {"logits": dense(x, 3, "top")}
+
+    def shares(x):
+        powers = tf.exp(x @ np.float32([[1, 2, 3], [3, 1, 0]]) / 100)
+        return {"logits": powers / tf.reduce_sum(powers, 1, keepdims=True)}
+
+    with pytest.raises(ee.ExportError, match="not both probabilities"):
+        ee.export_model(shares, tmp_path / "new", replaces=graphs.save(tmp_path / "1", build))
+
+
 def test_a_doubt_about_an_input_is_refused_and_a_feed_settles_it(old, tmp_path):
     model = network(
         keras.layers.Dense(3), name="x"

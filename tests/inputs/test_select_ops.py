@@ -9,7 +9,7 @@ from support import graphs
 from support.images import read
 
 # JPEG and PNG files go through one loop, and the other formats through a second. Each loop gets two.
-FILES = [read(name) for name in ("png_rgb.png", "gif_animated.gif", "jpeg_exif6_ii.jpg", "bmp_8bit_palette.bmp")]
+FILES = [read(name) for name in ("png_rgb.png", "gif_animated.gif", "jpeg_exif5_ii.jpg", "bmp_8bit_palette.bmp")]
 # Whether LiteRT shares a buffer with a Select op depends on its address, which differs for each interpreter.
 INTERPRETERS = 40
 

@@ -57,9 +57,9 @@ def test_without_tf_slim_its_names_give_the_install_command_and_ours_still_work(
         import tensorflow as tf
 
         assert not hasattr(tf.contrib, "slim") and not hasattr(tf.contrib.framework, "arg_scope")
-        with pytest.raises(ImportError, match="needs the tf-slim package.*pip install ...slim"):
+        with pytest.raises(ImportError, match="needs the tf-slim package.*safe_install slim"):
             import tensorflow.contrib.slim
-        with pytest.raises(AttributeError, match="pip install"):
+        with pytest.raises(AttributeError, match="safe_install slim"):
             tf.contrib.layers.conv2d
         tf.contrib.layers.fully_connected(tf.zeros([1, 2]), 3)
         assert [v.op.name for v in tf.global_variables()] == ["fully_connected/weights", "fully_connected/biases"]

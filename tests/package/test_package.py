@@ -12,7 +12,8 @@ import tensorflow as tf
 import estimator_export as ee
 from estimator_export._tools.package import checked_model, requirements, self_test
 from support import graphs
-from support.commands import CLI, invoke
+from support.commands import CLI, invoke, run
+from support.servers import free_ports
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +115,8 @@ def test_a_link_out_of_the_model_and_sagemakers_script_are_refused(export, tmp_p
     (tmp_path / "data/code/inference.py").touch()
     archive = shutil.make_archive(tmp_path / "model", "gztar", tmp_path / "data")
     assert "inference.py" in invoke("package", archive, tmp_path / "new").stderr
+    refused = run(*CLI, "serve", archive, "--rest_api_port", free_ports(1)[0], check=False, timeout=90)
+    assert (refused.returncode, "inference.py" in refused.stderr) == (1, True)
     (model / "assets").mkdir()
     (model / "assets/key").symlink_to(export / "7/.env")
     assert "--allow-outside-files" in invoke("package", model, tmp_path / "new").stderr

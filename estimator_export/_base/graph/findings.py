@@ -20,6 +20,7 @@ class Fault(enum.Enum):
     DOES_NOT_RUN = enum.auto()
     OUTSIDE_FILE = enum.auto()
     SCALED_TWICE = enum.auto()
+    CUSTOM_OP = enum.auto()
     NOT_PROBED = enum.auto()
     AWKWARD_INTERFACE = enum.auto()
 

@@ -70,6 +70,11 @@ class Frame:
             else:
                 return frame, node
 
+    def variable(self, tensor: str) -> str:
+        """The node that a tensor's value comes from, behind any read of a variable."""
+        frame, node = self.origin(tensor)
+        return frame.variable(node.input[0]) if node.op == "ReadVariableOp" else node.name
+
     def constant(self, tensor: str, depth: int = 3) -> np.ndarray | None:
         """A small tensor's value, if it is the same for every request that leaves the defaults alone."""
         frame, node = self.origin(tensor)

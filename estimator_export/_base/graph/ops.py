@@ -10,6 +10,8 @@ PLAIN_CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 SWITCHES = frozenset({"Switch", "RefSwitch"})
 IDENTITIES = frozenset({"Identity", "IdentityN", "EnsureShape"})
 """Each output is the input at the same position."""
+COPIES = IDENTITIES | {"Snapshot", "StopGradient", "CheckNumerics"}
+"""The same, with ops that matter only to training or to a check."""
 FORWARDING = frozenset({"Identity", "EnsureShape", "Enter", "RefEnter"})
 """The only output is the first input, perhaps within a TensorFlow 1 loop."""
 SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank"})

@@ -75,10 +75,7 @@ def conform(feature: Feature, spec: Any, name: str) -> Feature:
         feature = feature[:, tf.newaxis]
     elif spec.shape.rank == 1 and feature.shape.rank == 2 and feature.shape[1] == 1:
         feature = feature[:, 0]
-    castable = (spec.dtype.is_floating and (feature.dtype.is_floating or feature.dtype.is_integer)) or (
-        spec.dtype.is_integer and feature.dtype.is_integer
-    )
-    if not spec.shape.is_compatible_with(feature.shape) or not (castable or feature.dtype == spec.dtype):
+    if not spec.shape.is_compatible_with(feature.shape) or not is_castable(feature.dtype, spec.dtype):
         raise ExportError(
             f"The model's input {name!r} is {spec.dtype.name} {spec.shape}, but its feature is {given}. "
             "Change the serving_input_fn to give what the model was trained on."
@@ -89,3 +86,12 @@ def conform(feature: Feature, spec: Any, name: str) -> Feature:
         with tf.control_dependencies([tf.debugging.Assert(fits, [f"A value of {name} is outside {spec.dtype.name}"])]):
             return tf.identity(cast)
     return cast
+
+
+def is_castable(given: tf.DType, wanted: tf.DType) -> bool:
+    """Whether a feature may go to an input. Numbers are cast, except floats to integers."""
+    return (
+        given == wanted
+        or (wanted.is_floating and given.is_floating)
+        or (given.is_integer and (wanted.is_floating or wanted.is_integer))
+    )

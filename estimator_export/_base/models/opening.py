@@ -25,8 +25,7 @@ def open_model(model: Any, options: ModelOptions | None = None) -> ModelAdapter:
     require_eager()
     options = options or ModelOptions()
     name = os.fsdecode(model) if isinstance(model, locate.PathLike) else None
-    # A copy of a folder on this machine would not show where its links lead.
-    form = None if name is None else locate.find_any(name.removeprefix("file://"))
+    form = None if name is None else locate.find_in_place(name)
     kind = form and form.kind
     if options.moving_averages and kind is not Kind.CHECKPOINT:
         raise ConfigError("Moving averages are taken from a checkpoint with its .meta, and this is not one.")

@@ -12,7 +12,7 @@ from estimator_export.errors import ConfigError
 def read(path: locate.PathLike) -> GraphDef:
     """The graph of a model folder, of a checkpoint with its `.meta`, or of a graph file such as `graph.pbtxt`."""
     name = os.fsdecode(path)
-    form = locate.find_any(name.removeprefix("file://"))
+    form = locate.find_in_place(name)
     if form.kind is Kind.CHECKPOINT:
         return reading.checkpoint_graph(form.prefix, name).graph_def
     if form.kind is Kind.FROZEN_GRAPH:

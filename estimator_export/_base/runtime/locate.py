@@ -62,6 +62,11 @@ def find(path: PathLike) -> Path:
     )
 
 
+def find_in_place(path: PathLike) -> Form:
+    """As `find_any`, but a `file://` path is not copied. A copy would not show where its links lead."""
+    return find_any(paths.without_file_scheme(os.fsdecode(path)))
+
+
 def find_any(path: PathLike) -> Form:
     """The model that a path names, in whatever form."""
     folder = local(path)

@@ -27,7 +27,7 @@ from estimator_export._base.wire.signature import Content, TensorInfo
 from estimator_export._tools.convert import image_preparation
 from estimator_export._tools.convert.preparation import Preparations
 from estimator_export._tools.convert.working_graph import WorkingGraph
-from estimator_export.errors import Error
+from estimator_export.errors import Error, Instance, RequestError
 
 _STEPS_FOR_EACH, _LEAST_STEPS, _MOST_STEPS = 16, 40, 400
 _MOST_VALUES = 256
@@ -78,7 +78,7 @@ def make(
             return Trial(instance, next(batcher.predict([instance])))
         except Error as error:
             quoted = re.search(r"assertion failed: \[(.*?)\]", str(error))
-            words = quoted[1].replace('\\"', '"') if quoted else str(error).removeprefix("instances[0]: ")
+            words = quoted[1].replace('\\"', '"') if quoted else _without_place(error)
             return Trial(instance, None, words)
 
     trials = list(map(attempt, given))
@@ -260,3 +260,8 @@ def _filled(shape: tuple[int | None, ...], length: int, draw: Any) -> Any:
     if not shape:
         return draw()
     return [_filled(shape[1:], length, draw) for _ in range(length if shape[0] is None else shape[0])]
+
+
+def _without_place(error: Error) -> str:
+    parts = error.parts if isinstance(error, RequestError) else [error]
+    return "".join(str(part) for part in parts if not isinstance(part, Instance)).lstrip(": ")

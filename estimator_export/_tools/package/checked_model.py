@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from estimator_export._base.checks import probe, sample_requests, stock_ops
+from estimator_export._base.checks import probe, sample_requests
 from estimator_export._base.files import archives
 from estimator_export._base.graph.description import Description
 from estimator_export._base.graph.findings import Fault
@@ -65,7 +65,7 @@ def add(
     _copy(source, copy, allow_outside_files)
     check = export_check.Check(copy, {}, {signature.key: instances} if instances else {})
     check.run()
-    _refuse_faults(check, stock_ops.hazard(description))
+    _refuse_faults(check)
     request, answer = _sample(check, signature, is_synthetic=not instances)
     (build / manifest.REQUEST).parent.mkdir()
     (build / manifest.REQUEST).write_bytes(request)
@@ -97,11 +97,10 @@ def _copy(source: Path, target: Path, allow_outside_files: bool) -> None:
         shutil.copyfile(file, copy)
 
 
-def _refuse_faults(check: export_check.Check, custom_ops: str | None) -> None:
+def _refuse_faults(check: export_check.Check) -> None:
     """As for an Estimator's export. This server also answers for a tensor that is both fed and fetched.
 
-    Args:
-        custom_ops: The warning about those, which is left out: the model loads only if their module is imported.
+    A custom op needs no warning, since the model loads only if its module is imported.
     """
     tolerated = {*export_check.BATCH_DEPENDENCE, Fault.FED_AND_FETCHED}
     if export_check.training_mode_is_meant():
@@ -112,7 +111,7 @@ def _refuse_faults(check: export_check.Check, custom_ops: str | None) -> None:
         if finding.certain and finding.fault not in tolerated:
             is_mode = finding.fault in export_check.TRAINING_MODE
             faults.append(f"{sentence} {export_check.ON_PURPOSE}" if is_mode else sentence)
-        elif finding.fault is not Fault.NOT_PROBED and finding.summary != custom_ops:
+        elif finding.fault not in (Fault.NOT_PROBED, Fault.CUSTOM_OP):
             _log.warning("%s", sentence)
     if faults:
         raise ModelError("\n".join(["The model would not serve correctly, so nothing was written.", *faults]))

@@ -122,8 +122,11 @@ class OutputMatcher:
             return f"has the shape {_shown(answer)}, and the old one {_shown(value)}"
         if compare.is_float(value) != compare.is_float(answer):
             return f"is {answer.dtype.name}, and the old one {value.dtype.name}"
-        if is_given or old_ending == new_ending or not {old_ending, new_ending} & {*_SQUASHING}:
+        if is_given or old_ending == new_ending:
             return None
+        if not {old_ending, new_ending} & {*_SQUASHING}:
+            is_alike = _adds_up_to_one(value) == _adds_up_to_one(answer)
+            return None if is_alike else "and the old one are not both probabilities"
         is_plainly_other = LINEAR in (old_ending, new_ending) or {old_ending, new_ending} <= {*_SQUASHING}
         if is_plainly_other or _is_share(value) != _is_share(answer):  # A softmax may be written by hand.
             return f"comes from {new_ending}, and the old one from {old_ending}"
@@ -132,6 +135,10 @@ class OutputMatcher:
 
 def _fits(value: np.ndarray, answer: np.ndarray) -> bool:
     return row_shape(value.shape) == row_shape(answer.shape)
+
+
+def _adds_up_to_one(array: np.ndarray) -> bool:
+    return array.ndim > 1 and array.shape[-1] > 1 and _is_share(array) and np.allclose(array.sum(-1), 1, atol=1e-3)
 
 
 def _is_share(array: np.ndarray) -> bool:

@@ -50,7 +50,7 @@ class Replacement:
         self._options = options
         self.successor = Successor(open_model(model, dataclasses.replace(options, feeds={}, fetches={})))
         name = os.fsdecode(old)
-        form = locate.find_any(name.removeprefix("file://"))
+        form = locate.find_in_place(name)
         if form.kind is not Kind.SAVED_MODEL:
             raise ConfigError(f"{name} is {form.kind.value}. What a model replaces is an export, which has signatures.")
         self.saved = LoadedSavedModel(Staged(form, name, ModelOptions(allow_outside_files=options.allow_outside_files)))

@@ -12,6 +12,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.checks.answers import vary
+from estimator_export._base.checks.compare import TOLERANCE
+from estimator_export._base.models.binding import is_castable
 from estimator_export._base.models.feature_places import Place
 from estimator_export._base.models.feature_samples import Value
 from estimator_export._base.wire.signature import show_names
@@ -48,7 +51,12 @@ def find(old: OldGraph, successor: Successor, matcher: OutputMatcher) -> Seam:
         options = {name: _options(old, name, spec, places.get(name), others) for name, spec in specs.items()}
     tried = list(_assignments(options))
     for inputs in tried:
-        if outputs := matcher.by_value(successor.answers(_features(old, inputs))):
+        answers = successor.answers(_features(old, inputs))
+        if outputs := matcher.by_value(answers):
+            rivals = (successor.answers(_features(old, other)) for other in tried if other != inputs)
+            is_flat = not any(vary(list(rows), TOLERANCE) for rows in answers.values() if rows.ndim)
+            if is_flat and any(map(matcher.by_value, rivals)):  # Saturated answers show nothing.
+                break
             return Seam(inputs, outputs, _specs(old, outputs), same_answers=True)
     inputs = _chosen(old, successor, options, tried)
     features = _features(old, inputs)
@@ -67,12 +75,12 @@ def _options(old: OldGraph, name: str, spec: object, own: Place | None, others: 
     places = [own] if own else others
     if not isinstance(spec, tf.TensorSpec):  # It takes a feature as feature columns do, dense or sparse.
         dtype = getattr(spec, "dtype", None)
-        found = [place.tensors for place in places if dtype is None or _is_castable(place.spec.dtype, dtype)]
+        found = [place.tensors for place in places if dtype is None or is_castable(place.spec.dtype, dtype)]
     else:
         dense = [place.values for place in places if not place.is_sparse]
         elsewhere = old.prepared_from(place.values for place in old.places if place not in places)
         later = old.numbers(old.prepared_from(dense) - elsewhere)
-        tensors = [one for one in [*dense, *later] if _is_castable(old.flat.tensor(one).dtype.base_dtype, spec.dtype)]
+        tensors = [one for one in [*dense, *later] if is_castable(old.flat.tensor(one).dtype.base_dtype, spec.dtype)]
         rows = len(next(iter(old.values(dense).values()), ()))
         fitting = {one: value for one, value in old.values(tensors).items() if _fits(value, spec.shape, rows)}
         kept = [place.values for place in places if place is own and place.evidence in _SURE]
@@ -84,11 +92,6 @@ def _options(old: OldGraph, name: str, spec: object, own: Place | None, others: 
             f"{shown}. Give it one of those, or name the old tensor that it takes (feeds=, --feed INPUT=TENSOR)."
         )
     return found[:1] if own and own.evidence == "given" else found
-
-
-def _is_castable(given: tf.DType, wanted: tf.DType) -> bool:
-    """As `binding.conform` has it."""
-    return given == wanted or (given.is_integer and wanted.is_integer) or (given.is_numeric and wanted.is_floating)
 
 
 def _fits(value: np.ndarray, shape: tf.TensorShape, rows: int) -> bool:
@@ -148,7 +151,7 @@ def _chosen(
         if operands and all(any(are_equal(one, other) for other in wanted) for one in operands):
             alike.append(inputs)
     if tried and all(evidence.get(name) == "named" for name in open_inputs):
-        if not alike or tried[0] in alike:
+        if tried[0] in alike:
             return tried[0]
     elif len(alike) == 1 and math.prod(map(len, options.values())) <= _MOST_TRIED:
         return alike[0]

@@ -51,7 +51,9 @@ def orientation_of_one(file: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
 def turn_upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
     def turned() -> tf.Tensor:
         swapped = tf.transpose(pixels, tf.gather(_AXES, orientation))
-        axes = tf.reshape(tf.where(tf.gather(tf.constant(_REVERSALS), orientation)), [-1])
-        return tf.ensure_shape(tf.reverse(swapped, axes), pixels.shape)
+        # LiteRT crashes on a reversal of no axes, so a leading axis of size 1 is always among them.
+        is_reversed = tf.gather(tf.constant([(1, *pair) for pair in _REVERSALS]), orientation)
+        upright = tf.reverse(tf.expand_dims(swapped, 0), tf.reshape(tf.where(is_reversed), [-1]))
+        return tf.ensure_shape(tf.squeeze(upright, [0]), pixels.shape)
 
     return tf.cond(orientation > UPRIGHT, turned, lambda: pixels)

@@ -60,12 +60,6 @@ def _pairs(editor: Editor) -> Iterator[tuple[str, str]]:
         for tensor in step.input[:2] if step.op == "Mul" else ():
             inner, difference = frame_of_step.origin(tensor)
             if difference.op == "Sub":
-                average, weight = (_variable(inner, operand) for operand in difference.input[:2])
-                if {average, weight} <= variables and average == _variable(frame, update.input[0]):
+                average, weight = (inner.variable(operand) for operand in difference.input[:2])
+                if {average, weight} <= variables and average == frame.variable(update.input[0]):
                     yield weight, average
-
-
-def _variable(frame: Frame, tensor: str) -> str:
-    """The node that a tensor's value comes from, behind any read of a variable."""
-    frame, node = frame.origin(tensor)
-    return _variable(frame, node.input[0]) if node.op == "ReadVariableOp" else node.name

@@ -26,6 +26,7 @@ from estimator_export._tools.convert.script.program import Program, Programmer
 from estimator_export._tools.convert.trials import Trial
 from estimator_export.errors import Error, ExportError, first_line, needs_extra
 
+_NEAR = 0.05
 _JPEG_STARTS = (b"\xff\xd8\xff", b"_9j_")
 """As bytes, and in URL-safe base64."""
 _JPEG_SHARE = 0.02
@@ -159,9 +160,11 @@ class ScriptCheck:
             replies = near if self._has_other_pixels(trial, script.inputs) else exact
             replies.add(self._flat.signature, trial, reply)
         # Together, the replies show each output's scale.
-        if found := answers.difference(exact.wanted, exact.got, self._tolerance, half=self._half):
+        # A model that takes only JPEG files has no exact trial, and other pixels explain only so much.
+        judged, tolerance = (exact, self._tolerance) if exact.trials else (near, max(self._tolerance, _NEAR))
+        if found := answers.difference(judged.wanted, judged.got, tolerance, half=self._half):
             name, gap = found
-            raise self._refusal(exact.trials[gap.excess.argmax()], f"its output {name!r} is {gap.words}")
+            raise self._refusal(judged.trials[gap.excess.argmax()], f"its output {name!r} is {gap.words}")
         return _agreement(exact, near)
 
     def _has_other_pixels(self, trial: Trial, inputs: Feeds) -> bool:

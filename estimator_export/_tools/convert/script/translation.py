@@ -21,8 +21,6 @@ v1 = tf.compat.v1
 
 Form = Callable[["Translation", tf.Tensor], Code]
 
-_COPIES = {*ops.IDENTITIES, "StopGradient", "Snapshot", "CheckNumerics"}
-
 
 class NoFormError(ExportError):
     """A script cannot do the work of an op."""
@@ -111,7 +109,7 @@ class Translation:
             op = tensor.op
             if tensor.ref() in self._arguments:
                 tensor = self._arguments[tensor.ref()]
-            elif op.type in _COPIES or (op.type == "Enter" and op.get_attr("is_constant")):
+            elif op.type in ops.COPIES or (op.type == "Enter" and op.get_attr("is_constant")):
                 tensor = op.inputs[tensor.value_index]
             else:
                 return

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import dataclasses
-import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -59,7 +58,7 @@ def opened(
         keras3.run_eagerly("to_keras")
         adapter, inner = _adapter(model, options)
         if isinstance(model, PathLike) and not training:
-            form = locate.find_any(os.fsdecode(model).removeprefix("file://"))
+            form = locate.find_in_place(model)
             training = training_graphs.read(form.path) if form.kind is Kind.CHECKPOINT else None
         if serving_input_fn or not isinstance(adapter, SavedModelAdapter):
             adapter = _traced(adapter, serving_input_fn, scratch / "traced")

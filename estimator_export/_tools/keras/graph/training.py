@@ -18,7 +18,7 @@ from estimator_export._tools.keras.graph.contents import Contents
 from estimator_export._tools.keras.graph.dropouts import Dropout
 
 LAYOUT_OPS = frozenset({"Reshape", "ExpandDims", "Squeeze", "Transpose"})
-_COPIES = {*ops.IDENTITIES, *ops.SWITCHES, "StopGradient", "Cast", "PlaceholderWithDefault", "CheckNumerics"}
+_COPIES = {*ops.COPIES, *ops.SWITCHES, "Cast", "PlaceholderWithDefault"}
 _HANDS_ON_A_WEIGHT = {*_COPIES, *LAYOUT_OPS, "ReadVariableOp", "ConcatV2", "Enter", "RefEnter"}
 _STATISTICS = re.compile(r"(^|/)moments(_\d+)?/")
 _GRADIENT = re.compile(r"(^|/)(gradients|gradient_tape)(_\d+)?/")
@@ -103,7 +103,7 @@ class Training:
 
         def cell_among(names: Iterable[str]) -> str | None:
             read = (tensor for one in names if nodes[one].op in _CELL_OPS for tensor in data_inputs(nodes[one]))
-            return next((one for one in (_variable(frame, tensor) for tensor in read) if one in self._variables), None)
+            return next((one for one in (frame.variable(tensor) for tensor in read) if one in self._variables), None)
 
         reached = [one for one in walk([name], later) if not _GRADIENT.search(one)]
         if cell := cell_among(reached):
@@ -193,27 +193,21 @@ def _forward_callees(frame: Frame) -> Iterator[Frame]:
             yield from frame.callees(node)
 
 
-def _variable(frame: Frame, tensor: str) -> str:
-    """The node that a tensor's value comes from, behind any read of a variable."""
-    frame, node = frame.origin(tensor)
-    return _variable(frame, node.input[0]) if node.op == "ReadVariableOp" else node.name
-
-
 def _momenta(frame: Frame) -> Iterator[tuple[str, float | None]]:
     """The variables that a frame's nodes move towards a statistic, each with the share of itself that it keeps."""
     for node in frame.scope.nodes.values():
         if node.op.startswith("FusedBatchNorm") and "Grad" not in node.op and "exponential_avg_factor" in node.attr:
             if (factor := node.attr["exponential_avg_factor"].f) != 1:
-                yield _variable(frame, node.input[3]), round(1 - factor, 6)
+                yield frame.variable(node.input[3]), round(1 - factor, 6)
         elif node.op in ("AssignSub", "AssignSubVariableOp"):  # average -= (average - value) * (1 - momentum)
             share = _share(frame, node.input[1])
-            yield _variable(frame, node.input[0]), share and round(1 - share, 6)
+            yield frame.variable(node.input[0]), share and round(1 - share, 6)
         elif node.op in ("Assign", "AssignVariableOp"):  # average = average * momentum + value * (1 - momentum)
             inner, total = frame.origin(node.input[1])
-            variable = _variable(frame, node.input[0])
+            variable = frame.variable(node.input[0])
             for term in total.input[:2] if total.op in ("Add", "AddV2") else ():
                 home, product = inner.origin(term)
-                if product.op == "Mul" and variable in (_variable(home, factor) for factor in product.input[:2]):
+                if product.op == "Mul" and variable in (home.variable(factor) for factor in product.input[:2]):
                     share = _share(inner, term)
                     yield variable, share and round(share, 6)
 

@@ -184,7 +184,7 @@ def _geometric_aspects(files: Files, ours: Recipe, theirs: Recipe) -> list[str]:
     decoded = [files.decoded(recipe.like, recipe.channels, upright=ours.exif) for recipe in (ours, theirs)]
     apart = np.abs(image_search.resized(decoded[0], ours) - image_search.resized(decoded[0], theirs)).max()
     found = {
-        "orientation": ours.exif != theirs.exif,
+        "orientation": ours.exif != theirs.exif and any(files.turned),
         "decoder": not all(np.array_equal(*pair) for pair in zip(*decoded, strict=True)),
         "resize": apart > _ONE_LEVEL,
     }
