@@ -21,16 +21,19 @@ EXPORTS = Path("model/export/best")
 @pytest.fixture(autouse=True, params=sorted((DATA / "stored").iterdir()), ids=lambda folder: folder.name)
 def release(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "copy"))
+    return request.param.name
 
 
 def assert_recorded(rows):
     assert rows == [pytest.approx(row, abs=1e-6) for row in json.loads(Path("answers.json").read_text())]
 
 
-def test_its_export_answers_and_its_record_no_longer_merges_requests():
+def test_its_export_answers_and_only_a_proof_merges_its_requests(release):
     assert_recorded(ee.Predictor(EXPORTS).predict(map(json.loads, Path("instances.jsonl").read_text().splitlines())))
     with serving(EXPORTS) as server:
-        wait_until(lambda: "not merging requests" in server.log)
+        wait_until(lambda: "merging requests" in server.log)
+        has_an_older_decoder = release in ("0.1.0", "0.2.0")  # An export of 0.1.0 also lists itself as safe to merge.
+        assert ("not merging requests" in server.log) == has_an_older_decoder
 
 
 def test_training_resumes_and_the_best_export_is_remembered():
@@ -65,7 +68,7 @@ def test_its_interrupted_last_evaluation_is_finished():
     assert len(locate.versions(Path("interrupted/export/second"))) == 1
 
 
-def test_its_faulty_version_does_not_push_out_a_sound_one():
+def test_its_faulty_version_does_not_push_out_a_valid_one():
     require("faulty_version")
     [valid] = locate.versions(EXPORTS)
     shutil.move("faulty_version", EXPORTS / str(valid + 1))

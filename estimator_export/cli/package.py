@@ -58,4 +58,17 @@ def command(
         allow_outside_files=allow_outside_files,
     )
     click.echo(f"Wrote {written}. Its README.md has the command for each platform. To build the image:", err=True)
-    click.echo(shlex.join(["docker", "build", "-t", "IMAGE", str(written.absolute())]))
+    click.echo(
+        shlex.join(
+            [
+                "docker",
+                "build",
+                "--platform",
+                "linux/amd64",
+                "--provenance=false",
+                "-t",
+                "IMAGE",
+                str(written.absolute()),
+            ]
+        )
+    )

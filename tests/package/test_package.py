@@ -109,6 +109,12 @@ def test_a_refused_model_leaves_an_earlier_package_whole(built, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
+def test_what_a_killed_run_left_is_removed(export, tmp_path):
+    (tmp_path / ".packaging-killed/new").mkdir(parents=True)
+    assert invoke("package", export, tmp_path).exit_code == 0
+    assert not list(tmp_path.glob(".packaging-*"))
+
+
 def test_a_link_out_of_the_model_and_sagemakers_script_are_refused(export, tmp_path):
     model = shutil.copytree(export / "7", tmp_path / "data" / "7")
     (tmp_path / "data/code").mkdir()

@@ -104,6 +104,9 @@ def _staged(target: Path, overwrite: bool) -> Iterator[Path]:
             tempfile.TemporaryDirectory(prefix=_STAGING, dir=target) as scratch,
         ):
             _check_target(target, overwrite)
+            for left in target.glob(f"{_STAGING}*"):  # By a run that was killed.
+                if left.name != Path(scratch).name:
+                    shutil.rmtree(left)
             new, old = Path(scratch, "new"), Path(scratch, "old")
             new.mkdir()
             old.mkdir()

@@ -60,7 +60,7 @@ def _free_ports() -> tuple[int, int]:
 def _wait_until_ready(server: subprocess.Popen, port: int) -> None:
     deadline = time.monotonic() + _SECONDS
     while server.poll() is None:
-        with contextlib.suppress(OSError, ModelError):
+        with contextlib.suppress(ConnectionError, ModelError):  # Any other fault, such as no loopback, will stay.
             _call(port, "/health")
             return
         if time.monotonic() > deadline:
