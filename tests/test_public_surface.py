@@ -21,6 +21,8 @@ NAMESPACES = surface.namespaces(ee.estimator, "estimator")
 PAGE_OF_COMMAND = {
     "batch predict": "batch.md",
     "convert": "convert.md",
+    "disable": "libraries.md",
+    "enable": "libraries.md",
     "export": "export.md",
     "inspect": "local-predict.md",
     "local predict": "local-predict.md",

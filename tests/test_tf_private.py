@@ -32,7 +32,7 @@ ALLOWED_ATTRIBUTES = {
 # Text that only looks private, or that the SavedModel format fixes.
 ALLOWED_TEXT = {"_SUCCESS", "_api", "_bytes", "_estimator", "_output_shapes", "_v2", "_val", "saved_model_train_op"}
 ALLOWED_TEXT |= {"_estimator_export_image", "_estimator_export_features"}  # Our own attributes of a node.
-ALLOWED_TEXT |= {"_weighted_by_"}  # In the name of a weighted column.
+ALLOWED_TEXT |= {"_weighted_by_", "_X_", "_ids", "_unicode"}  # Parts of the names of columns, inputs and helpers.
 ALLOWED_TEXT |= {"_exit_code"}  # The variable in which IPython documents that a `!` line leaves its result.
 # Old private paths that we provide. They are not TensorFlow's any more.
 TABLES_OF_OLD_NAMES = {"legacy/estimator_paths.py", "estimator/_common/overrides.py", "estimator/_extenders.py"}

@@ -239,8 +239,8 @@ def test_a_bare_value_is_never_dropped_for_defaults(tmp_path):
 
 
 def test_a_table_is_not_read_as_its_column_names():
-    with pytest.raises(ee.RequestError, match="to_dict"):
-        predict(MODELS / "strings", pandas.DataFrame({"text": ["cat", "dog"]}))
+    rows = [{"text": "cat"}, {"text": "dog"}]
+    assert predict(MODELS / "strings", pandas.DataFrame(rows)) == predict(MODELS / "strings", rows)
 
 
 def test_a_large_result_outlives_its_model_and_a_slow_call_can_be_stopped(tmp_path):

@@ -9,6 +9,7 @@ from estimator_export._base.graph import ops, parsers
 from estimator_export._base.graph.contents import IMAGE_DECODERS
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import Graph, node_name
+from estimator_export._base.graph.pixels import stored_options
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.wire.messages import NodeDef
 
@@ -35,6 +36,9 @@ def pixels(editor: Editor, graph: Graph, files: str, outputs: Collection[str]) -
     needed = editor.upstream(outputs)
     steps = [node.name for node in outside_loops(graph, files) if node.name in needed]
     specs = editor.outputs_of(steps)
+    for name in steps:  # Our own decoder marks its result.
+        if stored_options(editor.nodes[name]) is not None and specs[f"{name}:0"].shape.rank in (3, 4):
+            return f"{name}:0", specs[f"{name}:0"]
     for tensor in specs:
         spec = specs[tensor]
         if spec.shape.rank is None and editor.nodes[node_name(tensor)].op in _STACKS:  # Freezing drops its shape.
