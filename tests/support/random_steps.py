@@ -208,12 +208,10 @@ def join(r, x, y):
     return tf.stack(parts, axis(r, x, 1)) if flip(r) else tf.concat(parts, axis(r, x))
 
 
-@step
-def split(r, x, y):
+@each("Unpack Split SplitV")
+def split(op, r, x, y):
     along = axis(r, x)
-    return r.choice(
-        [lambda: tf.unstack(x, 3, along), lambda: tf.split(x, 3, along), lambda: tf.split(x, [1, -1], along)]
-    )()[1]
+    return tf.unstack(x, 3, along)[1] if op == "Unpack" else tf.split(x, 3 if op == "Split" else [1, -1], along)[1]
 
 
 @step

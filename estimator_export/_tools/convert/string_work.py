@@ -64,8 +64,13 @@ def parsed_features(flat: FlatGraph, path: Iterable[Any]) -> dict[str, parsers.F
 
 
 def holds_weights(flat: FlatGraph, tensors: Iterable[str], fed: Collection[str]) -> bool:
-    """Whether trained values go into some tensors. A product within a loop may be a decoder's, and does not count."""
-    return any(map(is_weighted, flat.scope.upstream(tensors, fed).values()))
+    """Whether trained values go into some tensors. A product in our decoder or in a loop only resizes a picture."""
+    weighted = [node for node in flat.scope.upstream(tensors, fed).values() if is_weighted(node)]
+    if not weighted:
+        return False
+    marked = [name for name, node in flat.scope.nodes.items() if pixels.stored_options(node) is not None]
+    decoders = flat.scope.upstream(marked, fed)
+    return any(node.name not in decoders or _is_float_variable(node) for node in weighted)
 
 
 def is_weighted(node: NodeDef) -> bool:
