@@ -118,12 +118,11 @@ class SavedModelAdapter(ModelAdapter):
         self._declared = {name: tf.TensorSpec(info.shape, info.dtype) for name, info in signature.inputs.items()}
         self._clips = [name for name in signature.series if signature.inputs[name].dtype == "string"]
         self.inputs = self._declared
+        self._adds_batch_axis = False
 
     def __call__(self, features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         optional = [name for name, info in self.signature.inputs.items() if info.optional]
-        if self.inputs is not self._declared or (
-            self.signature.fixed_batch == 1 and _is_batch(features, self.signature)
-        ):
+        if self._adds_batch_axis or (self.signature.fixed_batch == 1 and _is_batch(features, self.signature)):
             return self._row_by_row(features)
         return self._run(bind(features, self._declared, optional=optional))
 
@@ -140,6 +139,7 @@ class SavedModelAdapter(ModelAdapter):
         if any(info.shape is None or info.shape[:1] not in ((), (1,), (None,)) for info in others):
             return self
         batched = copy.copy(self)
+        batched._adds_batch_axis = True
         batched.inputs = self._declared | {name: self._in_rows(name) for name in needed}
         return batched
 
@@ -153,7 +153,7 @@ class SavedModelAdapter(ModelAdapter):
         assert self.inputs is not None
         inputs, outputs = self.signature.inputs, self.signature.outputs
         optional = [name for name, info in inputs.items() if info.optional]
-        shared = [name for name in optional if name not in self.signature.needed and self.inputs is not self._declared]
+        shared = [name for name in optional if name not in self.signature.needed and self._adds_batch_axis]
         specs = {name: self._declared[name] if name in shared else self._in_rows(name) for name in inputs}
         bound = bind(features, specs, optional=optional)
         for_all = {name: bound.pop(name) for name in shared if name in bound}
