@@ -19,6 +19,7 @@ FAULTS_FILE = "export_faults.txt"
 REJECTED_PREFIX = ".rejected-"
 """Of a rejected export's folder. The dot also hides it from a script that takes the last name in a folder."""
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
+MODEL_FOLDERS = ("variables", "assets", "assets.extra")
 
 
 def holds_model(folder: Path) -> bool:
@@ -39,6 +40,12 @@ def is_marked_faulty(version_folder: PathLike) -> bool:
 def version_number(name: str) -> int | None:
     """The version that a folder's name stands for, if it is a number."""
     return int(name) if name.isascii() and name.isdigit() else None
+
+
+def own_version(name: str) -> int:
+    """The version of a SavedModel that is served from its own folder, which has this name."""
+    number = version_number(name)
+    return 1 if number is None else number
 
 
 def versions(base: Path) -> dict[int, Path]:

@@ -26,7 +26,7 @@ MODELS = "models"
 
 _log = logging.getLogger(__name__)
 
-_PARTS = (*locate.GRAPH_FILES, "fingerprint.pb", "variables", "assets", "assets.extra")
+_PARTS = (*locate.GRAPH_FILES, "fingerprint.pb", *locate.MODEL_FOLDERS)
 """All that a loader reads. Whatever else lies beside them stays out of the image."""
 
 
@@ -59,8 +59,7 @@ def add(
     description.check_complete()
     signature = choose(description.signatures, signature_name)
     check_callable(signature)
-    number = locate.version_number(source.resolve().name)
-    version = 1 if number is None else number
+    version = locate.own_version(source.resolve().name)
     copy = build / MODELS / model_name / str(version)
     _copy(source, copy, allow_outside_files)
     check = export_check.Check(copy, {}, {signature.key: instances} if instances else {})

@@ -16,8 +16,6 @@ from estimator_export.errors import ModelError
 Stamp = frozenset[tuple[str, int, int]]
 """The names, sizes and times of a version's files, which change while it is being copied."""
 
-_FOLDERS = ("variables", "assets", "assets.extra")
-
 
 class VersionSource(Protocol):
     """A base path. What cannot be read just now raises `OSError`."""
@@ -57,12 +55,12 @@ class _Folder:
 
     def versions(self) -> dict[int, str]:
         if locate.holds_model(self._base):
-            return {_own_number(self._base.resolve().name): self.base}
+            return {locate.own_version(self._base.resolve().name): self.base}
         return {number: str(folder) for number, folder in locate.versions(self._base).items()}
 
     def stamp(self, location: str) -> Stamp:
         stamps = set()
-        for path in (Path(location, name) for name in (*locate.GRAPH_FILES, *_FOLDERS)):
+        for path in (Path(location, name) for name in (*locate.GRAPH_FILES, *locate.MODEL_FOLDERS)):
             for file in [path, *(Path(parent, name) for parent, _, names in os.walk(path) for name in names)]:
                 with contextlib.suppress(OSError):
                     facts = file.stat()
@@ -85,7 +83,7 @@ class _Uri:
     def versions(self) -> dict[int, str]:
         names = uris.names(self.base)
         if set(names) & set(locate.GRAPH_FILES):
-            return {_own_number(self.base.rpartition("/")[2]): self.base}
+            return {locate.own_version(self.base.rpartition("/")[2]): self.base}
         numbered = ((locate.version_number(name), name) for name in sorted(names))
         return {number: f"{self.base}/{name}" for number, name in numbered if number is not None}
 
@@ -113,7 +111,7 @@ class _Uri:
         for name in uris.names(location):
             if name in locate.GRAPH_FILES:
                 yield name
-            elif name in _FOLDERS:
+            elif name in locate.MODEL_FOLDERS:
                 yield from (f"{name}/{file}" for file in uris.files(f"{location}/{name}"))
 
 
@@ -176,9 +174,3 @@ class _Archive:
             return uris.size_and_time(self._path)
         facts = Path(self._path).stat()
         return facts.st_size, facts.st_ctime_ns
-
-
-def _own_number(name: str) -> int:
-    """The version of a SavedModel that is served from its own folder."""
-    number = locate.version_number(name)
-    return 1 if number is None else number
