@@ -83,22 +83,6 @@ def read_input(
     return iterator, [_graphs.Initializer(iterator.initializer)]
 
 
-def next_together(strategy: tf.distribute.Strategy, iterator: tf.data.Iterator) -> Any:
-    """The next batch of workers in lockstep. The input ends for all when it ends for one, so none is left waiting."""
-    offers = tf_private.next_optionals(iterator)
-    asked, opened = iter(offers), iter(offers)  # Replicas take turns, so each gets its own.
-    lacking = strategy.run(lambda: tf.cast(~next(asked).has_value(), tf.float32))
-    nothing = v1.data.make_one_shot_iterator(tf.data.Dataset.range(0))
-    ended = strategy.reduce("SUM", lacking, axis=None) > 0
-    goes_on = tf.cond(ended, nothing.get_next, lambda: tf.zeros([], tf.int64))  # Raises the end of input.
-
-    def open_offer() -> Any:
-        with tf.control_dependencies([goes_on]):
-            return next(opened).get_value()
-
-    return strategy.extended.call_for_each_replica(open_offer)
-
-
 def replicate(
     strategy: tf.distribute.Strategy, batch: Any, build: Callable[[Any, Any], EstimatorSpec]
 ) -> EstimatorSpec:

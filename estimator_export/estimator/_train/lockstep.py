@@ -10,8 +10,9 @@ import math
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base import tf_private
 from estimator_export._base.graph.tensors import nodes_behind
-from estimator_export._base.tensor_types import RunContext, RunValues
+from estimator_export._base.tensor_types import RunContext, RunValues, Tensors
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.estimator._train.checkpoint_hook import is_saved
 from estimator_export.estimator._train.fast_loop import Step, StepHook
@@ -59,6 +60,33 @@ class StartAlikeHook(v1.train.SessionRunHook):
 
     def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
         session.run(self._copy)
+
+
+class ReadTogetherHook(v1.train.SessionRunHook):
+    """Reads each step's `batch` ahead of the step. The input ends for all workers when it ends for one.
+
+    The end must not come as an error within a run that combines values. TensorFlow gives the id of a failed run to the
+    next one, and clears that id's buffers in the background, so the next run would fail now and then.
+    """
+
+    def __init__(self, strategy: tf.distribute.Strategy, iterator: tf.data.Iterator) -> None:
+        offers = enumerate(tf_private.next_optionals(iterator))  # Replicas take turns, so each gets its own.
+
+        def read() -> tuple[Tensors, tf.Tensor]:
+            replica, offer = next(offers)
+            [packed] = tf.nest.flatten(offer, expand_composites=True)
+            holder = tf.raw_ops.VarHandleOp(dtype=tf.variant, shape=[], shared_name=f"next_batch_{replica}")
+            with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=holder, value=packed)]):
+                lacking = tf.cast(~offer.has_value(), tf.float32)
+            held = tf.raw_ops.ReadVariableOp(resource=holder, dtype=tf.variant)
+            return tf.nest.pack_sequence_as(offer, [held], expand_composites=True).get_value(), lacking
+
+        self.batch, lacking = strategy.extended.call_for_each_replica(read)
+        self._read_and_count_lacking = strategy.reduce("SUM", lacking, axis=None)
+
+    def before_run(self, run_context: RunContext) -> None:
+        if run_context.session.run(self._read_and_count_lacking):
+            raise tf.errors.OutOfRangeError(None, None, "The input of a worker has ended.")
 
 
 class StopTogetherHook(v1.train.SessionRunHook):

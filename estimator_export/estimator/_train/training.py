@@ -95,12 +95,10 @@ def _build_replicated(
     def build(features: dict[str, tf.Tensor], labels: tf.Tensor) -> EstimatorSpec:
         return estimator._call_model_fn(features, labels, ModeKeys.TRAIN, estimator.config)
 
-    batch = (
-        strategies.next_together(strategy, iterator)
-        if strategies.in_lockstep(estimator._config)
-        else iterator.get_next()
-    )
-    return strategies.replicate(strategy, batch, build), hooks
+    if not strategies.in_lockstep(estimator._config):
+        return strategies.replicate(strategy, iterator.get_next(), build), hooks
+    reader = lockstep.ReadTogetherHook(strategy, iterator)
+    return strategies.replicate(strategy, reader.batch, build), [*hooks, reader]
 
 
 def _placement(config: RunConfig) -> Any:

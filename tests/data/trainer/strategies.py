@@ -7,6 +7,7 @@ average, which no worker in lockstep can read without the others.
 import argparse
 import json
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -94,11 +95,18 @@ def resumed_and_stopped_early(config):
         train_and_evaluate(model, max_steps, [hook])
 
 
+class NoRunFails(v1.train.SessionRunHook):
+    """After a run that an op has ended, the workers' next exchange fails now and then."""
+
+    def end(self, session):
+        assert sys.exc_info()[1].op is None
+
+
 def uneven_input(config):
     def finite(input_context):
         return input_fn(input_context).take(2 + input_context.input_pipeline_id)
 
-    api.Estimator(model_fn, config=config).train(finite).train(finite)
+    api.Estimator(model_fn, config=config).train(finite).train(finite, [NoRunFails()])
 
 
 def keras(config):
