@@ -18,6 +18,9 @@ class Bucket(LocalFileSystem):
     def has_dirs(self):
         return False
 
+    def mkdirs(self, path):
+        """A bucket has no folders to make."""
+
     def _list(self, prefix):
         for path in _path(prefix.rpartition("/")[0]).rglob("*"):
             uri = f"{self.scheme()}://{path}"
