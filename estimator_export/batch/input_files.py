@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from estimator_export._base.files import paths, storage
 from estimator_export._base.files.buckets import Entry, Folder
-from estimator_export._base.wire import image_files
+from estimator_export._base.wire.readers import image_files
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ConfigError
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from estimator_export._base.files import storage
 from estimator_export._base.models.batching import whole_calls
-from estimator_export._base.wire import binary, instance_files, jsontext
+from estimator_export._base.wire import binary, jsontext
+from estimator_export._base.wire.readers import instance_files
 from estimator_export.batch import input_files, records
 from estimator_export.batch.input_files import InputFile
 from estimator_export.batch.records import RawRecord, RecordReader

@@ -7,8 +7,9 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from estimator_export._base.models.predictor import Row
-from estimator_export._base.wire import arrays, dtypes, rows, serving_protos, tensor_protos
+from estimator_export._base.wire import arrays, dtypes, rows, tensor_protos
 from estimator_export._base.wire.messages import Message
+from estimator_export._base.wire.serving import serving_protos
 from estimator_export._base.wire.signature import show_shape
 from estimator_export.errors import RequestError
 

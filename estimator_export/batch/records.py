@@ -13,7 +13,8 @@ from typing import IO, Any, NamedTuple
 
 from estimator_export._base.files import storage
 from estimator_export._base.files.paths import is_uri
-from estimator_export._base.wire import binary, csv_files, image_files, instance_files, jsontext, mismatch, tfrecord
+from estimator_export._base.wire import binary, jsontext, mismatch
+from estimator_export._base.wire.readers import csv_files, image_files, instance_files, tfrecord
 from estimator_export._base.wire.signature import Content, Signature
 from estimator_export.batch.input_files import InputFile
 from estimator_export.errors import ConfigError, RequestError

@@ -16,7 +16,7 @@ from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.faults import OutOfMemoryError
 from estimator_export._base.runtime.isolation import isolate
 from estimator_export._base.wire import arrays, rows
-from estimator_export._base.wire.instance_files import batches
+from estimator_export._base.wire.readers.instance_files import batches
 from estimator_export._base.wire.signature import Signature, check_callable, choose
 from estimator_export.errors import Instance, ModelError, RequestError
 

@@ -155,7 +155,7 @@ def _labels(flags: dict[str, Any]) -> list[str] | None:
         labels = text.split(",")
     else:
         from estimator_export._base.files import uris
-        from estimator_export._base.wire import instance_files
+        from estimator_export._base.wire.readers import instance_files
 
         with Path(uris.local_file(path)).open("rb") as stream:
             labels = [

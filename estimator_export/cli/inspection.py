@@ -18,8 +18,10 @@ from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.repairs import Repair
 from estimator_export._base.runtime import forms, locate, remote
 from estimator_export._base.runtime.forms import Kind
-from estimator_export._base.wire import file_kinds, instance_files, instances, jsontext, metadata
+from estimator_export._base.wire import file_kinds, instances, jsontext
 from estimator_export._base.wire.dialects import GCLOUD, TF_SERVING
+from estimator_export._base.wire.readers import instance_files
+from estimator_export._base.wire.serving import metadata
 from estimator_export._base.wire.signature import Signature, TensorInfo, choose, show_shape
 from estimator_export.cli import printers
 from estimator_export.errors import Instance, ModelError, RequestError, located

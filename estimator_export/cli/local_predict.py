@@ -57,7 +57,7 @@ def command(
     from estimator_export._base.runtime import locate
     from estimator_export._base.runtime.engines import c_api
     from estimator_export._base.runtime.model import Model
-    from estimator_export._base.wire import csv_files, image_files, instance_files
+    from estimator_export._base.wire.readers import csv_files, image_files, instance_files
     from estimator_export._base.wire.signature import choose
     from estimator_export.cli import printers
 

@@ -128,7 +128,7 @@ def probe_instances(flags: dict[str, Any]) -> list[Any] | None:
     files = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
     if not one_of(required=False, **files):
         return None
-    from estimator_export._base.wire import instance_files as reader
+    from estimator_export._base.wire.readers import instance_files as reader
 
     return [record.instance for record in next(reader.batches(reader.read(**files).records, reader.BATCH_SIZE))]
 

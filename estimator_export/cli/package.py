@@ -36,7 +36,7 @@ def command(
     """
     instances = None
     if options.one_of(required=False, **file_flags):
-        from estimator_export._base.wire import instance_files
+        from estimator_export._base.wire.readers import instance_files
 
         source = instance_files.read(**file_flags)
         signature_name = signature_name or source.signature_name

@@ -61,7 +61,8 @@ def command(
 
     options.import_all(imports)
 
-    from estimator_export._base.wire import binary, image_files, jsontext, mismatch
+    from estimator_export._base.wire import binary, jsontext, mismatch
+    from estimator_export._base.wire.readers import image_files
     from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, choose
     from estimator_export.cli import inspection, printers
 
@@ -98,7 +99,8 @@ def command(
 
 def _with_records(signature: "Signature", files: list[str], example: bool) -> Iterator[tuple[str, Any]]:
     """The instances of some files of JSON lines, with their named features in `tf.Example` records."""
-    from estimator_export._base.wire import instance_files, mismatch, named_features
+    from estimator_export._base.wire import mismatch, named_features
+    from estimator_export._base.wire.readers import instance_files
 
     guesses = example and not signature.record_inputs
     if guesses:

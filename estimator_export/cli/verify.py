@@ -47,7 +47,8 @@ def command(models: tuple[str, ...], images: tuple[str, ...], output_format: str
     file_flags = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
     has_instances = options.one_of(required=False, **file_flags, images=images or None)
 
-    from estimator_export._base.wire import image_files, instance_files, jsontext
+    from estimator_export._base.wire import jsontext
+    from estimator_export._base.wire.readers import image_files, instance_files
     from estimator_export._tools.verify import verify
 
     # A shell spreads `--images photos/*.jpg` over the arguments.

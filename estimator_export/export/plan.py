@@ -11,8 +11,9 @@ from estimator_export._base.graph.findings import Fault
 from estimator_export._base.models.base import ModelAdapter, Outputs
 from estimator_export._base.models.saved_models import PIN_THE_MODE, SavedModelAdapter
 from estimator_export._base.runtime.locate import WARMUP_FILE, PathLike
-from estimator_export._base.wire import serving_protos, tensor_protos
+from estimator_export._base.wire import tensor_protos
 from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.serving import serving_protos
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
 from estimator_export.errors import ConfigError, ExportError
 from estimator_export.export import classify_regress, writer

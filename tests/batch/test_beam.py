@@ -14,7 +14,8 @@ from apache_beam.metrics import MetricsFilter
 from apache_beam.testing.util import assert_that, equal_to
 
 from estimator_export import ConfigError, Predictor, RequestError, decode_prediction_log
-from estimator_export._base.wire import examples, serving_protos, tensor_protos
+from estimator_export._base.wire import examples, tensor_protos
+from estimator_export._base.wire.serving import serving_protos
 from estimator_export.batch import Predict, job, pipeline, runners
 from support import batches, graphs
 from support.batches import MODELS, json_lines, local_rows, png, predict, read, write

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import estimator_export as ee
-from estimator_export._base.wire import csv_files
+from estimator_export._base.wire.readers import csv_files
 from estimator_export._base.wire.signature import Content
 from support import graphs
 from support.batches import local_rows, predict, read, write

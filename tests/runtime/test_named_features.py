@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import estimator_export as ee
 from estimator_export._base.graph.description import Description
-from estimator_export._base.wire import metadata, named_features
+from estimator_export._base.wire import named_features
+from estimator_export._base.wire.serving import metadata
 from support import graphs
 from support.commands import invoke
 from support.graphs import placeholder

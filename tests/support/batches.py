@@ -8,7 +8,8 @@ import struct
 import numpy as np
 from PIL import Image
 
-from estimator_export._base.wire import binary, tfrecord
+from estimator_export._base.wire import binary
+from estimator_export._base.wire.readers import tfrecord
 from support.commands import invoke
 from support.paths import DATA
 

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from estimator_export import RequestError
-from estimator_export._base.wire import arrays, binary, dtypes, examples, jsontext, protos, tensor_protos, tfrecord
+from estimator_export._base.wire import arrays, binary, dtypes, examples, jsontext, protos, tensor_protos
+from estimator_export._base.wire.readers import tfrecord
 
 SHAPES = hnp.array_shapes(min_dims=0, max_dims=3, max_side=3)
 JSON = st.recursive(

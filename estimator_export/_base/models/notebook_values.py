@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export._base.wire import arrays, image_files, mismatch
+from estimator_export._base.wire import arrays, mismatch
+from estimator_export._base.wire.readers import image_files
 from estimator_export._base.wire.signature import Signature, TensorInfo, show_names
 from estimator_export.errors import Instance, RequestError
 

@@ -12,7 +12,7 @@ from estimator_export._base.models.batching import Batcher, Row, predict, whole_
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.isolation import isolate
 from estimator_export._base.runtime.model import Model
-from estimator_export._base.wire.instance_files import Record, batches
+from estimator_export._base.wire.readers.instance_files import Record, batches
 from estimator_export._base.wire.signature import check_callable, choose
 from estimator_export.errors import ConfigError, located
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from estimator_export._base.runtime.faults import RejectedError, RunError, Symptom
-from estimator_export._base.wire import arrays, jsontext, metadata, protos, serving_protos, tensor_protos
+from estimator_export._base.wire import arrays, jsontext, protos, tensor_protos
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.messages import Message
+from estimator_export._base.wire.serving import metadata, serving_protos
 from estimator_export._base.wire.signature import Signature, signatures_from_proto
 from estimator_export.errors import ConfigError, Error, ModelError, RequestError, needs_extra
 

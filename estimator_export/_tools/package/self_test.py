@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from estimator_export._base.checks import answers, compare
-from estimator_export._base.wire import arrays, jsontext, metadata
+from estimator_export._base.wire import arrays, jsontext
+from estimator_export._base.wire.serving import metadata
 from estimator_export._base.wire.signature import Signature
 from estimator_export._tools.package import manifest
 from estimator_export._tools.package.manifest import Manifest

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 from google.protobuf import message
 
 from estimator_export._base.runtime.engines.base import Code
-from estimator_export._base.wire import dtypes, mismatch, protos, serving_protos, tensor_protos
+from estimator_export._base.wire import dtypes, mismatch, protos, tensor_protos
 from estimator_export._base.wire.dialects import TF_SERVING
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.messages import Message
+from estimator_export._base.wire.serving import serving_protos
 from estimator_export._base.wire.signature import Signature, UnknownSignatureError, show_names
 from estimator_export._tools.serve import example_methods
 from estimator_export._tools.serve.budget import size_of

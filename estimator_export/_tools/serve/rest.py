@@ -8,7 +8,8 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from estimator_export._base.runtime.engines.base import Code
-from estimator_export._base.wire import jsontext, metadata
+from estimator_export._base.wire import jsontext
+from estimator_export._base.wire.serving import metadata
 from estimator_export._tools.serve import rest_methods, routes, sagemaker, vertex
 from estimator_export._tools.serve.bodies import Body
 from estimator_export._tools.serve.budget import SMALL_BYTES

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from estimator_export._base.runtime.engines.base import Code
-from estimator_export._base.wire import csv_files, instance_files, jsontext, long_json
-from estimator_export._base.wire.instance_files import Record
+from estimator_export._base.wire import jsontext, long_json
 from estimator_export._base.wire.long_json import LongList
+from estimator_export._base.wire.readers import csv_files, instance_files
+from estimator_export._base.wire.readers.instance_files import Record
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Signature, TensorInfo, show_names
 from estimator_export._tools.serve.failures import Refusal
 from estimator_export._tools.serve.servable import Servable

@@ -12,9 +12,11 @@ from estimator_export._base.models.predictor import predict
 from estimator_export._base.runtime import deadline, locate
 from estimator_export._base.runtime.faults import RunError, Symptom
 from estimator_export._base.runtime.model import Model
-from estimator_export._base.wire import rows, serving_protos, tensor_protos, tfrecord
+from estimator_export._base.wire import rows, tensor_protos
 from estimator_export._base.wire.dialects import GCLOUD, Dialect
 from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.readers import tfrecord
+from estimator_export._base.wire.serving import serving_protos
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Signature, choose
 from estimator_export._tools.serve import merging, shapes
 from estimator_export._tools.serve.budget import size_of

@@ -9,8 +9,8 @@ from typing import Any
 from google.protobuf import text_format
 
 from estimator_export._base.files import uris
-from estimator_export._base.wire import serving_protos
 from estimator_export._base.wire.messages import Message
+from estimator_export._base.wire.serving import serving_protos
 from estimator_export.errors import ConfigError
 
 MEBIBYTE = 2**20

@@ -9,8 +9,9 @@ import numpy as np
 
 from estimator_export._base.runtime.isolation import isolate
 from estimator_export._base.runtime.locate import PathLike
-from estimator_export._base.wire import arrays, image_files, mismatch, rows
+from estimator_export._base.wire import arrays, mismatch, rows
 from estimator_export._base.wire.instances import Feeds, group, to_feeds, without_batch_axes
+from estimator_export._base.wire.readers import image_files
 from estimator_export._base.wire.signature import Signature, TensorInfo
 from estimator_export._tools.verify.cases import BARE, Case
 from estimator_export._tools.verify.loader import UserLoader

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export._base.wire import arrays, binary, file_kinds, image_files, mismatch
-from estimator_export._base.wire.instance_files import Record
+from estimator_export._base.wire import arrays, binary, file_kinds, mismatch
+from estimator_export._base.wire.readers import image_files
+from estimator_export._base.wire.readers.instance_files import Record
 from estimator_export.errors import Instance, RequestError
 
 BARE = ""

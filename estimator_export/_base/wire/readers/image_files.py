@@ -12,7 +12,7 @@ import numpy as np
 
 from estimator_export._base.files import paths
 from estimator_export._base.wire import arrays, examples, mismatch
-from estimator_export._base.wire.instance_files import Record
+from estimator_export._base.wire.readers.instance_files import Record
 from estimator_export._base.wire.signature import Shape, Signature, TensorInfo, show_names
 from estimator_export.errors import RequestError
 

@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from estimator_export._base.wire.instance_files import Record
+from estimator_export._base.wire.readers.instance_files import Record
 from estimator_export._base.wire.signature import Content
 from estimator_export.errors import ConfigError, RequestError
 

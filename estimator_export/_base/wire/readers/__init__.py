@@ -1,0 +1,1 @@
+"""Files of instances: JSON, text, CSV, images and TFRecords."""

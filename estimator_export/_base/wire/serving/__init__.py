@@ -1,0 +1,1 @@
+"""TF Serving's own messages."""
