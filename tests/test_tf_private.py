@@ -35,7 +35,11 @@ ALLOWED_TEXT |= {"_estimator_export_image", "_estimator_export_features"}  # Our
 ALLOWED_TEXT |= {"_weighted_by_", "_X_", "_ids", "_unicode"}  # Parts of the names of columns, inputs and helpers.
 ALLOWED_TEXT |= {"_exit_code"}  # The variable in which IPython documents that a `!` line leaves its result.
 # Old private paths that we provide. They are not TensorFlow's any more.
-TABLES_OF_OLD_NAMES = {"legacy/estimator_paths.py", "estimator/_common/overrides.py", "estimator/_extenders.py"}
+TABLES_OF_OLD_NAMES = {
+    "legacy/old_names/estimator_paths.py",
+    "estimator/_common/overrides.py",
+    "estimator/_extenders.py",
+}
 TABLES_OF_OLD_NAMES |= {f"estimator/_heads/{name}.py" for name in ("classification", "multi", "v1")}
 
 

@@ -62,7 +62,9 @@ def command(
         with quiet_tensorflow(click.get_current_context()):
             sys.exit(_check(paths, tf1, force))
 
-    from estimator_export.legacy import cells, commands, install, running, who_gets_tf1
+    from estimator_export.legacy import install
+    from estimator_export.legacy.imports import who_gets_tf1
+    from estimator_export.legacy.programs import cells, commands, running
 
     # A library's checkout has a folder that is named like its command.
     is_given = is_module or Path(program).is_file() or Path(program, "__main__.py").exists()
@@ -79,7 +81,7 @@ def command(
     if installed:
         sys.exit(commands.run(installed, args, tf1=tf1, force=force))
     if not is_module and cells.is_notebook(Path(program)):
-        from estimator_export.legacy import notebook
+        from estimator_export.legacy.programs import notebook
 
         sys.exit(notebook.run(Path(program), args, tf1=tf1, force=force, allow_failed_commands=allow_failed_commands))
     sys.exit(running.run(program, args, is_module=is_module))
@@ -95,7 +97,8 @@ def _check_choices(tf1: bool, tf1_for: tuple[str, ...], tf2_for: tuple[str, ...]
 
 
 def _check(paths: list[str], tf1: bool, force: bool) -> int:
-    from estimator_export.legacy import check, install
+    from estimator_export.legacy import install
+    from estimator_export.legacy.checking import check
 
     files = check.source_files(paths)
     install(tf1=True, force=force)

@@ -10,16 +10,9 @@ import sys
 from pathlib import Path
 
 from estimator_export._base import distributions
-from estimator_export.legacy import (
-    attributes,
-    importing,
-    moved_modules,
-    numpy_keywords,
-    removed_names,
-    tf1_api,
-    who_gets_tf1,
-)
-from estimator_export.legacy.alias_modules import FINDER
+from estimator_export.legacy.imports import attributes, importing, moved_modules, tf1_api, who_gets_tf1
+from estimator_export.legacy.imports.alias_modules import FINDER
+from estimator_export.legacy.old_names import numpy_keywords, removed_names
 
 _log = logging.getLogger(__name__)
 

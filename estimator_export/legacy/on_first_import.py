@@ -11,7 +11,9 @@ from types import ModuleType
 from typing import Any
 
 from estimator_export.errors import ConfigError
-from estimator_export.legacy import activation, keras_paths, running, who_gets_tf1
+from estimator_export.legacy import activation
+from estimator_export.legacy.imports import keras_paths, who_gets_tf1
+from estimator_export.legacy.programs import running
 
 _log = logging.getLogger(__name__)
 _tried = False

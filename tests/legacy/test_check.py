@@ -4,7 +4,7 @@ import json
 import pytest
 
 from estimator_export.errors import ConfigError
-from estimator_export.legacy import check, uses
+from estimator_export.legacy.checking import check, uses
 from support import warm
 from support.commands import CLI, run
 

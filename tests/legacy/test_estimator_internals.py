@@ -15,7 +15,7 @@ import pytest
 import tensorflow as tf
 
 from estimator_export import Error
-from estimator_export.legacy import advice, estimator_paths, unavailable
+from estimator_export.legacy.old_names import advice, estimator_paths, unavailable
 
 ROOT = "tensorflow_estimator.python.estimator"
 X = tf.feature_column.numeric_column("x")

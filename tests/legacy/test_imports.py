@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from estimator_export.legacy import estimator_paths
+from estimator_export.legacy.old_names import estimator_paths
 from support.commands import CLI, first_on_python_path, run
 
 HAS_REAL = importlib.metadata.version("tensorflow").startswith("2.15.")
@@ -52,7 +52,7 @@ def test_every_spelling_resolves_and_what_is_missing_says_why(tmp_path):
         assert core._load_global_step_from_checkpoint_dir("absent") == 0
         assert pickle.loads(b"ctensorflow_estimator.python.estimator.run_config\\nRunConfig\\n.") is estimator.RunConfig
 
-        from estimator_export.legacy import estimator_paths
+        from estimator_export.legacy.old_names import estimator_paths
         for path in estimator_paths.modules():
             module = importlib.import_module(path)
             for name in dir(module):
@@ -74,7 +74,7 @@ def test_every_spelling_resolves_and_what_is_missing_says_why(tmp_path):
         assert "not provided" in failure("import tensorflow.estimator.core", ImportError)
         assert "TPU" in failure("tpu.experimental.EmbeddingConfigSpec", AttributeError)
 
-        from estimator_export.legacy import advice
+        from estimator_export.legacy.old_names import advice
         for source in ["tf.losses.get_total_loss", "tf.metrics.auc", "tf.zeros([1]).shape[0].value"]:
             try:
                 exec(source)
@@ -135,8 +135,8 @@ def test_tf1_is_given_to_the_users_code_and_to_1x_libraries_only(tmp_path):
         assert isinstance(tf.feature_column.numeric_column("x"), feature_column._NumericColumn)
         assert not hasattr(real, "placeholder") and not hasattr(real, "contrib")
 
-        from estimator_export.legacy.contrib import names
-        for path in names.modules():
+        from estimator_export.legacy.old_names import contrib_paths
+        for path in contrib_paths.modules():
             module = importlib.import_module(path)
             for name in dir(module):
                 getattr(module, name)

@@ -93,7 +93,7 @@ def test_a_command_is_found_on_the_path(tmp_path, script):
     (tmp_path / "bin" / "tool").write_text(script)
     (tmp_path / "bin" / "tool").chmod(0o755)
     (tmp_path / "library.py").write_text(
-        "import sys\nfrom estimator_export.legacy import who_gets_tf1\n"
+        "import sys\nfrom estimator_export.legacy.imports import who_gets_tf1\n"
         "print(sys.argv[1:], 'tensorflow.contrib' in sys.modules, who_gets_tf1.PROGRAM_PACKAGES)\nsys.exit(3)"
     )
     variables = {"PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}", **first_on_python_path(tmp_path)}

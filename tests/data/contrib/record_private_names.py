@@ -1,4 +1,4 @@
-"""Writes estimator_export/legacy/private_names.json from the real packages' sources. Nothing is imported from them.
+"""Writes legacy/old_names/private_names.json from the real packages' sources. Nothing is imported from them.
 
     python record_private_names.py SITE_PACKAGES_OF_1.15.5 SITE_PACKAGES_OF_2.15
 """
@@ -8,8 +8,7 @@ import json
 import sys
 from pathlib import Path
 
-from estimator_export.legacy import estimator_paths, unavailable
-from estimator_export.legacy.contrib import names
+from estimator_export.legacy.old_names import contrib_paths, estimator_paths, unavailable
 
 ESTIMATOR = "tensorflow_estimator.python.estimator."
 # The only classes of two modules that serve real TPUs, and that libraries import beside the ones that they use.
@@ -38,7 +37,7 @@ def defined(file):
 
 old, new = map(Path, sys.argv[1:])
 recorded = {}
-for module, table in {**estimator_paths.modules(), **names.modules()}.items():
+for module, table in {**estimator_paths.modules(), **contrib_paths.modules()}.items():
     file = module.replace(".", "/") + ".py"
     if module.startswith(ESTIMATOR):
         key, found = "estimator." + module.removeprefix(ESTIMATOR), {**defined(old / file), **defined(new / file)}

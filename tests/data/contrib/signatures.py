@@ -21,10 +21,9 @@ FOREIGN = ("builtins", "collections", "enum", "typing", "tensorflow.python.", "k
 
 
 def provided():
-    from estimator_export.legacy import estimator_paths
-    from estimator_export.legacy.contrib import names
+    from estimator_export.legacy.old_names import contrib_paths, estimator_paths
 
-    paths = ["tensorflow.estimator" + section for section in NAMESPACES] + list(names.modules())
+    paths = ["tensorflow.estimator" + section for section in NAMESPACES] + list(contrib_paths.modules())
     paths += [path for path in estimator_paths.modules() if path.startswith("tensorflow_estimator.python.estimator.")]
     for path in paths:
         module = __import__(path, globals(), fromlist=("__name__",))

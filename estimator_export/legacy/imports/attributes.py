@@ -6,7 +6,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from estimator_export.legacy import advice
+from estimator_export.legacy.old_names import advice
 
 
 def complete(*, with_estimator: bool) -> None:

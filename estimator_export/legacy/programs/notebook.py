@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from estimator_export.errors import needs_extra
-from estimator_export.legacy import cells, child_processes, running, shell_commands
+from estimator_export.legacy.programs import cells, child_processes, running, shell_commands
 
 with needs_extra("notebook", "Running a notebook"):
     from IPython.core.error import UsageError

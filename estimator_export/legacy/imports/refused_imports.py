@@ -4,7 +4,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from estimator_export.legacy import who_gets_tf1
+from estimator_export.legacy.imports import who_gets_tf1
 
 _MACHINERY = ("estimator_export.legacy", "importlib")
 _MOST_SHOWN = 10

@@ -6,7 +6,7 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from estimator_export.legacy import keras_paths
+from estimator_export.legacy.imports import keras_paths
 
 
 class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):

@@ -13,8 +13,11 @@ from pathlib import Path
 from types import ModuleType
 
 from estimator_export.errors import ConfigError, Error
-from estimator_export.legacy import advice, cells, keras_paths, tf1_api, unavailable, uses
-from estimator_export.legacy.alias_modules import CONTRIB, EXAMPLES
+from estimator_export.legacy.checking import uses
+from estimator_export.legacy.imports import keras_paths, tf1_api
+from estimator_export.legacy.imports.alias_modules import CONTRIB, EXAMPLES
+from estimator_export.legacy.old_names import advice, unavailable
+from estimator_export.legacy.programs import cells
 
 _NOT_THE_USERS = frozenset({"site-packages", "dist-packages", "node_modules"})
 _MAGICS_AROUND_PYTHON = (None, "time", "timeit", "capture", "prun")

@@ -5,7 +5,7 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterable, Iterator
 
-from estimator_export.legacy import version_guards
+from estimator_export.legacy.checking import version_guards
 
 _PACKAGES = ("tensorflow", "tensorflow_estimator")
 # Python parses about 3,000 levels, such as the branches of an `elif` chain. Reading one takes up to four frames.

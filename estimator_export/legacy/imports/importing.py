@@ -10,8 +10,9 @@ from types import ModuleType
 from typing import Any
 
 from estimator_export.errors import Error, MissingExtraError
-from estimator_export.legacy import advice, keras_paths, refused_imports, tf1_api, who_gets_tf1
-from estimator_export.legacy.alias_modules import FINDER
+from estimator_export.legacy.imports import keras_paths, refused_imports, tf1_api, who_gets_tf1
+from estimator_export.legacy.imports.alias_modules import FINDER
+from estimator_export.legacy.old_names import advice
 
 _WATCHED = frozenset({"tensorflow", "tensorflow_estimator", "keras"})
 _plain_import = builtins.__import__

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from estimator_export.errors import ConfigError
-from estimator_export.legacy import advice
+from estimator_export.legacy.old_names import advice
 
 _ESTIMATOR_SPELLINGS = {
     "tensorflow_estimator.python.estimator.": "estimator.",

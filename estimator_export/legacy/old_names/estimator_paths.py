@@ -4,7 +4,7 @@ from typing import Any
 
 _V2 = "estimator_export.estimator"
 _V1 = f"{_V2}.v1"
-_PARTS = f"{__package__}.estimator_internals"
+_PARTS = "estimator_export.legacy.estimator_internals"
 _MODEL_UTILS = "estimator_export._base.tf_private:model_utils."
 
 _PUBLIC = {
@@ -139,7 +139,7 @@ def _internal_modules() -> dict[str, dict[str, str]]:
             "_RegressionHeadWithMeanSquaredErrorLoss _append_update_ops _summary_key",
         ),
         "canned.metric_keys": names_in(f"{_V2}._heads.keys", "MetricKeys"),
-        "canned.optimizers": names_in(f"{__package__}.contrib.optimizing", "get_optimizer_instance"),
+        "canned.optimizers": names_in("estimator_export.legacy.contrib.optimizing", "get_optimizer_instance"),
         "canned.prediction_keys": names_in(f"{_V2}._heads.keys", "PredictionKeys"),
         "keras": names_in(f"{_V2}._keras.model_to_estimator", "model_to_estimator"),
         "keras_lib": names_in(f"{_V2}._keras.model_to_estimator", "model_to_estimator"),

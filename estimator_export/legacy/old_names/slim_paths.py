@@ -3,7 +3,7 @@
 import importlib.util
 from collections.abc import Mapping
 
-from estimator_export.legacy.estimator_paths import names_in
+from estimator_export.legacy.old_names.estimator_paths import names_in
 
 # These are also in `layers.py`. tf-slim's take their place, since `arg_scope` accepts no others.
 _SCOPED_LAYERS = names_in("tf_slim", "dropout flatten fully_connected layer_norm repeat stack")

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from estimator_export.legacy import keras_optimizers, keras_paths
-from estimator_export.legacy.alias_modules import CONTRIB
-from estimator_export.legacy.views import UNVERSIONED, View
+from estimator_export.legacy.imports import keras_optimizers, keras_paths
+from estimator_export.legacy.imports.alias_modules import CONTRIB
+from estimator_export.legacy.imports.views import UNVERSIONED, View
 
 # Programs choose between the two APIs by the version, so it must be that of the API they are given.
 _VERSION = "1.15.5"

@@ -8,8 +8,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from estimator_export.legacy import advice, estimator_paths, refused_imports, unavailable
-from estimator_export.legacy.contrib import names as contrib_names
+from estimator_export.legacy.imports import refused_imports
+from estimator_export.legacy.old_names import advice, contrib_paths, estimator_paths, unavailable
 
 CONTRIB = "tensorflow.contrib"
 EXAMPLES = "tensorflow.examples"
@@ -65,7 +65,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def serve_tf1(self) -> None:
         """Adds `tensorflow.contrib` and `tensorflow.examples`."""
         if not self.knows(CONTRIB):
-            self._serve([CONTRIB, EXAMPLES], contrib_names.modules())
+            self._serve([CONTRIB, EXAMPLES], contrib_paths.modules())
             # Importing it would make it an attribute of the real module, by which libraries recognise 1.x.
             sys.modules[CONTRIB] = self._module(CONTRIB)
 

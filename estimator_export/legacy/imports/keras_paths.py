@@ -10,8 +10,8 @@ from types import ModuleType
 from typing import Any
 
 from estimator_export._base import keras_private
-from estimator_export.legacy import keras_optimizers
-from estimator_export.legacy.views import View
+from estimator_export.legacy.imports import keras_optimizers
+from estimator_export.legacy.imports.views import View
 
 _INTERNALS = "tensorflow.python"
 ROOT = f"{_INTERNALS}.keras"

@@ -6,7 +6,9 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from estimator_export.legacy import activation, running, who_gets_tf1
+from estimator_export.legacy import activation
+from estimator_export.legacy.imports import who_gets_tf1
+from estimator_export.legacy.programs import running
 
 # Python imports this as it starts. Another environment's Python finds it too, and is left alone.
 _SITECUSTOMIZE = """\
@@ -14,7 +16,7 @@ import sys
 
 sys.path[:] = [entry for entry in sys.path if entry != {folder!r}]
 if sys.prefix == {prefix!r}:
-    from estimator_export.legacy import child_processes
+    from estimator_export.legacy.programs import child_processes
 
     child_processes.set_up(tf1={tf1}, force={force})
 

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType, TracebackType
 
-from estimator_export.legacy import advice, importing, refused_imports, who_gets_tf1
+from estimator_export.legacy.imports import importing, refused_imports, who_gets_tf1
+from estimator_export.legacy.old_names import advice
 
 
 def run(target: str, args: Sequence[str], *, is_module: bool) -> int:

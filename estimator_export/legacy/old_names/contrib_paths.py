@@ -1,11 +1,11 @@
 """Where each name of tf.contrib is now. A name is listed only if it takes the same arguments and does the same."""
 
-from estimator_export.legacy.contrib import slim_names
-from estimator_export.legacy.estimator_paths import names_in, private_names_in
+from estimator_export.legacy.old_names import slim_paths
+from estimator_export.legacy.old_names.estimator_paths import names_in, private_names_in
 
 _V1 = "tensorflow:compat.v1"
 _ESTIMATOR = f"{_V1}.estimator"  # Whichever is in force: ours, or the real one on TensorFlow 2.15.
-_HERE = __package__
+_HERE = "estimator_export.legacy.contrib"
 _PRIVATE = "estimator_export._base.tf_private"
 
 
@@ -120,7 +120,7 @@ def modules() -> dict[str, str | dict[str, str]]:
         "util": names_in(f"{_V1}.", "make_tensor_proto")
         | {"constant_value": f"{_V1}.get_static_value", "make_ndarray": f"{_V1}.make_ndarray"},
     }
-    completed = slim_names.added_to(tables)
+    completed = slim_paths.added_to(tables)
     completed["tensorboard.plugins.projector"] = "tensorboard.plugins.projector"
     return {
         "tensorflow.contrib": {},

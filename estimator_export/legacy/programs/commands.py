@@ -10,7 +10,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from estimator_export.legacy import child_processes, running, who_gets_tf1
+from estimator_export.legacy.imports import who_gets_tf1
+from estimator_export.legacy.programs import child_processes, running
 
 _LONGEST_START = 1024
 

@@ -1,0 +1,1 @@
+"""`run --check`, which reads a code base without running it."""

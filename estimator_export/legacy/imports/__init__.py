@@ -1,0 +1,1 @@
+"""The hooks on `import`, and the modules that they give."""

@@ -1,0 +1,1 @@
+"""Which old names there were, where each is now, and what to use for those that are gone."""

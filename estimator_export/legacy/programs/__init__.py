@@ -1,0 +1,1 @@
+"""Running a script, a command or a notebook."""
