@@ -134,6 +134,6 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         ) from error
 
 
-def first_line(error: BaseException) -> str:
+def first_line(error: BaseException | str) -> str:
     """The start of what another library's error says."""
     return f"{(str(error).strip() or type(error).__name__).splitlines()[0]:.300}"

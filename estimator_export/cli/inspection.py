@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from estimator_export._base.checks import hazards, sample_requests, stock_ops, weights
+from estimator_export._base.files import archives, paths
 from estimator_export._base.graph import parsers
 from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.description import Description
@@ -41,7 +42,7 @@ class Subject:
     description: Description | None = None
     needs_export: str = ""
     """Why TF Serving cannot use the model as it is."""
-    staged: Any = None
+    staged: object = None
     """What `export` would make of it, if that is what is shown."""
 
 
@@ -68,7 +69,10 @@ def look_at(model: str, options: ModelOptions | None = None) -> Subject:
         description = Description(form.path)
         version = locate.version_number(form.path.name)
         why = "TF Serving cannot use it as it is" if needed else ""
-        return Subject(str(form.path), description.signatures, local_url(""), version, description, why)
+        is_copy = paths.is_uri(model) or archives.is_archive(model)
+        return Subject(
+            model if is_copy else str(form.path), description.signatures, local_url(""), version, description, why
+        )
 
     from estimator_export._base.models.sources.staging import Staged
 
@@ -99,8 +103,10 @@ def report(subject: Subject, signature_name: str | None) -> dict[str, object]:
     """Everything that `inspect` shows, as JSON values."""
     shown = [choose(subject.signatures, signature_name)] if signature_name else subject.signatures.values()
     warnings = list(hazards.of_model(subject.signatures))
+    if subject.description and not subject.staged:
+        folder = str(subject.description.folder)  # It may be a temporary copy.
+        warnings += (text.replace(folder, subject.location) for text in hazards.of_folder(subject.description))
     if subject.description:
-        warnings += () if subject.staged else hazards.of_folder(subject.description)
         warnings += hazards.of_devices(subject.description)
         warnings += filter(None, [stock_ops.hazard(subject.description)])
         warnings += map(str, weights.on_disk(subject.description))
@@ -131,7 +137,7 @@ def _signature(subject: Subject, signature: Signature) -> dict[str, object]:
 
 
 def _independence(subject: Subject, signature: Signature) -> dict[str, object] | None:
-    """What the graph proves, where the graph is at hand."""
+    """What the graph proves, if there is a graph."""
     if not subject.description:
         return None
     proof = prove(subject.description.graph, signature)
@@ -207,8 +213,10 @@ def _check_images(signature: Signature, feeds: instances.Feeds) -> None:
     """Refuses a value that the graph would decode as an image, and that does not start as one."""
     for name, values in feeds.items():
         content = signature.inputs[name].content
-        for row, value in enumerate(values.reshape(-1) if content.kind == "image" and values.ndim < 2 else ()):
-            if value and not content.base64 and not file_kinds.image_format(value):
+        if content.kind != "image" or content.base64 or values.ndim > 1:
+            continue
+        for row, value in enumerate(values.flat):
+            if value and not file_kinds.image_format(value):
                 looks = file_kinds.looks_like(value)
                 raise RequestError(Instance(row), f": {name} must be an image file, but it looks like {looks}")
 

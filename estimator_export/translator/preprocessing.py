@@ -12,12 +12,12 @@ import tensorflow as tf
 from estimator_export._base.graph import files, marks
 from estimator_export._base.graph.callbacks import refuse_python_callbacks
 from estimator_export._base.graph.graph import Graph, node_name
-from estimator_export._base.graph.ops import MUTABLE_TABLES
+from estimator_export._base.graph.ops import MUTABLE_TABLES, PLACEHOLDERS
 from estimator_export._base.graph.program import Program
 from estimator_export._base.graph.snapshot import Snapshot, read_tables, refuse_computed_default
 from estimator_export._base.graph.tensors import tensor_names
 from estimator_export._base.tensor_types import Feature
-from estimator_export.errors import ExportError
+from estimator_export.errors import ExportError, first_line
 from estimator_export.inputs.calling import call_serving_input_fn
 from estimator_export.inputs.receivers import BARE_FEATURE, Receiver, builder_of
 
@@ -77,7 +77,7 @@ def translate(
             _read_state(snapshot, graph, embed_tables)
         program = Program(snapshot, captures)
     except tf.errors.OpError as error:
-        reason = error.message.strip().splitlines()[0]
+        reason = first_line(error.message)
         raise ExportError(f"The serving_input_fn's lookup tables cannot be initialised: {reason}") from error
 
     def preprocessor(inputs: Mapping[str, Feature], location: str, *, main: bool = False) -> Preprocessor:
@@ -118,9 +118,11 @@ def translate(
         return Preprocessor(specs, defaults, receive, program.state, parses, tuple(named), tuple(likely_keys))
 
     alternatives = receiver.receiver_tensors_alternatives or {}
-    return preprocessor(receiver.receiver_tensors, "receiver_tensors", main=True), {
-        name: preprocessor(group, f"receiver_tensors_alternatives[{name!r}]") for name, group in alternatives.items()
+    main = preprocessor(receiver.receiver_tensors, "receiver_tensors", main=True)
+    others = {
+        key: preprocessor(group, f"receiver_tensors_alternatives[{key!r}]") for key, group in alternatives.items()
     }
+    return main, others
 
 
 def _may_be_a_key(name: object, feature: Feature, inputs: set[str], builder: object) -> bool:
@@ -185,4 +187,4 @@ def _read_state(snapshot: Snapshot, graph: tf.Graph, embed_tables: bool) -> None
 
 
 def _unfed(snapshot: Snapshot, results: Any, fed: set[str]) -> list[str]:
-    return sorted(node.name for node in snapshot.upstream(tensor_names(results), fed) if node.op == "Placeholder")
+    return sorted(node.name for node in snapshot.upstream(tensor_names(results), fed) if node.op in PLACEHOLDERS)

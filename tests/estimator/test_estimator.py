@@ -63,6 +63,16 @@ def test_predictions_without_a_row_each_are_refused(trained):
         next(model.predict(once, ["z"]))
 
 
+def test_an_untrained_variable_with_a_long_name_is_named(tmp_path):
+    name = "dnn/input_from_feature_columns/input_layer/native_country_embedding/embedding_weights"
+
+    def model_fn(features, mode):
+        return estimator.EstimatorSpec(mode, features["x"] @ v1.get_variable(name, [3, 1]))
+
+    with pytest.raises(ee.ModelError, match=f"untrained weights: '{name}'"):
+        next(make(tmp_path, model_fn=model_fn).predict(once))
+
+
 def test_an_untrained_model_answers_nothing(tmp_path):
     model = make(tmp_path)
     for act in (model.evaluate, lambda input_fn: next(model.predict(input_fn))):

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -21,6 +23,16 @@ def test_a_folder_a_checkpoint_or_a_saved_model_can_be_the_source(source, tmp_pa
         assert (metrics["loss"], metrics["global_step"]) == (expected, 0)
     with pytest.raises(ValueError, match="Cannot warm-start from"):
         make(tmp_path / "new", warm_start_from=tmp_path / "nothing").evaluate(once)
+
+
+def test_a_copied_folder_gives_its_own_weights_and_not_the_originals(source, tmp_path):
+    original = make(tmp_path / "original").train(forever, steps=1)
+    copy = shutil.copytree(source.model_dir, tmp_path / "copy")
+    for file in copy.glob("model.ckpt-10.*"):
+        file.rename(file.with_name(file.name.replace("-10.", "-1.")))
+    # A saver may write whole paths, and the original has since been trained again.
+    (copy / "checkpoint").write_text(f'model_checkpoint_path: "{original.latest_checkpoint()}"')
+    assert make(tmp_path / "new", warm_start_from=copy).evaluate(once)["loss"] == source.evaluate(once)["loss"]
 
 
 def test_only_the_chosen_variables_start_warm_and_only_once(source, tmp_path):

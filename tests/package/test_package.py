@@ -1,5 +1,7 @@
 """The build folder that `package` writes."""
 
+import errno
+import http.client
 import importlib.metadata
 import json
 import shutil
@@ -84,6 +86,19 @@ def test_the_builds_test_fails_on_another_answer_or_none(built, tmp_path):
         self_test.run(tmp_path, [*CLI, "serve", str(built / "models/My_model"), "--model_name=My_model"])
     with pytest.raises(ee.ModelError, match="exited with 1.*\nNo model here"):
         self_test.run(tmp_path, [sys.executable, "-c", "exit('No model here')"])
+
+
+def test_the_builds_test_does_not_wait_where_loopback_is_down(built, monkeypatch):
+    attempts = []
+
+    def connect(connection):
+        attempts.append(connection.host)
+        assert len(attempts) == 1
+        raise OSError(errno.ENETUNREACH, "Network is unreachable")
+
+    monkeypatch.setattr(http.client.HTTPConnection, "connect", connect)
+    with pytest.raises(ee.ModelError, match="did not answer.*Network is unreachable"):
+        self_test.run(built, [sys.executable, "-c", "import time; time.sleep(600)"])
 
 
 def test_nothing_is_overwritten_unasked(export, built, tmp_path):

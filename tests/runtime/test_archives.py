@@ -150,3 +150,11 @@ def test_damage_anywhere_is_refused_or_harmless(base, tmp_path_factory, place, i
     assert not is_cut
     for file in filter(lambda path: path.is_file(), (base / "2").rglob("*")):
         assert (target / file.relative_to(base)).read_bytes() == file.read_bytes()
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_inspect_names_the_archive_and_not_its_copy(base, tmp_path, scratch, scheme):
+    archive = f"{scheme}{pack(tmp_path / 'model.tar.gz', {'2': base / '2'})}"
+    shown = invoke("inspect", archive).stdout
+    assert shown.startswith(f"Model: {archive} (version 2)\n")
+    assert str(scratch) not in shown

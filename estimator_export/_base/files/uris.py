@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from estimator_export._base.files import paths
+from estimator_export.errors import first_line
 
 _NOT_FOUND, _PERMISSION_DENIED, _UNIMPLEMENTED, _UNAUTHENTICATED = 5, 7, 12, 16
 
@@ -66,8 +67,7 @@ def failure(code: int, message: str, uri: str) -> OSError:
             "import a package that adds one (--import tensorflow_io)"
         )
         return OSError(errno.EPROTONOSUPPORT, reason, uri)
-    first_line = message.partition("\n")[0]
-    return OSError(errno.EIO, f"It cannot be read: {first_line:.300}", uri)
+    return OSError(errno.EIO, f"It cannot be read: {first_line(message)}", uri)
 
 
 @contextlib.contextmanager
@@ -117,7 +117,10 @@ def files(folder: str) -> Iterator[str]:
         path = f"{folder}/{name}"
         with reading(path) as gfile:
             is_folder = gfile.stat(path).is_directory
-        yield from (f"{name}/{inner}" for inner in files(path)) if is_folder else [name]
+        if is_folder:
+            yield from (f"{name}/{inner}" for inner in files(path))
+        else:
+            yield name
 
 
 def size_and_time(file: str) -> tuple[int, int]:

@@ -22,7 +22,8 @@ def write_whole(files: Mapping[str, bytes]) -> None:
     Raises:
         OSError: A file cannot be written.
     """
-    first, *others = files = {paths.without_file_scheme(path): data for path, data in files.items()}
+    files = {paths.without_file_scheme(path): data for path, data in files.items()}
+    first, *others = files
     drafts = {path: f"{path}.temp-{secrets.token_hex(4)}" for path in files}
     with contextlib.ExitStack() as stack:
         gfile = stack.enter_context(uris.file_system(first)) if paths.is_uri(first) else None

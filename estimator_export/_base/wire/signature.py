@@ -11,6 +11,10 @@ from estimator_export.errors import ModelError, RequestError
 
 DEFAULT_SIGNATURE = "serving_default"
 
+_LONGEST_NAME = 250
+"""Enough for a variable deep in its scopes, or a path."""
+_MOST_NAMES = 20
+
 Shape = tuple[int | None, ...]
 
 
@@ -97,12 +101,15 @@ class Signature:
     @functools.cached_property
     def has_several_files(self) -> bool:
         """Whether one instance may give an input or a feature several encoded files, as a clip does."""
-        shapes = [
-            (info.shape or ())[info.content.kind != "series" :] for info in self.inputs.values() if info.holds_files
-        ]
-        features = (feature for info in self.inputs.values() for feature in info.content.fields.values())
-        shapes += [feature.shape or () for feature in features if feature.holds_files]
-        return any(size != 1 for shape in shapes for size in shape)
+        sizes: list[int | None] = []
+        for info in self.inputs.values():
+            if info.holds_files:
+                shape = info.shape or ()
+                sizes += shape if info.content.kind == "series" else shape[1:]
+            for feature in info.content.fields.values():
+                if feature.holds_files:
+                    sizes += feature.shape or ()
+        return any(size != 1 for size in sizes)
 
     @property
     def takes_scalars(self) -> bool:
@@ -160,8 +167,12 @@ def show_shape(shape: Iterable[int | None] | None) -> str:
 
 def show_names(names: Iterable[object]) -> str:
     """Names for a message. They may come from a request, so both their count and their length are bounded."""
-    shown = [repr(name) if len(str(name)) <= 64 else f"a name of {len(str(name))} characters" for name in names]
-    return ", ".join(shown[:20]) + (f" and {len(shown) - 20} more" if len(shown) > 20 else "") or "none"
+    shown = [
+        repr(name) if len(str(name)) <= _LONGEST_NAME else f"a name of {len(str(name))} characters" for name in names
+    ]
+    if len(shown) > _MOST_NAMES:
+        return f"{', '.join(shown[:_MOST_NAMES])} and {len(shown) - _MOST_NAMES} more"
+    return ", ".join(shown) or "none"
 
 
 def shape_from_proto(proto: Message) -> Shape | None:

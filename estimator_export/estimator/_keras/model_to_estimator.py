@@ -4,17 +4,17 @@ import hashlib
 import os
 import pickle
 import re
-import tempfile
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_export._base import keras_private, tf_private
+from estimator_export._base.files import uris
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import KerasModel, Tensors
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
-from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
+from estimator_export.errors import ConfigError, ConfigTypeError, ModelError, first_line
 from estimator_export.estimator._common import keras_support
 from estimator_export.estimator._common.arguments import MissingKeyError
 from estimator_export.estimator._distribute import strategies
@@ -53,7 +53,7 @@ def model_to_estimator(
     metric_names_map: Mapping[str, str] | None = None,
     export_outputs: Mapping[str, Any] | None = None,
 ) -> Estimator:
-    """The conversion behind both public forms. One `Estimator` class serves both, so `use_v2_estimator` is idle."""
+    """The conversion behind both public forms. One `Estimator` class serves both, so `use_v2_estimator` is unused."""
     if (keras_model is None) == (not keras_model_path):
         given = "neither" if keras_model is None else "both"
         raise ConfigError(f"model_to_estimator needs either keras_model or keras_model_path, got {given}.")
@@ -151,18 +151,14 @@ model_to_estimator_v2 = _public_form("checkpoint")
 def _load(path: str, custom_objects: Any) -> KerasModel:
     if not tf.io.gfile.exists(path):
         raise UnreadableModelError(f"keras_model_path {path!r} does not exist.")
-    with tempfile.TemporaryDirectory() as scratch:
-        local = path
-        if "://" in path and not tf.io.gfile.isdir(path):  # HDF5 reads local files alone.
-            local = tf.io.gfile.join(scratch, path.rpartition("/")[2])
-            tf.io.gfile.copy(path, local)
+    with uris.temporary_copies():
+        local = path if tf.io.gfile.isdir(path) else uris.local_file(path)  # HDF5 reads local files alone.
         try:
             return keras_support.keras2().models.load_model(local, custom_objects)
         except (OSError, TypeError, ValueError, KeyError) as error:
-            first_line = str(error).strip().partition("\n")[0]
             kind = UnreadableModelError if isinstance(error, OSError) else ModelError
             raise kind(
-                f"Keras 2 cannot load {path!r}: {first_line[:200]} "
+                f"Keras 2 cannot load {path!r}: {first_line(error)} "
                 "Name your own layers in custom_objects. A model that Keras 3 saved cannot become an Estimator."
             ) from error
 
@@ -220,9 +216,9 @@ def _first_checkpoint(blueprint: Blueprint, weights: list[Any], config: RunConfi
     folder = tf.io.gfile.join(config.model_dir, "keras")
     if not config.is_chief:  # Workers in lockstep must all start in the same way. They then take the chief's values.
         folder = tf.io.gfile.join(folder, f"{config.task_type}_{config.task_id}")
-    path = tf.train.latest_checkpoint(folder)
+    path = checkpoints.latest(folder)
     name = "keras_model.ckpt"
-    if path and not tf.train.latest_checkpoint(config.model_dir):
+    if path and not checkpoints.latest(config.model_dir):
         # An earlier conversion stored other weights, perhaps, and its Estimator may still need them.
         digest = hashlib.sha256(pickle.dumps(weights)).hexdigest()
         path, name = None, f"keras_model.{digest[:12]}.ckpt"

@@ -7,14 +7,13 @@ from typing import TypeAlias
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import Graph
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ModelError
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import checkpoints, warm_start
 
-# An initializer that runs one of these takes its values from outside the graph.
-_SUPPLIERS = {"Restore", "RestoreSlice", "RestoreV2", "LoadAndRemapMatrix", "Placeholder", "ReadFile", "PyFunc"}
 _Output: TypeAlias = tf.Tensor | tf.Operation
 
 
@@ -36,10 +35,10 @@ class Weights:
         for variable in v1.global_variables():
             if not variable.dtype.is_floating or variable.op.name not in needed:
                 continue
-            ops = {node.op for node in self.graph.path([variable.initializer.name])}
-            if ops & _SUPPLIERS:
+            nodes = self.graph.path([variable.initializer.name])
+            if any(node.op in ops.PLACEHOLDERS or ops.file_inputs(node) or ops.calls_python(node) for node in nodes):
                 self.supplied.append(variable)
-            elif any("Random" in op or "TruncatedNormal" in op for op in ops):
+            elif any(ops.is_random(node) or ops.is_seeded_random(node) for node in nodes):
                 self.random.append(variable)
             elif variable.trainable:
                 self.constant.append(variable)

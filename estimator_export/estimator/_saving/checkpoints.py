@@ -7,9 +7,21 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.files.writing import write_whole
+from estimator_export.errors import ConfigError
 
 # By name, and in an object-based checkpoint of `model_to_estimator`.
 _STEP_KEYS = ("global_step", "estimator_global_step/.ATTRIBUTES/VARIABLE_VALUE")
+
+
+class MissingCheckpointError(ConfigError, tf.errors.NotFoundError):
+    """A `ConfigError` in a place where tf.estimator raised `NotFoundError`."""
+
+    def __init__(self, message: str) -> None:
+        tf.errors.NotFoundError.__init__(self, None, None, message)
+        self.args = (message,)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self.args
 
 
 def saver(config: Any, **options: object) -> tf.compat.v1.train.Saver:
@@ -26,9 +38,12 @@ def saver(config: Any, **options: object) -> tf.compat.v1.train.Saver:
 def latest(folder: str, state_file: str | None = None) -> str | None:
     """The folder's latest checkpoint. A copied or moved folder gives its own, wherever its state file points."""
     state = tf.train.get_checkpoint_state(folder, state_file)
-    if state and (own := _own(folder, state.model_checkpoint_path)) not in (None, state.model_checkpoint_path):
+    if not state:
+        return None
+    own = _own(folder, state.model_checkpoint_path)
+    if own and own != state.model_checkpoint_path:
         return own
-    return tf.train.latest_checkpoint(folder, state_file) if state else None
+    return tf.train.latest_checkpoint(folder, state_file)
 
 
 def forget_other_folders(folder: str) -> None:

@@ -1,4 +1,4 @@
-"""A model folder that cannot be restored from: what is wrong with it, and the way on."""
+"""A model folder that cannot be restored from: what is wrong with it, and how to recover."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from estimator_export.errors import ModelError
 from estimator_export.estimator._saving import checkpoints
-from estimator_export.estimator._saving.warm_start import MissingCheckpointError
+from estimator_export.estimator._saving.checkpoints import MissingCheckpointError
 
 _INDEX = re.compile(r"(model\.ckpt-([0-9]+))\.index")
 # A checkpoint's reader raises IndexError or a plain OpError, and a session the more exact kinds.
@@ -49,7 +49,7 @@ def latest(folder: str) -> str | None:
     fault = "names none of them" if tf.io.gfile.exists(state_file) else "is missing"
     raise ModelError(
         f"{folder} holds checkpoints, up to {saved[max(saved)]}, but {state_file} {fault}. The model would start "
-        f"without them, and training would overwrite them. {_ways_on(folder)}"
+        f"without them, and training would overwrite them. {_advice(folder)}"
     )
 
 
@@ -65,8 +65,8 @@ def explained(checkpoint: str | None) -> Iterator[None]:
         if not checkpoint or not (fault := _fault(checkpoint)) or not tf.io.gfile.exists(f"{checkpoint}.index"):
             raise
         kind = MissingCheckpointError if isinstance(error, tf.errors.NotFoundError) else DamagedCheckpointError
-        ways_on = _ways_on(os.path.dirname(checkpoint) or ".")  # noqa: PTH120
-        raise kind(f"The checkpoint {checkpoint} is damaged or cut short ({fault}). {ways_on}") from error
+        advice = _advice(os.path.dirname(checkpoint) or ".")  # noqa: PTH120
+        raise kind(f"The checkpoint {checkpoint} is damaged or cut short ({fault}). {advice}") from error
 
 
 def _saved(folder: str) -> dict[int, str]:
@@ -89,7 +89,7 @@ def _fault(checkpoint: str) -> str | None:
     return None
 
 
-def _ways_on(folder: str) -> str:
+def _advice(folder: str) -> str:
     newest_first = [name for _, name in sorted(_saved(folder).items(), reverse=True)]
     whole = next((name for name in newest_first if not _fault(tf.io.gfile.join(folder, name))), None)
     afresh = "To start afresh, choose another model_dir, or empty this one."

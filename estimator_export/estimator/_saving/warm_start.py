@@ -9,27 +9,18 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.tensors import nodes_behind
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.reporting import inform
+from estimator_export.estimator._saving import checkpoints
 
 v1 = tf.compat.v1
 VocabInfo = v1.train.VocabInfo
 
 _STATISTIC = re.compile(r"moving_(mean|var|stddev)|renorm_")
 _CONSTANT_AT_FIRST = re.compile(r"(bias|biases|beta|gamma)(_\d+)?$")
-
-
-class MissingCheckpointError(ConfigError, tf.errors.NotFoundError):
-    """A `ConfigError` in a place where tf.estimator raised `NotFoundError`."""
-
-    def __init__(self, message: str) -> None:
-        tf.errors.NotFoundError.__init__(self, None, None, message)
-        self.args = (message,)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return type(self), self.args
 
 
 class WarmStartSettings(
@@ -93,9 +84,9 @@ def source_checkpoint(settings: WarmStartSettings) -> str:
             return path
     elif tf.io.gfile.exists(tf.io.gfile.join(path, "variables", "variables.index")):
         return tf.io.gfile.join(path, "variables", "variables")
-    elif latest := tf.train.latest_checkpoint(path):
+    elif latest := checkpoints.latest(path):
         return latest
-    raise MissingCheckpointError(
+    raise checkpoints.MissingCheckpointError(
         f"Cannot warm-start from {path!r}: expected a model folder with a checkpoint, a checkpoint prefix such as "
         "model.ckpt-1000, or one version of a SavedModel."
     )
@@ -160,7 +151,7 @@ def _is_layer_weight(name: str, variable: tf.Variable) -> bool:
     if _STATISTIC.match(name) or (_CONSTANT_AT_FIRST.match(name) and variable.shape.rank):
         return True
     initialising = nodes_behind([variable.initializer.name]).values()
-    return any("Random" in node.op or "TruncatedNormal" in node.op for node in initialising)
+    return any(ops.is_random(node) or ops.is_seeded_random(node) for node in initialising)
 
 
 WarmStart = WarmStartSettings | PathLike | None

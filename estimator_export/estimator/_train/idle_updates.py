@@ -9,12 +9,14 @@ import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base.graph.graph import Graph
+from estimator_export._base.graph.graph import Graph, walk
+from estimator_export._base.graph.ops import SWITCHES, VARIABLE_OPS
 from estimator_export._base.graph.tensors import nodes_behind
 
 # Of batch normalisation, and of Keras 3's dropout.
 _LAYER_STATE = re.compile(r"(^|/)(moving_(mean|var|stddev)|renorm_|seed_generator_state)[^/]*(/replica_\d+)?$")
 _ASSIGNMENTS = ("Assign", "AssignSub", "AssignVariableOp", "AssignSubVariableOp")
+_MERGES = ("Merge", "RefMerge")
 _STATISTICS = ("Mean", "Sum", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "If")
 
 
@@ -46,7 +48,7 @@ class IdleUpdatesHook(v1.train.SessionRunHook):
 def idle_update_hooks(step_ops: Iterable[tf.Operation]) -> list[IdleUpdatesHook]:
     """A hook, if a layer that `step_ops` run has updates in the current graph and they run none of them."""
     graph = v1.get_default_graph()
-    variables = [op for op in graph.get_operations() if op.type in ("VarHandleOp", "VariableV2")]
+    variables = [op for op in graph.get_operations() if op.type in VARIABLE_OPS]
     state = [variable for variable in variables if _LAYER_STATE.search(variable.name)]
     running = nodes_behind(op.name for op in step_ops) if state else {}
     whole_graph = functools.cache(lambda: Graph(graph.as_graph_def()))
@@ -66,7 +68,7 @@ def _writers(handle: tf.Tensor, whole_graph: Callable[[], Graph]) -> Iterator[tf
     for op in handle.consumers():
         if op.type in _ASSIGNMENTS and op.inputs[0] is handle:
             yield op
-        elif op.type in ("Switch", "RefSwitch"):
+        elif op.type in SWITCHES:
             for inner in (*_writers(op.outputs[0], whole_graph), *_writers(op.outputs[1], whole_graph)):
                 yield from _ends_of_branch(inner)
         elif op.type == "If":
@@ -75,10 +77,14 @@ def _writers(handle: tf.Tensor, whole_graph: Callable[[], Graph]) -> Iterator[tf
                 yield op
 
 
-def _ends_of_branch(op: tf.Operation) -> Iterator[tf.Operation]:
-    for later in op.graph.get_operations():
-        if op in later.control_inputs or any(tensor.op is op for tensor in later.inputs):
-            yield from [later] if later.type in ("Merge", "RefMerge") else _ends_of_branch(later)
+def _ends_of_branch(start: tf.Operation) -> list[tf.Operation]:
+    def followers(op: tf.Operation) -> list[tf.Operation]:
+        if op.type in _MERGES:
+            return []
+        readers = [reader for output in op.outputs for reader in output.consumers()]
+        return readers + [later for later in op.graph.get_operations() if op in later.control_inputs]
+
+    return [op for op in walk([start], followers) if op.type in _MERGES]
 
 
 def _follows_the_step(op: tf.Operation, variable: tf.Operation, running: Collection[str]) -> bool:

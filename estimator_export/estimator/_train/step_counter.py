@@ -3,6 +3,7 @@
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.flow import Frame
 from estimator_export.estimator._common.reporting import inform
 
@@ -36,7 +37,7 @@ class StepCounter:
         initializers = top.scope.upstream([self._variable.initializer.name])
         targets = list(top.scope.nodes) if self._has_hooks else [self._train_op.name]  # A hook may run any op.
         for frame, node in top.running(targets):
-            if not node.op.startswith(("Assign", "ResourceCountUpTo", "CountUpTo")):
+            if not ops.writes_state(node):
                 continue
             if frame is top and (node.name in initializers or node.name.startswith("step_counter/")):
                 continue
