@@ -103,7 +103,8 @@ def _in_folder(folder: Folder, wanted: str | None, holds_instances: Callable[[In
     """The data in a folder. A file is left out only if `wanted` rules it out, or if it cannot be data."""
     files = [entry for entry in folder.files if not paths.is_marker(storage.name_of(entry.path))]
     groups: dict[str | None, list[Entry]] = {}
-    beside_binary = {"image", "tf-record"} & ({wanted} if wanted else {_format_of(entry.path) for entry in files})
+    formats = {wanted} if wanted else {_format_of(entry.path) for entry in files}
+    beside_binary = "image" in formats or "tf-record" in formats
     for entry in files:
         name, named = storage.name_of(entry.path), _format_of(entry.path)
         if wanted and named:

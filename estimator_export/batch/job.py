@@ -113,11 +113,12 @@ class Job:
                 f"--signature-name, or go on regardless with --max-error-rate 1.\n{tally.first_failure}"
             )
 
-    def complaint(self, tally: Tally) -> str | None:
+    def failure(self, tally: Tally) -> str | None:
         """Why a finished job counts as failed, if it does."""
         if tally.cut_short and self.max_error_rate < 1:
             return f"{tally.cut_short:,} input file(s) could not be read to the end, so records are missing."
-        if not (rate := tally.failed / tally.records) <= self.max_error_rate:
+        rate = tally.failed / tally.records
+        if not rate <= self.max_error_rate:  # A limit of NaN allows nothing.
             return (
                 f"{tally.failed:,} of {tally.records:,} records failed ({100 * rate:.3g}%), and --max-error-rate "
                 f"allows {100 * self.max_error_rate:g}%. The others' results are written. To accept a share of "
@@ -154,7 +155,7 @@ def plan(
     holds_instances = functools.partial(records.holds_instances, model.signature)
     found = input_files.find(input_paths, data_format, is_output, holds_instances)
     reader = RecordReader(model.signature, {source.format for source in found}, skip_header=skip_header)
-    found = [reader.settled(source) for source in found]
+    found = [reader.with_known_format(source) for source in found]
     reader.check_heads(found)
     if next(reader.read(found), None) is None:
         raise ConfigError(f"{found[0].path} holds no records{', nor does any other input' if found[1:] else ''}.")

@@ -68,7 +68,7 @@ def run(
         if state.stage != "predicting":
             output.publish(state)
             return state.tally
-        _rehearse(plan)
+        _try_first_records(plan)
         _ = (
             pipeline
             | "Files" >> beam.Create(list(_parts(plan.sources)))
@@ -95,7 +95,7 @@ def run(
         return finished.tally
 
 
-def _rehearse(plan: JobPlan) -> None:
+def _try_first_records(plan: JobPlan) -> None:
     """Predicts here until one record succeeds, so that a job that cannot work starts no workers."""
     scorer, tally = Scorer(plan.job.model), Tally()
     for batch in plan.job.batches(plan.job.reader.read(plan.sources)):

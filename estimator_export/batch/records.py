@@ -69,7 +69,7 @@ class RecordReader:
                 "with one string input (--signature-name)."
             )
 
-    def settled(self, source: InputFile) -> InputFile:
+    def with_known_format(self, source: InputFile) -> InputFile:
         """Decides what a `text` file is. gcloud has that name for JSON lines too."""
         if source.format != "text":
             return source
@@ -193,7 +193,8 @@ class RecordReader:
                 header = False
             else:
                 # An empty string may have been meant, so a gap in text is reported. Blank lines at the end are not.
-                for blank in range(number if is_json else last + 1, number):
+                blanks = () if is_json else range(last + 1, number)
+                for blank in blanks:
                     yield RawRecord(source.path, blank, BAD, "The line is blank. Each line is one instance.")
                 if not is_json and (reason := body.why_not_data(line)):
                     yield RawRecord(source.path, number, BAD, reason)

@@ -11,17 +11,9 @@ from apache_beam.portability.api import beam_provision_api_pb2
 from apache_beam.runners.portability.fn_api_runner.fn_runner import ExtendedProvisionInfo, FnApiRunner
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
 
-from estimator_export._base.files import buckets
 from estimator_export.errors import ConfigError
 
 _LOCAL = {"direct", "directrunner", "fnapi", "fnapirunner"}
-
-
-def reach(uris: Sequence[str], flags: Sequence[str]) -> None:
-    """Readies Beam's file systems. Their options, such as a store's address, must be set before anything is listed."""
-    for uri in uris:
-        buckets.check_scheme(uri)
-    buckets.file_systems().set_options(PipelineOptions(list(flags)))
 
 
 @contextlib.contextmanager

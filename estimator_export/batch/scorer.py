@@ -111,6 +111,5 @@ class Scorer:
 def _reason(error: Exception) -> str:
     """Why a record failed, for a line that already says which record it is."""
     parts = error.parts if isinstance(error, RequestError) else [error]
-    return "".join("The record" if isinstance(part, Instance) else str(part) for part in parts).removeprefix(
-        "The record: "
-    )
+    text = "".join("The record" if isinstance(part, Instance) else str(part) for part in parts)
+    return text.removeprefix("The record: ")

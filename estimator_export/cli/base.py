@@ -12,7 +12,7 @@ import click
 
 from estimator_export._base.runtime.engines import c_api
 from estimator_export.cli import native_log
-from estimator_export.errors import Error
+from estimator_export.errors import Error, first_line
 
 _LEVELS = {
     "debug": logging.DEBUG,
@@ -61,7 +61,7 @@ class Command(click.Command):
         self._native_errors = native_errors
         verbosity_option(self)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         level = ctx.meta.get("verbosity", self._log_level)
         debug = level == logging.DEBUG
         try:
@@ -70,10 +70,8 @@ class Command(click.Command):
                     stack.enter_context(quiet_tensorflow(ctx, native_errors=self._native_errors))
                     stack.enter_context(_log_to_stderr(level))
                 return super().invoke(ctx)
-        except BrokenPipeError:
-            raise  # The reader of stdout left, which click ends without a word.
-        except (click.ClickException, click.Abort, click.exceptions.Exit):
-            raise
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise  # The last means that the reader of stdout left, which click ends without a word.
         except Exception as error:
             expected = isinstance(error, Error | OSError)
             if not (expected or self._quiet):
@@ -81,9 +79,8 @@ class Command(click.Command):
             if debug:
                 traceback.print_exc()
             if not expected:
-                reason = (str(error).strip() or "no message").partition("\n")[0]
                 hint = "" if debug else " Add --verbosity debug for the traceback."
-                raise click.ClickException(f"{type(error).__name__}: {reason:.400}{hint}") from error
+                raise click.ClickException(f"{type(error).__name__}: {first_line(error)}{hint}") from error
             if isinstance(error, OSError) and error.filename and error.strerror:
                 raise click.ClickException(f"{error.filename}: {error.strerror}.") from error
             raise click.ClickException(str(error)) from error

@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,6 +16,9 @@ from estimator_export._base.files.paths import is_uri, without_file_scheme
 from estimator_export.cli import options
 from estimator_export.cli.base import Command
 from estimator_export.errors import needs_extra
+
+if TYPE_CHECKING:
+    from estimator_export.batch.in_process import Progress
 
 _log = logging.getLogger(__name__)
 
@@ -25,7 +28,7 @@ _GCLOUD_TO_BEAM = {"project": "project", "region": "region", "max_worker_count":
 class _DataFormat(click.Choice):
     """Also takes the API's spelling, such as `TF_RECORD`."""
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
         return super().convert(value.lower().replace("_", "-"), param, ctx)
 
 
@@ -37,13 +40,9 @@ class _Command(Command):
 
 
 @click.command("predict", cls=_Command, context_settings={"ignore_unknown_options": True})
-@click.option("--model-dir", required=True, metavar="DIR", help="A SavedModel, or a folder of versions for the newest.")
+@options.model_dir
 @click.option(
-    "--input-paths",
-    required=True,
-    multiple=True,
-    metavar="PATH,...",
-    help="Files, folders or globs. May be repeated.",
+    "--input-paths", required=True, multiple=True, metavar="PATH,...", help="Files, folders or globs. May be repeated."
 )
 @click.option("--output-path", required=True, metavar="DIR", help="The folder for the results, index and errors files.")
 @click.option(
@@ -97,17 +96,17 @@ def command(
     options, such as --direct_num_workers=2, may follow.
     """
     options.one_of(required=False, resume=resume, overwrite=overwrite)
-    more_paths, flags = _sort_out(rest, runner)
+    more_paths, flags = _split_arguments(rest, runner)
     flags += [f"--{theirs}={value}" for ours, theirs in _GCLOUD_TO_BEAM.items() if (value := settings.pop(ours))]
     flags += [f"--labels={label}" for group in labels for label in group.split(",")]
-    paths = [
-        path for given in input_paths for path in ([given] if os.path.lexists(given) else given.split(",")) if path
-    ]
+    paths: list[str] = []
+    for given in input_paths:
+        paths += [given] if os.path.lexists(given) else filter(None, given.split(","))
     paths += more_paths
     if not paths or not output_path:
         raise click.UsageError(f"{'--output-path' if paths else '--input-paths'} is empty.")
 
-    from estimator_export._base.files import storage
+    from estimator_export._base.files import buckets, storage
     from estimator_export._base.runtime import locate
     from estimator_export.batch import in_process, job, output
 
@@ -121,12 +120,12 @@ def command(
     uris = list(filter(is_uri, [*paths, folder.folder]))
     if runner:
         with needs_extra("beam", "--runner"):
-            from estimator_export.batch import pipeline, runners
+            from estimator_export.batch import pipeline
     elif uris:
         raise click.UsageError(f"{uris[0]} is not on this machine. Add --runner DirectRunner to reach it through Beam.")
     options.import_all(settings["imports"])
     if runner:
-        runners.reach(uris, flags)
+        buckets.configure(uris, flags)
     plan = job.plan(model_dir, paths, is_output=folder.owns, **settings)
     if runner:
         tally = pipeline.run(plan, folder, runner, flags, resume=resume, overwrite=overwrite)
@@ -137,12 +136,12 @@ def command(
     if tally.failed:
         errors = storage.join(output_path, "prediction.errors-*")
         _log.warning("The records that failed are listed in %s. The first is %s", errors, tally.first_failure)
-    if complaint := plan.job.complaint(tally):
-        raise click.ClickException(complaint)
+    if failure := plan.job.failure(tally):
+        raise click.ClickException(failure)
 
 
-def _sort_out(arguments: Sequence[str], runner: str | None) -> tuple[list[str], list[str]]:
-    """Parts the files of a glob that the shell expanded from Beam's options, and drops gcloud's job name."""
+def _split_arguments(arguments: Sequence[str], runner: str | None) -> tuple[list[str], list[str]]:
+    """Separates the files of a glob that the shell expanded from Beam's options, and drops gcloud's job name."""
     paths: list[str] = []
     flags: list[str] = []
     context = click.get_current_context()
@@ -178,7 +177,7 @@ def _follows_an_input(argument: str, paths: Sequence[str]) -> bool:
 
 
 @contextlib.contextmanager
-def _progress_bar(total_bytes: int, quiet: bool) -> Iterator[Any]:
+def _progress_bar(total_bytes: int, quiet: bool) -> Iterator["Progress | None"]:
     """Gives the function that moves the bar, on a terminal."""
     try:
         if quiet or not sys.stderr.isatty():

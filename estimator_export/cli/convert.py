@@ -21,7 +21,7 @@ from estimator_export.cli.base import Command
 @options.model
 @options.imports
 @options.instance_files
-@click.option("--tolerance", type=click.FloatRange(min=0), default=1e-4, show_default=True, help="For the check.")
+@options.tolerance
 def command(model: str, out: str, **flags: Any) -> None:
     """Write MODEL to OUT, an .onnx, .tflite or .keras file, and print how to run it.
 

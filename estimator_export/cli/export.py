@@ -13,6 +13,10 @@ from estimator_export.errors import ConfigError
 
 if TYPE_CHECKING:
     from estimator_export.export.plan import ExportPlan
+    from estimator_export.outputs.labels import Outputs
+
+_Planned = tuple["ExportPlan", dict[str, Path] | None]
+"""A plan, and the extra assets that go with it."""
 
 _IMAGE_OPTIONS = (
     *("size", "channels", "field", "scale", "like", "method", "exif", "channel_order", "fit", "align_corners"),
@@ -36,7 +40,8 @@ def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[f
 
 
 def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    renames = {old: new for old, _, new in (pair.rpartition("=") for pair in pairs)}
+    split = (pair.rpartition("=") for pair in pairs)
+    renames = {old: new for old, _, new in split}
     if not all([*renames, *renames.values()]) or len(renames) < len(pairs):
         raise click.BadParameter("expected OLD=NEW, once for each OLD.")
     return renames
@@ -84,7 +89,7 @@ def _renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 @click.option("--regress", is_flag=True, help="Add the regress signature `regression`.")
 @click.option("--drop-signature", "drop_signatures", metavar="NAME", multiple=True, help="Leave out another signature.")
 @options.instance_files
-@click.option("--tolerance", type=click.FloatRange(min=0), default=1e-4, show_default=True, help="For the check.")
+@options.tolerance
 @click.option("--no-compare", is_flag=True, help="Check only the variables, for a model that is random on purpose.")
 @click.option(
     "--allow-batch-dependence", is_flag=True, help="An answer is meant to depend on the other instances in its batch."
@@ -113,8 +118,8 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     click.echo(folder)
 
 
-def _changed(model: str, flags: dict[str, Any]) -> tuple["ExportPlan", dict[str, Path] | None]:
-    """The plan for a model with the interface that the flags describe, and its extra assets."""
+def _changed(model: str, flags: dict[str, Any]) -> _Planned:
+    """The plan for a model with the interface that the flags describe."""
     labels = _labels(flags)
     image = {name: value for name in _IMAGE_OPTIONS if (value := flags.pop(name)) is not None}
     has_image = flags.pop("image") or image or flags["image_input"] or flags["transpose"]
@@ -129,7 +134,7 @@ def _changed(model: str, flags: dict[str, Any]) -> tuple["ExportPlan", dict[str,
     return plan, adapter.saved.extra_assets() if isinstance(adapter, SavedModelAdapter) else None
 
 
-def _replacing(model: str, old: str, probe: Any, flags: dict[str, Any]) -> tuple["ExportPlan", dict[str, Path] | None]:
+def _replacing(model: str, old: str, probe: list[object] | None, flags: dict[str, Any]) -> _Planned:
     """The same for a model with an old export's interface."""
     model_options, context = options.model_options(flags), click.get_current_context()
     for flag in context.command.params:
@@ -154,13 +159,9 @@ def _labels(flags: dict[str, Any]) -> list[str] | None:
     if path is None:
         labels = text.split(",")
     else:
-        from estimator_export._base.files import uris
         from estimator_export._base.wire.readers import instance_files
 
-        with Path(uris.local_file(path)).open("rb") as stream:
-            labels = [
-                instance_files.checked_text(line, f"{path}:{number}") for number, line in instance_files.lines(stream)
-            ]
+        labels = instance_files.read_lines(path)
         while labels and not (labels[-1] if ctc else labels[-1].strip()):
             labels.pop()
     if ctc:  # A space is a character, and the blank may be an empty entry.
@@ -174,7 +175,7 @@ def _labels(flags: dict[str, Any]) -> list[str] | None:
     return labels
 
 
-def _labelled(labels: list[str] | None, top_k: int | None, ctc_blank: int | None) -> Any:
+def _labelled(labels: list[str] | None, top_k: int | None, ctc_blank: int | None) -> "Outputs | None":
     from estimator_export import outputs
 
     if labels is None:

@@ -94,8 +94,8 @@ def render_candidates(model: str, error: UnclearGraphError, form: str) -> str:
     """The likely inputs and outputs of a graph in which they are not plain."""
     if form != "json":
         return printers.printable(str(error))
-    found = {role: {name: _tensor(info) for name, info in infos.items()} for role, infos in error.candidates.items()}
-    shown: dict[str, Any] = {"model": model, "version": None, "signatures": {}, "warnings": []}
+    found = {role: _tensors(infos) for role, infos in error.candidates.items()}
+    shown: dict[str, object] = {"model": model, "version": None, "signatures": {}, "warnings": []}
     return printers.indented(shown | {"candidates": found, "command": error.command})
 
 
@@ -128,7 +128,7 @@ def _signature(subject: Subject, signature: Signature) -> dict[str, object]:
     return {
         "method": signature.method,
         "inputs": {name: _input(info) for name, info in signature.inputs.items()},
-        "outputs": {name: _tensor(info) for name, info in signature.outputs.items()},
+        "outputs": _tensors(signature.outputs),
         "independent_rows": _independence(subject, signature),
         "example_request": sample_requests.request(signature),
         "curl": sample_requests.curl(signature, f"{subject.url}:predict", subject.location),
@@ -146,6 +146,10 @@ def _independence(subject: Subject, signature: Signature) -> dict[str, object] |
 
 def _tensor(info: TensorInfo) -> dict[str, object]:
     return {"dtype": info.dtype, "shape": None if info.shape is None else [-1 if n is None else n for n in info.shape]}
+
+
+def _tensors(infos: Mapping[str, TensorInfo]) -> dict[str, object]:
+    return {name: _tensor(info) for name, info in infos.items()}
 
 
 def _input(info: TensorInfo) -> dict[str, object]:

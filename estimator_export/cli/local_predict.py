@@ -11,7 +11,7 @@ from estimator_export.errors import ConfigError
 
 
 @click.command("predict", cls=Command)
-@click.option("--model-dir", required=True, metavar="DIR", help="A SavedModel, or a folder of versions for the newest.")
+@options.model_dir
 @options.instance_files
 @click.option("--images", is_flag=True, help="Predict on the image files, folders or globs given as FILE...")
 @options.signature_name

@@ -60,21 +60,19 @@ def command(
     from estimator_export._tools.local_train import launcher
 
     args = [*user_args, *(["--job-dir", job_dir] if job_dir else [])]
-    job = launcher.TrainingProgram(module_name, Path(os.path.abspath(package_path)).parent, args, tf1)  # noqa: PTH100  # Links stay unresolved.
+    package = Path(os.path.abspath(package_path))  # noqa: PTH100  # Links stay unresolved.
+    job = launcher.TrainingProgram(module_name, package.parent, args, tf1)
     if not distributed:
         for name in ("worker_count", "parameter_server_count", "evaluator_count", "start_port"):
             if ctx.params[name]:
                 _log.warning("--%s has no effect without --distributed.", name.replace("_", "-"))
         ctx.exit(launcher.run_alone(job))
-    workers = 2 if worker_count is None else worker_count
-    servers = 2 if parameter_server_count is None else parameter_server_count
-    ctx.exit(
-        launcher.run_cluster(
-            job,
-            workers=workers,
-            parameter_servers=servers,
-            evaluator=bool(evaluator_count),
-            start_port=start_port,
-            evaluator_secs=evaluator_timeout,
-        )
+    code = launcher.run_cluster(
+        job,
+        workers=2 if worker_count is None else worker_count,
+        parameter_servers=2 if parameter_server_count is None else parameter_server_count,
+        evaluator=bool(evaluator_count),
+        start_port=start_port,
+        evaluator_secs=evaluator_timeout,
     )
+    ctx.exit(code)

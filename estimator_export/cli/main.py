@@ -26,31 +26,23 @@ class _Group(click.Group):
             return importlib.import_module(f"{__package__}.{self._modules[cmd_name]}").command
         return super().get_command(ctx, cmd_name)
 
-    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        homes = [name for name, group in self.commands.items() if args[0] in getattr(group, "_modules", ())]
-        if homes:
-            ctx.fail(f"No such command {args[0]!r}. Use {' or '.join(repr(f'{home} {args[0]}') for home in homes)}.")
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name = args[0]
+        groups = [key for key, group in self.commands.items() if name in getattr(group, "_modules", ())]
+        if meant := [repr(f"{group} {name}") for group in groups]:
+            ctx.fail(f"No such command {name!r}. Use {' or '.join(meant)}.")
         return super().resolve_command(ctx, args)
+
+
+_COMMANDS = ("inspect", "request", "export", "convert", "verify", "serve", "package", "run", "enable", "disable")
 
 
 @click.group(
     "estimator-export",
     cls=_Group,
-    modules={
-        name: name
-        for name in (
-            "inspect",
-            "request",
-            "export",
-            "convert",
-            "verify",
-            "serve",
-            "package",
-            "run",
-            "enable",
-            "disable",
-        )
-    },
+    modules={name: name for name in _COMMANDS},
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(__version__)

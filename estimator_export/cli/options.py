@@ -6,7 +6,7 @@ import importlib
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,14 +14,15 @@ from estimator_export.errors import ConfigError
 
 if TYPE_CHECKING:
     from estimator_export._base.models.options import ModelOptions
+    from estimator_export._base.wire.readers.instance_files import InstanceFile
 
-F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
-def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+def together(*options: Decorator) -> Decorator:
     """One decorator for several flags."""
 
-    def decorate(function: F) -> F:
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
         for option in reversed(options):
             function = option(function)
         return function
@@ -31,6 +32,14 @@ def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 signature_name = click.option(
     "--signature-name", metavar="NAME", help="By default the only signature, or else serving_default."
+)
+
+model_dir = click.option(
+    "--model-dir", required=True, metavar="DIR", help="A SavedModel, or a folder of versions for the newest."
+)
+
+tolerance = click.option(
+    "--tolerance", type=click.FloatRange(min=0), default=1e-4, show_default=True, help="For the check."
 )
 
 imports = click.option(
@@ -53,22 +62,22 @@ def _tensors(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> d
         return None
     from estimator_export._base.graph.graph import default_names
 
-    pairs = [text.rpartition("=")[::2] if "=" in text else None for text in given]
-    plain = default_names([text for text in given if "=" not in text])
-    tensors = dict(filter(None, pairs)) | plain
+    named = (text.rpartition("=") for text in given if "=" in text)
+    tensors = {name: tensor for name, _, tensor in named} | default_names([text for text in given if "=" not in text])
     if not all([*tensors, *tensors.values()]) or len(tensors) < len(given):
         raise click.BadParameter("expected NAME=TENSOR or TENSOR, once for each name.")
     return tensors
 
 
 def _values(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str] | None:
-    values = {name: value for name, mark, value in (text.partition("=") for text in given) if name and mark}
+    pairs = (text.partition("=") for text in given)
+    values = {name: value for name, equals, value in pairs if name and equals}
     if len(values) < len(given):
         raise click.BadParameter("expected INPUT=VALUE, once for each input.")
     return values or None
 
 
-def _repeated(flag: str, name: str, metavar: str, callback: Any, help: str) -> Callable[[Any], Any]:
+def _repeated(flag: str, name: str, metavar: str, callback: Callable[..., object], help: str) -> Decorator:
     return click.option(flag, name, metavar=metavar, multiple=True, callback=callback, help=f"{help} May be repeated.")
 
 
@@ -123,14 +132,20 @@ def model_options(flags: dict[str, object]) -> "ModelOptions":
     return ModelOptions.among({name: flags.pop(name) for name in names})
 
 
-def probe_instances(flags: dict[str, Any]) -> list[Any] | None:
-    """Takes `instance_files` out of a command's flags, and reads the first batch of the file that they name."""
+def instance_file(flags: dict[str, Any]) -> "InstanceFile | None":
+    """Takes `instance_files` out of a command's flags, and opens the file that they name."""
     files = {name: flags.pop(name) for name in ("json_instances", "text_instances", "json_request")}
     if not one_of(required=False, **files):
         return None
-    from estimator_export._base.wire.readers import instance_files as reader
+    from estimator_export._base.wire.readers import instance_files
 
-    return [record.instance for record in next(reader.batches(reader.read(**files).records, reader.BATCH_SIZE))]
+    return instance_files.read(**files)
+
+
+def probe_instances(flags: dict[str, object]) -> list[object] | None:
+    """The first batch of `instance_file`."""
+    source = instance_file(flags)
+    return source.first_batch() if source else None
 
 
 def one_of(*, required: bool = True, **flags: object) -> bool:

@@ -1,7 +1,6 @@
 """`estimator-export package`."""
 
 import shlex
-from typing import Any
 
 import click
 
@@ -27,7 +26,7 @@ def command(
     imports: tuple[str, ...],
     allow_outside_files: bool,
     overwrite: bool,
-    **file_flags: Any,
+    **file_flags: object,
 ) -> None:
     """Write a folder that builds one container image for Cloud Run, SageMaker, KServe and Vertex AI.
 
@@ -35,13 +34,9 @@ def command(
     to a sample request, which is synthetic unless a file of instances is given.
     """
     instances = None
-    if options.one_of(required=False, **file_flags):
-        from estimator_export._base.wire.readers import instance_files
-
-        source = instance_files.read(**file_flags)
+    if source := options.instance_file(file_flags):
         signature_name = signature_name or source.signature_name
-        first = next(instance_files.batches(source.records, instance_files.BATCH_SIZE))
-        instances = [record.instance for record in first]
+        instances = source.first_batch()
 
     with needs_extra("serve", "estimator-export package"):
         from estimator_export._tools.package import build_folder
@@ -58,17 +53,5 @@ def command(
         allow_outside_files=allow_outside_files,
     )
     click.echo(f"Wrote {written}. Its README.md has the command for each platform. To build the image:", err=True)
-    click.echo(
-        shlex.join(
-            [
-                "docker",
-                "build",
-                "--platform",
-                "linux/amd64",
-                "--provenance=false",
-                "-t",
-                "IMAGE",
-                str(written.absolute()),
-            ]
-        )
-    )
+    quoted = shlex.quote(str(written.absolute()))
+    click.echo(f"docker build --platform linux/amd64 --provenance=false -t IMAGE {quoted}")

@@ -66,7 +66,8 @@ def align(rows: list[list[str]]) -> list[str]:
 def short_float(number: float) -> str:
     """Six significant digits, but no exponent for a large number below a billion."""
     text = f"{number:.6}"
-    return f"{number:.1f}" if 0 < int(text.partition("e")[2] or 0) < 9 else text
+    exponent = int(text.partition("e")[2] or 0)
+    return f"{number:.1f}" if 0 < exponent < 9 else text
 
 
 def _json(rows: Rows) -> Iterator[str]:
@@ -82,12 +83,15 @@ def indented(value: object, margin: str = "\n") -> str:
     if not value or not isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False)
     inner = margin + "  "
+    comma = f",{inner}"
     if isinstance(value, dict):
         members = (f"{indented(key, inner)}: {indented(item, inner)}" for key, item in sorted(value.items()))
-        return f"{{{inner}{f',{inner}'.join(members)}{margin}}}"
+        return "{" + inner + comma.join(members) + margin + "}"
     if isinstance(value[0], int | float):
-        return f"[{inner}{json.dumps(value, separators=(f',{inner}', ':'))[1:-1]}{margin}]"
-    return f"[{inner}{f',{inner}'.join(indented(item, inner) for item in value)}{margin}]"
+        items = json.dumps(value, separators=(comma, ":"))[1:-1]
+    else:
+        items = comma.join(indented(item, inner) for item in value)
+    return f"[{inner}{items}{margin}]"
 
 
 def _table(rows: Rows, terminal: bool) -> Iterator[str]:
@@ -142,9 +146,6 @@ def _width(text: str) -> int:
     """The columns that text takes on a terminal."""
     if text.isascii():
         return len(text)
-    visible = (
-        c
-        for c in unicodedata.normalize("NFC", text)
-        if not unicodedata.combining(c) and unicodedata.category(c) != "Cf"
-    )
+    composed = unicodedata.normalize("NFC", text)
+    visible = (c for c in composed if not unicodedata.combining(c) and unicodedata.category(c) != "Cf")
     return sum(2 if unicodedata.east_asian_width(c) in "FW" else 1 for c in visible)

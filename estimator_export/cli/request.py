@@ -91,9 +91,9 @@ def command(
         total = out.tell()
     if total > VERTEX_LIMIT:
         largest = max(sizes, key=sizes.__getitem__)
-        fix = (
-            f"{largest} is too large even alone: shrink it" if sizes[largest] > VERTEX_LIMIT else "Send fewer at a time"
-        )
+        fix = "Send fewer at a time"
+        if sizes[largest] > VERTEX_LIMIT:
+            fix = f"{largest} is too large even alone: shrink it"
         _log.warning("As one request this is %.1f MB, past Vertex AI's limit of 1.5 MB. %s.", total / 1e6, fix)
 
 

@@ -21,7 +21,8 @@ class _PythonLikeCommand(Command):
                 break
             if arg == "--check":
                 ctx.allow_interspersed_args = True
-            if arg == "--" or not (arg.startswith("-") or (index and args[index - 1] in _TAKE_A_VALUE)):
+            is_value = index > 0 and args[index - 1] in _TAKE_A_VALUE
+            if arg == "--" or not (arg.startswith("-") or is_value):
                 break
         return super().parse_args(ctx, args)
 

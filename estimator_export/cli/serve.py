@@ -5,7 +5,6 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -22,12 +21,12 @@ _COUNT = click.IntRange(0)
 _SWITCH = "[=false]"
 
 
-def _flag(name: str, **settings: Any) -> Callable[[Any], Any]:
+def _flag(name: str, **settings: Any) -> options.Decorator:
     """A flag spelled with underscores, as `tensorflow_model_server` spells them. Hyphens work too."""
     return click.option(f"--{name}", show_default=True, **settings)
 
 
-def _switch(name: str, **settings: object) -> Callable[[Any], Any]:
+def _switch(name: str, **settings: object) -> options.Decorator:
     return _flag(name, type=bool, metavar=_SWITCH, **settings)
 
 
@@ -116,9 +115,9 @@ def command(model_dir: str | None, imports: tuple[str, ...], **flags: Any) -> No
         without_effect += unused
     elif flags["batching_parameters_file"]:
         without_effect.append("--batching_parameters_file with --enable_batching=false")
-    queue = (
-        batching.waiting_batches * batching.rows if batching and batching.waiting_batches else settings.DEFAULT_QUEUE
-    )
+    queue = settings.DEFAULT_QUEUE
+    if batching and batching.waiting_batches:
+        queue = batching.waiting_batches * batching.rows
     monitoring = flags["monitoring_config_file"]
 
     lifecycle.serve(

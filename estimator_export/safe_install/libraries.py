@@ -88,7 +88,7 @@ def _read_tree(roots: Sequence[_Package], environment: pins.Environment) -> dict
             name = pins.name_of(requirement)
             is_new = requirement not in asked[name] and all(name != root.name for root in roots)
             asked[name].add(requirement)
-            if is_new and (requirement.extras or not _is_settled(requirement, packages)):
+            if is_new and (requirement.extras or not _is_satisfied(requirement, packages)):
                 changed.add(name)
         arguments = sorted(str(one) for name in changed for one in asked[name])
         level = []
@@ -99,21 +99,21 @@ def _read_tree(roots: Sequence[_Package], environment: pins.Environment) -> dict
     return packages
 
 
-def _is_settled(requirement: Requirement, packages: dict[str, _Package]) -> bool:
+def _is_satisfied(requirement: Requirement, packages: dict[str, _Package]) -> bool:
     """Whether the release that was chosen earlier meets it, or else one that is installed with all that it needs."""
     if chosen := packages.get(pins.name_of(requirement)):
         return requirement.specifier.contains(chosen.version, prereleases=True)
-    return _is_whole(requirement, set())
+    return _is_complete(requirement, set())
 
 
-def _is_whole(requirement: Requirement, seen: set[str]) -> bool:
-    # What an earlier `--with` installed is not whole, and pip would now act on the pins that were left out then.
+def _is_complete(requirement: Requirement, seen: set[str]) -> bool:
+    # What an earlier `--with` installed is not complete, and pip would now act on the pins that were left out then.
     if not pins.is_met(requirement):
         return False
     if pins.name_of(requirement) in seen:
         return True
     seen.add(pins.name_of(requirement))
-    return all(_is_whole(one, seen) for one in pins.requirements_of(requirement.name))
+    return all(_is_complete(one, seen) for one in pins.requirements_of(requirement.name))
 
 
 def _package(entry: dict[str, Any], environment: pins.Environment, extras: Iterable[str]) -> _Package:

@@ -67,18 +67,12 @@ class Endpoint:
         """A `tf.function` whose inputs are named as `saved_names` gave, the required ones first."""
         specs, defaults = self.preprocessor.specs, self.preprocessor.defaults
         names = sorted(specs, key=lambda name: name in defaults)
-        signature = inspect.Signature(
-            [
-                inspect.Parameter(
-                    _parameter_name(saved[name]),
-                    inspect.Parameter.POSITIONAL_OR_KEYWORD,
-                    default=tf.constant(defaults[name], specs[name].dtype)
-                    if name in defaults
-                    else inspect.Parameter.empty,
-                )
-                for name in names
-            ]
-        )
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        parameters = []
+        for name in names:
+            default = tf.constant(defaults[name], specs[name].dtype) if name in defaults else inspect.Parameter.empty
+            parameters.append(inspect.Parameter(_parameter_name(saved[name]), kind, default=default))
+        signature = inspect.Signature(parameters)
 
         def serve(*args: object, **kwargs: object) -> dict[str, Feature]:
             bound = signature.bind(*args, **kwargs)

@@ -44,9 +44,8 @@ def to_tf_function(
     main, alternatives = preprocessing.translate(serving_input_fn, embed_tables=True)
 
     def translated(preprocessor: Preprocessor) -> Any:
-        saved = saved_names(
-            preprocessor.specs, ignore_case=False
-        )  # A call tells such names apart, though saving cannot.
+        # A call tells names apart that differ only in case, though saving cannot.
+        saved = saved_names(preprocessor.specs, ignore_case=False)
         if changed := [name for name in saved if name != saved[name]]:
             raise ExportError(
                 f"tf.saved_model.save cannot name an input {changed[0]!r}: it takes ASCII letters, digits and _./-, "

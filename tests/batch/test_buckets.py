@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from estimator_export import ConfigError
 from estimator_export._base.files import buckets
-from estimator_export.batch import input_files, job, runners
+from estimator_export.batch import input_files, job
 from support import batches, stores
 from support.batches import MODELS, local_rows, predict, read, write
 
@@ -87,7 +87,7 @@ def test_hdfs_gives_the_files_of_the_same_path_on_disk(tmp_path, hdfs):
     for name in ("a.txt", "x/b.txt", "x/y/c.txt", "x/empty.txt", "[x]/d.txt", ".e.txt"):
         write(tmp_path / name, b"" if "empty" in name else b"1")
     (tmp_path / "x" / "bare.txt").mkdir()
-    runners.reach([], hdfs[1:])
+    buckets.configure([], hdfs[1:])
     for pattern in ("**/*.txt", "**", "*", "*/*.txt", "", "x", "x/", "a.txt", "x/empty.txt", "[x]", "no", "no/*"):
         assert found(f"hdfs:/{tmp_path}", pattern, None) == found(tmp_path, pattern, None), pattern
     assert len(found(f"hdfs:/{tmp_path}", "**/*.txt", None)) == 5
@@ -148,4 +148,4 @@ def test_an_unknown_scheme_gives_the_install_commands(tmp_path, role):
 def test_a_store_without_its_client_gives_its_own_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "hdfs", None)
     with pytest.raises(ConfigError, match=r"needs hdfs\. Run: pip install 'apache-beam\[hadoop\]'$"):
-        buckets.check_scheme("hdfs://data")
+        buckets.configure(["hdfs://data"], [])

@@ -45,11 +45,19 @@ def file_systems() -> Any:
     return FileSystems
 
 
-def check_scheme(uri: str) -> None:
+def configure(uris: Iterable[str], flags: Iterable[str]) -> None:
+    """Readies Beam's file systems. Their options, such as a store's address, must be set before anything is listed."""
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    file_systems().set_options(PipelineOptions(list(flags)))  # Importing it also registers Beam's own.
+    for uri in uris:
+        _check_scheme(uri)
+
+
+def _check_scheme(uri: str) -> None:
     """Refuses a URI that Beam cannot reach with what is installed."""
     from apache_beam.io.filesystem import FileSystem
 
-    file_systems()  # Importing it registers Beam's own.
     scheme = uri.partition("://")[0]
     if scheme in _STORES:
         extra, client = _STORES[scheme]
@@ -78,8 +86,8 @@ def starting_with(prefix: str) -> list[Entry]:
 
 def expand(pattern: str) -> Iterator[Entry | Folder]:
     """What has this very name, or else what it matches as a glob, in sorted order."""
-    store, _, rest = pattern.partition("://")
-    wanted = "/".join(name for name in rest.split("/") if name not in ("", "."))
+    store = pattern.partition("://")[0]
+    wanted = "/".join(name for name in _names_in(pattern) if name != ".")
     only_folders = pattern.endswith("/")
     if _WILDCARD.search(pattern):
         objects = _listing(pattern)
@@ -98,10 +106,12 @@ def expand(pattern: str) -> Iterator[Entry | Folder]:
 
 def _implied_tree(objects: Iterable[Entry]) -> tuple[dict[str, list[Entry]], dict[str, list[Entry]]]:
     """The objects under each name, and the visible files at any depth of each folder. A name can be both."""
-    split = sorted((list(filter(None, found.path.partition("://")[2].split("/"))), found) for found in objects)
+    split = sorted((_names_in(found.path), found) for found in objects)
     folders: dict[str, list[Entry]] = {}
-    for names, found in split:  # A console's "create folder" stores a name that ends in a slash.
-        folders |= {"/".join(names[:depth]): [] for depth in range(1, len(names) + found.path.endswith("/"))}
+    for names, found in split:
+        is_folder = found.path.endswith("/")  # A console's "create folder" stores such a name.
+        deepest = len(names) if is_folder else len(names) - 1
+        folders |= {"/".join(names[:depth]): [] for depth in range(1, deepest + 1)}
     files: dict[str, list[Entry]] = {}
     for names, found in split:
         name = "/".join(names)
@@ -113,6 +123,11 @@ def _implied_tree(objects: Iterable[Entry]) -> tuple[dict[str, list[Entry]], dic
                 break
             folders["/".join(names[:depth])].append(found)
     return files, folders
+
+
+def _names_in(uri: str) -> list[str]:
+    """The bucket, and each name below it."""
+    return [name for name in uri.partition("://")[2].split("/") if name]
 
 
 def _glob(pattern: str, files: Iterable[str], folders: Iterable[str]) -> set[str]:

@@ -1,4 +1,7 @@
-"""The few file operations of a job. A URI goes through Beam's file systems; a path on this machine needs no Beam."""
+"""The file operations of a batch job. A URI goes through Beam's file systems, and a path on this machine needs no Beam.
+
+Everything else reads URIs with `uris`, through TensorFlow's. Only Beam's reach S3, Azure and HDFS.
+"""
 
 import contextlib
 import os

@@ -14,6 +14,8 @@ from estimator_export.errors import RequestError
 MAX_RANK = 32
 _EXACT_IN_A_DOUBLE = 2**53
 _LISTS = {list, tuple}
+_KINDS = {type(None): "null", bool: "true or false", str: "a string", dict: "an object"}
+_KINDS |= {int: "a number", float: "a number", list: "a list", LongList: "a list"}
 _MIXED = "got lists and single values side by side"
 _TOO_DEEP = f"got lists nested more than {MAX_RANK} deep"
 
@@ -72,8 +74,10 @@ def _in_pieces(items: list[Any], dtype: str, whole_floats: bool) -> np.ndarray:
     def joined(parts: list[np.ndarray]) -> np.ndarray:
         for first, other in itertools.pairwise(part.shape[1:] for part in parts):
             if first != other:
-                lengths = next((sorted(pair) for pair in zip(first, other, strict=False) if pair[0] != pair[1]), None)
-                raise _different_lengths(*lengths) if lengths else RequestError(_MIXED)
+                for lengths in zip(first, other, strict=False):
+                    if lengths[0] != lengths[1]:
+                        raise _different_lengths(min(lengths), max(lengths))
+                raise RequestError(_MIXED)
         if parts[0].ndim > MAX_RANK:
             raise RequestError(_TOO_DEEP)
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
@@ -169,10 +173,7 @@ def describe(value: object) -> str:
     """The kind of a value, in words that do not quote it."""
     if binary.is_wrapper(value) or isinstance(value, bytes | bytearray):
         return "bytes"
-    words = {type(None): "null", bool: "true or false", int: "a number", float: "a number", str: "a string"}
-    return (words | {list: "a list", LongList: "a list", dict: "an object"}).get(
-        type(value), f"a {type(value).__name__}"
-    )
+    return _KINDS.get(type(value), f"a {type(value).__name__}")
 
 
 def to_json(array: np.ndarray, name: str = "", *, short_floats: bool = False) -> Any:

@@ -12,6 +12,7 @@ from estimator_export._base.wire.signature import TensorInfo, show_names
 from estimator_export.errors import RequestError
 
 _LISTS = {"string": "bytes_list", "float32": "float_list", "int64": "int64_list"}
+_TOKEN_TYPES = {int: "int64", float: "float32", list: "list", LongList: "list"}
 
 
 def serialize(features: Any, declared: Mapping[str, TensorInfo] | None = None) -> bytes:
@@ -65,9 +66,7 @@ def _fill(feature: Message, array: np.ndarray) -> None:
 
 
 def _type_of(values: list[object]) -> str:
-    types = {
-        {int: "int64", float: "float32", list: "list", LongList: "list"}.get(type(value), "string") for value in values
-    }
+    types = {_TOKEN_TYPES.get(type(value), "string") for value in values}
     if "list" in types:
         raise RequestError("a feature is a value or a flat list, got nested lists")
     if len(types) > 1:

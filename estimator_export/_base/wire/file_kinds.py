@@ -66,7 +66,6 @@ def looks_like(data: bytes) -> str:
 
 
 def _starts_as(pattern: str, data: bytes) -> bool:
-    strict = pattern.replace(
-        "$", r"\Z"
-    )  # Python's `$` also matches before a last line feed, and TensorFlow's does not.
+    # Python's `$` also matches before a last line feed, and TensorFlow's does not.
+    strict = pattern.replace("$", r"\Z")
     return bool(re.match(strict.encode(), data[:HEAD], re.DOTALL))

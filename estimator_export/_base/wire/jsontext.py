@@ -1,6 +1,6 @@
 """JSON text as gcloud and TF Serving write it, with bare `NaN` and `Infinity`.
 
-orjson does the work. It knows neither of those words, so text that holds one takes the standard library's slower road.
+orjson does the work. It knows neither of those words, so text that holds one is left to the slower standard library.
 """
 
 import gc

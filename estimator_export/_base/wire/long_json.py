@@ -61,7 +61,8 @@ def loads(text: bytes) -> Any:
     """Like `jsontext.loads`, but a long list of a costly text comes as a `LongList`."""
     if len(text) <= PIECE_BYTES or cost(text) <= WHOLE_COST:
         return jsontext.loads(text)
-    return _value(text, len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0, len(text), 0, PIECE_BYTES)
+    start = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
+    return _value(text, start, len(text), 0, PIECE_BYTES)
 
 
 def _value(text: bytes, start: int, stop: int, depth: int, short: int) -> Any:
@@ -127,7 +128,9 @@ def _cuts(text: bytes, start: int, stop: int, *, every: bool) -> list[int]:
         commas = places[(marks == _COMMA) & outside & (depths == 1)]
         if closing.size:
             commas = commas[commas < closing[0]]
-        cuts += (position + (commas if every or len(commas) < 2 else commas[[0, -1]])).tolist()
+        if not every and len(commas) > 1:
+            commas = commas[[0, -1]]
+        cuts += (position + commas).tolist()
         if every and len(cuts) > _MOST_KEYS:
             raise _error(f"an object has more than {_MOST_KEYS:,} names", text, start)
         if closing.size:

@@ -156,21 +156,18 @@ def wrong_shape(name: str, info: TensorInfo, shape: tuple[int, ...]) -> str:
     assert info.shape is not None
     wanted = info.shape[1:]
     problem = f"Input {name!r} is {info}, so one instance has shape {show_shape(wanted)}, but got {show_shape(shape)}."
+    too_many = f"{problem} The instance has one axis too many"
     if info.content.kind == "series":
         return f"Input {name!r} is {info}, a series in time, but got shape {show_shape(shape)}. {_SERIES_FIX}"
     if info.shape == ():
-        return (
-            f"{problem} The instance has one axis too many: give one value, not a list." if len(shape) == 1 else problem
-        )
+        return f"{too_many}: give one value, not a list." if len(shape) == 1 else problem
     if len(info.shape) == len(shape) == 1 and shape[0] > 1 and info.dtype != "string":
-        return (
-            f"{problem} The instance has one axis too many. If these are {shape[0]} instances, give each on its own. "
-            f"If the axis is time, {_COLUMNS_FIX}"
-        )
+        advice = f"If these are {shape[0]} instances, give each on its own. If the axis is time, {_COLUMNS_FIX}"
+        return f"{too_many}. {advice}"
     if shape and fits(info, shape[1:]):
-        return f"{problem} The instance has one axis too many: drop the outer [ ], as instances are the batch axis."
+        return f"{too_many}: drop the outer [ ], as instances are the batch axis."
     if len(shape) == len(wanted) + 1:
-        return f"{problem} The instance has one axis too many."
+        return f"{too_many}."
     if len(shape) == len(wanted) - 1:
         return f"{problem} The instance has one axis too few."
     return problem

@@ -34,7 +34,7 @@ def to_record(signature: Signature, instance: Any, location: Instance | str) -> 
 
 
 def by_token(signature: Signature, instance: Any, location: str) -> dict[str, Any]:
-    """As `to_record`, where the graph is not at hand: each feature's type is that of its JSON token."""
+    """As `to_record`, without the graph: each feature's type is that of its JSON token."""
     records = [name for name, info in signature.inputs.items() if info.dtype == "string" and name not in instance]
     if len(records) != 1:
         raise RequestError(

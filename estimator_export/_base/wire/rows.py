@@ -31,9 +31,9 @@ def check(signature: Signature, outputs: Mapping[str, np.ndarray], count: int, d
         return
     for name, array in outputs.items():
         if not is_per_row(signature, name, array, count):
-            series = "".join(
-                f" If {one!r} is a series in time, an instance is a whole list." for one in signature.series[:1]
-            )
+            series = ""
+            if signature.series:
+                series = f" If {signature.series[0]!r} is a series in time, an instance is a whole list."
             raise NoRowsError(
                 f"Output {name!r} of signature {signature.key!r} does not have one row per instance: it is declared "
                 f"{signature.outputs[name]} and has shape {show_shape(array.shape)} for {count} instance(s). "
@@ -45,7 +45,8 @@ def check(signature: Signature, outputs: Mapping[str, np.ndarray], count: int, d
 def _agree(signature: Signature, outputs: Mapping[str, np.ndarray], count: int) -> bool:
     """Whether outputs have one number of rows, and not just because a constant is as long as the batch."""
     lengths = {array.shape[:1] for array in outputs.values()}
-    by_chance = lengths == {(count,)} and len({is_per_row(signature, *output, count) for output in outputs.items()}) > 1
+    per_row = {is_per_row(signature, name, array, count) for name, array in outputs.items()}
+    by_chance = lengths == {(count,)} and len(per_row) > 1
     return len(lengths) == 1 and lengths != {()} and not by_chance
 
 

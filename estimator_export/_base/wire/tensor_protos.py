@@ -45,8 +45,9 @@ def to_array(proto: Message, *, max_filled_bytes: int = MAX_FILLED_BYTES) -> np.
         raise RequestError(f"{len(values)} values do not make {name} {show_shape(shape)}")
     if len(values) < size:
         filled = np.empty(size, dtype)
+        empty = b"" if name == "string" else 0
+        filled.fill(values[-1] if len(values) else empty)
         filled[: len(values)] = values
-        filled[len(values) :].fill(values[-1] if len(values) else b"" if name == "string" else 0)
         values = filled
     return values.reshape(shape)
 

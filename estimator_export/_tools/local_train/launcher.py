@@ -14,7 +14,6 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from estimator_export._base.files import handshake
 from estimator_export.errors import ConfigError
@@ -94,7 +93,7 @@ class _Task(contextlib.AbstractContextManager):
     """One process, in a process group of its own so that its children end with it."""
 
     def __init__(
-        self, job: TrainingProgram, cluster: Mapping[str, Any], task: Mapping[str, object], env: Mapping[str, str]
+        self, job: TrainingProgram, cluster: Mapping[str, list[str]], task: Mapping[str, object], env: Mapping[str, str]
     ) -> None:
         self.kind = task.get("type")
         self.name = f"{self.kind} {task.get('index')}"

@@ -127,7 +127,7 @@ def _staged(target: Path, overwrite: bool) -> Iterator[Path]:
 
 
 def _copy_this_package(target: Path) -> None:
-    """Its source, which is all that it consists of."""
+    """Its source, which is all that serving needs."""
     for file in [*_PACKAGE.rglob("*.py"), *_TEMPLATES.glob("*.template")]:
         copy = target / file.relative_to(_PACKAGE)
         copy.parent.mkdir(parents=True, exist_ok=True)

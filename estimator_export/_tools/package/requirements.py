@@ -48,7 +48,8 @@ def lines(imports: Sequence[str]) -> list[str]:
     versions = _closure(wanted)
     for name in ("tensorflow", "tensorflow-cpu", canonicalize_name(tensorflow.name)):
         versions.pop(name, None)
-    return [*_tensorflow(tensorflow), *sorted([*(f"{name}=={version}" for name, version in versions.items()), *ranges])]
+    pins = [f"{name}=={version}" for name, version in versions.items()]
+    return _tensorflow(tensorflow) + sorted(pins + ranges)
 
 
 def _tensorflow(installed: distributions.Installed) -> list[str]:

@@ -75,12 +75,11 @@ class Layout:
         value: Any = data
         if self.example_input:
             features = {self.image: data, **(key if self.key_in_example else {})}
-            steps = (
-                {self.image: [np.array([frame], object) for frame in features.pop(self.image)]} if self.in_steps else {}
-            )
-            value = examples.from_arrays(
-                {name: arrays.from_json(one, "string") for name, one in features.items()}, steps
-            )
+            steps = {}
+            if self.in_steps:
+                steps[self.image] = [np.array([frame], object) for frame in features.pop(self.image)]
+            values = {name: arrays.from_json(one, "string") for name, one in features.items()}
+            value = examples.from_arrays(values, steps)
         for _ in range(self.depth):
             value = [value]
         return {self.example_input or self.image: value, **({} if self.key_in_example else key)}
@@ -115,7 +114,8 @@ def _layout_in_example(signature: Signature, inputs: Mapping[str, TensorInfo], f
     image = field or _only(features, "image", "tf.Example features", signature)
     outer, inner = _key(inputs, record, signature), _key(features, image, signature)
     in_steps = image in inputs[record].content.lists
-    is_clip = in_steps or (image in features and (features[image].shape or (1,))[0] not in (None, 1))
+    shape = features[image].shape if image in features else None
+    is_clip = in_steps or bool(shape and shape[0] not in (None, 1))
     return Layout(image, outer or inner, record, not outer, _depth(inputs[record]), is_clip, in_steps)
 
 

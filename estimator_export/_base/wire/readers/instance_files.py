@@ -37,6 +37,10 @@ class InstanceFile:
     columns: Any = None
     """The `inputs` of a request in TF Serving's columnar form, which has no records."""
 
+    def first_batch(self) -> list[object]:
+        """The first instances, to try a model on."""
+        return [record.instance for record in itertools.islice(self.records, BATCH_SIZE)]
+
 
 def read(
     *,
@@ -61,10 +65,14 @@ def batches(records: Iterable[T], size: int) -> Iterator[list[T]]:
         yield batch
 
 
+def read_lines(path: str) -> list[str]:
+    """All the lines of a text file."""
+    return [checked_text(line, location) for location, line in _located_lines(path)]
+
+
 def read_json(path: str) -> Any:
     """A whole file as one JSON value."""
-    with _open(path) as stream:
-        text = "\n".join(checked_text(line, f"{name_of(path)}, line {number}") for number, line in lines(stream))
+    text = "\n".join(read_lines(path))
     if not text.strip():
         raise RequestError(f"{name_of(path)} is empty.")
     try:
@@ -79,9 +87,11 @@ def lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
     text = io.TextIOWrapper(stream, encoding="utf-8", errors="surrogateescape", newline="\n")
     try:
         first = text.readline()
+        if not first:
+            return
         # A carriage return alone ends a line only in a file with no line feed. Elsewhere it is part of an instance.
         head = [first] if first.endswith("\n") else first.removesuffix("\r").split("\r")
-        for number, line in enumerate(itertools.chain(head, text) if first else (), 1):
+        for number, line in enumerate(itertools.chain(head, text), 1):
             yield number, line.removeprefix(_BYTE_ORDER_MARK).rstrip("\r\n")
     finally:
         if not stream.closed:
