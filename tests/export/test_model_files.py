@@ -171,3 +171,20 @@ def test_a_large_table_is_exported_again_unchanged_and_the_old_export_too(tmp_pa
     new = ee.export_model(old, tmp_path / "new", {"serving_default": ids, "second": None})
     for folder in (old, new):
         assert ee.Predictor(folder).predict([1, 2_499_999]) == [{"y": [2, 3]}, {"y": [4_999_998, 4_999_999]}]
+
+
+@each_keras
+@pytest.mark.parametrize("suffix", [".h5", ".keras"])
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_class_that_is_named_like_one_of_keras_is_not_taken_for_that(tmp_path, keras, suffix, is_wrapped):
+    class Softmax(keras.layers.Layer):
+        def call(self, x):
+            return tf.nn.softmax(x / 10)
+
+        def compute_output_shape(self, shape):
+            return shape
+
+    last = keras.layers.TimeDistributed(Softmax()) if is_wrapped else Softmax()
+    keras.Sequential([keras.Input((3, 2)), keras.layers.Dense(2), last]).save(tmp_path / f"model{suffix}")
+    with pytest.raises(ee.ModelError, match="of class Softmax, which is not Keras's own"):
+        ee.export_model(tmp_path / f"model{suffix}", tmp_path / "export")

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import inspect
 import json
 import shutil
 import tempfile
@@ -27,6 +28,12 @@ _MODELS = ("Functional", "Model", "Sequential")
 # Loading one of these runs bytecode, a pickle or a second model that the file names.
 _CODE = ("Lambda", "__lambda__", "TorchModuleWrapper", "TFSMLayer")
 _ABSENT = "AbsentLayer"
+_ALWAYS_STORED = frozenset(
+    {"units", "activation", "use_bias", "kernel_initializer", "embeddings_initializer", "alpha_initializer", "rate"}
+    | {"axis", "epsilon", "center", "scale", "offset", "use_scale", "num_heads", "key_dim", "stddev", "max_value"}
+    | {"kernel_size", "pool_size", "size", "padding", "target_shape", "height", "factor", "return_sequences"}
+)
+"""Arguments that every release of Keras has stored for each of its layers that takes them."""
 _Metadata = protos.define("estimator_export_keras", {"Metadata": "nodes=1:*Node", "Node": "metadata=5:string"})[
     "Metadata"
 ]
@@ -240,9 +247,10 @@ def _replace_unloadable(config: Any, keras: ModuleType, allow_code: bool) -> dic
             if layer["class_name"] in _MODELS:
                 continue
             holds_code = not allow_code and _holds_code(layer)
-            if holds_code or not _is_known(layer, keras):
+            namesake = next((entry for entry in _entries(layer) if _is_namesake(entry, keras)), None)
+            if holds_code or namesake or not _is_known(layer, keras):
                 name = layer["config"].get("name") or layer["name"]
-                absent[name] = "Lambda" if holds_code else layer["class_name"]
+                absent[name] = "Lambda" if holds_code else (namesake or layer)["class_name"]
                 layer.update(class_name=_ABSENT, config={"name": name, "kind": layer["class_name"]})
                 layer.update(
                     {key: value for key, value in {"module": None, "registered_name": _ABSENT}.items() if key in layer}
@@ -253,11 +261,30 @@ def _replace_unloadable(config: Any, keras: ModuleType, allow_code: bool) -> dic
 
 def _is_known(layer: dict[str, Any], keras: ModuleType) -> bool:
     name = layer["class_name"]
-    built_in = (layer.get("module") or "").partition(".")[0] in ("keras", "tf_keras") or hasattr(keras.layers, name)
     operations = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer", "InstanceMethod", "InstanceProperty")
-    return (
-        built_in or name in operations or bool(keras.utils.get_registered_object(layer.get("registered_name") or name))
-    )
+    return _is_registered(layer, keras) or name in operations or _names_keras(layer) or hasattr(keras.layers, name)
+
+
+def _is_registered(layer: dict[str, Any], keras: ModuleType) -> bool:
+    return bool(keras.utils.get_registered_object(layer.get("registered_name") or layer["class_name"]))
+
+
+def _names_keras(layer: dict[str, Any]) -> bool:
+    return (layer.get("module") or "").partition(".")[0] in ("keras", "tf_keras")
+
+
+def _is_namesake(entry: dict[str, Any], keras: ModuleType) -> bool:
+    """Whether Keras would load a layer of its own in the place of the user's class of the same name.
+
+    An `.h5` file records no module. There it shows in the arguments that Keras's class would have stored.
+    """
+    kind = getattr(keras.layers, str(entry.get("class_name")), None)
+    if not inspect.isclass(kind) or not isinstance(entry.get("config"), dict):
+        return False
+    if _names_keras(entry) or _is_registered(entry, keras):
+        return False
+    arguments = _ALWAYS_STORED.intersection(inspect.signature(kind.__init__).parameters)
+    return bool(entry.get("registered_name")) or not arguments <= entry["config"].keys()
 
 
 def _absent_layer(keras: Any) -> Any:
