@@ -218,7 +218,10 @@ def test_a_plausible_number_where_the_model_has_none_refuses_the_file(tmp_path):
 
     with pytest.raises(ee.ExportError, match="for huge values of 'x'.*not inf"):
         convert(model, tmp_path / "model.tflite", {"x": ee.Tensor(())})
-    file = convert(model, tmp_path / "model.tflite", {"x": ee.Tensor(())}, probe=[{"x": 1.0}, {"x": 5.0}])
+    options = {"probe": [{"x": 1.0}, {"x": 5.0}], "script": tmp_path / "predict.py"}
+    file = convert(model, tmp_path / "model.tflite", {"x": ee.Tensor(())}, **options)
+    with pytest.raises(ValueError, match="cannot take huge values of 'x'"):
+        converted.script(tmp_path / "predict.py")([{"x": 2e9}])
     assert converted.description(file)["inputs"]["x"]["must_not_be"] == ["huge", "infinite"]
 
 

@@ -165,6 +165,8 @@ def test_our_records_by_name_and_serialized(tmp_path):
     named = {"km": [2, 3], "seats": 1, "tags": ["a"], "key": "k"}
     serialized = {"b64": base64.b64encode(record.SerializeToString()).decode()}
     predict = assert_script_answers(export, [named, {"examples": named}, serialized], tmp_path, ".tflite")
+    with pytest.raises(ValueError, match="'tags': it has no value"):
+        predict([named | {"tags": []}])
     with pytest.raises(ValueError, match="int32"):
         predict([named | {"seats": 2**40}])
 
@@ -328,6 +330,38 @@ def test_a_script_that_answers_otherwise_is_not_written(tmp_path):
     with pytest.raises(ee.ExportError, match="the script does not answer as the export does.*output 'y'"):
         ee.convert(model, tmp_path / "model.onnx", request, script=tmp_path / "predict.py", probe=["É"])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_script_that_answers_what_the_export_refuses_is_not_written(tmp_path):
+    """NumPy counts a negative index from the end, and TensorFlow refuses it with no assertion."""
+
+    def build():
+        index = v1.placeholder(tf.int32, [None])
+        ids = tf.strings.to_hash_bucket_fast(tf.gather(["a", "b"], index), 3)
+        return {"index": index}, {"y": dense(tf.one_hot(ids, 3))}
+
+    with pytest.raises(ee.ExportError, match="gives a reply where the export refuses"):
+        ee.convert(save_graph(tmp_path / "export", build), tmp_path / "model.onnx", script=tmp_path / "predict.py")
+    assert [path.name for path in tmp_path.iterdir()] == ["export"]
+
+
+@pytest.mark.long
+def test_a_script_for_jpeg_files_alone_is_held_to_the_tolerance(tmp_path, monkeypatch):
+    def build():
+        file = v1.placeholder(tf.string, ())
+        with tf.control_dependencies([tf.debugging.Assert(tf.io.is_jpeg(file), ["Not a JPEG file"])]):
+            pixels = v1.image.resize_bilinear(tf.io.decode_jpeg(file, 3)[None], (6, 5))
+        y = dense(tf.reshape(pixels / 255, [1, 90]))
+        return {"image_bytes": file}, {"y": y}
+
+    export = save_graph(tmp_path / "export", build)
+    probe = [as_json(photo((33, 47), "JPEG"))]
+    ee.convert(export, tmp_path / "model.onnx", script=tmp_path / "predict.py", probe=probe)
+    slightly_off = source._Definition("def to_json(value): return (value * 1.01).tolist()")
+    library = source._library() | {"to_json": slightly_off}
+    monkeypatch.setattr(source, "_library", lambda: library)
+    with pytest.raises(ee.ExportError, match="does not answer as the export does.*output 'y'"):
+        ee.convert(export, tmp_path / "model.onnx", script=tmp_path / "predict.py", probe=probe)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """`to_keras` on an Estimator with a `model_fn` of its own, and on exports whose Estimator is gone."""
 
+import ast
 import contextlib
 import itertools
-import logging
 from pathlib import Path
 
 import keras
@@ -108,7 +108,7 @@ def test_an_export_takes_the_features_by_their_names_and_a_training_graph(source
 
 @pytest.mark.long
 @pytest.mark.parametrize("is_old", [True, False])
-def test_dropout_around_recurrent_cells_is_kept_and_that_on_their_state_is_reported(tmp_path, caplog, is_old):
+def test_dropout_around_recurrent_cells_is_kept_and_that_on_their_state_is_refused(tmp_path, is_old):
     def network(features, training):
         cells = networks.cells()
         keep = {"input_keep_prob": 0.9, "output_keep_prob": 0.8, "state_keep_prob": 0.7} if training else {}
@@ -117,10 +117,42 @@ def test_dropout_around_recurrent_cells_is_kept_and_that_on_their_state_is_repor
         )
         return dense(v1.nn.dynamic_rnn(stack, features["x"], dtype=tf.float32)[0][:, -1], 1, "top")
 
-    with networks.old_control_flow() if is_old else contextlib.nullcontext(), caplog.at_level(logging.WARNING):
-        model = ee.to_keras(trained(tmp_path, network), input_fn=input_fn)
+    with networks.old_control_flow() if is_old else contextlib.nullcontext():
+        source = trained(tmp_path, network)
+        with pytest.raises(ee.ConfigError, match="no place for it") as refusal:
+            ee.to_keras(source, input_fn=input_fn)
+        [name] = advised_rates(refusal)
+        model = ee.to_keras(source, input_fn=input_fn, dropout_rates={name: 0})
     assert dropouts(model) == {0.1: "rnn_multi_rnn_cell_cell_1_lstm_cell", 0.2: "top"}
-    assert caplog.text.count("lacks the dropout") == 1
+
+
+def advised_rates(refusal):
+    return ast.literal_eval(str(refusal.value).partition("dropout_rates=")[2].rstrip("."))
+
+
+def test_a_dropout_whose_rate_was_fed_is_refused_until_the_rate_is_given(tmp_path):
+    def network(features, _):
+        keep = v1.placeholder_with_default(1.0, (), "keep_prob")
+        return dense(tf.nn.dropout(dense(features["x"][:, 0], 4, "first"), 1 - keep), 1, "top")
+
+    source = trained(tmp_path, network)
+    with pytest.raises(ee.ConfigError, match="fed at run time") as refusal:
+        ee.to_keras(source, input_fn=input_fn)
+    [name] = advised_rates(refusal)
+    assert dropouts(ee.to_keras(source, input_fn=input_fn, dropout_rates={name: 0.4})) == {0.4: "top"}
+    for rates, words in (({"other": 0.4}, "no dropout 'other'"), ({name: 1}, "rates from 0")):
+        with pytest.raises(ee.ConfigError, match=words):
+            ee.to_keras(source, input_fn=input_fn, dropout_rates=rates)
+
+
+def test_further_keys_do_not_shift_the_features(source, monkeypatch):
+    """Keras 3.13 and earlier take a dict's values by position."""
+    monkeypatch.setattr(keras, "__version__", "3.13.0")
+    model = ee.to_keras(source, input_fn=input_fn)
+    monkeypatch.setattr("keras.src.models.functional._match_expected_structure", lambda _, given: given, raising=False)
+    batch = {"a_weight": X + 1, "x": X}
+    np.testing.assert_allclose(model(batch)["y"], predicted(source), atol=1e-5)
+    np.testing.assert_allclose(model.predict(batch, verbose=0)["y"], predicted(source), atol=1e-5)
 
 
 def test_features_keep_the_form_that_input_fn_gave(tmp_path):

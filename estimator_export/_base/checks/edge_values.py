@@ -16,7 +16,7 @@ from estimator_export._base.wire.signature import Content, Signature
 Change = Callable[[np.ndarray], np.ndarray]
 
 _LARGE = 120  # It fits every integer type, and does no harm as a size or a count.
-_HUGE = 1e9  # As a time in seconds is. Twice this still fits an int32.
+HUGE = 1e9  # As a time in seconds is. Twice this still fits an int32.
 _LONGER = 5
 _MOST_COLUMNS = 16
 
@@ -79,7 +79,7 @@ def of_numbers(feeds: Feeds, sizes: Collection[str]) -> Iterator[EdgeCase]:
 
     def huge(values: np.ndarray) -> np.ndarray:
         if values.dtype.kind == "f":
-            return varied(min(_HUGE, float(np.finfo(values.dtype).max) / 2))(values)
+            return varied(min(HUGE, float(np.finfo(values.dtype).max) / 2))(values)
         limit = np.iinfo(values.dtype).max
         return random.integers(limit // 2, limit, values.shape, values.dtype)
 

@@ -24,6 +24,7 @@ class ColumnInput:
         values: The tensor that holds the same values before they are padded.
         weight_key: The feature that the weights come from, if these are weights.
         keeps_places: Whether a missing value leaves a gap in its row.
+        needs_every_weight: Whether the graph refuses even a lone id without a weight.
     """
 
     tensor: str
@@ -31,6 +32,7 @@ class ColumnInput:
     column: columns.Ids
     weight_key: str | None = None
     keeps_places: bool = False
+    needs_every_weight: bool = False
 
 
 def unarranged(tensor: tf.Tensor) -> tf.Tensor:

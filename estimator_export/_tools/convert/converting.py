@@ -79,6 +79,7 @@ def convert(
     allow_outside_files: bool = False,
     moving_averages: bool | None = None,
     training_graph: PathLike | None = None,
+    dropout_rates: Mapping[str, float] | None = None,
     probe: Sequence[object] | None = None,
     tolerance: float = compare.TOLERANCE,
 ) -> str:
@@ -98,7 +99,7 @@ def convert(
         fetches: `{name: tensor}`. These tensors become the outputs.
         output_layer: As for `export_model`, and so are `constants`, `weights`, `signature_name`, `allow_code`,
             `allow_outside_files` and `moving_averages`.
-        training_graph: For a Keras file, as for `to_keras`.
+        training_graph: For a Keras file, as for `to_keras`, and so is `dropout_rates`.
         probe: Real instances to compare with, as a request to the model has them. By default they are synthetic.
             A difference on an edge case, such as NaN, refuses the file unless the case is outside their range.
         tolerance: How far the file's answers may be from the model's.
@@ -118,7 +119,7 @@ def convert(
         [None, 2]
     """
     options = ModelOptions.among(locals())
-    job = Job(model, options, probe, tolerance, serving_input_fn, input_fn)
+    job = Job(model, options, probe, tolerance, serving_input_fn, input_fn, dropout_rates)
     return write(job, out, script, training_graph).path
 
 
@@ -132,6 +133,7 @@ class Job:
     tolerance: float
     serving_input_fn: InputFn | None = None
     input_fn: Callable[..., object] | None = None
+    dropout_rates: Mapping[str, float] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -154,8 +156,8 @@ def write(job: Job, out: PathLike, script: PathLike | None = None, training_grap
             "A script goes with an .onnx or a .tflite file. To answer the old requests with a Keras model: "
             "estimator-export export MODEL NEW_DIR --replaces OLD_EXPORT"
         )
-    if training_graph is not None and not is_keras:
-        raise ConfigError("A training graph goes with a .keras file, since no other can be trained.")
+    if (training_graph is not None or job.dropout_rates) and not is_keras:
+        raise ConfigError("A training graph and dropout rates go with a .keras file, since no other can be trained.")
     with tempfile.TemporaryDirectory() as folder, without_our_deprecations():
         if is_keras:
             return _write_keras(job, path, training_graph, Path(folder))
@@ -170,6 +172,7 @@ def _write_keras(job: Job, path: str, training_graph: PathLike | None, scratch: 
             input_fn=job.input_fn,
             serving_input_fn=job.serving_input_fn,
             training_graph=training_graph,
+            dropout_rates=job.dropout_rates,
             probe=job.probe,
             tolerance=job.tolerance,
         )
@@ -200,7 +203,7 @@ def _write_numeric(job: Job, path: str, script_path: str | None, scratch: Path) 
         if programmer and script_path:
             half = TrainingModeFindings.of(check.model.description, part.flat.signature).half_precision
             script = ScriptCheck(part, programmer, format, file, job.tolerance, half=half)
-            beside[script_path] = script.text(tried, _seen_from(script_path, path)).encode()
+            beside[script_path] = script.text(tried, _seen_from(script_path, path), description["inputs"]).encode()
             usage = shlex.join(["python", script_path, "instances.jsonl"])
     _publish({path: file.read_bytes(), **beside})
     if part.batch:

@@ -53,6 +53,8 @@ class _Padder:
             if key not in self.inputs:
                 tensor = _padded(entries, tf.cast(entries.weights, tf.float32), 0)
                 self.inputs[key] = ColumnInput(tensor.name, entries.weights.name, bag.ids, bag.weight_key)
+            if isinstance(found.column, columns.Indicator) or not found.column.safe:
+                self.inputs[key] = dataclasses.replace(self.inputs[key], needs_every_weight=True)
             weights = self._flat.tensor(self.inputs[key].tensor)
         if isinstance(bag.ids, columns.Buckets):
             return _bucket_ids(self._flat.tensor(bag.ids.source.key), bag.ids), weights

@@ -20,6 +20,7 @@ def to_keras(
     serving_input_fn: InputFn | None = None,
     checkpoint_path: PathLike | None = None,
     training_graph: PathLike | None = None,
+    dropout_rates: Mapping[str, float] | None = None,
     feeds: Tensors | None = None,
     fetches: Tensors | None = None,
     constants: Mapping[str, object] | None = None,
@@ -42,6 +43,7 @@ def to_keras(
         checkpoint_path: The checkpoint to take an Estimator's weights from. By default, the latest.
         training_graph: A model folder, a checkpoint or a `graph.pbtxt` that shows the dropout rates and the momenta of
             an export. An Estimator and a checkpoint have their own.
+        dropout_rates: `{name: rate}` for the dropouts whose rates were fed at run time. 0 leaves a dropout out.
         feeds: Inner tensors to start at, as `{name: tensor}` or as a list.
         fetches: Inner tensors to end at, in the same form.
         output_layer: As for `export_model`, and so are `constants`, `weights`, `signature_name`, `allow_code`,
@@ -69,6 +71,7 @@ def to_keras(
         serving_input_fn=serving_input_fn,
         checkpoint_path=checkpoint_path,
         training_graph=training_graph,
+        dropout_rates=dropout_rates,
         probe=probe,
         tolerance=tolerance,
     )
@@ -82,6 +85,7 @@ def converted(
     serving_input_fn: InputFn | None = None,
     checkpoint_path: PathLike | None = None,
     training_graph: PathLike | None = None,
+    dropout_rates: Mapping[str, float] | None = None,
     probe: Sequence[object] | None = None,
     tolerance: float = compare.TOLERANCE,
 ) -> KerasModel:
@@ -91,7 +95,12 @@ def converted(
         raise ConfigError(f"The model is always compared, so tolerance must be a number from 0 up, got {tolerance!r}.")
     if probe is not None and (isinstance(probe, str | bytes | Mapping) or not len(probe)):
         raise ConfigError("probe must be a list of instances, as a request has them.")
-    if blueprint.is_convertible(model) and options == ModelOptions() and not probe:
+    rates = {} if dropout_rates is None else dropout_rates
+    if not isinstance(rates, Mapping) or not all(
+        isinstance(one, int | float) and 0 <= one < 1 for one in rates.values()
+    ):
+        raise ConfigError(f"dropout_rates must be a dict of rates from 0 up to but not including 1, got {rates!r}.")
+    if blueprint.is_convertible(model) and options == ModelOptions() and not (probe or rates):
         return conversion.from_columns(model, input_fn, checkpoint_path, tolerance)
     from estimator_export._tools.keras.graph import comparison, opening  # They name layers that only Keras 3 has.
 
@@ -107,4 +116,4 @@ def converted(
             probe=probe,
         ) as source,
     ):
-        return comparison.checked_model(source, tolerance)
+        return comparison.checked_model(source, tolerance, rates)

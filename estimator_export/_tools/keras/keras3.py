@@ -4,7 +4,7 @@ import contextlib
 import logging
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
@@ -20,6 +20,8 @@ _BEHAVIORS = ("v2_tensorshape", "control_flow_v2", "resource_variables", "tensor
 _SWITCHED = threading.Event()
 _OLDEST = (3, 11)
 """Before it, `ops.convert_to_tensor` turns a symbolic tensor of strings into floats."""
+_READS_DICTS_BY_KEY = (3, 14)
+"""Before it, a functional model takes the values of a dict by position, so a further key shifts the others."""
 
 
 def require(purpose: str) -> None:
@@ -33,7 +35,7 @@ def require(purpose: str) -> None:
 def require_for_building(purpose: str) -> None:
     """Also refuses a Keras whose symbolic ops cannot hold the models that we build."""
     require(purpose)
-    if tuple(map(int, keras.__version__.split(".")[:2])) < _OLDEST:
+    if _version() < _OLDEST:
         oldest = ".".join(map(str, _OLDEST))
         raise ConfigError(
             f"{purpose} needs Keras {oldest} or later, and Keras {keras.__version__} is installed. "
@@ -54,7 +56,30 @@ def functional(inputs: object, outputs: object) -> KerasModel:
     with warnings.catch_warnings():
         # A feature's key may hold a slash, which its layer's name cannot. Keras warns, and then goes by the key.
         warnings.filterwarnings("ignore", "When providing `inputs` as a dict")
-        return keras.Model(inputs, outputs)
+        model = keras.Model(inputs, outputs)
+    if _version() < _READS_DICTS_BY_KEY:
+        by_position = model.call
+
+        def call(given: object, training: bool | None = None, mask: object = None, **options: object) -> object:
+            return by_position(_own(given, inputs), training, _own(mask, inputs), **options)
+
+        model.call = call
+    return model
+
+
+def _own(given: object, inputs: object) -> object:
+    """The entries of a dict, at any depth, that are among a model's inputs."""
+    if isinstance(given, list | tuple) and isinstance(inputs, list | tuple) and len(given) == len(inputs):
+        return tuple(map(_own, given, inputs))
+    if not isinstance(given, Mapping) or not isinstance(inputs, Mapping):
+        return given
+    if missing := [key for key in inputs if key not in given and tf.nest.flatten(inputs[key])]:
+        raise ConfigError(f"The model takes the feature {missing[0]!r}, but the batch has only {list(given)}.")
+    return {key: _own(given.get(key, {}), inputs[key]) for key in inputs}
+
+
+def _version() -> tuple[int, ...]:
+    return tuple(map(int, keras.__version__.split(".")[:2]))
 
 
 def run_eagerly(purpose: str) -> None:

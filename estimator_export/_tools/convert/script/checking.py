@@ -3,14 +3,14 @@
 import collections
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.checks import answers, compare
+from estimator_export._base.checks import answers, compare, edge_values
 from estimator_export._base.checks.probe import largest_batch
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import tensor_name, upstream
@@ -21,7 +21,7 @@ from estimator_export._base.wire.signature import Signature
 from estimator_export._tools.convert.convertible import Convertible
 from estimator_export._tools.convert.formats import Format
 from estimator_export._tools.convert.script import source
-from estimator_export._tools.convert.script.code import Code, call
+from estimator_export._tools.convert.script.code import Code, call, form
 from estimator_export._tools.convert.script.program import Program, Programmer
 from estimator_export._tools.convert.trials import Trial
 from estimator_export.errors import Error, ExportError, first_line, needs_extra
@@ -34,6 +34,7 @@ _JPEG_SHARE = 0.02
 _ONE_LEVEL, _ROUNDED_SHARE = 0.01, 0.01
 """Of the pixels' range, and of the pixels: a resize that rounds may round a few halves the other way."""
 _LONGEST_SHOWN = 200
+_EXTREME = {"NaN": "np.isnan({})", "infinite": "np.isinf({})", "huge": f"abs({{}}) >= {edge_values.HUGE}"}
 
 
 class _Replies:
@@ -87,6 +88,9 @@ class _Loaded:
         except Exception as error:  # Each runtime and decoder has error types of its own.
             return error
 
+    def answered(self, trials: Sequence[Trial]) -> list[Trial]:
+        return [trial for trial in trials if isinstance(self.reply(trial.instance), dict)]
+
     def close(self) -> None:
         self._names.clear()  # Its functions and the loaded file refer to each other.
 
@@ -104,18 +108,21 @@ class ScriptCheck:
     ) -> None:
         self._part, self._programmer, self._format, self._file = part, programmer, format, file
         self._flat, self._tolerance, self._half = part.flat, tolerance, half
+        self._images = [name for name, how in part.preparations.items() if how["kind"] == "image"]
 
-    def text(self, trials: Sequence[Trial], model: str) -> str:
-        """`model` is the file's path from the script's folder.
+    def text(self, trials: Sequence[Trial], model: str, described: Mapping[str, Mapping[str, Any]]) -> str:
+        """`model` is the file's path from the script's folder, and `described` has the JSON file's inputs.
 
         Raises:
             ExportError: The script does not give the export's replies.
         """
         program = self._programmer.program(self._part)
         with contextlib.closing(_Loaded(program, self._format, self._file)) as script:
-            missed = [one for one in trials if one.reply is None and isinstance(script.reply(one.instance), dict)]
-        program = dataclasses.replace(program, checks=tuple(self._checks(missed)))
+            missed = script.answered([one for one in trials if one.reply is None])
+        program = dataclasses.replace(program, checks=(*self._checks(missed), *_limits(program, described)))
         with contextlib.closing(_Loaded(program, self._format, self._file)) as script:
+            for trial in script.answered(missed):
+                raise self._refusal(trial, f"it gives a reply where the export refuses ({trial.refusal.rstrip('.')})")
             agreement = self._compare(script, [one for one in trials if one.reply is not None])
         return source.write(program, self._format, model, agreement)
 
@@ -150,27 +157,46 @@ class ScriptCheck:
 
     def _compare(self, script: _Loaded, trials: Sequence[Trial]) -> str:
         """Says how closely the replies agree."""
-        exact, near = _Replies(), _Replies()
+        exact, near, on_own_pixels = _Replies(), _Replies(), _Replies()
         if not trials:
             raise ExportError("Nothing was written: the export answers no instance by itself to check a script with.")
         for trial in trials:
             reply = script.reply(trial.instance)
             if isinstance(reply, Exception):
                 raise self._refusal(trial, f"it fails: {first_line(reply)}")
-            replies = near if self._has_other_pixels(trial, script.inputs) else exact
-            replies.add(self._flat.signature, trial, reply)
-        # Together, the replies show each output's scale.
-        # A model that takes only JPEG files has no exact trial, and other pixels explain only so much.
-        judged, tolerance = (exact, self._tolerance) if exact.trials else (near, max(self._tolerance, _NEAR))
-        if found := answers.difference(judged.wanted, judged.got, tolerance, half=self._half):
-            name, gap = found
-            raise self._refusal(judged.trials[gap.excess.argmax()], f"its output {name!r} is {gap.words}")
+            if self._has_other_pixels(trial, script.inputs):
+                near.add(self._flat.signature, trial, reply)
+                trial = self._on_pixels(trial, script.inputs)
+            else:
+                exact.add(self._flat.signature, trial, reply)
+            on_own_pixels.add(self._flat.signature, trial, reply)
+        self._judge(on_own_pixels, self._tolerance)
+        if not exact.trials:  # The model takes only JPEG files, and another decoder excuses only so much.
+            self._judge(near, max(self._tolerance, _NEAR))
         return _agreement(exact, near)
+
+    def _judge(self, replies: _Replies, tolerance: float) -> None:
+        """Together, the replies show each output's scale."""
+        if found := answers.difference(replies.wanted, replies.got, tolerance, half=self._half):
+            name, gap = found
+            raise self._refusal(replies.trials[gap.excess.argmax()], f"its output {name!r} is {gap.words}")
+
+    def _on_pixels(self, trial: Trial, inputs: Feeds) -> Trial:
+        """A trial with the reply that the export gives on the script's own pixels."""
+        assert trial.reply is not None
+        signature = self._flat.signature
+        pixels = {tensor: inputs[name] for name in self._images for tensor in self._part.inputs[name].tensors}
+        values = self._flat.run(signature.tensors[0], largest_batch(signature, [trial.instance]), pixels)
+        reply = {}
+        for name, info in signature.outputs.items():
+            value = values[info.name]
+            has_rows = value.ndim > arrays.from_json(trial.reply[name], info.dtype).ndim
+            reply[name] = arrays.to_json(value[0, ...] if has_rows else value)
+        return dataclasses.replace(trial, reply=reply)
 
     def _has_other_pixels(self, trial: Trial, inputs: Feeds) -> bool:
         """Whether the script's inputs differ from the export's, and only as two decoders or two roundings do."""
-        images = [name for name, how in self._part.preparations.items() if how["kind"] == "image"]
-        if not images:
+        if not self._images:
             return False
         feeds = largest_batch(self._flat.signature, [trial.instance])
         files = [data for array in feeds.values() if array.dtype == object for data in array.flat]
@@ -178,9 +204,9 @@ class ScriptCheck:
         differs = False
         for name, wanted in self._part.prepared(feeds).items():
             got = np.asarray(inputs[name], np.float64)
-            if got.shape != wanted.shape or (name not in images and not np.allclose(got, wanted, equal_nan=True)):
+            if got.shape != wanted.shape or (name not in self._images and not np.allclose(got, wanted, equal_nan=True)):
                 return False
-            if name in images:
+            if name in self._images:
                 shares = abs(got - wanted) / max(float(np.ptp(wanted)), 1e-9)
                 is_rounded = shares.max() < _ONE_LEVEL and np.mean(shares > _ONE_LEVEL / 10) < _ROUNDED_SHARE
                 if not (is_rounded or (has_jpeg and shares.mean() < _JPEG_SHARE)):
@@ -195,6 +221,15 @@ class ScriptCheck:
             f"Nothing was written, since the script does not answer as the export does. For the instance {shown}, "
             f"{words}. Convert without a script, and prepare the inputs as the JSON file says."
         )
+
+
+def _limits(program: Program, described: Mapping[str, Mapping[str, Any]]) -> Iterator[Code]:
+    """Refuses the extreme values that the file was found to answer otherwise than the export, which no trial has."""
+    for name, values in program.inputs.items():
+        for kind in described[name].get("must_not_be", ()):
+            if kind in _EXTREME:
+                reason = f"the converted model cannot take {kind} values of {name!r}"
+                yield call("refuse", form(_EXTREME[kind], values), reason)
 
 
 def _agreement(exact: _Replies, near: _Replies) -> str:

@@ -17,7 +17,8 @@ def of_input(t: Translation, input: ColumnInput, name: str) -> Code:
     """The value of the file's input `name`."""
     ids = _ids(t, input.column, name, keeps_places=input.keeps_places)
     if input.weight_key:
-        return call("weights_of", ids, _present(t, input.weight_key), hint=name)
+        options: dict[str, Any] = {"strict": True} if input.needs_every_weight else {}
+        return call("weights_of", ids, _present(t, input.weight_key), hint=name, **options)
     return call("one_row", ids, hint=name)
 
 

@@ -206,12 +206,12 @@ class Builder:
 
     def dropped(self, x: Symbolic, dropouts: Iterable[Dropout]) -> Symbolic:
         """A tensor after some dropouts. All that read it share one mask, as they did."""
-        for dropout in (dropout for dropout in dropouts if dropout.rate):
+        for dropout in filter(self.training.rate, dropouts):
             key = (dropout, id(x))
             if key not in self.shared:
                 noise_shape = dropout.noise_shape if len(dropout.noise_shape or ()) == len(x.shape) else None
                 self.shared[key] = self.stock(
-                    keras.layers.Dropout, x, dropout.rate, noise_shape, name=self.name(dropout.name)
+                    keras.layers.Dropout, x, self.training.rate(dropout), noise_shape, name=self.name(dropout.name)
                 )
                 self.placed.add(dropout)
             x = self.shared[key]

@@ -18,17 +18,17 @@ from estimator_export.errors import ConfigError, ExportError, first_line
 Arrays = Mapping[str, np.ndarray]
 
 
-def checked_model(source: Source, tolerance: float) -> KerasModel:
+def checked_model(source: Source, tolerance: float, dropout_rates: Mapping[str, float]) -> KerasModel:
     """The model of a source. It takes batches of any size, unless the graph's one size is part of its arithmetic."""
     sampler = Sampler(source.flat, source.places, source.outputs.values())
-    translation = Translation(source)
+    translation = Translation(source, dropout_rates)
     try:
         translated = _checked(translation.model(None), source, sampler, tolerance, is_widened=bool(sampler.fixed_rows))
     except (ConfigError, ExportError):
         if not sampler.fixed_rows:
             raise
         translated = _checked(translation.model(sampler.fixed_rows), source, sampler, tolerance, is_widened=False)
-    translated.warn_of_lost_dropouts()
+    translated.builder.training.refuse_lost_dropouts(translated.builder.placed)
     return translated.model
 
 

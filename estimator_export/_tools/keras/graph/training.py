@@ -7,15 +7,17 @@ none, its op and the keys of its inputs.
 import collections
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import data_inputs, node_name, output_index, walk
 from estimator_export._base.wire.messages import GraphDef, NodeDef
+from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.keras.graph import dropouts
 from estimator_export._tools.keras.graph.contents import Contents
 from estimator_export._tools.keras.graph.dropouts import Dropout
+from estimator_export.errors import ConfigError
 
 LAYOUT_OPS = frozenset({"Reshape", "ExpandDims", "Squeeze", "Transpose"})
 _COPIES = {*ops.COPIES, *ops.SWITCHES, "Cast", "PlaceholderWithDefault"}
@@ -29,13 +31,17 @@ _CELL_OPS = ("MatMul", "LSTMBlockCell")
 class Training:
     """A training graph, read for the model in `contents`. With no graph, it knows nothing.
 
+    Args:
+        rates: The user's rates for some dropouts, by their names.
+
     Attributes:
         edges: The dropouts before an input of one of the model's nodes, by that node and the input's position.
         before: Those on the input of a recurrent cell, by a variable of that cell. `after` has those on its output.
         dropouts: All that bear on the model, with or without a place in it.
     """
 
-    def __init__(self, graph_def: GraphDef | None, contents: Contents) -> None:
+    def __init__(self, graph_def: GraphDef | None, contents: Contents, rates: Mapping[str, float]) -> None:
+        self._rates = rates
         self.edges: dict[tuple[str, int], tuple[Dropout, ...]] = {}
         self.before: dict[str, list[Dropout]] = collections.defaultdict(list)
         self.after: dict[str, list[Dropout]] = collections.defaultdict(list)
@@ -62,6 +68,27 @@ class Training:
                     self._place_in_cell(frame, name, site)
                 elif frame is not top:
                     self.dropouts.append(site.dropout)
+
+    def rate(self, dropout: Dropout) -> float | None:
+        """The share that a dropout drops, or `None` if nothing shows it."""
+        return self._rates.get(dropout.name, dropout.rate)
+
+    def refuse_lost_dropouts(self, placed: Collection[Dropout]) -> None:
+        """Without one of training's dropouts a model answers as before, but `fit` trains another model."""
+        names = dict.fromkeys(dropout.name for dropout in (*self.dropouts, *placed))
+        if unknown := [name for name in self._rates if name not in names]:
+            raise ConfigError(f"dropout_rates: there is no dropout {unknown[0]!r}. The model has {show_names(names)}.")
+        lost = [dropout for dropout in self.dropouts if self.rate(dropout) != 0 and dropout not in placed]
+        if not lost:
+            return
+        problem = "Its rate was fed at run time. Give that rate, or 0 to leave it out"
+        if self.rate(lost[0]) is not None:
+            problem = "Stock layers have no place for it, as within a recurrent cell. To leave it out, give it 0"
+        rates = {**self._rates, **dict.fromkeys((dropout.name for dropout in lost), 0)}
+        raise ConfigError(
+            f"Without the dropout at {lost[0].name!r}, `fit` would train another model. {problem}: "
+            f"dropout_rates={rates}."
+        )
 
     def momentum(self, statistics: Iterable[str]) -> float | None:
         """The momentum of some moving statistics, by their nodes."""

@@ -3,10 +3,9 @@
 import collections
 import contextlib
 import dataclasses
-import logging
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import keras
 import tensorflow as tf
@@ -16,7 +15,6 @@ from estimator_export._base.graph.graph import node_name
 from estimator_export._base.models import feature_places
 from estimator_export._base.models.feature_places import Place
 from estimator_export._base.tensor_types import KerasModel
-from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned import graph_columns
 from estimator_export._tools.keras.canned.columns import plain_name
@@ -37,8 +35,6 @@ from estimator_export._tools.keras.graph.sizes import Symbolic
 from estimator_export._tools.keras.graph.source import Source
 from estimator_export._tools.keras.graph.training import Training
 from estimator_export.errors import ConfigError
-
-_log = logging.getLogger(__name__)
 
 _MOST_ADVISED = 3
 _ATTEMPTS = 3
@@ -83,27 +79,16 @@ class Translated:
     inputs: dict[str, Symbolic]
     builder: Builder
 
-    def warn_of_lost_dropouts(self) -> None:
-        """The model's answers are right without them, but `fit` would not go on as training did."""
-        builder = self.builder
-        lost = [one for one in builder.training.dropouts if one.rate != 0 and one not in builder.placed]
-        if lost:
-            _log.warning(
-                "The Keras model lacks the dropout at %s: the training graph does not show its rate, or its place. The "
-                "model answers as before, but `fit` will drop nothing there.",
-                show_names(dict.fromkeys(dropout.name for dropout in lost)),
-            )
-
 
 class Translation:
     """Makes Keras models of a source."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, dropout_rates: Mapping[str, float]) -> None:
         self._source, flat = source, source.flat
         outputs = list(source.outputs.values())
         self._features = {name: place for place in source.places for name in _names_of(source, place)}
         self._contents = Contents(flat, outputs, [*feature_places.fed(source.places), *self._features])
-        self._training = Training(source.training_graph, self._contents)
+        self._training = Training(source.training_graph, self._contents, dropout_rates)
         found = graph_columns.find(flat.scope, outputs, flat)
         self._columns = {one.result.name: categories.column_rule(one) for one in found}
 

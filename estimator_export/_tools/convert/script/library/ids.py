@@ -19,12 +19,11 @@ def one_row(ids: np.ndarray) -> np.ndarray:
     return ids.reshape(1, -1) if ids.size else np.array([[-1]])
 
 
-def weights_of(ids: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    if not ids.size or (ids.size == 1 and not weights.size):
-        return np.zeros((1, 1))
-    if ids.size != weights.size:
+def weights_of(ids: np.ndarray, weights: np.ndarray, *, strict: bool = False) -> np.ndarray:
+    """Unless `strict`, a lone id without a weight counts as none, and so does a lone weight."""
+    if ids.size != weights.size and (strict or ids.size + weights.size > 1):
         raise ValueError(f"a feature has {ids.size} values, but {weights.size} weights")
-    return weights.reshape(1, -1)
+    return weights.reshape(1, -1) if ids.size and weights.size else np.zeros((1, 1))
 
 
 def numbered(vocabulary: list[Any]) -> dict[Any, int]:

@@ -119,7 +119,9 @@ def read_example(record: Any, features: dict[str, Field], *, in_base64: bool = F
         try:
             value = np.asarray(record.get(name, []))
             values = to_array(value.astype(dtype) if value.dtype == bool else record.get(name, []), dtype).ravel()
-            if not values.size and default is not None:
+            if not values.size:
+                if default is None:
+                    raise ValueError("it has no value")
                 values = to_array(default, dtype).ravel()
             arrays[name] = values if shape is None else values.reshape(1, *(size or -1 for size in shape))
         except ValueError as error:
@@ -219,6 +221,11 @@ def cell_numbers(cells: list[np.ndarray], dtype: str, defaults: list[Any] | None
 def require(holds: Any, refusal: str) -> None:
     if not np.all(holds):
         raise ValueError(f"it fails one of the model's checks. For another instance, the export said: {refusal}")
+
+
+def refuse(is_bad: Any, reason: str) -> None:
+    if np.any(is_bad):
+        raise ValueError(reason)
 
 
 def to_json(value: Any, *, as_base64: bool = False) -> Any:
