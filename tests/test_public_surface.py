@@ -27,7 +27,7 @@ PAGE_OF_COMMAND = {
     "inspect": "local-predict.md",
     "local predict": "local-predict.md",
     "local train": "estimator.md",
-    "package": "serving.md",
+    "package": "deploy.md",
     "request": "local-predict.md",
     "run": "old-code.md",
     "serve": "serving.md",
