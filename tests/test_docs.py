@@ -10,11 +10,13 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import tensorflow as tf
 
 from support import manual, warm
 from support.commands import run
-from support.paths import ROOT, SAMPLES
+from support.paths import DATA, ROOT, SAMPLES
 from support.servers import free_ports
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), SAMPLES / "README.md"]
@@ -50,6 +52,17 @@ def test_the_examples_run_and_print_what_is_shown(page, long, tmp_path):
     if long:
         warm.python("-m", "support.readers_files", page.name, tmp_path, cwd=ROOT / "tests")
     run_page(page, tmp_path, long)
+
+
+def test_the_changelogs_renaming_trains_on_as_the_old_release_did(tmp_path):
+    shutil.copytree(DATA / "scoped_dnn", tmp_path / "runs/old")
+    run_page(ROOT / "CHANGELOG.md", tmp_path)
+
+    old, new = (tf.train.load_checkpoint(str(tmp_path / "runs" / job / "model.ckpt-6")) for job in ("old", "new"))
+    old_names = {key: key.replace("dnn/outer/", "dnn/") for key in new.get_variable_to_shape_map()}
+    assert set(old_names.values()) == set(old.get_variable_to_shape_map())
+    for new_name, old_name in old_names.items():
+        np.testing.assert_allclose(new.get_tensor(new_name), old.get_tensor(old_name), atol=1e-6, err_msg=new_name)
 
 
 @pytest.mark.parametrize(
