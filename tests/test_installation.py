@@ -88,7 +88,7 @@ def test_nothing_that_asks_for_tensorflow_is_installed_with_its_dependencies():
     config.read(ROOT / "setup.cfg")
     first, second = safe_install.pip_arguments(config, ["dev"], Installed("tensorflow-cpu", "2.16.2"))
     assert [one for one in first if one.startswith(("tensorflow", "tf-keras"))] == ["tensorflow-cpu==2.16.2"]
-    assert {"rich>=13", "starlette>=0.40"} <= set(first)
+    assert {"rich>=13", "httptools>=0.6.3"} <= set(first)
     assert second == ["--no-deps", str(ROOT), "tf-keras==2.16.*", "tensorflow-serving-api<2.17"]
 
 

@@ -74,7 +74,7 @@ def test_the_pins_are_the_installed_versions(built):
     assert first.startswith(f"tensorflow-cpu=={tf.__version__}")
     pins = dict(line.split("==") for line in others)
     assert pins == {name: importlib.metadata.version(name) for name in pins}
-    assert {"numpy", "grpcio", "uvloop", "starlette", "anyio"} <= pins.keys()
+    assert {"numpy", "grpcio", "uvloop", "loky", "cloudpickle"} <= pins.keys()
     assert not {"tensorflow", "tensorboard", "keras", "tf-keras", "h5py"} & pins.keys()
 
 

@@ -20,11 +20,15 @@ from estimator_export._tools.serve.settings import Settings, read_model_config_f
 from estimator_export.errors import ConfigError, Error, needs_extra
 
 with needs_extra("serve", "estimator-export serve"):
-    from estimator_export._tools.serve import http
+    from estimator_export._tools.serve.http import server as http
     from estimator_export._tools.serve.models import Models
+    from estimator_export._tools.serve.rest import RestApi
     from estimator_export._tools.serve.scheduler import CORES
 
 _log = logging.getLogger(__name__)
+
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+"""At Python's 700, the garbage collector would go through the requests in flight several times for each batch."""
 
 
 def serve(settings: Settings, announce: Callable[[str], None]) -> None:
@@ -49,6 +53,7 @@ def size_thread_pools(intra_op: int, inter_op: int) -> None:
 
 async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
     loop, models = asyncio.get_running_loop(), Models(settings)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if settings.loads_first:
         models.start()
     ended: asyncio.Queue[BaseException | None] = asyncio.Queue()
@@ -70,9 +75,8 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
     watcher = threading.Thread(target=watch, daemon=True)
     rest = grpc = None
     if settings.rest_port:
-        rest = http.make_server(models)
-        serving = asyncio.create_task(rest.serve([_listen(settings)]))
-        serving.add_done_callback(lambda task: end(None if task.cancelled() else task.exception()))
+        rest = http.Server(RestApi(models), settings.limits)
+        await rest.start(_listen(settings))
         _log.info("REST is listening on %s.", settings.address(settings.rest_port))
     if settings.grpc_port:
         with needs_extra("grpc", "--port"):
@@ -91,10 +95,8 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
         _log.info("Finishing the requests in flight.")
     stopping.set()
     models.is_stopping = True
-    if rest:
-        rest.should_exit = True
     patience = settings.limits.transfer_seconds
-    await asyncio.gather(*([serving] if rest else []), *([grpc.stop(patience)] if grpc else []))
+    await asyncio.gather(*(api.stop(patience) for api in (rest, grpc) if api))
     await asyncio.to_thread(watcher.join, patience)  # TensorFlow must not be loading at exit.
     if error:
         raise error
@@ -103,7 +105,7 @@ async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
 def _listen(settings: Settings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
-        return socket.create_server((settings.host, settings.rest_port), family=family, backlog=2048)
+        return socket.create_server((settings.host, settings.rest_port), family=family, backlog=http.BACKLOG)
     except OSError as error:
         reason = (error.strerror or str(error)).partition(" (")[0]
         raise ConfigError(

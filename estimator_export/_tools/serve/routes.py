@@ -1,16 +1,16 @@
 """The HTTP routes of each platform, and the form in which its clients read an error."""
 
 import dataclasses
+import functools
 import re
 import urllib.parse
 from collections.abc import Callable
-
-from starlette.requests import Request
 
 from estimator_export._base.runtime.engines.base import Code
 from estimator_export._base.wire.dialects import TF_SERVING, VERTEX, Dialect
 from estimator_export._tools.serve import sagemaker
 from estimator_export._tools.serve.failures import Refusal
+from estimator_export._tools.serve.http.parsing import Request
 from estimator_export._tools.serve.models import Models
 from estimator_export._tools.serve.settings import Settings
 
@@ -73,17 +73,16 @@ def find(request: Request, models: Models) -> Route:
 
 def error_form(request: Request, settings: Settings) -> ErrorForm:
     """How the client of a request's path reads an error, whether or not there is such a route."""
-    path = _path(request)
+    path = request.path
     if path.startswith(_GOOGLE_PREFIXES) or (request.method == "POST" and path == settings.predict_route):
         return _as_google
     return sagemaker.as_model_error if path.startswith("/endpoints/") else _as_tf_serving
 
 
 def _route(request: Request, models: Models) -> Route:
-    settings, path = models.settings, _path(request)
+    settings, path = models.settings, request.path
     is_posted = request.method == "POST"
-    tf_serving = _TF_SERVING.fullmatch(path)
-    route = tf_serving and _named(tf_serving["post"] or tf_serving["get"] or "status", tf_serving)
+    route = _of_tf_serving(path)
     if is_posted and path == settings.predict_route:
         if not (route and route.is_posted and route.name in models.by_name):
             route = Route("predict", models.default_name())
@@ -107,8 +106,10 @@ def _route(request: Request, models: Models) -> Route:
     raise Refusal(code, f"Malformed request: no such route. Try POST /v1/models/{name}:predict.")
 
 
-def _path(request: Request) -> str:
-    return request.scope["raw_path"].decode("latin-1")
+@functools.lru_cache(maxsize=64)
+def _of_tf_serving(path: str) -> Route | None:
+    match = _TF_SERVING.fullmatch(path)
+    return _named(match["post"] or match["get"] or "status", match) if match else None
 
 
 def _named(method: str, match: re.Match[str]) -> Route:
