@@ -1,5 +1,6 @@
 """`estimator-export serve`."""
 
+import contextlib
 import logging
 import math
 import os
@@ -180,6 +181,6 @@ def _load_tensorflow(imports: tuple[str, ...]) -> None:
         uris.read_with(LibraryFiles())
     if not imports:  # Python opens our own extension modules privately, so the library cannot bind to those.
         c_api.preload_lazily()
-    if not logging.getLogger("estimator_export").isEnabledFor(logging.DEBUG):
-        with native_log.filtered():  # TensorFlow logs the lack of a GPU as an error.
-            c_engine.find_devices()
+    shows_all = logging.getLogger("estimator_export").isEnabledFor(logging.DEBUG)
+    with contextlib.nullcontext() if shows_all else native_log.filtered():  # The lack of a GPU is logged as an error.
+        c_engine.start_for_serving()

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import operator
+from array import array as python_array
 from typing import Any
 
 import numpy as np
@@ -185,7 +186,7 @@ def to_json(array: np.ndarray, name: str = "", *, short_floats: bool = False) ->
         short_floats: give a float32 with the 6 or 9 digits of TF Serving, in place of the double that equals it.
             Both read back to the same float32.
     """
-    if array.dtype == object:
+    if array.dtype.hasobject:
         convert = binary.wrap if name.endswith("_bytes") else _to_text
         if array.ndim == 1:
             return list(map(convert, array.tolist()))
@@ -195,15 +196,19 @@ def to_json(array: np.ndarray, name: str = "", *, short_floats: bool = False) ->
     if array.dtype.itemsize == 2 and array.dtype.name == "bfloat16":  # The name is slow to come by.
         array = array.astype(np.float32)
     if short_floats and array.dtype == np.float32:
-        short = _rounded(array.ravel(), ".6g")
-        inexact = short.astype(np.float32) != array.ravel()
-        short[inexact] = _rounded(array.ravel()[inexact], ".9g")
-        array = short.reshape(array.shape)
+        short = _shortened(array.ravel().tolist())
+        return short if array.ndim == 1 else np.reshape(short, array.shape).tolist()
     return array.tolist()
 
 
-def _rounded(values: np.ndarray, digits: str) -> np.ndarray:
-    return np.fromiter(map(float, map(format, values.tolist(), itertools.repeat(digits))), np.float64, len(values))
+def _shortened(values: list[float]) -> list[float]:
+    """Each float32 with 6 digits, or with 9 where those do not read back to it."""
+    short = [float(format(value, ".6g")) for value in values]
+    read_back = python_array("f", short)
+    return [
+        six if again == value else float(format(value, ".9g"))
+        for value, six, again in zip(values, short, read_back, strict=True)
+    ]
 
 
 def _to_text(data: bytes) -> str | dict[str, str]:

@@ -28,13 +28,20 @@ class Budget:
         self._held_by_small = 0
         self._lock = threading.Lock()
 
-    def change(self, old: int, new: int, *, is_arriving: bool = False) -> None:
+    def change(self, claim: "Claim", new: int, *, is_arriving: bool = False) -> None:
         """Changes what one request holds, or refuses to."""
         with self._lock:
+            old = claim.size
+            if new > old and claim.is_closed:
+                raise Refusal(Code.CANCELLED, "The request has ended.")
             if new > old and not self._has_room(old, new, is_arriving):
                 raise Refusal(Code.UNAVAILABLE, "The server holds too many large requests. Try again shortly.")
+            claim.size = new
             self.held += new - old
-            self._held_by_small += _if_small(new) - _if_small(old)
+            if old <= SMALL_BYTES:
+                self._held_by_small -= old
+            if new <= SMALL_BYTES:
+                self._held_by_small += new
 
     def _has_room(self, old: int, new: int, is_arriving: bool) -> bool:
         others = self.held - old
@@ -50,42 +57,29 @@ class Claim:
     def __init__(self, budget: Budget) -> None:
         self.size = 0
         self._budget = budget
-        self._is_closed = False
-        self._lock = threading.Lock()
+        self.is_closed = False
 
     def admit(self, size: int) -> None:
         """Adds a part of a new request."""
-        self._set(self.size + size, is_arriving=True)
+        self._budget.change(self, self.size + size, is_arriving=True)
 
     def add(self, size: int) -> None:
         """Adds what has been made from the request."""
-        self._set(self.size + size)
+        self._budget.change(self, self.size + size)
 
     def replace(self, size: int) -> None:
         """Holds `size` in place of everything, which the caller has let go of."""
-        self._set(size)
+        self._budget.change(self, size)
 
     def close(self) -> None:
         """Gives everything back. A thread that still works for the request is stopped at its next claim."""
-        with self._lock:
-            self._budget.change(self.size, 0)
-            self.size, self._is_closed = 0, True
-
-    def _set(self, size: int, *, is_arriving: bool = False) -> None:
-        with self._lock:
-            if self._is_closed:
-                raise Refusal(Code.CANCELLED, "The request has ended.")
-            self._budget.change(self.size, size, is_arriving=is_arriving)
-            self.size = size
+        self.is_closed = True
+        self._budget.change(self, 0)
 
 
 def size_of(arrays: Iterable[np.ndarray]) -> int:
     """The memory that some tensors take."""
-    return sum(
-        sum(map(len, array.flat)) + STRING_OVERHEAD * array.size if array.dtype == object else array.nbytes
-        for array in arrays
-    )
-
-
-def _if_small(size: int) -> int:
-    return size if size <= SMALL_BYTES else 0
+    size = 0
+    for array in arrays:
+        size += sum(map(len, array.flat)) + STRING_OVERHEAD * array.size if array.dtype.hasobject else array.nbytes
+    return size

@@ -9,6 +9,7 @@ from estimator_export._base.graph import row_counts
 from estimator_export._base.graph.independence.proof import Proof, prove
 from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.runtime.model import Model
+from estimator_export._base.wire import mismatch
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature
 from estimator_export.errors import Error
@@ -32,9 +33,15 @@ class Decision:
     proof: Proof | None = None
     is_surprise: bool = False
 
-    def allows(self, feeds: Feeds) -> bool:
-        """Whether one request may share a call."""
-        return self.merges and (self.proof is None or self.proof.covers(feeds))
+    def allows(self, signature: Signature, feeds: Feeds) -> bool:
+        """Whether one request may share a call. Any but the declared shapes could mix callers' values."""
+        if not self.merges or not feeds or not all(array.ndim and len(array) for array in feeds.values()):
+            return False
+        if self.proof:
+            return self.proof.covers(feeds)
+        counts = {len(array) for array in feeds.values()}
+        inputs = signature.inputs
+        return len(counts) == 1 and all(mismatch.fits(inputs[name], array.shape[1:]) for name, array in feeds.items())
 
 
 def decide(model: Model, signature: Signature, warm_up: Feeds | None, *, is_assumed: bool) -> Decision:

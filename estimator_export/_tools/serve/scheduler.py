@@ -11,7 +11,7 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import loky
 import numpy as np
@@ -21,7 +21,7 @@ from estimator_export._base.runtime.engines.base import Code
 from estimator_export._base.runtime.faults import RunError
 from estimator_export._base.runtime.isolation import isolate
 from estimator_export._base.runtime.model import Model
-from estimator_export._base.wire import mismatch, rows
+from estimator_export._base.wire import rows
 from estimator_export._base.wire.instances import Feeds, take
 from estimator_export._base.wire.signature import Signature
 from estimator_export._tools.serve.backlog import Backlog, Entry
@@ -40,29 +40,18 @@ _CALLS_IN_A_TIMEOUT = 10
 _TOO_BUSY = "The queue is full: another request could not be answered in time. Try again shortly."
 _TOO_LATE = "The model gave no answer: the request waited until too little time was left. Try again shortly."
 _TIMER_ERROR_SECONDS = 0.01
+_SHORTEST_TIMER_SECONDS = 0.001
 
 
-@dataclasses.dataclass(frozen=True)
-class Mergeable:
+class Mergeable(NamedTuple):
     """The rows of one request that may share a batch with others."""
 
     model: Model
     signature: Signature
     feeds: Feeds
-    count: int
+    rows: int
     kind: Hashable
     """Equal for the requests that can be stacked."""
-
-    @classmethod
-    def of(cls, model: Model, signature: Signature, feeds: Feeds) -> "Mergeable | None":
-        """`None` unless each input plainly has one row per instance: any other shape could mix callers' values."""
-        counts = {len(array) if array.ndim else 0 for array in feeds.values()}
-        if len(counts) != 1 or not (count := counts.pop()):
-            return None
-        if not all(mismatch.fits(signature.inputs[name], array.shape[1:]) for name, array in feeds.items()):
-            return None
-        shapes = frozenset((name, array.shape[1:]) for name, array in feeds.items())
-        return cls(model, signature, feeds, count, (model, signature.key, tuple(signature.outputs), shapes))
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)
@@ -84,6 +73,7 @@ class Scheduler:
         """What each row of the last call took that could have been merged."""
         self._backlog: Backlog[_Job] = Backlog(threads)
         self._changed = threading.Condition()
+        self._will_look_again = False
         for _ in range(threads):
             threading.Thread(target=self._work, daemon=True).start()
 
@@ -109,12 +99,12 @@ class Scheduler:
     async def run(self, ticket: Ticket, alone: Callable[[], object], part: Mergeable | None = None) -> Any:
         """The result of `alone()`, or the same outputs cut from a batch that `part` joined."""
         most_rows = self._rows_for(ticket.deadline)
-        if part and part.count >= self._most_rows:
+        if part and part.rows >= self._most_rows:
             part = None
         job = _Job(
             arrived=time.monotonic(),
             deadline=ticket.deadline,
-            share=min(part.count / most_rows, 1) if part else 1,
+            share=min(part.rows / most_rows, 1) if part else 1,
             alone=alone,
             part=part,
             answer=asyncio.get_running_loop().create_future(),
@@ -122,13 +112,26 @@ class Scheduler:
         with self._changed:
             self.check_room(ticket.deadline)
             self._backlog.add(job)
-            if len(self._backlog) == 1 or not self._pause():  # Otherwise a thread that woke would only wait again.
-                self._changed.notify()
+            self._wake_when_needed()
         try:
             return await ticket.wait(job.answer)
         finally:
             if job.answer.cancelled():
                 self._withdraw(job)
+
+    def _wake_when_needed(self) -> None:
+        """Wakes a free thread, but not while a batch gathers: to wake one costs as much as a small request."""
+        if not (pause := self._pause()):
+            self._changed.notify()
+        elif not self._will_look_again:
+            self._will_look_again = True
+            asyncio.get_running_loop().call_later(max(pause, _SHORTEST_TIMER_SECONDS), self._look_again)
+
+    def _look_again(self) -> None:
+        with self._changed:
+            self._will_look_again = False
+            if self._backlog:
+                self._wake_when_needed()
 
     def _rows_for(self, due: float) -> int:
         """The most rows in a merged call. A slow model gains little from merging, and a long call misses deadlines."""
@@ -156,11 +159,11 @@ class Scheduler:
             _send([(job, Refusal(Code.UNAVAILABLE, _TOO_LATE)) for job in self._backlog.drop_late(now)])
             jobs = [self._backlog.next(now)]
             if first := jobs[0].part:
-                room = self._rows_for(jobs[0].deadline) - first.count
+                room = self._rows_for(jobs[0].deadline) - first.rows
                 for job in self._backlog:
-                    if job is not jobs[0] and job.part and job.part.kind == first.kind and job.part.count <= room:
+                    if job is not jobs[0] and job.part and job.part.kind == first.kind and job.part.rows <= room:
                         jobs.append(job)
-                        if not (room := room - job.part.count):
+                        if not (room := room - job.part.rows):
                             break
             self._backlog.begin(jobs, now)
             return jobs
@@ -184,7 +187,7 @@ class Scheduler:
     def _finish(self, jobs: list[_Job]) -> None:
         now = time.monotonic()
         self._backlog.finish(jobs[0], now)
-        if count := sum(job.part.count for job in jobs if job.part):
+        if count := sum(job.part.rows for job in jobs if job.part):
             self._row_seconds = (now - (jobs[0].started or now)) / count
 
 
@@ -207,7 +210,7 @@ def _run(jobs: Sequence[_Job]) -> list[object]:
     parts = [job.part for job in jobs if job.part]
     model, signature = parts[0].model, parts[0].signature
     feeds = {name: np.concatenate([part.feeds[name] for part in parts]) for name in parts[0].feeds}
-    bounds = [0, *itertools.accumulate(part.count for part in parts)]
+    bounds = [0, *itertools.accumulate(part.rows for part in parts)]
     with located(lambda row: Instance(bisect.bisect(bounds, row) - 1)):  # The job that holds the row.
         outputs = model.run(signature, feeds)
     rows.check(signature, outputs, bounds[-1])

@@ -84,11 +84,10 @@ class Servable:
             count: The number of instances, if the request came as rows and wants the dialect's rows back.
         """
         in_rows = count is not None
-        changed = shapes.reshaped(signature, feeds, in_rows)
+        part = self._as_mergeable(signature, feeds)
+        changed = {} if part else shapes.reshaped(signature, feeds, in_rows)
         if changed and signature.key in self.model.stateful:  # It cannot be called twice to compare the answers.
             feeds, changed = feeds | changed, {}
-        may_merge = signature.key in self.merged and not changed and self._decisions[signature.key].allows(feeds)
-        part = Mergeable.of(self.model, signature, feeds) if may_merge else None
 
         def alone() -> Feeds:
             if count is None:
@@ -97,13 +96,20 @@ class Servable:
                 outputs = self.model.run_rows(signature, feeds, count, dialect)
             if changed:
                 shapes.check_answer(self.model, signature, feeds, changed, outputs, in_rows)
-            if part and not all(rows.is_per_row(signature, *output, part.count) for output in outputs.items()):
+            if part and not all(rows.is_per_row(signature, *output, part.rows) for output in outputs.items()):
                 self._stop_merging(signature.key)
             return outputs
 
         outputs = await self.scheduler.run(ticket, alone, part)
         ticket.memory.replace(size_of(outputs.values()))
         return outputs
+
+    def _as_mergeable(self, signature: Signature, feeds: Feeds) -> Mergeable | None:
+        if signature.key not in self.merged or not self._decisions[signature.key].allows(signature, feeds):
+            return None
+        row_shapes = frozenset([(name, array.shape[1:]) for name, array in feeds.items()])
+        kind = self.model, signature.key, tuple(signature.outputs), row_shapes
+        return Mergeable(self.model, signature, feeds, len(next(iter(feeds.values()))), kind)
 
     def _stop_merging(self, key: str) -> None:
         """Two such replies could add up to one row for each instance, and be split at the wrong place."""

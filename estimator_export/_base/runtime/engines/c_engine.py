@@ -33,7 +33,7 @@ class CEngine:
         self._fed_strings: collections.deque[tuple[int, int]] = collections.deque()
         tags, path = (ctypes.c_char_p * 1)(SERVE.encode()), os.fsencode(folder.resolve())
         try:
-            with _session_options(tf) as options, _status(tf) as status:
+            with _session_options(tf, session_config()) as options, _status(tf) as status:
                 self._session = tf.TF_LoadSessionFromSavedModel(options, None, path, tags, 1, self._graph, None, status)
         except EngineError:
             tf.TF_DeleteGraph(self._graph)
@@ -112,11 +112,16 @@ def stored_numbers(prefix: Path) -> Iterator[tuple[str, np.ndarray]]:
         tf.TF_DeleteCheckpointReader(reader)
 
 
-def find_devices() -> None:
-    """Makes TensorFlow look for its devices now, as it otherwise does when the first model loads."""
+def start_for_serving() -> None:
+    """Makes TensorFlow find its devices and start its thread pools now, and not when the first model loads.
+
+    An idle thread of these pools sleeps at once. By default it spins first, on a core that a busy server needs.
+    """
     tf = c_api.functions()
     graph = tf.TF_NewGraph()
-    with _session_options(tf) as options, _status(tf) as status:
+    config = protos.Config.FromString(session_config())
+    config.experimental.disable_thread_spinning = True
+    with _session_options(tf, config.SerializeToString()) as options, _status(tf) as status:
         session = tf.TF_NewSession(graph, options, status)
     _unload(tf, session, graph, collections.deque())
 
@@ -140,8 +145,8 @@ def session_config() -> bytes:
 
 
 @contextlib.contextmanager
-def _session_options(tf: ModuleType) -> Iterator[int]:
-    options, config = tf.TF_NewSessionOptions(), session_config()
+def _session_options(tf: ModuleType, config: bytes) -> Iterator[int]:
+    options = tf.TF_NewSessionOptions()
     try:
         with _status(tf) as status:
             tf.TF_SetConfig(options, config, len(config), status)
