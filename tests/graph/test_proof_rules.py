@@ -138,7 +138,7 @@ def test_no_label_is_false_and_every_rule_is_tried():
 
 
 def test_the_ops_that_are_taken_for_stateless_only_read_state():
-    definitions = filter(None, map(op_def_registry.get, [*rules.RULES, *rules.WITHOUT_RULE, *rules.IDENTITIES]))
+    definitions = filter(None, map(op_def_registry.get, [*rules.RULES, *rules.WITHOUT_RULE, *rules.SAME_LABELS]))
     stateful = {op.name for op in definitions if op.is_stateful and not op.name.startswith("TensorArray")}
     assert stateful == {
         *("VarHandleOp", "VariableV2", "Variable", "ReadVariableOp", "ResourceGather", "PrintV2", "CheckNumerics"),

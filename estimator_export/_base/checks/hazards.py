@@ -1,6 +1,5 @@
 """What will go wrong when a model is served, as far as its signatures and graph show."""
 
-import itertools
 import re
 from collections.abc import Iterator, Mapping
 
@@ -10,7 +9,7 @@ from estimator_export._base.graph import ops, state
 from estimator_export._base.graph.description import Description
 from estimator_export._base.graph.findings import Fault, Finding
 from estimator_export._base.graph.flow import Frame
-from estimator_export._base.graph.graph import node_name
+from estimator_export._base.graph.graph import all_nodes, node_name
 from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.runtime import locate
 from estimator_export._base.wire import mismatch
@@ -44,8 +43,7 @@ def of_folder(description: Description) -> Iterator[str]:
 
 def of_devices(description: Description) -> Iterator[str]:
     """Hazards of where the graph asks to run."""
-    graph_def = description.meta_graph.graph_def
-    nodes = itertools.chain(graph_def.node, *(function.node_def for function in graph_def.library.function))
+    nodes = all_nodes(description.meta_graph.graph_def)
     if pinned := next((node for node in nodes if _ELSEWHERE.search(node.device)), None):
         yield (
             f"Node {pinned.name!r} is pinned to {pinned.device}, so the model does not load where there is no such "

@@ -1,12 +1,12 @@
 """Finds the ops of a model that stock TensorFlow lacks, whatever this process has imported."""
 
 import functools
-import itertools
 import re
 import subprocess
 import sys
 
 from estimator_export._base.graph.description import Description
+from estimator_export._base.graph.graph import all_nodes
 from estimator_export._base.runtime.engines import c_api
 from estimator_export._base.wire import protos
 from estimator_export._base.wire.signature import show_names
@@ -23,9 +23,8 @@ sys.stdout.buffer.write(ctypes.string_at(*list_ops().contents))
 def hazard(description: Description) -> str | None:
     """Names the ops that keep a model out of a stock server, if it has any."""
     graph_def = description.meta_graph.graph_def
-    functions = graph_def.library.function
-    nodes = itertools.chain(graph_def.node, *(function.node_def for function in functions))
-    used = {node.op for node in nodes} - {function.signature.name for function in functions}
+    functions = {function.signature.name for function in graph_def.library.function}
+    used = {node.op for node in all_nodes(graph_def)} - functions
     if not c_api.find_library() or not (rare := used - _public_ops()) or not (custom := sorted(rare - _all_ops())):
         return None
     return (

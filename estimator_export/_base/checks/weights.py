@@ -50,8 +50,7 @@ def give_nan(model: Model, signature: Signature) -> bool:
     """Whether an operand of a signature's arithmetic is NaN whatever the request, as `w / norm(w)` is for zeros."""
     top = model.description.graph.top
     outputs, fed = signature.tensors
-    starts = [(top, *reader) for tensor in fed for reader in top.readers.get(node_name(tensor), ())]
-    reached = (node for scope, node in model.description.graph.downstream(starts) if scope is top)
+    reached = (node for scope, node in model.description.graph.downstream(map(node_name, fed)) if scope is top)
     on_path = top.upstream(outputs, fed)
     for node in (node for node in reached if node.op in ops.ARITHMETIC and node.name in on_path):
         for operand in node.input[:2]:

@@ -1,12 +1,10 @@
 """Finds the inputs that have no batch axis although their declared shape allows one: switches and time series."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
 
 from estimator_export._base.graph import ops, parsers
 from estimator_export._base.graph.flow import Frame
-from estimator_export._base.graph.graph import Graph, Scope, node_name, walk
+from estimator_export._base.graph.graph import Graph, Scope, node_name
 from estimator_export._base.graph.ops import BRANCHES
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Signature, TensorInfo
@@ -27,12 +25,12 @@ _SHORT = 16
 
 def is_switch(graph: Graph, tensor: str) -> bool:
     """Whether an input of unknown rank picks a branch, as `phase_train` does, or is a rate of dropout."""
-    for scope, node, position in _uses(graph, tensor):
+    for scope, node, position in graph.uses(tensor, _keeps_shape):
         if (node.op in BRANCHES and position == 0) or (node.op in ops.SWITCHES and position == 1):
             return True
         if node.op in ("GreaterEqual", "Less") and position == 1 and _is_noise(scope, node.input[0]):
             return True
-        if node.op in ("Add", "AddV2") and _is_noise(scope, node.input[1 - position]) and _is_floored(scope, node):
+        if node.op in ops.ADDS and _is_noise(scope, node.input[1 - position]) and _is_floored(scope, node):
             return True
     return False
 
@@ -58,7 +56,7 @@ def series_lengths(frame: Frame, signature: Signature) -> dict[str, int]:
 def _unit(frame: Frame, signature: Signature, info: TensorInfo) -> int | None:
     """If an answer comes from an op that works along an input's axis: the number that its length is a multiple of."""
     units = {}
-    for scope, node, position in _uses(frame.graph, info.name):
+    for scope, node, position in frame.graph.uses(info.name, _keeps_shape):
         if position == 0 and (unit := _unit_of(scope, node)):
             units[scope, node.name] = unit
     if not units:
@@ -79,30 +77,16 @@ def _unit_of(scope: Scope, node: NodeDef) -> int | None:
     return 1 if node.op in _ALONG_THE_AXIS else None
 
 
-def _uses(graph: Graph, tensor: str) -> Iterator[tuple[Scope, Any, int]]:
-    """Each node that reads a tensor's values while they keep their shape, and at which of its inputs."""
-
-    def onward(place: tuple[Scope, str]) -> Iterator[tuple[Scope, str]]:
-        scope, name = place
-        for node, position in scope.readers.get(name, ()):
-            if node.op in _ELEMENTWISE or _keeps_shape(node, position):
-                yield scope, node.name
-            yield from graph.arguments(node, position)
-
-    for scope, name in walk([(graph.top, node_name(tensor))], onward):
-        yield from ((scope, *reader) for reader in scope.readers.get(name, ()))
-
-
 def _keeps_shape(node: NodeDef, position: int) -> bool:
     """TensorFlow 1's `cond` squeezes a condition of unknown rank, and hands values to its branches."""
-    return position == 0 and node.op in ("Squeeze", "Switch")
+    return node.op in _ELEMENTWISE or (position == 0 and node.op in ("Squeeze", "Switch"))
 
 
 def _is_noise(scope: Scope, tensor: str) -> bool:
     """Whether a tensor is what `random_uniform` gives: random numbers, scaled and shifted."""
-    node = scope.nodes.get(node_name(scope.source(tensor, ("Add", "AddV2", "Mul"))))
+    node = scope.nodes.get(node_name(scope.source(tensor, ops.ADDS | {"Mul"})))
     return node is not None and ops.is_random(node)
 
 
 def _is_floored(scope: Scope, node: NodeDef) -> bool:
-    return any(reader.op == "Floor" for reader, _ in scope.readers.get(node.name, ()))
+    return any(reader.op == "Floor" for reader, _ in scope.readers_of(node.name))

@@ -3,17 +3,16 @@
 import dataclasses
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from estimator_export._base.graph import axes, ops
-from estimator_export._base.graph.graph import Graph, Scope, node_name, tensor_name
+from estimator_export._base.graph.graph import Graph, Scope, node_name, tensor_name, walk
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import TensorInfo
 from estimator_export.errors import ModelError
 
 _PIPELINES = ("IteratorGetNext", "QueueDequeue")
-_GRADIENTS = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
 _BOOKKEEPING = re.compile(
     r"(^|[/_])(loss(es)?|cost|xent|accuracy|metrics?|summar(y|ies)|zero_fraction|AssignMovingAvg|save)([/_]|$)"
     r"|cross_?entropy|logistic_loss",
@@ -86,7 +85,7 @@ def inputs(graph: Graph, outputs: Collection[str], fed: Collection[str] = ()) ->
 
 def is_training_graph(graph: Graph) -> bool:
     """Whether a graph holds gradients, an optimizer or a loss, so that its last nodes are not its answers."""
-    return any(_GRADIENTS.search(name) or _TRAINS.fullmatch(node.op) for name, node in graph.top.nodes.items())
+    return any(ops.is_gradient(name) or _TRAINS.fullmatch(node.op) for name, node in graph.top.nodes.items())
 
 
 def outputs(graph: Graph) -> tuple[list[str], bool]:
@@ -111,7 +110,7 @@ def outputs(graph: Graph) -> tuple[list[str], bool]:
 
 def _predictions(scope: Scope, sources: list[str], fed: set[str]) -> list[str]:
     """The last nodes of a training graph that depend on the weights, and on no label."""
-    backward = set(scope.downstream(filter(_GRADIENTS.search, scope.nodes)))
+    backward = set(scope.downstream(filter(ops.is_gradient, scope.nodes)))
     weighted = set(scope.downstream(name for name, node in scope.nodes.items() if node.op in ops.VARIABLE_OPS))
     weighted = (weighted or fed) - backward
     # A label first meets the weights in a node that other data has reached before it.
@@ -133,7 +132,7 @@ def _predictions(scope: Scope, sources: list[str], fed: set[str]) -> list[str]:
     labels = [
         reader.name
         for name in sources
-        for reader, position in scope.readers.get(name, ())
+        for reader, position in scope.readers_of(name)
         if first_layers and tensor_name(reader.input[position]) not in features
     ]
     labelled = set(scope.downstream(labels))
@@ -189,11 +188,15 @@ def _inference_value(scope: Scope, switch: NodeDef) -> str:
     """`false` for a mode, 0 for the share that dropout drops, and 1 for the share that it keeps."""
     if _dtype(switch) == "bool":
         return "true" if _NOT_TRAINING.search(switch.name) else "false"
-    pending = [(switch.name, False)]
-    for name, is_flipped in pending:  # The list grows with each `1 - x`.
-        for reader, position in scope.readers.get(name, ()):
-            if reader.op in ("GreaterEqual", "Add", "AddV2"):
-                return str(int(is_flipped == (reader.op == "GreaterEqual")))
+
+    def onward(place: tuple[str, bool]) -> Iterator[tuple[str, bool]]:
+        name, is_flipped = place  # Each `1 - x` flips it.
+        for reader, position in scope.readers_of(name):
             if reader.op in ("Identity", "Cast", "Enter", "Switch", "Sub"):
-                pending.append((reader.name, is_flipped != (reader.op == "Sub" and position == 1)))
+                yield reader.name, is_flipped != (reader.op == "Sub" and position == 1)
+
+    for name, is_flipped in walk([(switch.name, False)], onward):
+        for reader, _ in scope.readers_of(name):
+            if reader.op in ("GreaterEqual", *ops.ADDS):
+                return str(int(is_flipped == (reader.op == "GreaterEqual")))
     return "1" if "keep" in switch.name.lower() else "0"

@@ -1,23 +1,13 @@
 """Works out from the graph what a string input holds: an image, a record or a CSV line."""
 
 import dataclasses
-from typing import Any
 
-from estimator_export._base.graph import parsers, pixels
+from estimator_export._base.graph import ops, parsers, pixels
 from estimator_export._base.graph.graph import Graph, Scope, node_name
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Content, TensorInfo, shape_from_proto
 
-IMAGE_DECODERS = {
-    "DecodeImage",
-    "DecodeJpeg",
-    "DecodeAndCropJpeg",
-    "DecodePng",
-    "DecodeGif",
-    "DecodeBmp",
-    "DecodeWebP",
-}
-_DECODERS = {*IMAGE_DECODERS, *parsers.RECORD_PARSERS, "DecodeCSV"}
+_DECODERS = {*ops.IMAGE_DECODERS, *parsers.RECORD_PARSERS, "DecodeCSV"}
 _OTHER_READERS = {
     *("StringToNumber", "DecodeWav", "DecodeRaw", "DecodePaddedRaw", "DecodeCompressed", "DecodeJSONExample"),
     *("DecodeProtoV2", "ParseTensor", "ReadFile", *parsers.SEQUENCE_PARSERS),
@@ -30,34 +20,28 @@ _ROOM_FOR_WINDOWS = 96
 """Inception needs 75 pixels, and a U-Net a multiple of 32."""
 _LEAVES_STRINGS = {*_OTHER_READERS, "StringToHashBucketFast", "LookupTableFindV2", "Equal", "RegexFullMatch"}
 
-Reader = tuple[Scope, Any, int]
-
 
 def of_input(graph: Graph, info: TensorInfo) -> Content:
     """What the graph does with one of its inputs."""
-    readers = [(graph.top, *reader) for reader in graph.top.readers.get(node_name(info.name), ())]
     if info.dtype == "string":
-        return _content(graph, readers)
+        return _content(graph, graph.top, node_name(info.name))
+    later = (node.op for _, node in graph.downstream([node_name(info.name)]))
     if info.shape is None:
-        return Content(reader=next((node.op for _, node in graph.downstream(readers) if node.op in _NEED_A_RANK), ""))
-    if None in info.shape[1:] and any(node.op in _SLIDE_A_WINDOW for _, node in graph.downstream(readers)):
+        return Content(reader=next((op for op in later if op in _NEED_A_RANK), ""))
+    if None in info.shape[1:] and not _SLIDE_A_WINDOW.isdisjoint(later):
         return Content(length=_ROOM_FOR_WINDOWS)
     return Content()
 
 
-def _content(graph: Graph, readers: list[Reader]) -> Content:
+def _content(graph: Graph, home: Scope, tensor: str) -> Content:
     content = Content()
-    users = list(graph.downstream(readers, _DECODERS | _LEAVES_STRINGS))
+    users = list(graph.downstream([tensor], _DECODERS | _LEAVES_STRINGS, home))
     for scope, node in users:
         if node.op == "DecodeBase64":
             content = dataclasses.replace(content, base64=True)
-        elif node.op in IMAGE_DECODERS:
-            jpeg_only = any(user.op in _NEED_JPEG for _, user in users)
-            size = _required_size(graph, readers)
-            length = 0 if size or not _meets_a_window_unresized(graph, readers) else _ROOM_FOR_WINDOWS
-            stored = filter(None, (pixels.stored_options(later) for _, later in graph.downstream(readers)))
-            content = dataclasses.replace(content, image=next(stored, None))
-            return dataclasses.replace(content, kind="image", image_size=size, length=length, jpeg_only=jpeg_only)
+        elif node.op in ops.IMAGE_DECODERS:
+            content = dataclasses.replace(content, jpeg_only=any(user.op in _NEED_JPEG for _, user in users))
+            return _with_image(content, [later for _, later in graph.downstream([tensor], scope=home)])
         elif node.op in parsers.RECORD_PARSERS:
             fields, lists = _features(graph, users)
             if fields or node.op in parsers.EXAMPLE_PARSERS:
@@ -66,14 +50,14 @@ def _content(graph: Graph, readers: list[Reader]) -> Content:
             types = parsers.types(node, "OUT_TYPE")
             columns = {str(index): TensorInfo("", dtype, ()) for index, dtype in enumerate(types)}
             delimiter = node.attr["field_delim"].s.decode("latin-1") if "field_delim" in node.attr else ","
-            names = _column_names(graph, [(scope, *reader) for reader in scope.readers.get(node.name, ())], len(types))
+            names = _column_names(graph, scope, node, len(types))
             return dataclasses.replace(content, kind="csv", fields=columns, delimiter=delimiter, columns=names)
     return dataclasses.replace(content, reader=next((node.op for _, node in users if node.op in _OTHER_READERS), ""))
 
 
-def _column_names(graph: Graph, cell_readers: list[Reader], count: int) -> tuple[str, ...]:
+def _column_names(graph: Graph, home: Scope, parser: NodeDef, count: int) -> tuple[str, ...]:
     """Our own builder knows a header line by comparing its cells, in lower case, with the names of the columns."""
-    for scope, node in graph.downstream(cell_readers, _LEAVES_STRINGS):
+    for scope, node in graph.downstream([parser.name], _LEAVES_STRINGS, home):
         if node.op == "Equal":
             cells = scope.nodes.get(node_name(node.input[0]))
             names = parsers.constant(scope, node.input[1])
@@ -82,23 +66,21 @@ def _column_names(graph: Graph, cell_readers: list[Reader], count: int) -> tuple
     return ()
 
 
-def _meets_a_window_unresized(graph: Graph, readers: list[Reader]) -> bool:
-    ops = (node.op for _, node in graph.downstream(readers))
-    return next((op in _SLIDE_A_WINDOW for op in ops if op in _SLIDE_A_WINDOW or op.startswith(_RESIZES)), False)
-
-
-def _required_size(graph: Graph, readers: list[Reader]) -> tuple[int, int] | None:
-    """The first height and width that the pixels are declared to have, unless they are resized before that."""
-    for _, node in graph.downstream(readers):
+def _with_image(content: Content, later: list[NodeDef]) -> Content:
+    """Adds what the nodes after an image input show of the picture that it takes."""
+    content = dataclasses.replace(
+        content, kind="image", image=next(filter(None, map(pixels.stored_options, later)), None)
+    )
+    for node in later:
         if node.op.startswith(_RESIZES):
-            return None
+            break
         if node.op in _SLIDE_A_WINDOW:
-            return None
+            return dataclasses.replace(content, length=_ROOM_FOR_WINDOWS)
         for proto in node.attr["_output_shapes"].list.shape if "_output_shapes" in node.attr else ():
             shape = shape_from_proto(proto) or ()
             if len(shape) in (3, 4) and (height := shape[-3]) and (width := shape[-2]) and height > 1:
-                return height, width
-    return None
+                return dataclasses.replace(content, image_size=(height, width))
+    return content
 
 
 def _features(graph: Graph, users: list[tuple[Scope, NodeDef]]) -> tuple[dict[str, TensorInfo], frozenset[str]]:
@@ -117,7 +99,7 @@ def _features(graph: Graph, users: list[tuple[Scope, NodeDef]]) -> tuple[dict[st
         for feature in features:
             content = Content()
             if feature.dtype == "string" and feature.form != "sparse":
-                content = _content(graph, [(scope, *reader) for reader in scope.readers_of(feature.tensors[0])])
+                content = _content(graph, scope, feature.tensors[0])
             if feature.name not in found or not feature.optional:
                 found[feature.name] = TensorInfo("", feature.dtype, feature.shape, feature.optional, content)
     return dict(sorted(found.items())), frozenset(lists)

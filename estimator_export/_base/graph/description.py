@@ -12,7 +12,7 @@ from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.graph.ops import VARIABLE_OPS
 from estimator_export._base.wire import protos
-from estimator_export._base.wire.messages import Message, MetaGraphDef
+from estimator_export._base.wire.messages import Message, MetaGraphDef, NodeDef
 from estimator_export._base.wire.signature import Content, Signature, TensorInfo, signatures_from_proto
 from estimator_export.errors import ModelError
 
@@ -77,7 +77,7 @@ class Description:
         declared = signatures_from_proto(self.meta_graph.signature_def)
         self.signatures = {key: self._complete(signature) for key, signature in declared.items()}
 
-    def path(self, signature: Signature) -> list[Any]:
+    def path(self, signature: Signature) -> list[NodeDef]:
         """Every node that a call of the signature may run."""
         return self.graph.path(*signature.tensors)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from estimator_export._base.graph import contents, ops, parsers
+from estimator_export._base.graph import ops, parsers
 from estimator_export._base.graph.graph import Graph, Scope, node_name, walk
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Signature, TensorInfo
 
 _NEED_A_SCALAR = frozenset(
-    {*contents.IMAGE_DECODERS, "ExtractJpegShape", "DecodeWav", "ReadFile", "ParseTensor"}
+    {*ops.IMAGE_DECODERS, "ExtractJpegShape", "DecodeWav", "ReadFile", "ParseTensor"}
     | {"ParseSingleExample", "ParseSingleSequenceExample"}
 )
 _KEEP_THE_SHAPE = ops.FORWARDING | ops.SWITCHES | {"DecodeBase64", "DecodeCompressed", "StopGradient"}
@@ -18,17 +18,8 @@ _REDUCTIONS = frozenset({"Mean", "Sum", "Max", "Min"})
 
 def is_one_value(graph: Graph, tensor: str) -> bool:
     """Whether an input of unknown rank goes, as it is, to an op that takes only a scalar."""
-
-    def onward(place: tuple[Scope, str]) -> Iterator[tuple[Scope, str]]:
-        scope, name = place
-        for node, position in scope.readers.get(name, ()):
-            if position == 0 and node.op in _KEEP_THE_SHAPE:
-                yield scope, node.name
-            yield from graph.arguments(node, position)
-
-    places = walk([(graph.top, node_name(tensor))], onward)
-    readers = (reader for scope, name in places for reader in scope.readers.get(name, ()))
-    return any(position == 0 and node.op in _NEED_A_SCALAR for node, position in readers)
+    uses = graph.uses(tensor, lambda node, position: position == 0 and node.op in _KEEP_THE_SHAPE)
+    return any(position == 0 and node.op in _NEED_A_SCALAR for _, node, position in uses)
 
 
 def is_clip(graph: Graph, signature: Signature, info: TensorInfo) -> bool:
@@ -37,8 +28,7 @@ def is_clip(graph: Graph, signature: Signature, info: TensorInfo) -> bool:
         return False
     if any(one.shape is None or one.shape[:1] in ((None,), info.shape) for one in signature.outputs.values()):
         return False
-    starts = [(graph.top, *reader) for reader in graph.top.readers.get(node_name(info.name), ())]
-    later = list(graph.downstream(starts))
+    later = list(graph.downstream([node_name(info.name)]))
 
     def called(scope: Scope) -> Iterator[Scope]:
         calls = (node for node in scope.nodes.values() if node.op not in ops.LOOPS)

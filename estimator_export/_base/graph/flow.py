@@ -55,7 +55,7 @@ class Frame:
             self._callees[node.name] = [Frame(self.graph, scope, self, node, conditional) for scope in scopes]
         return self._callees[node.name]
 
-    def origin(self, tensor: str) -> tuple["Frame", Any]:
+    def origin(self, tensor: str) -> tuple["Frame", NodeDef]:
         """The node that makes a tensor's value, behind any arguments and nodes that only hand it on."""
         frame = self
         while True:
@@ -105,7 +105,7 @@ class Frame:
             return self.call.op in LOOPS or self.caller.in_loop(self.call)
         return "while" in node.name  # A 1.x loop is part of the graph itself, in a name scope.
 
-    def running(self, targets: Iterable[str], fed: Collection[str] = ()) -> Iterator[tuple["Frame", Any]]:
+    def running(self, targets: Iterable[str], fed: Collection[str] = ()) -> Iterator[tuple["Frame", NodeDef]]:
         """Every node that may run with `targets`, whether for its value or for its effect."""
         for node in self.scope.upstream(targets, fed).values():
             if node.name not in self._skipped:
@@ -114,8 +114,8 @@ class Frame:
                     yield from callee.running([*callee.scope.results, *callee.scope.effects])
 
     def sources(
-        self, tensors: Iterable[str], fed: Collection[str] = (), stop: Callable[[Any], bool] = lambda _: False
-    ) -> Iterator[tuple["Frame", Any]]:
+        self, tensors: Iterable[str], fed: Collection[str] = (), stop: Callable[[NodeDef], bool] = lambda _: False
+    ) -> Iterator[tuple["Frame", NodeDef]]:
         """The nodes whose values reach some tensors, back to and including the fed ones and those that `stop` picks."""
         pending = [(self, tensor) for tensor in tensors]
         seen = set()

@@ -2,11 +2,13 @@
 
 import collections
 import functools
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from typing import Any, TypeVar
+import graphlib
+import itertools
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from estimator_export._base.graph import ops
-from estimator_export._base.wire.messages import GraphDef, NodeDef
+from estimator_export._base.wire.messages import FunctionDef, GraphDef, NodeDef
 
 T = TypeVar("T", bound=Hashable)
 
@@ -27,9 +29,60 @@ def walk(starts: Iterable[T], onward: Callable[[T], Iterable[T]]) -> Iterator[T]
                 found.append(reached)
 
 
+def inputs_first(starts: Iterable[T], inputs: Callable[[T], Iterable[T]]) -> Iterator[T]:
+    """The starts and all that they need, each once and after its own inputs. A model may be too deep for a recursion.
+
+    Raises:
+        graphlib.CycleError: Something needs itself. That is the error's second argument.
+    """
+    done: set[T] = set()
+    waiting: dict[T, Iterator[T]] = {}  # A stack. Each has the inputs that it has yet to ask for.
+    for start in (start for start in starts if start not in done):
+        waiting[start] = iter(inputs(start))
+        while waiting:
+            last = next(reversed(waiting))
+            needed = next((one for one in waiting[last] if one not in done), None)
+            if needed is None:
+                waiting.popitem()
+                done.add(last)
+                yield last
+            elif needed in waiting:
+                raise graphlib.CycleError("A node needs itself", needed)
+            else:
+                waiting[needed] = iter(inputs(needed))
+
+
+def all_nodes(graph_def: GraphDef) -> Iterator[NodeDef]:
+    """The nodes of a graph and of its functions."""
+    return itertools.chain(graph_def.node, *(function.node_def for function in graph_def.library.function))
+
+
+def in_order(nodes: Mapping[str, NodeDef]) -> list[str]:
+    """Some nodes, sorted by the longest chain that leads to each. A TensorFlow 1 loop is taken for one round."""
+
+    def inputs(name: str) -> list[str]:
+        node = nodes[name]
+        return [] if node.op == "NextIteration" else [one for one in map(node_name, node.input) if one in nodes]
+
+    depths: dict[str, int] = {}
+    for name in inputs_first(nodes, inputs):
+        depths[name] = 1 + max((depths[one] for one in inputs(name)), default=0)
+    return sorted(nodes, key=depths.__getitem__)
+
+
+def reading_values(nodes: Mapping[str, NodeDef]) -> set[str]:
+    """Some nodes, without those that read only a shape."""
+    return {name for name, node in nodes.items() if node.op not in ops.SHAPE_READERS}
+
+
 def data_inputs(node: NodeDef) -> list[str]:
     """The tensors whose values a node reads, as it spells them."""
     return [tensor for tensor in node.input if not tensor.startswith("^")]
+
+
+def input_tensors(node: NodeDef) -> list[str]:
+    """The tensors that a node reads, each with its number."""
+    return list(map(tensor_name, data_inputs(node)))
 
 
 def node_name(tensor: str) -> str:
@@ -56,14 +109,16 @@ def default_names(tensors: Collection[str]) -> dict[str, str]:
     }
 
 
-def upstream(find: Callable[[str], Any], targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, Any]:
+def upstream(
+    find: Callable[[str], NodeDef | None], targets: Iterable[str], fed: Collection[str] = ()
+) -> dict[str, NodeDef]:
     """The nodes that run to compute `targets` when the tensors in `fed` are given, by name.
 
     Args:
         find: Gives the `NodeDef` of a name, or `None` for a function's argument.
     """
     given = {*map(tensor_name, fed), *(f"^{node_name(tensor)}:0" for tensor in fed)}
-    found: dict[str, Any] = {}
+    found: dict[str, NodeDef] = {}
     pending = list(targets)
     while pending:
         reference = pending.pop()
@@ -77,14 +132,14 @@ def upstream(find: Callable[[str], Any], targets: Iterable[str], fed: Collection
 class Scope:
     """The nodes of the graph itself, or of one function."""
 
-    def __init__(self, nodes: Iterable[Any], function: Any = None) -> None:
+    def __init__(self, nodes: Iterable[NodeDef], function: FunctionDef | None = None) -> None:
         self.nodes = {node.name: node for node in nodes}
         self.arguments = [argument.name for argument in function.signature.input_arg] if function else []
         self.results = [function.ret[result.name] for result in function.signature.output_arg] if function else []
         self.effects = list(function.control_ret.values()) if function else []
 
     @functools.cached_property
-    def readers(self) -> dict[str, list[tuple[Any, int]]]:
+    def readers(self) -> dict[str, list[tuple[NodeDef, int]]]:
         """For each node or argument, the nodes that read its values, and at which of their inputs."""
         readers = collections.defaultdict(list)
         for node in self.nodes.values():
@@ -93,14 +148,15 @@ class Scope:
                     readers[node_name(tensor)].append((node, position))
         return readers
 
-    def readers_of(self, tensor: str) -> list[tuple[Any, int]]:
-        """The nodes that read one output of a node, and at which of their inputs."""
+    def readers_of(self, tensor: str) -> list[tuple[NodeDef, int]]:
+        """The nodes that read one output of a node, or any if only the node is named, and at which of their inputs."""
         readers = self.readers.get(node_name(tensor), [])
-        if self.results and tensor.count(":") == 1:  # A function spells a node's only output in its own way.
+        # A function spells a node's only output in its own way.
+        if ":" not in tensor or (self.results and tensor.count(":") == 1):
             return readers
         return [(node, position) for node, position in readers if tensor_name(node.input[position]) == tensor]
 
-    def upstream(self, targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, Any]:
+    def upstream(self, targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, NodeDef]:
         """See the function `upstream`."""
         return upstream(self.nodes.get, targets, fed)
 
@@ -108,9 +164,14 @@ class Scope:
         """Some nodes and those that their results flow into, nearest first, without leaving the nodes `within`."""
 
         def readers(name: str) -> Iterator[str]:
-            return (node.name for node, _ in self.readers.get(name, ()) if within is None or node.name in within)
+            return (node.name for node, _ in self.readers_of(name) if within is None or node.name in within)
 
         return list(walk(names, readers))
+
+    def after(self, tensors: Iterable[str], within: Collection[str] | None = None) -> list[str]:
+        """The nodes that some tensors flow into, nearest first, without leaving the nodes `within`."""
+        first = (node.name for tensor in tensors for node, _ in self.readers_of(tensor))
+        return self.downstream((name for name in first if within is None or name in within), within)
 
     def source(self, tensor: str, through: Collection[str] = ops.IDENTITIES) -> str:
         """The tensor that reaches `tensor` through nodes of some kinds, which hand on their inputs."""
@@ -132,7 +193,7 @@ class Scope:
 
         def deeper(place: tuple[str, int]) -> Iterator[tuple[str, int]]:
             name, depth = place
-            for node, _ in self.readers.get(name, ()):
+            for node, _ in self.readers_of(name):
                 if node.op != "NextIteration" and depth + step(node) > 0:
                     yield node.name, depth + step(node)
 
@@ -174,9 +235,22 @@ class Graph:
             if 0 <= position < len(function.arguments):
                 yield function, function.arguments[position]
 
-    def path(self, outputs: Iterable[str], inputs: Collection[str] = ()) -> list[Any]:
+    def uses(self, tensor: str, keeps: Callable[[NodeDef, int], bool]) -> Iterator[tuple[Scope, NodeDef, int]]:
+        """Each node that reads a tensor, and at which input, also in calls and past the reads that `keeps` picks."""
+
+        def onward(place: tuple[Scope, str]) -> Iterator[tuple[Scope, str]]:
+            scope, name = place
+            for node, position in scope.readers_of(name):
+                if keeps(node, position):
+                    yield scope, node.name
+                yield from self.arguments(node, position)
+
+        for scope, name in walk([(self.top, node_name(tensor))], onward):
+            yield from ((scope, *reader) for reader in scope.readers_of(name))
+
+    def path(self, outputs: Iterable[str], inputs: Collection[str] = ()) -> list[NodeDef]:
         """Every node that may run to compute `outputs` from `inputs`."""
-        nodes: list[Any] = []
+        nodes: list[NodeDef] = []
 
         def enter(scope: Scope) -> Iterator[Scope]:
             targets, fed = (outputs, inputs) if scope is self.top else ([*scope.results, *scope.effects], ())
@@ -197,20 +271,22 @@ class Graph:
         return {tensor for tensor in self.top.used(outputs, inputs) if not has_default(tensor)}
 
     def downstream(
-        self, starts: Iterable[tuple[Scope, Any, int]], stop: Collection[str] = ()
-    ) -> Iterator[tuple[Scope, Any]]:
-        """The nodes that values flow into, nearest first, up to and including those whose op is in `stop`.
+        self, tensors: Iterable[str], stop: Collection[str] = (), scope: Scope | None = None
+    ) -> Iterator[tuple[Scope, NodeDef]]:
+        """The nodes that some tensors flow into, nearest first, up to and including those whose op is in `stop`.
 
-        Each start is a node that reads the values, with its scope and the input at which it reads them.
+        Args:
+            scope: The function that the tensors lie in, if they are not the graph's own.
         """
-        pending = collections.deque(starts)
+        scope = scope or self.top
+        pending = collections.deque((scope, *reader) for tensor in tensors for reader in scope.readers_of(tensor))
         seen: set[tuple[Scope, str]] = set()
 
         def follow(scope: Scope, name: str) -> bool:
             if (scope, name) in seen:
                 return False
             seen.add((scope, name))
-            pending.extend((scope, node, position) for node, position in scope.readers.get(name, ()))
+            pending.extend((scope, node, position) for node, position in scope.readers_of(name))
             return True
 
         while pending:

@@ -1,4 +1,9 @@
-"""The one table of facts about ops."""
+"""The one table of facts about ops.
+
+The rules of `independence/` list their own ops. A name that is added here must never widen a proof.
+"""
+
+import re
 
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.messages import NodeDef
@@ -8,12 +13,15 @@ BRANCHES = frozenset({"If", "StatelessIf", "Case", "StatelessCase"})
 LOOPS = frozenset({"While", "StatelessWhile"})
 PLAIN_CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 SWITCHES = frozenset({"Switch", "RefSwitch"})
+ENTERS = frozenset({"Enter", "RefEnter"})
 IDENTITIES = frozenset({"Identity", "IdentityN", "EnsureShape"})
 """Each output is the input at the same position."""
 COPIES = IDENTITIES | {"Snapshot", "StopGradient", "CheckNumerics"}
 """The same, with ops that matter only to training or to a check."""
-FORWARDING = frozenset({"Identity", "EnsureShape", "Enter", "RefEnter"})
+FORWARDING = ENTERS | {"Identity", "EnsureShape"}
 """The only output is the first input, perhaps within a TensorFlow 1 loop."""
+RESHAPES = frozenset({"Reshape", "ExpandDims", "Squeeze"})
+"""The only output has the values of the first input, in their order."""
 SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 STATIC_TABLES = frozenset({"HashTable", "HashTableV2"})
 MUTABLE_TABLES = frozenset({"MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2"})
@@ -22,7 +30,19 @@ TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
 VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
 WEIGHTED_OPS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2", "Einsum"})
 
-ARITHMETIC = WEIGHTED_OPS | {"Add", "AddV2", "Sub", "Mul", "RealDiv", "BiasAdd"}
+ADDS = frozenset({"Add", "AddV2"})
+ARITHMETIC = WEIGHTED_OPS | ADDS | {"Sub", "Mul", "RealDiv", "BiasAdd"}
+SELECTS = frozenset({"Select", "SelectV2"})
+GATHERS = frozenset({"Gather", "GatherV2", "ResourceGather"})
+LIST_STACKS = frozenset({"TensorArrayGatherV3", "TensorListStack"})
+"""They give what the steps of a loop have written, as one tensor."""
+ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
+SUBTRACTING_ASSIGNMENTS = frozenset({"AssignSub", "AssignSubVariableOp"})
+IMAGE_DECODERS = frozenset(
+    {"DecodeImage", "DecodeJpeg", "DecodeAndCropJpeg", "DecodePng", "DecodeGif", "DecodeBmp", "DecodeWebP"}
+)
+KEEP_BOOKS = ("FusedBatchNorm", "Merge")
+"""Only the first output is a result. This is how the names of these ops start."""
 ONE_FILE_READERS = frozenset({"ReadFile", "InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
 
 _FILE_READERS = (
@@ -40,7 +60,22 @@ _WRITING_OPS = (
     *("InitializeTable", "WriteFile"),
 )
 
+_GRADIENTS = re.compile(r"(^|/)(gradients|gradient_tape)(_\d+)?/")
 _HALF_PRECISION = (dtypes.DTYPES["float16"].number, dtypes.DTYPES["bfloat16"].number)
+
+
+def is_float_variable(node: NodeDef) -> bool:
+    return node.op in VARIABLE_OPS and "float" in dtypes.from_number(node.attr["dtype"].type)
+
+
+def is_gradient(name: str) -> bool:
+    """Whether a node lies in the scope of a backward pass."""
+    return bool(_GRADIENTS.search(name))
+
+
+def shared_name(node: NodeDef) -> str:
+    """The name under which several nodes may stand for one resource."""
+    return node.attr["shared_name"].s.decode(errors="replace") if "shared_name" in node.attr else ""
 
 
 def calls_python(node: NodeDef) -> bool:

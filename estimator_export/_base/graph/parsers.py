@@ -3,12 +3,12 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import Scope, data_inputs, node_name
+from estimator_export._base.graph.graph import Scope, data_inputs, node_name, walk
 from estimator_export._base.wire import dtypes, tensor_protos
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Shape, shape_from_proto
@@ -175,7 +175,7 @@ def constant(scope: Scope, tensor: str) -> np.ndarray | None:
 
 def _as_built(scope: Scope, feature: Feature) -> Feature:
     """Our own builder reads every feature as ragged, fills in its default, checks it, and then declares its shape."""
-    for chain in _chains(scope, [node for node, at in scope.readers_of(feature.tensors[0]) if at == 0]):
+    for chain in _chains(scope, feature.tensors[0]):
         *steps, last = chain
         if last.op == "EnsureShape" and steps and steps[-1].op == "Reshape":
             shape = (shape_from_proto(last.attr["shape"].shape) or (None, None))[1:]
@@ -187,12 +187,14 @@ def _as_built(scope: Scope, feature: Feature) -> Feature:
     return feature
 
 
-def _chains(scope: Scope, starts: list[NodeDef]) -> Iterator[list[Any]]:
-    """Each way that values take from some nodes through the builder's steps, with the first other node."""
-    pending = [[node] for node in starts]
-    while pending:
-        chain = pending.pop(0)
-        if chain[-1].op in _BUILDERS_STEPS:
-            pending += [[*chain, node] for node, at in scope.readers.get(chain[-1].name, ()) if at == 0]
-        else:
-            yield chain
+def _chains(scope: Scope, tensor: str) -> Iterator[list[NodeDef]]:
+    """Each way that a tensor's values take through the builder's steps, and on to the first other node."""
+
+    def longer(chain: tuple[str, ...]) -> list[tuple[str, ...]]:
+        goes_on = len(chain) == 1 or scope.nodes[chain[-1]].op in _BUILDERS_STEPS
+        return [(*chain, node.name) for node, at in scope.readers_of(chain[-1]) if at == 0 and goes_on]
+
+    start: tuple[str, ...] = (tensor,)
+    for _, *names in walk([start], longer):
+        if names:
+            yield [scope.nodes[name] for name in names]

@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ _KEEPS_RANGE = re.compile(
 )
 
 
-def is_rescaled(frame: Frame, outputs: Iterable[str], gives_pixels: Callable[[Frame, Any], bool]) -> bool:
+def is_rescaled(frame: Frame, outputs: Iterable[str], gives_pixels: Callable[[Frame, NodeDef], bool]) -> bool:
     """Whether some pixels, on their way to `outputs`, first meet a step that is made for values from 0 to 255.
 
     Args:

@@ -10,15 +10,14 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph import cutting
-from estimator_export._base.graph.graph import Scope, node_name, tensor_name, upstream
-from estimator_export._base.graph.ops import TABLE_FILLERS
+from estimator_export._base.graph.graph import Scope, all_nodes, node_name, tensor_name, upstream
+from estimator_export._base.graph.ops import ASSIGNMENTS, TABLE_FILLERS
 from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export.errors import ExportError
 
 v1 = tf.compat.v1
 
 
-_ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
 _REFERENCE_OPS = frozenset({"RefEnter", "RefExit", "RefIdentity", "RefMerge", "RefNextIteration", "RefSwitch"})
 
 
@@ -34,7 +33,7 @@ class Snapshot:
         trainable: Those of the variables that are trainable.
     """
 
-    graph_def: Any
+    graph_def: tf.compat.v1.GraphDef
     init_ops: list[str]
     assets: dict[str, str]
     variables: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
@@ -44,10 +43,10 @@ class Snapshot:
         _make_names_unique(self.graph_def)
         self.nodes = Scope(self.graph_def.node).nodes
         for node in self.upstream(self.init_ops):
-            if node.op in _ASSIGNMENTS:
+            if node.op in ASSIGNMENTS:
                 self._drop_assignment(node)
 
-    def upstream(self, targets: Iterable[str], fed: Collection[str] = ()) -> list[Any]:
+    def upstream(self, targets: Iterable[str], fed: Collection[str] = ()) -> list[NodeDef]:
         """The nodes that `targets` need when the tensors in `fed` are given."""
         return list(upstream(self.nodes.get, targets, fed).values())
 
@@ -109,7 +108,7 @@ class Snapshot:
         _disable(assignment)
 
 
-def read_tables(session: Any, nodes: Iterable[NodeDef]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def read_tables(session: tf.compat.v1.Session, nodes: Iterable[NodeDef]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """The keys and values that some lookup tables hold in a session."""
     with session.graph.as_default():
         contents = {
@@ -136,7 +135,7 @@ def _make_names_unique(graph_def: GraphDef) -> None:
         function.signature.name += suffix
         for gradient in ("forward_function_name", "backward_function_name"):
             function.attr.pop(gradient, None)
-    for node in (*graph_def.node, *(node for function in functions for node in function.node_def)):
+    for node in all_nodes(graph_def):
         if node.op in names:
             node.op += suffix
         for reference in cutting.function_references(node):

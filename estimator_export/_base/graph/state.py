@@ -80,11 +80,11 @@ def unset(description: Description, signature: Signature) -> list[NodeDef]:
     """The variables and static tables that a signature reads and that loading gives no value."""
     at_load = description.graph.path(init_ops(description.meta_graph))
     filled = {*_restored(description), *written(description, *signature.tensors), *(node.name for node in at_load)}
-    filled |= {name for node in at_load if (name := _shared_name(node))}
+    filled |= {name for node in at_load if (name := ops.shared_name(node))}
     top = description.frame
     used = (node for frame, node in top.running(*signature.tensors) if frame is top)
     resources = (node for node in used if node.op in (*ops.STATIC_TABLES, *ops.VARIABLE_OPS))
-    return [node for node in resources if node.name not in filled and _shared_name(node) not in filled]
+    return [node for node in resources if node.name not in filled and ops.shared_name(node) not in filled]
 
 
 def never_set(description: Description, signature: Signature) -> Iterator[Finding]:
@@ -116,12 +116,7 @@ def _drawn_on_load(description: Description, at_load: list[NodeDef]) -> set[str]
     """The variables that are not restored, and that the init op fills with random numbers."""
     top, drawn = description.frame, set()
     for node in at_load if any(map(ops.is_random, at_load)) else ():
-        is_assignment = node.op in ("Assign", "AssignVariableOp") and node.name in top.scope.nodes
+        is_assignment = node.op in ops.ASSIGNMENTS and node.name in top.scope.nodes
         if is_assignment and any(ops.is_random(source) for _, source in top.sources(node.input[1:2])):
             drawn.add(top.origin(node.input[0])[1].name)
     return drawn.difference(_restored(description)) if drawn else drawn
-
-
-def _shared_name(node: NodeDef) -> str:
-    """The name under which several nodes may stand for one resource."""
-    return node.attr["shared_name"].s.decode(errors="replace") if "shared_name" in node.attr else ""

@@ -19,7 +19,7 @@ def with_passthrough(
     for name, tensor in passthrough.items():
         if name not in merged:
             merged[name] = tf.identity(tensor)
-        elif _source(merged[name]) is not _source(tensor):
+        elif source(merged[name]) is not source(tensor):
             raise ExportError(
                 f"{name!r} is to be passed through, but {location} already has an output of that name "
                 f"(its outputs: {sorted(outputs)}). Rename one of the two."
@@ -33,7 +33,8 @@ def nodes_behind(targets: Iterable[str], fed: Collection[str] = ()) -> dict[str,
     return upstream(lambda name: graph.get_operation_by_name(name).node_def, targets, fed)
 
 
-def _source(tensor: tf.Tensor) -> tf.Tensor:
+def source(tensor: tf.Tensor) -> tf.Tensor:
+    """The tensor that reaches `tensor` through `Identity` ops."""
     while tf.is_symbolic_tensor(tensor) and tensor.op.type == "Identity":
         tensor = tensor.op.inputs[0]
     return tensor
@@ -42,3 +43,16 @@ def _source(tensor: tf.Tensor) -> tf.Tensor:
 def tensor_names(tensors: Any) -> list[str]:
     """The names of the dense tensors that make up some nested, sparse or ragged ones."""
     return [tensor.name for tensor in tf.nest.flatten(tensors, expand_composites=True)]
+
+
+def value_of(stored: tf.Tensor) -> tf.Tensor:
+    """A constant's or a variable's value. The handle of a variable gets an op that reads it."""
+    if stored.dtype != tf.resource:
+        return stored
+    with stored.graph.as_default():
+        return tf.raw_ops.ReadVariableOp(resource=stored, dtype=stored.op.get_attr("dtype"))
+
+
+def stored_shape(stored: tf.Tensor) -> tf.TensorShape:
+    """The shape of a tensor, or that of the variable whose handle it is."""
+    return tf.TensorShape(stored.op.get_attr("shape")) if stored.op.type == "VarHandleOp" else stored.shape

@@ -231,7 +231,7 @@ def _random(frame: Frame, node: NodeDef, seeds_change: bool) -> Suspect | None:
     return Suspect(node, is_for_training and frame.always_runs(node) and (rate is not None or mask is None))
 
 
-def dropout_mask(frame: Frame, node: NodeDef) -> tuple[Any, float | None]:
+def dropout_mask(frame: Frame, node: NodeDef) -> tuple[NodeDef | None, float | None]:
     """The node that makes a mask of a random op's numbers, if one does, and the share that it drops, if that is known.
 
     TensorFlow 2 keeps a value where `random >= rate`, and TensorFlow 1 multiplies it by `floor(keep_prob + random)`.
@@ -255,7 +255,7 @@ def dropout_mask(frame: Frame, node: NodeDef) -> tuple[Any, float | None]:
 
 def _zeroes_values(frame: Frame, mask: NodeDef) -> bool:
     """Whether a mask sets computed values to 0. One that is put to another use is a sample of yes or no."""
-    for reader, position in frame.scope.readers.get(mask.name, ()):
+    for reader, position in frame.scope.readers_of(mask.name):
         if reader.op in ("Cast", "Identity", "Reshape", "ExpandDims", "RealDiv") and position == 0:
             if _zeroes_values(frame, reader):
                 return True
@@ -296,8 +296,7 @@ def _padding(frame: Frame, node: NodeDef, path: list[NodeDef]) -> Suspect | None
         return None
     if node.attr["T"].type != dtypes.DTYPES["string"].number:
         return Suspect(node, False)
-    starts = [(frame.scope, *reader) for reader in frame.scope.readers.get(node.name, ())]
-    later = [reader for _, reader in frame.graph.downstream(starts)]
+    later = [reader for _, reader in frame.graph.downstream([node.name], scope=frame.scope)]
     looked_up = any(reader.op.startswith(_LOOKUPS) for reader in later)
     masked = any(reader.op in ("Equal", "NotEqual") for reader in later) or any("Mask" in other.name for other in path)
     return Suspect(node, looked_up and not masked)

@@ -2,14 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 import tensorflow as tf
 
 from estimator_export._base.graph import marks, ops, parsers
-from estimator_export._base.graph.contents import IMAGE_DECODERS
-from estimator_export._base.graph.graph import node_name, tensor_name, walk
-from estimator_export._base.models.flat_graph import FlatGraph, input_tensors
+from estimator_export._base.graph.graph import input_tensors, node_name, reading_values, tensor_name
+from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._base.models.sources import decoded
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.wire.messages import NodeDef
@@ -69,7 +68,7 @@ def fed(places: Collection[Place]) -> list[str]:
 def weight_nodes(flat: FlatGraph, outputs: Collection[str], places: Collection[Place]) -> list[str]:
     """The variables between some features and outputs. A frozen graph has none, so there it is the ops with weights."""
     path = flat.scope.upstream(outputs, fed(places))
-    variables = [name for name, node in path.items() if is_float_variable(node)]
+    variables = [name for name, node in path.items() if ops.is_float_variable(node)]
     return variables or [name for name, node in path.items() if node.op in ops.WEIGHTED_OPS or ops.embeds(node)]
 
 
@@ -78,20 +77,15 @@ def weighted_nodes(
 ) -> set[str]:
     """The nodes that depend on the `weight_nodes`. With `by_value`, needing only a result's shape does not count."""
     path = flat.scope.upstream(outputs, fed(places))
-    within = {name for name, node in path.items() if not (by_value and node.op in ops.SHAPE_READERS)}
+    within = reading_values(path) if by_value else path
     return set(flat.scope.downstream(weight_nodes(flat, outputs, places), within))
-
-
-def is_float_variable(node: NodeDef) -> bool:
-    return node.op in ops.VARIABLE_OPS and tf.as_dtype(node.attr["dtype"].type).is_floating
 
 
 class _Finder:
     def __init__(self, flat: FlatGraph, outputs: list[str], given: Mapping[str, str]) -> None:
         self._flat, self._outputs = flat, outputs
         self._places = [Place(name, (tensor,), self._spec((tensor,), None), "given") for name, tensor in given.items()]
-        readers = (node.name for tensor in given.values() for node, _ in flat.scope.readers_of(tensor))
-        self._past_given = set(flat.scope.downstream(readers))
+        self._past_given = set(flat.scope.after(given.values()))
 
     def add(self, name: str, tensors: tuple[str, ...], evidence: str, shape: tf.TensorShape | None = None) -> None:
         if set(tensors).isdisjoint(fed(self._places)) and node_name(tensors[0]) not in self._past_given:
@@ -124,7 +118,7 @@ class _Finder:
     def add_mapped(self) -> None:
         """Adds the strings that a `tf.map_fn` makes for a feature column, as when it cuts a text into n-grams."""
         flat, path = self._flat, self._path()
-        stacks = (name for name, node in path.items() if node.op in ("TensorListStack", "TensorArrayGatherV3"))
+        stacks = (name for name, node in path.items() if node.op in ops.LIST_STACKS)
         results = [f"{name}:0" for name in stacks if name not in flat.scope.inside_control_flow]
         strings = [tensor for tensor in results if flat.tensor(tensor).dtype == tf.string]
         for tensor, name in _names_in_scopes(flat, strings, path).items():
@@ -141,8 +135,8 @@ class _Finder:
         for place in self.used():
             if place.spec.dtype != tf.string or place.is_sparse:
                 continue
-            later = flat.graph.downstream((flat.scope, *reader) for reader in flat.scope.readers_of(place.values))
-            if not any(node.op in IMAGE_DECODERS for _, node in later):
+            later = flat.graph.downstream([place.values])
+            if not any(node.op in ops.IMAGE_DECODERS for _, node in later):
                 continue
             if found := decoded.pixels(Editor(flat.meta_graph, "The model"), flat.graph, place.values, self._outputs):
                 tensor, shape = self._batch_of_one_size(found[0], found[1].shape)
@@ -181,15 +175,8 @@ class _Finder:
             indices, values, _ = map(self._flat.tensor, tensors)
             rank = indices.shape[1] if indices.shape.rank == 2 else None
             return tf.TensorSpec([None] * (rank or 2), values.dtype)
-        tensor = self._flat.tensor(tensors[0])
-        shape = tensor.shape.merge_with(tf.TensorShape(declared))
-        for copy in walk([tensor.name], self._copies):  # These may declare more of the shape.
-            shape = shape.merge_with(self._flat.tensor(copy).shape)
-        return tf.TensorSpec(shape, tensor.dtype.base_dtype)
-
-    def _copies(self, tensor: str) -> Iterator[str]:
-        readers = self._flat.scope.readers_of(tensor)
-        return (f"{node.name}:0" for node, _ in readers if node.op in ("Identity", "EnsureShape"))
+        shape = self._flat.declared_shape(tensors).merge_with(tf.TensorShape(declared))
+        return tf.TensorSpec(shape, self._flat.tensor(tensors[0]).dtype.base_dtype)
 
 
 def _names_in_scopes(flat: FlatGraph, cells: Collection[str], path: Collection[str]) -> dict[str, str]:
@@ -200,8 +187,7 @@ def _names_in_scopes(flat: FlatGraph, cells: Collection[str], path: Collection[s
     number = "_1" if all(scope.endswith("_1") for scope in dense) else ""
     options: dict[str, set[str]] = {}
     for tensor in cells:
-        readers = [node.name for node, _ in flat.scope.readers_of(tensor) if node.name in path]
-        for match in (matches[name] for name in flat.scope.downstream(readers, path) if name in matches):
+        for match in (matches[name] for name in flat.scope.after([tensor], path) if name in matches):
             scope = match[2] if match[1] == "linear_model" else match[2].removesuffix(number)
             ids, _, weights = _COLUMN_ENDING.sub("", scope).partition("_weighted_by_")
             is_weight = weights and flat.tensor(tensor).dtype.is_floating

@@ -14,6 +14,7 @@ import tensorflow.compat.v1 as v1
 from estimator_export._base.checks.probe import synthetic_batches
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import walk
+from estimator_export._base.graph.tensors import stored_shape
 from estimator_export._base.models import feature_places
 from estimator_export._base.models.feature_places import Place
 from estimator_export._base.models.flat_graph import FlatGraph
@@ -170,11 +171,10 @@ class Sampler:
         """Likely numbers of ids."""
         sizes = {100, 10, 4}
         for node in self._path.values():
-            if node.op in ("Gather", "GatherV2", "ResourceGather"):
-                table = self._flat.scope.source(node.input[0], ops.IDENTITIES | {"ReadVariableOp"})
-                op = self._flat.tensor(table).op
-                shape = tf.TensorShape(op.get_attr("shape")) if op.type == "VarHandleOp" else op.outputs[0].shape
-                if shape.rank and shape[0] and op.type in (*ops.VARIABLE_OPS, "Const"):
+            if node.op in ops.GATHERS:
+                table = self._flat.tensor(self._flat.scope.source(node.input[0], ops.IDENTITIES | {"ReadVariableOp"}))
+                shape = stored_shape(table)
+                if shape.rank and shape[0] and table.op.type in (*ops.VARIABLE_OPS, "Const"):
                     sizes.add(shape[0])
         return sizes
 
@@ -183,7 +183,7 @@ class Sampler:
         for lookup in self._readers(place, "LookupTableFindV2"):
             if lookup.inputs[2].dtype != tf.string:
                 with contextlib.suppress(tf.errors.OpError):  # Not every kind of table gives its entries.
-                    entries = list(self._flat.table(lookup.node_def))
+                    entries = list(self._flat.table(lookup))
                     keys += [*entries[:: len(entries) // _SAMPLED_WORDS + 1], *entries[-1:]]
         return keys
 

@@ -1,6 +1,7 @@
 """One signature of an export with its function calls inlined, so that every tensor has a name and can be computed."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,12 +12,10 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph import collections
-from estimator_export._base.graph.description import serving_meta_graph
 from estimator_export._base.graph.flow import Frame
-from estimator_export._base.graph.graph import Graph, Scope, data_inputs, node_name, tensor_name
-from estimator_export._base.models.sources import reading
+from estimator_export._base.graph.graph import Graph, Scope, node_name, tensor_name, walk
+from estimator_export._base.models.sources import reading, scratch_models
 from estimator_export._base.models.sources.inlining import inline_calls
-from estimator_export._base.wire import protos
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export._base.wire.signature import Signature, show_names
@@ -39,20 +38,16 @@ class FlatGraph:
     """
 
     def __init__(self, export: Path, signature: Signature, scratch: Path, *, keeps_branches: bool = False) -> None:
-        meta_graphs = reading.meta_graphs(export)
-        self.meta_graph = meta_graphs[serving_meta_graph(meta_graphs, export)]
+        self.meta_graph = reading.serving_graph(export)
         self.graph_def = self.meta_graph.graph_def
         self.trainable = collections.trainable(self.meta_graph)  # Only the calls show that of TensorFlow 2's variables.
         inline = inline_calls if keeps_branches else flatten
         renamed = inline(self.graph_def, signature.tensors[0])
         outputs = {key: dataclasses.replace(info, name=renamed[info.name]) for key, info in signature.outputs.items()}
         self.signature = dataclasses.replace(signature, outputs=outputs)
-        saved_model = protos.UnparsedSavedModel(meta_graphs=[self.meta_graph.SerializeToString()])
         scratch.mkdir(parents=True)
-        for part in (tf.saved_model.VARIABLES_DIRECTORY, tf.saved_model.ASSETS_DIRECTORY):
-            if (export / part).exists():
-                (scratch / part).symlink_to((export / part).resolve())
-        (scratch / "saved_model.pb").write_bytes(saved_model.SerializeToString())
+        scratch_models.link(export, scratch, tf.saved_model.VARIABLES_DIRECTORY, tf.saved_model.ASSETS_DIRECTORY)
+        scratch_models.write_graph(scratch, self.meta_graph)
         config = v1.ConfigProto()
         config.graph_options.rewrite_options.disable_meta_optimizer = True  # Each set of tensors is run once or twice.
         self.session = v1.Session(graph=tf.Graph(), config=config)
@@ -61,6 +56,7 @@ class FlatGraph:
         _drop_assertions(self.graph_def)
         self.graph = Graph(self.graph_def)
         self.scope = self.graph.top
+        self._tables: dict[str, dict[Any, Any]] = {}
 
     def tensor(self, name: str) -> tf.Tensor:
         return self.session.graph.get_tensor_by_name(tensor_name(name))
@@ -68,14 +64,27 @@ class FlatGraph:
     def op(self, name: str) -> tf.Operation:
         return self.session.graph.get_operation_by_name(name)
 
-    def table(self, lookup: NodeDef) -> dict[Any, Any]:
-        """The entries of the table that a node looks values up in, in the order of their values."""
-        keys, default = self.op(lookup.name).inputs[1:]
-        with self.session.graph.as_default():
-            handle = self.tensor(lookup.input[0])
-            entries = tf.raw_ops.LookupTableExportV2(table_handle=handle, Tkeys=keys.dtype, Tvalues=default.dtype)
-        pairs = zip(*(part.tolist() for part in self.session.run(entries)), strict=True)
-        return dict(sorted(pairs, key=lambda pair: pair[::-1]))
+    def declared_shape(self, tensors: Iterable[str]) -> tf.TensorShape:
+        """The shape of some equal tensors, with all that the ops which hand them on declare of it."""
+
+        def copies(tensor: str) -> list[str]:
+            readers = self.tensor(tensor).consumers()
+            return [op.outputs[0].name for op in readers if op.type in ("Identity", "EnsureShape")]
+
+        shapes = (self.tensor(tensor).shape for tensor in walk(tensors, copies))
+        return functools.reduce(tf.TensorShape.merge_with, shapes)
+
+    def table(self, lookup: tf.Operation, handle: tf.Tensor | None = None) -> dict[Any, Any]:
+        """The entries of a lookup's table, in the order of their values. A lookup in a function needs its `handle`."""
+        own, keys, default = lookup.inputs
+        handle = own if handle is None else handle
+        name = self.source(handle.name)
+        if name not in self._tables:
+            with self.session.graph.as_default():
+                entries = tf.raw_ops.LookupTableExportV2(table_handle=handle, Tkeys=keys.dtype, Tvalues=default.dtype)
+            pairs = zip(*(part.tolist() for part in self.session.run(entries)), strict=True)
+            self._tables[name] = dict(sorted(pairs, key=lambda pair: pair[::-1]))
+        return self._tables[name]
 
     def run(self, tensors: Iterable[str], feeds: Feeds, inner: Feeds | None = None) -> dict[str, np.ndarray]:
         """Some tensors' values for a request. `inner` gives the values of other tensors, by their names."""
@@ -137,11 +146,6 @@ def _call_settled_branches(graph_def: v1.GraphDef, outputs: Iterable[str]) -> bo
         kind = {"op": "IdentityN", "attr": {"T": call.attr["Tout"]}} if results else {"op": "NoOp"}
         node.CopyFrom(v1.NodeDef(name=name, input=[*results, f"^{call.name}"], **kind))
     return bool(settled)
-
-
-def input_tensors(node: NodeDef) -> list[str]:
-    """The tensors that a node reads, each with its number."""
-    return list(map(tensor_name, data_inputs(node)))
 
 
 def _short(name: str) -> str:

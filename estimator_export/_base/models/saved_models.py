@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from estimator_export._base.checks import sample_requests, weights
 from estimator_export._base.graph import collections, files, pixels
-from estimator_export._base.graph.description import init_ops, serving_meta_graph
+from estimator_export._base.graph.description import init_ops
 from estimator_export._base.graph.graph import Scope, node_name, tensor_name
 from estimator_export._base.graph.loops import map_rows
 from estimator_export._base.graph.ops import MUTABLE_TABLES, VARIABLE_OPS
@@ -56,8 +56,7 @@ class LoadedSavedModel:
     def snapshot(self) -> Snapshot:
         """The graph with the state that it has after loading."""
         folder = self.model.folder
-        meta_graphs = reading.meta_graphs(folder)
-        meta_graph = meta_graphs[serving_meta_graph(meta_graphs, folder)]
+        meta_graph = reading.serving_graph(folder)
         trainable = collections.trainable(meta_graph)
         restore = meta_graph.saver_def.restore_op_name
         restored = set(Scope(meta_graph.graph_def.node).upstream([restore]))

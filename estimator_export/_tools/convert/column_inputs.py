@@ -6,14 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.graph import ops
 from estimator_export._base.models import feature_places
 from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._tools.convert.numeric_part import Input
 from estimator_export._tools.convert.preparation import Preparations, plain
 from estimator_export._tools.keras.canned import columns, graph_columns, numeric_inputs
 from estimator_export._tools.keras.canned.columns import MISSING
-
-_ARRANGING_OPS = ("ExpandDims", "Reshape", "Squeeze")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,10 +36,7 @@ class ColumnInput:
 
 def unarranged(tensor: tf.Tensor) -> tf.Tensor:
     """The tensor that has the same values in the same order, before any change of shape."""
-    tensor = graph_columns.origin(tensor)
-    while tensor.op.type in _ARRANGING_OPS:
-        tensor = graph_columns.origin(tensor.op.inputs[0])
-    return tensor
+    return graph_columns.origin(tensor, ops.IDENTITIES | ops.RESHAPES)
 
 
 def with_keys(column: Any, change: Callable[[str], str]) -> Any:

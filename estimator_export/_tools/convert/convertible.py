@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._base.wire.instances import Feeds, take
 from estimator_export._tools.convert import column_inputs, numeric_part, outputs, sizes
 from estimator_export._tools.convert.column_inputs import ColumnInput
@@ -16,7 +17,6 @@ from estimator_export._tools.convert.formats import ConverterError, Format
 from estimator_export._tools.convert.obstacles import Obstacles, no_outputs
 from estimator_export._tools.convert.outputs import Output
 from estimator_export._tools.convert.preparation import Preparations, plain
-from estimator_export._tools.convert.working_graph import WorkingGraph
 from estimator_export.errors import ExportError
 from estimator_export.export.check import Check
 

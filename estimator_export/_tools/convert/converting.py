@@ -23,6 +23,7 @@ from estimator_export._base.models.base import ModelAdapter, is_estimator
 from estimator_export._base.models.opening import open_model
 from estimator_export._base.models.options import ModelOptions, Tensors
 from estimator_export._base.models.sources.cut import UnknownTensorError
+from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.engines import heap
 from estimator_export._base.runtime.forms import Kind
@@ -47,7 +48,6 @@ from estimator_export._tools.convert.outputs import Output
 from estimator_export._tools.convert.preparation import Preparations, plain
 from estimator_export._tools.convert.script.checking import ScriptCheck
 from estimator_export._tools.convert.script.program import Programmer
-from estimator_export._tools.convert.working_graph import WorkingGraph
 from estimator_export._tools.keras import conversion, keras3
 from estimator_export.errors import ConfigError, ExportError
 from estimator_export.estimator._common.reporting import without_our_deprecations

@@ -7,10 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import cutting
+from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._base.wire.messages import GraphDef
 from estimator_export._tools.convert import string_work
 from estimator_export._tools.convert.column_inputs import ColumnInput, unarranged, with_keys
-from estimator_export._tools.convert.working_graph import WorkingGraph
 from estimator_export._tools.keras.canned import columns, graph_columns
 from estimator_export._tools.keras.canned.columns import MISSING
 from estimator_export._tools.keras.canned.graph_columns import Entries, Found
@@ -18,7 +18,7 @@ from estimator_export._tools.keras.canned.graph_columns import Entries, Found
 
 def rewritten(flat: WorkingGraph) -> tuple[WorkingGraph, list[ColumnInput]]:
     """A graph that gives the same answers, and the padded tensors at which a file starts."""
-    found = graph_columns.find(flat.scope, flat.signature.tensors[0], flat)
+    found = graph_columns.find(flat, flat.signature.tensors[0])
     found = [one for one in found if not string_work.holds_weights(flat, [one.entries.ids.name], ())]
     if not found:
         return flat, []

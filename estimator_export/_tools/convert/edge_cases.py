@@ -10,9 +10,9 @@ import tensorflow as tf
 from estimator_export._base.checks import answers, compare, edge_values
 from estimator_export._base.checks.probe import EDGE_TOLERANCE, Probe
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import node_name
+from estimator_export._base.graph.graph import input_tensors, node_name
 from estimator_export._base.graph.ops import BRANCHES, LOOPS
-from estimator_export._base.models.flat_graph import FlatGraph, input_tensors
+from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._tools.convert.numeric_part import Input
 from estimator_export._tools.convert.outputs import Output

@@ -10,13 +10,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.graph import ops
 from estimator_export._base.models.flat_graph import FlatGraph
+from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._base.wire.messages import GraphDef
 from estimator_export._tools.convert.column_inputs import ColumnInput
-from estimator_export._tools.convert.working_graph import WorkingGraph
 from estimator_export._tools.keras.canned import columns, graph_columns
 from estimator_export._tools.keras.canned.columns import MISSING
-from estimator_export._tools.keras.canned.graph_columns import ADD, SELECT, expect, is_made_by, made_by, number, origin
+from estimator_export._tools.keras.canned.graph_columns import expect, is_made_by, made_by, number, origin
 
 
 def find(flat: FlatGraph) -> list[ColumnInput]:
@@ -24,7 +25,7 @@ def find(flat: FlatGraph) -> list[ColumnInput]:
     reader, found = _Reader(flat), []
     path = flat.scope.upstream(flat.signature.tensors[0])
     for name, node in flat.scope.nodes.items():
-        if name in path and node.op in SELECT and name not in flat.scope.inside_control_flow:
+        if name in path and node.op in ops.SELECTS and name not in flat.scope.inside_control_flow:
             op = flat.op(name)
             present, ids, padding = op.inputs
             with contextlib.suppress(graph_columns.MismatchError):
@@ -73,8 +74,8 @@ class _Reader:
     def column(self, ids: tf.Tensor, present: tf.Tensor, size: int) -> columns.Ids:
         if is_made_by(present, "LogicalAnd"):
             return self._crossed(ids, present)
-        _, is_value, stored = made_by(present, *SELECT).inputs
-        is_blank = made_by(made_by(is_value, "Cast").inputs[0], *SELECT).inputs[0]
+        _, is_value, stored = made_by(present, *ops.SELECTS).inputs
+        is_blank = made_by(made_by(is_value, "Cast").inputs[0], *ops.SELECTS).inputs[0]
         values, blank = made_by(is_blank, "Equal").inputs
         expect(number(blank) == graph_columns.blank(values.dtype))
         column = self._looked_up(ids, size)
@@ -85,25 +86,25 @@ class _Reader:
         if is_made_by(ids, "StringToHashBucketFast"):
             with contextlib.suppress(graph_columns.MismatchError):
                 return self._ids.hashed(ids)
-        if not is_made_by(ids, *SELECT):
+        if not is_made_by(ids, *ops.SELECTS):
             return columns.Identity(origin(ids).name, size, None)
-        condition, first, second = made_by(ids, *SELECT).inputs
+        condition, first, second = made_by(ids, *ops.SELECTS).inputs
         if is_made_by(condition, "LogicalAnd"):
             _, is_below = made_by(condition, "LogicalAnd").inputs
             return columns.Identity(origin(first).name, number(made_by(is_below, "Less").inputs[1]), number(second))
         found, one = made_by(second, "Sub").inputs
         vocabulary = self._ids.table(made_by(found, "LookupTableFindV2"), first_id=1)
         expect(number(one) == 1 and vocabulary.default == 0 and is_made_by(condition, "Less"))
-        if not is_made_by(first, *ADD):
+        if not is_made_by(first, *ops.ADDS):
             return dataclasses.replace(vocabulary, default=number(first))
-        bucket, count = made_by(first, *ADD).inputs
+        bucket, count = made_by(first, *ops.ADDS).inputs
         hashed = self._ids.hashed(bucket)
         expect(number(count) == len(vocabulary.values) and hashed.key == vocabulary.key)
         return dataclasses.replace(vocabulary, oov_buckets=hashed.size, default=MISSING)
 
     def _crossed(self, ids: tf.Tensor, present: tf.Tensor) -> columns.Crossed:
-        while is_made_by(ids, *SELECT):  # The other branches cross the same parts in other orders.
-            ids = made_by(ids, *SELECT).inputs[2]
+        while is_made_by(ids, *ops.SELECTS):  # The other branches cross the same parts in other orders.
+            ids = made_by(ids, *ops.SELECTS).inputs[2]
         cross = made_by(made_by(_taken_from(ids), "SparseToDense").inputs[0], "SparseCross")
         expect(cross.get_attr("hash_key") == graph_columns.DEFAULT_HASH_KEY)
         conditions = []
@@ -118,7 +119,7 @@ class _Reader:
             values = _taken_from(made_by(made_by(listed, "Pad", "PadV2").inputs[0], "Reshape").inputs[0])
             if is_made_by(condition, "GreaterEqual"):
                 parts.append(_buckets(values))
-            elif is_made_by(condition, *SELECT):
+            elif is_made_by(condition, *ops.SELECTS):
                 parts.append(self.column(values, condition, 0))
             elif graph_columns.is_dense(feature := _feature(values, condition)):
                 dense_and_raw.append(feature.name)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import node_name
+from estimator_export._base.graph.graph import all_nodes, node_name
 from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export._base.wire.signature import shape_from_proto
 from estimator_export._tools.convert import sizes
@@ -88,8 +88,7 @@ def _placeholder(name: str, value: np.ndarray) -> NodeDef:
 def _restore_shapes(frozen: GraphDef, values: Mapping[str, np.ndarray]) -> None:
     """A loop that reads a variable has been told the shape of its stand-in."""
     stand_ins = {(0, *value.shape) for value in values.values()}
-    for nodes in (frozen.node, *(function.node_def for function in frozen.library.function)):
-        for node in (node for node in nodes if node.op in ops.LOOPS):
-            for shape in node.attr["output_shapes"].list.shape:
-                if shape_from_proto(shape) in stand_ins:
-                    del shape.dim[0]
+    for node in (node for node in all_nodes(frozen) if node.op in ops.LOOPS):
+        for shape in node.attr["output_shapes"].list.shape:
+            if shape_from_proto(shape) in stand_ins:
+                del shape.dim[0]

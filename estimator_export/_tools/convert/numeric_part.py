@@ -4,20 +4,19 @@ import copy
 import dataclasses
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph import cutting
-from estimator_export._base.graph.graph import Scope, node_name, walk
+from estimator_export._base.graph.graph import Scope, input_tensors, node_name
 from estimator_export._base.graph.ops import BRANCHES, LOOPS
-from estimator_export._base.models.flat_graph import FlatGraph, input_tensors
-from estimator_export._base.wire.messages import NodeDef
+from estimator_export._base.models.flat_graph import FlatGraph
+from estimator_export._base.models.working_graph import WorkingGraph
+from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export._tools.convert import large_weights, string_work
 from estimator_export._tools.convert.outputs import Output
-from estimator_export._tools.convert.working_graph import WorkingGraph
 from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1
@@ -44,7 +43,7 @@ class Frozen:
         weights: The values of the placeholders that stand for large weights, by their tensors.
     """
 
-    graph_def: Any
+    graph_def: GraphDef
     inputs: Mapping[str, str]
     outputs: Mapping[str, str]
     weights: Mapping[str, np.ndarray]
@@ -135,18 +134,11 @@ def for_one_instance(frozen: Frozen) -> Frozen:
 
 
 def _spec(flat: FlatGraph, tensors: list[str]) -> tf.TensorSpec:
-    """The type of some equal tensors, with all that the ops which hand them on declare of their shape."""
-
-    def copies(tensor: str) -> list[str]:
-        return [op.outputs[0].name for op in flat.tensor(tensor).consumers() if op.type in ("Identity", "EnsureShape")]
-
-    shape = tf.TensorShape(None)
-    for tensor in walk(tensors, copies):
-        shape = shape.merge_with(flat.tensor(tensor).shape)
+    """The type of some equal tensors."""
     dtype = flat.tensor(tensors[0]).dtype
     if dtype in (tf.string, tf.resource, tf.variant):
         raise ConfigError(f"{flat.shown(tensors[0])} is a {dtype.name} tensor. Only numbers can be fed or fetched.")
-    return tf.TensorSpec(shape, dtype)
+    return tf.TensorSpec(flat.declared_shape(tensors), dtype)
 
 
 def _rewire(node: NodeDef, replaced: Mapping[str, str]) -> None:

@@ -7,8 +7,8 @@ import tensorflow as tf
 from estimator_export._base.graph import cutting, ops
 from estimator_export._base.graph.graph import Scope, node_name
 from estimator_export._base.models.sources.inlining import inline_calls
+from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._base.wire.messages import GraphDef, NodeDef
-from estimator_export._tools.convert.working_graph import WorkingGraph
 
 v1 = tf.compat.v1
 

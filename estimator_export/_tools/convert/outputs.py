@@ -7,10 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import parsers
-from estimator_export._base.graph.graph import node_name
-from estimator_export._base.models.flat_graph import FlatGraph, input_tensors
+from estimator_export._base.graph.graph import input_tensors, node_name
+from estimator_export._base.models.flat_graph import FlatGraph
+from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._tools.convert import string_work
-from estimator_export._tools.convert.working_graph import WorkingGraph
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _picked_from_labels(flat: FlatGraph, tensor: str) -> tuple[str, list[bytes]]
         if parsers.constant(flat.scope, labels) is not None and flat.tensor(labels).shape.rank == 1:
             return input_tensors(node)[1], list(flat.run([labels], {})[labels])
     if node.op == "LookupTableFindV2" and flat.tensor(node.input[1]).dtype != tf.string:
-        table = flat.table(node)
+        table = flat.table(flat.op(node.name))
         if table and table.keys() == set(range(len(table))):
             return input_tensors(node)[1], [table[index] for index in range(len(table))]
     return None

@@ -12,9 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import ops, parsers
-from estimator_export._base.graph.contents import IMAGE_DECODERS
-from estimator_export._base.graph.graph import Scope, node_name
-from estimator_export._base.models.flat_graph import FlatGraph, input_tensors
+from estimator_export._base.graph.graph import Scope, in_order, input_tensors, node_name
+from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._base.wire import binary
 from estimator_export._base.wire.instances import Feeds, take
 from estimator_export._base.wire.messages import NodeDef
@@ -26,8 +25,8 @@ _log = logging.getLogger(__name__)
 _PLAIN = ("b", "f", "i", "s")
 """The kinds of attribute that are single values."""
 _MOVES_ONLY = {
-    *(*ops.IDENTITIES, *ops.SHAPE_READERS, "Const", "Placeholder", "PlaceholderWithDefault", "Reshape", "Squeeze"),
-    *("ExpandDims", "Assert", "Switch", "Merge", "Enter", "Exit", "NextIteration"),
+    *(*ops.IDENTITIES, *ops.RESHAPES, *ops.SHAPE_READERS, "Const", "Placeholder", "PlaceholderWithDefault", "Assert"),
+    *("Switch", "Merge", "Enter", "Exit", "NextIteration"),
 }
 
 
@@ -71,7 +70,7 @@ class Preparations:
         origins = {source: origin for source, origin in self.origins.items() if source in read}
         name = "_".join(dict.fromkeys(origin.name for origin in origins.values())).removesuffix("_bytes") or "input"
         sources = list({str(origin.words): origin.words for origin in origins.values()}.values())
-        if len(origins) == 1 and any(node.op in IMAGE_DECODERS for node in flat.graph.path([tensor], origins)):
+        if len(origins) == 1 and any(node.op in ops.IMAGE_DECODERS for node in flat.graph.path([tensor], origins)):
             how = self._image(name, input, *origins.popitem())
         elif number := self._number(tensor, list(origins)):
             how = number
@@ -160,7 +159,7 @@ class Preparations:
                 numeric.add(node.name)
             if node.op == "LookupTableFindV2":
                 default = parsers.constant(flat.scope, node.input[2])
-                yield {"op": "lookup", **_table(flat.table(node)), "default": plain(default)}
+                yield {"op": "lookup", **_table(flat.table(flat.op(node.name))), "default": plain(default)}
             elif every_op or ops.pads(node) or reads_strings or reads_values:
                 yield from self._described(flat.scope, node)
 
@@ -217,5 +216,4 @@ def _table(entries: dict[Any, Any]) -> dict[str, Any]:
 
 
 def _in_order(scope: Scope, targets: Collection[str], fed: Collection[str]) -> list[NodeDef]:
-    """The nodes that compute some targets, each after those that it reads."""
-    return sorted(scope.upstream(targets, fed).values(), key=lambda node: len(scope.upstream([node.name], fed)))
+    return [scope.nodes[name] for name in in_order(scope.upstream(targets, fed))]

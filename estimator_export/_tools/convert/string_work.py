@@ -1,17 +1,13 @@
 """The part of a graph that works on strings: decoding, parsing, hashing and lookups. A file starts after it."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
 
 import tensorflow as tf
 
 from estimator_export._base.graph import ops, parsers, pixels
-from estimator_export._base.graph.contents import IMAGE_DECODERS
-from estimator_export._base.graph.graph import node_name
-from estimator_export._base.models.flat_graph import FlatGraph, input_tensors
+from estimator_export._base.graph.graph import input_tensors, node_name
+from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._base.wire.messages import NodeDef
-
-Path = Mapping[str, Any]
 
 _ARRANGING_OPS = frozenset({"Cast", "Identity", "Reshape", "SelectV2"})
 """By these, a number that was read from text gets its type, its shape and its default."""
@@ -27,7 +23,7 @@ def nodes(flat: FlatGraph, outputs: Collection[str], fed: Collection[str]) -> se
     # Sparse and ragged values belong to the work until they are padded, and a parsed feature until it has its shape.
     ends = {name for name in after if ops.pads(path[name]) and not holds_weights(flat, [name], fed)}
     # A picture belongs to it until it has the model's size.
-    decoded = set(flat.scope.downstream({name for name in seeds if path[name].op in IMAGE_DECODERS}, path))
+    decoded = set(flat.scope.downstream({name for name in seeds if path[name].op in ops.IMAGE_DECODERS}, path))
     ends |= {name for name in decoded if path[name].op.startswith("Resize") and not holds_weights(flat, [name], fed)}
     ends |= {name for name in after if pixels.stored_options(path[name]) is not None}
     # So does a sound until it has its spectrum, for which neither format has ops.
@@ -57,7 +53,7 @@ def nodes(flat: FlatGraph, outputs: Collection[str], fed: Collection[str]) -> se
     return work
 
 
-def parsed_features(flat: FlatGraph, path: Iterable[Any]) -> dict[str, parsers.Feature]:
+def parsed_features(flat: FlatGraph, path: Iterable[NodeDef]) -> dict[str, parsers.Feature]:
     """The features that the `tf.Example` parsers among some nodes read, by each tensor that they give."""
     found = (parsers.features(flat.scope, node) or () for node in path if node.op in parsers.EXAMPLE_PARSERS)
     return {tensor: feature for features in found for feature in features for tensor in feature.tensors}
@@ -70,15 +66,15 @@ def holds_weights(flat: FlatGraph, tensors: Iterable[str], fed: Collection[str])
         return False
     marked = [name for name, node in flat.scope.nodes.items() if pixels.stored_options(node) is not None]
     decoders = flat.scope.upstream(marked, fed)
-    return any(node.name not in decoders or _is_float_variable(node) for node in weighted)
+    return any(node.name not in decoders or ops.is_float_variable(node) for node in weighted)
 
 
 def is_weighted(node: NodeDef) -> bool:
     """Whether a node holds trained values, or is a layer's product."""
-    return node.op in ops.WEIGHTED_OPS or _is_float_variable(node)
+    return node.op in ops.WEIGHTED_OPS or ops.is_float_variable(node)
 
 
-def _arranged_numbers(flat: FlatGraph, readers: set[str], path: Path) -> set[str]:
+def _arranged_numbers(flat: FlatGraph, readers: set[str], path: Mapping[str, NodeDef]) -> set[str]:
     """The nodes that give the numbers which `readers` take from text, with their values unchanged."""
     numeric = set(flat.scope.downstream(readers, path))
 
@@ -91,10 +87,6 @@ def _arranged_numbers(flat: FlatGraph, readers: set[str], path: Path) -> set[str
         return node.op in _ARRANGING_OPS
 
     return set(flat.scope.downstream(readers, {name: node for name, node in path.items() if keeps_values(node)}))
-
-
-def _is_float_variable(node: NodeDef) -> bool:
-    return node.op in ops.VARIABLE_OPS and tf.as_dtype(node.attr["dtype"].type).is_floating
 
 
 def _touches_strings(op: tf.Operation) -> bool:

@@ -20,13 +20,13 @@ from google.protobuf.message import DecodeError
 from estimator_export._base.checks import sample_images
 from estimator_export._base.graph import ops
 from estimator_export._base.models.batching import Batcher, Row
+from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import arrays, binary, named_features, protos
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Content, TensorInfo
 from estimator_export._tools.convert import image_preparation
 from estimator_export._tools.convert.preparation import Preparations
-from estimator_export._tools.convert.working_graph import WorkingGraph
 from estimator_export.errors import Error, Instance, RequestError
 
 _STEPS_FOR_EACH, _LEAST_STEPS, _MOST_STEPS = 16, 40, 400
@@ -181,12 +181,15 @@ class _Walk:
         """Some keys of the nearest table that a value is looked up in, and the boundaries of its buckets."""
         flat = self._flat
         tensors = [tensor for tensor, origin in self._origins.items() if origin.words.get(role) == name]
-        readers = [node.name for tensor in tensors for node, _ in flat.scope.readers_of(tensor)]
         known: list[Any] = []
-        for node in (flat.scope.nodes[one] for one in flat.scope.downstream(readers)):
+        for node in (flat.scope.nodes[one] for one in flat.scope.after(tensors)):
             if node.op == "Bucketize":
                 known += node.attr["boundaries"].list.f
-            elif node.op == "LookupTableFindV2" and len(known) < 4 * _SAMPLED and (keys := list(flat.table(node))):
+            elif (
+                node.op == "LookupTableFindV2"
+                and len(known) < 4 * _SAMPLED
+                and (keys := list(flat.table(flat.op(node.name))))
+            ):
                 known += [keys[0], keys[-1], *(self._pick(keys) for _ in range(_SAMPLED))]
         return known
 

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import node_name
+from estimator_export._base.graph.graph import in_order, node_name, reading_values
 from estimator_export._base.models import feature_places
 from estimator_export._base.models.feature_samples import Sample, Sampler
 from estimator_export._base.models.flat_graph import FlatGraph
@@ -33,6 +33,7 @@ class OldGraph:
         self.places = feature_places.find(flat, list(self.outputs.values()), feeds)
         self._fed = feature_places.fed(self.places)
         self.path = flat.scope.upstream(self.outputs.values(), self._fed)
+        self._in_order = in_order(self.path)
         self._weights = feature_places.weight_nodes(flat, self.outputs.values(), self.places)
         self.weighted = set(flat.scope.downstream(self._weights, self.path))
         self._sampler = Sampler(flat, self.places, self.outputs.values())
@@ -54,14 +55,13 @@ class OldGraph:
     def numbers(self, nodes: Collection[str]) -> list[str]:
         """The results of some nodes that are batches of numbers, each after those that it is computed from."""
         inside = self.flat.scope.inside_control_flow
-        names = sorted((name for name in nodes if name not in inside), key=self._depths.__getitem__)
+        names = (name for name in self._in_order if name in nodes and name not in inside)
         tensors = (tensor for name in names for tensor in self._results(name))
         return [one.name for one in tensors if (one.dtype.is_floating or one.dtype.is_integer) and one.shape.rank != 0]
 
     def prepared_from(self, tensors: Iterable[str]) -> set[str]:
         """The nodes whose values are computed from some tensors, and from no weight."""
-        within = {name for name, node in self.path.items() if node.op not in ops.SHAPE_READERS} - self.weighted
-        return self._after(tensors, within)
+        return set(self.flat.scope.after(tensors, reading_values(self.path) - self.weighted))
 
     def first_operands(self) -> list[np.ndarray]:
         """What the first layers are given."""
@@ -81,7 +81,7 @@ class OldGraph:
         scope, path = self.flat.scope, self._path_without(replaced)
         old = set(scope.downstream(self.weights_left(replaced), path))
         if keeps_later_layers:
-            old = (old & self._after(self._fed, path)) - self._after(replaced, path)
+            old = old.intersection(scope.after(self._fed, path)).difference(scope.after(replaced, path))
         reached = set(scope.downstream(old, path))
         return [key for key, tensor in self.outputs.items() if node_name(tensor) in reached and tensor not in replaced]
 
@@ -89,34 +89,12 @@ class OldGraph:
         """Whether no further weight meets a tensor's values."""
         path = self._path_without([tensor])
         others = self.flat.scope.downstream(self.weights_left([tensor]), path)
-        later = self._after([tensor], {name for name, node in path.items() if node.op not in ops.SHAPE_READERS})
-        return later.isdisjoint(others)
+        return set(others).isdisjoint(self.flat.scope.after([tensor], reading_values(path)))
 
     def _path_without(self, replaced: Collection[str]) -> dict[str, NodeDef]:
         return self.flat.scope.upstream(self.outputs.values(), [*self._fed, *replaced])
 
-    def _after(self, tensors: Iterable[str], within: Collection[str]) -> set[str]:
-        scope = self.flat.scope
-        readers = (node.name for tensor in tensors for node, _ in scope.readers_of(tensor) if node.name in within)
-        return set(scope.downstream(readers, within))
-
     def _results(self, name: str) -> list[tf.Tensor]:
         """A fused normalization has further outputs, for its own bookkeeping."""
         op = self.flat.op(name)
-        return op.outputs[:1] if op.type.startswith(("FusedBatchNorm", "Merge")) else op.outputs
-
-    @functools.cached_property
-    def _depths(self) -> dict[str, int]:
-        """For each node, the length of the longest chain that leads to it."""
-        depths: dict[str, int] = {}
-        pending = list(self.path)
-        while pending:
-            node = self.path[pending[-1]]
-            inputs = (
-                [] if node.op == "NextIteration" else [one for one in map(node_name, node.input) if one in self.path]
-            )
-            if unknown := [one for one in inputs if one not in depths]:
-                pending += unknown
-            else:
-                depths[pending.pop()] = 1 + max(map(depths.__getitem__, inputs), default=0)
-        return depths
+        return op.outputs[:1] if op.type.startswith(ops.KEEP_BOOKS) else op.outputs

@@ -14,9 +14,9 @@ import tensorflow as tf
 
 from estimator_export._base.checks.probe import largest_batch
 from estimator_export._base.graph.graph import Scope, node_name, tensor_name
+from estimator_export._base.graph.ops import is_float_variable
 from estimator_export._base.graph.program import Program
 from estimator_export._base.models.base import ModelAdapter
-from estimator_export._base.models.feature_places import is_float_variable
 from estimator_export._base.models.flat_graph import FlatGraph, flatten, is_pivot
 from estimator_export._base.models.opening import open_model
 from estimator_export._base.models.options import ModelOptions

@@ -7,18 +7,19 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import Scope, node_name
+from estimator_export._base.graph.graph import Scope, input_tensors, node_name, reading_values
 from estimator_export._base.graph.program import Program
 from estimator_export._base.graph.snapshot import Snapshot
 from estimator_export._base.models.base import ModelAdapter
 from estimator_export._base.models.feature_samples import Value, as_tensors
-from estimator_export._base.models.flat_graph import flatten, input_tensors
+from estimator_export._base.models.flat_graph import flatten
 from estimator_export._base.models.named import named_outputs
 from estimator_export._base.tensor_types import Feature
+from estimator_export._base.wire.messages import NodeDef
 
 LINEAR = "a linear layer"
-_LINEAR_OPS = {*ops.WEIGHTED_OPS, "Add", "AddV2", "AddN", "BiasAdd"}
-_KEEPS_VALUES = {*ops.IDENTITIES, "Reshape", "Squeeze", "ExpandDims", "Cast"}
+_LINEAR_OPS = {*ops.WEIGHTED_OPS, *ops.ADDS, "AddN", "BiasAdd"}
+_KEEPS_VALUES = {*ops.IDENTITIES, *ops.RESHAPES, "Cast"}
 
 
 def ending(scope: Scope, tensor: str) -> str:
@@ -27,11 +28,9 @@ def ending(scope: Scope, tensor: str) -> str:
     return LINEAR if op in _LINEAR_OPS else op
 
 
-def first_operands(scope: Scope, path: Mapping[str, object], weighted: set[str], features: list[str]) -> list[str]:
+def first_operands(scope: Scope, path: Mapping[str, NodeDef], weighted: set[str], features: list[str]) -> list[str]:
     """The tensors that are computed from some features without a weight, and then meet one."""
-    valued = {name for name in path if scope.nodes[name].op not in ops.SHAPE_READERS} - weighted
-    readers = (node.name for tensor in features for node, _ in scope.readers_of(tensor) if node.name in valued)
-    prepared = set(scope.downstream(readers, valued)) - scope.inside_control_flow
+    prepared = set(scope.after(features, reading_values(path) - weighted)) - scope.inside_control_flow
     read = (tensor for name in weighted for tensor in input_tensors(scope.nodes[name]))
     return list(dict.fromkeys(tensor for tensor in read if node_name(tensor) in prepared or tensor in features))
 

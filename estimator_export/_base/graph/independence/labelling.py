@@ -2,10 +2,11 @@
 
 import dataclasses
 import functools
+import graphlib
 from collections.abc import Mapping, Sequence
 
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import Graph, Scope, data_inputs, node_name, tensor_name
+from estimator_export._base.graph.graph import Graph, Scope, data_inputs, inputs_first, node_name, tensor_name
 from estimator_export._base.graph.independence import lists, loops, ragged, rules
 from estimator_export._base.graph.independence.calls import Outputs
 from estimator_export._base.graph.independence.labels import (
@@ -30,7 +31,7 @@ Value = tuple[Label, Gate]
 _ENTERS, _EXITS, _MERGES = ("Enter", "RefEnter"), ("Exit", "RefExit"), ("Merge", "RefMerge")
 _WITHOUT_EFFECT = {
     op
-    for op in (*rules.IDENTITIES, *rules.RULES, *rules.WITHOUT_RULE, *ops.SWITCHES, *_MERGES, *_ENTERS)
+    for op in (*rules.SAME_LABELS, *rules.RULES, *rules.WITHOUT_RULE, *ops.SWITCHES, *_MERGES, *_ENTERS)
     if not op.startswith("TensorArray")
 }
 _MALFORMED = "is part of control flow that the proof cannot follow"
@@ -102,18 +103,17 @@ class Labelling:
 
     def _reach(self, references: Sequence[str]) -> None:
         """Labels some nodes, each after its inputs."""
-        pending, opened = self._missing(references), set()
-        while pending:
-            node = self._scope.nodes[pending[-1]]
-            if node.name in self._results:
-                pending.pop()
-            elif node.op not in (*_ENTERS, *_EXITS) and (missing := self._missing(node.input)):
-                if node.name in opened:
-                    raise Stop(Unknown(node, _MALFORMED))
-                opened.add(node.name)
-                pending += reversed(missing)
-            else:
-                self._results[node.name] = self._run(node)
+
+        def inputs(name: str) -> list[str]:
+            node = self._scope.nodes[name]
+            return [] if name in self._results or node.op in (*_ENTERS, *_EXITS) else self._missing(node.input)
+
+        try:
+            for name in inputs_first(reversed(self._missing(references)), inputs):
+                if name not in self._results:
+                    self._results[name] = self._run(self._scope.nodes[name])
+        except graphlib.CycleError as error:
+            raise Stop(Unknown(self._scope.nodes[error.args[1]], _MALFORMED)) from None
 
     def _missing(self, references: Sequence[str]) -> list[str]:
         return [

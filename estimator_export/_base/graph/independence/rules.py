@@ -16,11 +16,11 @@ for _module in (ragged, sparse, sizes, lists, arithmetic, layout, layers):
     for _op, _rule in _module.RULES.items():
         RULES[_op].append(_rule)
 
-IDENTITIES = frozenset(
+SAME_LABELS = frozenset(
     {"Identity", "IdentityN", "RefIdentity", "Snapshot", "StopGradient", "PreventGradient", "PlaceholderWithDefault"}
     | {"NextIteration", "LoopCond", "NoOp"}
 )
-"""Each output is the input at the same position."""
+"""Each output has the label of the input at the same position."""
 
 WITHOUT_RULE = frozenset(
     """AdjustContrastv2 AdjustHue AdjustSaturation AudioSpectrogram BatchToSpaceND Bincount Bitcast BroadcastArgs
@@ -46,7 +46,7 @@ def apply(node: NodeDef, inputs: Sequence[Label]) -> Outputs | Unknown | None:
     Raises:
         Stop: The op may draw random numbers, or read or change something outside the call.
     """
-    if node.op in IDENTITIES:
+    if node.op in SAME_LABELS:
         return inputs
     if node.op not in RULES and node.op not in WITHOUT_RULE:
         raise Stop(Unknown(node, "is not known to be free of state and of random numbers"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from estimator_export._base.graph import collections
 from estimator_export._base.graph.flow import Frame
-from estimator_export._base.graph.ops import VARIABLE_OPS
+from estimator_export._base.graph.ops import SUBTRACTING_ASSIGNMENTS, VARIABLE_OPS
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ConfigError, ModelError
@@ -54,7 +54,7 @@ def _pairs(editor: Editor) -> Iterator[tuple[str, str]]:
                 yield weight, name
     top = Frame.of(editor.graph_def)
     for frame, update in top.running(editor.nodes):
-        if update.op not in ("AssignSub", "AssignSubVariableOp"):
+        if update.op not in SUBTRACTING_ASSIGNMENTS:
             continue
         frame_of_step, step = frame.origin(update.input[1])
         for tensor in step.input[:2] if step.op == "Mul" else ():

@@ -13,7 +13,7 @@ from estimator_export._base.graph import candidates
 from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.description import INIT_SIGNATURE
 from estimator_export._base.graph.graph import default_names, node_name, output_index, tensor_name
-from estimator_export._base.graph.ops import PLACEHOLDERS
+from estimator_export._base.graph.ops import KEEP_BOOKS, PLACEHOLDERS
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.sources import old_graphs
 from estimator_export._base.models.sources.editor import Editor, op_def
@@ -154,7 +154,7 @@ def _tensors_of(editor: Editor, nodes: list[str]) -> list[str]:
         op = editor.nodes[name].op
         results = definition.output_arg if (definition := op_def(op)) else ()
         has_several = len(results) > 1 or any(result.number_attr or result.type_list_attr for result in results)
-        is_bookkeeping = op.startswith(("Merge", "FusedBatchNorm"))
+        is_bookkeeping = op.startswith(KEEP_BOOKS)
         tensors += list(editor.outputs_of([name])) if has_several and not is_bookkeeping else [f"{name}:0"]
     return tensors
 

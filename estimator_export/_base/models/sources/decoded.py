@@ -1,31 +1,26 @@
 """Where the pixels of an image input, and the columns of a CSV input, are ready for the model."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
 
 import tensorflow as tf
 
 from estimator_export._base.graph import ops, parsers
-from estimator_export._base.graph.contents import IMAGE_DECODERS
 from estimator_export._base.graph.flow import Frame
-from estimator_export._base.graph.graph import Graph, node_name
+from estimator_export._base.graph.graph import Graph, node_name, reading_values
 from estimator_export._base.graph.pixels import stored_options
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.wire.messages import NodeDef
 
-_STACKS = ("TensorArrayGatherV3", "TensorListStack")
 _LAYERS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "BiasAdd")
 
 
-def readers(graph: Graph, tensor: str) -> list[Any]:
+def readers(graph: Graph, tensor: str) -> list[NodeDef]:
     """The graph's own nodes that a tensor's values reach, nearest first."""
     scope = graph.top
-    valued = {name for name, node in scope.nodes.items() if node.op not in ops.SHAPE_READERS}
-    first = (node.name for node, _ in scope.readers_of(tensor) if node.name in valued)
-    return [scope.nodes[name] for name in scope.downstream(first, valued)]
+    return [scope.nodes[name] for name in scope.after([tensor], reading_values(scope.nodes))]
 
 
-def outside_loops(graph: Graph, tensor: str) -> Iterator[Any]:
+def outside_loops(graph: Graph, tensor: str) -> Iterator[NodeDef]:
     """Those of a tensor's `readers` that lie in no 1.x branch or loop."""
     return (node for node in readers(graph, tensor) if node.name not in graph.top.inside_control_flow)
 
@@ -41,16 +36,18 @@ def pixels(editor: Editor, graph: Graph, files: str, outputs: Collection[str]) -
             return f"{name}:0", specs[f"{name}:0"]
     for tensor in specs:
         spec = specs[tensor]
-        if spec.shape.rank is None and editor.nodes[node_name(tensor)].op in _STACKS:  # Freezing drops its shape.
+        if (
+            spec.shape.rank is None and editor.nodes[node_name(tensor)].op in ops.LIST_STACKS
+        ):  # Freezing drops its shape.
             spec = tf.TensorSpec([None] * 4, spec.dtype)
         if spec.shape.rank not in (3, 4) or not (spec.dtype.is_floating or spec.dtype.is_integer):
             continue
         before = graph.path([tensor])
         if any(node.op in (*_LAYERS, *ops.VARIABLE_OPS) for node in before):
             return None
-        is_decoded = any(node.op in IMAGE_DECODERS for node in before)
+        is_decoded = any(node.op in ops.IMAGE_DECODERS for node in before)
         after_cut = (node for _, node in frame.sources(outputs, [tensor]))
-        if is_decoded and not any(node.op in IMAGE_DECODERS for node in after_cut):
+        if is_decoded and not any(node.op in ops.IMAGE_DECODERS for node in after_cut):
             while len(after := graph.top.readers_of(tensor)) == 1 and after[0][0].op in ops.IDENTITIES:
                 tensor = f"{after[0][0].name}:0"  # Which may declare more of the shape.
             return tensor, tf.TensorSpec(spec.shape.merge_with(specs.get(tensor, spec).shape), spec.dtype)
@@ -79,7 +76,7 @@ def _field(graph: Graph, cells: str, count: int, width: int) -> str | None:
     if stack is None:
         return None
     start = stack
-    if any(reader.op == "StringStrip" for reader, _ in scope.readers.get(stack.name, ())):
+    if any(reader.op == "StringStrip" for reader, _ in scope.readers_of(stack.name)):
         numbers = (node for node in readers(graph, f"{stack.name}:0") if node.op == "StringToNumber")
         start = next(node for node in numbers if scope.nodes[node_name(node.input[0])].op == "Reshape")
     shaped = (node for node in readers(graph, f"{start.name}:0") if node.op == "Reshape")

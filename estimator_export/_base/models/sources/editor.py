@@ -2,15 +2,16 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_export._base.graph import cutting
-from estimator_export._base.graph.graph import Graph, node_name, tensor_name, upstream
+from estimator_export._base.graph.graph import Graph, all_nodes, node_name, tensor_name, upstream
 from estimator_export._base.runtime import faults
 from estimator_export._base.runtime.engines.base import EngineError
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export.errors import ModelError
 
 v1 = tf.compat.v1
@@ -23,24 +24,20 @@ class Editor:
         name: The model, for messages.
     """
 
-    def __init__(self, meta_graph: Any, name: str) -> None:
+    def __init__(self, meta_graph: tf.compat.v1.MetaGraphDef, name: str) -> None:
         self.meta_graph, self.graph_def, self.name = meta_graph, meta_graph.graph_def, name
         self.nodes = {node.name: node for node in self.graph_def.node}
-        for node in self.all_nodes():
+        for node in all_nodes(self.graph_def):
             cutting.unpin(node)
         read = (node_name(tensor) for node in self.nodes.values() for tensor in node.input)
         if missing := next((name for name in read if name not in self.nodes), None):
             raise ModelError(f"{name} is damaged or incomplete: its node {missing[:100]!r} is missing. Copy it again.")
 
-    def all_nodes(self) -> Iterator[Any]:
-        """The nodes of the graph and of its functions."""
-        return itertools.chain(self.graph_def.node, *(one.node_def for one in self.graph_def.library.function))
-
     def graph(self) -> Graph:
         """The graph as it is now, for questions."""
         return Graph(self.graph_def)
 
-    def upstream(self, targets: Iterable[str]) -> dict[str, Any]:
+    def upstream(self, targets: Iterable[str]) -> dict[str, NodeDef]:
         """The nodes that `targets` need, by name."""
         return upstream(self.nodes.get, targets)
 
@@ -78,7 +75,7 @@ class Editor:
         """Adds an input, and gives its tensor."""
         return self.build("input", lambda: v1.placeholder(spec.dtype, spec.shape))
 
-    def rewire(self, replacements: Mapping[str, str], readers: Iterable[Any] | None = None) -> None:
+    def rewire(self, replacements: Mapping[str, str], readers: Iterable[NodeDef] | None = None) -> None:
         """Makes the signatures' outputs, and `readers` or else all nodes, read other tensors in place of some."""
         controls = {f"^{node_name(old)}:0": f"^{node_name(new)}" for old, new in replacements.items()}
         changes = {**replacements, **controls}

@@ -136,7 +136,7 @@ def _feature(editor: Editor, graph: Graph, feature: parsers.Feature, *, is_singl
     if is_single:
         raise _cannot(feature.name, "example")
     values = feature.tensors[feature.form == "sparse"]
-    readers = graph.downstream((graph.top, *reader) for reader in graph.top.readers_of(values))
+    readers = graph.downstream([values])
     padding = {"string": "", "float32": np.nan}.get(feature.dtype)
     if feature.dtype == "int64" and any(node.op.startswith(_READS_IDS) for _, node in readers):
         padding = -1  # As feature columns have it. Where the numbers are not ids, -1 is one like any other.

@@ -6,9 +6,10 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf import message, message_factory, text_format
 
+from estimator_export._base.graph.description import serving_meta_graph
 from estimator_export._base.runtime import forms
 from estimator_export._base.wire import file_kinds, protos
-from estimator_export._base.wire.messages import Message, MetaGraphDef
+from estimator_export._base.wire.messages import GraphDef, MetaGraphDef
 from estimator_export.errors import ModelError
 
 v1 = tf.compat.v1
@@ -16,8 +17,8 @@ v1 = tf.compat.v1
 _SAVED_MODEL_START = b"\x08\x01\x12"
 
 
-def frozen_graph(file: Path, name: str) -> Any:
-    """A `GraphDef`."""
+def frozen_graph(file: Path, name: str) -> GraphDef:
+    """The graph in a `.pb` or a `.pbtxt` file."""
     if not forms.holds_graph(file):
         with file.open("rb") as stream:
             head = stream.read(4096)
@@ -33,8 +34,8 @@ def frozen_graph(file: Path, name: str) -> Any:
     return graph_def
 
 
-def checkpoint_graph(prefix: str, name: str) -> Any:
-    """The `MetaGraphDef` beside a checkpoint."""
+def checkpoint_graph(prefix: str, name: str) -> MetaGraphDef:
+    """The graph beside a checkpoint."""
     file = Path(f"{prefix}.meta")
     if not file.is_file():
         raise ModelError(
@@ -56,7 +57,13 @@ def meta_graphs(folder: Path) -> list[MetaGraphDef]:
     return list(map(v1.MetaGraphDef.FromString, parts))
 
 
-def _parsed(file: Path, empty: Any, name: str) -> Message:
+def serving_graph(folder: Path) -> MetaGraphDef:
+    """The one of a SavedModel's graphs that a server loads."""
+    graphs = meta_graphs(folder)
+    return graphs[serving_meta_graph(graphs, folder)]
+
+
+def _parsed(file: Path, empty: Any, name: str) -> Any:
     data = file.read_bytes()
     try:
         # Binary messages soon hold a control character other than those of text.
@@ -69,6 +76,6 @@ def _parsed(file: Path, empty: Any, name: str) -> Message:
     return empty
 
 
-def _check_nodes(graph_def: Any, name: str) -> None:
+def _check_nodes(graph_def: GraphDef, name: str) -> None:
     if not graph_def.node or not all(node.name and node.op for node in graph_def.node):
         raise ModelError(f"{name} is damaged or incomplete, or is no TensorFlow graph. Copy it again.")

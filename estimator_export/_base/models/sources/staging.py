@@ -5,12 +5,11 @@ import shutil
 import tempfile
 import weakref
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 
 from estimator_export._base.graph import collections, cutting
-from estimator_export._base.graph.description import INIT_COLLECTIONS, SERVE, Description, init_ops
+from estimator_export._base.graph.description import INIT_COLLECTIONS, Description, init_ops
 from estimator_export._base.models import repairs
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.repairs import Repair
@@ -22,13 +21,13 @@ from estimator_export._base.models.sources import (
     old_graphs,
     pipelines,
     reading,
+    scratch_models,
     state,
 )
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.models.sources.files import ModelFiles, declared_assets
 from estimator_export._base.runtime.forms import Form, Kind
 from estimator_export._base.runtime.model import Model
-from estimator_export._base.wire import protos
 from estimator_export._base.wire.messages import MetaGraphDef
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError
@@ -83,7 +82,7 @@ class Staged:
             for meta_graph in reading.meta_graphs(source):  # Python's loader takes any name.
                 declared_assets(meta_graph, source)
             objects.save_again(source, self.folder)
-            _link(source, self.folder, "assets.extra")
+            scratch_models.link(source, self.folder, "assets.extra")
         if not (self._options.cuts or self.repairs):
             return
         source = self.folder
@@ -98,8 +97,8 @@ class Staged:
             self._from_graph(meta_graph, source, str(source / "variables" / "variables"), {})
             return
         editor = self._edited(meta_graph, source)
-        _link(source, self.folder, "variables")
-        self._write(editor.meta_graph)
+        scratch_models.link(source, self.folder, "variables")
+        scratch_models.write_graph(self.folder, editor.meta_graph)
 
     def _from_graph(
         self, meta_graph: MetaGraphDef, source: Path, checkpoint: str | None, constants: dict[str, bytes]
@@ -120,7 +119,7 @@ class Staged:
         part.collection_def[INIT_COLLECTIONS[0]].node_list.value.extend(init_ops(meta_graph))
         if trainable := collections.trainable(meta_graph).intersection(kept):
             part.collection_def[collections.TRAINABLE_NODES].node_list.value.extend(sorted(trainable))
-        self._write(part)
+        scratch_models.write_graph(self.folder, part)
 
     def _edited(self, meta_graph: MetaGraphDef, source: Path) -> Editor:
         """Cuts a graph and fixes it, and starts a new folder with its files."""
@@ -138,17 +137,12 @@ class Staged:
         if collections.asset_files(meta_graph):
             self.files.check_assets()
             (self.folder / "assets").mkdir()
-            _link(source / "assets", self.folder / "assets", *(file.name for file in source.glob("assets/*")))
-        _link(source, self.folder, "assets.extra")
+            scratch_models.link(
+                source / "assets", self.folder / "assets", *(file.name for file in source.glob("assets/*"))
+            )
+        scratch_models.link(source, self.folder, "assets.extra")
         state.initialise_tables(editor, self.folder, self.files)
         return editor
-
-    def _write(self, meta_graph: MetaGraphDef) -> None:
-        meta_graph.meta_info_def.tags[:] = [SERVE]
-        saved_model = protos.UnparsedSavedModel(
-            saved_model_schema_version=1, meta_graphs=[meta_graph.SerializeToString()]
-        )
-        (self.folder / "saved_model.pb").write_bytes(saved_model.SerializeToString())
 
     def _scratch(self) -> Path:
         folder = tempfile.mkdtemp(prefix="estimator-export-")
@@ -156,14 +150,8 @@ class Staged:
         return Path(folder)
 
 
-def _frozen(file: Path, name: str) -> tuple[Any, dict[str, bytes]]:
+def _frozen(file: Path, name: str) -> tuple[MetaGraphDef, dict[str, bytes]]:
     """A frozen graph, and apart from it its large constants. Only a copy of a message frees what was cleared in it."""
     graph_def = reading.frozen_graph(file, name)
     constants = state.take_out_constants(graph_def)
     return v1.MetaGraphDef(graph_def=graph_def), constants
-
-
-def _link(source: Path, folder: Path, *names: str) -> None:
-    for name in names:
-        if (source / name).exists():
-            (folder / name).symlink_to((source / name).resolve())

@@ -75,8 +75,8 @@ def initialise_tables(editor: Editor, folder: Path, files: ModelFiles) -> None:
     meta_graph.collection_def[INIT_COLLECTIONS[0]].node_list.value.append(init_op)
 
 
-def _resource(node: NodeDef) -> bytes:
-    return (node.attr["shared_name"].s if "shared_name" in node.attr else b"") or node.name.encode()
+def _resource(node: NodeDef) -> str:
+    return ops.shared_name(node) or node.name
 
 
 def _add_asset(editor: Editor, filler: NodeDef, assets: Path, files: ModelFiles) -> None:

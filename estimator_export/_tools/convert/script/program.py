@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from estimator_export._base.graph import pixels
 from estimator_export._base.graph.graph import node_name
+from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._tools.convert import string_work
 from estimator_export._tools.convert.convertible import Convertible
 from estimator_export._tools.convert.outputs import Output
@@ -21,7 +22,6 @@ from estimator_export._tools.convert.script import (
 )
 from estimator_export._tools.convert.script.code import Code, call, form, listed
 from estimator_export._tools.convert.script.translation import NoFormError, Translation
-from estimator_export._tools.convert.working_graph import WorkingGraph
 from estimator_export.errors import ExportError
 
 _FORMS = array_forms.FORMS | string_forms.FORMS | media_forms.FORMS

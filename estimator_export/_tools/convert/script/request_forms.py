@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import parsers
+from estimator_export._base.graph import ops, parsers
 from estimator_export._base.graph.graph import node_name
+from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._base.wire.signature import TensorInfo
 from estimator_export._tools.convert import string_work
 from estimator_export._tools.convert.script import code, string_forms
 from estimator_export._tools.convert.script.code import Code, call, form, step
 from estimator_export._tools.convert.script.translation import NoFormError
-from estimator_export._tools.convert.working_graph import WorkingGraph
 
 _PARTS = {"sparse": ("indices", "values", "shape"), "ragged": ("values", "splits"), "dense": ("values",)}
-_BEFORE_A_PARSER = {"Identity", "EnsureShape", "Reshape", "Squeeze", "ExpandDims", "DecodeBase64"}
+_BEFORE_A_PARSER = ops.IDENTITIES | ops.RESHAPES | {"DecodeBase64"}
 
 
 def of_request(flat: WorkingGraph) -> tuple[Code, dict[str, Code]]:

@@ -12,9 +12,9 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph import ops
+from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._tools.convert.script import code
 from estimator_export._tools.convert.script.code import Code
-from estimator_export._tools.convert.working_graph import WorkingGraph
 from estimator_export.errors import ExportError
 
 v1 = tf.compat.v1
@@ -91,14 +91,11 @@ class Translation:
 
     def table(self, lookup: tf.Operation) -> dict[Any, Any]:
         """The entries of a lookup's table, in the order of their values."""
-        handle, keys, default = lookup.inputs
+        handle, _, default = lookup.inputs
         handle = self.source(handle)
         if not self._is_top(handle) or default.shape.rank:
             raise NoFormError(lookup)
-        with self.flat.session.graph.as_default():
-            values = v1.placeholder(keys.dtype), v1.placeholder(default.dtype)
-            found = tf.raw_ops.LookupTableFindV2(table_handle=handle, keys=values[0], default_value=values[1])
-        return self.flat.table(found.op.node_def)
+        return self.flat.table(lookup, handle)
 
     def _is_top(self, tensor: tf.Tensor) -> bool:
         return tensor.graph is self.flat.session.graph

@@ -6,30 +6,19 @@ name of the tensor that holds its feature: a dense one, or the vector of a spars
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import Scope
-from estimator_export._base.wire.messages import NodeDef
+from estimator_export._base.graph import ops, tensors
+from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._tools.keras.canned import columns, formulas
 from estimator_export._tools.keras.canned.columns import MISSING
 
-ADD, SELECT = ("Add", "AddV2"), ("Select", "SelectV2")
 DEFAULT_HASH_KEY = 0xDECAFCAFFE
-_GATHER = ("Gather", "GatherV2")
 _COMBINERS = {"SparseSegmentSum": "sum", "SparseSegmentMean": "mean", "SparseSegmentSqrtN": "sqrtn"}
-
-
-class GraphValues(Protocol):
-    """A loaded graph."""
-
-    def tensor(self, name: str) -> tf.Tensor: ...
-
-    def table(self, lookup: NodeDef) -> dict[Any, Any]: ...
 
 
 class MismatchError(Exception):
@@ -46,7 +35,7 @@ class Table:
     def joined(self) -> tf.Tensor:
         """Adds to the graph the ops that give the whole table."""
         with self.parts[0].graph.as_default():
-            parts = [_read(part) for part in self.parts]
+            parts = [tf.identity(tensors.value_of(part)) for part in self.parts]
             if len(parts) == 1:
                 return parts[0]
             if not self.interleaved:
@@ -81,22 +70,22 @@ class Found:
     table: Table | None = None
 
 
-def find(scope: Scope, outputs: Iterable[str], values: GraphValues) -> list[Found]:
+def find(flat: FlatGraph, outputs: Iterable[str]) -> list[Found]:
     """The embeddings, linear terms and indicators that some outputs are computed from."""
-    reader, found = IdReader(values), []
+    reader, found, scope = IdReader(flat), [], flat.scope
     path = scope.upstream(outputs)
     for name, node in scope.nodes.items():
         if name in path and name not in scope.inside_control_flow and (read := _READERS.get(node.op)):
             with contextlib.suppress(MismatchError):
-                found.append(read(values.tensor(name).op, reader))
+                found.append(read(flat.op(name), reader))
     return found
 
 
-def origin(tensor: tf.Tensor) -> tf.Tensor:
+def origin(tensor: tf.Tensor, through: Collection[str] = ops.IDENTITIES) -> tf.Tensor:
     """The tensor that reaches `tensor` through copies, and through casts that change no value."""
     while True:
         op = tensor.op
-        if op.type in ops.IDENTITIES:
+        if op.type in through:
             tensor = op.inputs[tensor.value_index]
         elif op.type == "Cast" and op.inputs[0].dtype.is_integer and tensor.dtype == tf.int64:
             tensor = op.inputs[0]
@@ -153,8 +142,8 @@ def feature_behind(values: tf.Tensor) -> tf.Tensor:
 class IdReader:
     """Describes the tensors that hold ids."""
 
-    def __init__(self, values: GraphValues) -> None:
-        self._values = values
+    def __init__(self, flat: FlatGraph) -> None:
+        self._flat = flat
 
     def bag(self, entries: Entries, size: int) -> columns.Bag:
         weight_key = None if entries.weights is None else feature_behind(entries.weights).name
@@ -177,13 +166,13 @@ class IdReader:
         return columns.Hashed(feature_behind(values).name, _id_dtype(values), op.get_attr("num_buckets"))
 
     def vocabulary(self, tensor: tf.Tensor) -> columns.Vocabulary:
-        if not is_made_by(tensor, *SELECT):
+        if not is_made_by(tensor, *ops.SELECTS):
             return self.table(made_by(tensor, "LookupTableFindV2"))
-        is_known, known, unknown = made_by(tensor, *SELECT).inputs
+        is_known, known, unknown = made_by(tensor, *ops.SELECTS).inputs
         lookup = made_by(known, "LookupTableFindV2")
         vocabulary = self.table(lookup)
         compared, default = made_by(is_known, "NotEqual").inputs
-        bucket, size = made_by(unknown, *ADD).inputs
+        bucket, size = made_by(unknown, *ops.ADDS).inputs
         hashed = self.hashed(bucket)
         expect(same(compared, known) and number(default) == vocabulary.default < 0 and hashed.key == vocabulary.key)
         expect(same(made_by(size, "LookupTableSizeV2").inputs[0], lookup.inputs[0]))
@@ -193,12 +182,12 @@ class IdReader:
         """A lookup in a table whose entries are numbered on from `first_id`."""
         _, values, default = lookup.inputs
         expect(values.dtype == tf.string or values.dtype.is_integer)
-        entries = self._values.table(lookup.node_def)
+        entries = self._flat.table(lookup)
         expect(list(entries.values()) == list(range(first_id, first_id + len(entries))))
         return columns.Vocabulary(feature_behind(values).name, _id_dtype(values), tuple(entries), 0, number(default))
 
     def _with_default(self, tensor: tf.Tensor) -> columns.Identity:
-        is_outside, defaults, values = made_by(tensor, *SELECT).inputs
+        is_outside, defaults, values = made_by(tensor, *ops.SELECTS).inputs
         is_below, is_above = made_by(is_outside, "LogicalOr").inputs
         low, zero = made_by(is_below, "Less").inputs
         high, size = made_by(is_above, "GreaterEqual").inputs
@@ -223,7 +212,7 @@ class IdReader:
         if is_made_by(dense := feature_behind(tensor), "Bucketize"):  # As a weighted column has them.
             expect(dense.shape.rank == 2 and dense.shape[1])
             return _bucketized(made_by(dense, "Bucketize"), dense.shape[1], apart=False)
-        flat, offsets = made_by(tensor, *ADD).inputs
+        flat, offsets = made_by(tensor, *ops.ADDS).inputs
         op = made_by(made_by(flat, "Reshape").inputs[0], "Bucketize")
         step, positions = made_by(offsets, "Mul").inputs
         start, width, stride = map(number, made_by(made_by(positions, "Tile").inputs[0], "Range").inputs)
@@ -286,7 +275,7 @@ def _weighted_embedding(op: tf.Operation, reader: IdReader) -> Found:
     """`op` adds up the weighted vectors of each row."""
     products, rows = op.inputs
     picked, column = made_by(products, "Mul").inputs
-    vectors, positions = made_by(picked, *_GATHER).inputs[:2]
+    vectors, positions = made_by(picked, *ops.GATHERS).inputs[:2]
     result, combiner = op.outputs[0], "sum"
     for division in (one for one in result.consumers() if one.type in ("RealDiv", "DivNoNan")):
         divisor, combiner = division.inputs[1], "mean"
@@ -352,13 +341,13 @@ def _before_pruning(filling: tf.Operation, weights: tf.Tensor | None, combiner: 
 
 def _retained(tensor: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """What `tf.sparse.retain` picked a tensor's entries from, and its condition."""
-    whole, places = made_by(tensor, *_GATHER).inputs[:2]
+    whole, places = made_by(tensor, *ops.GATHERS).inputs[:2]
     return whole, made_by(made_by(places, "Reshape").inputs[0], "Where").inputs[0]
 
 
 def _with_empty_rows(combined: tf.Tensor, filling: tf.Operation) -> tf.Tensor:
     """The safe lookup's result, in which a row without ids is 0."""
-    select = _reader_of(combined, *SELECT)
+    select = _reader_of(combined, *ops.SELECTS)
     is_empty, zeros, _ = select.inputs
     expect(is_made_by(zeros, "ZerosLike"))
     expect(same(made_by(made_by(is_empty, "Tile").inputs[0], "Reshape").inputs[0], filling.outputs[2]))
@@ -391,13 +380,13 @@ def table_behind(vectors: tf.Tensor, ids: tf.Tensor) -> tuple[Table, float | Non
         vectors, limit = made_by(scaled, "Mul").inputs
         norm, floor = made_by(divisor, "Maximum").inputs
         max_norm = number(limit)
-        expect(number(floor) == max_norm and is_made_by(norm, "Sqrt", *SELECT))
+        expect(number(floor) == max_norm and is_made_by(norm, "Sqrt", *ops.SELECTS))
     if not is_made_by(vectors, "Reshape"):
-        part, looked_up = made_by(vectors, "ResourceGather", *_GATHER).inputs[:2]
+        part, looked_up = made_by(vectors, *ops.GATHERS).inputs[:2]
         expect(same(looked_up, ids))
         return Table((origin(part),)), max_norm
     stitch = made_by(made_by(vectors, "Reshape").inputs[0], "ParallelDynamicStitch", "DynamicStitch")
-    gathers = [made_by(one, "ResourceGather", *_GATHER) for one in stitch.inputs[stitch.get_attr("N") :]]
+    gathers = [made_by(one, *ops.GATHERS) for one in stitch.inputs[stitch.get_attr("N") :]]
     assignments = made_by(made_by(gathers[0].inputs[1], "DynamicPartition").inputs[1], "Cast", "FloorMod", "Maximum")
     rule = made_by(assignments.inputs[0], "FloorMod", "Maximum") if assignments.type == "Cast" else assignments
     table = Table(tuple(origin(gather.inputs[0]) for gather in gathers), interleaved=rule.type == "FloorMod")
@@ -407,15 +396,9 @@ def table_behind(vectors: tf.Tensor, ids: tf.Tensor) -> tuple[Table, float | Non
 
 
 def _shape(part: tf.Tensor) -> tuple[int, int]:
-    shape = tf.TensorShape(made_by(part, "VarHandleOp").get_attr("shape")) if part.dtype == tf.resource else part.shape
+    shape = tensors.stored_shape(part)
     expect(shape.rank == 2 and shape.is_fully_defined())
     return shape[0], shape[1]
-
-
-def _read(part: tf.Tensor) -> tf.Tensor:
-    if part.dtype != tf.resource:
-        return tf.identity(part)
-    return tf.raw_ops.ReadVariableOp(resource=part, dtype=part.op.get_attr("dtype"))
 
 
 def _inputs(op: tf.Operation, count: int) -> list[tf.Tensor]:

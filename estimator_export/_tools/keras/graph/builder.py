@@ -1,7 +1,8 @@
 """Builds the Keras counterpart of a graph's tensor, and of all that it needs, by rules that it is given."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import keras
@@ -9,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import walk
+from estimator_export._base.graph.graph import inputs_first, walk
 from estimator_export._base.tensor_types import KerasLayer
 from estimator_export._tools.keras.canned.columns import plain_name
 from estimator_export._tools.keras.graph import sizes
@@ -114,24 +115,19 @@ class Builder:
 
     def value(self, tensor: tf.Tensor) -> Value:
         """Raises `Unsupported` for the first op on the way back that no rule covers."""
-        source = self.contents.source
-        pending, steps = [source(tensor)], {}
-        while pending:  # A recursion would be as deep as the model.
-            last = pending[-1]
-            try:
-                if last.name not in self.values:
-                    if last.name not in steps:
-                        steps[last.name] = self._step(last)
-                    step = steps[last.name]
-                    if missing := [one for one in map(source, step.inputs) if one.name not in self.values]:
-                        pending += missing
-                        continue
-                    self.values[last.name] = self._built(last, step)
-            except Unsupported as error:
-                raise Unsupported(error.reason, error.op or last.op) from error
-            except (ValueError, TypeError) as error:
-                raise Unsupported(f"Keras refuses it ({first_line(error).rstrip('.')})", last.op) from error
-            pending.pop()
+        flat, source, steps = self.contents.flat, self.contents.source, {}
+
+        def inputs(name: str) -> list[str]:
+            if name in self.values:
+                return []
+            with _blaming(flat.tensor(name).op):
+                steps[name] = self._step(flat.tensor(name))
+            return [source(one).name for one in list(steps[name].inputs)[::-1]]
+
+        for name in inputs_first([source(tensor).name], inputs):
+            if name not in self.values:
+                with _blaming(flat.tensor(name).op):
+                    self.values[name] = self._built(flat.tensor(name), steps[name])
         return self.values[source(tensor).name]
 
     def symbolic(self, value: Value, dtype: tf.DType) -> Symbolic:
@@ -289,3 +285,13 @@ class Builder:
 def _precision(dtype: str) -> dict[str, str]:
     """A layer computes in float32 unless it is told otherwise."""
     return {"dtype": dtype} if dtype in ("float64", "float16", "bfloat16") else {}
+
+
+@contextlib.contextmanager
+def _blaming(op: tf.Operation) -> Iterator[None]:
+    try:
+        yield
+    except Unsupported as error:
+        raise Unsupported(error.reason, error.op or op) from error
+    except (ValueError, TypeError) as error:
+        raise Unsupported(f"Keras refuses it ({first_line(error).rstrip('.')})", op) from error

@@ -83,7 +83,7 @@ def _lookup(builder: Builder, tensor: tf.Tensor) -> Step | None:
         return None
 
     def build(x: Value) -> Symbolic:
-        table = builder.contents.flat.table(tensor.op.node_def)
+        table = builder.contents.flat.table(tensor.op)
         is_numbered = list(table.values()) == list(range(len(table))) and tensor.dtype.is_integer
         dtype = "string" if keys.dtype == tf.string else "int64"
         vocabulary = columns.Vocabulary("", dtype, tuple(table), 0, int(default) if is_numbered else len(table))

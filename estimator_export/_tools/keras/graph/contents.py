@@ -8,13 +8,15 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import ops
+from estimator_export._base.graph import ops, tensors
 from estimator_export._base.graph.flow import Frame
+from estimator_export._base.graph.graph import walk
 from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._tools.keras.graph import dropouts
+from estimator_export._tools.keras.weights.partitions import in_order_of_ids
 
-_COPIES = {*ops.IDENTITIES, "CheckNumerics", "Snapshot", "PlaceholderWithDefault"}
-_RESHAPES = ("Reshape", "ExpandDims", "Squeeze")
+_COPIES = (ops.COPIES - {"StopGradient"}) | {"PlaceholderWithDefault"}
+"""The Keras model keeps a `StopGradient`, since it trains on."""
 _NEVER_CONSTANT = {*ops.PLACEHOLDERS, *ops.LOOPS, *ops.BRANCHES, "Enter"}
 _PART = re.compile(r"/part_\d+$")
 
@@ -50,8 +52,7 @@ def joined(parts: Sequence[Weight], axis: int = 0, *, interleaved: bool = False)
         return parts[0]
     stored = np.concatenate([part.value for part in parts], axis)
     if interleaved:
-        ids = np.concatenate([np.arange(at, len(stored), len(parts)) for at in range(len(parts))])
-        stored = stored[np.argsort(ids)]
+        stored = in_order_of_ids(stored, len(parts))
     nodes = tuple(node for part in parts for node in part.nodes)
     return dataclasses.replace(
         parts[0], name=_PART.sub("", parts[0].name), nodes=nodes, stored=stored, shape=stored.shape
@@ -74,9 +75,8 @@ class Contents:
         self._outputs = set(outputs)
         found = dropouts.in_frame(self.frame).items()
         self._idle_dropouts = {name: site.input for name, site in found if site.dropout.rate == 0}
-        starts = [node.name for tensor in fed for node, _ in flat.scope.readers_of(tensor)]
-        starts += [name for name, node in self.path.items() if node.op in _NEVER_CONSTANT or self._has_state(name)]
-        self._varying = set(flat.scope.downstream(starts))
+        unsteady = (name for name, node in self.path.items() if node.op in _NEVER_CONSTANT or self._has_state(name))
+        self._varying = {*flat.scope.after(fed), *flat.scope.downstream(unsteady)}
         self._constant = functools.cache(self._computed)
         self._weight = functools.cache(self._read_weight)
 
@@ -106,15 +106,16 @@ class Contents:
 
     def has_one_reader(self, tensor: tf.Tensor) -> bool:
         """Whether a tensor's values go to a single op, and to no output."""
-        pending, readers = [self.source(tensor)], 0
-        for one in pending:  # The list grows.
-            readers += one.name in self._outputs
-            for op in (op for op in one.consumers() if op.name in self.path and op.type not in ops.SHAPE_READERS):
-                if op.type in _COPIES:
-                    pending += op.outputs
-                else:
-                    readers += 1
-        return readers == 1
+
+        def readers(one: tf.Tensor) -> list[tf.Operation]:
+            return [op for op in one.consumers() if op.name in self.path and op.type not in ops.SHAPE_READERS]
+
+        def copies(name: str) -> list[str]:
+            return [copy.name for op in readers(self.flat.tensor(name)) if op.type in _COPIES for copy in op.outputs]
+
+        names = list(walk([self.source(tensor).name], copies))
+        uses = [op for name in names for op in readers(self.flat.tensor(name)) if op.type not in _COPIES]
+        return len(uses) + len(self._outputs.intersection(names)) == 1
 
     def _copied(self, tensor: tf.Tensor) -> tf.Tensor | None:
         op = tensor.op
@@ -160,7 +161,7 @@ class Contents:
             return Weight(op.name, (op.name,), value, value.shape, is_frozen, is_constant=True)
         if op.type == "ReadVariableOp":
             return self.weight(op.inputs[0])
-        if op.type in _RESHAPES and tensor.shape.is_fully_defined() and (whole := self.weight(op.inputs[0])):
+        if op.type in ops.RESHAPES and tensor.shape.is_fully_defined() and (whole := self.weight(op.inputs[0])):
             return dataclasses.replace(whole, shape=tuple(tensor.shape))
         if op.type == "ConcatV2" and (first := self.weight(op.inputs[0])) and _PART.search(first.name):
             parts = [self.weight(part) for part in op.inputs[:-1]]
@@ -169,13 +170,8 @@ class Contents:
         return None
 
     def _read_variables(self) -> dict[str, np.ndarray]:
-        reads = {}
-        with self.flat.session.graph.as_default():
-            for name in (name for name, node in self.path.items() if node.op in ops.VARIABLE_OPS):
-                op = self.flat.op(name)
-                reads[name] = op.outputs[0]
-                if op.type == "VarHandleOp":
-                    reads[name] = tf.raw_ops.ReadVariableOp(resource=op.outputs[0], dtype=op.get_attr("dtype"))
+        names = [name for name, node in self.path.items() if node.op in ops.VARIABLE_OPS]
+        reads = {name: tensors.value_of(self.flat.tensor(name)) for name in names}
         return {name: np.asarray(value) for name, value in self.flat.session.run(reads).items()} if reads else {}
 
 

@@ -61,7 +61,7 @@ def with_switched(frame: Frame) -> dict[str, Site]:
 
 def _applied(frame: Frame, mask: NodeDef) -> tuple[NodeDef, str] | None:
     """The node that applies a mask, and the tensor that it is applied to."""
-    for reader, position in frame.scope.readers.get(mask.name, ()):
+    for reader, position in frame.scope.readers_of(mask.name):
         if reader.op in ("Cast", "BroadcastTo") and position == 0:
             return _applied(frame, reader)
         if reader.op == "Mul":

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.graph.ops import GATHERS
 from estimator_export._tools.keras.canned import graph_columns
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, Value, plain
@@ -21,7 +22,6 @@ _PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 _CONVOLUTIONS = {"Conv2D": layers.Conv2D, "Conv3D": layers.Conv3D, "DepthwiseConv2dNative": layers.DepthwiseConv2D}
 _TRANSPOSED = {"Conv2DBackpropInput": layers.Conv2DTranspose, "Conv3DBackpropInputV2": layers.Conv3DTranspose}
 _IN_ONE_DIMENSION = {layers.Conv2D: layers.Conv1D, layers.DepthwiseConv2D: layers.DepthwiseConv1D}
-_GATHERS = ("Gather", "GatherV2", "ResourceGather")
 
 
 def _unchanged(x: Symbolic) -> Symbolic:
@@ -315,7 +315,7 @@ def _partitioned_embedding(builder: Builder, tensor: tf.Tensor) -> Step | None:
     """`tensor` gives the rows that were stitched together from the parts the shape of their ids."""
     contents = builder.contents
     stitching = contents.made_by(tensor.op.inputs[0], "ParallelDynamicStitch", "DynamicStitch")
-    gather = contents.made_by(stitching.inputs[-1], *_GATHERS) if stitching else None
+    gather = contents.made_by(stitching.inputs[-1], *GATHERS) if stitching else None
     if not gather:
         return None
     flat_ids = ("Reshape", "ids")
@@ -370,6 +370,6 @@ RULES: list[tuple[Sequence[str], Rule]] = [
     (tuple(_CONVOLUTIONS), plain(_computed_convolution)),
     (("Einsum",), _einsum),
     (("Einsum",), plain(_computed_einsum)),
-    (_GATHERS, _embedding),
+    (tuple(GATHERS), _embedding),
     (("Reshape",), _partitioned_embedding),
 ]

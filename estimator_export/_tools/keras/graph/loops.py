@@ -11,7 +11,6 @@ from estimator_export._base.graph.graph import Scope, walk
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._tools.keras.graph.contents import Contents
 
-_ENTRIES = ("Enter", "RefEnter")
 _LISTED_AT = {"TensorArrayScatterV3": 2, "TensorListFromTensor": 0}
 
 
@@ -54,7 +53,7 @@ def ending_in(contents: Contents, tensor: tf.Tensor) -> Loop | None:
 def _of_nodes(contents: Contents, condition: tf.Operation) -> Loop:
     switches = sorted((op for op in condition.outputs[0].consumers() if op.type == "Switch"), key=_number)
     merges = [switch.inputs[0].op for switch in switches]
-    inside = list(walk(merges, lambda op: [] if op.type in _ENTRIES else [one.op for one in op.inputs]))
+    inside = list(walk(merges, lambda op: [] if op.type in ops.ENTERS else [one.op for one in op.inputs]))
     states = []
     for switch, merge in zip(switches, merges, strict=True):
         initial = merge.inputs[0].op.inputs[0]
@@ -62,7 +61,7 @@ def _of_nodes(contents: Contents, condition: tf.Operation) -> Loop:
             finals = tuple(op.outputs[0].name for op in switch.outputs[0].consumers())
             is_read = any(op.outputs[0].consumers() for op in switch.outputs[1].consumers())
             states.append(State(initial, finals, is_read))
-    given = [op.inputs[0] for op in inside if op.type in _ENTRIES and op.get_attr("is_constant")]
+    given = [op.inputs[0] for op in inside if op.type in ops.ENTERS and op.get_attr("is_constant")]
     body = [op.node_def for op in inside]
     return Loop(condition, contents.flat.scope, body, *_apart(contents, given), states)
 
@@ -84,7 +83,7 @@ def _of_functions(contents: Contents, op: tf.Operation) -> Loop:
 def _readers(scope: Scope, name: str) -> list[tuple[NodeDef, int]]:
     """The nodes that read a value, or a copy of it."""
     copies = {node.name for node in scope.nodes.values() if node.op == "Identity"}
-    return [reader for one in scope.downstream([name], copies) for reader in scope.readers.get(one, ())]
+    return [reader for one in scope.downstream([name], copies) for reader in scope.readers_of(one)]
 
 
 def _apart(contents: Contents, given: Iterable[tf.Tensor]) -> tuple[list[tf.Tensor], list[tf.Tensor]]:

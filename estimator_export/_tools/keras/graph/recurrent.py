@@ -158,7 +158,7 @@ def _forget_bias(loop: Loop) -> float:
     nodes = loop.scope.nodes
     for gate in (node for node in loop.body if node.op == "Sigmoid" and node.name in nodes):
         adding = nodes.get(node_name(gate.input[0]))
-        for term in adding.input[:2] if adding and adding.op in ("Add", "AddV2") else ():
+        for term in adding.input[:2] if adding and adding.op in ops.ADDS else ():
             if (value := parsers.constant(loop.scope, term)) is not None and value.size == 1:
                 return value.item()
     return 0.0

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.flow import Frame
-from estimator_export._base.graph.graph import data_inputs, node_name, output_index, walk
+from estimator_export._base.graph.graph import data_inputs, inputs_first, node_name, output_index, walk
 from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.keras.graph import dropouts
@@ -19,11 +19,10 @@ from estimator_export._tools.keras.graph.contents import Contents
 from estimator_export._tools.keras.graph.dropouts import Dropout
 from estimator_export.errors import ConfigError
 
-LAYOUT_OPS = frozenset({"Reshape", "ExpandDims", "Squeeze", "Transpose"})
+LAYOUT_OPS = ops.RESHAPES | {"Transpose"}
 _COPIES = {*ops.COPIES, *ops.SWITCHES, "Cast", "PlaceholderWithDefault"}
-_HANDS_ON_A_WEIGHT = {*_COPIES, *LAYOUT_OPS, "ReadVariableOp", "ConcatV2", "Enter", "RefEnter"}
+_HANDS_ON_A_WEIGHT = {*_COPIES, *LAYOUT_OPS, *ops.ENTERS, "ReadVariableOp", "ConcatV2"}
 _STATISTICS = re.compile(r"(^|/)moments(_\d+)?/")
-_GRADIENT = re.compile(r"(^|/)(gradients|gradient_tape)(_\d+)?/")
 _LIST_WRITES = ("TensorArrayWriteV3", "TensorListSetItem")
 _CELL_OPS = ("MatMul", "LSTMBlockCell")
 
@@ -100,7 +99,7 @@ class Training:
 
     def _place_dropouts(self, training: "_Keys", inference: "_Keys", path: Iterable[NodeDef]) -> None:
         scope = training.frame.scope
-        forward = {name for name in scope.nodes if not _GRADIENT.search(name)}
+        forward = {name for name in scope.nodes if not ops.is_gradient(name)}
         found: dict[tuple[int | None, int], tuple[Dropout, ...]] = {}
         for name, site in training.sites.items():
             if training.frame.in_loop(scope.nodes[name]):
@@ -122,7 +121,7 @@ class Training:
 
         def later(one: str) -> list[str]:
             ends = nodes[one].op in (*_CELL_OPS, *_LIST_WRITES, "NextIteration")
-            return [] if ends else [reader.name for reader, _ in frame.scope.readers.get(one, ())]
+            return [] if ends else [reader.name for reader, _ in frame.scope.readers_of(one)]
 
         def earlier(one: str) -> list[str]:
             ends = nodes[one].op in (*_CELL_OPS, "Merge", "Enter")
@@ -132,7 +131,7 @@ class Training:
             read = (tensor for one in names if nodes[one].op in _CELL_OPS for tensor in data_inputs(nodes[one]))
             return next((one for one in (frame.variable(tensor) for tensor in read) if one in self._variables), None)
 
-        reached = [one for one in walk([name], later) if not _GRADIENT.search(one)]
+        reached = [one for one in walk([name], later) if not ops.is_gradient(one)]
         if cell := cell_among(reached):
             self.before[cell].append(site.dropout)
         elif (cell := cell_among(walk([name], earlier))) and any(nodes[one].op in _LIST_WRITES for one in reached):
@@ -153,20 +152,21 @@ class _Keys:
         return node.op in _COPIES or node.op == "Merge" or node.name in self.sites
 
     def key(self, name: str) -> int | None:
-        pending = [name]
-        while pending:
-            node = self._nodes[pending[-1]]
-            weights = self.weights_of(node)
-            is_leaf = weights or node.op in (*ops.SHAPE_READERS, "NextIteration") or _STATISTICS.search(node.name)
-            inputs = [] if is_leaf else [self._behind(tensor)[0] for tensor in data_inputs(node)]
-            if unknown := [one for one in map(node_name, inputs) if one not in self._keys]:
-                pending += unknown
-                continue
-            keys = [(self._keys[node_name(one)], output_index(one)) for one in inputs]
-            known = weights or tuple(pair for pair in keys if pair[0] is not None)
+        def unknown(one: str) -> list[str]:
+            return [] if one in self._keys else list(map(node_name, self._operands(self._nodes[one])))
+
+        for node in (self._nodes[one] for one in inputs_first([name], unknown) if one not in self._keys):
+            keys = [(self._keys[node_name(one)], output_index(one)) for one in self._operands(node)]
+            known = self.weights_of(node) or tuple(pair for pair in keys if pair[0] is not None)
             kind = re.sub(r"^(Stateless|Resource)|V\d$", "", node.op)
-            self._keys[pending.pop()] = hash((kind, known)) if known else None
+            self._keys[node.name] = hash((kind, known)) if known else None
         return self._keys[name]
+
+    def _operands(self, node: NodeDef) -> list[str]:
+        """The tensors whose keys make up a node's own."""
+        if self.weights_of(node) or node.op in (*ops.SHAPE_READERS, "NextIteration") or _STATISTICS.search(node.name):
+            return []
+        return [self._behind(tensor)[0] for tensor in data_inputs(node)]
 
     def weights_of(self, node: NodeDef) -> frozenset[str]:
         """The weights that a node computes with. The end of a 1.x loop stands for the whole loop."""
@@ -183,7 +183,7 @@ class _Keys:
 
     def first_readers(self, name: str, within: Collection[str]) -> Iterator[tuple[NodeDef, int]]:
         """The nodes with keys that first compute with a node's values, and at which of their inputs."""
-        for node, position in self.frame.scope.readers.get(name, ()):
+        for node, position in self.frame.scope.readers_of(name):
             if node.name not in within or node.op in ("NextIteration", *ops.SHAPE_READERS):
                 continue
             if self.is_copy(node) or (node.op in LAYOUT_OPS and self.key(node.name) is None):
@@ -216,7 +216,7 @@ class _Keys:
 
 def _forward_callees(frame: Frame) -> Iterator[Frame]:
     for node in frame.scope.nodes.values():
-        if not _GRADIENT.search(node.name):
+        if not ops.is_gradient(node.name):
             yield from frame.callees(node)
 
 
@@ -226,13 +226,13 @@ def _momenta(frame: Frame) -> Iterator[tuple[str, float | None]]:
         if node.op.startswith("FusedBatchNorm") and "Grad" not in node.op and "exponential_avg_factor" in node.attr:
             if (factor := node.attr["exponential_avg_factor"].f) != 1:
                 yield frame.variable(node.input[3]), round(1 - factor, 6)
-        elif node.op in ("AssignSub", "AssignSubVariableOp"):  # average -= (average - value) * (1 - momentum)
+        elif node.op in ops.SUBTRACTING_ASSIGNMENTS:  # average -= (average - value) * (1 - momentum)
             share = _share(frame, node.input[1])
             yield frame.variable(node.input[0]), share and round(1 - share, 6)
-        elif node.op in ("Assign", "AssignVariableOp"):  # average = average * momentum + value * (1 - momentum)
+        elif node.op in ops.ASSIGNMENTS:  # average = average * momentum + value * (1 - momentum)
             inner, total = frame.origin(node.input[1])
             variable = frame.variable(node.input[0])
-            for term in total.input[:2] if total.op in ("Add", "AddV2") else ():
+            for term in total.input[:2] if total.op in ops.ADDS else ():
                 home, product = inner.origin(term)
                 if product.op == "Mul" and variable in (home.variable(factor) for factor in product.input[:2]):
                     share = _share(inner, term)

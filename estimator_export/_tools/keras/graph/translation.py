@@ -5,13 +5,13 @@ import contextlib
 import dataclasses
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import keras
 import tensorflow as tf
 
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import node_name
+from estimator_export._base.graph.graph import node_name, walk
 from estimator_export._base.models import feature_places
 from estimator_export._base.models.feature_places import Place
 from estimator_export._base.tensor_types import KerasModel
@@ -89,7 +89,7 @@ class Translation:
         self._features = {name: place for place in source.places for name in _names_of(source, place)}
         self._contents = Contents(flat, outputs, [*feature_places.fed(source.places), *self._features])
         self._training = Training(source.training_graph, self._contents, dropout_rates)
-        found = graph_columns.find(flat.scope, outputs, flat)
+        found = graph_columns.find(flat, outputs)
         self._columns = {one.result.name: categories.column_rule(one) for one in found}
 
     def model(self, batch_size: int | None) -> Translated:
@@ -182,23 +182,21 @@ class Translation:
 
     def _feeds(self, refused: tf.Operation) -> dict[str, str]:
         """The first tensors after an op that hold a batch of numbers."""
-        return _named(list(dict.fromkeys(self._first_batches(refused)))[:_MOST_ADVISED], "input")
+        path, inside = self._contents.path, self._source.flat.scope.inside_control_flow
 
-    def _first_batches(self, start: tf.Operation) -> Iterator[str]:
-        contents, inside = self._contents, self._source.flat.scope.inside_control_flow
-        pending, seen = [start], {start}
-        for op in pending:  # The list grows.
-            for tensor in op.outputs:
-                readers = [one for one in tensor.consumers() if one.name in contents.path]
-                readers = [one for one in readers if one.type not in ops.SHAPE_READERS]
-                is_number = tensor.dtype.is_floating or tensor.dtype.is_integer
-                is_batch = tensor.shape.rank and tensor.shape[1:].is_fully_defined() and tensor.shape[0] in (None, 1)
-                is_sparse = op.type.startswith(("Sparse", "StringSplit")) and op.type not in ("SparseToDense",)
-                if readers and is_number and is_batch and op.name not in inside and not is_sparse:
-                    yield tensor.name
-                else:
-                    pending += [one for one in readers if one not in seen]
-                    seen.update(readers)
+        def readers(tensor: tf.Tensor) -> list[tf.Operation]:
+            return [op for op in tensor.consumers() if op.name in path and op.type not in ops.SHAPE_READERS]
+
+        def can_be_fed(tensor: tf.Tensor) -> bool:
+            op = tensor.op
+            is_number = tensor.dtype.is_floating or tensor.dtype.is_integer
+            is_batch = tensor.shape.rank and tensor.shape[1:].is_fully_defined() and tensor.shape[0] in (None, 1)
+            is_sparse = op.type.startswith(("Sparse", "StringSplit")) and op.type != "SparseToDense"
+            return bool(readers(tensor) and is_number and is_batch and op.name not in inside and not is_sparse)
+
+        reached = walk([refused], lambda op: [one for out in op.outputs if not can_be_fed(out) for one in readers(out)])
+        found = [tensor.name for op in reached for tensor in op.outputs if can_be_fed(tensor)]
+        return _named(found[:_MOST_ADVISED], "input")
 
 
 def _named(tensors: Sequence[str], role: str) -> dict[str, str]:

@@ -35,5 +35,10 @@ def by_id(transfer: Transfer, parts: int, strategy: Strategy) -> Transfer:
         raise ConfigError(f'partition_strategy must be "mod" or "div", got {chosen!r}.')
     if chosen == "div":
         return transfer
-    ids = np.concatenate([np.arange(part, variable.shape[0], parts) for part in range(parts)])
-    return dataclasses.replace(transfer, convert=lambda value: transfer.convert(value[np.argsort(ids)]))
+    return dataclasses.replace(transfer, convert=lambda value: transfer.convert(in_order_of_ids(value, parts)))
+
+
+def in_order_of_ids(rows: np.ndarray, parts: int) -> np.ndarray:
+    """A table whose parts follow each other, and of which part `i % parts` holds id `i`."""
+    ids = np.concatenate([np.arange(part, len(rows), parts) for part in range(parts)])
+    return rows[np.argsort(ids)]

@@ -3,18 +3,14 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-import tensorflow as tf
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.models.flat_graph import FlatGraph
-from estimator_export._base.wire import protos
-from estimator_export._base.wire.messages import GraphDef, NodeDef
+from estimator_export._base.models.sources.reading import serving_graph
+from estimator_export._base.models.sources.scratch_models import write_graph
+from estimator_export._base.wire.messages import GraphDef
 from estimator_export._base.wire.signature import Signature
-
-v1 = tf.compat.v1
 
 
 class WorkingGraph(FlatGraph):
@@ -29,24 +25,16 @@ class WorkingGraph(FlatGraph):
         super().__init__(export, signature, scratch, keeps_branches=True)
         self._folder = scratch
         self.asserted = list(self.signature.tensors[0])
-        self._tables: dict[str, dict[Any, Any]] = {}
 
     def edited(self, edit: Callable[[GraphDef], None], signature: Signature | None = None) -> "WorkingGraph":
         """The graph after an edit, with the ops that were added to its session. This one's weights are freed."""
-        file = self._folder / "saved_model.pb"
-        meta_graph = v1.MetaGraphDef.FromString(protos.UnparsedSavedModel.FromString(file.read_bytes()).meta_graphs[0])
+        meta_graph = serving_graph(self._folder)
         added = (op for op in self.session.graph.get_operations() if op.name not in self.scope.nodes)
         meta_graph.graph_def.node.extend(op.node_def for op in added)
         edit(meta_graph.graph_def)
-        file.write_bytes(protos.UnparsedSavedModel(meta_graphs=[meta_graph.SerializeToString()]).SerializeToString())
+        write_graph(self._folder, meta_graph)
         self.session.close()
         return WorkingGraph(self._folder, signature or self.signature, self._folder / "edited")
-
-    def table(self, lookup: NodeDef) -> dict[Any, Any]:
-        handle = self.source(lookup.input[0])
-        if handle not in self._tables:
-            self._tables[handle] = super().table(lookup)
-        return self._tables[handle]
 
     @functools.cached_property
     def requested(self) -> list[str]:
