@@ -1,4 +1,4 @@
-"""Only `tf_private.py` and `keras_private.py` use private names of others, and each of their wrappers works."""
+"""Only `tf_private` and `keras_private` use private names of others, and each of their wrappers works."""
 
 import ast
 import functools
@@ -9,6 +9,9 @@ import pytest
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.tf_private import contrib as tf_contrib
+from estimator_export._base.tf_private import old_names as tf_old_names
+from estimator_export._base.tf_private import training as tf_training
 from support import graphs
 from support.paths import ROOT
 
@@ -124,10 +127,11 @@ def private_uses(sources):
 def test_no_other_module_uses_a_private_name():
     package = ROOT / "estimator_export"
     sources = {path.relative_to(package).as_posix(): path.read_text(encoding="utf-8") for path in package.rglob("*.py")}
-    del sources["_base/tf_private.py"], sources["_base/keras_private.py"]
+    sources = {file: source for file, source in sources.items() if not file.startswith("_base/tf_private/")}
+    del sources["_base/keras_private.py"]
     del sources["_base/runtime/engines/failed_calls.py"]  # C++ symbols, used without importing TensorFlow.
     found = list(private_uses(sources))
-    assert not found, f"Move each of {found} into one of those two files. If it is ours, allow it in this one."
+    assert not found, f"Move each of {found} into tf_private or keras_private. If it is ours, allow it in this one."
 
 
 @pytest.mark.parametrize(
@@ -175,10 +179,10 @@ def test_an_object_based_checkpoint_can_be_given_to_a_saver():
 def test_loss_scaling_is_switched_on_only_inside_the_block():
     strategy = tf.distribute.OneDeviceStrategy("/cpu:0")
     with tf.Graph().as_default(), strategy.scope():
-        with tf_private.optimizers_scale_loss(strategy):
+        with tf_training.optimizers_scale_loss(strategy):
             assert tf.compat.v1.distribute.get_loss_reduction() == tf.distribute.ReduceOp.MEAN
         assert tf.compat.v1.distribute.get_loss_reduction() == tf.distribute.ReduceOp.SUM
-        assert tf_private.reported_loss_reduction() == tf.distribute.ReduceOp.SUM
+        assert tf_training.reported_loss_reduction() == tf.distribute.ReduceOp.SUM
 
 
 def test_the_behaviour_and_the_kinds_of_column_are_told_apart():
@@ -187,7 +191,7 @@ def test_the_behaviour_and_the_kinds_of_column_are_told_apart():
         [old] = tf.compat.v1.feature_column.shared_embedding_columns(ids, 1)
         [new] = tf.feature_column.shared_embeddings(ids, 1)
     assert [tf_private.is_2x_column(column) for column in (old, new)] == [False, True]
-    assert tf_private.behaves_as_tf2()
+    assert tf_old_names.behaves_as_tf2()
     assert [tf_private.is_column(value) for value in (old, new, ids)] == [True, True, False]
     assert [tf_private.is_dense_column(column) for column in (old, new, ids[0])] == [True, True, False]
 
@@ -224,7 +228,7 @@ def test_tensorflows_decorators_are_recognised():
 def test_tensorflows_hooks_use_the_shared_read_of_the_step():
     with tf.Graph().as_default():
         v1.train.create_global_step()
-        tf_private.share_step_read(read := tf.constant(7, tf.int64))
+        tf_training.share_step_read(read := tf.constant(7, tf.int64))
         hook = v1.train.StopAtStepHook(last_step=9)
         hook.begin()
         assert hook.before_run(None).fetches is read
@@ -233,7 +237,7 @@ def test_tensorflows_hooks_use_the_shared_read_of_the_step():
 def test_the_ops_that_open_summary_writers_are_found(tmp_path):
     with tf.Graph().as_default():
         tf.summary.create_file_writer(str(tmp_path))
-        assert [op.type for op in tf_private.summary_writer_initializers()] == ["CreateSummaryFileWriter"]
+        assert [op.type for op in tf_training.summary_writer_initializers()] == ["CreateSummaryFileWriter"]
 
 
 def test_a_tracked_variable_is_saved_under_its_name(tmp_path):
@@ -248,7 +252,7 @@ def test_listeners_are_lent_to_a_saver_hook_for_the_block(tmp_path):
     with tf.Graph().as_default():
         v1.train.create_global_step()
         hook = v1.train.CheckpointSaverHook(str(tmp_path), save_steps=1)
-        with tf_private.extra_listeners(hook, [listener]):
+        with tf_training.extra_listeners(hook, [listener]):
             hook.begin()
         hook.begin()
     assert begun == [True]
@@ -263,8 +267,8 @@ def test_nodes_have_the_private_attributes():
 
 
 def test_the_names_of_tensorflows_own_modules_are_recognised():
-    assert tf_private.ROOT_MODULE.fullmatch(v1.__name__)
-    assert tf_private.SECTION_MODULE.fullmatch(tf.train.__name__)[1] == "train"
+    assert tf_old_names.ROOT_MODULE.fullmatch(v1.__name__)
+    assert tf_old_names.SECTION_MODULE.fullmatch(tf.train.__name__)[1] == "train"
 
 
 def test_a_flat_callable_runs_ops_and_its_errors_name_theirs():
@@ -272,7 +276,7 @@ def test_a_flat_callable_runs_ops_and_its_errors_name_theirs():
         count = tf.Variable(0)
         check = tf.raw_ops.Assert(condition=count.assign_add(1) < 2, data=["twice"])
         session.run(count.initializer)
-        run = tf_private.flat_callable(session, [tf.constant(7).name], [check.name])
+        run = tf_training.flat_callable(session, [tf.constant(7).name], [check.name])
         assert run(v1.RunMetadata()) == [7]
         with pytest.raises(tf.errors.InvalidArgumentError) as failure:
             run(v1.RunMetadata())
@@ -281,4 +285,4 @@ def test_a_flat_callable_runs_ops_and_its_errors_name_theirs():
 
 def test_a_1x_optimizer_tells_its_rate():
     kinds = (tf.compat.v1.train.AdamOptimizer, tf.compat.v1.train.GradientDescentOptimizer)
-    assert [tf_private.learning_rate_of(kind(0.25)) for kind in kinds] == [0.25, 0.25]
+    assert [tf_contrib.learning_rate_of(kind(0.25)) for kind in kinds] == [0.25, 0.25]

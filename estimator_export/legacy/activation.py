@@ -81,12 +81,12 @@ def _adapt_tensorflow() -> None:
 
 @functools.cache
 def _restore_old_names() -> None:
-    from estimator_export._base import tf_private
+    from estimator_export._base.tf_private import old_names as tf_old_names
     from estimator_export.legacy.contrib import devices
 
     removed_names.restore_in_numpy()
     numpy_keywords.restore()
-    tf_private.restore_moved_names()
+    tf_old_names.restore_moved_names()
     sys.meta_path.append(moved_modules.Finder())
     devices.let_tensorflows_resolver_take_no_tpu()
 

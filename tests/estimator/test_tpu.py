@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from estimator_export import estimator
-from estimator_export._base import tf_private
+from estimator_export._base.tf_private import contrib as tf_contrib
 from estimator_export.errors import ConfigError
 from estimator_export.legacy.contrib.hparams import HParams
 from support import regression
@@ -21,7 +21,7 @@ def api(request):
 @pytest.mark.parametrize("kind", [dict, HParams])
 def test_each_mode_gets_its_batch_size_and_its_functions_are_called(tmp_path, api, kind):
     seen = []
-    summaries = tf_private.summary_ops_v2
+    summaries = tf_contrib.summary_ops_v2
 
     def input_fn(params):
         seen.append(params.get("batch_size"))

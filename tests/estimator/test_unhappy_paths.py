@@ -12,8 +12,8 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export import estimator
-from estimator_export._base import tf_private
 from estimator_export._base.graph.description import Description
+from estimator_export._base.tf_private import old_names as tf_old_names
 from estimator_export.estimator._saving.checkpoints import saved_global_step
 from support.regression import X, forever, make, model_fn_for, once, serving_input_fn
 
@@ -89,5 +89,5 @@ def test_internal_modules_that_tensorflow_has_dropped_are_skipped(monkeypatch):
     for name in ("framework.ops", "ops.array_ops", "ops.control_flow_ops", "feature_column.feature_column"):
         monkeypatch.setitem(sys.modules, f"tensorflow.python.{name}", None)
     monkeypatch.setitem(sys.modules, "tensorflow.python.util.nest", kept)
-    tf_private.restore_moved_names()
+    tf_old_names.restore_moved_names()
     assert kept.is_sequence([1])

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from estimator_export._base import tf_private
+from estimator_export._base.tf_private import old_names as tf_old_names
 from support import warm
 
 NO_TPU = {"TPU_NAME": "", "KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS": ""}
@@ -144,11 +144,11 @@ def test_old_addresses_work(tf1, tmp_path):
 
 def test_every_moved_name_and_module_is_where_the_tables_say():
     def internal(path):
-        return importlib.import_module(f"{tf_private.INTERNALS}.{path}")
+        return importlib.import_module(f"{tf_old_names.INTERNALS}.{path}")
 
-    for successors in tf_private.MOVED_MODULES.values():
+    for successors in tf_old_names.MOVED_MODULES.values():
         assert all(map(internal, successors))
-    for old, homes in tf_private._MOVED_NAMES.items():
+    for old, homes in tf_old_names._MOVED_NAMES.items():
         for home, names in homes.items():
             lost = [
                 name for name in names.split() if not hasattr(internal(old), name) and not hasattr(internal(home), name)

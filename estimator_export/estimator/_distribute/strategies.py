@@ -8,8 +8,8 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base import tf_private
 from estimator_export._base.tensor_types import Tensors
+from estimator_export._base.tf_private import training as tf_training
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._distribute import task_server
@@ -27,9 +27,9 @@ def prepare_training(config: RunConfig) -> tuple[str, v1.ConfigProto]:
     strategy = config.train_distribute
     if not spans_machines(strategy):
         return config.master, session_config(config.session_config, strategy)
-    if config.cluster_spec and not tf_private.knows_cluster(strategy):  # It was made before TF_CONFIG was set.
+    if config.cluster_spec and not tf_training.knows_cluster(strategy):  # It was made before TF_CONFIG was set.
         strategy.configure(cluster_spec=config.cluster_spec, task_type=config.task_type, task_id=config.task_id)
-    if tf_private.knows_cluster(strategy) and not config.cluster_spec:
+    if tf_training.knows_cluster(strategy) and not config.cluster_spec:
         raise ConfigError(
             f"The {type(strategy).__name__} has a cluster, but the RunConfig has none. "
             "Describe the cluster in TF_CONFIG before making the RunConfig."
@@ -64,7 +64,7 @@ def session_config(config: v1.ConfigProto, strategy: tf.distribute.Strategy | No
 @contextlib.contextmanager
 def training_scope(strategy: tf.distribute.Strategy) -> Iterator[None]:
     """The strategy's scope, in which a 1.x optimizer divides a mean loss among the replicas."""
-    with strategy.scope(), tf_private.optimizers_scale_loss(strategy):
+    with strategy.scope(), tf_training.optimizers_scale_loss(strategy):
         yield
 
 
@@ -96,7 +96,7 @@ def replicate(
     losses = strategy.extended.call_for_each_replica(on_replica, args=_graphs.split_batch(batch))
     first = specs[0]
     return first._replace(
-        loss=strategy.reduce(tf_private.reported_loss_reduction(), losses, axis=None),
+        loss=strategy.reduce(tf_training.reported_loss_reduction(), losses, axis=None),
         train_op=_group(strategy, [spec.train_op for spec in specs]),
         scaffold=v1.train.Scaffold(
             init_op=_group(strategy, [spec.scaffold.init_op for spec in specs]),

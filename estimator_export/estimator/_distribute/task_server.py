@@ -9,7 +9,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from estimator_export._base import tf_private
+from estimator_export._base.tf_private import training as tf_training
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.estimator._specs.run_config import RunConfig
 
@@ -27,7 +27,7 @@ def start_server(config: RunConfig) -> tf.distribute.Server:
 def serve_strategy(config: RunConfig, session_config: tf.compat.v1.ConfigProto) -> str:
     """Sees that this task has a server for its strategy's sessions, and returns the target of those."""
     address = _address(config)
-    if tf_private.has_started_server(config.train_distribute):
+    if tf_training.has_started_server(config.train_distribute):
         _keep_local(config)
     elif address not in _STRATEGY_SERVERS:  # A server cannot be stopped, so it serves every `train()`.
         server_config = copy.deepcopy(session_config)

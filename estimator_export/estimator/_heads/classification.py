@@ -6,7 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.tensor_types import Tensors, WeightColumn
-from estimator_export._base.tf_private import ClassificationOutput, ExportOutput, RegressionOutput, lookup_ops
+from estimator_export._base.tf_private import ClassificationOutput, ExportOutput, RegressionOutput
+from estimator_export._base.tf_private.contrib import lookup_ops
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._heads import checks
 from estimator_export.estimator._heads.base import SingleHead, TensorDict

@@ -5,8 +5,8 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base import tf_private
 from estimator_export._base.tensor_types import RunContext, RunValues
+from estimator_export._base.tf_private import training as tf_training
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import checkpoints
@@ -38,7 +38,7 @@ class CheckpointInputPipelineHook(v1.train.SessionRunHook):
         self._state_file = f"checkpoint_{name}"
 
     def begin(self) -> None:
-        iterators = tf_private.iterator_saveables(self._policy)
+        iterators = tf_training.iterator_saveables(self._policy)
         if not iterators:
             raise ConfigError("CheckpointInputPipelineHook found no input to save. Have input_fn return a dataset.")
         self._saver = checkpoints.saver(self._config, var_list=iterators)

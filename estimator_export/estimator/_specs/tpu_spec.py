@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base import tf_private
 from estimator_export._base.tensor_types import Hook, RunContext, Tensors
+from estimator_export._base.tf_private import training as tf_training
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.arguments import check_callable, checked_hooks
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec
@@ -100,7 +100,7 @@ class _HostCall(v1.train.SessionRunHook):
         self._ops = ops
 
     def begin(self) -> None:
-        self._open = tf_private.summary_writer_initializers()
+        self._open = tf_training.summary_writer_initializers()
         self._flush = [tf.raw_ops.FlushSummaryWriter(writer=op.inputs[0]) for op in self._open]
 
     def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base import tf_private
+from estimator_export._base.tf_private import training as tf_training
 
 MOST_CALLABLES = 16
 
@@ -68,7 +68,7 @@ class CallableCache:
             raise _NeedsSession
         tensors = sorted(name for name in names if ":" in name)
         ops = sorted(names.difference(tensors))
-        self._callables[names] = tensors, tf_private.flat_callable(self._session, tensors, ops)
+        self._callables[names] = tensors, tf_training.flat_callable(self._session, tensors, ops)
         return self._callables[names]
 
 

@@ -10,9 +10,9 @@ import math
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base import tf_private
 from estimator_export._base.graph.tensors import nodes_behind
 from estimator_export._base.tensor_types import RunContext, RunValues, Tensors
+from estimator_export._base.tf_private import training as tf_training
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.estimator._train.checkpoint_hook import is_saved
 from estimator_export.estimator._train.fast_loop import Step, StepHook
@@ -70,7 +70,7 @@ class ReadTogetherHook(v1.train.SessionRunHook):
     """
 
     def __init__(self, strategy: tf.distribute.Strategy, iterator: tf.data.Iterator) -> None:
-        offers = enumerate(tf_private.next_optionals(iterator))  # Replicas take turns, so each gets its own.
+        offers = enumerate(tf_training.next_optionals(iterator))  # Replicas take turns, so each gets its own.
 
         def read() -> tuple[Tensors, tf.Tensor]:
             replica, offer = next(offers)

@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base import tf_private
 from estimator_export._base.tensor_types import Hook, Listener
+from estimator_export._base.tf_private import training as tf_training
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common.reporting import progress_bar
@@ -90,7 +90,7 @@ def _build_replicated(
 ) -> tuple[EstimatorSpec, list[Any]]:
     iterator, hooks = strategies.read_input(estimator, strategy, input_fn, ModeKeys.TRAIN)
     global_step = estimator._create_and_assert_global_step(v1.get_default_graph())
-    tf_private.share_step_read(strategy.extended.read_var(global_step))
+    tf_training.share_step_read(strategy.extended.read_var(global_step))
 
     def build(features: dict[str, tf.Tensor], labels: tf.Tensor) -> EstimatorSpec:
         return estimator._call_model_fn(features, labels, ModeKeys.TRAIN, estimator.config)
@@ -146,7 +146,7 @@ def _saving(
             listeners = [other_writers.OtherWriterListener(config.model_dir), *listeners]
         if not own_saver:
             return [CheckpointHook(step, config, spec.scaffold, listeners)]
-        stack.enter_context(tf_private.extra_listeners(own_saver, listeners))
+        stack.enter_context(tf_training.extra_listeners(own_saver, listeners))
     elif listeners:
         raise ConfigError(
             "Saving listeners and train_and_evaluate act on checkpoints, but this run saves none. "

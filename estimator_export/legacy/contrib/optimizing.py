@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base import tf_private
 from estimator_export._base.tensor_types import Optimizer, TensorLike
+from estimator_export._base.tf_private import contrib as tf_contrib
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._canned import optimizers
 
@@ -134,7 +134,7 @@ def _refuse_unused_rate(optimizer: Optimizer, rate: Any, decay_fn: Any) -> None:
             "learning_rate_decay_fn would have no effect. It needs a learning_rate, and an optimizer that is given "
             "as a name, a class or a function of the rate. To train at a constant rate, leave it out."
         )
-    own = tf_private.learning_rate_of(optimizer) if is_made else None
+    own = tf_contrib.learning_rate_of(optimizer) if is_made else None
     if isinstance(own, float) and isinstance(rate, float) and own != rate:
         raise ConfigError(
             f"learning_rate is {rate}, but the optimizer was made with {own}, and would train at that rate. "

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.tensor_types import TensorLike, Tensors
-from estimator_export._base.tf_private import lookup_ops
+from estimator_export._base.tf_private.contrib import lookup_ops
 from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1

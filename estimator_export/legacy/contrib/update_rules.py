@@ -7,7 +7,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base.tensor_types import TensorLike
-from estimator_export._base.tf_private import CustomAdam, CustomAdamWithOnePower, CustomUpdate
+from estimator_export._base.tf_private.contrib import CustomAdam, CustomAdamWithOnePower, CustomUpdate
 from estimator_export.errors import ConfigError
 
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base.tensor_types import TensorLike
-from estimator_export._base.tf_private import CustomUpdate
+from estimator_export._base.tf_private.contrib import CustomUpdate
 
 
 class DecoupledWeightDecayExtension(CustomUpdate):

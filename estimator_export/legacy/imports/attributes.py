@@ -11,19 +11,19 @@ from estimator_export.legacy.old_names import advice
 
 def complete(*, with_estimator: bool) -> None:
     """Adds `estimator` to `tf` and its `compat` twins, and makes a failure on a 1.x name say so."""
-    from estimator_export._base import tf_private
+    from estimator_export._base.tf_private import old_names as tf_old_names
 
     for twin in ("tensorflow.compat.v1", "tensorflow.compat.v2"):
         importlib.import_module(twin)
     for name, module in list(sys.modules.items()):
-        if tf_private.ROOT_MODULE.fullmatch(name):
+        if tf_old_names.ROOT_MODULE.fullmatch(name):
             if with_estimator and "estimator" in vars(module):
                 _ = module.estimator  # TensorFlow's wrapper can only delete what it has cached.
                 del module.estimator
             _set_fallback(module, functools.partial(_root_name, name, with_estimator))
-        elif with_estimator and tf_private.DATA_MODULE.fullmatch(name):
+        elif with_estimator and tf_old_names.DATA_MODULE.fullmatch(name):
             _set_fallback(module, functools.partial(_data_name, name))
-        elif section := tf_private.SECTION_MODULE.fullmatch(name):
+        elif section := tf_old_names.SECTION_MODULE.fullmatch(name):
             _set_fallback(module, functools.partial(_missing, f"tensorflow.{section[1]}"))
 
 

@@ -13,7 +13,7 @@ class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """It belongs at the end of `sys.meta_path`, where it is only asked for what TensorFlow lacks."""
 
     def __init__(self) -> None:
-        from estimator_export._base.tf_private import INTERNALS, MOVED_MODULES
+        from estimator_export._base.tf_private.old_names import INTERNALS, MOVED_MODULES
 
         self._successors = {
             f"{INTERNALS}.{old}": [f"{INTERNALS}.{path}" for path in new] for old, new in MOVED_MODULES.items()

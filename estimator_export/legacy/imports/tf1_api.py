@@ -77,14 +77,14 @@ def behave_as_tf1() -> None:
     """Switches the process to graphs, reference variables, and 1.x shapes."""
     import tensorflow as tf
 
-    from estimator_export._base import tf_private
+    from estimator_export._base.tf_private import old_names as tf_old_names
 
     log = tf.get_logger()
     level = log.level
     log.setLevel(logging.ERROR)  # The call below warns that it is deprecated, which the user cannot act on.
     tf.compat.v1.disable_v2_behavior()
     log.setLevel(level)
-    tf_private.restore_tf1_column_classes()
+    tf_old_names.restore_tf1_column_classes()
 
 
 def imported(name: str, fromlist: Sequence[str]) -> ModuleType:

@@ -119,9 +119,9 @@ def for_uncaught(error: BaseException) -> str | None:
     tf = sys.modules.get("tensorflow")
     if not tf or type(error) is not AttributeError or not error.name:
         return None
-    from estimator_export._base import tf_private
+    from estimator_export._base.tf_private import old_names as tf_old_names
 
-    if not tf_private.behaves_as_tf2():
+    if not tf_old_names.behaves_as_tf2():
         return None
     if isinstance(error.obj, tf.data.Dataset) and hasattr(tf.compat.v1.data.Dataset, error.name):
         return f"Dataset.{error.name} is a TensorFlow 1.x method. {_USE_TF1}"

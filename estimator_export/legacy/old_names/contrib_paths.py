@@ -6,7 +6,7 @@ from estimator_export.legacy.old_names.estimator_paths import names_in, private_
 _V1 = "tensorflow:compat.v1"
 _ESTIMATOR = f"{_V1}.estimator"  # Whichever is in force: ours, or the real one on TensorFlow 2.15.
 _HERE = "estimator_export.legacy.contrib"
-_PRIVATE = "estimator_export._base.tf_private"
+_PRIVATE = "estimator_export._base.tf_private.contrib"
 
 
 def modules() -> dict[str, str | dict[str, str]]:

@@ -5,7 +5,7 @@ from typing import Any
 _V2 = "estimator_export.estimator"
 _V1 = f"{_V2}.v1"
 _PARTS = "estimator_export.legacy.estimator_internals"
-_MODEL_UTILS = "estimator_export._base.tf_private:model_utils."
+_MODEL_UTILS = "estimator_export._base.tf_private.contrib:model_utils."
 
 _PUBLIC = {
     "tensorflow.estimator": _V2,
