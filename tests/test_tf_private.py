@@ -43,7 +43,7 @@ TABLES_OF_OLD_NAMES = {
     "estimator/_common/overrides.py",
     "estimator/_extenders.py",
 }
-TABLES_OF_OLD_NAMES |= {f"estimator/_heads/{name}.py" for name in ("classification", "multi", "v1")}
+TABLES_OF_OLD_NAMES |= {f"estimator/_heads/{name}.py" for name in ("classification", "multi")}
 
 
 def nodes(tree, *kinds):

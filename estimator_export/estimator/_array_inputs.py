@@ -12,10 +12,12 @@ from estimator_export._base.tensor_types import Tensors
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import check_steps
 
+_Arrays = dict[str, np.ndarray] | np.ndarray
+
 
 def numpy_input_fn(
     x: object,
-    y: dict[str, np.ndarray] | np.ndarray | None = None,
+    y: _Arrays | None = None,
     batch_size: int = 128,
     num_epochs: int | None = 1,
     shuffle: bool | None = None,
@@ -96,7 +98,8 @@ def pandas_input_fn(
             raise ConfigError(f"x has a column {target_column!r}. Drop it if it is the label, or set target_column.")
         if not np.array_equal(x.index, y.index):
             raise ConfigError("x and y must have the same index, in the same order. Use y.loc[x.index].")
-    features, labels = _copied(x, "x"), None if y is None else _copied(y, "y")
+    features = _copied(x, "x")
+    labels = None if y is None else _copied(y, "y")
     return lambda: _next_batch(features, labels, batch_size, num_epochs, bool(shuffle))
 
 
@@ -106,11 +109,11 @@ def _check(batch_size: int, shuffle: bool | None) -> None:
     check_steps(batch_size, "batch_size")
 
 
-def _by_key(data: dict[str, np.ndarray] | np.ndarray | None) -> dict[str, np.ndarray] | np.ndarray | None:
+def _by_key(data: _Arrays | None) -> _Arrays | None:
     return {key: data[key] for key in sorted(data)} if isinstance(data, dict) else data
 
 
-def _copied(data: Any, role: str) -> dict[str, np.ndarray] | np.ndarray:
+def _copied(data: Any, role: str) -> _Arrays:
     if not hasattr(data, "columns"):
         return data.to_numpy(copy=True)
     if not data.columns.is_unique:
@@ -120,7 +123,9 @@ def _copied(data: Any, role: str) -> dict[str, np.ndarray] | np.ndarray:
 
 def _next_batch(x: Any, y: Any, batch_size: int, epochs: int | None, shuffle: bool) -> Any:
     """The tensors of the next batch. Each new session starts from the beginning."""
-    columns = {**_columns(x, "x"), **({} if y is None else _columns(y, "y"))}
+    columns = _columns(x, "x")
+    if y is not None:
+        columns |= _columns(y, "y")
     lengths = {location: len(column) for location, column in columns.items()}
     if len(set(lengths.values())) > 1 or 0 in lengths.values():
         raise ConfigError(f"Every array must have the same number of rows, and at least one, got {lengths}.")
@@ -138,7 +143,7 @@ def _next_batch(x: Any, y: Any, batch_size: int, epochs: int | None, shuffle: bo
         tensor.set_shape([*rows.shape, *column.shape[1:]])
     tensors = iter(batch)
 
-    def shaped_like(data: dict[str, np.ndarray] | np.ndarray) -> Tensors:
+    def shaped_like(data: _Arrays) -> Tensors:
         return {key: next(tensors) for key in data} if isinstance(data, dict) else next(tensors)
 
     return shaped_like(x) if y is None else (shaped_like(x), shaped_like(y))
@@ -149,7 +154,7 @@ def _fed_as(dtype: np.dtype) -> np.dtype:
     return np.dtype(object) if dtype.kind in "SU" else dtype.newbyteorder("=")
 
 
-def _columns(data: dict[str, np.ndarray] | np.ndarray, role: str) -> dict[str, np.ndarray]:
+def _columns(data: _Arrays, role: str) -> dict[str, np.ndarray]:
     named = {f"{role}[{key!r}]": value for key, value in data.items()} if isinstance(data, dict) else {role: data}
     if not named:
         raise ConfigError(f"{role} has no columns.")

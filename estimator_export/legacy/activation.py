@@ -92,11 +92,8 @@ def _restore_old_names() -> None:
 
 
 def _has_real_estimator() -> bool:
-    try:
-        importlib.metadata.version("tensorflow-estimator")
-    except importlib.metadata.PackageNotFoundError:
-        return False
-    return _keras_2_is_default()  # An upgrade past 2.15 leaves the package behind, unusable.
+    # An upgrade past 2.15 leaves the package behind, unusable.
+    return bool(distributions.find("tensorflow-estimator")) and _keras_2_is_default()
 
 
 def _keras_2_is_default() -> bool:

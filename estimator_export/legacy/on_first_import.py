@@ -8,18 +8,17 @@ import traceback
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 from estimator_export.errors import ConfigError
 from estimator_export.legacy import activation
-from estimator_export.legacy.imports import keras_paths, who_gets_tf1
+from estimator_export.legacy.imports import importing, keras_paths, who_gets_tf1
 from estimator_export.legacy.programs import running
 
 _log = logging.getLogger(__name__)
 _tried = False
 
 
-def find_spec(name: str, finders: Sequence[Any], tf1_for: Sequence[str]) -> ModuleSpec | None:
+def find_spec(name: str, finders: Sequence[object], tf1_for: Sequence[str]) -> ModuleSpec | None:
     """The spec of TensorFlow, of tf.estimator's package, or of a package in `tf1_for`.
 
     Asking whether TensorFlow is installed switches nothing on. Running its module does.
@@ -29,12 +28,11 @@ def find_spec(name: str, finders: Sequence[Any], tf1_for: Sequence[str]) -> Modu
         return None
     if name == "tensorflow_estimator":
         return ModuleSpec(name, _EstimatorLoader(), is_package=True)
-    specs = (finder.find_spec(name, None, None) for finder in finders if hasattr(finder, "find_spec"))
-    spec = next(filter(None, specs), None)
+    spec = importing.first_spec(name, finders)
     if spec and name != "tensorflow":
         _install()  # The hook on `import` must be there before this package's own `import tensorflow`.
     elif spec and spec.loader:
-        spec.loader.exec_module = _installing_around(spec.loader.exec_module)
+        spec.loader.exec_module = _installing_around(spec.loader.exec_module)  # type: ignore[method-assign,assignment]
     return spec
 
 

@@ -58,7 +58,8 @@ class CannedModel:
 
     def model_fn(self, features: Tensors, labels: Tensors | None, mode: str, config: RunConfig | None) -> EstimatorSpec:
         """Builds the model in the current graph."""
-        training, servers = mode == ModeKeys.TRAIN, config.num_ps_replicas if config else 0
+        training = mode == ModeKeys.TRAIN
+        servers = config.num_ps_replicas if config else 0
         large = self.partitioner or v1.min_max_variable_partitioner(servers, min_slice_size=_LARGE_SLICE)
         partitioners = {"dnn": v1.min_max_variable_partitioner(servers), "linear": large}
         chosen = self._optimizers() if training else []

@@ -8,7 +8,7 @@ import tensorflow as tf
 from estimator_export._base.tensor_types import Activation, FeatureColumn, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._canned.networks import Deep, Linear
-from estimator_export.estimator._common.arguments import argument_names
+from estimator_export.estimator._common.arguments import named_by
 from estimator_export.estimator._heads.checks import count
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig
@@ -95,10 +95,7 @@ def call_logit_fn(
         >>> ee.estimator.experimental.call_logit_fn(logit_fn, features, "eval", {"rate": 2}, None).numpy().tolist()
         [3.0]
     """
-    offered = {"mode": mode, "params": params, "config": config}
-    logits = logit_fn(
-        features=features, **{name: offered[name] for name in argument_names(logit_fn) if name in offered}
-    )
+    logits = logit_fn(features=features, **named_by(logit_fn, mode=mode, params=params, config=config))
     named = logits if isinstance(logits, dict) else {"": logits}
     if not all(isinstance(name, str) and isinstance(value, tf.Tensor) for name, value in named.items()):
         raise ConfigError(f"logit_fn must return a tensor or a dict of tensors by name, got {type(logits).__name__}.")

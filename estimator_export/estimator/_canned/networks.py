@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import tensorflow as tf
 
 from estimator_export._base import tf_private
-from estimator_export._base.tensor_types import Feature, Tensors, WeightColumn
+from estimator_export._base.tensor_types import Feature, Initializer, Tensors, WeightColumn
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._canned import columns
 from estimator_export.estimator._common import keras_support
@@ -143,7 +143,8 @@ class Linear:
         features, built = _as_dict(features), Built()
         if columns.first_old_style(self.columns):
             built.logits, made = tf_private.old_linear_model(features, self.columns, units, self.combiner)
-            bias, weights = tf.concat(made.pop("bias"), 0), [part for own in made.values() for part in own]
+            bias = tf.concat(made.pop("bias"), 0)
+            weights = [part for own in made.values() for part in own]
         else:
             model = f"{prefix}linear_model"
             reader = columns.ColumnReader(features, {c: f"{model}/{columns.scope_name(c)}" for c in self.columns})
@@ -239,6 +240,11 @@ def _dense(net: tf.Tensor, units: int, layer: str, built: Built) -> tf.Tensor:
     return tf.nn.bias_add(tf.matmul(net, kernel), bias)
 
 
+def _moving_average(name: str, shape: Sequence[int], initializer: Initializer) -> tf.Variable:
+    replicated = {"synchronization": tf.VariableSynchronization.ON_READ, "aggregation": tf.VariableAggregation.MEAN}
+    return v1.get_variable(name, shape, tf.float32, initializer, trainable=False, use_resource=True, **replicated)
+
+
 def _normalized(net: tf.Tensor, training: bool, layer: str, built: Built) -> tf.Tensor:
     shape = net.shape.as_list()[-1:]
     gamma = built.weight(f"{layer}/gamma", shape, v1.ones_initializer())
@@ -246,20 +252,8 @@ def _normalized(net: tf.Tensor, training: bool, layer: str, built: Built) -> tf.
     with v1.variable_scope(v1.get_variable_scope(), auxiliary_name_scope=False) as whole:
         whole.set_partitioner(None)
         moving = [
-            v1.get_variable(
-                f"{layer}/{name}",
-                shape,
-                tf.float32,
-                initializer,
-                trainable=False,
-                use_resource=True,
-                synchronization=tf.VariableSynchronization.ON_READ,
-                aggregation=tf.VariableAggregation.MEAN,
-            )
-            for name, initializer in [
-                ("moving_mean", v1.zeros_initializer()),
-                ("moving_variance", v1.ones_initializer()),
-            ]
+            _moving_average(f"{layer}/moving_mean", shape, v1.zeros_initializer()),
+            _moving_average(f"{layer}/moving_variance", shape, v1.ones_initializer()),
         ]
     moments = tf.nn.moments(net, [0]) if training else moving
     if training:

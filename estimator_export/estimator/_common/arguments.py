@@ -3,13 +3,15 @@
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.tensor_types import Hook, Listener, Tensors
 from estimator_export.errors import ConfigError, ConfigTypeError
+
+T = TypeVar("T")
 
 
 class MissingKeyError(ConfigError, KeyError):
@@ -33,10 +35,14 @@ def takes(fn: Callable[..., object], name: str) -> bool:
     return name in parameters or any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
 
 
-def call_with_named(fn: Callable[..., object], **offered: object) -> Any:
+def named_by(fn: Callable[..., object], /, **offered: object) -> dict[str, object]:
+    """Those of the offered arguments that `fn` names."""
+    return {name: offered[name] for name in argument_names(fn) if name in offered}
+
+
+def call_with_named(fn: Callable[..., T], **offered: object) -> T:
     """Calls `fn` with those of the offered arguments that it names."""
-    names = argument_names(fn)
-    return fn(**{name: value for name, value in offered.items() if name in names})
+    return fn(**named_by(fn, **offered))
 
 
 def call_model_fn(

@@ -21,13 +21,13 @@ SWITCH_TO_KERAS_2 = (
 def keras2() -> ModuleType:
     """The Keras 2 package: tf_keras, or the `keras` that TensorFlow 2.15 brings. It is imported on first use."""
     bundled = package_of(tf.keras.Model) if tf.__version__.startswith("2.15.") else None
-    return bundled if bundled and not _is_third(bundled) else tf_keras()
+    return bundled if bundled and not _is_version_3(bundled) else tf_keras()
 
 
 def is_keras3(value: object) -> bool:
     """Whether `value` is an instance of a Keras 3 class."""
     package = package_of(type(value))
-    return package is not None and _is_third(package)
+    return package is not None and _is_version_3(package)
 
 
 def is_graph_optimizer(value: object) -> bool:
@@ -42,7 +42,7 @@ def refuse_eager_optimizer(optimizer: object, role: str) -> None:
         return
     name = type(optimizer).__name__
     twin = name if hasattr(keras2().optimizers.legacy, name) else "Adam"
-    if _is_third(package):
+    if _is_version_3(package):
         raise ConfigError(
             f"{role} is a Keras 3 optimizer ({name}), which cannot train an Estimator's graph. "
             f"Use tf_keras.optimizers.legacy.{twin}(...), or {SWITCH_TO_KERAS_2}."
@@ -63,7 +63,7 @@ def unused_copy(optimizer: Any, role: str) -> Optimizer:
     package, name = package_of(type(optimizer)), type(optimizer).__name__
     inner = getattr(optimizer, "inner_optimizer", optimizer)
     has_twin = (
-        not _is_third(package)
+        not _is_version_3(package)
         and type(inner) is getattr(package.optimizers.experimental, type(inner).__name__, None)
         and hasattr(package.optimizers.legacy, type(inner).__name__)
     )
@@ -77,5 +77,5 @@ def unused_copy(optimizer: Any, role: str) -> Optimizer:
     return keras_private.as_legacy_optimizer(package, optimizer)
 
 
-def _is_third(package: Any) -> bool:
+def _is_version_3(package: Any) -> bool:
     return not package.__version__.startswith("2.")

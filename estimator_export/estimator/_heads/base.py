@@ -10,7 +10,6 @@ from estimator_export._base.tensor_types import Feature, Optimizer, Tensors, Wei
 from estimator_export._base.tf_private import ExportOutput, PredictOutput
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ConfigTypeError
-from estimator_export.estimator._common import arguments
 from estimator_export.estimator._heads import checks, steps
 from estimator_export.estimator._heads.keys import MetricKeys
 from estimator_export.estimator._heads.metrics import Metric
@@ -19,6 +18,7 @@ from estimator_export.estimator._specs.tpu_spec import TPUEstimatorSpec
 
 v1 = tf.compat.v1
 TensorDict = dict[Any, tf.Tensor]
+TrainOpFn = Callable[[tf.Tensor], tf.Operation]
 
 # A subclass that was written for tf.estimator finds each metric's key in an attribute such as `_loss_mean_key`.
 _KEY_ATTRIBUTES = {
@@ -107,7 +107,7 @@ class Head(abc.ABC):
         labels: tf.Tensor | None = None,
         optimizer: object = None,
         trainable_variables: list[tf.Variable] | None = None,
-        train_op_fn: Callable[[tf.Tensor], tf.Operation] | None = None,
+        train_op_fn: TrainOpFn | None = None,
         update_ops: Any = None,
         regularization_losses: list[tf.Tensor] | None = None,
     ) -> EstimatorSpec:
@@ -146,7 +146,7 @@ class Head(abc.ABC):
 
 
 class SpecBuilder(Head):
-    """Builds the spec from the public methods, so that a subclass which overrides one of them is heard."""
+    """Builds the spec from the public methods, so that a subclass's overrides of them take effect."""
 
     @abc.abstractmethod
     def _signatures(
@@ -157,11 +157,11 @@ class SpecBuilder(Head):
         self,
         features: Tensors,
         mode: str,
-        logits: Any,
-        labels: Any = None,
+        logits: Tensors,
+        labels: Tensors | None = None,
         optimizer: Optimizer | None = None,
         trainable_variables: Any = None,
-        train_op_fn: Callable[[tf.Tensor], tf.Operation] | None = None,
+        train_op_fn: TrainOpFn | None = None,
         update_ops: Any = None,
         regularization_losses: Sequence[tf.Tensor] | None = None,
     ) -> TPUEstimatorSpec:
@@ -173,8 +173,10 @@ class SpecBuilder(Head):
                 return TPUEstimatorSpec(mode, predictions, export_outputs=signatures)
             loss = self.loss(labels, logits, features, mode, regularization_losses)
             if mode == ModeKeys.EVAL:
-                penalties: dict[str, Any] = {"regularization_losses": regularization_losses}
-                metrics = self.update_metrics(self.metrics(**penalties), features, logits, labels, **penalties)
+                metrics = self.metrics(regularization_losses=regularization_losses)
+                metrics = self.update_metrics(
+                    metrics, features, logits, labels, regularization_losses=regularization_losses
+                )
                 return TPUEstimatorSpec(mode, predictions, loss, eval_metrics=(lambda: metrics, {}))
             self._before_training(features, logits, labels)
         # Checkpoints hold the optimizer's state under this scope.
@@ -211,8 +213,7 @@ class SingleHead(SpecBuilder):
     ) -> None:
         steps.reduction_of(loss_reduction)
         if loss_fn:
-            optional = ["features", "loss_reduction"]
-            arguments.check_function(loss_fn, "loss_fn", required=["labels", "logits"], optional=optional)
+            checks.validate_loss_fn_args(loss_fn)
         if not (weight_column is None or isinstance(weight_column, str) or hasattr(weight_column, "get_dense_tensor")):
             raise ConfigTypeError(
                 f"weight_column must be a feature's name or a numeric_column, got {type(weight_column).__name__}."
@@ -267,8 +268,7 @@ class SingleHead(SpecBuilder):
     def predictions(self, logits: tf.Tensor, keys: Collection[str] | None = None) -> TensorDict:
         with tf.name_scope("predictions"):
             found = self._predict(checks.checked_logits(logits, self._width))
-        if unknown := [key for key in keys or () if key not in found]:
-            raise ConfigError(f"keys must be among this head's predictions, {list(found)}, got {unknown}.")
+        checks.check_prediction_keys(keys or (), found)
         return {key: found[key] for key in keys or found}
 
     def metrics(self, regularization_losses: Sequence[tf.Tensor] | None = None) -> dict[str, object]:
@@ -302,8 +302,7 @@ class SingleHead(SpecBuilder):
         self, logits: tf.Tensor, labels: tf.Tensor, features: Tensors | None
     ) -> tuple[tf.Tensor, tf.Tensor | float]:
         if self._loss_fn:
-            losses = arguments.call_with_named(self._loss_fn, labels=labels, logits=logits, features=features)
-            losses = checks.row_for_row(tf.convert_to_tensor(losses), logits, [self._loss_width], "loss_fn's result")
+            losses = checks.call_loss_fn(self._loss_fn, labels, logits, features, self._loss_width)
         else:
             losses = self._example_losses(labels, logits)
         return losses, checks.example_weights(features, self._weight_column, logits, [1, self._loss_width])
@@ -345,7 +344,10 @@ def regularized(loss: tf.Tensor, penalties: Sequence[Any] | None) -> tf.Tensor:
 
 def loss_summaries(loss: tf.Tensor, penalties: Sequence[Any] | None) -> TensorDict:
     """What every head shows in TensorBoard."""
-    return {MetricKeys.LOSS: loss, **({MetricKeys.LOSS_REGULARIZATION: tf.add_n(penalties)} if penalties else {})}
+    scalars = {MetricKeys.LOSS: loss}
+    if penalties:
+        scalars[MetricKeys.LOSS_REGULARIZATION] = tf.add_n(penalties)
+    return scalars
 
 
 def summarize(scalars: Mapping[str, Any]) -> None:

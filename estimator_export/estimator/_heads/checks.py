@@ -1,7 +1,7 @@
 """Checks of the tensors that a head is given. What is known early raises `ConfigError`; the rest fails in the graph."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -9,6 +9,7 @@ import tensorflow as tf
 from estimator_export._base import tf_private
 from estimator_export._base.tensor_types import Feature, Tensors
 from estimator_export.errors import ConfigError, ConfigTypeError
+from estimator_export.estimator._common import arguments
 
 
 def count(value: Any, role: str, minimum: int, advice: str = "") -> int:
@@ -27,6 +28,29 @@ def refuse_overrides(head: object, instead: Mapping[str, str]) -> None:
                 f"{type(head).__name__} overrides {name}, a private method of tf.estimator that this head does not "
                 f"call. Override {public} instead."
             )
+
+
+def check_prediction_keys(pred_keys: Collection[object], valid_keys: Collection[object]) -> None:
+    """Refuses a key that is not valid."""
+    if unknown := [key for key in pred_keys if key not in valid_keys]:
+        raise ConfigError(f"keys must be among this head's predictions, {list(valid_keys)}, got {unknown}.")
+
+
+def validate_loss_fn_args(loss_fn: Callable[..., tf.Tensor]) -> None:
+    """Refuses a function that a head could not call."""
+    arguments.check_function(loss_fn, "loss_fn", required=["labels", "logits"], optional=["features", "loss_reduction"])
+
+
+def call_loss_fn(
+    loss_fn: Callable[..., tf.Tensor],
+    labels: tf.Tensor,
+    logits: tf.Tensor,
+    features: Tensors,
+    expected_loss_dim: int = 1,
+) -> tf.Tensor:
+    """Each example's loss, if it has that width."""
+    losses = tf.convert_to_tensor(arguments.call_with_named(loss_fn, labels=labels, logits=logits, features=features))
+    return row_for_row(losses, tf.convert_to_tensor(logits), [expected_loss_dim], "loss_fn's result")
 
 
 def checked_logits(logits: Tensors, width: int) -> tf.Tensor:

@@ -101,8 +101,11 @@ class BestExporter(VersionExporter):
         )
         names = [name for name in dict.fromkeys(read or current) if name in best and name in current]
         # Every comparison with NaN is false, which would make it the best for ever, or let it in through a `not`.
-        was_nan, is_nan = (any(_is_nan(result[name]) for name in names) for result in (best, current))
-        return (was_nan if read and was_nan != is_nan else bool(better)), names
+        was_nan = any(_is_nan(best[name]) for name in names)
+        is_nan = any(_is_nan(current[name]) for name in names)
+        if read and was_nan != is_nan:
+            return was_nan, names
+        return bool(better), names
 
     def _best_so_far(self, estimator: Any, export_path: str, current: Metrics) -> Metrics | None:
         versions = reversed(writer.timestamped_versions(export_path))

@@ -13,6 +13,9 @@ from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import checked_hooks
 
+MetricOps = dict[str, tuple[tf.Tensor, tf.Operation]]
+"""Each metric's value, and the op that updates it."""
+
 
 class ModeKeys:
     """The values of a `model_fn`'s `mode`.
@@ -134,7 +137,7 @@ def _predictions(predictions: Tensors | None) -> Any:
     return dict(predictions)
 
 
-def _metric_pairs(metrics: Any) -> dict[str, tuple[tf.Tensor, tf.Operation]]:
+def _metric_pairs(metrics: object) -> MetricOps:
     if not isinstance(metrics, dict):
         raise ConfigTypeError(f"EstimatorSpec.eval_metric_ops must be a dict, got {type(metrics).__name__}.")
     pairs = {}

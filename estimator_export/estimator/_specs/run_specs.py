@@ -2,12 +2,11 @@
 
 import collections
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from estimator_export._base.tensor_types import Hook, Listener
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import check_callable, check_steps, checked_hooks, checked_listeners
-from estimator_export.estimator._saving.exporters import is_exporter
+from estimator_export.estimator._saving.exporters import Exporter, is_exporter
 
 
 class TrainSpec(collections.namedtuple("TrainSpec", "input_fn max_steps hooks saving_listeners")):
@@ -77,10 +76,9 @@ class EvalSpec(
         )
 
 
-def _exporters(given: Any) -> tuple[Any, ...]:
-    if not isinstance(given, Iterable):
-        given = [given] if given else []
-    exporters = tuple(given)
+def _exporters(given: object) -> tuple[Exporter, ...]:
+    lone = [given] if given else []
+    exporters = tuple(given if isinstance(given, Iterable) else lone)
     for exporter in exporters:
         if not is_exporter(exporter):
             raise ConfigTypeError(

@@ -138,7 +138,7 @@ class SpeedHook(StepHook):
 class SummaryHook(StepHook):
     """Computes the scaffold's summaries along with the first step, and then every `every` steps.
 
-    Without a folder it writes nothing, and only keeps the chief company.
+    Without a folder it writes nothing, and only runs the ops that a chief in lockstep runs.
     """
 
     def __init__(self, step: Step, folder: str | None, every: int, scaffold: v1.train.Scaffold) -> None:

@@ -105,7 +105,8 @@ class FastLoop(v1.train.SessionRunHook):
 
         results = self._callables.run(fetches, metadata) if plain else session.run(fetches, feeds, options, metadata)
 
-        step, loss = self._step.counter.after_run(session, self._first, results["step"]), results["own"][1]
+        step = self._step.counter.after_run(session, self._first, results["step"])
+        _, loss = results["own"]
         for hook in self._step_hooks:
             if hook in fetches or not isinstance(hook, StepHook):
                 hook.after_run(context, v1.train.SessionRunValues(results.get(hook), options, metadata))

@@ -55,18 +55,21 @@ def train(
 
         # The order is tf.estimator's, since hooks can see one another's effects.
         saving = _saving(step, config, spec, own_hooks, listeners, stack)
-        if leads := config.is_chief or strategies.in_lockstep(config):
+        leads = config.is_chief or strategies.in_lockstep(config)
+        if leads:
             checkpoints.forget_other_folders(config.model_dir)
         needs_input = leads and not any(getattr(hook, "resumes_input", False) for hook in own_hooks)
-        all_hooks = [
-            *([builtin_hooks.EmptyInputHook(step)] if needs_input else []),
-            *([*saving, *spec.training_chief_hooks] if config.is_chief else _accompanying(step, config, spec, saving)),
+        all_hooks: list[Hook] = [builtin_hooks.EmptyInputHook(step)] if needs_input else []
+        if config.is_chief:
+            all_hooks += [*saving, *spec.training_chief_hooks]
+        else:
+            all_hooks += _accompanying(step, config, spec, saving)
+        bar = stack.enter_context(progress_bar()) if config.is_chief else None
+        all_hooks += [
             *_recording(step, config, spec),
             *input_hooks,
             *hooks,
-            builtin_hooks.StepLimitHook(
-                step, steps, max_steps, stack.enter_context(progress_bar()) if config.is_chief else None
-            ),
+            builtin_hooks.StepLimitHook(step, steps, max_steps, bar),
             builtin_hooks.LossHook(step, config.log_step_count_steps),
             *spec.training_hooks,
             *idle_update_hooks([step.reached.op, step.loss.op]),

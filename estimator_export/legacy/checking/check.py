@@ -3,7 +3,6 @@
 import ast
 import functools
 import importlib
-import operator
 import os
 import re
 import sys
@@ -14,6 +13,7 @@ from types import ModuleType
 
 from estimator_export.errors import ConfigError, Error
 from estimator_export.legacy.checking import uses
+from estimator_export.legacy.dotted_names import attribute_at, is_under
 from estimator_export.legacy.imports import keras_paths, tf1_api
 from estimator_export.legacy.imports.alias_modules import CONTRIB, EXAMPLES
 from estimator_export.legacy.old_names import advice, unavailable
@@ -119,10 +119,8 @@ def _version(path: str, *, tf1: bool) -> str | None:
     if not _VERSION_NAME.fullmatch(path):
         return None
     tensorflow = tf1_api.view() if tf1 else importlib.import_module("tensorflow")
-    try:
-        return operator.attrgetter(path.partition(".")[2])(tensorflow)
-    except AttributeError:
-        return None
+    version = attribute_at(tensorflow, path.split(".")[1:])
+    return version if isinstance(version, str) else None
 
 
 @functools.cache
@@ -130,7 +128,7 @@ def _problem(path: str, tf1: bool) -> str | None:
     if tf1:
         return _lacking(path, tf1=True)
     as_it_is = _lacking(path, tf1=False)
-    if not as_it_is and not f"{path}.".startswith((f"{CONTRIB}.", f"{EXAMPLES}.")):
+    if not as_it_is and not is_under(path, CONTRIB, EXAMPLES):
         return None
     return _lacking(path, tf1=True) or f"{advice.short(path)} is a TensorFlow 1.x name, which needs --tf1."
 

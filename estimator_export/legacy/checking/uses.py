@@ -138,7 +138,8 @@ class _Reader(ast.NodeVisitor):
         if isinstance(node, ast.IfExp) and (chosen := self._chosen(node)):
             return self._path(chosen)
         if isinstance(node, ast.Attribute):
-            return (base := self._path(node.value)) and f"{base}.{node.attr}"
+            base = self._path(node.value)
+            return f"{base}.{node.attr}" if base else None
         return self.aliases.get(node.id) if isinstance(node, ast.Name) else None
 
     def _bind(self, name: str, path: str | None) -> None:

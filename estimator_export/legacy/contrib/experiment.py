@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from estimator_export._base.tensor_types import Hook, Listener
 from estimator_export.errors import ConfigError
-from estimator_export.estimator._common.arguments import argument_names, check_callable, check_steps
+from estimator_export.estimator._common.arguments import check_callable, check_steps, named_by
 from estimator_export.estimator._distribute.task_server import start_server
 from estimator_export.estimator._saving.exporters import Exporter
 from estimator_export.estimator._saving.rejections import Rejections
@@ -279,8 +279,7 @@ class Experiment:
     def _goes_on(self, predicate: _Predicate, metrics: _Metrics | None, checkpoint: str | None) -> bool:
         if predicate is not None:
             check_callable(predicate, "continuous_eval_predicate_fn")
-            extra = {"checkpoint_path": checkpoint} if "checkpoint_path" in argument_names(predicate) else {}
-            if not predicate(metrics, **extra):
+            if not predicate(metrics, **named_by(predicate, checkpoint_path=checkpoint)):
                 return False
         return not (metrics and self._train_steps and metrics["global_step"] >= self._train_steps)
 

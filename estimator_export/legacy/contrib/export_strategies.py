@@ -10,7 +10,7 @@ from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import FeatureColumn, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import export as receivers
-from estimator_export.estimator._common.arguments import argument_names, check_callable, check_steps
+from estimator_export.estimator._common.arguments import check_callable, check_steps, named_by
 from estimator_export.export import writer
 
 v1 = tf.compat.v1
@@ -60,12 +60,12 @@ class ExportStrategy(collections.namedtuple("ExportStrategy", "name export_fn st
         eval_result: Mapping[str, float] | None = None,
     ) -> Any:
         """Calls `export_fn`, and returns what it does."""
-        offered = {
-            "checkpoint_path": checkpoint_path,
-            "eval_result": eval_result,
-            "strip_default_attrs": self.strip_default_attrs,
-        }
-        named = {name: offered[name] for name in argument_names(self.export_fn) if name in offered}
+        named = named_by(
+            self.export_fn,
+            checkpoint_path=checkpoint_path,
+            eval_result=eval_result,
+            strip_default_attrs=self.strip_default_attrs,
+        )
         return self.export_fn(estimator, export_path, **named)
 
 

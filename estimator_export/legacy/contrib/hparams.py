@@ -8,6 +8,7 @@ from typing import Any
 
 from estimator_export.errors import ConfigError
 
+_BOOLEANS = {"true": True, "True": True, "false": False, "False": False}
 _ASSIGNMENT = re.compile(r"([A-Za-z][\w.]*)\s*=\s*(?:\[([^\]]*)\]|([^,\[]*))(?:,\s*|\Z)")
 
 
@@ -111,9 +112,9 @@ class HParams:
     def _parsed(self, name: str, text: str) -> Any:
         kind = self._hparam_types[name][0]
         try:
-            if kind is bool:
-                return text in ("true", "True") or (text not in ("false", "False") and bool(int(text)))
-            return kind(text)
+            if kind is not bool:
+                return kind(text)
+            return _BOOLEANS[text] if text in _BOOLEANS else bool(int(text))
         except (TypeError, ValueError):
             raise ConfigError(f"Hyperparameter {name!r} must be of type {kind.__name__}, got {text!r}.") from None
 

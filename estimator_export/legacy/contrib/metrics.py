@@ -10,15 +10,15 @@ from estimator_export._base.tensor_types import Collections, TensorLike
 from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1
-_Metric = tuple[tf.Tensor, tf.Operation]  # The value, and the op that updates it.
+Metric = tuple[tf.Tensor, tf.Operation]  # The value, and the op that updates it.
 _EPSILON = 1e-7
 
 
-def _predictions_first(successor: Callable[..., _Metric]) -> Callable[..., _Metric]:
+def _predictions_first(successor: Callable[..., Metric]) -> Callable[..., Metric]:
     """A function of tf.metrics with its first two parameters, `labels` and `predictions`, exchanged."""
     labels, predictions, *rest = inspect.signature(successor).parameters.values()
 
-    def metric(predictions: TensorLike, labels: TensorLike, *args: object, **kwargs: object) -> _Metric:
+    def metric(predictions: TensorLike, labels: TensorLike, *args: object, **kwargs: object) -> Metric:
         return successor(labels, predictions, *args, **kwargs)
 
     metric.__signature__ = inspect.Signature([predictions, labels, *rest])  # type: ignore[attr-defined]
@@ -55,7 +55,7 @@ def streaming_recall_at_k(
     metrics_collections: Collections = None,
     updates_collections: Collections = None,
     name: str | None = None,
-) -> _Metric:
+) -> Metric:
     """How often the label is among the `k` highest predictions."""
     hits = tf.cast(v1.nn.in_top_k(predictions, labels, k), tf.float32)
     return v1.metrics.mean(hits, weights, metrics_collections, updates_collections, name or f"recall_at_{k}")
@@ -69,7 +69,7 @@ def f1_score(
     metrics_collections: Collections = None,
     updates_collections: Collections = None,
     name: str | None = None,
-) -> _Metric:
+) -> Metric:
     """The best F1 score that any of some evenly spaced thresholds gives. Here the labels come first."""
     inner = [index / (num_thresholds - 1) for index in range(1, num_thresholds - 1)]
     thresholds = [-_EPSILON, *inner, 1 + _EPSILON]
@@ -78,9 +78,14 @@ def f1_score(
         recalls = v1.metrics.recall_at_thresholds(labels, predictions, thresholds, weights)
         value = tf.distribute.get_replica_context().merge_call(_best_f1, (precisions[0], recalls[0]))
         update = _best_f1(None, precisions[1], recalls[1])
-    v1.add_to_collections(metrics_collections or [], value)
-    v1.add_to_collections(updates_collections or [], update)
-    return value, update
+    return collected((value, update), metrics_collections, updates_collections)
+
+
+def collected(metric: Metric, metrics_collections: Collections, updates_collections: Collections) -> Metric:
+    """The metric, once its two parts have joined the graph's collections."""
+    v1.add_to_collections(metrics_collections or [], metric[0])
+    v1.add_to_collections(updates_collections or [], metric[1])
+    return metric
 
 
 def _best_f1(strategy: Any, precision: tf.Tensor, recall: tf.Tensor) -> tf.Tensor:
@@ -102,14 +107,14 @@ def accuracy(
         return tf.reduce_sum(right * counts) / tf.reduce_sum(counts)
 
 
-def aggregate_metrics(*value_update_tuples: _Metric) -> tuple[list[Any], list[Any]]:
+def aggregate_metrics(*value_update_tuples: Metric) -> tuple[list[Any], list[Any]]:
     """The metrics' values, and their updates."""
     if not value_update_tuples:
         raise ConfigError("aggregate_metrics needs at least one (value, update) pair, got none.")
     return [value for value, _ in value_update_tuples], [update for _, update in value_update_tuples]
 
 
-def aggregate_metric_map(names_to_tuples: Mapping[str, _Metric]) -> tuple[dict[str, Any], dict[str, Any]]:
+def aggregate_metric_map(names_to_tuples: Mapping[str, Metric]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The metrics' values by name, and their updates by name."""
     values, updates = aggregate_metrics(*names_to_tuples.values())
     return dict(zip(names_to_tuples, values, strict=True)), dict(zip(names_to_tuples, updates, strict=True))

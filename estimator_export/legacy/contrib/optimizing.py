@@ -10,7 +10,6 @@ import tensorflow.compat.v1 as v1
 from estimator_export._base.tensor_types import Optimizer, TensorLike
 from estimator_export._base.tf_private import contrib as tf_contrib
 from estimator_export.errors import ConfigError
-from estimator_export.estimator._canned import optimizers
 
 _Pairs = list[tuple[Any, tf.Variable]]
 
@@ -114,11 +113,6 @@ class clip_gradients_by_norm(v1.train.Optimizer):
 
     def variables(self) -> list[tf.Variable]:
         return self._optimizer.variables()
-
-
-def get_optimizer_instance(opt: Optimizer, learning_rate: float | None = None) -> v1.train.Optimizer:
-    """The 1.x optimizer that a canned model makes of a name, an instance or a function."""
-    return optimizers.factory(opt, "opt", learning_rate, keras=False)()
 
 
 def _after(ops: Iterable[tf.Operation], tensor: tf.Tensor) -> tf.Tensor:

@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from estimator_export._base.tensor_types import Collections, TensorLike
 from estimator_export.errors import ConfigError
+from estimator_export.legacy.contrib.metrics import Metric, collected
 
 v1 = tf.compat.v1
-_Metric = tuple[tf.Tensor, tf.Operation]  # The value, and the op that updates it.
 _COLLECTIONS = [v1.GraphKeys.LOCAL_VARIABLES, v1.GraphKeys.METRIC_VARIABLES]
 
 
@@ -21,11 +21,11 @@ def streaming_covariance(
     metrics_collections: Collections = None,
     updates_collections: Collections = None,
     name: str | None = None,
-) -> _Metric:
+) -> Metric:
     """The sample covariance so far, or NaN until the weights, which count as frequencies, add up to more than 1."""
     with v1.variable_scope(name, "covariance"):
         metric = _from_covariances(lambda matrix: matrix[0, 1], predictions, labels, weights)
-    return _collected(metric, metrics_collections, updates_collections)
+    return collected(metric, metrics_collections, updates_collections)
 
 
 def streaming_pearson_correlation(
@@ -35,7 +35,7 @@ def streaming_pearson_correlation(
     metrics_collections: Collections = None,
     updates_collections: Collections = None,
     name: str | None = None,
-) -> _Metric:
+) -> Metric:
     """Pearson's correlation so far. Weights count as frequencies."""
 
     def correlation(matrix: tf.Tensor) -> tf.Tensor:
@@ -43,7 +43,7 @@ def streaming_pearson_correlation(
 
     with v1.variable_scope(name, "pearson_r"):
         metric = _from_covariances(correlation, predictions, labels, weights)
-    return _collected(metric, metrics_collections, updates_collections)
+    return collected(metric, metrics_collections, updates_collections)
 
 
 def streaming_concat(
@@ -53,7 +53,7 @@ def streaming_concat(
     metrics_collections: Collections = None,
     updates_collections: Collections = None,
     name: str | None = None,
-) -> _Metric:
+) -> Metric:
     """All batches joined along `axis`, up to a length of `max_size`. The update gives the length so far."""
     values = tf.convert_to_tensor(values)
     sizes = values.shape.as_list() if values.shape.rank else []
@@ -67,14 +67,15 @@ def streaming_concat(
         raise ConfigError("streaming_concat cannot join several replicas' values. Leave out eval_distribute.")
     with v1.variable_scope(name, "streaming_concat"):
         joined = _state([*before, None, *after], values.dtype)
-        longer = tf.concat([joined, values], axis)[(slice(None),) * axis + (slice(max_size),)]
+        up_to_max_size = (*[slice(None)] * axis, slice(max_size))
+        longer = tf.concat([joined, values], axis)[up_to_max_size]
         metric = joined.read_value(), tf.shape(joined.assign(longer))[axis]
-    return _collected(metric, metrics_collections, updates_collections)
+    return collected(metric, metrics_collections, updates_collections)
 
 
 def _from_covariances(
     choose: Callable[[tf.Tensor], tf.Tensor], predictions: TensorLike, labels: tf.Tensor, weights: Any
-) -> _Metric:
+) -> Metric:
     """A metric of the 2 by 2 covariances. Its state is sums of products, in float64, which replicas can add up."""
     predictions, labels = tf.cast(predictions, tf.float64), tf.cast(labels, tf.float64)
     predictions, labels = _without_spare_axis(predictions, labels), _without_spare_axis(labels, predictions)
@@ -114,9 +115,3 @@ def _state(shape: list[int | None], dtype: tf.DType) -> tf.Variable:
         aggregation=tf.VariableAggregation.SUM,
         shape=shape,
     )
-
-
-def _collected(metric: _Metric, metrics_collections: Collections, updates_collections: Collections) -> _Metric:
-    v1.add_to_collections(metrics_collections or [], metric[0])
-    v1.add_to_collections(updates_collections or [], metric[1])
-    return metric

@@ -28,7 +28,8 @@ def variance_scaling_initializer(
 
     def initializer(shape: Sequence[int], dtype: tf.DType = dtype, partition_info: Any = None) -> tf.Tensor:
         sizes = [int(size) for size in shape] or [1]
-        inputs, outputs = sizes[-2:][0], sizes[-1]
+        outputs = sizes[-1]
+        inputs = sizes[-2] if len(sizes) > 1 else outputs
         variance = factor / (math.prod(sizes[:-2]) * (share_of_inputs * inputs + (1 - share_of_inputs) * outputs))
         if uniform:
             return tf.random.uniform(shape, -math.sqrt(3 * variance), math.sqrt(3 * variance), dtype, seed)

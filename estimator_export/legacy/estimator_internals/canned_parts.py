@@ -13,7 +13,12 @@ from estimator_export.estimator._canned import optimizers
 from estimator_export.estimator._specs.run_config import RunConfig
 
 
-def get_optimizer_instance_v2(opt: Optimizer, learning_rate: float | None = None) -> Optimizer:
+def get_optimizer_instance(opt: OptimizerLike, learning_rate: float | None = None) -> Optimizer:
+    """The 1.x optimizer that a canned model makes of a name, an instance or a function."""
+    return optimizers.factory(opt, "opt", learning_rate, keras=False)()
+
+
+def get_optimizer_instance_v2(opt: OptimizerLike, learning_rate: float | None = None) -> Optimizer:
     """A Keras optimizer, from its name, from a function that makes it, or as it is."""
     make = optimizers.factory(opt, "optimizer", learning_rate, keras=True)
     return make() if isinstance(opt, str) or callable(opt) else opt

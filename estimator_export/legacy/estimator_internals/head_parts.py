@@ -1,14 +1,14 @@
 """The functions of `base_head`, from which libraries make heads of their own."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_export._base.tensor_types import Optimizer, TensorLike, Tensors, WeightColumn
-from estimator_export.errors import ConfigError, ConfigTypeError
+from estimator_export.errors import ConfigTypeError
 from estimator_export.estimator import BinaryClassHead, Head, MultiClassHead
-from estimator_export.estimator._common import arguments, keras_support
+from estimator_export.estimator._common import keras_support
 from estimator_export.estimator._heads import base, checks, steps
 from estimator_export.estimator.export import ClassificationOutput
 
@@ -16,6 +16,10 @@ DEFAULT_SERVING_KEY = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
 CLASSIFY_SERVING_KEY = "classification"
 REGRESS_SERVING_KEY = "regression"
 PREDICT_SERVING_KEY = "predict"
+
+call_loss_fn = checks.call_loss_fn
+check_prediction_keys = checks.check_prediction_keys
+validate_loss_fn_args = checks.validate_loss_fn_args
 
 
 def binary_or_multi_class_head(
@@ -50,29 +54,6 @@ def get_weights_and_check_match_logits(
     logits = tf.convert_to_tensor(logits)
     widths = [1, logits.shape.as_list()[-1]] if allow_per_logit_weights else [1]
     return checks.example_weights(features, weight_column, logits, widths)
-
-
-def call_loss_fn(
-    loss_fn: Callable[..., tf.Tensor],
-    labels: TensorLike,
-    logits: TensorLike,
-    features: Tensors,
-    expected_loss_dim: int = 1,
-) -> tf.Tensor:
-    """Each example's loss, if it has that width."""
-    losses = tf.convert_to_tensor(arguments.call_with_named(loss_fn, labels=labels, logits=logits, features=features))
-    return checks.row_for_row(losses, tf.convert_to_tensor(logits), [expected_loss_dim], "loss_fn's result")
-
-
-def check_prediction_keys(pred_keys: Collection[str], valid_keys: Collection[str]) -> None:
-    """Refuses a key that is not valid."""
-    if unknown := [key for key in pred_keys if key not in valid_keys]:
-        raise ConfigError(f"keys must be among this head's predictions, {list(valid_keys)}, got {unknown}.")
-
-
-def validate_loss_fn_args(loss_fn: Callable[..., tf.Tensor]) -> None:
-    """Refuses a function that a head could not call."""
-    arguments.check_function(loss_fn, "loss_fn", required=["labels", "logits"], optional=["features", "loss_reduction"])
 
 
 def validate_loss_reduction(loss_reduction: str) -> None:

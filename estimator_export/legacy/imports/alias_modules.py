@@ -6,8 +6,8 @@ import pkgutil
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
+from estimator_export.legacy.dotted_names import is_under
 from estimator_export.legacy.imports import refused_imports
 from estimator_export.legacy.old_names import advice, contrib_paths, estimator_paths, unavailable
 
@@ -52,14 +52,14 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self) -> None:
         self.serves_estimator = False
         self._roots: list[str] = []
-        self._modules: dict[str, str | dict[str, str]] = {}  # Another module's name, or a table.
+        self._modules: estimator_paths.Modules = {}
 
     def serve_estimator(self) -> None:
         """Takes over every path of tf.estimator, from the real one too."""
         if not self.serves_estimator:
             self.serves_estimator = True
             self._serve(estimator_paths.ROOTS, estimator_paths.modules())
-            for name in [name for name in sys.modules if _is_under(name, estimator_paths.ROOTS)]:
+            for name in [name for name in sys.modules if is_under(name, *estimator_paths.ROOTS)]:
                 del sys.modules[name]
 
     def serve_tf1(self) -> None:
@@ -80,7 +80,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if self.knows(fullname):
             return ModuleSpec(fullname, self, is_package=True)
-        if not _is_under(fullname, self._roots):
+        if not is_under(fullname, *self._roots):
             return None
         # Python would search the folder of the module that stands in.
         parent, _, name = fullname.rpartition(".")
@@ -95,16 +95,14 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         source = self._modules[name]
         return importlib.import_module(source) if isinstance(source, str) else _TableModule(name, source)
 
-    def _serve(self, roots: list[str], modules: dict[str, Any]) -> None:
+    def _serve(self, roots: list[str], modules: estimator_paths.Modules) -> None:
         self._roots += roots
         self._modules.update(modules)
         for name in modules:
-            while _is_under(name := name.rpartition(".")[0], roots):
-                self._modules.setdefault(name, {})
-
-
-def _is_under(name: str, roots: list[str]) -> bool:
-    return any(f"{name}.".startswith(f"{root}.") for root in roots)
+            parent = name.rpartition(".")[0]
+            while is_under(parent, *roots):
+                self._modules.setdefault(parent, {})
+                parent = parent.rpartition(".")[0]
 
 
 FINDER = _Finder()

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 from estimator_export.errors import Error, MissingExtraError
+from estimator_export.legacy.dotted_names import is_under
 from estimator_export.legacy.imports import keras_paths, refused_imports, tf1_api, who_gets_tf1
 from estimator_export.legacy.imports.alias_modules import FINDER
 from estimator_export.legacy.old_names import advice
@@ -76,7 +76,7 @@ def explained_import(name: str, fromlist: Sequence[str], *, tf1: bool) -> Module
         else:
             module = _plain_import(name, None, None, fromlist, 0)
     except ModuleNotFoundError as error:
-        if error.name and f"{name}.".startswith(f"{error.name}.") and (text := advice.for_module(error.name, tf1=tf1)):
+        if error.name and is_under(name, error.name) and (text := advice.for_module(error.name, tf1=tf1)):
             raise refused_imports.noted(ModuleNotFoundError(text, name=error.name)) from None
         raise
     for item in [item for item in fromlist if item != "*"]:
@@ -96,16 +96,20 @@ def when_tensorflow_is_imported(action: Callable[[], None]) -> None:
         sys.meta_path.insert(0, _FirstImport(action))
 
 
+def first_spec(name: str, finders: Sequence[object]) -> ModuleSpec | None:
+    """A top-level module's spec, from the first of some finders that knows it."""
+    specs = (finder.find_spec(name, None, None) for finder in finders if hasattr(finder, "find_spec"))
+    return next(filter(None, specs), None)
+
+
 class _FirstImport(importlib.abc.MetaPathFinder):
     def __init__(self, action: Callable[[], None]) -> None:
         self._action = action
 
-    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if fullname != "tensorflow":
             return None
-        later = [finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec")]
-        others = (finder.find_spec(fullname, path, target) for finder in later)
-        spec = next(filter(None, others), None)
+        spec = first_spec(fullname, sys.meta_path[sys.meta_path.index(self) + 1 :])
         if spec and spec.loader:
             execute = spec.loader.exec_module
 

@@ -10,12 +10,13 @@ from types import ModuleType
 from typing import Any
 
 from estimator_export._base import keras_private
+from estimator_export.legacy.dotted_names import attribute_at, is_under
 from estimator_export.legacy.imports import keras_optimizers
 from estimator_export.legacy.imports.views import View
 
 _INTERNALS = "tensorflow.python"
 ROOT = f"{_INTERNALS}.keras"
-# Keras 2 has dealt the names of these sections out to other files, so they are also looked for in the whole section.
+# Keras 2 has moved the names of these sections to other files, so they are also looked for in the whole section.
 _REARRANGED = ("layers", "utils")
 _GATHERED_IN_ENGINE = ("base_layer", "input_layer", "input_spec")
 
@@ -54,7 +55,7 @@ class KerasModule(ModuleType):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         return values[0]
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         """A program that patches a module means Keras to see the change."""
         if isinstance(value, KerasModule) or name.startswith("__"):  # Python's import system is at work.
             vars(self)[name] = value
@@ -82,7 +83,7 @@ def internals(api: ModuleType) -> ModuleType:
 
 def is_imported_by(name: str, fromlist: Sequence[str]) -> bool:
     """Whether an `import` statement asks for an old path, in a process whose `tf.keras` is Keras 2."""
-    if not (f"{name}.".startswith(f"{ROOT}.") or (name == _INTERNALS and "keras" in fromlist)):
+    if not (is_under(name, ROOT) or (name == _INTERNALS and "keras" in fromlist)):
         return False
     return keras_private.is_keras_2(importlib.import_module("tensorflow").keras)
 
@@ -109,7 +110,7 @@ def answer_import_in_progress(names: Sequence[str]) -> None:
         return
     found = {}
     for name in names:
-        if f"{name}.".startswith(f"{ROOT}."):
+        if is_under(name, ROOT):
             with contextlib.suppress(ModuleNotFoundError):
                 found[name] = root(tensorflow).submodule(name.split(".")[3:])
     with contextlib.suppress(ModuleNotFoundError):
@@ -122,7 +123,7 @@ def answer_import_in_progress(names: Sequence[str]) -> None:
 def _homes(api: ModuleType, parts: tuple[str, ...]) -> list[ModuleType]:
     """The modules that hold the names of an old path, best first."""
     keras, path = api.keras, ".".join(parts)
-    public = functools.reduce(lambda module, part: getattr(module, part, None), parts, keras)
+    public = attribute_at(keras, parts)
     homes = [public] if isinstance(public, ModuleType) else []
     if path == "optimizers":
         homes.insert(0, keras_optimizers.module(keras))

@@ -6,8 +6,8 @@ import logging
 import sys
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
 
+from estimator_export.legacy.dotted_names import attribute_at
 from estimator_export.legacy.imports import keras_optimizers, keras_paths
 from estimator_export.legacy.imports.alias_modules import CONTRIB
 from estimator_export.legacy.imports.views import UNVERSIONED, View
@@ -137,7 +137,6 @@ def module_named(name: str) -> ModuleType:
     return _reach(tensorflow, parts[1:]) or importlib.import_module(name)
 
 
-def _reach(module: Any, parts: list[str]) -> ModuleType | None:
-    for part in parts:
-        module = getattr(module, part, None)
+def _reach(root: ModuleType, parts: list[str]) -> ModuleType | None:
+    module = attribute_at(root, parts)
     return module if isinstance(module, ModuleType) else None

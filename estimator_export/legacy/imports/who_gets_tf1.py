@@ -8,7 +8,8 @@ import site
 import sysconfig
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+
+from estimator_export.legacy.dotted_names import is_under
 
 # The package that `run -m` started is the user's, even where it is installed.
 PROGRAM_PACKAGES: set[str] = set()
@@ -32,9 +33,9 @@ def is_framework(scope: Mapping[str, object]) -> bool:
     return _package(scope) in _FRAMEWORK
 
 
-def wants_tf1(scope: Mapping[str, Any]) -> bool:
+def wants_tf1(scope: Mapping[str, object]) -> bool:
     """Whether the module with these globals is the user's own, or part of a library that only knows 1.x."""
-    package, file = _package(scope), scope.get("__file__")
+    package, file = _package(scope), str(scope.get("__file__") or "")
     if choice := _choice_for(_module(scope)):
         return _announced(*choice, "you chose it")
     if is_enabled_for(scope):
@@ -49,9 +50,9 @@ def wants_tf1(scope: Mapping[str, Any]) -> bool:
     return _announced(package, True, "it is not in site-packages, so it counts as your code")
 
 
-def is_enabled_for(scope: Mapping[str, Any]) -> bool:
+def is_enabled_for(scope: Mapping[str, object]) -> bool:
     """Whether `enable --tf1-for` covers the module with these globals."""
-    return any(f"{_module(scope)}.".startswith(f"{name}.") for name in ENABLED_FOR)
+    return is_under(_module(scope), *ENABLED_FOR)
 
 
 def choose(packages: Iterable[str], *, tf1: bool) -> None:
@@ -66,7 +67,7 @@ def _chosen(tf1: bool) -> list[str]:
 
 def _choice_for(module: str) -> tuple[str, bool] | None:
     """The longest chosen name that covers a module, and whether it gets the 1.x API."""
-    choices = [(name, tf1) for tf1 in CHOICE_VARIABLES for name in _chosen(tf1) if f"{module}.".startswith(f"{name}.")]
+    choices = [(name, tf1) for tf1 in CHOICE_VARIABLES for name in _chosen(tf1) if is_under(module, name)]
     return max(choices, default=None)
 
 

@@ -1,12 +1,12 @@
 """What to tell someone whose program uses a name that is not there."""
 
-import functools
 import importlib.util
 import re
 import sys
 
 from estimator_export._base.alternatives import KMEANS, RNN, SDCA, TREES
 from estimator_export.errors import Error, install_command
+from estimator_export.legacy.dotted_names import attribute_at
 
 _USE_TF1 = "Run the program with `estimator-export run --tf1`, or call estimator_export.install(tf1=True) first."
 CONTRIB_IN_COMPAT = f"tf.compat.v1 has no contrib. Take it from `import tensorflow as tf`. {_USE_TF1}"
@@ -98,8 +98,7 @@ def for_tf1_name(path: str) -> str | None:
     parts = path.split(".")[1:]
     if any(part.startswith("_") for part in parts):
         return None
-    twin = functools.reduce(lambda at, part: getattr(at, part, None), parts, sys.modules.get("tensorflow.compat.v1"))
-    if twin is None and parts[0] != "contrib":
+    if attribute_at(sys.modules.get("tensorflow.compat.v1"), parts) is None and parts[0] != "contrib":
         return None
     return f"{short(path)} is a TensorFlow 1.x name. {_USE_TF1}"
 

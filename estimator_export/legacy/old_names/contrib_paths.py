@@ -1,7 +1,7 @@
 """Where each name of tf.contrib is now. A name is listed only if it takes the same arguments and does the same."""
 
 from estimator_export.legacy.old_names import slim_paths
-from estimator_export.legacy.old_names.estimator_paths import names_in, private_names_in
+from estimator_export.legacy.old_names.estimator_paths import Modules, merged, names_in, private_names_in
 
 _V1 = "tensorflow:compat.v1"
 _ESTIMATOR = f"{_V1}.estimator"  # Whichever is in force: ours, or the real one on TensorFlow 2.15.
@@ -9,8 +9,8 @@ _HERE = "estimator_export.legacy.contrib"
 _PRIVATE = "estimator_export._base.tf_private.contrib"
 
 
-def modules() -> dict[str, str | dict[str, str]]:
-    """For each module, a table of its names, or the name of the module that replaces it."""
+def modules() -> Modules:
+    """The modules of tf.contrib and tensorflow.examples."""
     tpu_config = names_in(f"{_ESTIMATOR}.tpu.", "InputPipelineConfig RunConfig TPUConfig")
     tpu_estimator = names_in(f"{_ESTIMATOR}.tpu.", "TPUEstimator TPUEstimatorSpec")
     tpu_optimizer = names_in(f"{_V1}.tpu.", "CrossShardOptimizer")
@@ -117,8 +117,7 @@ def modules() -> dict[str, str | dict[str, str]]:
         "training": {**hparams, **checkpoints},
         "training.python.training.evaluation": checkpoints,
         "training.python.training.hparam": hparams,
-        "util": names_in(f"{_V1}.", "make_tensor_proto")
-        | {"constant_value": f"{_V1}.get_static_value", "make_ndarray": f"{_V1}.make_ndarray"},
+        "util": {**names_in(f"{_V1}.", "make_ndarray make_tensor_proto"), "constant_value": f"{_V1}.get_static_value"},
     }
     completed = slim_paths.added_to(tables)
     completed["tensorboard.plugins.projector"] = "tensorboard.plugins.projector"
@@ -184,14 +183,8 @@ def _learn() -> dict[str, dict[str, str]]:
         **names_in("estimator_export.estimator._specs.cluster", "TaskType"),
     }
     utils = {**inputs, **names_in(strategies, "make_export_strategy")}
-    top = {
-        **config,
-        **experiment,
-        **modes,
-        **strategy,
-        **utils,
-        **names_in(f"{_V1}.train.", "NanLossDuringTrainingError"),
-    }
+    nan_error = names_in(f"{_V1}.train.", "NanLossDuringTrainingError")
+    top = {**config, **experiment, **modes, **strategy, **utils, **nan_error}
     readers = f"{_HERE}.datasets"
     below = {
         "datasets": names_in(readers, "load_dataset"),
@@ -318,7 +311,7 @@ def _seq2seq() -> dict[str, dict[str, str]]:
         ),
         "loss": names_in(f"{home}.loss", "sequence_loss"),
     }
-    public = {name: target for table in by_module.values() for name, target in table.items()}
+    public = merged(by_module.values())
     by_module["beam_search_decoder"] |= names_in(f"{home}.beams", "gather_tree_from_array")
     by_module["decoder"] |= private_names_in(f"{home}.tensors", "transpose_batch_time zero_state_tensors")
     by_module["helper"] |= private_names_in(f"{home}.tensors", "transpose_batch_time unstack_ta")
@@ -344,10 +337,8 @@ def _optimizers() -> dict[str, dict[str, str]]:
             "AdamWOptimizer DecoupledWeightDecayExtension MomentumWOptimizer extend_with_decoupled_weight_decay",
         ),
     }
-    return {
-        "opt": {name: target for table in by_module.values() for name, target in table.items()},
-        **{f"opt.python.training.{module}": table for module, table in by_module.items()},
-    }
+    inner = {f"opt.python.training.{module}": table for module, table in by_module.items()}
+    return {"opt": merged(by_module.values()), **inner}
 
 
 def _lookup() -> dict[str, str]:

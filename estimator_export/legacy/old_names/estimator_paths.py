@@ -1,6 +1,9 @@
 """Every path by which programs import tf.estimator, and what stands there now."""
 
-from typing import Any
+from collections.abc import Iterable
+
+Modules = dict[str, str | dict[str, str]]
+"""For each old module, the name of the module that replaces it, or a table of its names."""
 
 _V2 = "estimator_export.estimator"
 _V1 = f"{_V2}.v1"
@@ -35,9 +38,9 @@ ROOTS = [
 ]
 
 
-def modules() -> dict[str, Any]:
-    """For each old module, the name of the module that replaces it, or a table of its names."""
-    found: dict[str, Any] = dict(_PUBLIC)
+def modules() -> Modules:
+    """The modules of tf.estimator, under all their paths."""
+    found: Modules = dict(_PUBLIC)
     for path, namespace in _PUBLIC.items():
         found.update({f"{path}.{section}": f"{namespace}.{section}" for section in _SECTIONS[namespace]})
     tables = _internal_modules()
@@ -55,12 +58,18 @@ def modules() -> dict[str, Any]:
 
 def names_in(home: str, names: str) -> dict[str, str]:
     """A table of names that keep their spelling. `home` is a module, or `module:attribute.`."""
-    return {name: f"{home}{'' if ':' in home else ':'}{name}" for name in names.split()}
+    prefix = home if ":" in home else f"{home}:"
+    return {name: prefix + name for name in names.split()}
 
 
 def private_names_in(home: str, names: str) -> dict[str, str]:
     """Like `names_in`, for old names that began with an underscore."""
     return {f"_{name}": target for name, target in names_in(home, names).items()}
+
+
+def merged(tables: Iterable[dict[str, str]]) -> dict[str, str]:
+    """One table with the names of several."""
+    return {name: target for table in tables for name, target in table.items()}
 
 
 def _twins(names: str, suffix: str = "V2") -> dict[str, str]:
@@ -103,17 +112,15 @@ def _internal_modules() -> dict[str, dict[str, str]]:
         "head.multi_label_head": names_in(_V2, "MultiLabelHead"),
         "head.regression_head": names_in(_V2, "LogisticRegressionHead PoissonRegressionHead RegressionHead"),
     }
-    everything = {name: target for table in tables.values() for name, target in table.items()}
+    keras = names_in(f"{_V2}._keras.model_to_estimator", "model_to_estimator")
+    hook_modules = ("basic_session_run_hooks", "hooks", "session_run_hook")
     return {
         **tables,
         "estimator_lib": {
-            **everything,
-            **{
-                name: f"{_INTERNAL[1]}.hooks.{name}"
-                for name in ("basic_session_run_hooks", "hooks", "session_run_hook")
-            },
+            **merged(tables.values()),
+            **{name: f"{_INTERNAL[1]}.hooks.{name}" for name in hook_modules},
             **names_in(f"{_V1}.tpu", "TPUEstimator"),
-            **names_in(f"{_V2}._keras.model_to_estimator", "model_to_estimator"),
+            **keras,
             "export": f"{_V1}.export",
             "inputs": f"{_V1}.inputs",
         },
@@ -131,18 +138,10 @@ def _internal_modules() -> dict[str, dict[str, str]]:
             "LoggingTensorHook NanLossDuringTrainingError NanTensorHook ProfilerHook SecondOrStepTimer "
             "StepCounterHook StopAtStepHook SummarySaverHook",
         ),
-        "canned.head": names_in(
-            f"{_V2}._heads.v1",
-            "LossSpec _Head _binary_logistic_head_with_sigmoid_cross_entropy_loss _binary_logistic_or_multi_class_head "
-            "_multi_class_head_with_softmax_cross_entropy_loss _regression_head "
-            "_BinaryLogisticHeadWithSigmoidCrossEntropyLoss _MultiClassHeadWithSoftmaxCrossEntropyLoss "
-            "_RegressionHeadWithMeanSquaredErrorLoss _append_update_ops _summary_key",
-        ),
         "canned.metric_keys": names_in(f"{_V2}._heads.keys", "MetricKeys"),
-        "canned.optimizers": names_in("estimator_export.legacy.contrib.optimizing", "get_optimizer_instance"),
         "canned.prediction_keys": names_in(f"{_V2}._heads.keys", "PredictionKeys"),
-        "keras": names_in(f"{_V2}._keras.model_to_estimator", "model_to_estimator"),
-        "keras_lib": names_in(f"{_V2}._keras.model_to_estimator", "model_to_estimator"),
+        "keras": keras,
+        "keras_lib": keras,
         "hooks.hooks": names_in(f"{_V2}._hooks.evaluating", "InMemoryEvaluatorHook make_stop_at_checkpoint_step_hook"),
         "hooks.session_run_hook": names_in(_V2, "SessionRunArgs SessionRunContext SessionRunHook SessionRunValues"),
         "inputs.inputs": names_in(f"{_V1}.inputs", "numpy_input_fn pandas_input_fn"),
@@ -176,6 +175,15 @@ def _library_parts() -> dict[str, dict[str, str]]:
             **private_names_in(f"{_PARTS}.canned_parts", "dnn_model_fn"),
         },
         "canned.head": {
+            **names_in(f"{_V2}._heads.base", "LossSpec"),
+            **names_in(f"{_V2}._heads.v1.interface", "_Head _append_update_ops _summary_key"),
+            **names_in(
+                f"{_V2}._heads.v1",
+                "_binary_logistic_head_with_sigmoid_cross_entropy_loss _binary_logistic_or_multi_class_head "
+                "_multi_class_head_with_softmax_cross_entropy_loss _regression_head "
+                "_BinaryLogisticHeadWithSigmoidCrossEntropyLoss _MultiClassHeadWithSoftmaxCrossEntropyLoss "
+                "_RegressionHeadWithMeanSquaredErrorLoss",
+            ),
             **private_names_in(heads, f"{serving_keys} {head_functions} validate_n_classes"),
             **private_names_in(
                 f"{_PARTS}.head_metrics",
@@ -188,7 +196,7 @@ def _library_parts() -> dict[str, dict[str, str]]:
             f"{_PARTS}.canned_parts",
             "linear_model_fn linear_model_fn_v2 validate_linear_sdca_optimizer_for_linear_classifier",
         ),
-        "canned.optimizers": names_in(f"{_PARTS}.canned_parts", "get_optimizer_instance_v2"),
+        "canned.optimizers": names_in(f"{_PARTS}.canned_parts", "get_optimizer_instance get_optimizer_instance_v2"),
         "estimator": {
             "maybe_overwrite_model_dir_and_session_config": f"{_V2}._estimator:completed_config",
             "_canned_estimator_api_gauge": f"{utilities}:USAGE_GAUGE",

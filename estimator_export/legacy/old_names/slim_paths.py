@@ -3,7 +3,7 @@
 import importlib.util
 from collections.abc import Mapping
 
-from estimator_export.legacy.old_names.estimator_paths import names_in
+from estimator_export.legacy.old_names.estimator_paths import Modules, names_in
 
 # These are also in `layers.py`. tf-slim's take their place, since `arg_scope` accepts no others.
 _SCOPED_LAYERS = names_in("tf_slim", "dropout flatten fully_connected layer_norm repeat stack")
@@ -49,8 +49,8 @@ _DATA_MODULES = (
 _NETS = "alexnet inception inception_v1 inception_v2 inception_v3 overfeat resnet_utils resnet_v1 resnet_v2 vgg"
 
 
-def added_to(tables: Mapping[str, dict[str, str]]) -> dict[str, str | dict[str, str]]:
-    """The modules of tf.contrib with all that tf-slim adds. A string names the module that replaces one."""
+def added_to(tables: Mapping[str, dict[str, str]]) -> Modules:
+    """The modules of tf.contrib with all that tf-slim adds."""
     if not importlib.util.find_spec("tf_slim"):
         return dict(tables)
     layers = tables["layers"] | _SCOPED_LAYERS | _LAYERS

@@ -93,5 +93,6 @@ def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None
             kept.append(traceback)
         traceback = traceback.tb_next
     for entry in reversed(kept):
-        entry.tb_next, traceback = traceback, entry
+        entry.tb_next = traceback
+        traceback = entry
     return traceback
