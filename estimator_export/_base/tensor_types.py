@@ -14,6 +14,8 @@ TensorLike: TypeAlias = tf.Tensor | tf.Variable | np.ndarray | float
 """What `tf.convert_to_tensor` takes. A list of numbers works too."""
 Activation: TypeAlias = Callable[[tf.Tensor], tf.Tensor] | str | None
 Initializer: TypeAlias = Callable[..., tf.Tensor] | TensorLike | None
+Partitioner: TypeAlias = Callable[..., Sequence[int]]
+"""From a variable's shape and type to the number of parts along each of its axes."""
 VariableScope: TypeAlias = str | tf.compat.v1.VariableScope | None
 Reuse: TypeAlias = bool | enum.Enum | None
 """Whether a scope's variables exist already. The enum is `AUTO_REUSE`."""
@@ -38,9 +40,11 @@ class FeatureColumn(Protocol):
 class Optimizer(Protocol):
     """An optimizer of TensorFlow 1 or of Keras, which have no common base class."""
 
-    def apply_gradients(self, *args: Any, **kwargs: Any) -> tf.Operation: ...
+    def apply_gradients(self, *args: object, **kwargs: object) -> tf.Operation: ...
 
     def __getattr__(self, member: str) -> Any: ...
+
+    def __setattr__(self, member: str, value: object) -> None: ...
 
 
 OptimizerLike: TypeAlias = Optimizer | Callable[[], Optimizer] | str
@@ -54,9 +58,13 @@ class KerasLayer(Protocol):
     name: str
     weights: list[tf.Variable]
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __call__(self, *args: object, **kwargs: object) -> Any: ...
 
     def __getattr__(self, member: str) -> Any: ...
+
+
+class RNNCell(KerasLayer, Protocol):
+    """A cell of `tf.compat.v1.nn.rnn_cell`, whose class cannot be named without importing Keras 2."""
 
 
 class KerasModel(KerasLayer, Protocol):

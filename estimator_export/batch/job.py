@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
 
 from estimator_export._base.files import storage
 from estimator_export._base.models.batching import whole_calls
@@ -83,7 +82,7 @@ class Job:
             answers = zip(scorer.score(instances), shown, strict=True)
         except ModelError as error:
             raise ModelError(f"{error} The job stopped at {records.describe(batch)}.") from error
-        lines: dict[str, list[Any]] = {kind: [] for kind in KINDS}
+        lines: dict[str, list[object]] = {kind: [] for kind in KINDS}
         first_failure = ""
         for number, record in enumerate(batch):
             answer, original = (unreadable[number], None) if number in unreadable else next(answers)
@@ -133,7 +132,7 @@ class JobPlan:
 
     job: Job
     sources: list[InputFile]
-    identity: dict[str, Any]
+    identity: dict[str, object]
     """All that decides the output. It is stored, and a job is resumed only if none of it has changed."""
 
 

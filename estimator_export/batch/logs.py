@@ -1,6 +1,7 @@
 """TF Serving's `PredictionLog` and reply messages as rows."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -130,7 +131,7 @@ def _result_rows(result: Message) -> list[Row]:
     ]
 
 
-def _multi_inference_rows(results: Any) -> list[Row]:
+def _multi_inference_rows(results: Sequence[Message]) -> list[Row]:
     heads = {
         result.model_spec.signature_name: _result_rows(getattr(result, kind))
         for result in results

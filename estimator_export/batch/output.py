@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from estimator_export._base.files import storage, writing
 from estimator_export._base.files.paths import expand_home, is_uri
@@ -30,7 +30,7 @@ _START_AGAIN = "Start again with --overwrite, or choose another --output-path."
 class State:
     """How far a job has come. It is stored as JSON, beside `"format": FORMAT_VERSION`."""
 
-    identity: dict[str, Any]
+    identity: dict[str, object]
     stage: Literal["predicting", "publishing", "done"] = "predicting"
     tally: Tally = dataclasses.field(default_factory=Tally)
     shards: list[str] = dataclasses.field(default_factory=list)

@@ -4,7 +4,6 @@ import dataclasses
 import re
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import apache_beam as beam
 from apache_beam.ml.inference.base import RunInference
@@ -12,7 +11,7 @@ from apache_beam.ml.inference.base import RunInference
 from estimator_export._base.files import storage
 from estimator_export.batch import runners
 from estimator_export.batch.input_files import InputFile
-from estimator_export.batch.job import KINDS, MOST_FAILURES_IN_A_ROW, Job, JobPlan, Tally
+from estimator_export.batch.job import KINDS, MOST_FAILURES_IN_A_ROW, Job, JobPlan, Lines, Tally
 from estimator_export.batch.output import OutputFolder, State
 from estimator_export.batch.records import RawRecord
 from estimator_export.batch.scorer import Scorer
@@ -129,11 +128,11 @@ class _BatchHandler(Handler):
     def should_skip_batching(self) -> bool:
         return True
 
-    def run_inference(self, batch: _Batch, model: Scorer, inference_args: Any = None) -> list[Any]:
+    def run_inference(self, batch: _Batch, model: Scorer, inference_args: object = None) -> list[object]:
         return [(batch.shard, (batch.number, self._job.process(model, batch.records)))]
 
 
-def _write(group: Any, output: OutputFolder) -> _Shard:
+def _write(group: tuple[tuple[int, int], Iterable[tuple[int, Lines]]], output: OutputFolder) -> _Shard:
     position, batches = group
     ordered = [lines for _, lines in sorted(batches, key=lambda batch: batch[0])]
     name = uuid.uuid4().hex  # A runner may try a shard twice, even at the same time. It passes on one of them.

@@ -123,7 +123,7 @@ class RecordReader:
             meter.source, meter.stream = None, None
             meter.passed += source.size
 
-    def instance(self, record: RawRecord) -> tuple[Any, Any]:
+    def instance(self, record: RawRecord) -> tuple[object, object]:
         """What the model gets for a record, and how Vertex AI's results would show that.
 
         Raises:
@@ -272,7 +272,7 @@ def _text(line: str) -> str:
     return instance_files.checked_text(line, "The line cannot be read")
 
 
-def _parse(line: str) -> Any:
+def _parse(line: str) -> object:
     try:
         return jsontext.loads(_text(line))
     except jsontext.JsonError as error:

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import apache_beam as beam
 import grpc
@@ -17,7 +16,7 @@ _LOCAL = {"direct", "directrunner", "fnapi", "fnapirunner"}
 
 
 @contextlib.contextmanager
-def pipeline(runner: str, flags: Sequence[str]) -> Iterator[Any]:
+def pipeline(runner: str, flags: Sequence[str]) -> Iterator[beam.Pipeline]:
     """An empty pipeline, to be run inside the block.
 
     Beam's own `DirectRunner` first tries to download Prism, so here that name means the local runner written in Python.
@@ -31,7 +30,7 @@ def pipeline(runner: str, flags: Sequence[str]) -> Iterator[Any]:
         yield empty
 
 
-def _local_runner(flags: Sequence[str]) -> Any:
+def _local_runner(flags: Sequence[str]) -> FnApiRunner:
     """The runner, with the options for its worker processes, whose log would otherwise bury the summary."""
     options = PipelineOptions(["--default_sdk_harness_log_level=ERROR", *flags]).get_all_options()
     encoded = JobServiceHandle.encode_pipeline_options(options)
@@ -48,7 +47,7 @@ def _loopback_only() -> Iterator[None]:
     """
     make_server = grpc.server
 
-    def make_local_server(*args: object, **kwargs: object) -> Any:
+    def make_local_server(*args: object, **kwargs: object) -> grpc.Server:
         server = make_server(*args, **kwargs)
         listen = server.add_insecure_port
         server.add_insecure_port = lambda address: listen(f"localhost:{address.rpartition(':')[2]}")

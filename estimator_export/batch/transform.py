@@ -66,7 +66,7 @@ class Predict(beam.PTransform):
         transform._dead_letters = True
         return transform
 
-    def expand(self, elements: Any) -> Any:
+    def expand(self, elements: beam.PCollection) -> beam.PCollection | tuple[beam.PCollection, beam.PCollection]:
         answers = elements | RunInference(_ElementHandler(self._model, self._batch_size))
         if not self._dead_letters:
             return answers | "Rows" >> beam.Map(_row_or_raise)
@@ -96,12 +96,12 @@ class _ElementHandler(Handler):
     def batch_elements_kwargs(self) -> dict[str, int]:
         return {"min_batch_size": self._batch_size, "max_batch_size": self._batch_size}
 
-    def run_inference(self, batch: Sequence[Any], model: Scorer, inference_args: Any = None) -> list[object]:
+    def run_inference(self, batch: Sequence[Any], model: Scorer, inference_args: object = None) -> list[object]:
         answers = model.score([_instance(element[1] if _is_keyed(element) else element) for element in batch])
         return [_outcome(element, answer) for element, answer in zip(batch, answers, strict=True)]
 
 
-def _outcome(element: Any, answer: Any) -> Any:
+def _outcome(element: Any, answer: object) -> object:
     if isinstance(answer, str):
         return Failure(element, answer)
     return (element[0], answer) if _is_keyed(element) else answer
@@ -111,13 +111,13 @@ def _is_keyed(element: object) -> bool:
     return type(element) is tuple and len(element) == 2
 
 
-def _instance(value: object) -> Any:
+def _instance(value: object) -> object:
     if isinstance(value, Message):
         return value.SerializeToString()
     return value._asdict() if hasattr(value, "_asdict") else value
 
 
-def _row_or_raise(answer: object) -> Any:
+def _row_or_raise(answer: object) -> object:
     if isinstance(answer, Failure):
         which = f"The element with the key {answer.element[0]!r:.200}" if _is_keyed(answer.element) else "An element"
         raise RequestError(

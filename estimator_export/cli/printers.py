@@ -10,7 +10,7 @@ import sys
 import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO
 
 from estimator_export.errors import ConfigError
 
@@ -23,7 +23,7 @@ _ABRIDGED_CELL = 80
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z]+(?:[A-Z][a-z]|$))|(?<!^)(?=[A-Z][a-z])")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
-Rows = Iterable[dict[str, Any]]
+Rows = Iterable[dict[str, object]]
 
 
 def render(rows: Rows, form: str, *, terminal: bool = False) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -70,7 +70,7 @@ def command(
     named = {} if signature.key == DEFAULT_SIGNATURE else {"signature_name": signature.key}
     opening = jsontext.dumps(named | {"instances": []}).removesuffix(b"]}")
     sizes: dict[str, int] = {}
-    records: Iterable[tuple[str, Any]]
+    records: Iterable[tuple[str, object]]
     if json_instances or line_files:
         records = _with_records(signature, [json_instances] if json_instances else line_files, example)
     else:
@@ -97,7 +97,7 @@ def command(
         _log.warning("As one request this is %.1f MB, past Vertex AI's limit of 1.5 MB. %s.", total / 1e6, fix)
 
 
-def _with_records(signature: "Signature", files: list[str], example: bool) -> Iterator[tuple[str, Any]]:
+def _with_records(signature: "Signature", files: list[str], example: bool) -> Iterator[tuple[str, object]]:
     """The instances of some files of JSON lines, with their named features in `tf.Example` records."""
     from estimator_export._base.wire import mismatch, named_features
     from estimator_export._base.wire.readers import instance_files

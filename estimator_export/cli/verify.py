@@ -55,7 +55,7 @@ def command(models: tuple[str, ...], images: tuple[str, ...], output_format: str
     spread = [path for path in models if images and Path(path).suffix.lower() in image_files.EXTENSIONS]
     if len(sides := [model for model in models if model not in spread]) < 2:
         raise click.UsageError("Give a reference and at least one target.")
-    instances: list[Any] | None = None
+    instances: list[object] | None = None
     if images:
         instances = [Path(path) for path in image_files.find([*images, *spread])]
     elif has_instances:
@@ -84,7 +84,7 @@ def _users_code() -> Iterator[None]:
         sys.path[:] = before
 
 
-def _find(spec: str, flag: str) -> Any:
+def _find(spec: str, flag: str) -> object:
     """The object that `module:name` or `file.py:name` stands for."""
     module, _, name = spec.rpartition(":")
     if not module or not name:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import yaml
 
@@ -16,7 +15,7 @@ _PLAIN = {
 }
 
 
-def render(rows: Iterable[dict[str, Any]], float_text: Callable[[float], str]) -> Iterator[str]:
+def render(rows: Iterable[dict[str, object]], float_text: Callable[[float], str]) -> Iterator[str]:
     """The text of `{"predictions": rows}`, a row at a time."""
 
     class Dumper(yaml.SafeDumper):

@@ -23,7 +23,7 @@ def numpy_input_fn(
     shuffle: bool | None = None,
     queue_capacity: int = 1000,
     num_threads: int = 1,
-) -> Callable[[], Any]:
+) -> Callable[[], Tensors | tuple[Tensors, Tensors]]:
     """An `input_fn` that gives batches of `x`, or of `(x, y)`. The arrays stay out of the graph, so any size will do.
 
     Args:
@@ -47,7 +47,7 @@ def numpy_input_fn(
     """
     _check(batch_size, shuffle)
 
-    def input_fn() -> Any:
+    def input_fn() -> Tensors | tuple[Tensors, Tensors]:
         if not isinstance(x, dict | np.ndarray):
             raise ConfigTypeError(f"x must be a NumPy array or a dict of them, got {type(x).__name__}.")
         if isinstance(x, dict) and isinstance(y, dict) and (shared := [key for key in y if key in x]):
@@ -66,7 +66,7 @@ def pandas_input_fn(
     queue_capacity: int | None = 1000,
     num_threads: int = 1,
     target_column: str = "target",
-) -> Callable[[], Any]:
+) -> Callable[[], Tensors | tuple[Tensors, Tensors]]:
     """Like `numpy_input_fn`, for a table. The data is copied now.
 
     Args:
@@ -121,7 +121,9 @@ def _copied(data: Any, role: str) -> _Arrays:
     return {name: column.to_numpy(copy=True) for name, column in data.items()}
 
 
-def _next_batch(x: Any, y: Any, batch_size: int, epochs: int | None, shuffle: bool) -> Any:
+def _next_batch(
+    x: Any, y: Any, batch_size: int, epochs: int | None, shuffle: bool
+) -> Tensors | tuple[Tensors, Tensors]:
     """The tensors of the next batch. Each new session starts from the beginning."""
     columns = _columns(x, "x")
     if y is not None:

@@ -262,7 +262,7 @@ class Estimator:
     def experimental_export_all_saved_models(
         self,
         export_dir_base: PathLike,
-        input_receiver_fn_map: Mapping[str, Callable[[], Any]],
+        input_receiver_fn_map: Mapping[str, Callable[[], object]],
         assets_extra: Mapping[str, PathLike] | None = None,
         as_text: bool = False,
         checkpoint_path: PathLike | None = None,
@@ -319,7 +319,7 @@ class Estimator:
 
     def _call_input_fn(
         self, input_fn: Callable[..., object], mode: str, input_context: tf.distribute.InputContext | None = None
-    ) -> Any:
+    ) -> object:
         arguments.check_callable(input_fn, "input_fn")
         context = {"input_context": input_context} if input_context else {}
         named = {"mode": mode, "params": self.params, "config": self.config, **context}
@@ -334,7 +334,7 @@ class Estimator:
     def _export_all_saved_models(
         self,
         export_dir_base: PathLike,
-        input_receiver_fn_map: Mapping[str, Callable[[], Any]],
+        input_receiver_fn_map: Mapping[str, Callable[[], object]],
         assets_extra: Mapping[str, PathLike] | None = None,
         as_text: bool = False,
         checkpoint_path: PathLike | None = None,

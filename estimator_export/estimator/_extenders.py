@@ -6,16 +6,17 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.graph.tensors import with_passthrough
-from estimator_export._base.tensor_types import Tensors
+from estimator_export._base.tensor_types import Feature, Tensors
 from estimator_export._base.tf_private import PredictOutput
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import call_with_named, check_function
+from estimator_export.estimator._estimator import Estimator
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.inputs.receivers import graph_passthrough
 
 
-def add_metrics(estimator: Any, metric_fn: Callable[..., Mapping[str, Any]]) -> Any:
+def add_metrics(estimator: Estimator, metric_fn: Callable[..., Mapping[str, object]]) -> Estimator:
     """An Estimator, on the same model folder, whose evaluations have more metrics.
 
     Args:
@@ -48,8 +49,10 @@ def add_metrics(estimator: Any, metric_fn: Callable[..., Mapping[str, Any]]) -> 
 
 
 def forward_features(
-    estimator: Any, keys: str | Iterable[str] | None = None, sparse_default_values: Mapping[str, object] | None = None
-) -> Any:
+    estimator: Estimator,
+    keys: str | Iterable[str] | None = None,
+    sparse_default_values: Mapping[str, object] | None = None,
+) -> Estimator:
     """An Estimator, on the same model folder, that copies features to its predictions and its predict signatures.
 
     This is how a row's key comes back with its prediction. In an export, a key may also be one of the
@@ -108,7 +111,7 @@ def model_behind(estimator: object) -> Any:
     return getattr(getattr(unextended(estimator), "_model_fn", None), "__self__", None)
 
 
-def _dense(name: str, features: Mapping[Any, Any], defaults: Mapping[str, object]) -> tf.Tensor:
+def _dense(name: str, features: Mapping[str, Feature], defaults: Mapping[str, object]) -> tf.Tensor:
     if name not in features:
         raise ConfigError(
             f"forward_features: there is no feature {name!r}, only {list(features)}. Return it from input_fn, and "

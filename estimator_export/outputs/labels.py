@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Callable, Iterable, Mapping, Set
-from typing import Any
 
 import tensorflow as tf
 
@@ -10,7 +9,7 @@ from estimator_export._base.tensor_types import Tensors
 from estimator_export._base.wire.dtypes import is_whole_number
 from estimator_export.errors import ConfigError
 
-Outputs = Callable[[Any], dict[str, tf.Tensor]]
+Outputs = Callable[[Tensors], dict[str, tf.Tensor]]
 
 
 def label_scores(labels: Iterable[str]) -> Outputs:

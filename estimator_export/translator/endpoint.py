@@ -60,7 +60,7 @@ class Endpoint:
             keys = [name for name in keys if name in _USUAL_KEYS]
         return keys if len(features) - len(keys) >= len(inputs) else []
 
-    def state(self) -> list[Any]:
+    def state(self) -> list[object]:
         return [*self.preprocessor.state, *(self.adapter.state() if self.adapter else ())]
 
     def function(self, saved: Mapping[str, str]) -> Any:

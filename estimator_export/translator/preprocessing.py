@@ -4,7 +4,6 @@ import dataclasses
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +15,7 @@ from estimator_export._base.graph.ops import MUTABLE_TABLES, PLACEHOLDERS
 from estimator_export._base.graph.program import Program
 from estimator_export._base.graph.snapshot import Snapshot, read_tables, refuse_computed_default
 from estimator_export._base.graph.tensors import tensor_names
-from estimator_export._base.tensor_types import Feature
+from estimator_export._base.tensor_types import Feature, Tensors
 from estimator_export.errors import ExportError, first_line
 from estimator_export.inputs.calling import call_serving_input_fn
 from estimator_export.inputs.receivers import BARE_FEATURE, Receiver, builder_of
@@ -42,8 +41,11 @@ class Preprocessor:
 
     specs: dict[str, tf.TensorSpec]
     defaults: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
-    receive: Callable[[dict[str, tf.Tensor]], tuple[Any, dict[str, tf.Tensor]]] = lambda tensors: (dict(tensors), {})
-    state: list[Any] = dataclasses.field(default_factory=list)
+    receive: Callable[[dict[str, tf.Tensor]], tuple[Tensors, dict[str, tf.Tensor]]] = lambda tensors: (
+        dict(tensors),
+        {},
+    )
+    state: list[object] = dataclasses.field(default_factory=list)
     parses_examples: bool = False
     features: tuple[str, ...] = ()
     likely_keys: tuple[str, ...] = ()
@@ -98,7 +100,7 @@ def translate(
             )
         fetches, structure = tensor_names(results), tf.nest.map_structure(tf.type_spec_from_value, results)
 
-        def receive(tensors: dict[str, tf.Tensor]) -> tuple[Any, dict[str, tf.Tensor]]:
+        def receive(tensors: dict[str, tf.Tensor]) -> tuple[Tensors, dict[str, tf.Tensor]]:
             flat = program.run({inputs[name].name: tensor for name, tensor in tensors.items()}, fetches)
             return tf.nest.pack_sequence_as(structure, flat, expand_composites=True)
 
@@ -186,5 +188,5 @@ def _read_state(snapshot: Snapshot, graph: tf.Graph, embed_tables: bool) -> None
                 snapshot.embed_table(table, *contents)
 
 
-def _unfed(snapshot: Snapshot, results: Any, fed: set[str]) -> list[str]:
+def _unfed(snapshot: Snapshot, results: object, fed: set[str]) -> list[str]:
     return sorted(node.name for node in snapshot.upstream(tensor_names(results), fed) if node.op in PLACEHOLDERS)

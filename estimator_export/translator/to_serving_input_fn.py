@@ -20,7 +20,7 @@ from estimator_export.translator.preprocessing import Preprocessor
 
 v1 = tf.compat.v1
 
-Preprocess = Callable[[dict[str, tf.Tensor]], Any]
+Preprocess = Callable[[dict[str, tf.Tensor]], Tensors]
 
 
 def to_serving_input_fn(tf_function: Any) -> Callable[[], Receiver]:
@@ -78,7 +78,7 @@ def to_serving_input_fn(tf_function: Any) -> Callable[[], Receiver]:
     return serving_input_fn
 
 
-def _defaults(tf_function: Any, declared: dict[str, dict[str, tf.TensorSpec] | tf.TensorSpec]) -> dict[str, Any]:
+def _defaults(tf_function: Any, declared: dict[str, dict[str, tf.TensorSpec] | tf.TensorSpec]) -> dict[str, object]:
     """The default value of each input that is a whole argument and has one."""
     defaults = {}
     for argument, parameter in callables.parameters(tf_function).items():
@@ -92,7 +92,7 @@ class _Detached:
     """A function parted from this process's eager state, which a TensorFlow 1 graph cannot capture, by saving it."""
 
     def __init__(self, function: Preprocess, specs: dict[str, tf.TensorSpec]) -> None:
-        def flattened(tensors: dict[str, tf.Tensor]) -> tuple[Any, dict[str, tf.Tensor]]:
+        def flattened(tensors: dict[str, tf.Tensor]) -> tuple[Tensors, dict[str, tf.Tensor]]:
             features = function(tensors)
             self._structure = tf.nest.map_structure(tf.type_spec_from_value, features)
             return {str(at): part for at, part in enumerate(tf.nest.flatten(features, expand_composites=True))}, {}

@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Iterable
-from typing import Any
 
 import tensorflow as tf
 
@@ -11,7 +10,7 @@ _OWNERS = (tf.Variable, tf.saved_model.experimental.TrackableResource, tf.saved_
 
 def captured_state(functions: Iterable[tf.types.experimental.ConcreteFunction]) -> list[object]:
     """The variables, lookup tables, other resources and asset files that some concrete functions capture."""
-    state: dict[int, Any] = {}
+    state: dict[int, object] = {}
     unexplained = set()
     for function in functions:
         state |= {id(variable.handle): variable for variable in function.variables}
@@ -29,7 +28,7 @@ def _owners(tensors: set[int]) -> list[object]:
         return []
     objects = gc.get_objects()
     kinds = {kind for kind in set(map(type, objects)) if any(owner in kind.__mro__ for owner in _OWNERS)}
-    owners: dict[int, Any] = {}
+    owners: dict[int, object] = {}
     for candidate in objects:
         if type(candidate) in kinds:
             owners |= {id(value): candidate for value in vars(candidate).values() if id(value) in tensors}

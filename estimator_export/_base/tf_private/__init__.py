@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 # The real Estimator accepts these very classes and no look-alikes.
@@ -22,6 +23,7 @@ from tensorflow.python.saved_model.model_utils.export_output import (
 
 from estimator_export._base import distributions
 from estimator_export._base.tensor_types import FeatureColumn
+from estimator_export._base.wire.messages import FunctionDef
 
 distributions.check_numpy()  # Everything that builds a graph imports this module.
 
@@ -59,14 +61,14 @@ def unchecked_callable(
     fetches: Iterable[str],
     targets: Iterable[str] = (),
     timeout_ms: int = 0,
-) -> Any:
+) -> Callable[..., list[np.ndarray]]:
     """Like `session.make_callable`, but takes feeds whatever shapes the graph declares, as TF Serving does."""
     options = tf.compat.v1.ConfigProto.DESCRIPTOR.file.message_types_by_name["CallableOptions"]
     call = options._concrete_class(feed=feeds, fetch=fetches, target=targets, run_options={"timeout_in_ms": timeout_ms})
     return session._make_callable_from_options(call)
 
 
-def device_settings() -> Any:
+def device_settings() -> tf.compat.v1.ConfigProto:
     """A `ConfigProto` with what `tf.config` has been told about accelerators and threads, and nothing else."""
     config = tf.__internal__.eager_context.get_config()
     config.device_count.pop("CPU", None)  # A model that is pinned to a second CPU must fail here, as in TF Serving.
@@ -77,7 +79,7 @@ def device_settings() -> Any:
     return config
 
 
-def leave_unoptimized(function_def: Any) -> None:
+def leave_unoptimized(function_def: FunctionDef) -> None:
     """Keeps a function from a session's optimizer.
 
     A session otherwise optimizes every function that its graph could call, at over half a millisecond a node. It
@@ -105,12 +107,12 @@ def is_decorated(function: object) -> bool:
     return hasattr(function, "_tf_decorator")
 
 
-def track(owner: Any, variable: tf.Variable, name: str) -> None:
+def track(owner: tf.Module, variable: tf.Variable, name: str) -> None:
     """Puts a variable into an object's checkpoints, without making it one of a model's weights."""
     owner._track_trackable(variable, name)
 
 
-def saveables_of(checkpoint: tf.train.Checkpoint) -> list[Any]:
+def saveables_of(checkpoint: tf.train.Checkpoint) -> list[object]:
     """What a `tf.compat.v1.train.Saver` needs to read and write an object-based checkpoint."""
     return tf.__internal__.tracking.ObjectGraphView(checkpoint).frozen_saveable_objects()
 
@@ -143,8 +145,8 @@ def is_2x_column(column: object) -> bool:
 
 
 def old_linear_model(
-    features: dict[str, tf.Tensor], columns: Any, units: int, combiner: str
-) -> tuple[tf.Tensor, dict[Any, list[Any]]]:
+    features: dict[str, tf.Tensor], columns: Iterable[FeatureColumn], units: int, combiner: str
+) -> tuple[tf.Tensor, dict[FeatureColumn | str, list[tf.Variable]]]:
     """What `tf.compat.v1.feature_column.linear_model` gives, without its extra name scope; and the variables."""
     from tensorflow.python.feature_column.feature_column import _LinearModel
 
@@ -180,14 +182,16 @@ def variable_names(reader: Any) -> dict[str, str]:
     return {value.checkpoint_key: value.full_name for one in objects for value in one.attributes}
 
 
-def as_graph_def(function: object) -> tuple[Any, dict[str, str]]:
+def as_graph_def(function: object) -> tuple[tf.compat.v1.GraphDef, dict[str, str]]:
     """A `FunctionDef`'s nodes after one placeholder for each argument, and each tensor's name among those nodes."""
     from tensorflow.python.framework.function_def_to_graph import function_def_to_graph_def
 
     return function_def_to_graph_def(function)
 
 
-def with_variables_frozen(session: tf.compat.v1.Session, graph_def: tf.compat.v1.GraphDef, outputs: list[str]) -> Any:
+def with_variables_frozen(
+    session: tf.compat.v1.Session, graph_def: tf.compat.v1.GraphDef, outputs: list[str]
+) -> tf.compat.v1.GraphDef:
     """A graph with constants for variables, whose branches and loops a converter's optimizer leaves whole."""
     from tensorflow.python.framework import convert_to_constants
 

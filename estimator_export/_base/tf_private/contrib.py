@@ -24,7 +24,11 @@ class SharedHashTable(lookup_ops.HashTable):
     """tf.contrib.lookup's `HashTable`. Tables of one `shared_name` are one table."""
 
     def __init__(
-        self, initializer: Any, default_value: Any, shared_name: str | None = None, name: str | None = None
+        self,
+        initializer: lookup_ops.TableInitializerBase,
+        default_value: object,
+        shared_name: str | None = None,
+        name: str | None = None,
     ) -> None:
         self._chosen_name = shared_name
         super().__init__(initializer, default_value, name)
@@ -37,7 +41,7 @@ class SharedHashTable(lookup_ops.HashTable):
 class CustomUpdate:
     """Ahead of a 1.x optimizer among a class's bases, this sends the update of every variable through `update`."""
 
-    def update(self, gradient: tf.Tensor | tf.IndexedSlices, variable: tf.Variable) -> Any:
+    def update(self, gradient: tf.Tensor | tf.IndexedSlices, variable: tf.Variable) -> tf.Operation:
         """The op that applies a tensor, or `IndexedSlices` with no repeated index. Here it is the optimizer's own."""
         optimizer: Any = super()
         sparse = isinstance(gradient, tf.IndexedSlices)
@@ -48,12 +52,12 @@ class CustomUpdate:
             return optimizer._resource_apply_sparse(gradient.values, variable, gradient.indices)
         return optimizer._resource_apply_dense(gradient, variable)
 
-    def _apply_dense(self, grad: tf.Tensor | tf.IndexedSlices, var: tf.Variable) -> Any:
+    def _apply_dense(self, grad: tf.Tensor | tf.IndexedSlices, var: tf.Variable) -> tf.Operation:
         return self.update(grad, var)
 
     _apply_sparse = _resource_apply_dense = _apply_dense
 
-    def _resource_apply_sparse(self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor) -> Any:
+    def _resource_apply_sparse(self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor) -> tf.Operation:
         return self.update(tf.IndexedSlices(grad, indices), var)
 
 
@@ -72,7 +76,9 @@ class CustomAdam(CustomUpdate, tf.compat.v1.train.AdamOptimizer):
 class CustomAdamWithOnePower(CustomAdam):
     """The same, without the variable `beta2_power`."""
 
-    def _create_non_slot_variable(self, initial_value: Any, name: str, colocate_with: Any) -> Any:
+    def _create_non_slot_variable(
+        self, initial_value: object, name: str, colocate_with: tf.Variable
+    ) -> tf.Variable | None:
         return super()._create_non_slot_variable(initial_value, name, colocate_with) if name == "beta1_power" else None
 
     def _finish(self, update_ops: list[tf.Operation], name_scope: str) -> tf.Operation:

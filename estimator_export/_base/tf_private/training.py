@@ -4,7 +4,6 @@ import contextlib
 import functools
 import types
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -12,7 +11,9 @@ from estimator_export._base.tensor_types import Listener
 from estimator_export._base.tf_private import unchecked_callable
 
 
-def flat_callable(session: tf.compat.v1.Session, tensors: list[str], ops: list[str]) -> Callable[[Any], list[Any]]:
+def flat_callable(
+    session: tf.compat.v1.Session, tensors: list[str], ops: list[str]
+) -> Callable[[tf.compat.v1.RunMetadata], list[object]]:
     """A function that runs the ops, fills in a `RunMetadata` and gives the tensors' values.
 
     It is quicker than what `session.make_callable` gives, and its errors show their op as `session.run`'s do.
@@ -42,7 +43,7 @@ def extra_listeners(hook: tf.compat.v1.train.CheckpointSaverHook, listeners: Seq
         hook._listeners = own
 
 
-def iterator_saveables(external_state_policy: Any) -> list[Any]:
+def iterator_saveables(external_state_policy: object) -> list[object]:
     """What a `tf.compat.v1.train.Saver` needs to save the position of every iterator in the current graph."""
     make = tf.compat.v1.data.experimental.make_saveable_from_iterator
     resources = tf.compat.v1.get_collection("iterators")
@@ -64,7 +65,7 @@ def has_started_server(strategy: tf.distribute.Strategy) -> bool:
     return getattr(strategy.extended, "_std_server_started", False)
 
 
-def next_optionals(iterator: Any) -> list[tf.experimental.Optional]:
+def next_optionals(iterator: tf.distribute.DistributedIterator) -> list[tf.experimental.Optional]:
     """Each of this worker's replicas' next batch, if it has one. The public method makes up an empty batch instead."""
     return [offer for one in iterator._iterators for offer in one.get_next_as_optional_list()]
 

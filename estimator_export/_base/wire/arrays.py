@@ -69,7 +69,7 @@ def from_json(value: Any, dtype: str, *, whole_floats: bool = True) -> np.ndarra
     return _numbers(level, types, dtype, whole_floats).reshape(shape)
 
 
-def _in_pieces(items: list[Any], dtype: str, whole_floats: bool) -> np.ndarray:
+def _in_pieces(items: list[object], dtype: str, whole_floats: bool) -> np.ndarray:
     """Stacks items of which some are long lists, with only one piece in Python objects at a time."""
 
     def joined(parts: list[np.ndarray]) -> np.ndarray:
@@ -83,7 +83,7 @@ def _in_pieces(items: list[Any], dtype: str, whole_floats: bool) -> np.ndarray:
             raise RequestError(_TOO_DEEP)
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
-    def convert(item: Any) -> np.ndarray:
+    def convert(item: object) -> np.ndarray:
         if isinstance(item, LongList):
             return joined([from_json(piece, dtype, whole_floats=whole_floats) for piece in item.pieces()])
         return from_json(item, dtype, whole_floats=whole_floats)

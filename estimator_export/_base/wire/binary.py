@@ -35,7 +35,7 @@ def wrap_all(value: object) -> Any:
     return wrap(value) if isinstance(value, bytes) else value
 
 
-def decode(text: Any) -> bytes:
+def decode(text: object) -> bytes:
     """Decodes base64 that may be standard, URL-safe, unpadded, wrapped in lines or a `data:` URI.
 
     Any other character is refused, never dropped. That includes a space inside a line, which is what URL decoding

@@ -1,7 +1,6 @@
 """JSON objects to serialized `tf.Example` records."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ _LISTS = {"string": "bytes_list", "float32": "float_list", "int64": "int64_list"
 _TOKEN_TYPES = {int: "int64", float: "float32", list: "list", LongList: "list"}
 
 
-def serialize(features: Any, declared: Mapping[str, TensorInfo] | None = None) -> bytes:
+def serialize(features: object, declared: Mapping[str, TensorInfo] | None = None) -> bytes:
     """Makes a record from an object of values or flat lists.
 
     A feature has the type that `declared` gives it. Without one, the token decides, as in TF Serving: `80` and `true`

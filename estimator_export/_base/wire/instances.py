@@ -1,7 +1,6 @@
 """Instances to the arrays that feed a signature."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ Feeds = dict[str, np.ndarray]
 _BARE = {list, int, float, str}
 
 
-def to_feeds(signature: Signature, instances: Sequence[Any] | LongList, dialect: Dialect = GCLOUD) -> Feeds:
+def to_feeds(signature: Signature, instances: Sequence[object] | LongList, dialect: Dialect = GCLOUD) -> Feeds:
     """Stacks instances that all give the same inputs. Each array has one row per instance.
 
     Raises:

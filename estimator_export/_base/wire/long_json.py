@@ -33,16 +33,16 @@ _MARKS = bytes(byte in b'[]{}",' for byte in range(256))
 class LongList:
     """A list that is known to be JSON, and is parsed again whenever it is read. Its items may hold others like it."""
 
-    def __init__(self, text: bytes, parts: list[slice | list[Any]], length: int) -> None:
+    def __init__(self, text: bytes, parts: list[slice | list[object]], length: int) -> None:
         self._text, self._parts, self._length = text, parts, length
 
     def __len__(self) -> int:
         return self._length
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         return itertools.chain.from_iterable(self.pieces())
 
-    def pieces(self) -> Iterator[list[Any]]:
+    def pieces(self) -> Iterator[list[object]]:
         """The items, a few at a time. No piece is empty."""
         for part in self._parts:
             yield jsontext.loads(b"[%b]" % self._text[part]) if isinstance(part, slice) else part
@@ -78,7 +78,7 @@ def _value(text: bytes, start: int, stop: int, depth: int, short: int) -> Any:
         raise _error("Expecting ',' delimiter", text, end)
     spans = [(left + 1, right) for left, right in itertools.pairwise(cuts)]
     if _after_space(text, start + 1) == end:
-        value: Any = [] if opening == b"[" else {}
+        value: object = [] if opening == b"[" else {}
     else:
         value = (_list if opening == b"[" else _object)(text, spans, depth + 1)
     if (extra := _after_space(text, end + 1)) < stop:
@@ -87,7 +87,7 @@ def _value(text: bytes, start: int, stop: int, depth: int, short: int) -> Any:
 
 
 def _list(text: bytes, spans: list[tuple[int, int]], depth: int) -> LongList:
-    parts: list[slice | list[Any]] = []
+    parts: list[slice | list[object]] = []
     length = 0
     for start, stop in spans:
         first = _after_space(text, start)

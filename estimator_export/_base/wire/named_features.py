@@ -33,7 +33,7 @@ def to_record(signature: Signature, instance: Any, location: Instance | str) -> 
     return row
 
 
-def by_token(signature: Signature, instance: Any, location: str) -> dict[str, Any]:
+def by_token(signature: Signature, instance: Mapping[str, object], location: str) -> dict[str, object]:
     """As `to_record`, without the graph: each feature's type is that of its JSON token."""
     records = [name for name, info in signature.inputs.items() if info.dtype == "string" and name not in instance]
     if len(records) != 1:
@@ -49,9 +49,9 @@ def by_token(signature: Signature, instance: Any, location: str) -> dict[str, An
     return others | {records[0]: as_value(signature.inputs[records[0]], record)}
 
 
-def as_value(info: TensorInfo, record: bytes) -> Any:
+def as_value(info: TensorInfo, record: bytes) -> object:
     """What one instance gives an input for a serialized record."""
-    value: Any = binary.url_safe(record) if info.content.base64 else record
+    value: object = binary.url_safe(record) if info.content.base64 else record
     for _ in (info.shape or ())[1:]:
         value = [value]
     return value
@@ -128,7 +128,7 @@ def _values(info: TensorInfo, value: object) -> np.ndarray:
     return array
 
 
-def _without_booleans(value: object) -> Any:
+def _without_booleans(value: object) -> object:
     """A record has no booleans: it holds them as 0 and 1."""
     if isinstance(value, list | tuple | LongList):
         return [int(item) if isinstance(item, bool | np.bool_) else item for item in value]

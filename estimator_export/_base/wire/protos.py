@@ -32,7 +32,13 @@ def define(package: str, messages: dict[str, str], **enums: str) -> dict[str, An
             name=enum_name, value=[{"name": name, "number": at} for at, name in enumerate(values.split())]
         )
 
-    def add(message: Any, name: str, number: int, type_name: str, label: Any = _Field.LABEL_OPTIONAL) -> Any:
+    def add(
+        message: descriptor_pb2.DescriptorProto,
+        name: str,
+        number: int,
+        type_name: str,
+        label: Any = _Field.LABEL_OPTIONAL,
+    ) -> _Field:
         field = message.field.add(name=name, number=number, label=label)
         if type_name.islower():
             field.type = _Field.Type.Value(f"TYPE_{type_name.upper()}")

@@ -43,7 +43,7 @@ def as_object(members: Mapping[str, Iterable[bytes]]) -> Iterator[bytes]:
     return _joined(b"{}", map(member, members))
 
 
-def listed(parts: Iterable[list[Any]]) -> Iterator[bytes]:
+def listed(parts: Iterable[list[object]]) -> Iterator[bytes]:
     """One list of the JSON values in several, none of which is empty."""
     return _joined(b"[]", ([jsontext.dumps(part)[1:-1]] for part in parts))
 

@@ -180,10 +180,10 @@ def shape_from_proto(proto: Message) -> Shape | None:
     return None if proto.unknown_rank else tuple(None if dim.size < 0 else dim.size for dim in proto.dim)
 
 
-def signatures_from_proto(signature_defs: Mapping[str, Any]) -> dict[str, Signature]:
+def signatures_from_proto(signature_defs: Mapping[str, Message]) -> dict[str, Signature]:
     """Reads a map of `SignatureDef`s, without the entries in which TensorFlow keeps its init and train ops."""
 
-    def read(infos: Mapping[str, Any], defaults: Iterable[str] = ()) -> dict[str, TensorInfo]:
+    def read(infos: Mapping[str, Message], defaults: Iterable[str] = ()) -> dict[str, TensorInfo]:
         return {
             key: TensorInfo(
                 info.name, dtypes.from_number(info.dtype), shape_from_proto(info.tensor_shape), key in defaults

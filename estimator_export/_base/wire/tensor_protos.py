@@ -1,6 +1,7 @@
 """`TensorProto` messages to arrays and back."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ def to_array(proto: Message, *, max_filled_bytes: int = MAX_FILLED_BYTES) -> np.
     return values.reshape(shape)
 
 
-def _typed_values(field: Any, name: str) -> np.ndarray:
+def _typed_values(field: Collection[object], name: str) -> np.ndarray:
     dtype = dtypes.to_numpy(name)
     if dtypes.DTYPES[name].field == "half_val":  # Each value is the 16 bits of a float.
         return np.fromiter(field, np.int32, len(field)).astype(np.uint16).view(dtype)

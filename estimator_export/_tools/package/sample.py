@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ def make(model: Model, signature: Signature, feeds: Feeds) -> Sample:
     """The sample for some feeds: in rows, which every platform takes, or else in columns."""
     feeds = feeds | _defaults(model, signature, feeds)
     outputs = model.run(signature, feeds)
-    request: dict[str, Any] = {} if signature.key == DEFAULT_SIGNATURE else {"signature_name": signature.key}
+    request: dict[str, object] = {} if signature.key == DEFAULT_SIGNATURE else {"signature_name": signature.key}
     columns = {name: _to_json(name, signature.inputs[name], array) for name, array in feeds.items()}
     if count := _count(signature, feeds):
         with contextlib.suppress(rows.NoRowsError):
@@ -39,7 +40,7 @@ def make(model: Model, signature: Signature, feeds: Feeds) -> Sample:
     return _sample(request | {"inputs": columns}, {"outputs": replies.in_columns(outputs, TF_SERVING)})
 
 
-def _sample(request: dict[str, Any], reply: dict[str, Any]) -> Sample:
+def _sample(request: dict[str, object], reply: dict[str, Iterable[bytes]]) -> Sample:
     return Sample(jsontext.dumps(request) + b"\n", b"".join(replies.as_object(reply)) + b"\n")
 
 

@@ -11,7 +11,14 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph.tensors import nodes_behind
 from estimator_export._base.runtime.locate import PathLike
-from estimator_export._base.tensor_types import FeatureColumn, Optimizer, OptimizerLike, Tensors, WeightColumn
+from estimator_export._base.tensor_types import (
+    FeatureColumn,
+    Optimizer,
+    OptimizerLike,
+    Partitioner,
+    Tensors,
+    WeightColumn,
+)
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._canned import columns, naming, networks, optimizers
 from estimator_export.estimator._canned.api_versions import V2, ApiVersion
@@ -33,8 +40,8 @@ class Part:
     """A network, its optimizer as the user gave it, and the function that readies that for a graph."""
 
     network: networks.Network
-    optimizer: Any
-    new_optimizer: Callable[[], Any]
+    optimizer: OptimizerLike
+    new_optimizer: Callable[[], Optimizer]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +61,7 @@ class CannedModel:
     head: Any
     parts: Sequence[Part]
     own_step: bool
-    partitioner: Any
+    partitioner: Partitioner | None
 
     def model_fn(self, features: Tensors, labels: Tensors | None, mode: str, config: RunConfig | None) -> EstimatorSpec:
         """Builds the model in the current graph."""
@@ -127,7 +134,7 @@ class CannedModel:
                 v1.add_to_collection(v1.GraphKeys.UPDATE_OPS, update)
             updates = []
 
-        offered: dict[str, Any] = {}
+        offered: dict[str, object] = {}
         if self.own_step:
             offered["train_op_fn"] = lambda loss: steps.with_updates(self._step(loss, chosen, built), updates)
         else:
@@ -157,7 +164,7 @@ class Canned(Estimator):
     """What the canned estimators share. `canned.v1` sets the two class attributes for the 1.x forms."""
 
     _api = V2
-    _partitioner: Any = None
+    _partitioner: Partitioner | None = None
 
     def _assemble(
         self,

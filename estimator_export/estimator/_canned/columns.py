@@ -4,7 +4,6 @@ import collections
 import inspect
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -15,7 +14,7 @@ from estimator_export.errors import ConfigError, ConfigTypeError
 v1 = tf.compat.v1
 
 
-def checked(columns: Iterable[FeatureColumn] | None, role: str, *, dense: bool) -> tuple[Any, ...]:
+def checked(columns: Iterable[FeatureColumn] | None, role: str, *, dense: bool) -> tuple[FeatureColumn, ...]:
     """`columns` in order of name, which is the order of a first layer's inputs."""
     if isinstance(columns, Mapping | str) or tf_private.is_column(columns):
         raise ConfigTypeError(f"{role} must be a list of feature columns, got one {type(columns).__name__}.")
@@ -58,12 +57,12 @@ class ColumnReader(tf_private.StateManager):
         scopes: for each column, the prefix of its variables' names.
     """
 
-    def __init__(self, features: Tensors, scopes: Mapping[Any, str]) -> None:
+    def __init__(self, features: Tensors, scopes: Mapping[FeatureColumn, str]) -> None:
         super().__init__(layer=None, trainable=True)
         self.trainable: list[tf.Variable] = []
         self._cache = tf_private.FeatureTransformationCache(features)
         self._scopes = scopes
-        self._made: dict[tuple[Any, str], Any] = {}
+        self._made: dict[tuple[FeatureColumn, str], tf.Variable] = {}
 
     def create_variable(
         self,
@@ -74,7 +73,7 @@ class ColumnReader(tf_private.StateManager):
         trainable: bool = True,
         use_resource: bool = True,
         initializer: Initializer = None,
-    ) -> Any:
+    ) -> tf.Variable:
         """Called by a column for each variable that it needs."""
         path = f"{self._scopes[feature_column]}/{name}"
         variable = v1.get_variable(path, shape, dtype, initializer, trainable=trainable, use_resource=True)
@@ -87,7 +86,7 @@ class ColumnReader(tf_private.StateManager):
         """What `create_variable` gave."""
         return self._made[feature_column, name]
 
-    def add_resource(self, feature_column: FeatureColumn, resource_name: str, resource: Any) -> None:
+    def add_resource(self, feature_column: FeatureColumn, resource_name: str, resource: object) -> None:
         """Called by a column with a table, or with a layer of its own such as a TensorFlow Hub module."""
         super().add_resource(feature_column, resource_name, resource)
         self.trainable += getattr(resource, "trainable_variables", [])

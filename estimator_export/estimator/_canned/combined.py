@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -24,9 +23,9 @@ _LINEAR_RATE = 0.005
 class _DNNLinearCombined(Canned):
     def _deep(
         self,
-        columns: Any,
+        columns: Iterable[FeatureColumn] | None,
         optimizer: OptimizerLike,
-        sizes: Any,
+        sizes: Iterable[int] | None,
         activation: Activation,
         dropout: TensorLike | None,
         norm: bool,
@@ -38,7 +37,7 @@ class _DNNLinearCombined(Canned):
         network = Deep(columns, sizes, activation, dropout, norm, role="dnn_")
         return [self._part(network, optimizer, _DNN_RATE, "dnn_optimizer")]
 
-    def _wide(self, columns: object, optimizer: OptimizerLike, combiner: str) -> list[Part]:
+    def _wide(self, columns: Iterable[FeatureColumn] | None, optimizer: OptimizerLike, combiner: str) -> list[Part]:
         if not columns:
             return []
         network = Linear(columns, combiner, role="linear_")
@@ -64,7 +63,7 @@ class DNNLinearCombinedClassifier(_DNNLinearCombined):
     def __init__(
         self,
         model_dir: PathLike | None = None,
-        linear_feature_columns: Iterable[object] | None = None,
+        linear_feature_columns: Iterable[FeatureColumn] | None = None,
         linear_optimizer: OptimizerLike = "Ftrl",
         dnn_feature_columns: Iterable[FeatureColumn] | None = None,
         dnn_optimizer: OptimizerLike = "Adagrad",
@@ -105,7 +104,7 @@ class DNNLinearCombinedRegressor(_DNNLinearCombined):
     def __init__(
         self,
         model_dir: PathLike | None = None,
-        linear_feature_columns: Iterable[object] | None = None,
+        linear_feature_columns: Iterable[FeatureColumn] | None = None,
         linear_optimizer: OptimizerLike = "Ftrl",
         dnn_feature_columns: Iterable[FeatureColumn] | None = None,
         dnn_optimizer: OptimizerLike = "Adagrad",

@@ -31,7 +31,7 @@ class DNNClassifier(Canned):
     def __init__(
         self,
         hidden_units: Iterable[int],
-        feature_columns: Iterable[object],
+        feature_columns: Iterable[FeatureColumn],
         model_dir: PathLike | None = None,
         n_classes: int = 2,
         weight_column: WeightColumn = None,
@@ -65,7 +65,7 @@ class DNNRegressor(Canned):
     def __init__(
         self,
         hidden_units: Iterable[int],
-        feature_columns: Iterable[object],
+        feature_columns: Iterable[FeatureColumn],
         model_dir: PathLike | None = None,
         label_dimension: int = 1,
         weight_column: WeightColumn = None,

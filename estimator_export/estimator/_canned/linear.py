@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import FeatureColumn, OptimizerLike, WeightColumn
@@ -18,7 +17,7 @@ _RATE = 0.2
 
 
 class _Linear(Canned):
-    def _linear(self, feature_columns: object, sparse_combiner: str, optimizer: OptimizerLike) -> Part:
+    def _linear(self, feature_columns: Iterable[FeatureColumn], sparse_combiner: str, optimizer: OptimizerLike) -> Part:
         network = Linear(feature_columns, sparse_combiner)
         if optimizer is None:
             return self._part(network, "Ftrl", min(_RATE, 1 / math.sqrt(len(network.columns))))
@@ -103,7 +102,7 @@ class LinearEstimator(_Linear):
     def __init__(
         self,
         head: Head,
-        feature_columns: Iterable[Any],
+        feature_columns: Iterable[FeatureColumn],
         model_dir: PathLike | None = None,
         optimizer: OptimizerLike = "Ftrl",
         config: RunConfig | None = None,

@@ -1,11 +1,10 @@
 """The canned networks as functions, for a `model_fn` that has its own head or loss."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.tensor_types import Activation, FeatureColumn, Tensors
+from estimator_export._base.tensor_types import Activation, FeatureColumn, Partitioner, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._canned.networks import Deep, Linear
 from estimator_export.estimator._common.arguments import named_by
@@ -22,9 +21,9 @@ def dnn_logit_fn_builder(
     feature_columns: Iterable[FeatureColumn],
     activation_fn: Activation,
     dropout: float | None,
-    input_layer_partitioner: Callable[..., list[int]] | None,
+    input_layer_partitioner: Partitioner | None,
     batch_norm: bool,
-) -> Callable[[Any, str], tf.Tensor]:
+) -> Callable[[Tensors, str], tf.Tensor]:
     """The 1.x `DNNClassifier`'s network alone. Batch normalization puts its updates in `UPDATE_OPS`.
 
     Args:
@@ -55,7 +54,7 @@ def dnn_logit_fn_builder(
 
 def linear_logit_fn_builder(
     units: int, feature_columns: Iterable[FeatureColumn], sparse_combiner: str = "sum"
-) -> Callable[[Any], tf.Tensor]:
+) -> Callable[[Tensors], tf.Tensor]:
     """`LinearClassifier`'s network alone.
 
     Args:

@@ -7,7 +7,6 @@ layers each had the whole outer scope in their own name too, so it stands twice:
 import functools
 import re
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
@@ -30,7 +29,7 @@ def by_name_scope(network: str, outer: str, opened: str) -> Callable[..., tf.Var
         with v1.name_scope(f"{outer}/" if outer else ""):
             return v1.get_default_graph().unique_name(layer)
 
-    def get_renamed(getter: Callable[..., tf.Variable], name: str, **options: Any) -> tf.Variable:
+    def get_renamed(getter: Callable[..., tf.Variable], name: str, **options: object) -> tf.Variable:
         if not name.startswith(prefix):  # A shared embedding does follow the variable scope.
             return getter(name, **options)
         path = name.removeprefix(prefix)

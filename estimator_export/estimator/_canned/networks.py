@@ -8,16 +8,25 @@ The name scopes give the tensors the names that they had in tf.estimator, which 
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import ClassVar
 
 import tensorflow as tf
 
 from estimator_export._base import tf_private
-from estimator_export._base.tensor_types import Feature, Initializer, Tensors, WeightColumn
+from estimator_export._base.tensor_types import (
+    Activation,
+    Feature,
+    FeatureColumn,
+    Initializer,
+    Partitioner,
+    TensorLike,
+    Tensors,
+    WeightColumn,
+)
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._canned import columns
-from estimator_export.estimator._common import keras_support
+from estimator_export.estimator._common.keras_support import keras2
 from estimator_export.estimator._heads.checks import count
 
 v1 = tf.compat.v1
@@ -33,7 +42,7 @@ class Built:
     variables: list[tf.Variable] = dataclasses.field(default_factory=list)
     updates: list[tf.Operation] = dataclasses.field(default_factory=list)
 
-    def weight(self, name: str, shape: Sequence[int], initializer: Any) -> tf.Variable:
+    def weight(self, name: str, shape: Sequence[int], initializer: Initializer) -> tf.Variable:
         """A new trainable variable."""
         variable = v1.get_variable(name, shape, tf.float32, initializer, use_resource=True)
         self.variables += columns.slices(variable)
@@ -47,10 +56,10 @@ class Deep:
 
     def __init__(
         self,
-        feature_columns: Any,
-        hidden_units: Any,
-        activation_fn: Any,
-        dropout: Any,
+        feature_columns: Iterable[FeatureColumn],
+        hidden_units: Iterable[int],
+        activation_fn: Activation,
+        dropout: TensorLike | None,
         batch_norm: bool,
         *,
         role: str = "",
@@ -62,8 +71,7 @@ class Deep:
         self.sizes = [count(int(size), f"Each of {role}hidden_units", 1) for size in hidden_units]
         if isinstance(dropout, int | float) and not 0 <= dropout < 1:
             raise ConfigError(f"{role}dropout is the share of units to drop, from 0 up to but not 1, got {dropout}.")
-        named = isinstance(activation_fn, str)
-        self.activation = keras_support.keras2().activations.get(activation_fn) if named else activation_fn
+        self.activation = keras2().activations.get(activation_fn) if isinstance(activation_fn, str) else activation_fn
         self.dropout = dropout
         self.batch_norm = batch_norm
 
@@ -73,7 +81,7 @@ class Deep:
         units: int,
         training: bool,
         prefix: str = "",
-        input_partitioner: Callable[..., list[int]] | None = None,
+        input_partitioner: Partitioner | None = None,
     ) -> Built:
         """Adds the network to the current graph. `input_partitioner` splits the embeddings."""
         built = Built()
@@ -96,7 +104,7 @@ class Deep:
         return built
 
     def _inputs(
-        self, features: dict[str, Feature], training: bool, prefix: str, partitioner: Any, built: Built
+        self, features: dict[str, Feature], training: bool, prefix: str, partitioner: Partitioner | None, built: Built
     ) -> tf.Tensor:
         if prefix:  # No variable scope is opened, because a shared embedding would take its name.
             layer = f"{prefix}input_from_feature_columns/input_layer"
@@ -110,7 +118,9 @@ class Deep:
             scopes = {column: f"input_layer/{columns.scope_name(column)}" for column in self.columns}
             return self._read(features, training, scopes, built)
 
-    def _read(self, features: dict[str, Feature], training: bool, scopes: Mapping[Any, str], built: Built) -> tf.Tensor:
+    def _read(
+        self, features: dict[str, Feature], training: bool, scopes: Mapping[FeatureColumn, str], built: Built
+    ) -> tf.Tensor:
         reader = columns.ColumnReader(features, scopes)
         for column in self.columns:
             column.create_state(reader)
@@ -125,7 +135,7 @@ class Linear:
 
     scope: ClassVar[str] = "linear"
 
-    def __init__(self, feature_columns: Any, sparse_combiner: str, *, role: str = "") -> None:
+    def __init__(self, feature_columns: Iterable[FeatureColumn], sparse_combiner: str, *, role: str = "") -> None:
         self.columns = columns.checked(feature_columns, f"{role}feature_columns", dense=False)
         if sparse_combiner not in ("sum", "mean", "sqrtn"):
             raise ConfigError(f"{role}sparse_combiner must be 'sum', 'mean' or 'sqrtn', got {sparse_combiner!r}.")
@@ -137,7 +147,7 @@ class Linear:
         units: int,
         training: bool,
         prefix: str = "",
-        input_partitioner: Callable[..., list[int]] | None = None,
+        input_partitioner: Partitioner | None = None,
     ) -> Built:
         """Adds the network to the current graph."""
         features, built = _as_dict(features), Built()
@@ -170,7 +180,7 @@ class Constant:
     """A bias alone. The features only say how many examples there are."""
 
     scope: ClassVar[str] = "baseline"
-    columns: tuple[Any, ...] = ()
+    columns: tuple[FeatureColumn, ...] = ()
 
     def __init__(self, weight_column: WeightColumn = None) -> None:
         self._weight_key = getattr(weight_column, "key", weight_column)
@@ -181,7 +191,7 @@ class Constant:
         units: int,
         training: bool,
         prefix: str = "",
-        input_partitioner: Callable[..., list[int]] | None = None,
+        input_partitioner: Partitioner | None = None,
     ) -> Built:
         """Adds the network to the current graph."""
         features, built = _as_dict(features), Built()
@@ -210,7 +220,7 @@ def _path(prefix: str, layer: str) -> str:
     return f"{layer}/" if prefix else f"{v1.get_variable_scope().name or 'dnn'}/{layer}/"
 
 
-def _as_dict(features: Mapping[str, Feature]) -> dict[str, Any]:
+def _as_dict(features: Mapping[str, Feature]) -> dict[str, Feature]:
     if not isinstance(features, Mapping):
         raise ConfigError(
             f"A canned model takes its features as a dict by column key, got {type(features).__name__}. "
@@ -219,7 +229,7 @@ def _as_dict(features: Mapping[str, Feature]) -> dict[str, Any]:
     return dict(features)
 
 
-def _for_each(feature_columns: Sequence[Any], read: Callable[[Any], tf.Tensor]) -> list[tf.Tensor]:
+def _for_each(feature_columns: Sequence[FeatureColumn], read: Callable[[FeatureColumn], tf.Tensor]) -> list[tf.Tensor]:
     """What `read` gives for each column, under that column's name."""
     tensors = []
     for column in feature_columns:
@@ -228,7 +238,7 @@ def _for_each(feature_columns: Sequence[Any], read: Callable[[Any], tf.Tensor]) 
     return tensors
 
 
-def _dropped(net: tf.Tensor, rate: Any) -> tf.Tensor:
+def _dropped(net: tf.Tensor, rate: TensorLike) -> tf.Tensor:
     with v1.name_scope("dropout"):
         dropped = tf.nn.dropout(net, rate)
         return tf.identity(net) if dropped is net else dropped

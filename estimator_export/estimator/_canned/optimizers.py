@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
@@ -23,7 +22,7 @@ _CLASSES = {
 }
 
 
-def factory(optimizer: OptimizerLike, role: str, rate: float | None, *, keras: bool) -> Callable[[], Any]:
+def factory(optimizer: OptimizerLike, role: str, rate: float | None, *, keras: bool) -> Callable[[], Optimizer]:
     """Checks the argument, and returns a function that gives the optimizer for the current graph.
 
     Args:

@@ -1,7 +1,6 @@
 """What `tf.io.parse_example` needs in order to read a canned model's features, label and weight."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import tensorflow as tf
 
@@ -14,9 +13,9 @@ def classifier_parse_example_spec(
     feature_columns: Iterable[FeatureColumn],
     label_key: str,
     label_dtype: tf.DType = tf.int64,
-    label_default: Any = None,
+    label_default: object = None,
     weight_column: WeightColumn = None,
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """The parsing spec of a classifier's columns, label and weight.
 
     Args:
@@ -41,10 +40,10 @@ def regressor_parse_example_spec(
     feature_columns: Iterable[FeatureColumn],
     label_key: str,
     label_dtype: tf.DType = tf.float32,
-    label_default: Any = None,
+    label_default: object = None,
     label_dimension: int = 1,
     weight_column: WeightColumn = None,
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """The parsing spec of a regressor's columns, label and weight.
 
     Args:

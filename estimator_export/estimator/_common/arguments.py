@@ -46,7 +46,12 @@ def call_with_named(fn: Callable[..., T], **offered: object) -> T:
 
 
 def call_model_fn(
-    model_fn: Callable[..., object], features: Tensors, labels: Tensors | None, mode: str, params: object, config: Any
+    model_fn: Callable[..., object],
+    features: Tensors,
+    labels: Tensors | None,
+    mode: str,
+    params: object,
+    config: object,
 ) -> Any:
     """Calls a `model_fn` with what it names, and refuses to drop labels."""
     if labels is not None and "labels" not in argument_names(model_fn):
@@ -54,7 +59,9 @@ def call_model_fn(
     return call_with_named(model_fn, features=features, labels=labels, mode=mode, params=params, config=config)
 
 
-def check_function(fn: Any, role: str, *, required: Collection[str] = (), optional: Collection[str] = ()) -> None:
+def check_function(
+    fn: Callable[..., object], role: str, *, required: Collection[str] = (), optional: Collection[str] = ()
+) -> None:
     """Refuses a function that lacks a required parameter, or has one that would never be given."""
     check_callable(fn, role)
     names = argument_names(fn)
@@ -81,17 +88,17 @@ def check_steps(steps: float | None, role: str) -> None:
         raise ConfigError(f"{role} must be above 0 or None, got {steps}.")
 
 
-def checked_hooks(hooks: Iterable[Hook] | None, role: str = "hooks") -> tuple[Any, ...]:
+def checked_hooks(hooks: Iterable[Hook] | None, role: str = "hooks") -> tuple[Hook, ...]:
     """`hooks` as a tuple of `SessionRunHook`s."""
     return _instances(hooks, tf.compat.v1.train.SessionRunHook, role)
 
 
-def checked_listeners(listeners: Iterable[Listener] | None) -> tuple[Any, ...]:
+def checked_listeners(listeners: Iterable[Listener] | None) -> tuple[Listener, ...]:
     """`listeners` as a tuple of `CheckpointSaverListener`s."""
     return _instances(listeners, tf.compat.v1.train.CheckpointSaverListener, "saving_listeners")
 
 
-def _instances(values: Iterable[Listener | Hook] | None, kind: type, role: str) -> tuple[Any, ...]:
+def _instances(values: Iterable[Listener | Hook] | None, kind: type, role: str) -> tuple[Listener | Hook, ...]:
     if values and not isinstance(values, Iterable):
         raise ConfigTypeError(f"{role} must be a list of {kind.__name__}s, got one {type(values).__name__}.")
     values = tuple(values or ())

@@ -77,5 +77,5 @@ def unused_copy(optimizer: Any, role: str) -> Optimizer:
     return keras_private.as_legacy_optimizer(package, optimizer)
 
 
-def _is_version_3(package: Any) -> bool:
+def _is_version_3(package: ModuleType) -> bool:
     return not package.__version__.startswith("2.")

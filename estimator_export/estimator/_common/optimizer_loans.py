@@ -15,7 +15,7 @@ from estimator_export._base import keras_private
 from estimator_export._base.keras_packages import package_of
 from estimator_export._base.tensor_types import Optimizer
 
-_LATEST: "weakref.WeakKeyDictionary[Any, Loan]" = weakref.WeakKeyDictionary()
+_LATEST: "weakref.WeakKeyDictionary[Optimizer, Loan]" = weakref.WeakKeyDictionary()
 
 
 class Loan(v1.train.SessionRunHook):
@@ -24,11 +24,11 @@ class Loan(v1.train.SessionRunHook):
     def __init__(self, optimizer: Optimizer, earlier: "Loan | None") -> None:
         self.graph = weakref.ref(v1.get_default_graph())
         self._optimizer = weakref.proxy(optimizer)
-        self._step: Any = None
+        self._step: tf.Variable | None = None
         self._settings = {name: _plain(optimizer, one) for name, one in keras_private.settings_of(optimizer).items()}
         last = earlier._settings if earlier else self._settings
         self._changed = [name for name, value in self._settings.items() if value != last.get(name)]
-        self._before: dict[str, Any] | None = keras_private.set_variables_aside(optimizer, dict(self._settings))
+        self._before: dict[str, object] | None = keras_private.set_variables_aside(optimizer, dict(self._settings))
 
     def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
         """A setting that the caller has changed since the last `train()` wins over the checkpoint's."""
@@ -56,7 +56,7 @@ class Loan(v1.train.SessionRunHook):
         self._before = self._step = None
 
 
-def lend(optimizer: Any) -> None:
+def lend(optimizer: Optimizer) -> None:
     """Readies an optimizer, and any that it wraps, for the current graph. Replicas share one loan."""
     for one in _with_wrapped(optimizer):
         earlier = _LATEST.get(one)
@@ -92,7 +92,7 @@ def _with_wrapped(optimizer: Optimizer) -> list[Optimizer]:
     return [optimizer, *(one for inner in wrapped for one in _with_wrapped(inner))]
 
 
-def _plain(optimizer: Optimizer, setting: object) -> Any:
+def _plain(optimizer: Optimizer, setting: object) -> object:
     """A number in place of a variable, which reading a setting makes of it."""
     if not isinstance(setting, tf.Variable) or _is_of_current_graph(setting):
         return setting

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -70,7 +69,7 @@ def training_scope(strategy: tf.distribute.Strategy) -> Iterator[None]:
 
 def read_input(
     estimator: EstimatorLike, strategy: tf.distribute.Strategy, input_fn: Callable[..., object], mode: str
-) -> tuple[Any, list[_graphs.Initializer]]:
+) -> tuple[tf.distribute.DistributedIterator, list[_graphs.Initializer]]:
     """An iterator that gives each replica a whole batch of its own, and the hook that starts it."""
 
     def dataset_fn(context: tf.distribute.InputContext) -> tf.data.Dataset:
@@ -84,7 +83,7 @@ def read_input(
 
 
 def replicate(
-    strategy: tf.distribute.Strategy, batch: Any, build: Callable[[Any, Any], EstimatorSpec]
+    strategy: tf.distribute.Strategy, batch: object, build: Callable[[Tensors, Tensors], EstimatorSpec]
 ) -> EstimatorSpec:
     """Calls `build(features, labels)` on each replica, and returns one spec that runs them all."""
     specs: list[EstimatorSpec] = []  # Replicas take turns, so this fills in their order.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from estimator_export._base.tensor_types import Feature, Optimizer, Tensors, WeightColumn
+from estimator_export._base.tensor_types import Feature, KerasLayer, Optimizer, TensorLike, Tensors, WeightColumn
 from estimator_export._base.tf_private import ExportOutput, PredictOutput
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ConfigTypeError
@@ -84,19 +84,19 @@ class Head(abc.ABC):
         """The predictions named in `keys`; by default, all."""
 
     @abc.abstractmethod
-    def metrics(self, regularization_losses: Sequence[tf.Tensor] | None = None) -> dict[str, Any]:
+    def metrics(self, regularization_losses: Sequence[tf.Tensor] | None = None) -> dict[str, KerasLayer]:
         """New Keras 2 metrics, by key."""
 
     @abc.abstractmethod
     def update_metrics(
         self,
-        eval_metrics: dict[str, Any],
+        eval_metrics: dict[str, KerasLayer],
         features: Mapping[str, Feature],
         logits: tf.Tensor,
         labels: tf.Tensor,
         mode: str | None = None,
         regularization_losses: Sequence[tf.Tensor] | None = None,
-    ) -> dict[str, Any]:
+    ) -> dict[str, KerasLayer]:
         """Adds a batch to what `metrics` gave, and returns it."""
 
     def create_estimator_spec(
@@ -108,7 +108,7 @@ class Head(abc.ABC):
         optimizer: object = None,
         trainable_variables: list[tf.Variable] | None = None,
         train_op_fn: TrainOpFn | None = None,
-        update_ops: Any = None,
+        update_ops: Sequence[tf.Operation] | None = None,
         regularization_losses: list[tf.Tensor] | None = None,
     ) -> EstimatorSpec:
         """What a `model_fn` returns for these logits.
@@ -137,7 +137,7 @@ class Head(abc.ABC):
         )
         return spec.as_estimator_spec()
 
-    def _create_tpu_estimator_spec(self, *args: Any, **kwargs: Any) -> Any:
+    def _create_tpu_estimator_spec(self, *args: Any, **kwargs: Any) -> TPUEstimatorSpec:
         """What a head written for tf.estimator may implement instead. It returns a `TPUEstimatorSpec`."""
         raise NotImplementedError(f"{type(self).__name__} must implement create_estimator_spec.")
 
@@ -160,9 +160,9 @@ class SpecBuilder(Head):
         logits: Tensors,
         labels: Tensors | None = None,
         optimizer: Optimizer | None = None,
-        trainable_variables: Any = None,
+        trainable_variables: Sequence[tf.Variable] | None = None,
         train_op_fn: TrainOpFn | None = None,
-        update_ops: Any = None,
+        update_ops: Sequence[tf.Operation] | None = None,
         regularization_losses: Sequence[tf.Tensor] | None = None,
     ) -> TPUEstimatorSpec:
         check_mode(mode)
@@ -197,7 +197,7 @@ class LossSpec(NamedTuple):
 
     training_loss: tf.Tensor
     unreduced_loss: tf.Tensor
-    weights: Any
+    weights: TensorLike
     processed_labels: tf.Tensor
 
 
@@ -209,7 +209,12 @@ class SingleHead(SpecBuilder):
     _loss_width = 1
 
     def __init__(
-        self, width: int, weight_column: WeightColumn, loss_reduction: str, loss_fn: Any, name: str | None
+        self,
+        width: int,
+        weight_column: WeightColumn,
+        loss_reduction: str,
+        loss_fn: Callable[..., tf.Tensor] | None,
+        name: str | None,
     ) -> None:
         steps.reduction_of(loss_reduction)
         if loss_fn:
@@ -271,18 +276,18 @@ class SingleHead(SpecBuilder):
         checks.check_prediction_keys(keys or (), found)
         return {key: found[key] for key in keys or found}
 
-    def metrics(self, regularization_losses: Sequence[tf.Tensor] | None = None) -> dict[str, object]:
+    def metrics(self, regularization_losses: Sequence[tf.Tensor] | None = None) -> dict[str, KerasLayer]:
         with tf.name_scope("metrics"):
             return {key: metric.as_keras(key) for key, metric in self._metric_table(regularization_losses).items()}
 
     def update_metrics(  # type: ignore[override]
         self,
-        eval_metrics: dict[str, Any],
+        eval_metrics: dict[str, KerasLayer],
         features: Mapping[str, Feature],
         logits: tf.Tensor,
         labels: tf.Tensor,
         regularization_losses: Sequence[tf.Tensor] | None = None,
-    ) -> dict[str, object]:
+    ) -> dict[str, KerasLayer]:
         with tf.name_scope("losses"):
             parts = self._loss_spec(features, logits, labels)
         observed = self._observed(self.predictions(logits), parts, regularization_losses)
@@ -307,13 +312,13 @@ class SingleHead(SpecBuilder):
             losses = self._example_losses(labels, logits)
         return losses, checks.example_weights(features, self._weight_column, logits, [1, self._loss_width])
 
-    def _metric_table(self, penalties: Any) -> dict[str, Metric]:
+    def _metric_table(self, penalties: Sequence[tf.Tensor] | None) -> dict[str, Metric]:
         table = {MetricKeys.LOSS_MEAN: Metric("mean", "losses"), **self._own_metrics()}
         if penalties:
             table[MetricKeys.LOSS_REGULARIZATION] = Metric("mean", "penalty", weighted=False)
         return {self._summary_key(key): metric for key, metric in table.items()}
 
-    def _observed(self, predictions: TensorDict, parts: LossSpec, penalties: Any) -> TensorDict:
+    def _observed(self, predictions: TensorDict, parts: LossSpec, penalties: Sequence[tf.Tensor] | None) -> TensorDict:
         """Every tensor that a `Metric` can name."""
         return {
             **predictions,
@@ -337,12 +342,12 @@ def check_mode(mode: object) -> None:
         raise ConfigError(f"mode must be one of ModeKeys, {modes}, got {mode!r}.")
 
 
-def regularized(loss: tf.Tensor, penalties: Sequence[Any] | None) -> tf.Tensor:
+def regularized(loss: tf.Tensor, penalties: Sequence[tf.Tensor] | None) -> tf.Tensor:
     """`loss` plus the regularization losses, if any."""
     return loss + tf.add_n(penalties) if penalties else loss
 
 
-def loss_summaries(loss: tf.Tensor, penalties: Sequence[Any] | None) -> TensorDict:
+def loss_summaries(loss: tf.Tensor, penalties: Sequence[tf.Tensor] | None) -> TensorDict:
     """What every head shows in TensorBoard."""
     scalars = {MetricKeys.LOSS: loss}
     if penalties:
@@ -350,7 +355,7 @@ def loss_summaries(loss: tf.Tensor, penalties: Sequence[Any] | None) -> TensorDi
     return scalars
 
 
-def summarize(scalars: Mapping[str, Any]) -> None:
+def summarize(scalars: Mapping[str, tf.Tensor]) -> None:
     """Adds summaries under exactly these tags."""
     with v1.name_scope(""):
         for tag, value in scalars.items():

@@ -12,7 +12,7 @@ from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common import arguments
 
 
-def count(value: Any, role: str, minimum: int, advice: str = "") -> int:
+def count(value: object, role: str, minimum: int, advice: str = "") -> int:
     """`value` as an `int` of at least `minimum`."""
     if not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise ConfigError(f"{role} must be an integer of at least {minimum}, got {value!r}.{advice}")
@@ -87,7 +87,7 @@ def dense_labels(labels: Tensors | None, logits: tf.Tensor, width: int, advice: 
     return row_for_row(_as_columns(labels, logits), logits, [width], "labels", advice)
 
 
-def example_weights(features: Any, column: Any, logits: tf.Tensor, widths: Sequence[int]) -> Any:
+def example_weights(features: Any, column: Any, logits: tf.Tensor, widths: Sequence[int]) -> tf.Tensor | float:
     """The weight of each row of `logits`, as float32; 1.0 if there is no weight column."""
     if column is None:
         return 1.0

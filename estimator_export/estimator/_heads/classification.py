@@ -1,7 +1,6 @@
 """The binary, multi-class and multi-label heads."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -248,8 +247,10 @@ class MultiLabelHead(_Classifier):
         for chosen in () if classes_for_class_based_metrics is None else classes_for_class_based_metrics:
             self._chosen_metrics.update(self._class_metrics(chosen))
 
-    def _class_metrics(self, chosen: Any) -> dict[str, Metric]:
-        known: Sequence[Any] = (self._label_vocabulary or ()) if isinstance(chosen, str) else range(self._n_classes)
+    def _class_metrics(self, chosen: int | str) -> dict[str, Metric]:
+        known: Sequence[int | str] = (
+            (self._label_vocabulary or ()) if isinstance(chosen, str) else range(self._n_classes)
+        )
         if chosen not in known:
             raise ConfigError(
                 f"classes_for_class_based_metrics must hold numbers below {self._n_classes} or names from "

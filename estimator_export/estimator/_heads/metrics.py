@@ -6,7 +6,7 @@ The forms give slightly different numbers (they interpolate the precision-recall
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import tensorflow as tf
 
@@ -53,7 +53,7 @@ class Metric:
         *tensors, weights = self._arguments(observed)
         metric.update_state(*tensors, sample_weight=weights)
 
-    def as_ops(self, observed: Mapping[str, Any]) -> tuple[tf.Tensor, tf.Tensor]:
+    def as_ops(self, observed: Mapping[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         """A 1.x `(value, update_op)` pair."""
         *tensors, weights = self._arguments(observed)
         if self.kind in ("mean", "majority"):
@@ -69,7 +69,7 @@ class Metric:
         value, update = getattr(v1.metrics, f"{self.kind}_at_thresholds")(labels, scores, [self.threshold], weights)
         return value[0], update[0]
 
-    def _arguments(self, observed: Mapping[str, Any]) -> list[Any]:
+    def _arguments(self, observed: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
         tensors = [observed[key] for key in ([self.of] if self.kind in ("mean", "majority") else ["labels", self.of])]
         if self.column is not None:
             tensors = [tensor[..., self.column : self.column + 1] for tensor in tensors]

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.tensor_types import Tensors
+from estimator_export._base.tensor_types import KerasLayer, Tensors
 from estimator_export._base.tf_private import ExportOutput, PredictOutput
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError
@@ -37,7 +37,7 @@ class Group:
 
     def split(
         self, logits: Tensors, labels: tf.Tensor | None = None, scope: str = "split_logits"
-    ) -> list[tuple[Any, Any, Any]]:
+    ) -> list[tuple[Any, tf.Tensor, tf.Tensor | None]]:
         """Each head with its logits and its labels. `scope` names the slices, as they were named in tf.estimator."""
         if isinstance(logits, Mapping):
             own_logits = self._by_name(logits, "logits")
@@ -66,7 +66,7 @@ class Group:
                 outputs.update({f"{name}/{key}": tensor for key, tensor in own["predict"].outputs.items()})
         return {**merged, "predict": PredictOutput(outputs)}
 
-    def _by_name(self, values: Any, role: str) -> list[Any]:
+    def _by_name(self, values: Tensors, role: str) -> list[tf.Tensor]:
         if not isinstance(values, Mapping) or not set(self._names) <= set(values):
             got = f"the keys {list(values)}" if isinstance(values, Mapping) else type(values).__name__
             raise ConfigError(f"{role} must be a dict with an entry for each of the heads {self._names}, got {got}.")
@@ -135,7 +135,7 @@ class MultiHead(SpecBuilder):
             raise ConfigError(f"keys must be among this head's predictions, {list(found)}, got {unknown}.")
         return {pair: value for pair, value in found.items() if pair in keys or pair[1] in keys}
 
-    def metrics(self, regularization_losses: Sequence[tf.Tensor] | None = None) -> dict[str, Any]:
+    def metrics(self, regularization_losses: Sequence[tf.Tensor] | None = None) -> dict[str, KerasLayer]:
         keys = [f"{MetricKeys.LOSS}/{head.name}" for head in self._group.heads]
         if regularization_losses:
             keys.append(self._summary_key(MetricKeys.LOSS_REGULARIZATION))
@@ -143,12 +143,12 @@ class MultiHead(SpecBuilder):
 
     def update_metrics(  # type: ignore[override]
         self,
-        eval_metrics: dict[str, Any],
+        eval_metrics: dict[str, KerasLayer],
         features: Tensors,
         logits: Tensors,
         labels: Tensors,
         regularization_losses: Sequence[tf.Tensor] | None = None,
-    ) -> dict[str, Any]:
+    ) -> dict[str, KerasLayer]:
         for key, loss in self._losses(features, logits, labels).items():
             eval_metrics[key].update_state(loss)
         if regularization_losses:

@@ -3,7 +3,6 @@
 import dataclasses
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -43,7 +42,7 @@ class InMemoryEvaluatorHook(v1.train.SessionRunHook):
     def __init__(
         self,
         estimator: EstimatorLike,
-        input_fn: Callable[..., Any],
+        input_fn: Callable[..., object],
         steps: int | None = None,
         hooks: Iterable[Hook] | None = None,
         name: str | None = None,

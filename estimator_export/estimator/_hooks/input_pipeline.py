@@ -1,7 +1,5 @@
 """Saving the position of the input beside the model, which left `tf.data.experimental` along with tf.estimator."""
 
-from typing import Any
-
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
@@ -25,7 +23,11 @@ class CheckpointInputPipelineHook(v1.train.SessionRunHook):
 
     resumes_input = True  # So a run may find the input at its end.
 
-    def __init__(self, estimator: EstimatorLike, external_state_policy: Any = None) -> None:
+    def __init__(
+        self,
+        estimator: EstimatorLike,
+        external_state_policy: str | tf.data.experimental.ExternalStatePolicy | None = None,
+    ) -> None:
         policies = [None, "fail", "warn", "ignore", *tf.data.experimental.ExternalStatePolicy]
         if external_state_policy not in policies:
             raise ConfigError(f"external_state_policy must be one of {policies[1:4]}, got {external_state_policy!r}.")

@@ -7,12 +7,14 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from estimator_export._base import keras_private, tf_private
 from estimator_export._base.files import uris
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import KerasModel, Tensors
+from estimator_export._base.tf_private import ExportOutput
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ConfigTypeError, ModelError, first_line
 from estimator_export.estimator._common import keras_support
@@ -22,10 +24,11 @@ from estimator_export.estimator._estimator import Estimator, completed_config
 from estimator_export.estimator._keras.rebuilding import Blueprint
 from estimator_export.estimator._saving import checkpoints
 from estimator_export.estimator._saving.warm_start import WarmStartSettings
-from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys, metric_pair
+from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, MetricOps, ModeKeys, metric_pair
 from estimator_export.estimator._specs.run_config import RunConfig
 
 v1 = tf.compat.v1
+_CustomObjects = Mapping[str, object] | None
 # The methods by which `fit`, `evaluate` and `predict` can be changed. The graph engine calls none of them.
 _STEP_METHODS = {
     ModeKeys.TRAIN: ("train_step", "compute_loss"),
@@ -45,13 +48,13 @@ class UnreadableModelError(ModelError, OSError):
 def model_to_estimator(
     keras_model: Any = None,
     keras_model_path: PathLike | None = None,
-    custom_objects: Mapping[str, Any] | None = None,
+    custom_objects: _CustomObjects = None,
     model_dir: PathLike | None = None,
     config: RunConfig | None = None,
     checkpoint_format: str | None = None,
     use_v2_estimator: bool = False,
     metric_names_map: Mapping[str, str] | None = None,
-    export_outputs: Mapping[str, Any] | None = None,
+    export_outputs: Mapping[str, type[ExportOutput]] | None = None,
 ) -> Estimator:
     """The conversion behind both public forms. One `Estimator` class serves both, so `use_v2_estimator` is unused."""
     if (keras_model is None) == (not keras_model_path):
@@ -75,7 +78,7 @@ def model_to_estimator(
     start = _first_checkpoint(blueprint, weights, config, by_object) if known_inputs and initializes else None
     keras_private.use_current_engine(model)
 
-    def model_fn(features: Tensors, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
+    def model_fn(features: Tensors, labels: Tensors | None, mode: str, config: RunConfig) -> EstimatorSpec:
         _refuse_own_steps(model, mode)
         if labels is None and mode != ModeKeys.PREDICT and any(tf.nest.flatten(model.loss)):
             raise ConfigError("The Keras model's loss needs labels, got None. input_fn must give (features, labels).")
@@ -108,7 +111,7 @@ def _public_form(default_format: str) -> Callable[..., Estimator]:
         config: RunConfig | None = None,
         checkpoint_format: str = default_format,
         metric_names_map: Mapping[str, str] | None = None,
-        export_outputs: Mapping[str, object] | None = None,
+        export_outputs: Mapping[str, type[ExportOutput]] | None = None,
     ) -> Estimator:
         """An `Estimator` that starts from a compiled Keras 2 model's weights, and trains it with its optimizer.
 
@@ -148,7 +151,7 @@ model_to_estimator_v1 = _public_form("saver")
 model_to_estimator_v2 = _public_form("checkpoint")
 
 
-def _load(path: str, custom_objects: Any) -> KerasModel:
+def _load(path: str, custom_objects: _CustomObjects) -> KerasModel:
     if not tf.io.gfile.exists(path):
         raise UnreadableModelError(f"keras_model_path {path!r} does not exist.")
     with uris.temporary_copies():
@@ -163,7 +166,7 @@ def _load(path: str, custom_objects: Any) -> KerasModel:
             ) from error
 
 
-def _check(model: object, custom_objects: Any, by_object: bool) -> None:
+def _check(model: object, custom_objects: _CustomObjects, by_object: bool) -> None:
     if keras_support.is_keras3(model):
         raise ConfigTypeError(f"keras_model is a Keras 3 model, which cannot run in an Estimator. {_KERAS_3_ADVICE}")
     keras = keras_support.package_of(type(model))
@@ -186,7 +189,7 @@ def _check(model: object, custom_objects: Any, by_object: bool) -> None:
         ) from error
 
 
-def _refuse_own_steps(model: Any, mode: str) -> None:
+def _refuse_own_steps(model: KerasModel, mode: str) -> None:
     own_classes = [kind for kind in type(model).__mro__ if kind.__module__.split(".")[0] not in ("keras", "tf_keras")]
     for name in _STEP_METHODS[mode]:
         if any(name in vars(kind) for kind in own_classes):
@@ -196,7 +199,7 @@ def _refuse_own_steps(model: Any, mode: str) -> None:
             )
 
 
-def _weights(model: Any) -> list[Any]:
+def _weights(model: KerasModel) -> list[np.ndarray]:
     """The model's weights; none if it has yet to draw them, which leaves that to `tf_random_seed`."""
     if not model.built:
         return []
@@ -204,14 +207,16 @@ def _weights(model: Any) -> list[Any]:
     return model.get_weights() if drawn else []
 
 
-def _assign(session: tf.compat.v1.Session, clone: KerasModel, weights: list[Any]) -> None:
+def _assign(session: tf.compat.v1.Session, clone: KerasModel, weights: list[np.ndarray]) -> None:
     """Sets the weights through their initialisers, which works in a graph that has been finalised."""
     pairs = list(zip(clone.weights, weights, strict=True))
     feeds = {variable.initializer.inputs[1]: value for variable, value in pairs}
     session.run([variable.initializer for variable, _ in pairs], feeds)
 
 
-def _first_checkpoint(blueprint: Blueprint, weights: list[Any], config: RunConfig, by_object: bool) -> Any:
+def _first_checkpoint(
+    blueprint: Blueprint, weights: list[np.ndarray], config: RunConfig, by_object: bool
+) -> WarmStartSettings | None:
     """Saves the weights under `keras/`, and returns the settings that start from there."""
     folder = tf.io.gfile.join(config.model_dir, "keras")
     if not config.is_chief:  # Workers in lockstep must all start in the same way. They then take the chief's values.
@@ -246,7 +251,7 @@ def _object_saver(clone: KerasModel, config: RunConfig) -> tf.compat.v1.train.Sa
     return checkpoints.saver(config, var_list=tf_private.saveables_of(clone))
 
 
-def _metrics(clone: KerasModel, new_names: Mapping[str, str] | None) -> dict[str, Any]:
+def _metrics(clone: KerasModel, new_names: Mapping[str, str] | None) -> MetricOps:
     # With sample weights, a weighted metric is built twice, and its first update knows nothing of them.
     metrics = {one.name: metric_pair(one, one.updates[-1:]) for one in keras_private.compiled_metrics(clone)}
     if not new_names:
@@ -256,7 +261,7 @@ def _metrics(clone: KerasModel, new_names: Mapping[str, str] | None) -> dict[str
     return {new_names[name]: metric for name, metric in metrics.items()}
 
 
-def _signatures(predictions: dict[str, tf.Tensor], extra: Mapping[str, Any]) -> dict[str, Any]:
+def _signatures(predictions: dict[str, tf.Tensor], extra: Mapping[str, type[ExportOutput]]) -> dict[str, ExportOutput]:
     if not set(extra) <= set(predictions):
         raise MissingKeyError(f"export_outputs' keys must be among the outputs {list(predictions)}, got {list(extra)}.")
     typed = {name: kind(predictions[name]) for name, kind in extra.items()}

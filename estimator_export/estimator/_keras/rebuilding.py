@@ -23,7 +23,7 @@ v1 = tf.compat.v1
 class Blueprint:
     """What it takes to rebuild a model, noted before any graph is open. The model itself is never changed."""
 
-    def __init__(self, model: Any, custom_objects: Mapping[str, Any] | None) -> None:
+    def __init__(self, model: KerasModel, custom_objects: Mapping[str, object] | None) -> None:
         self.keras = keras_support.package_of(type(model))
         self._model = model
         self._custom_objects = dict(custom_objects or {})
@@ -40,7 +40,7 @@ class Blueprint:
             return optimizer
         return getattr(self.keras.optimizers.legacy, name).from_config(optimizer.get_config())
 
-    def build(self, mode: str, features: Tensors | None = None, labels: Any = None) -> KerasModel:
+    def build(self, mode: str, features: Tensors | None = None, labels: Tensors | None = None) -> KerasModel:
         """A copy of the model in the current graph, compiled unless it is to predict. Placeholders fill any gaps."""
         weights = None
         if isinstance(features, Mapping) and set(features) == {"features", "sample_weights"}:
@@ -55,7 +55,7 @@ class Blueprint:
                 keras_private.finish_compiling(clone, weights, training=mode == ModeKeys.TRAIN)
         return clone
 
-    def _inputs(self, features: Tensors | None) -> Any:
+    def _inputs(self, features: Tensors | None) -> Tensors | list[tf.Tensor] | None:
         if not isinstance(features, Mapping):
             return _in_order(features, [], "features")
         if keras_private.knows_inputs(self._model):

@@ -3,7 +3,7 @@
 import itertools
 import logging
 import weakref
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ _hinted: "weakref.WeakSet[EstimatorLike]" = weakref.WeakSet()
 def batches(
     estimator: EstimatorLike,
     input_fn: Callable[..., object],
-    predict_keys: object,
+    predict_keys: Iterable[str] | None,
     hooks: Sequence[Hook],
     checkpoint_path: str | None,
     *,
@@ -104,7 +104,7 @@ def _run(creator: v1.train.SessionCreator, hooks: list[Hook], predictions: Tenso
             yield session.run(predictions)
 
 
-def _chosen(predictions: Tensors, keys: Any) -> Tensors:
+def _chosen(predictions: Tensors, keys: Iterable[str] | None) -> Tensors:
     if not keys:
         return predictions
     if not isinstance(predictions, dict):

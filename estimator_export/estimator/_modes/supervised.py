@@ -1,9 +1,9 @@
 """Receivers that take labels too, for exporting a training or evaluation graph."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
-from estimator_export._base.tensor_types import Tensors
+from estimator_export._base.tensor_types import Feature, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.inputs.classic import build_raw_serving_input_receiver_fn
 
@@ -11,9 +11,9 @@ from estimator_export.inputs.classic import build_raw_serving_input_receiver_fn
 class SupervisedInputReceiver(NamedTuple):
     """A model's features and labels, and the placeholders that they come from."""
 
-    features: Any
-    labels: Any
-    receiver_tensors: Any
+    features: Tensors
+    labels: Tensors
+    receiver_tensors: Mapping[str, Feature]
 
 
 def build_raw_supervised_input_receiver_fn(

@@ -15,7 +15,7 @@ from estimator_export._base.runtime.locate import is_marked_faulty
 from estimator_export.estimator._common.arguments import MissingKeyError, check_function
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._saving import events
-from estimator_export.estimator._saving.exporters import VersionExporter, exported_step
+from estimator_export.estimator._saving.exporters import Exportable, VersionExporter, exported_step
 from estimator_export.export import writer
 
 Metrics = Mapping[str, Any]
@@ -54,7 +54,7 @@ class BestExporter(VersionExporter):
     def __init__(
         self,
         name: str = "best_exporter",
-        serving_input_receiver_fn: Callable[[], Any] | None = None,
+        serving_input_receiver_fn: Callable[[], object] | None = None,
         event_file_pattern: str | None = _DEFAULT_PATTERN,
         compare_fn: Callable[..., object] = _loss_smaller,
         assets_extra: Mapping[str, str] | None = None,
@@ -68,7 +68,7 @@ class BestExporter(VersionExporter):
 
     def export(
         self,
-        estimator: Any,
+        estimator: Exportable,
         export_path: str,
         checkpoint_path: str,
         eval_result: Mapping[str, float],
@@ -107,7 +107,7 @@ class BestExporter(VersionExporter):
             return was_nan, names
         return bool(better), names
 
-    def _best_so_far(self, estimator: Any, export_path: str, current: Metrics) -> Metrics | None:
+    def _best_so_far(self, estimator: Exportable, export_path: str, current: Metrics) -> Metrics | None:
         versions = reversed(writer.timestamped_versions(export_path))
         best_version = next((version for version in versions if not is_marked_faulty(version)), None)
         if not best_version:
@@ -150,7 +150,7 @@ class _Watched(dict):
         self._read = read
         self._location = location
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         if name not in self:
             raise MissingKeyError(
                 f"{self._location} has no metric {name!r} to compare. It has {sorted(self)}. Use one of those in "
@@ -159,7 +159,7 @@ class _Watched(dict):
         self._read.append(name)
         return super().__getitem__(name)
 
-    def get(self, name: str, default: object = None) -> Any:
+    def get(self, name: str, default: object = None) -> object:
         self._read.append(name)
         return super().get(name, default)
 
@@ -173,6 +173,6 @@ def _is_nan(value: object) -> bool:
     return isinstance(value, float | np.floating) and math.isnan(value)
 
 
-def _as_json(metrics: Metrics) -> dict[str, Any]:
+def _as_json(metrics: Metrics) -> dict[str, object]:
     arrays = {name: np.asarray(value) for name, value in metrics.items()}
     return {name: array.tolist() for name, array in arrays.items() if array.dtype.kind in "biuf"}

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import tensorflow as tf
 
@@ -13,6 +13,16 @@ from estimator_export.export import writer
 
 # The real EvalSpec takes only subclasses of the real Exporter.
 _Base: Any = tf_private.real_exporter_class() or object
+
+
+class Exportable(Protocol):
+    """What an exporter needs of an Estimator, ours or the real one."""
+
+    @property
+    def model_dir(self) -> str: ...
+
+    @property
+    def export_saved_model(self) -> Callable[..., bytes]: ...
 
 
 class Exporter(_Base):
@@ -36,12 +46,12 @@ class Exporter(_Base):
     @abc.abstractmethod
     def export(
         self,
-        estimator: Any,
+        estimator: Exportable,
         export_path: str,
         checkpoint_path: str,
         eval_result: Mapping[str, float],
         is_the_final_export: bool,
-    ) -> Any:
+    ) -> object:
         """Called after each evaluation. Returns the new export's folder, or `None` if it wrote none.
 
         Args:
@@ -70,7 +80,12 @@ class VersionExporter(Exporter):
     """Writes SavedModel versions, and keeps the newest few."""
 
     def __init__(
-        self, name: str, receiver_fn: Any, assets_extra: Any, as_text: bool, exports_to_keep: int | None
+        self,
+        name: str,
+        receiver_fn: Callable[[], object] | None,
+        assets_extra: Mapping[str, str] | None,
+        as_text: bool,
+        exports_to_keep: int | None,
     ) -> None:
         check_steps(exports_to_keep, "exports_to_keep")
         if receiver_fn is not None:
@@ -85,7 +100,7 @@ class VersionExporter(Exporter):
     def name(self) -> str:
         return self._name
 
-    def _write(self, estimator: Any, export_path: str, checkpoint_path: str, **more_assets: str) -> bytes:
+    def _write(self, estimator: Exportable, export_path: str, checkpoint_path: str, **more_assets: str) -> bytes:
         version = estimator.export_saved_model(
             export_path,
             self._serving_input_receiver_fn,
@@ -117,7 +132,7 @@ class LatestExporter(VersionExporter):
     def __init__(
         self,
         name: str,
-        serving_input_receiver_fn: Callable[[], Any],
+        serving_input_receiver_fn: Callable[[], object],
         assets_extra: Mapping[str, str] | None = None,
         as_text: bool = False,
         exports_to_keep: int | None = 5,
@@ -126,7 +141,7 @@ class LatestExporter(VersionExporter):
 
     def export(
         self,
-        estimator: Any,
+        estimator: Exportable,
         export_path: str,
         checkpoint_path: str,
         eval_result: Mapping[str, float],
@@ -153,7 +168,7 @@ class FinalExporter(VersionExporter):
     def __init__(
         self,
         name: str,
-        serving_input_receiver_fn: Callable[[], Any],
+        serving_input_receiver_fn: Callable[[], object],
         assets_extra: Mapping[str, str] | None = None,
         as_text: bool = False,
     ) -> None:
@@ -161,7 +176,7 @@ class FinalExporter(VersionExporter):
 
     def export(
         self,
-        estimator: Any,
+        estimator: Exportable,
         export_path: str,
         checkpoint_path: str,
         eval_result: Mapping[str, float],

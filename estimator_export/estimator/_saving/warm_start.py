@@ -4,7 +4,7 @@ import collections
 import os
 import posixpath
 import re
-from typing import Any
+from collections.abc import Sequence
 
 import tensorflow as tf
 
@@ -51,9 +51,9 @@ class WarmStartSettings(
 
     def __new__(
         cls,
-        ckpt_to_initialize_from: Any,
-        vars_to_warm_start: Any = ".*",
-        var_name_to_vocab_info: dict[str, Any] | None = None,
+        ckpt_to_initialize_from: PathLike,
+        vars_to_warm_start: str | Sequence[str | tf.Variable] | None = ".*",
+        var_name_to_vocab_info: dict[str, tf.compat.v1.train.VocabInfo] | None = None,
         var_name_to_prev_var_name: dict[str, str] | None = None,
     ) -> "WarmStartSettings":
         if not ckpt_to_initialize_from:

@@ -112,7 +112,7 @@ def device_filters(task: Task) -> list[str]:
     return ["/job:ps", *own[task.task_type]] if task.cluster_spec and task.task_type in own else []
 
 
-def _index(value: Any) -> int:
+def _index(value: int | str) -> int:
     if not str(value).isdecimal():
         raise ConfigError(f"TF_CONFIG: the task's index must be a whole number from 0, got {value!r}.")
     return int(value)

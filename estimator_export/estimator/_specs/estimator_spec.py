@@ -1,8 +1,7 @@
 """What a `model_fn` returns."""
 
 import collections
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -69,8 +68,8 @@ class EstimatorSpec(
         predictions: Tensors | None = None,
         loss: tf.Tensor | None = None,
         train_op: tf.Operation | None = None,
-        eval_metric_ops: Any = None,
-        export_outputs: Any = None,
+        eval_metric_ops: Mapping[str, tuple | KerasLayer] | None = None,
+        export_outputs: dict[str, ExportOutput] | None = None,
         training_chief_hooks: Sequence[Hook] | None = None,
         training_hooks: Sequence[Hook] | None = None,
         scaffold: tf.compat.v1.train.Scaffold | None = None,
@@ -126,7 +125,7 @@ def _scalar_loss(loss: tf.Tensor) -> tf.Tensor:
     return loss if loss.shape.is_compatible_with([]) else tf.reshape(loss, [])
 
 
-def _predictions(predictions: Tensors | None) -> Any:
+def _predictions(predictions: Tensors | None) -> Tensors:
     if predictions is None:
         return {}
     if not isinstance(predictions, dict):
@@ -177,7 +176,7 @@ def metric_pair(metric: KerasLayer, updates: list[tf.Operation]) -> tuple[tf.Ten
     return metric.result(), tf.group(updates)
 
 
-def _with_default(outputs: Any, predictions: Tensors) -> dict[str, ExportOutput]:
+def _with_default(outputs: dict[str, ExportOutput] | None, predictions: Tensors) -> dict[str, ExportOutput]:
     if outputs is None:
         return {DEFAULT_SIGNATURE: PredictOutput(predictions)}
     if not isinstance(outputs, dict):

@@ -16,7 +16,7 @@ from estimator_export.estimator._specs import cluster, strategy_kinds
 
 _UNSET: Any = object()
 
-_Rule = tuple[str, Callable[[Any], Any]]
+_Rule = tuple[str, Callable[[object], bool]]
 _NOT_NEGATIVE: _Rule = ("a number from 0", lambda value: isinstance(value, numbers.Real) and float(value) >= 0)
 _POSITIVE: _Rule = ("a number above 0", lambda value: isinstance(value, numbers.Real) and float(value) > 0)
 _WHOLE: _Rule = ("a whole number", lambda value: isinstance(value, numbers.Integral))
@@ -105,7 +105,7 @@ class RunConfig:
 
     def __init__(
         self,
-        model_dir: Any = None,
+        model_dir: PathLike | None = None,
         tf_random_seed: int | None = None,
         save_summary_steps: int | None = 100,
         save_checkpoints_steps: int | None = _UNSET,
@@ -118,7 +118,7 @@ class RunConfig:
         device_fn: Callable[..., object] | None = None,
         protocol: str | None = None,
         eval_distribute: tf.distribute.Strategy | None = None,
-        experimental_distribute: Any = None,
+        experimental_distribute: None = None,
         experimental_max_worker_delay_secs: int | None = None,
         session_creation_timeout_secs: float = 7200,
         checkpoint_save_graph_def: bool = True,
@@ -146,7 +146,7 @@ class RunConfig:
         _apply(config, kwargs)
         return config
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "RunConfig":
+    def __deepcopy__(self, memo: dict[int, object]) -> "RunConfig":
         """Copies share a cluster's strategy, which numbers this process's exchanges with the other tasks."""
         for value in vars(self).values():
             if strategy_kinds.spans_machines(value):

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from estimator_export._base.tensor_types import Hook, Listener
 from estimator_export.errors import ConfigError, ConfigTypeError
@@ -76,9 +77,10 @@ class EvalSpec(
         )
 
 
-def _exporters(given: object) -> tuple[Exporter, ...]:
-    lone = [given] if given else []
-    exporters = tuple(given if isinstance(given, Iterable) else lone)
+def _exporters(given: Any) -> tuple[Exporter, ...]:
+    if not isinstance(given, Iterable):
+        given = [given] if given else []
+    exporters = tuple(given)
     for exporter in exporters:
         if not is_exporter(exporter):
             raise ConfigTypeError(

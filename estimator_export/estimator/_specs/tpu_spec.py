@@ -8,10 +8,13 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base.tensor_types import Hook, RunContext, Tensors
+from estimator_export._base.tf_private import ExportOutput
 from estimator_export._base.tf_private import training as tf_training
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.arguments import check_callable, checked_hooks
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec
+
+_Call = tuple[Callable[..., object], Sequence[tf.Tensor] | dict[str, tf.Tensor]]
 
 
 class TPUEstimatorSpec(
@@ -47,10 +50,10 @@ class TPUEstimatorSpec(
         predictions: Tensors | None = None,
         loss: tf.Tensor | None = None,
         train_op: tf.Operation | None = None,
-        eval_metrics: Any = None,
-        export_outputs: Any = None,
+        eval_metrics: _Call | None = None,
+        export_outputs: dict[str, ExportOutput] | None = None,
         scaffold_fn: Callable[..., object] | None = None,
-        host_call: Any = None,
+        host_call: _Call | None = None,
         training_hooks: Sequence[Hook] | None = None,
         evaluation_hooks: Sequence[Hook] | None = None,
         prediction_hooks: Sequence[Hook] | None = None,
@@ -89,7 +92,7 @@ def _check_call(call: object, name: str) -> None:
     check_callable(call[0], f"TPUEstimatorSpec.{name}[0]")
 
 
-def _call(fn: Any, tensors: dict[str, tf.Tensor] | list[tf.Tensor | tf.Variable]) -> Any:
+def _call(fn: Callable[..., object], tensors: dict[str, tf.Tensor] | list[tf.Tensor | tf.Variable]) -> Any:
     return fn(**tensors) if isinstance(tensors, dict) else fn(*tensors)
 
 

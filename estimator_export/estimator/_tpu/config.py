@@ -3,6 +3,8 @@
 import collections
 from typing import Any
 
+import tensorflow as tf
+
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._specs import run_config
 from estimator_export.estimator._specs.cluster import TaskType, read_tf_config
@@ -54,11 +56,11 @@ class TPUConfig(
         per_host_input_for_training: bool | int = True,
         tpu_job_name: str | None = None,
         initial_infeed_sleep_secs: int | None = None,
-        input_partition_dims: Any = None,
+        input_partition_dims: object = None,
         eval_training_input_configuration: int = InputPipelineConfig.PER_HOST_V1,
         experimental_host_call_every_n_steps: int = 1,
         experimental_allow_per_host_v2_parallel_get_next: bool = False,
-        experimental_feed_hook: Any = None,
+        experimental_feed_hook: object = None,
     ) -> "TPUConfig":
         if per_host_input_for_training is True:
             per_host_input_for_training = InputPipelineConfig.PER_HOST_V1
@@ -93,7 +95,7 @@ class RunConfig(run_config.RunConfig):
         tpu_config: TPUConfig | None = None,
         evaluation_master: str | None = None,
         master: str | None = None,
-        cluster: Any = None,
+        cluster: tf.distribute.cluster_resolver.ClusterResolver | None = None,
         **kwargs: Any,
     ) -> None:
         if master is not None and cluster is not None:
@@ -120,7 +122,7 @@ class RunConfig(run_config.RunConfig):
         return self._tpu_config
 
     @property
-    def cluster(self) -> Any:
+    def cluster(self) -> tf.distribute.cluster_resolver.ClusterResolver | None:
         """The cluster resolver, or `None`."""
         return self._cluster
 

@@ -12,6 +12,7 @@ from estimator_export._base.tensor_types import Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common import arguments
 from estimator_export.estimator._estimator import Estimator
+from estimator_export.estimator._saving.warm_start import WarmStart
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
 from estimator_export.estimator._specs.tpu_spec import TPUEstimatorSpec
 from estimator_export.estimator._tpu.config import RunConfig
@@ -63,13 +64,13 @@ class TPUEstimator(Estimator):
         train_batch_size: int | None = None,
         eval_batch_size: int | None = None,
         predict_batch_size: int | None = None,
-        batch_axis: Any = None,
+        batch_axis: object = None,
         eval_on_tpu: bool = True,
         export_to_tpu: bool = True,
         export_to_cpu: bool = True,
-        warm_start_from: Any = None,
-        embedding_config_spec: Any = None,
-        export_saved_model_api_version: Any = ExportSavedModelApiVersion.V1,
+        warm_start_from: WarmStart = None,
+        embedding_config_spec: None = None,
+        export_saved_model_api_version: ExportSavedModelApiVersion = ExportSavedModelApiVersion.V1,
     ) -> None:
         for needs_tpu, given, fix in [
             (use_tpu, "use_tpu=True, the default", "use_tpu=False"),
@@ -110,7 +111,9 @@ class TPUEstimator(Estimator):
 
         return super()._call_input_fn(with_batch_size, mode)
 
-    def _on_cpu(self, features: Tensors, labels: tf.Tensor | None, mode: str, params: Any, config: RunConfig) -> Any:
+    def _on_cpu(
+        self, features: Tensors, labels: tf.Tensor | None, mode: str, params: object, config: RunConfig
+    ) -> object:
         fed = v1.get_default_graph() in self._fed_graphs
         _put(params, use_tpu=False, batch_size=self._batch_sizes[mode] if fed else None)
         spec = arguments.call_model_fn(self._tpu_model_fn, features, labels, mode, params, config)

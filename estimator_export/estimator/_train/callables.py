@@ -24,11 +24,11 @@ class CallableCache:
 
     def __init__(self, session: v1.Session) -> None:
         self._session = session
-        self._callables: dict[frozenset[str], tuple[list[str], Callable[..., Any]]] = {}
+        self._callables: dict[frozenset[str], tuple[list[str], Callable[..., list[object]]]] = {}
         # By a fetch's text or id. It holds the fetch too, so that no other object can get that id.
-        self._names: dict[str | int, tuple[str, Any]] = {}
+        self._names: dict[str | int, tuple[str, object]] = {}
 
-    def run(self, fetches: Any, metadata: v1.RunMetadata) -> Any:
+    def run(self, fetches: object, metadata: v1.RunMetadata) -> Any:
         """What `session.run(fetches, run_metadata=metadata)` gives."""
         wanted: set[str] = set()
 
@@ -63,7 +63,7 @@ class CallableCache:
         self._names[fetch if type(fetch) is str else id(fetch)] = element.name, fetch
         return element.name
 
-    def _make_callable(self, names: frozenset[str]) -> tuple[list[str], Callable[..., Any]]:
+    def _make_callable(self, names: frozenset[str]) -> tuple[list[str], Callable[..., list[object]]]:
         if len(self._callables) >= MOST_CALLABLES:
             raise _NeedsSession
         tensors = sorted(name for name in names if ":" in name)

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -13,6 +12,7 @@ from estimator_export._base.tensor_types import Listener
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._saving.checkpoints import latest
 from estimator_export.estimator._saving.events import event_writer
+from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.estimator._train.fast_loop import Step, StepHook
 
 _HALF_WRITTEN = re.compile(r"model\.ckpt-[0-9]+_temp/?")
@@ -21,7 +21,9 @@ _HALF_WRITTEN = re.compile(r"model\.ckpt-[0-9]+_temp/?")
 class CheckpointHook(StepHook):
     """Saves when a session starts, at each interval and at the end, and tells the listeners."""
 
-    def __init__(self, step: Step, config: Any, scaffold: v1.train.Scaffold, listeners: Sequence[Listener]) -> None:
+    def __init__(
+        self, step: Step, config: RunConfig, scaffold: v1.train.Scaffold, listeners: Sequence[Listener]
+    ) -> None:
         super().__init__(step)
         self._folder = config.model_dir
         self._prefix = tf.io.gfile.join(self._folder, "model.ckpt")

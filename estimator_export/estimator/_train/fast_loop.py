@@ -7,7 +7,6 @@ callable. The session still deals with the end of input, with errors and with re
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -86,8 +85,8 @@ class FastLoop(v1.train.SessionRunHook):
     def _run_step(self, session: v1.Session) -> v1.train.SessionRunContext:
         own = [self._step.train_op, self._step.loss]
         context = v1.train.SessionRunContext(v1.train.SessionRunArgs(own), session)
-        fetches: dict[Any, Any] = {"own": own, "step": self._step.reached}
-        feeds: dict[Any, Any] = {}
+        fetches: dict[object, object] = {"own": own, "step": self._step.reached}
+        feeds: dict[object, object] = {}
         options, metadata = v1.RunOptions(), v1.RunMetadata()
         plain = True
         for hook in self._step_hooks:
@@ -121,7 +120,7 @@ def _acts_on_steps(hook: v1.train.SessionRunHook) -> bool:
     return bool(own) or isinstance(hook, StepHook)
 
 
-def _add_feeds(feeds: dict[Any, Any], more: dict[Any, Any]) -> None:
+def _add_feeds(feeds: dict[object, object], more: dict[object, object]) -> None:
     if shared := [key for key in more if key in feeds]:
         raise RuntimeError(f"Two hooks feed {shared} in the same step. Feed each tensor from one hook.")
     feeds.update(more)

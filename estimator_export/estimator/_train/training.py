@@ -2,12 +2,11 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base.tensor_types import Hook, Listener
+from estimator_export._base.tensor_types import Hook, Listener, Tensors
 from estimator_export._base.tf_private import training as tf_training
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
@@ -81,7 +80,7 @@ def train(
         fast_loop.run(_session_creator(config, spec.scaffold, target, session_config), step, all_hooks)
 
 
-def _build(estimator: EstimatorLike, input_fn: Callable[..., Any]) -> tuple[EstimatorSpec, list[Any]]:
+def _build(estimator: EstimatorLike, input_fn: Callable[..., object]) -> tuple[EstimatorSpec, Sequence[Hook]]:
     estimator._create_and_assert_global_step(v1.get_default_graph())
     v1.train.StopAtStepHook(last_step=0).begin()  # Adds the graph's shared read of the step, where tf.estimator does.
     features, labels, hooks = _graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.TRAIN))
@@ -90,12 +89,12 @@ def _build(estimator: EstimatorLike, input_fn: Callable[..., Any]) -> tuple[Esti
 
 def _build_replicated(
     estimator: EstimatorLike, strategy: tf.distribute.Strategy, input_fn: Callable[..., object]
-) -> tuple[EstimatorSpec, list[Any]]:
+) -> tuple[EstimatorSpec, Sequence[Hook]]:
     iterator, hooks = strategies.read_input(estimator, strategy, input_fn, ModeKeys.TRAIN)
     global_step = estimator._create_and_assert_global_step(v1.get_default_graph())
     tf_training.share_step_read(strategy.extended.read_var(global_step))
 
-    def build(features: dict[str, tf.Tensor], labels: tf.Tensor) -> EstimatorSpec:
+    def build(features: Tensors, labels: Tensors) -> EstimatorSpec:
         return estimator._call_model_fn(features, labels, ModeKeys.TRAIN, estimator.config)
 
     if not strategies.in_lockstep(estimator._config):
@@ -104,7 +103,7 @@ def _build_replicated(
     return strategies.replicate(strategy, reader.batch, build), [*hooks, reader]
 
 
-def _placement(config: RunConfig) -> Any:
+def _placement(config: RunConfig) -> Callable[[tf.Operation], str] | None:
     if config.device_fn or not config.num_ps_replicas:
         return config.device_fn
     worker = f"/job:{config.task_type}/task:{config.task_id}"

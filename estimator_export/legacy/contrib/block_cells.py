@@ -4,13 +4,13 @@ A fused cell takes a whole sequence, time first: a `[time, batch, features]` ten
 """
 
 import abc
-from typing import Any
+from collections.abc import Callable
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import keras_private
-from estimator_export._base.tensor_types import Reuse, RNNState, TensorLike, VariableScope
+from estimator_export._base.tensor_types import Reuse, RNNCell, RNNState, TensorLike, VariableScope
 from estimator_export.errors import ConfigError
 
 _unconverted = tf.autograph.experimental.do_not_convert  # Keras would spend a second on rewriting each `call`.
@@ -19,7 +19,7 @@ _unconverted = tf.autograph.experimental.do_not_convert  # Keras would spend a s
 class _BlockLSTM:
     """The variables and the op that both LSTMs share. TensorFlow has no gradient left for its one-step op."""
 
-    add_weight: Any
+    add_weight: Callable[..., tf.Variable]
 
     def _configure(self, num_units: int, forget_bias: float, cell_clip: float | None, use_peephole: bool) -> None:
         self._units = num_units
@@ -27,7 +27,7 @@ class _BlockLSTM:
         self._clip = -1 if cell_clip is None else cell_clip
         self._has_peepholes = use_peephole
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: tf.TensorShape) -> None:
         width = tf.TensorShape(input_shape).as_list()[-1]
         if width is None:
             raise ConfigError(f"{type(self).__name__} needs inputs whose last size is known, got shape {input_shape}.")
@@ -37,7 +37,7 @@ class _BlockLSTM:
         self._peepholes = [self.add_weight(f"w_{gate}_diag", [self._units]) for gate in gates]
         self.built = True
 
-    def _run(self, inputs: tf.Tensor, state: RNNState, steps: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    def _run(self, inputs: tf.Tensor, state: RNNState, steps: TensorLike) -> tuple[tf.Tensor, tf.Tensor]:
         """The memory and the output after each of the first `steps` steps."""
         if len(state) != 2:
             raise ConfigError(f"An LSTM's state must be a pair (c, h), got {len(state)} items.")
@@ -187,7 +187,7 @@ class FusedRNNCell(abc.ABC):
 class FusedRNNCellAdaptor(FusedRNNCell):
     """An ordinary cell as a fused one."""
 
-    def __init__(self, cell: tf.compat.v1.nn.rnn_cell.RNNCell, use_dynamic_rnn: bool = False) -> None:
+    def __init__(self, cell: RNNCell, use_dynamic_rnn: bool = False) -> None:
         self._cell = cell
         self._dynamic = use_dynamic_rnn
 
@@ -212,7 +212,7 @@ class FusedRNNCellAdaptor(FusedRNNCell):
 class TimeReversedFusedRNN(FusedRNNCell):
     """A fused cell that reads each row from its end. The outputs are in the inputs' order."""
 
-    def __init__(self, cell: tf.compat.v1.nn.rnn_cell.RNNCell) -> None:
+    def __init__(self, cell: FusedRNNCell) -> None:
         self._cell = cell
 
     def __call__(
@@ -230,7 +230,7 @@ class TimeReversedFusedRNN(FusedRNNCell):
         return _reversed(outputs, sequence_length), state
 
 
-def _reversed(sequence: Any, lengths: TensorLike) -> tf.Tensor:
+def _reversed(sequence: tf.Tensor | list[tf.Tensor], lengths: TensorLike) -> tf.Tensor:
     if isinstance(sequence, list):
         if lengths is not None:
             raise ConfigError(

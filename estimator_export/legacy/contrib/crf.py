@@ -3,10 +3,9 @@
 Scores are `[batch, time, tags]`, and `transition_params[i, j]` is the score of tag `j` coming after tag `i`.
 """
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from estimator_export._base.tensor_types import TensorLike
 
@@ -98,7 +97,7 @@ def crf_decode(
     return tags, tf.reduce_max(bests[-1], axis=1)
 
 
-def viterbi_decode(score: Any, transition_params: TensorLike) -> tuple[list[Any], Any]:
+def viterbi_decode(score: ArrayLike, transition_params: TensorLike) -> tuple[list[np.integer], np.floating]:
     """`crf_decode` in NumPy, for one `[time, tags]` array."""
     best, *rest = np.asarray(score)
     origins = []

@@ -8,10 +8,11 @@ import math
 import os
 import struct
 import zlib
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike, DTypeLike
 
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export.errors import ConfigError, ConfigTypeError
@@ -30,8 +31,8 @@ class DataSet:
 
     def __init__(
         self,
-        images: Any,
-        labels: Any,
+        images: np.ndarray,
+        labels: np.ndarray,
         fake_data: bool = False,
         one_hot: bool = False,
         dtype: tf.DType = tf.float32,
@@ -76,7 +77,7 @@ class DataSet:
         """How often `next_batch` has started again."""
         return self._epochs_completed
 
-    def next_batch(self, batch_size: int, fake_data: bool = False, shuffle: bool = True) -> tuple[Any, Any]:
+    def next_batch(self, batch_size: int, fake_data: bool = False, shuffle: bool = True) -> tuple[ArrayLike, ArrayLike]:
         """The next images and labels. A batch that passes the end goes on into the next epoch."""
         if fake_data:
             label = [1] + [0] * (_DIGITS - 1) if self.one_hot else 0
@@ -115,7 +116,7 @@ def read_data_sets(
 ) -> Datasets:
     """The four MNIST files in a folder, packed or not. The first `validation_size` training images are set aside."""
     if fake_data:
-        return Datasets(*(DataSet([], [], True, one_hot, dtype, seed=seed) for _ in Datasets._fields))
+        return Datasets(*(DataSet(np.empty(0), np.empty(0), True, one_hot, dtype, seed=seed) for _ in Datasets._fields))
 
     def read(split: str) -> tuple[np.ndarray, np.ndarray]:
         with _open(train_dir, f"{split}-images", 3, source_url) as file:
@@ -160,7 +161,7 @@ def dense_to_one_hot(labels_dense: np.ndarray, num_classes: int) -> np.ndarray:
 
 
 def load_csv_with_header(
-    filename: PathLike, target_dtype: Any, features_dtype: Any, target_column: int = -1
+    filename: PathLike, target_dtype: DTypeLike, features_dtype: DTypeLike, target_column: int = -1
 ) -> Dataset:
     """The features and targets of a file whose first line starts with the numbers of examples and of features."""
     header, *rows = _read_csv(filename)
@@ -174,13 +175,13 @@ def load_csv_with_header(
 
 
 def load_csv_without_header(
-    filename: PathLike, target_dtype: Any, features_dtype: Any, target_column: int = -1
+    filename: PathLike, target_dtype: DTypeLike, features_dtype: DTypeLike, target_column: int = -1
 ) -> Dataset:
     """The features and targets of a file with one example a line."""
     return _as_dataset(_read_csv(filename), target_dtype, features_dtype, target_column)
 
 
-def _open(folder: PathLike, stem: str, rank: int, source_url: str | None) -> Any:
+def _open(folder: PathLike, stem: str, rank: int, source_url: str | None) -> IO[bytes]:
     name = f"{stem}-idx{rank}-ubyte"
     for spelling in (f"{name}.gz", name, f"{stem}.idx{rank}-ubyte"):
         path = tf.io.gfile.join(os.fsdecode(folder), spelling)
@@ -216,6 +217,8 @@ def _read_csv(filename: PathLike) -> list[list[str]]:
     return rows
 
 
-def _as_dataset(rows: list[list[str]], target_dtype: Any, features_dtype: Any, target_column: int) -> Dataset:
+def _as_dataset(
+    rows: list[list[str]], target_dtype: DTypeLike, features_dtype: DTypeLike, target_column: int
+) -> Dataset:
     targets = [row.pop(target_column) for row in rows]
     return Dataset(np.array(rows, features_dtype), np.array(targets, target_dtype))

@@ -1,18 +1,21 @@
 """tf.contrib's ways of choosing devices: its strategies' arguments, and a TPU resolver that finds none."""
 
 import os
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export.errors import ConfigError
 
+_Communication: TypeAlias = v1.distribute.experimental.CollectiveCommunication
+
 
 class TPUClusterResolver(tf.distribute.cluster_resolver.SimpleClusterResolver):
     """Resolves to this process, for programs that make one even with `use_tpu=False`. It asks no server."""
 
-    def __init__(self, tpu: Any = None, *args: object, **kwargs: object) -> None:
+    def __init__(self, tpu: str | bytes | list[str] | None = None, *args: object, **kwargs: object) -> None:
         if tpu and tpu != "local":
             raise ConfigError(f"Real TPUs are not supported, but TPUClusterResolver got {tpu!r}. Pass '' or None.")
         super().__init__(tf.train.ClusterSpec({}))
@@ -28,7 +31,7 @@ def let_tensorflows_resolver_take_no_tpu() -> None:
     Every other call is left to TensorFlow: programs find out that there is no TPU from the error that `None` gives.
     """
 
-    def new(kind: type, tpu: Any = None, *args: object, **kwargs: object) -> Any:
+    def new(kind: type, tpu: str | bytes | list[str] | None = None, *args: object, **kwargs: object) -> object:
         named_elsewhere = os.environ.get("TPU_NAME") or os.environ.get("KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS")
         if kind is original and tpu in ("", b"") and not named_elsewhere:
             return TPUClusterResolver()
@@ -43,12 +46,12 @@ class MirroredStrategy(v1.distribute.MirroredStrategy):
 
     def __init__(
         self,
-        devices: Any = None,
+        devices: Sequence[str] | None = None,
         num_gpus: int | None = None,
         num_gpus_per_worker: int | None = None,
-        cross_device_ops: Any = None,
+        cross_device_ops: tf.distribute.CrossDeviceOps | None = None,
         auto_shard_dataset: bool = False,
-        cross_tower_ops: Any = None,
+        cross_tower_ops: tf.distribute.CrossDeviceOps | None = None,
     ) -> None:
         counts = [count for count in (num_gpus, num_gpus_per_worker) if count is not None]
         if len(counts) + (devices is not None) > 1:
@@ -59,12 +62,11 @@ class MirroredStrategy(v1.distribute.MirroredStrategy):
 
 
 def CollectiveAllReduceStrategy(
-    num_gpus_per_worker: int = 0, communication: Any = v1.distribute.experimental.CollectiveCommunication.AUTO
+    num_gpus_per_worker: int = 0, communication: _Communication = _Communication.AUTO
 ) -> tf.distribute.Strategy:
     """The later `MultiWorkerMirroredStrategy`."""
     _check_gpus(num_gpus_per_worker)
-    experimental = v1.distribute.experimental
-    return experimental.MultiWorkerMirroredStrategy(communication or experimental.CollectiveCommunication.AUTO)
+    return v1.distribute.experimental.MultiWorkerMirroredStrategy(communication or _Communication.AUTO)
 
 
 def ParameterServerStrategy(num_gpus_per_worker: int = 0) -> tf.distribute.Strategy:
@@ -88,7 +90,7 @@ def AllReduceCrossDeviceOps(
     num_packs: int = 1,
     agg_small_grads_max_bytes: int = 0,
     agg_small_grads_max_group: int = 10,
-) -> Any:
+) -> tf.distribute.CrossDeviceOps:
     """The all-reduce of that name. The last two arguments only tuned its speed, and are not used."""
     kinds = {"nccl": tf.distribute.NcclAllReduce, "hierarchical_copy": tf.distribute.HierarchicalCopyAllReduce}
     if all_reduce_alg not in kinds:

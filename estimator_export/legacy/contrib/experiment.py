@@ -4,7 +4,7 @@ import functools
 import math
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -13,14 +13,18 @@ from estimator_export._base.tensor_types import Hook, Listener
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.arguments import check_callable, check_steps, named_by
 from estimator_export.estimator._distribute.task_server import start_server
-from estimator_export.estimator._saving.exporters import Exporter
+from estimator_export.estimator._estimator import Estimator
+from estimator_export.estimator._saving.exporters import Exportable, Exporter
 from estimator_export.estimator._saving.rejections import Rejections
 from estimator_export.estimator._specs.cluster import TaskType
 from estimator_export.legacy.contrib.export_strategies import ExportStrategy
 from estimator_export.legacy.contrib.monitors import ValidationMonitor, replace_monitors_with_hooks
 
 v1 = tf.compat.v1
-_Metrics = dict[str, Any]
+_Metrics = Mapping[str, float]
+_Outcome = tuple[_Metrics | None, list[object] | None]
+"""The last metrics, and what each export strategy returned."""
+_Strategies = ExportStrategy | Iterable[ExportStrategy] | None
 _Predicate = Callable[..., bool] | None
 
 
@@ -41,10 +45,10 @@ class Experiment:
 
     def __init__(
         self,
-        estimator: Any,
-        train_input_fn: Callable[..., Any],
+        estimator: Estimator,
+        train_input_fn: Callable[..., object],
         eval_input_fn: Callable[..., object],
-        eval_metrics: Any = None,
+        eval_metrics: None = None,
         train_steps: int | None = None,
         eval_steps: int | None = 100,
         train_monitors: Iterable[Hook] | None = None,
@@ -54,7 +58,7 @@ class Experiment:
         continuous_eval_throttle_secs: float = 60,
         min_eval_frequency: int | None = None,
         delay_workers_by_global_step: bool = False,
-        export_strategies: Any = None,
+        export_strategies: _Strategies | None = None,
         train_steps_per_iteration: int | None = None,
         checkpoint_and_export: bool = False,
         saving_listeners: Iterable[Listener] | None = None,
@@ -99,21 +103,21 @@ class Experiment:
         """Adds hooks for training."""
         self._train_monitors.extend(additional_hooks)
 
-    def reset_export_strategies(self, new_export_strategies: Any = None) -> tuple[ExportStrategy, ...]:
+    def reset_export_strategies(self, new_export_strategies: _Strategies | None = None) -> tuple[ExportStrategy, ...]:
         """Replaces the export strategies, and returns the old ones."""
         old = self._export_strategies
         self._export_strategies = _checked_strategies(new_export_strategies)
         return old
 
-    def train_and_evaluate(self) -> tuple[_Metrics | None, list[Any] | None]:
+    def train_and_evaluate(self) -> _Outcome:
         """Trains, then exports however training ended. Returns the last metrics, and what each strategy returned."""
         return self._train_and_evaluate(1 if self._min_eval_frequency is None else self._min_eval_frequency)
 
-    def local_run(self) -> tuple[_Metrics | None, list[Any] | None]:
+    def local_run(self) -> _Outcome:
         """`train_and_evaluate`, with `local_eval_frequency` in the place of `min_eval_frequency`."""
         return self._train_and_evaluate(self._local_eval_frequency or 0)
 
-    def train(self, delay_secs: float | None = None) -> Any:
+    def train(self, delay_secs: float | None = None) -> Estimator:
         """Trains, and returns the Estimator. By default the workers of a cluster join one by one."""
         config = self.estimator.config
         self._join_cluster()
@@ -144,9 +148,7 @@ class Experiment:
         self._rejections.raise_if_any()
         return metrics
 
-    def continuous_train_and_eval(
-        self, continuous_eval_predicate_fn: _Predicate = None
-    ) -> tuple[_Metrics | None, list[Any] | None]:
+    def continuous_train_and_eval(self, continuous_eval_predicate_fn: _Predicate = None) -> _Outcome:
         """Trains, evaluates and exports in turns, until `train_steps` is reached or the predicate is false."""
         steps = self._train_steps_per_iteration
         if steps is None:
@@ -195,7 +197,7 @@ class Experiment:
         self._wait_to_evaluate(delay_secs)
         self._follow(visit, throttle_delay_secs, continuous_eval_predicate_fn, once=True)
 
-    def _train_and_evaluate(self, steps_between: int) -> tuple[_Metrics | None, list[Any] | None]:
+    def _train_and_evaluate(self, steps_between: int) -> _Outcome:
         config = self.estimator.config
         name = "intermediate_export" if self._checkpoint_and_export else None
         metrics = exports = None
@@ -226,7 +228,7 @@ class Experiment:
             check_interval_secs=self._check_interval_secs,
         )
 
-    def _specs(self, name: str | None) -> tuple[Any, Any]:
+    def _specs(self, name: str | None) -> tuple[tuple, tuple]:
         hooks = replace_monitors_with_hooks(self._train_monitors, self.estimator)
         training = v1.estimator.TrainSpec(self._train_input_fn, self._train_steps, hooks, self._saving_listeners)
         evaluation = v1.estimator.EvalSpec(
@@ -240,14 +242,14 @@ class Experiment:
         )
         return training, evaluation
 
-    def _train(self, more_hooks: Iterable[Hook] = (), **limit: int | None) -> Any:
+    def _train(self, more_hooks: Iterable[Hook] = (), **limit: int | None) -> Estimator:
         hooks = replace_monitors_with_hooks([*self._train_monitors, *more_hooks], self.estimator)
         return self.estimator.train(self._train_input_fn, hooks, saving_listeners=self._saving_listeners, **limit)
 
     def _evaluate(self, name: str | None, checkpoint: str | None = None) -> _Metrics:
         return self.estimator.evaluate(self._eval_input_fn, self._eval_steps, self._eval_hooks, checkpoint, name)
 
-    def _export(self, metrics: _Metrics, checkpoint: str | None = None) -> list[Any]:
+    def _export(self, metrics: _Metrics, checkpoint: str | None = None) -> list[object]:
         results = []
         for index, strategy in enumerate(self._export_strategies):
             folder = os.fsencode(tf.io.gfile.join(self.estimator.model_dir, "export", strategy.name))
@@ -287,7 +289,7 @@ class Experiment:
 class _AllStrategies(Exporter):
     """An experiment's strategies as one exporter, since they choose their own folders and may share a name."""
 
-    def __init__(self, export: Callable[[_Metrics, str], list[Any]]) -> None:
+    def __init__(self, export: Callable[[_Metrics, str], list[object]]) -> None:
         self._export = export
 
     @property
@@ -295,8 +297,13 @@ class _AllStrategies(Exporter):
         return "strategies"
 
     def export(
-        self, estimator: Any, export_path: str, checkpoint_path: str, eval_result: Any, is_the_final_export: bool
-    ) -> list[Any]:
+        self,
+        estimator: Exportable,
+        export_path: str,
+        checkpoint_path: str,
+        eval_result: Mapping[str, float],
+        is_the_final_export: bool,
+    ) -> list[object]:
         return self._export(eval_result, checkpoint_path)
 
 

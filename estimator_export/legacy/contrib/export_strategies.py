@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 import tensorflow as tf
 
@@ -11,7 +10,9 @@ from estimator_export._base.tensor_types import FeatureColumn, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import export as receivers
 from estimator_export.estimator._common.arguments import check_callable, check_steps, named_by
+from estimator_export.estimator._estimator import Estimator
 from estimator_export.export import writer
+from estimator_export.inputs.receivers import Receiver
 
 v1 = tf.compat.v1
 
@@ -22,22 +23,26 @@ class InputFnOps(collections.namedtuple("InputFnOps", "features labels default_i
     receiver_tensors_alternatives = None
 
     @property
-    def receiver_tensors(self) -> Any:
+    def receiver_tensors(self) -> Tensors:
         """`default_inputs`, under the name by which an Estimator reads it."""
         return self.default_inputs
 
 
-def build_parsing_serving_input_fn(feature_spec: Any, default_batch_size: int | None = None) -> Callable[[], Any]:
+def build_parsing_serving_input_fn(
+    feature_spec: Mapping[str, object], default_batch_size: int | None = None
+) -> Callable[[], InputFnOps]:
     """A `serving_input_fn` that parses the tf.Examples in `examples`."""
     return _as_input_fn(receivers.build_parsing_serving_input_receiver_fn(feature_spec, default_batch_size))
 
 
-def build_default_serving_input_fn(features: Tensors, default_batch_size: int | None = None) -> Callable[[], Any]:
+def build_default_serving_input_fn(
+    features: Tensors, default_batch_size: int | None = None
+) -> Callable[[], InputFnOps]:
     """A `serving_input_fn` that takes tensors like those in `features`."""
     return _as_input_fn(receivers.build_raw_serving_input_receiver_fn(features, default_batch_size))
 
 
-def _as_input_fn(receiver_fn: Callable[[], Any]) -> Callable[[], InputFnOps]:
+def _as_input_fn(receiver_fn: Callable[[], Receiver]) -> Callable[[], InputFnOps]:
     def serving_input_fn() -> InputFnOps:
         receiver = receiver_fn()
         return InputFnOps(receiver.features, None, receiver.receiver_tensors)
@@ -54,11 +59,11 @@ class ExportStrategy(collections.namedtuple("ExportStrategy", "name export_fn st
 
     def export(
         self,
-        estimator: Any,
+        estimator: Estimator,
         export_path: PathLike,
         checkpoint_path: PathLike | None = None,
         eval_result: Mapping[str, float] | None = None,
-    ) -> Any:
+    ) -> object:
         """Calls `export_fn`, and returns what it does."""
         named = named_by(
             self.export_fn,
@@ -87,7 +92,7 @@ def make_export_strategy(
         )
 
     def export_fn(
-        estimator: Any,
+        estimator: Estimator,
         export_dir_base: PathLike,
         checkpoint_path: PathLike | None = None,
         strip_default_attrs: bool | None = False,

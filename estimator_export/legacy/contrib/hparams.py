@@ -15,7 +15,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z][\w.]*)\s*=\s*(?:\[([^\]]*)\]|([^,\[]*))(?:,
 class HParams:
     """Hyperparameters as attributes. Each keeps the type of its first value, or of its first list's first item."""
 
-    def __init__(self, hparam_def: Any = None, model_structure: Any = None, **kwargs: object) -> None:
+    def __init__(self, hparam_def: None = None, model_structure: object = None, **kwargs: object) -> None:
         if hparam_def:
             raise ConfigError("HParams cannot be read from an HParamDef. Pass the values by name, or use parse_json.")
         self._hparam_types: dict[str, tuple[type, bool]] = {}  # Programs read and pickle it under this name.
@@ -23,14 +23,15 @@ class HParams:
         for name, value in kwargs.items():
             self.add_hparam(name, value)
 
-    def add_hparam(self, name: str, value: Any) -> None:
+    def add_hparam(self, name: str, value: object) -> None:
         """Adds a hyperparameter."""
         if getattr(self, name, None) is not None:
             raise ConfigError(f"The hyperparameter name {name!r} is taken. To change a value, use set_hparam.")
         is_list = isinstance(value, list | tuple)
-        if is_list and not value:
+        items = value if isinstance(value, list | tuple) else [value]
+        if not items:
             raise ConfigError(f"Hyperparameter {name!r} cannot be an empty list, since its first item gives its type.")
-        self._hparam_types[name] = type(value[0] if is_list else value), is_list
+        self._hparam_types[name] = type(items[0]), is_list
         setattr(self, name, value)
 
     def set_hparam(self, name: str, value: object) -> None:
@@ -44,7 +45,7 @@ class HParams:
 
     def parse(self, values: str) -> "HParams":
         """Applies text such as `rate=0.1,layers=[64,32]`, and returns `self`."""
-        changes: dict[str, Any] = {}
+        changes: dict[str, object] = {}
         position = 0
         while position < len(values):
             match = _ASSIGNMENT.match(values, position)
@@ -76,7 +77,9 @@ class HParams:
         """The older name of `override_from_dict`."""
         return self.override_from_dict(values_map)
 
-    def to_json(self, indent: Any = None, separators: Any = None, sort_keys: bool = False) -> str:
+    def to_json(
+        self, indent: int | str | None = None, separators: tuple[str, str] | None = None, sort_keys: bool = False
+    ) -> str:
         """The values as a JSON object."""
         return json.dumps(self.values(), indent=indent, separators=separators, sort_keys=sort_keys)
 
@@ -92,11 +95,11 @@ class HParams:
             self._converted(key, default)
         return getattr(self, key)
 
-    def set_model_structure(self, model_structure: Any) -> None:
+    def set_model_structure(self, model_structure: object) -> None:
         """Keeps any object beside the values."""
         self._model_structure = model_structure
 
-    def get_model_structure(self) -> Any:
+    def get_model_structure(self) -> object:
         """The object that is kept beside the values."""
         return self._model_structure
 
@@ -109,7 +112,7 @@ class HParams:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({sorted(self.values().items())})"
 
-    def _parsed(self, name: str, text: str) -> Any:
+    def _parsed(self, name: str, text: str) -> object:
         kind = self._hparam_types[name][0]
         try:
             if kind is not bool:
@@ -118,7 +121,7 @@ class HParams:
         except (TypeError, ValueError):
             raise ConfigError(f"Hyperparameter {name!r} must be of type {kind.__name__}, got {text!r}.") from None
 
-    def _converted(self, name: str, value: object) -> Any:
+    def _converted(self, name: str, value: object) -> object:
         kind, is_list = self._hparam_types[name]
         items = value if isinstance(value, list) else [value]
         if is_list != isinstance(value, list) or not all(_fits(kind, item) for item in items):

@@ -100,7 +100,7 @@ def dropout(
     inputs: TensorLike,
     keep_prob: TensorLike = 0.5,
     noise_shape: TensorLike | None = None,
-    is_training: Any = True,
+    is_training: bool | tf.Tensor = True,
     outputs_collections: Collections = None,
     scope: VariableScope = None,
     seed: int | None = None,
@@ -132,7 +132,13 @@ def repeat(
     return _chain("Repeat", inputs, layer, [args] * repetitions, kwargs)
 
 
-def _chain(kind: str, inputs: TensorLike, layer: Any, calls: list[Any], options: dict[str, Any]) -> tf.Tensor:
+def _chain(
+    kind: str,
+    inputs: TensorLike,
+    layer: Callable[..., object],
+    calls: Sequence[Sequence[object]],
+    options: dict[str, object],
+) -> tf.Tensor:
     scope = options.pop("scope", None)
     prefix = scope or getattr(getattr(layer, "func", layer), "__name__", kind.lower())
     with v1.variable_scope(scope, kind):
@@ -155,7 +161,7 @@ def _variable(
     return v1.get_variable(name, shape, initializer=initializer, regularizer=regularizer, collections=keys, **options)
 
 
-def _finished(outputs: tf.Tensor, collections: Any, activation_fn: Any = None) -> tf.Tensor:
+def _finished(outputs: tf.Tensor, collections: Collections, activation_fn: Any = None) -> tf.Tensor:
     outputs = activation_fn(outputs) if activation_fn else outputs
     v1.add_to_collections(collections or [], outputs)
     return outputs

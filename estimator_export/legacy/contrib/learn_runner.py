@@ -1,12 +1,12 @@
 """tf.contrib.learn's `learn_runner`: builds an `Experiment` and starts the schedule that suits this task."""
 
 from collections.abc import Callable
-from typing import Any
 
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import check_callable
 from estimator_export.estimator._specs.cluster import TaskType
+from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.legacy.contrib.experiment import Experiment
 
 _SCHEDULES_IN_A_CLUSTER = {TaskType.PS: "run_std_server", TaskType.WORKER: "train"}
@@ -16,9 +16,9 @@ def run(
     experiment_fn: Callable[..., Experiment],
     output_dir: PathLike | None = None,
     schedule: str | None = None,
-    run_config: Any = None,
-    hparams: Any = None,
-) -> Any:
+    run_config: RunConfig | None = None,
+    hparams: object = None,
+) -> object:
     """Returns what the schedule does.
 
     Args:
@@ -42,7 +42,9 @@ def run(
     return method()
 
 
-def _build(experiment_fn: Callable[..., Experiment], output_dir: Any, run_config: Any, hparams: Any) -> Experiment:
+def _build(
+    experiment_fn: Callable[..., Experiment], output_dir: PathLike | None, run_config: RunConfig | None, hparams: object
+) -> Experiment:
     check_callable(experiment_fn, "experiment_fn")
     if bool(output_dir) == (run_config is not None):
         raise ConfigError(

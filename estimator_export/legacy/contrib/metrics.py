@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import tensorflow as tf
 
@@ -88,7 +87,7 @@ def collected(metric: Metric, metrics_collections: Collections, updates_collecti
     return metric
 
 
-def _best_f1(strategy: Any, precision: tf.Tensor, recall: tf.Tensor) -> tf.Tensor:
+def _best_f1(strategy: tf.distribute.Strategy | None, precision: tf.Tensor, recall: tf.Tensor) -> tf.Tensor:
     return tf.reduce_max(2 * precision * recall / (precision + recall + _EPSILON))
 
 
@@ -107,14 +106,14 @@ def accuracy(
         return tf.reduce_sum(right * counts) / tf.reduce_sum(counts)
 
 
-def aggregate_metrics(*value_update_tuples: Metric) -> tuple[list[Any], list[Any]]:
+def aggregate_metrics(*value_update_tuples: Metric) -> tuple[list[tf.Tensor], list[tf.Operation]]:
     """The metrics' values, and their updates."""
     if not value_update_tuples:
         raise ConfigError("aggregate_metrics needs at least one (value, update) pair, got none.")
     return [value for value, _ in value_update_tuples], [update for _, update in value_update_tuples]
 
 
-def aggregate_metric_map(names_to_tuples: Mapping[str, Metric]) -> tuple[dict[str, Any], dict[str, Any]]:
+def aggregate_metric_map(names_to_tuples: Mapping[str, Metric]) -> tuple[dict[str, tf.Tensor], dict[str, tf.Operation]]:
     """The metrics' values by name, and their updates by name."""
     values, updates = aggregate_metrics(*names_to_tuples.values())
     return dict(zip(names_to_tuples, values, strict=True)), dict(zip(names_to_tuples, updates, strict=True))

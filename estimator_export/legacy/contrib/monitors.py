@@ -9,6 +9,7 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export._base.tensor_types import Hook, RunContext, RunValues, TensorLike
 from estimator_export.errors import ConfigError
+from estimator_export.estimator._estimator import Estimator
 
 
 class ValidationMonitor(v1.train.SessionRunHook):
@@ -21,12 +22,12 @@ class ValidationMonitor(v1.train.SessionRunHook):
     def __init__(
         self,
         x: TensorLike | None = None,
-        y: Any = None,
+        y: None = None,
         input_fn: Callable[..., object] | None = None,
         batch_size: int | None = None,
         eval_steps: int | None = None,
         every_n_steps: int = 100,
-        metrics: Any = None,
+        metrics: None = None,
         hooks: Iterable[Hook] | None = None,
         early_stopping_rounds: int | None = None,
         early_stopping_metric: str = "loss",
@@ -50,11 +51,11 @@ class ValidationMonitor(v1.train.SessionRunHook):
         self._next_time = -math.inf
         self._evaluated: str | None = None
         self.best_step: Any = None
-        self.best_value: Any = None
-        self.best_metrics: dict[str, Any] | None = None
+        self.best_value: float | None = None
+        self.best_metrics: dict[str, float] | None = None
         self.early_stopped = False
 
-    def set_estimator(self, estimator: Any) -> None:
+    def set_estimator(self, estimator: Estimator) -> None:
         """Names the Estimator to evaluate."""
         self._estimator = estimator
 
@@ -85,7 +86,7 @@ class ValidationMonitor(v1.train.SessionRunHook):
                 self.early_stopped = True
                 run_context.request_stop()
 
-    def _keep_if_best(self, step: int, metrics: dict[str, Any]) -> None:
+    def _keep_if_best(self, step: int, metrics: dict[str, float]) -> None:
         if self._metric not in metrics:
             raise ConfigError(f"early_stopping_metric must be one of {sorted(metrics)}, got {self._metric!r}.")
         value = metrics[self._metric]
@@ -93,7 +94,7 @@ class ValidationMonitor(v1.train.SessionRunHook):
             self.best_step, self.best_value, self.best_metrics = step, value, metrics
 
 
-def replace_monitors_with_hooks(monitors_or_hooks: Iterable[object] | None, estimator: Any) -> list[Any]:
+def replace_monitors_with_hooks(monitors_or_hooks: Iterable[object] | None, estimator: Estimator) -> list[Hook]:
     """The hooks for `estimator.train`. Monitors are hooks already, and only need to be told the Estimator."""
     hooks = list(monitors_or_hooks or [])
     for hook in hooks:

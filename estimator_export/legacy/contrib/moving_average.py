@@ -1,6 +1,6 @@
 """tf.contrib.opt's `MovingAverageOptimizer`."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import tensorflow as tf
@@ -24,7 +24,7 @@ class MovingAverageOptimizer(v1.train.Optimizer):
     def __init__(
         self,
         opt: Optimizer,
-        average_decay: Any = 0.9999,
+        average_decay: TensorLike = 0.9999,
         num_updates: TensorLike | None = None,
         sequential_update: bool = True,
     ) -> None:
@@ -32,14 +32,17 @@ class MovingAverageOptimizer(v1.train.Optimizer):
         self._optimizer = opt
         self._ema = v1.train.ExponentialMovingAverage(average_decay, num_updates)
         self._sequential_update = sequential_update
-        self._partners: dict[Any, tf.Variable] = {}  # Of each variable its average, and the reverse.
+        self._partners: dict[Hashable, tf.Variable] = {}  # Of each variable its average, and the reverse.
 
-    def compute_gradients(self, *args: object, **kwargs: object) -> Any:
+    def compute_gradients(self, *args: object, **kwargs: object) -> list[tuple[tf.Tensor, tf.Variable]]:
         """The inner optimizer's gradients."""
         return self._optimizer.compute_gradients(*args, **kwargs)
 
     def apply_gradients(
-        self, grads_and_vars: Iterable[Any], global_step: TensorLike | None = None, name: str | None = None
+        self,
+        grads_and_vars: Iterable[tuple[tf.Tensor, tf.Variable]],
+        global_step: TensorLike | None = None,
+        name: str | None = None,
     ) -> tf.Operation:
         """One step of the inner optimizer, and of the averages."""
         pairs = list(grads_and_vars)

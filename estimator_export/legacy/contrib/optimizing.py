@@ -11,7 +11,7 @@ from estimator_export._base.tensor_types import Optimizer, TensorLike
 from estimator_export._base.tf_private import contrib as tf_contrib
 from estimator_export.errors import ConfigError
 
-_Pairs = list[tuple[Any, tf.Variable]]
+_Pairs = list[tuple[tf.Tensor | tf.IndexedSlices | None, tf.Variable]]
 
 OPTIMIZER_CLS_NAMES = {
     "Adagrad": v1.train.AdagradOptimizer,
@@ -30,8 +30,8 @@ def optimize_loss(
     learning_rate: TensorLike,
     optimizer: Optimizer,
     gradient_noise_scale: float | None = None,
-    gradient_multipliers: Mapping[Any, Any] | None = None,
-    clip_gradients: Any = None,
+    gradient_multipliers: Mapping[tf.Variable | str, TensorLike] | None = None,
+    clip_gradients: float | Callable[[_Pairs], _Pairs] | None = None,
     learning_rate_decay_fn: Callable[..., object] | None = None,
     update_ops: Iterable[tf.Operation] | None = None,
     variables: Sequence[tf.Variable] | None = None,
@@ -92,7 +92,7 @@ def optimize_loss(
 class clip_gradients_by_norm(v1.train.Optimizer):
     """`optimizer`, with its gradients scaled down to a global norm of at most `clip_norm`."""
 
-    def __init__(self, optimizer: v1.train.Optimizer, clip_norm: Any) -> None:
+    def __init__(self, optimizer: v1.train.Optimizer, clip_norm: TensorLike) -> None:
         super().__init__(False, f"ClipByNorm{optimizer.get_name()}")
         self._optimizer = optimizer
         self._clip_norm = clip_norm
@@ -101,11 +101,11 @@ class clip_gradients_by_norm(v1.train.Optimizer):
         return self._optimizer.compute_gradients(*args, **kwargs)
 
     def apply_gradients(
-        self, grads_and_vars: Any, global_step: TensorLike | None = None, name: str | None = None
+        self, grads_and_vars: _Pairs, global_step: TensorLike | None = None, name: str | None = None
     ) -> tf.Operation:
         return self._optimizer.apply_gradients(_clipped(grads_and_vars, self._clip_norm), global_step, name)
 
-    def get_slot(self, *args: object, **kwargs: object) -> Any:
+    def get_slot(self, *args: object, **kwargs: object) -> tf.Variable | None:
         return self._optimizer.get_slot(*args, **kwargs)
 
     def get_slot_names(self) -> list[str]:
@@ -120,7 +120,7 @@ def _after(ops: Iterable[tf.Operation], tensor: tf.Tensor) -> tf.Tensor:
         return tf.identity(tensor)
 
 
-def _refuse_unused_rate(optimizer: Optimizer, rate: Any, decay_fn: Any) -> None:
+def _refuse_unused_rate(optimizer: Optimizer, rate: TensorLike | None, decay_fn: Callable[..., object] | None) -> None:
     """An optimizer that has already been made keeps its own rate."""
     is_made = isinstance(optimizer, v1.train.Optimizer)
     if decay_fn and (is_made or rate is None):
@@ -164,11 +164,11 @@ def _noisy(gradient: TensorLike, scale: float) -> tf.Tensor:
     return dense + scale * tf.random.truncated_normal(tf.shape(dense), dtype=dense.dtype)
 
 
-def _scaled(gradient: tf.Tensor | None, factor: Any) -> tf.Tensor | None:
+def _scaled(gradient: tf.Tensor | None, factor: TensorLike | None) -> tf.Tensor | None:
     return gradient if gradient is None or factor is None else v1.scalar_mul(tf.cast(factor, gradient.dtype), gradient)
 
 
-def _clipped(pairs: Any, norm: TensorLike) -> _Pairs:
+def _clipped(pairs: _Pairs, norm: TensorLike) -> _Pairs:
     gradients, variables = zip(*pairs, strict=True)
     return list(zip(tf.clip_by_global_norm(gradients, norm)[0], variables, strict=True))
 

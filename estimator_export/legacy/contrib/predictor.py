@@ -3,14 +3,18 @@
 import dataclasses
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
+from numpy.typing import ArrayLike
 
 from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.wire.messages import Message, SignatureDef
 from estimator_export.errors import ConfigError, ModelError, RequestError
 from estimator_export.estimator._common.reporting import without_our_deprecations
+from estimator_export.estimator._estimator import Estimator
+from estimator_export.inputs.receivers import Receiver
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -22,7 +26,7 @@ class Predictor:
     feed_tensors: dict[str, tf.Tensor]
     fetch_tensors: dict[str, tf.Tensor]
 
-    def __call__(self, input_dict: Mapping[str, Any]) -> dict[str, Any]:
+    def __call__(self, input_dict: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
         if unknown := [name for name in input_dict if name not in self.feed_tensors]:
             raise RequestError(f"The signature's inputs are {sorted(self.feed_tensors)}, got {unknown}.")
         feeds = {self.feed_tensors[name]: value for name, value in input_dict.items() if value is not None}
@@ -32,12 +36,12 @@ class Predictor:
 def from_saved_model(
     export_dir: PathLike,
     signature_def_key: str | None = None,
-    signature_def: Any = None,
+    signature_def: SignatureDef | None = None,
     input_names: Mapping[str, str] | None = None,
     output_names: Mapping[str, str] | None = None,
     tags: str | None = None,
     graph: tf.Graph | None = None,
-    config: Any = None,
+    config: v1.ConfigProto | None = None,
 ) -> Predictor:
     """Loads a SavedModel. The signature is given by key, as a `SignatureDef`, or as two dicts of tensor names."""
     ways = sum(way is not None for way in (signature_def_key, signature_def, input_names))
@@ -59,11 +63,11 @@ def from_saved_model(
 
 
 def from_estimator(
-    estimator: Any,
-    serving_input_receiver_fn: Callable[[], Any],
+    estimator: Estimator,
+    serving_input_receiver_fn: Callable[[], Receiver],
     output_key: str | None = None,
     graph: tf.Graph | None = None,
-    config: Any = None,
+    config: v1.ConfigProto | None = None,
 ) -> Predictor:
     """Loads an Estimator's latest checkpoint, with the signature `output_key`."""
     graph = graph or tf.Graph()
@@ -83,7 +87,7 @@ def from_estimator(
     return _bound(session, _names(signature.inputs), _names(signature.outputs))
 
 
-def _names(infos: Mapping[str, Any]) -> dict[str, str]:
+def _names(infos: Mapping[str, Message]) -> dict[str, str]:
     return {key: info.name for key, info in infos.items()}
 
 

@@ -1,8 +1,8 @@
 """tf.contrib.tfprof, whose work `tf.compat.v1.profiler` does under other names."""
 
-from typing import Any
-
 import tensorflow as tf
+
+from estimator_export._base.wire.messages import Message
 
 _profiler = tf.compat.v1.profiler
 
@@ -12,7 +12,11 @@ TRAINABLE_VARS_PARAMS_STAT_OPTIONS = _profiler.ProfileOptionBuilder.trainable_va
 
 
 def print_model_analysis(
-    graph: tf.Graph, run_meta: Any = None, op_log: Any = None, tfprof_cmd: str = "scope", tfprof_options: Any = None
-) -> Any:
+    graph: tf.Graph,
+    run_meta: tf.compat.v1.RunMetadata | None = None,
+    op_log: Message | None = None,
+    tfprof_cmd: str = "scope",
+    tfprof_options: dict[str, object] | None = None,
+) -> Message:
     """Prints a graph's statistics, by default its numbers of parameters, and returns them as a proto."""
     return _profiler.profile(graph, run_meta, op_log, tfprof_cmd, tfprof_options or TRAINABLE_VARS_PARAMS_STAT_OPTIONS)

@@ -1,15 +1,16 @@
 """The other cells, wrappers and stacks of tf.contrib.rnn that programs use most, with their variable names."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import keras_private
-from estimator_export._base.tensor_types import Reuse, RNNState, TensorLike, VariableScope
+from estimator_export._base.tensor_types import Reuse, RNNCell, RNNState, TensorLike, VariableScope
 from estimator_export.errors import ConfigError
 
+_Steps: TypeAlias = tf.Tensor | list[tf.Tensor]
 _unconverted = tf.autograph.experimental.do_not_convert
 
 
@@ -20,12 +21,12 @@ class LayerNormBasicLSTMCell(v1.nn.rnn_cell.RNNCell):
         self,
         num_units: int,
         forget_bias: float = 1.0,
-        input_size: Any = None,
-        activation: Callable[..., Any] = tf.tanh,
+        input_size: int | None = None,
+        activation: Callable[..., tf.Tensor] = tf.tanh,
         layer_norm: bool = True,
         norm_gain: float = 1.0,
         norm_shift: float = 0.0,
-        dropout_keep_prob: Any = 1.0,
+        dropout_keep_prob: TensorLike = 1.0,
         dropout_prob_seed: int | None = None,
         reuse: Reuse = None,
     ) -> None:
@@ -78,7 +79,7 @@ class _Projecting(v1.nn.rnn_cell.RNNCell):
 
     def __init__(
         self,
-        cell: tf.compat.v1.nn.rnn_cell.RNNCell,
+        cell: RNNCell,
         width: int,
         activation: Callable[..., tf.Tensor] | None,
         reuse: Reuse,
@@ -111,7 +112,7 @@ class OutputProjectionWrapper(_Projecting):
 
     def __init__(
         self,
-        cell: tf.compat.v1.nn.rnn_cell.RNNCell,
+        cell: RNNCell,
         output_size: int,
         activation: Callable[..., tf.Tensor] | None = None,
         reuse: Reuse = None,
@@ -133,10 +134,10 @@ class InputProjectionWrapper(_Projecting):
 
     def __init__(
         self,
-        cell: tf.compat.v1.nn.rnn_cell.RNNCell,
+        cell: RNNCell,
         num_proj: int,
         activation: Callable[..., tf.Tensor] | None = None,
-        input_size: Any = None,
+        input_size: int | None = None,
         reuse: Reuse = None,
     ) -> None:
         super().__init__(cell, num_proj, activation, reuse)
@@ -151,18 +152,18 @@ class InputProjectionWrapper(_Projecting):
 
 
 def stack_bidirectional_rnn(
-    cells_fw: Sequence[Any],
-    cells_bw: Sequence[Any],
-    inputs: Any,
-    initial_states_fw: Any = None,
-    initial_states_bw: Any = None,
+    cells_fw: Sequence[RNNCell],
+    cells_bw: Sequence[RNNCell],
+    inputs: _Steps,
+    initial_states_fw: Sequence[RNNState] | None = None,
+    initial_states_bw: Sequence[RNNState] | None = None,
     dtype: tf.DType | None = None,
-    sequence_length: Any = None,
+    sequence_length: TensorLike | None = None,
     scope: VariableScope = None,
 ) -> tuple[tf.Tensor, RNNState, RNNState]:
     """Bidirectional layers over a list of steps. Returns the top outputs, and each direction's last states."""
 
-    def layer(below: Any, forward: Any, backward: Any, *states: Any) -> Any:
+    def layer(below: _Steps, forward: RNNCell, backward: RNNCell, *states: RNNState | None) -> tuple:
         here = v1.get_variable_scope()
         return v1.nn.static_bidirectional_rnn(forward, backward, below, *states, dtype, sequence_length, here)
 
@@ -170,13 +171,13 @@ def stack_bidirectional_rnn(
 
 
 def stack_bidirectional_dynamic_rnn(
-    cells_fw: Sequence[Any],
-    cells_bw: Sequence[Any],
-    inputs: Any,
-    initial_states_fw: Any = None,
-    initial_states_bw: Any = None,
+    cells_fw: Sequence[RNNCell],
+    cells_bw: Sequence[RNNCell],
+    inputs: _Steps,
+    initial_states_fw: Sequence[RNNState] | None = None,
+    initial_states_bw: Sequence[RNNState] | None = None,
     dtype: tf.DType | None = None,
-    sequence_length: Any = None,
+    sequence_length: TensorLike | None = None,
     parallel_iterations: int | None = None,
     time_major: bool = False,
     scope: VariableScope = None,
@@ -184,7 +185,7 @@ def stack_bidirectional_dynamic_rnn(
 ) -> tuple[tf.Tensor, RNNState, RNNState]:
     """`stack_bidirectional_rnn` over one tensor."""
 
-    def layer(below: Any, forward: Any, backward: Any, *states: Any) -> Any:
+    def layer(below: _Steps, forward: RNNCell, backward: RNNCell, *states: RNNState | None) -> tuple:
         outputs, last_states = v1.nn.bidirectional_dynamic_rnn(
             forward, backward, below, sequence_length, *states, dtype, parallel_iterations, swap_memory, time_major
         )
@@ -194,7 +195,12 @@ def stack_bidirectional_dynamic_rnn(
 
 
 def _stacked(
-    layer: Callable[..., Any], inputs: Any, scope: Any, forward: Any, backward: Any, *initial_states: Any
+    layer: Callable[..., tuple],
+    inputs: _Steps,
+    scope: VariableScope,
+    forward: Sequence[RNNCell],
+    backward: Sequence[RNNCell],
+    *initial_states: Sequence[RNNState] | None,
 ) -> tuple[tf.Tensor, RNNState, RNNState]:
     columns = [forward, backward, *(states or [None] * len(forward) for states in initial_states)]
     counts = [len(column) for column in columns]

@@ -1,7 +1,7 @@
 """Names of tf.contrib whose successors are spelled or called a little differently."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +11,7 @@ from estimator_export._base.tf_private.contrib import lookup_ops
 from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1
+_Table: TypeAlias = lookup_ops.LookupInterface
 _Transformation = Callable[[tf.data.Dataset], tf.data.Dataset]
 
 
@@ -34,7 +35,7 @@ def batch_and_drop_remainder(batch_size: TensorLike) -> _Transformation:
 
 
 def padded_batch_and_drop_remainder(
-    batch_size: TensorLike, padded_shapes: Any, padding_values: Any = None
+    batch_size: TensorLike, padded_shapes: object, padding_values: object = None
 ) -> _Transformation:
     """`Dataset.padded_batch` with `drop_remainder`, for `Dataset.apply`."""
     return lambda dataset: dataset.padded_batch(batch_size, padded_shapes, padding_values, drop_remainder=True)
@@ -46,15 +47,15 @@ def sloppy_interleave(map_func: Callable[..., object], cycle_length: int, block_
 
 
 def read_batch_features(
-    file_pattern: Any,
+    file_pattern: str | Sequence[str],
     batch_size: int,
     features: Tensors,
-    reader: Any = v1.data.TFRecordDataset,
-    reader_args: Any = None,
+    reader: Callable[..., tf.data.Dataset] = v1.data.TFRecordDataset,
+    reader_args: Sequence[object] | None = None,
     randomize_input: bool = True,
     num_epochs: int | None = None,
     capacity: int = 10000,
-) -> Any:
+) -> Tensors:
     """The next batch of parsed tf.Examples from some files."""
     dataset = v1.data.experimental.make_batched_features_dataset(
         file_pattern, batch_size, features, reader, None, reader_args, num_epochs, randomize_input, capacity
@@ -66,10 +67,10 @@ def index_table_from_tensor(
     mapping: TensorLike,
     num_oov_buckets: int = 0,
     default_value: int = -1,
-    hasher_spec: Any = lookup_ops.FastHashSpec,
+    hasher_spec: lookup_ops.HasherSpec = lookup_ops.FastHashSpec,
     dtype: tf.DType = tf.string,
     name: str | None = None,
-) -> Any:
+) -> _Table:
     """A table from each item of `mapping` to its position."""
     return lookup_ops.index_table_from_tensor(mapping, num_oov_buckets, default_value, hasher_spec, dtype, name)
 
@@ -78,9 +79,9 @@ def string_to_index_table_from_tensor(
     mapping: TensorLike,
     num_oov_buckets: int = 0,
     default_value: int = -1,
-    hasher_spec: Any = lookup_ops.FastHashSpec,
+    hasher_spec: lookup_ops.HasherSpec = lookup_ops.FastHashSpec,
     name: str | None = None,
-) -> Any:
+) -> _Table:
     """`index_table_from_tensor`, for strings."""
     return index_table_from_tensor(mapping, num_oov_buckets, default_value, hasher_spec, name=name)
 
@@ -90,15 +91,17 @@ def string_to_index_table_from_file(
     num_oov_buckets: int = 0,
     vocab_size: int | None = None,
     default_value: int = -1,
-    hasher_spec: Any = lookup_ops.FastHashSpec,
+    hasher_spec: lookup_ops.HasherSpec = lookup_ops.FastHashSpec,
     name: str | None = None,
-) -> Any:
+) -> _Table:
     """A table from each line of a file to its number."""
     settings = (vocabulary_file, num_oov_buckets, vocab_size, default_value, hasher_spec)
     return lookup_ops.index_table_from_file(*settings, name=name)
 
 
-def index_to_string_table_from_tensor(mapping: TensorLike, default_value: str = "UNK", name: str | None = None) -> Any:
+def index_to_string_table_from_tensor(
+    mapping: TensorLike, default_value: str = "UNK", name: str | None = None
+) -> _Table:
     """A table from each position in `mapping` to its string."""
     return lookup_ops.index_to_string_table_from_tensor(mapping, default_value, name)
 
@@ -118,7 +121,7 @@ def index_to_string(
 
 
 def safe_embedding_lookup_sparse(
-    embedding_weights: Any,
+    embedding_weights: TensorLike | Sequence[TensorLike],
     sparse_ids: tf.SparseTensor,
     sparse_weights: tf.SparseTensor | None = None,
     combiner: str | None = None,

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
@@ -74,7 +73,7 @@ def streaming_concat(
 
 
 def _from_covariances(
-    choose: Callable[[tf.Tensor], tf.Tensor], predictions: TensorLike, labels: tf.Tensor, weights: Any
+    choose: Callable[[tf.Tensor], tf.Tensor], predictions: TensorLike, labels: tf.Tensor, weights: tf.Tensor | None
 ) -> Metric:
     """A metric of the 2 by 2 covariances. Its state is sums of products, in float64, which replicas can add up."""
     predictions, labels = tf.cast(predictions, tf.float64), tf.cast(labels, tf.float64)

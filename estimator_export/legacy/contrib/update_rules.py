@@ -1,7 +1,6 @@
 """tf.contrib.opt's variants of Adam and of momentum, with the variable names of their checkpoints."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -14,7 +13,7 @@ from estimator_export.errors import ConfigError
 class _Rows:
     """The rows that a gradient has values for: all of them, unless it is sparse."""
 
-    def __init__(self, gradient: Any) -> None:
+    def __init__(self, gradient: tf.Tensor | tf.IndexedSlices) -> None:
         sparse = isinstance(gradient, tf.IndexedSlices)
         self.indices = gradient.indices if sparse else None
         self.gradient = gradient.values if sparse else gradient
@@ -67,7 +66,7 @@ class AdaMaxOptimizer(CustomAdamWithOnePower):
     def __init__(
         self,
         learning_rate: TensorLike = 0.001,
-        beta1: Any = 0.9,
+        beta1: TensorLike = 0.9,
         beta2: TensorLike = 0.999,
         epsilon: TensorLike = 1e-8,
         use_locking: bool = False,

@@ -1,7 +1,6 @@
 """tf.contrib.opt's optimizers that shrink the weights apart from the gradient step."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -24,7 +23,7 @@ class DecoupledWeightDecayExtension(CustomUpdate):
 
     def minimize(
         self,
-        loss: Any,
+        loss: tf.Tensor,
         global_step: TensorLike | None = None,
         var_list: Sequence[tf.Variable] | None = None,
         gate_gradients: int = v1.train.Optimizer.GATE_OP,
@@ -52,7 +51,7 @@ class DecoupledWeightDecayExtension(CustomUpdate):
 
     def apply_gradients(
         self,
-        grads_and_vars: Any,
+        grads_and_vars: Iterable[tuple[tf.Tensor, tf.Variable]],
         global_step: TensorLike | None = None,
         name: str | None = None,
         decay_var_list: Sequence[tf.Variable] | None = None,
@@ -84,7 +83,7 @@ class AdamWOptimizer(DecoupledWeightDecayExtension, v1.train.AdamOptimizer):
     def __init__(
         self,
         weight_decay: TensorLike,
-        learning_rate: Any = 0.001,
+        learning_rate: TensorLike = 0.001,
         beta1: TensorLike = 0.9,
         beta2: TensorLike = 0.999,
         epsilon: TensorLike = 1e-8,

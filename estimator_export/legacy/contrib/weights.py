@@ -3,7 +3,6 @@
 import math
 import numbers
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -11,7 +10,7 @@ from estimator_export._base.tensor_types import TensorLike
 from estimator_export.errors import ConfigError, ConfigTypeError
 
 v1 = tf.compat.v1
-_Regularizer = Callable[[Any], Any]
+_Regularizer = Callable[[tf.Tensor], tf.Tensor | None]
 
 
 def variance_scaling_initializer(
@@ -26,7 +25,7 @@ def variance_scaling_initializer(
     if share_of_inputs is None:
         raise ConfigTypeError(f"mode must be 'FAN_IN', 'FAN_OUT' or 'FAN_AVG', got {mode!r}.")
 
-    def initializer(shape: Sequence[int], dtype: tf.DType = dtype, partition_info: Any = None) -> tf.Tensor:
+    def initializer(shape: Sequence[int], dtype: tf.DType = dtype, partition_info: object = None) -> tf.Tensor:
         sizes = [int(size) for size in shape] or [1]
         outputs = sizes[-1]
         inputs = sizes[-2] if len(sizes) > 1 else outputs

@@ -1,7 +1,6 @@
 """The canned networks and optimizers as functions, for a `model_fn` of a library's own."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -28,7 +27,7 @@ def dnn_model_fn_v2(
     features: Tensors,
     labels: TensorLike,
     mode: str,
-    head: Any,
+    head: api.Head,
     hidden_units: Sequence[int],
     feature_columns: list[FeatureColumn],
     optimizer: OptimizerLike = "Adagrad",
@@ -48,7 +47,7 @@ def dnn_model_fn(
     features: Tensors,
     labels: TensorLike,
     mode: str,
-    head: Any,
+    head: api.Head,
     hidden_units: Sequence[int],
     feature_columns: Sequence[FeatureColumn],
     optimizer: OptimizerLike = "Adagrad",
@@ -70,7 +69,7 @@ def linear_model_fn_v2(
     features: Tensors,
     labels: TensorLike,
     mode: str,
-    head: Any,
+    head: api.Head,
     feature_columns: Sequence[FeatureColumn],
     optimizer: OptimizerLike,
     config: RunConfig | None,
@@ -85,7 +84,7 @@ def linear_model_fn(
     features: Tensors,
     labels: TensorLike,
     mode: str,
-    head: Any,
+    head: api.Head,
     feature_columns: Sequence[FeatureColumn],
     optimizer: OptimizerLike,
     partitioner: Callable[..., object] | None,
@@ -103,7 +102,9 @@ def validate_linear_sdca_optimizer_for_linear_classifier(
     """Accepts everything. It only ever refused a `LinearSDCA` optimizer, and none can be made here."""
 
 
-def _model_fn(kind: Any, use_tpu: bool, *args: object, **options: object) -> Callable[..., api.EstimatorSpec]:
+def _model_fn(
+    kind: Callable[..., api.Estimator], use_tpu: bool, *args: object, **options: object
+) -> Callable[..., api.EstimatorSpec]:
     if use_tpu:
         raise ConfigError("Real TPUs are not supported. Pass use_tpu=False.")
     return kind(*args, model_dir=".", **options).model_fn  # An Estimator touches no file until it is used.

@@ -42,7 +42,7 @@ class ContinuousEvalListener:
         return True
 
 
-def assert_eval_spec(eval_spec: Any) -> None:
+def assert_eval_spec(eval_spec: object) -> None:
     """Refuses what is not an `EvalSpec`."""
     _check_type(eval_spec, api.EvalSpec, "eval_spec")
 
@@ -52,7 +52,7 @@ class TrainingExecutor:
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: api.Estimator,
         train_spec: api.TrainSpec,
         eval_spec: Any,
         train_hooks: Iterable[Hook] | None = None,
@@ -70,11 +70,11 @@ class TrainingExecutor:
         _check_type(self._continuous_eval_listener, ContinuousEvalListener, "continuous_eval_listener")
 
     @property
-    def estimator(self) -> Any:
+    def estimator(self) -> api.Estimator:
         """The Estimator that it trains."""
         return self._estimator
 
-    def run(self) -> Any:
+    def run(self) -> tuple | None:
         """Calls the method of the role that `TF_CONFIG` gives. Returns what `train_and_evaluate` does."""
         config = self._estimator.config
         if not config.cluster_spec and config.task_type != TaskType.EVALUATOR:
@@ -82,7 +82,7 @@ class TrainingExecutor:
         getattr(self, f"run_{config.task_type}", self._run_in_cluster)()
         return None
 
-    def run_local(self) -> Any:
+    def run_local(self) -> tuple:
         """Trains, evaluates and exports in this process."""
         evaluator, spec = self._evaluator(), self._train_spec
         self._estimator.train(
@@ -134,7 +134,7 @@ class TrainingExecutor:
 
 class _ListenedEvaluator(_Evaluator):
     def __init__(
-        self, estimator: Any, spec: api.EvalSpec, max_steps: int | None, listener: ContinuousEvalListener
+        self, estimator: api.Estimator, spec: api.EvalSpec, max_steps: int | None, listener: ContinuousEvalListener
     ) -> None:
         super().__init__(estimator, spec, max_steps)
         self._listener = listener
@@ -167,12 +167,14 @@ class _ListenedEvaluator(_Evaluator):
             self._stopped = not self._listener.after_eval(EvalResult(EvalStatus.EVALUATED, self.metrics, checkpoint))
 
 
-def should_run_distribute_coordinator(config: Any) -> bool:
+def should_run_distribute_coordinator(config: api.RunConfig) -> bool:
     """Whether a strategy spans the cluster, so that `train_and_evaluate` must start the tasks."""
     return bool(config.cluster_spec and config.train_distribute)
 
 
-def train_and_evaluate(estimator: Any, train_spec: api.TrainSpec, eval_spec: api.EvalSpec, executor_cls: Any) -> Any:
+def train_and_evaluate(
+    estimator: api.Estimator, train_spec: api.TrainSpec, eval_spec: api.EvalSpec, executor_cls: type[TrainingExecutor]
+) -> tuple | None:
     """`estimator_training.train_and_evaluate`: plays this task's part with an executor of the given class."""
     return executor_cls(estimator, train_spec, eval_spec).run()
 

@@ -1,11 +1,10 @@
 """The functions of `base_head`, from which libraries make heads of their own."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.tensor_types import Optimizer, TensorLike, Tensors, WeightColumn
+from estimator_export._base.tensor_types import KerasLayer, Optimizer, TensorLike, Tensors, WeightColumn
 from estimator_export.errors import ConfigTypeError
 from estimator_export.estimator import BinaryClassHead, Head, MultiClassHead
 from estimator_export.estimator._common import keras_support
@@ -23,11 +22,12 @@ validate_loss_fn_args = checks.validate_loss_fn_args
 
 
 def binary_or_multi_class_head(
-    n_classes: int, weight_column: WeightColumn, label_vocabulary: Any, loss_reduction: str
+    n_classes: int, weight_column: WeightColumn, label_vocabulary: Sequence[str] | None, loss_reduction: str
 ) -> Head:
     """The head that a canned classifier would choose."""
-    options = {"weight_column": weight_column, "label_vocabulary": label_vocabulary, "loss_reduction": loss_reduction}
-    return BinaryClassHead(**options) if n_classes == 2 else MultiClassHead(n_classes, **options)
+    if n_classes == 2:
+        return BinaryClassHead(weight_column, None, label_vocabulary, loss_reduction)
+    return MultiClassHead(n_classes, weight_column, label_vocabulary, loss_reduction)
 
 
 def check_logits_final_dim(logits: TensorLike, expected_logits_dimension: int) -> tf.Tensor:
@@ -61,7 +61,7 @@ def validate_loss_reduction(loss_reduction: str) -> None:
     steps.reduction_of(loss_reduction)
 
 
-def validate_n_classes(n_classes: Any) -> Any:
+def validate_n_classes(n_classes: int | tf.Tensor) -> int | tf.Tensor:
     """The number of classes, unless it is known to be below 3."""
     return n_classes if tf.is_tensor(n_classes) else checks.count(n_classes, "n_classes", 3)
 
@@ -94,19 +94,23 @@ def all_classes(logits: TensorLike, n_classes: int, label_vocabulary: Sequence[s
     return tf.repeat([names], tf.shape(logits)[0], axis=0)
 
 
-def classification_output(scores: TensorLike, n_classes: int, label_vocabulary: Sequence[str] | None = None) -> Any:
+def classification_output(
+    scores: TensorLike, n_classes: int, label_vocabulary: Sequence[str] | None = None
+) -> ClassificationOutput:
     """The classify signature for these scores."""
     return ClassificationOutput(scores, all_classes(scores, n_classes, label_vocabulary))
 
 
-def update_metric_with_broadcast_weights(eval_metric: Any, values: TensorLike, weights: TensorLike) -> None:
+def update_metric_with_broadcast_weights(eval_metric: KerasLayer, values: TensorLike, weights: TensorLike) -> None:
     """Adds values to a Keras mean, each with the weight of its row."""
     values = tf.cast(values, tf.float32)
     spread = None if weights is None else tf.broadcast_to(tf.cast(weights, tf.float32), tf.shape(values))
     eval_metric.update_state(values, sample_weight=spread)
 
 
-def create_eval_metrics_tuple(fn: Callable[..., object], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def create_eval_metrics_tuple(
+    fn: Callable[..., object], kwargs: dict[str, object]
+) -> tuple[Callable[..., object], dict[str, tf.Tensor]]:
     """A call as `TPUEstimatorSpec.eval_metrics` takes it: a function of tensors alone, and those tensors."""
     tensors = {name: value for name, value in kwargs.items() if tf.is_tensor(value)}
     return (lambda **given: fn(**{**kwargs, **given})), tensors
@@ -120,7 +124,7 @@ def create_estimator_spec_train_op(
     update_ops: Sequence[tf.Operation] | None = None,
     regularized_training_loss: TensorLike | None = None,
     loss_reduction: str = steps.SUM_OVER_BATCH_SIZE,
-) -> Any:
+) -> tf.Operation:
     """The training step, in the scope under which checkpoints hold the optimizer's state."""
     with tf.compat.v1.name_scope(""), tf.compat.v1.name_scope("training"):
         loss = regularized_training_loss
@@ -130,7 +134,7 @@ def create_estimator_spec_train_op(
 def create_estimator_spec_summary(
     regularized_training_loss: TensorLike,
     regularization_losses: Sequence[tf.Tensor] | None = None,
-    summary_key_fn: Any = None,
+    summary_key_fn: Callable[[str], str] | None = None,
 ) -> None:
     """Adds the summaries of the losses."""
     scalars = base.loss_summaries(regularized_training_loss, regularization_losses)

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.tensor_types import Tensors
 from estimator_export.estimator import Estimator
 from estimator_export.estimator._common.arguments import argument_names
 from estimator_export.estimator._graphs import Initializer, split_batch
@@ -20,7 +21,7 @@ def fn_args(fn: Callable[..., object]) -> tuple[str, ...]:
     return tuple(argument_names(fn))
 
 
-def path_to_str(path: object) -> Any:
+def path_to_str(path: object) -> object:
     """A path object as text. Anything else is returned as it is."""
     return os.fsdecode(path) if isinstance(path, os.PathLike) else path
 
@@ -30,7 +31,7 @@ def load_global_step_from_checkpoint_dir(checkpoint_dir: str) -> int:
     return saved_global_step(checkpoint_dir)
 
 
-def parse_iterator_result(result: object) -> tuple[Any, Any]:
+def parse_iterator_result(result: object) -> tuple[Tensors, Tensors | None]:
     """One batch as features and labels, which are `None` if it has none."""
     return split_batch(result)
 
@@ -61,7 +62,7 @@ USAGE_GAUGE = _UsageGauge()
 class MultiHostDatasetInitializerHook(Initializer):
     """Runs iterators' initializers in each new session."""
 
-    def __init__(self, dataset_initializers: Any) -> None:
+    def __init__(self, dataset_initializers: Sequence[tf.Operation]) -> None:
         super().__init__(dataset_initializers)
 
 

@@ -3,8 +3,8 @@
 import functools
 import importlib
 import sys
+from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
 from estimator_export.legacy.old_names import advice
 
@@ -27,13 +27,13 @@ def complete(*, with_estimator: bool) -> None:
             _set_fallback(module, functools.partial(_missing, f"tensorflow.{section[1]}"))
 
 
-def _set_fallback(module: ModuleType, fallback: Any) -> None:
+def _set_fallback(module: ModuleType, fallback: Callable[[str], object]) -> None:
     module.__getattr__ = fallback  # type: ignore[method-assign]
     if "__getattr__" in (exported := vars(module).get("__all__", [])):  # The wrapper exports all that is set on it.
         exported.remove("__getattr__")
 
 
-def _root_name(module: str, with_estimator: bool, name: str) -> Any:
+def _root_name(module: str, with_estimator: bool, name: str) -> object:
     is_v1 = module.endswith(".v1")
     if name == "estimator" and with_estimator:
         return importlib.import_module("estimator_export.estimator.v1" if is_v1 else "estimator_export.estimator")
@@ -44,7 +44,7 @@ def _root_name(module: str, with_estimator: bool, name: str) -> Any:
     return _missing("tensorflow", name)
 
 
-def _data_name(module: str, name: str) -> Any:
+def _data_name(module: str, name: str) -> object:
     """`tf.data.experimental` lost its hook for Estimators along with them."""
     if name == "CheckpointInputPipelineHook":
         return getattr(importlib.import_module("estimator_export.estimator._hooks.input_pipeline"), name)
@@ -53,7 +53,7 @@ def _data_name(module: str, name: str) -> Any:
     return _missing("tensorflow.data.experimental", name)
 
 
-def _missing(module: str, name: str) -> Any:
+def _missing(module: str, name: str) -> object:
     plain = f"module {module!r} has no attribute {name!r}"
     if hint := advice.for_tf1_name(f"{module}.{name}"):
         raise advice.MissingNameError(f"{plain}. {hint}")

@@ -20,12 +20,12 @@ _KEYWORDS: dict[str, dict[str, str | None]] = {
 class _StandIn:
     """Takes a function's place in NumPy. It equals the function, since array libraries keep tables by function."""
 
-    def __init__(self, original: Callable[..., Any], call: Callable[..., Any]) -> None:
+    def __init__(self, original: Callable[..., object], call: Callable[..., object]) -> None:
         functools.update_wrapper(self, original)
         self._original = original
         self._call = call
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> object:
         return self._call(*args, **kwargs)
 
     def __eq__(self, other: object) -> bool:
@@ -34,7 +34,7 @@ class _StandIn:
     def __hash__(self) -> int:
         return hash(self._original)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._original, name)
 
     def __repr__(self) -> str:
@@ -57,14 +57,16 @@ def restore() -> None:
         vars(np)["fromstring"] = _StandIn(np.fromstring, functools.partial(_from_text_or_bytes, np.fromstring))
 
 
-def _parameters(function: Callable[..., Any]) -> list[str]:
+def _parameters(function: Callable[..., object]) -> list[str]:
     try:
         return list(inspect.signature(function).parameters)
     except ValueError:  # Before NumPy 2.4, a function written in C has no signature.
         return []
 
 
-def _call_renamed(function: Callable[..., Any], removed: dict[str, str | None], /, *args: Any, **kwargs: Any) -> Any:
+def _call_renamed(
+    function: Callable[..., object], removed: dict[str, str | None], /, *args: object, **kwargs: object
+) -> object:
     for old, new in removed.items():
         value = kwargs.pop(old, None)
         if value is not None and new is not None:
@@ -75,8 +77,14 @@ def _call_renamed(function: Callable[..., Any], removed: dict[str, str | None], 
 
 
 def _from_text_or_bytes(
-    from_text: Callable[..., Any], /, string: Any, dtype: Any = float, count: int = -1, sep: str = "", **kwargs: Any
-) -> Any:
+    from_text: Callable[..., object],
+    /,
+    string: str | bytes,
+    dtype: Any = float,
+    count: int = -1,
+    sep: str = "",
+    **kwargs: object,
+) -> object:
     import numpy as np
 
     if sep:

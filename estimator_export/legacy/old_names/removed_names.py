@@ -7,7 +7,7 @@ import inspect
 import math
 import time
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 _ABSTRACT_COLLECTIONS = (
     "Callable Collection Container Generator Hashable ItemsView Iterable Iterator KeysView Mapping MappingView "
@@ -35,7 +35,7 @@ class ArgSpec(NamedTuple):
     args: list[str]
     varargs: str | None
     keywords: str | None
-    defaults: tuple[Any, ...] | None
+    defaults: tuple[object, ...] | None
 
 
 def getargspec(func: object) -> ArgSpec:

@@ -7,7 +7,7 @@
 import functools
 import json
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from estimator_export.errors import ConfigError
 from estimator_export.legacy.old_names import advice
@@ -55,7 +55,7 @@ class Unavailable:
         return (type(self.__path.rpartition(".")[2], (), {"__new__": self.__refuse}),)
 
 
-def in_module(module: str) -> dict[str, Any]:
+def in_module(module: str) -> dict[str, object]:
     """The recorded names of an old module, each with its value or with `None`."""
     for start, short in _ESTIMATOR_SPELLINGS.items():
         if module.startswith(start):
@@ -64,5 +64,5 @@ def in_module(module: str) -> dict[str, Any]:
 
 
 @functools.cache
-def _recorded() -> dict[str, dict[str, Any]]:
+def _recorded() -> dict[str, dict[str, object]]:
     return json.loads(Path(__file__).with_name("private_names.json").read_bytes())

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -69,10 +68,10 @@ class Layout:
     in_steps: bool = False
     """Whether those are the steps of a `tf.SequenceExample`."""
 
-    def instance(self, data: bytes | list[bytes], name: str) -> dict[str, Any]:
+    def instance(self, data: bytes | list[bytes], name: str) -> dict[str, object]:
         """One instance, with raw bytes in it."""
         key = {self.key: os.fsencode(name).decode(errors="backslashreplace")} if self.key else {}
-        value: Any = data
+        value: object = data
         if self.example_input:
             features = {self.image: data, **(key if self.key_in_example else {})}
             steps = {}

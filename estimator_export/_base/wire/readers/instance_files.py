@@ -34,7 +34,7 @@ class InstanceFile:
 
     records: Iterable[Record]
     signature_name: str | None = None
-    columns: Any = None
+    columns: object = None
     """The `inputs` of a request in TF Serving's columnar form, which has no records."""
 
     def first_batch(self) -> list[object]:
@@ -113,7 +113,7 @@ def checked_text(line: str, location: str) -> str:
     )
 
 
-def json_line(line: str, location: str) -> Any:
+def json_line(line: str, location: str) -> object:
     """The instance on one line of a JSON lines file."""
     try:
         return jsontext.loads(checked_text(line, location))

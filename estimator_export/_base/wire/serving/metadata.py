@@ -20,7 +20,7 @@ class Metadata:
     signatures: Mapping[str, Signature]
 
 
-def to_json(name: str, version: int, signature_defs: Mapping[str, object]) -> dict[str, Any]:
+def to_json(name: str, version: int, signature_defs: Mapping[str, object]) -> dict[str, object]:
     """The reply for some `SignatureDef`s."""
     # The second argument prints fields that hold their default. Its name differs between protobuf versions.
     signatures = json_format.MessageToDict(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.tensor_types import TensorLike
+from estimator_export._base.tensor_types import KerasLayer, TensorLike
 from estimator_export.errors import ConfigError
 from estimator_export.legacy.contrib.seq2seq import tensors
 
@@ -36,11 +36,11 @@ class BaseAttentionMechanism(AttentionMechanism):
 
     def __init__(
         self,
-        query_layer: Any,
+        query_layer: KerasLayer | None,
         memory: TensorLike,
         probability_fn: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
         memory_sequence_length: TensorLike | None = None,
-        memory_layer: Any = None,
+        memory_layer: KerasLayer | None = None,
         check_inner_dims_defined: bool = True,
         score_mask_value: TensorLike | None = None,
         custom_key_value_fn: _KeysAndValues | None = None,
@@ -65,7 +65,7 @@ class BaseAttentionMechanism(AttentionMechanism):
             self._alignments_size = tensors.size_of(self._keys, 1)
 
     @property
-    def memory_layer(self) -> Any:
+    def memory_layer(self) -> KerasLayer | None:
         """The layer that makes the keys."""
         return self._memory_layer
 
@@ -269,7 +269,7 @@ def hardmax(logits: TensorLike, name: str | None = None) -> tf.Tensor:
     return tf.one_hot(tf.argmax(logits, -1), tensors.size_of(logits, -1), dtype=logits.dtype, name=name)
 
 
-def safe_cumprod(x: TensorLike, *args: Any, **kwargs: Any) -> tf.Tensor:
+def safe_cumprod(x: TensorLike, *args: object, **kwargs: object) -> tf.Tensor:
     """The running product of probabilities, through their logarithms. The other arguments are `tf.cumsum`'s."""
     x = tf.convert_to_tensor(x)
     positive = tf.clip_by_value(x, np.finfo(x.dtype.as_numpy_dtype).tiny, 1)
@@ -343,7 +343,7 @@ def _constant_at_first(name: str, shape: tuple[int, ...], value: float, dtype: t
     return v1.get_variable(name, shape, dtype, v1.constant_initializer(value))
 
 
-def _projection(units: int, name: str, dtype: tf.DType | None) -> Any:
+def _projection(units: int, name: str, dtype: tf.DType | None) -> KerasLayer:
     return v1.layers.Dense(units, use_bias=False, name=name, dtype=dtype or tf.float32)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base.tensor_types import RNNState, TensorLike
+from estimator_export._base.tensor_types import KerasLayer, RNNCell, RNNState, TensorLike
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.legacy.contrib.seq2seq import tensors
 from estimator_export.legacy.contrib.seq2seq.attention import AttentionMechanism
@@ -29,7 +29,7 @@ class AttentionWrapperState(
     def clone(self, **kwargs: Nested) -> "AttentionWrapperState":
         """A copy with some fields replaced by values of the same shapes."""
 
-        def fitted(old: Any, new: Any) -> Any:
+        def fitted(old: Nested, new: Nested) -> Nested:
             is_replaced = new is not old and isinstance(old, tf.Tensor) and isinstance(new, tf.Tensor)
             return tf.ensure_shape(new, old.shape) if is_replaced else new
 
@@ -37,7 +37,7 @@ class AttentionWrapperState(
 
 
 def compute_attention(
-    attention_mechanism: Any, cell_output: tf.Tensor, attention_state: Nested, attention_layer: Any
+    attention_mechanism: Any, cell_output: tf.Tensor, attention_state: Nested, attention_layer: KerasLayer | None
 ) -> tuple[tf.Tensor, tf.Tensor, Nested]:
     """One mechanism's attention, its weights of the memory's steps, and its next state."""
     alignments, state = attention_mechanism(cell_output, state=attention_state)
@@ -52,7 +52,7 @@ class AttentionWrapper(v1.nn.rnn_cell.RNNCell):
 
     def __init__(
         self,
-        cell: Any,
+        cell: RNNCell,
         attention_mechanism: AttentionMechanism | Sequence[AttentionMechanism],
         attention_layer_size: int | Sequence[int] | None = None,
         alignment_history: bool = False,
@@ -60,7 +60,7 @@ class AttentionWrapper(v1.nn.rnn_cell.RNNCell):
         output_attention: bool = True,
         initial_cell_state: RNNState | None = None,
         name: str | None = None,
-        attention_layer: Any = None,
+        attention_layer: KerasLayer | Sequence[KerasLayer] | None = None,
         attention_fn: Callable[..., tuple[tf.Tensor, tf.Tensor, Nested]] | None = None,
         dtype: tf.DType | None = None,
     ) -> None:
@@ -161,11 +161,13 @@ class AttentionWrapper(v1.nn.rnn_cell.RNNCell):
             return tf.nest.map_structure(tf.identity, values)
 
 
-def _as_tuple(value: Any) -> tuple[Any, ...]:
+def _as_tuple(value: object) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
-def _attention_layers(mechanisms: Sequence[Any], sizes: Any, layers: Any) -> tuple[Any, ...] | None:
+def _attention_layers(
+    mechanisms: Sequence[Any], sizes: int | Sequence[int] | None, layers: KerasLayer | Sequence[KerasLayer] | None
+) -> tuple[KerasLayer, ...] | None:
     if sizes is None and layers is None:
         return None
     if sizes is not None and layers is not None:
@@ -179,7 +181,7 @@ def _attention_layers(mechanisms: Sequence[Any], sizes: Any, layers: Any) -> tup
     return tuple(v1.layers.Dense(size, use_bias=False, name="attention_layer", dtype=one.dtype) for size, one in pairs)
 
 
-def _attention_width(cell: Any, mechanisms: Sequence[Any], layers: Sequence[Any] | None) -> int:
+def _attention_width(cell: RNNCell, mechanisms: Sequence[Any], layers: Sequence[KerasLayer] | None) -> int:
     depths = [int(mechanism.values.shape[-1]) for mechanism in mechanisms]
     if layers is None:
         return sum(depths)

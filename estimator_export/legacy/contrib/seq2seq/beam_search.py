@@ -1,17 +1,20 @@
 """The decoder that keeps the best few continuations of each sequence."""
 
 import collections
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.tensor_types import RNNState, TensorLike
+from estimator_export._base.tensor_types import KerasLayer, RNNCell, RNNState, TensorLike
 from estimator_export.errors import ConfigError
 from estimator_export.legacy.contrib.seq2seq import beams, tensors
 from estimator_export.legacy.contrib.seq2seq.attention_wrapper import AttentionWrapperState
 from estimator_export.legacy.contrib.seq2seq.decoder import Decoder
 from estimator_export.legacy.contrib.seq2seq.tensors import Embedding, Nested
+
+_Part: TypeAlias = tf.Tensor | tf.TensorArray
+"""One leaf of a cell's state."""
 
 
 class BeamSearchDecoderState(
@@ -40,13 +43,13 @@ class BeamSearchDecoder(Decoder):
 
     def __init__(
         self,
-        cell: Any,
+        cell: RNNCell,
         embedding: Embedding,
         start_tokens: TensorLike,
         end_token: TensorLike,
         initial_state: RNNState,
         beam_width: int,
-        output_layer: Any = None,
+        output_layer: KerasLayer | None = None,
         length_penalty_weight: TensorLike = 0.0,
         coverage_penalty_weight: float = 0.0,
         reorder_tensor_arrays: bool = True,
@@ -161,7 +164,7 @@ class BeamSearchDecoder(Decoder):
     def _counts_coverage(self) -> bool:
         return tf.get_static_value(self._coverage_penalty_weight) != 0
 
-    def _split(self, part: Any, size: Any = None) -> Any:
+    def _split(self, part: _Part, size: TensorLike | tf.TensorShape | None = None) -> _Part:
         """From `[batch * beam, ...]` to `[batch, beam, ...]`. `size` is what the cell says of the other axes."""
         if isinstance(part, tf.TensorArray) or part.shape.rank == 0:
             return part
@@ -179,7 +182,7 @@ class BeamSearchDecoder(Decoder):
             result.set_shape(start.concatenate(tf.TensorShape(size)))
         return result
 
-    def _merged(self, part: Any) -> Any:
+    def _merged(self, part: _Part) -> _Part:
         """From `[batch, beam, ...]` to `[batch * beam, ...]`."""
         if isinstance(part, tf.TensorArray) or part.shape.rank == 0:
             return part
@@ -187,7 +190,7 @@ class BeamSearchDecoder(Decoder):
         result.set_shape(tf.TensorShape([part.shape[:2].num_elements()]).concatenate(part.shape[2:]))
         return result
 
-    def _in_beam_order(self, part: Any, parent_ids: tf.Tensor, lengths: tf.Tensor) -> Any:
+    def _in_beam_order(self, part: _Part, parent_ids: tf.Tensor, lengths: tf.Tensor) -> _Part:
         """A history in the state, such as that of the alignments, sorted as the last beams are."""
         if not isinstance(part, tf.TensorArray) or not part.element_shape.rank:
             return part
@@ -202,7 +205,7 @@ class BeamSearchDecoder(Decoder):
         return steps
 
 
-def _of_parents(part: Any, parents: tf.Tensor) -> Any:
+def _of_parents(part: _Part, parents: tf.Tensor) -> _Part:
     if isinstance(part, tf.TensorArray) or part.shape.rank == 0:
         return part
     result = tf.gather(part, parents, batch_dims=1)

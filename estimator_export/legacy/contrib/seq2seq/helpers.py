@@ -3,11 +3,10 @@
 import abc
 import collections
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.tensor_types import RNNState, TensorLike
+from estimator_export._base.tensor_types import KerasLayer, RNNCell, RNNState, TensorLike
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.legacy.contrib.seq2seq import tensors
 from estimator_export.legacy.contrib.seq2seq.decoder import Decoder
@@ -303,7 +302,9 @@ class BasicDecoderOutput(collections.namedtuple("BasicDecoderOutput", "rnn_outpu
 class BasicDecoder(Decoder):
     """Runs a cell and an output layer, on the inputs that a helper gives."""
 
-    def __init__(self, cell: Any, helper: Helper, initial_state: RNNState, output_layer: Any = None) -> None:
+    def __init__(
+        self, cell: RNNCell, helper: Helper, initial_state: RNNState, output_layer: KerasLayer | None = None
+    ) -> None:
         if not isinstance(helper, Helper):
             raise ConfigTypeError(f"helper must be a tf.contrib.seq2seq.Helper, got {type(helper).__name__}.")
         self._cell = cell

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.tensor_types import TensorLike
+from estimator_export._base.tensor_types import KerasLayer, RNNCell, TensorLike
 from estimator_export.errors import ConfigError
 
 Embedding = Callable[[tf.Tensor], tf.Tensor] | TensorLike
@@ -59,7 +59,7 @@ def choose_rows(condition: tf.Tensor, chosen: tf.Tensor, others: tf.Tensor) -> t
     return tf.compat.v1.where(condition, chosen, others)
 
 
-def output_size(cell: Any, output_layer: Any) -> Nested:
+def output_size(cell: RNNCell, output_layer: KerasLayer | None) -> Nested:
     """The shape of one example's output, after the layer if there is one."""
     if output_layer is None:
         return cell.output_size
