@@ -23,7 +23,6 @@ from tensorflow.python.saved_model.model_utils.export_output import (
 
 from estimator_export._base import distributions
 from estimator_export._base.tensor_types import FeatureColumn
-from estimator_export._base.wire.messages import FunctionDef
 
 distributions.check_numpy()  # Everything that builds a graph imports this module.
 
@@ -79,7 +78,7 @@ def device_settings() -> tf.compat.v1.ConfigProto:
     return config
 
 
-def leave_unoptimized(function_def: FunctionDef) -> None:
+def leave_unoptimized(function_def: Any) -> None:
     """Keeps a function from a session's optimizer.
 
     A session otherwise optimizes every function that its graph could call, at over half a millisecond a node. It
