@@ -54,7 +54,6 @@ def find(
         holds_instances: whether the model could take the lines of a file that a folder's choice would leave out.
     """
     wanted = _ALIASES.get(data_format or "", data_format)
-    start = os.getcwd()  # noqa: PTH109
     sources: dict[str, InputFile] = {}
     entries = [entry for pattern in patterns for entry in _files(pattern, wanted, holds_instances)]
     for entry in _without_output(entries, is_output):
@@ -67,7 +66,8 @@ def find(
                 "Give --data-format json, lines, csv, tf-record, tf-record-gzip or image."
             )
         gzip = data_format == "tf-record-gzip" or bool(_GZIP.search(entry.path))
-        same = os.path.normpath(os.path.join(start, entry.path))  # noqa: PTH118
+        # In a bucket, `a//b` and `a/b` are two objects.
+        same = entry.path if paths.is_uri(entry.path) else os.path.abspath(entry.path)  # noqa: PTH100
         sources.setdefault(same, InputFile(*entry, chosen, gzip))
     return list(sources.values())
 

@@ -110,6 +110,12 @@ def test_an_empty_object_with_a_folders_name_is_only_a_marker(monkeypatch):
     assert found("bucket://in", "*", "lines") == ["/x/a.txt", "/y", "/y/b.txt"]
 
 
+def test_objects_whose_names_differ_by_a_slash_are_both_read(monkeypatch):
+    listing = [stores.FileMetadata(f"bucket://in/{name}", 1) for name in ("x//a.txt", "x/a.txt")]
+    monkeypatch.setattr(stores.Bucket, "_list", lambda *_: listing)
+    assert found("bucket://in", "x", "lines") == ["/x//a.txt", "/x/a.txt"]
+
+
 def test_uris_go_through_beams_file_systems(tmp_path):
     files = batches.in_each_format(tmp_path / "in", 3)
     paths = f"bucket://{tmp_path}/in/*.*,bucket://{tmp_path}/in/images"

@@ -17,25 +17,19 @@ class ApiVersion:
         binary_head: makes the head for two classes.
         multi_class_head: makes the head for more.
         regression_head: makes a regressor's head.
-        keras_optimizers: whether an optimizer's name means Keras's, or the one in `tf.compat.v1.train`.
         dnn_rate: a lone DNN's learning rate; `None` for the optimizer's own default.
         scoped: whether variables are made in variable scopes with partitioners, and found through collections.
+            An optimizer's name then means the one in `tf.compat.v1.train`, and otherwise Keras's.
     """
 
     binary_head: Callable[..., Any]
     multi_class_head: Callable[..., Any]
     regression_head: Callable[..., Any]
-    keras_optimizers: bool
     dnn_rate: float | None
     scoped: bool
 
 
 V1 = ApiVersion(
-    v1_heads.binary_classification_head,
-    v1_heads.multi_class_head,
-    v1_heads.regression_head,
-    keras_optimizers=False,
-    dnn_rate=0.05,
-    scoped=True,
+    v1_heads.binary_classification_head, v1_heads.multi_class_head, v1_heads.regression_head, dnn_rate=0.05, scoped=True
 )
-V2 = ApiVersion(BinaryClassHead, MultiClassHead, RegressionHead, keras_optimizers=True, dnn_rate=None, scoped=False)
+V2 = ApiVersion(BinaryClassHead, MultiClassHead, RegressionHead, dnn_rate=None, scoped=False)

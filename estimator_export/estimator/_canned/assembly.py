@@ -188,7 +188,7 @@ class Canned(Estimator):
     ) -> Part:
         if not self._api.scoped:
             _check_2x_columns(network.columns)
-        return Part(network, optimizer, optimizers.factory(optimizer, role, rate, keras=self._api.keras_optimizers))
+        return Part(network, optimizer, optimizers.factory(optimizer, role, rate, keras=not self._api.scoped))
 
     def _classifier_head(
         self, n_classes: int, weight_column: WeightColumn, vocabulary: Sequence[str] | None, loss_reduction: str

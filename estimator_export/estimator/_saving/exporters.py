@@ -100,6 +100,19 @@ class VersionExporter(Exporter):
     def name(self) -> str:
         return self._name
 
+    def export(
+        self,
+        estimator: Exportable,
+        export_path: str,
+        checkpoint_path: str,
+        eval_result: Mapping[str, float],
+        is_the_final_export: bool,
+    ) -> bytes | None:
+        return self._write(estimator, export_path, checkpoint_path) if self._is_due(is_the_final_export) else None
+
+    def _is_due(self, is_final: bool) -> bool:
+        return True
+
     def _write(self, estimator: Exportable, export_path: str, checkpoint_path: str, **more_assets: str) -> bytes:
         version = estimator.export_saved_model(
             export_path,
@@ -139,16 +152,6 @@ class LatestExporter(VersionExporter):
     ) -> None:
         super().__init__(name, serving_input_receiver_fn, assets_extra, as_text, exports_to_keep)
 
-    def export(
-        self,
-        estimator: Exportable,
-        export_path: str,
-        checkpoint_path: str,
-        eval_result: Mapping[str, float],
-        is_the_final_export: bool,
-    ) -> bytes:
-        return self._write(estimator, export_path, checkpoint_path)
-
 
 class FinalExporter(VersionExporter):
     """Exports once, when training ends.
@@ -174,12 +177,5 @@ class FinalExporter(VersionExporter):
     ) -> None:
         super().__init__(name, serving_input_receiver_fn, assets_extra, as_text, None)
 
-    def export(
-        self,
-        estimator: Exportable,
-        export_path: str,
-        checkpoint_path: str,
-        eval_result: Mapping[str, float],
-        is_the_final_export: bool,
-    ) -> bytes | None:
-        return self._write(estimator, export_path, checkpoint_path) if is_the_final_export else None
+    def _is_due(self, is_final: bool) -> bool:
+        return is_final
