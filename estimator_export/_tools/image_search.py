@@ -15,6 +15,7 @@ from estimator_export.inputs.image import binary, color, exif
 from estimator_export.inputs.image.decoder import Decoder, screen
 from estimator_export.inputs.image.description import FITS, Image, pipeline_of
 from estimator_export.inputs.image.loaders import LOADERS
+from estimator_export.inputs.image.pipeline import Pipeline
 from estimator_export.inputs.tracing import Traced
 
 _LIKES = ("tf", "pillow", "keras", "opencv", "tf1")
@@ -33,22 +34,24 @@ _LAYOUTS = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
-    """An `Image`'s options. `then` is source text, and `exif` is `None` where the files do not show it."""
+class Recipe(Pipeline):
+    """An `Image`'s steps, in a layout. `exif` is `None` where the files do not show it.
+
+    Attributes:
+        then: The source text of a function that gives the layout.
+    """
 
     size: tuple[int, int]
-    channels: int
+    like: str
+    exif: bool | None  # type: ignore[assignment]
     then: str = ""
-    like: str = "tf"
-    method: str = "bilinear"
-    align_corners: bool = False
-    exif: bool | None = None
-    fit: str = "stretch"
-    scale: str = "0..1"
-    bgr: bool = False
-    shorter_side: int | None = None
-    mean: color.PerChannel | None = None
-    std: color.PerChannel | None = None
+
+    @classmethod
+    def of(cls, image: Image, then: str = "") -> "Recipe":
+        """Only what decides the pixels of a file that is decoded in full is kept."""
+        steps = dataclasses.asdict(pipeline_of(image))
+        usual: dict[str, Any] = {"field": "", "max_pixels": Image.max_pixels, "fast": False, "like": image.like or "tf"}
+        return cls(**steps | usual, then=then)
 
     def options(self) -> dict[str, Any]:
         """Those that do not follow from `like`."""
@@ -110,13 +113,15 @@ class Recipe:
 def for_shape(shape: tuple[int, ...]) -> list[Recipe]:
     """A recipe for each way in which an array of this shape can be an image."""
     plain, transposed, channels_first, squeezed = _LAYOUTS
-    if len(shape) == 2:
-        return [Recipe((shape[0], shape[1]), 1, squeezed)]
-    if len(shape) != 3:
-        return []
-    first, second, third = shape
-    found = [Recipe((first, second), third, plain), Recipe((second, first), third, transposed)]
-    return [recipe for recipe in [*found, Recipe((second, third), first, channels_first)] if recipe.channels in (1, 3)]
+    layouts = [(shape, 1, squeezed)] if len(shape) == 2 else []
+    if len(shape) == 3:
+        layouts = [
+            (shape[:2], shape[2], plain),
+            ((shape[1], shape[0]), shape[2], transposed),
+            (shape[1:], shape[0], channels_first),
+        ]
+    images = [(Image(size, channels), then) for size, channels, then in layouts if channels in (1, 3) and all(size)]
+    return [dataclasses.replace(Recipe.of(image, then), exif=None) for image, then in images]
 
 
 class Files:
@@ -152,7 +157,7 @@ class Files:
     def pixels(self, recipe: Recipe) -> np.ndarray:
         return recipe.finish(self.levels(recipe))
 
-    def _decoded(self, decoder: Decoder) -> list[tuple[Any, Any]]:
+    def _decoded(self, decoder: Decoder) -> list[tuple[tf.Tensor, tf.Tensor]]:
         results = [_reader(decoder)(tf.constant(file)) for file in self._files]
         if complaint := next((words for *_, text in results if (words := text.numpy().decode())), None):
             raise RequestError(f"One of the files {complaint}")
@@ -163,8 +168,8 @@ class Files:
 
 
 @functools.cache
-def _reader(decoder: Decoder) -> Any:
-    def read(file: tf.Tensor) -> Any:
+def _reader(decoder: Decoder) -> Traced:
+    def read(file: tf.Tensor) -> tuple[tf.Tensor, ...]:
         _, headers = screen(file[tf.newaxis], Image.max_pixels)
         pixels, exif_at, complaint = decoder.unusual(file, headers.row(0), Image.max_pixels)
         return pixels, exif.orientation_of_one(file, exif_at), complaint
@@ -173,29 +178,27 @@ def _reader(decoder: Decoder) -> Any:
 
 
 @functools.cache
-def _turner(channels: int) -> Any:
+def _turner(channels: int) -> Traced:
     return Traced(exif.turn_upright, tf.TensorSpec([None, None, channels], tf.uint8), tf.TensorSpec((), tf.int32))
 
 
 def resized(images: Sequence[tf.Tensor], recipe: Recipe) -> np.ndarray:
     """Decoded images at a recipe's size."""
-    pipeline = pipeline_of(Image(recipe.size, recipe.channels, **recipe.options()))
-    return np.stack([np.asarray(pipeline.resize(image), np.float32) for image in images])
+    return np.stack([np.asarray(recipe.resize(image), np.float32) for image in images])
 
 
 def stored_recipes(content: Content, shape: tuple[int, ...]) -> list[Recipe]:
     """The description that an export stores for an input, in each layout that gives an array of this shape."""
     try:
-        steps = pipeline_of(Image(**content.image)) if content.image else None
+        stored = Recipe.of(Image(**content.image)) if content.image else None
     except (ConfigError, TypeError):  # A later release wrote an option that this one lacks.
         return []
-    if steps is None:
+    if stored is None:
         return []
-    names = (field.name for field in dataclasses.fields(Recipe) if field.name not in ("size", "then"))
-    shared = {name: getattr(steps, name) for name in names}
-    shared["like"] = steps.like or "tf"
-    fitting = (one for one in for_shape(shape) if (one.size, one.channels) == (steps.size or one.size, steps.channels))
-    return [dataclasses.replace(one, **shared) for one in fitting]
+    fitting = (
+        one for one in for_shape(shape) if (one.size, one.channels) == (stored.size or one.size, stored.channels)
+    )
+    return [dataclasses.replace(stored, size=one.size, then=one.then) for one in fitting]
 
 
 def closest(files: Files, wanted: np.ndarray, stored: Sequence[Recipe] = ()) -> Recipe | None:

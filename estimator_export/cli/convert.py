@@ -34,5 +34,7 @@ def command(model: str, out: str, **flags: Any) -> None:
 
     from estimator_export._tools.convert import converting
 
-    job = converting.Job(model, options.model_options(flags), probe, flags["tolerance"])
-    click.echo(converting.write(job, out, flags["script"], flags["training_graph"]).usage)
+    job = converting.Job(
+        model, options.model_options(flags), probe, flags["tolerance"], training_graph=flags["training_graph"]
+    )
+    click.echo(converting.write(job, out, flags["script"]).usage)

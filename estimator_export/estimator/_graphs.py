@@ -1,7 +1,7 @@
 """The steps that training, evaluation, prediction and export share in building a graph."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -83,16 +83,3 @@ def split_batch(batch: object) -> tuple[Any, Any]:
             "Put the others in the features dict."
         )
     return batch[0], batch[1]
-
-
-def first_batch(estimator: EstimatorLike, input_fn: Callable[..., object]) -> dict[str, Any]:
-    """The values of the first dict of features that an `input_fn` gives."""
-    with seeded_graph(estimator):
-        features, _, hooks = read_input(estimator._call_input_fn(input_fn, ModeKeys.PREDICT))
-        batch = None
-        with v1.train.MonitoredSession(hooks=hooks) as session:
-            batch = session.run(features)
-    if not isinstance(batch, Mapping):
-        got = "no batch" if batch is None else type(batch).__name__
-        raise ConfigError(f"input_fn must give a dict of features, got {got}.")
-    return dict(batch)

@@ -14,8 +14,8 @@ from PIL import Image
 
 import estimator_export as ee
 from estimator_export import estimator
+from estimator_export._tools.estimator_models import predictions
 from estimator_export._tools.keras.canned.blueprint import numeric_predictions
-from estimator_export._tools.keras.canned.check import predictions
 from support import commands, converted, warm
 from support.paths import DATA
 from support.random_models import RandomModel, randomize

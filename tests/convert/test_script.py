@@ -272,7 +272,9 @@ def test_each_loaders_resize_gives_the_pixels_of_an_image(like):
         for framing in framings:
             size, channels = tuple(random.integers(7, 14, 2).tolist()), int(random.choice([1, 3]))
             corners = like == "tf1" and bool(random.integers(2))
-            recipe = Recipe(size, channels, like=like, method=method, align_corners=corners, scale="0..255", **framing)
+            recipe = Recipe.of(
+                ee.Image(size, channels, like=like, method=method, align_corners=corners, scale="0..255", **framing)
+            )
             code = media_forms.image(Code("file"), {"size": size, "channels": channels, **recipe.options()})
             off = abs(np.stack([evaluated(code, file=file) for file in files]) - decoded.pixels(recipe))
             # OpenCV rounds, and a half may fall either way.

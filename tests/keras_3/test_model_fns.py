@@ -12,8 +12,8 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export import estimator
+from estimator_export._tools.estimator_models import predictions
 from estimator_export._tools.keras.canned.blueprint import numeric_predictions
-from estimator_export._tools.keras.canned.check import predictions
 from support import networks, warm
 from support.networks import dense, weight
 from support.random_models import RandomModel

@@ -1,8 +1,10 @@
 """What answers show by themselves: NaN, and changes from one call to another."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from estimator_export._base.checks import compare, ties
 from estimator_export._base.checks.compare import Answers
@@ -44,6 +46,19 @@ def difference(
         if not gap.ok and (is_float or not ties.explain(name, before, after, np.flatnonzero(gap.excess > 1), shaken)):
             return name, gap
     return None
+
+
+def batch_difference(expected: Mapping[str, np.ndarray], got: Mapping[str, ArrayLike], tolerance: float) -> str | None:
+    """As `difference`, in words and for whole batches. `got` must have every output that is expected."""
+    before, after = {}, {}
+    for name, wanted in expected.items():
+        answered = np.asarray(got[name])
+        if answered.shape != wanted.shape:
+            return f"{name!r} has the shape {list(answered.shape)}, not {list(wanted.shape)}."
+        if wanted.size:
+            before[name], after[name] = compare.as_rows(wanted), compare.as_rows(answered)
+    found = difference(before, after, tolerance)
+    return f"for one row, {found[0]!r} is {found[1].words}." if found else None
 
 
 def change(

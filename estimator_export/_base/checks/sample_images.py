@@ -2,12 +2,15 @@
 
 import struct
 import zlib
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from estimator_export._base.wire.signature import Content
 
 _BLOCK = 8
+_UPSIDE_DOWN = 3
 _TO_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
 
 
@@ -77,3 +80,23 @@ def patches(random: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
         weights = np.maximum(1 - np.abs(np.linspace(0, known[-1], length)[:, None] - known), 0)
         grid = np.moveaxis(np.tensordot(weights, grid, (1, axis)), 0, axis)
     return grid
+
+
+def photos(sizes: list[tuple[int, int]], encode_jpeg: Callable[[np.ndarray], Any]) -> list[bytes]:
+    """A PNG file, and two JPEG files of which the last asks to be turned. `encode_jpeg` is TensorFlow's."""
+    random = np.random.default_rng(0)
+
+    def picture(size: tuple[int, int]) -> np.ndarray:
+        """Patches of color, which show the framing under any interpolation, and noise, which shows that too."""
+        colors = patches(random, size) * 200 / 255
+        return (colors + random.uniform(0, 55, colors.shape)).astype(np.uint8)
+
+    lossless, plain, turned = map(picture, sizes)
+    plain, turned = (encode_jpeg(photo).numpy() for photo in (plain, turned))
+    return [png(lossless), plain, _with_orientation(turned, _UPSIDE_DOWN)]
+
+
+def _with_orientation(jpeg: bytes, orientation: int) -> bytes:
+    """Adds an EXIF segment whose one directory has one entry."""
+    exif = b"Exif\0\0MM" + struct.pack(">HIHHHIHHI", 42, 8, 1, 0x0112, 3, 1, orientation, 0, 0)
+    return jpeg[:2] + struct.pack(">HH", 0xFFE1, len(exif) + 2) + exif + jpeg[2:]

@@ -1,16 +1,14 @@
 """Synthetic instances that fit a signature: a blank one to show and to warm up with, distinct ones to test with."""
 
 import dataclasses
-import io
 import math
 import shlex
-import wave
 import zlib
 from typing import Any
 
 import numpy as np
 
-from estimator_export._base.checks import sample_images
+from estimator_export._base.checks import sample_images, sample_values
 from estimator_export._base.wire import arrays, binary, dtypes, examples, jsontext
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Content, Shape, Signature, TensorInfo
 
@@ -18,7 +16,7 @@ _MAX_VALUES = 10_000_000
 _IMAGE_SIDE = 32
 _OPEN_LENGTH = 3
 _SAMPLE_RATE = 16_000
-_KNOWN_READERS = ("", "StringToNumber", "DecodeWav")
+KNOWN_READERS = ("", "StringToNumber", "DecodeWav")
 LONGEST_SHOWN = 2_000
 """The longest request that is worth printing whole."""
 
@@ -111,7 +109,7 @@ def _blank_inputs(signature: Signature) -> dict[str, TensorInfo]:
     inputs = _inputs(signature)
     for info in inputs.values():
         sizes = (size or _open_length(info) for size in (info.shape or ())[1:])
-        if info.content.reader not in _KNOWN_READERS or math.prod(sizes) * (signature.fixed_rows or 1) > _MAX_VALUES:
+        if info.content.reader not in KNOWN_READERS or math.prod(sizes) * (signature.fixed_rows or 1) > _MAX_VALUES:
             return {}
     return inputs
 
@@ -158,11 +156,7 @@ def _encoded(name: str, content: Content, row: int | None) -> Any:
 def _wav(name: str, row: int | None) -> bytes:
     """One second of silence or, for a row, of noise."""
     levels = np.zeros(_SAMPLE_RATE) if row is None else varied(name, "float32", (_SAMPLE_RATE,), row) - 0.5
-    file = io.BytesIO()
-    with wave.open(file, "wb") as sound:
-        sound.setparams((1, 2, _SAMPLE_RATE, 0, "NONE", ""))
-        sound.writeframes((levels * 2**15).astype("<i2").tobytes())
-    return file.getvalue()
+    return sample_values.wav(levels[:, np.newaxis], _SAMPLE_RATE)
 
 
 def _cell(name: str, info: TensorInfo, row: int | None) -> str:

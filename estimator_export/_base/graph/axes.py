@@ -2,7 +2,7 @@
 
 import math
 
-from estimator_export._base.graph import ops, parsers
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import Graph, Scope, node_name
 from estimator_export._base.graph.ops import BRANCHES
@@ -68,7 +68,7 @@ def _unit(frame: Frame, signature: Signature, info: TensorInfo) -> int | None:
 def _unit_of(scope: Scope, node: NodeDef) -> int | None:
     if node.op == "StridedSlice":  # Any but `x[:, None]` and `x[..., None]`.
         return None if "new_axis_mask" in node.attr and node.attr["new_axis_mask"].i & 2 else 1
-    if node.op in ("ExpandDims", "Reshape") and (given := parsers.constant(scope, node.input[1])) is not None:
+    if node.op in ("ExpandDims", "Reshape") and (given := scope.constant(node.input[1])) is not None:
         first, *others = given.ravel().tolist() or [1]
         if node.op == "ExpandDims":
             return 1 if first == 0 else None

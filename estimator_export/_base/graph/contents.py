@@ -60,7 +60,7 @@ def _column_names(graph: Graph, home: Scope, parser: NodeDef, count: int) -> tup
     for scope, node in graph.downstream([parser.name], _LEAVES_STRINGS, home):
         if node.op == "Equal":
             cells = scope.nodes.get(node_name(node.input[0]))
-            names = parsers.constant(scope, node.input[1])
+            names = scope.constant(node.input[1])
             if cells and cells.op == "StringLower" and names is not None and names.shape == (count,):
                 return tuple(name.decode(errors="replace") for name in names)
     return ()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from estimator_export._base.graph import ops, parsers
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import Graph, Scope, node_name, walk
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Signature, TensorInfo
@@ -47,7 +47,7 @@ def _joins_rows(scope: Scope, node: NodeDef) -> bool:
         return "new_axis_mask" in node.attr and bool(node.attr["new_axis_mask"].i & 1)
     if node.op not in (*_REDUCTIONS, "ExpandDims", "Reshape"):
         return False
-    if (given := parsers.constant(scope, node.input[1])) is None:
+    if (given := scope.constant(node.input[1])) is None:
         return False
     numbers = given.ravel().tolist()
     if node.op == "Reshape":

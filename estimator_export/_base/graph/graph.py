@@ -7,7 +7,10 @@ import itertools
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
+import numpy as np
+
 from estimator_export._base.graph import ops
+from estimator_export._base.wire import tensor_protos
 from estimator_export._base.wire.messages import FunctionDef, GraphDef, NodeDef
 
 T = TypeVar("T", bound=Hashable)
@@ -178,6 +181,11 @@ class Scope:
         while (node := self.nodes.get(node_name(tensor))) and node.op in through:
             tensor = node.input[output_index(tensor) if node.op == "IdentityN" else 0]
         return tensor
+
+    def constant(self, tensor: str) -> np.ndarray | None:
+        """The values of a constant in this scope, whatever shape they are given later."""
+        node = self.nodes.get(node_name(self.source(tensor, ops.FORWARDING | {"Reshape"})))
+        return tensor_protos.to_array(node.attr["value"].tensor) if node and node.op == "Const" else None
 
     @functools.cached_property
     def inside_control_flow(self) -> set[str]:

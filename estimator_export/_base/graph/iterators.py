@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Collection
 
-from estimator_export._base.graph import parsers
 from estimator_export._base.graph.findings import Fault, Finding
 from estimator_export._base.graph.graph import Scope, data_inputs, node_name, walk
 from estimator_export._base.wire.messages import NodeDef
@@ -51,9 +50,9 @@ def steps(scope: Scope, reader: NodeDef, signature: Signature) -> list[NodeDef] 
 
 def _keeps_instances(scope: Scope, node: NodeDef) -> bool:
     if node.op == "RepeatDataset":
-        return bool(parsers.constant(scope, node.input[1]) == 1)
+        return bool(scope.constant(node.input[1]) == 1)
     if node.op in ("BatchDatasetV2", "PaddedBatchDatasetV2"):
-        drops_remainder = parsers.constant(scope, data_inputs(node)[-1])
+        drops_remainder = scope.constant(data_inputs(node)[-1])
         return drops_remainder is not None and not drops_remainder
     is_sloppy = "sloppy" in node.attr and node.attr["sloppy"].b
     may_reorder = is_sloppy or ("deterministic" in node.attr and node.attr["deterministic"].s == b"false")

@@ -7,9 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import Scope, data_inputs, node_name, walk
-from estimator_export._base.wire import dtypes, tensor_protos
+from estimator_export._base.graph.graph import Scope, data_inputs, walk
+from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Shape, shape_from_proto
 
@@ -95,7 +94,7 @@ def _context(
         found.append(Feature(next(keys), dtype, (None,), "sparse", tensors))
     for at, tensors in enumerate(outputs.take(f"{prefix}dense", "values", len(dense))):
         shape = shape_from_proto(parser.attr[f"{prefix}dense_shapes"].list.shape[at]) or ()
-        default = constant(scope, defaults[at])
+        default = scope.constant(defaults[at])
         optional = default is None or default.size > 0
         if None in shape:  # Its default is only what shorter lists are padded with.
             default = np.empty([size or 0 for size in shape], dtypes.to_numpy(dense[at]))
@@ -125,7 +124,7 @@ def _sequence_features(scope: Scope, parser: NodeDef) -> list[Feature] | None:
         keys, may_be_absent = _given_keys(scope, inputs[2 : 2 + count]), _given_keys(scope, inputs[1:2])
         defaults = inputs[2 + count : -1]
     else:
-        keys, flags = _given_keys(scope, inputs[2:8]), constant(scope, inputs[8])
+        keys, flags = _given_keys(scope, inputs[2:8]), scope.constant(inputs[8])
         dense_keys = _given_keys(scope, inputs[6:7])
         may_be_absent = list(itertools.compress(dense_keys, () if flags is None else flags.flat))
         defaults = inputs[9:]
@@ -158,19 +157,13 @@ def _listed_keys(parser: NodeDef, *forms: str) -> list[str]:
 
 
 def _given_keys(scope: Scope, tensors: list[str]) -> list[str]:
-    values = (constant(scope, tensor) for tensor in tensors)
+    values = (scope.constant(tensor) for tensor in tensors)
     return [key.decode(errors="replace") for value in values if value is not None for key in value.flat]
 
 
 def types(node: NodeDef, attribute: str) -> list[str]:
     """The element types that a node's attribute lists."""
     return [dtypes.from_number(number) for number in node.attr[attribute].list.type] if attribute in node.attr else []
-
-
-def constant(scope: Scope, tensor: str) -> np.ndarray | None:
-    """The values of a constant in the same scope, whatever shape they are given later."""
-    node = scope.nodes.get(node_name(scope.source(tensor, ops.FORWARDING | {"Reshape"})))
-    return tensor_protos.to_array(node.attr["value"].tensor) if node and node.op == "Const" else None
 
 
 def _as_built(scope: Scope, feature: Feature) -> Feature:
@@ -180,7 +173,7 @@ def _as_built(scope: Scope, feature: Feature) -> Feature:
         if last.op == "EnsureShape" and steps and steps[-1].op == "Reshape":
             shape = (shape_from_proto(last.attr["shape"].shape) or (None, None))[1:]
             filling = next((node for node in steps if node.op == "ConcatV2"), None)
-            default = constant(scope, filling.input[1]) if filling else None
+            default = scope.constant(filling.input[1]) if filling else None
             if default is not None:
                 default = default.reshape([-1 if size is None else size for size in shape])
             return Feature(feature.name, feature.dtype, shape, "dense", (f"{last.name}:0",), bool(filling), default)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph.graph import upstream
@@ -56,3 +57,11 @@ def value_of(stored: tf.Tensor) -> tf.Tensor:
 def stored_shape(stored: tf.Tensor) -> tf.TensorShape:
     """The shape of a tensor, or that of the variable whose handle it is."""
     return tf.TensorShape(stored.op.get_attr("shape")) if stored.op.type == "VarHandleOp" else stored.shape
+
+
+def placeholders_like(batch: Mapping[str, np.ndarray]) -> dict[str, tf.Tensor]:
+    """Inputs for some arrays, with an open batch axis."""
+    return {
+        name: tf.compat.v1.placeholder(tf.as_dtype(array.dtype), [None, *array.shape[1:]])
+        for name, array in batch.items()
+    }

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.checks import sample_values
 from estimator_export._base.checks.probe import synthetic_batches
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import walk
@@ -18,6 +19,8 @@ from estimator_export._base.graph.tensors import stored_shape
 from estimator_export._base.models import feature_places
 from estimator_export._base.models.feature_places import Place
 from estimator_export._base.models.flat_graph import FlatGraph
+from estimator_export._base.runtime import faults
+from estimator_export._base.runtime.engines.base import EngineError
 from estimator_export._base.wire.instances import Feeds
 from estimator_export.errors import ExportError, first_line
 
@@ -27,8 +30,6 @@ _LENGTHS = ((5, 8), (16, 24), (64, 96), (224, 256))
 """For open axes, in the first and the second batch. A stack of convolutions refuses the short ones."""
 _ROWS = (6, 3)
 _SPARSE_WIDTH = 3
-_SAMPLED_WORDS = 40
-_UNKNOWN_WORDS = [b"unseen", b"Unseen ", "été".encode(), b"0", b"1"]
 _READS_LENGTHS = ("BlockLSTM", "ReverseSequence", "Less", "Enter", "While", "StatelessWhile")
 _READS_IDS = ("Gather", "ResourceGather", "OneHot", "LookupTableFind", "AsString", "SparseCross", "DynamicPartition")
 
@@ -65,7 +66,7 @@ class Sampler:
         try:
             values = self._flat.run(feature_places.fed(self._places), request)
         except tf.errors.OpError as error:
-            raise ExportError(f"The model refuses the probe. {_reason(error)}") from error
+            raise ExportError(f"The probe gets no answer. {self._explained(error, request)}") from error
         features = {}
         for place in self._places:
             parts = [values[tensor] for tensor in place.tensors]
@@ -116,9 +117,15 @@ class Sampler:
         try:
             outputs = self.run(self._outputs, sample).values()
         except (tf.errors.OpError, ValueError) as error:
-            self._refusal = _reason(error)
+            self._refusal = self._explained(error, sample.request)
             return None
         return all(np.isfinite(array).all() for array in outputs if array.dtype.kind == "f")
+
+    def _explained(self, error: Exception, request: Feeds) -> str:
+        if not isinstance(error, tf.errors.OpError):
+            return first_line(error)
+        own_words = getattr(error.__context__, "message", error.message)  # A session puts a traceback before them.
+        return str(faults.on_run(EngineError(error.error_code, own_words), self._flat.signature, request))
 
     def _drawn(self, place: Place, pool: np.ndarray, rows: int, length: int) -> Value:
         random = np.random.default_rng([zlib.crc32(place.name.encode()), rows, length])
@@ -140,12 +147,15 @@ class Sampler:
         dtype, random = place.spec.dtype, np.random.default_rng(0)
         if dtype == tf.string:
             words = [word for word in self._table_keys(place) if isinstance(word, bytes)]
-            yield np.array([*words, *words, *_UNKNOWN_WORDS, b""], object)
-            yield np.array([*words, *words, *_UNKNOWN_WORDS], object)
-            yield np.array(words or _UNKNOWN_WORDS[-2:], object)
+            unknown = [word.encode() for word in sample_values.UNKNOWN_WORDS]
+            yield np.array([*words, *words, *unknown, b""], object)
+            yield np.array([*words, *words, *unknown], object)
+            yield np.array(words or [digit.encode() for digit in sample_values.DIGITS], object)
         elif dtype.is_floating:
             edges = [edge for op in self._readers(place, "Bucketize") for edge in op.get_attr("boundaries")]
-            yield np.array([*random.normal(size=len(edges) or 10_000), *(edge + 0.37 for edge in edges)])
+            yield np.array(
+                [*random.normal(size=len(edges) or 10_000), *(edge + sample_values.PAST_A_BOUNDARY for edge in edges)]
+            )
             yield random.uniform(0.1, 1, 10_000)
         else:
             yield from map(np.arange, self._integer_limits(place, length))
@@ -183,8 +193,7 @@ class Sampler:
         for lookup in self._readers(place, "LookupTableFindV2"):
             if lookup.inputs[2].dtype != tf.string:
                 with contextlib.suppress(tf.errors.OpError):  # Not every kind of table gives its entries.
-                    entries = list(self._flat.table(lookup))
-                    keys += [*entries[:: len(entries) // _SAMPLED_WORDS + 1], *entries[-1:]]
+                    keys += sample_values.some(list(self._flat.table(lookup)))
         return keys
 
     def _readers(self, place: Place, kinds: str | tuple[str, ...]) -> list[tf.Operation]:
@@ -206,9 +215,3 @@ def as_tensors(features: Mapping[str, Value]) -> dict[str, tf.Tensor | tf.Sparse
         name: tf.SparseTensor(*value) if isinstance(value, v1.SparseTensorValue) else tf.constant(value)
         for name, value in features.items()
     }
-
-
-def _reason(error: Exception) -> str:
-    """A session's error gives its reason just before the node, which it writes in double brackets."""
-    words = str(getattr(error, "message", error)).partition("[[")[0].strip()
-    return words.rpartition("\n")[2][:300] or first_line(error)

@@ -35,7 +35,7 @@ def open_model(model: Any, options: ModelOptions | None = None) -> ModelAdapter:
         raise ConfigError("A signature name chooses among the signatures of a SavedModel folder, and this is not one.")
     if form and name is not None:
         if (model := _keras_model(form, name, options)) is None:
-            return _graph_adapter(form, name, options)
+            return open_graph(form, name, options)
     elif options.output_layer:
         model = cut(model, options.output_layer)
     if options.features:
@@ -54,6 +54,21 @@ def open_model(model: Any, options: ModelOptions | None = None) -> ModelAdapter:
     return PinnedAdapter(model, options.constants)
 
 
+def open_to_cut(model: object, options: ModelOptions) -> tuple[ModelAdapter, ModelOptions]:
+    """Also gives the feeds and fetches that are still to be cut, since they have names only in a `FlatGraph`."""
+    from estimator_export._base.models.sources.cut import UnknownTensorError
+
+    if (options.feeds or options.fetches) and isinstance(model, locate.PathLike):
+        kind = locate.find_any(model).kind
+        try:
+            if kind is not Kind.KERAS_FILE:
+                return open_model(model, options), ModelOptions()
+        except UnknownTensorError as error:
+            if kind is not Kind.SAVED_MODEL and not error.has_functions:
+                raise
+    return open_model(model, dataclasses.replace(options, feeds={}, fetches={})), options
+
+
 def _keras_model(form: Form, name: str, options: ModelOptions) -> KerasModel | None:
     """The Keras model in a file or, if a layer is asked for, in a SavedModel. Otherwise `None`."""
     from estimator_export._base.models import keras_files
@@ -70,7 +85,8 @@ def _keras_model(form: Form, name: str, options: ModelOptions) -> KerasModel | N
     return None
 
 
-def _graph_adapter(form: Form, name: str, options: ModelOptions) -> ModelAdapter:
+def open_graph(form: Form, name: str, options: ModelOptions) -> ModelAdapter:
+    """`open_model` for a SavedModel, a checkpoint or a frozen graph that has been found already."""
     from estimator_export._base.models.saved_models import LoadedSavedModel, SavedModelAdapter
     from estimator_export._base.models.sources.staging import Staged
 

@@ -1,7 +1,7 @@
 """The inputs of a converted file that hold a feature column's ids or weights, and how the JSON file describes them."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -9,9 +9,10 @@ import tensorflow as tf
 from estimator_export._base.graph import ops
 from estimator_export._base.models import feature_places
 from estimator_export._base.models.flat_graph import FlatGraph
+from estimator_export._tools.convert import column_json
 from estimator_export._tools.convert.numeric_part import Input
 from estimator_export._tools.convert.preparation import Preparations, plain
-from estimator_export._tools.keras.canned import columns, graph_columns, numeric_inputs
+from estimator_export._tools.keras.canned import columns, graph_columns
 from estimator_export._tools.keras.canned.columns import MISSING
 
 
@@ -39,27 +40,6 @@ def unarranged(tensor: tf.Tensor) -> tf.Tensor:
     return graph_columns.origin(tensor, ops.IDENTITIES | ops.RESHAPES)
 
 
-def with_keys(column: Any, change: Callable[[str], str]) -> Any:
-    """A column, or the key of a raw part of a cross, with each key changed."""
-    if isinstance(column, str):
-        return change(column)
-    if isinstance(column, columns.Crossed):
-        return dataclasses.replace(column, name="", parts=tuple(with_keys(part, change) for part in column.parts))
-    if isinstance(column, columns.Buckets):
-        return dataclasses.replace(column, source=with_keys(column.source, change))
-    return dataclasses.replace(column, key=change(column.key))
-
-
-def keys_of(column: columns.Ids | str) -> Iterator[str]:
-    if isinstance(column, columns.Crossed):
-        for part in column.parts:
-            yield from keys_of(part)
-    elif isinstance(column, columns.Buckets):
-        yield column.source.key
-    else:
-        yield column if isinstance(column, str) else column.key
-
-
 def cell_names(flat: FlatGraph) -> dict[str, str]:
     """The names of the features that are cells of a CSV line, by the parser's tensors."""
     if not any(info.content.kind == "csv" for info in flat.signature.inputs.values()):
@@ -71,13 +51,13 @@ def cell_names(flat: FlatGraph) -> dict[str, str]:
 def describe(flat: FlatGraph, preparations: Preparations, input: ColumnInput) -> tuple[str, dict[str, Any]]:
     """A name for an input, and its preparation as data for JSON. It is `steps` unless each key is a plain feature."""
     padding = 0.0 if input.weight_key else MISSING
-    keys = [input.weight_key] if input.weight_key else list(keys_of(input.column))
+    keys = [input.weight_key] if input.weight_key else list(columns.keys_of(input.column))
     origins = {key: preparations.origin_of(_as_requested(flat.tensor(key)).name) for key in keys}
     found = {key: origin for key, origin in origins.items() if origin}
     if len(found) < len(origins):
         name, how = preparations.describe(Input((input.values,), tf.TensorSpec(None)))
         return name, {**how, "padding": padding}
-    how = {"kind": "weights", "layout": "one weight in the place of each id", "feature": found[keys[0]].name}
+    how = column_json.of_weights(found[keys[0]].name)
     if not input.weight_key:
         how = _described(flat, input.column, lambda key: found[key].name)
     name = "_X_".join(origin.name for origin in found.values())
@@ -93,10 +73,10 @@ def _as_requested(feature: tf.Tensor) -> tf.Tensor:
 def _described(flat: FlatGraph, column: columns.Ids | str, name_of: Callable[[str], str]) -> dict[str, Any]:
     """As for a canned Estimator, with what only a graph shows: which features are dense."""
     if isinstance(column, columns.Crossed):
-        whole = numeric_inputs._described(dataclasses.replace(column, parts=()))
+        whole = column_json.of_ids(dataclasses.replace(column, parts=()))
         return {**whole, "parts": [_described(flat, part, name_of) for part in column.parts]}
-    how = plain(numeric_inputs._described(with_keys(column, name_of)))
-    is_dense = graph_columns.is_dense(flat.tensor(next(keys_of(column))))
+    how = plain(column_json.of_ids(columns.with_keys(column, name_of)))
+    is_dense = graph_columns.is_dense(flat.tensor(next(columns.keys_of(column))))
     if isinstance(column, str):
         how["dense"] = is_dense
     elif not is_dense:

@@ -2,23 +2,22 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._base.wire.instances import Feeds, take
 from estimator_export._tools.convert import column_inputs, numeric_part, outputs, sizes
 from estimator_export._tools.convert.column_inputs import ColumnInput
-from estimator_export._tools.convert.edge_cases import Difference, EdgeCases, Run
 from estimator_export._tools.convert.formats import ConverterError, Format
 from estimator_export._tools.convert.obstacles import Obstacles, no_outputs
 from estimator_export._tools.convert.outputs import Output
 from estimator_export._tools.convert.preparation import Preparations, plain
 from estimator_export.errors import ExportError
-from estimator_export.export.check import Check
 
 
 class Convertible:
@@ -48,7 +47,7 @@ class Convertible:
         *,
         names_ids: bool,
     ) -> None:
-        self.flat, self._request, self.outputs, self._fed = flat, request, outputs, fed
+        self.flat, self.request, self.outputs, self._fed = flat, request, outputs, fed
         self._columns, self._names_ids = {one.tensor: one for one in columns}, names_ids
         starts = [*fed.values(), *self._columns]
         if not outputs:
@@ -88,42 +87,25 @@ class Convertible:
                     return
             raise obstacles.explained(error) from error
 
-    def difference(self, run: Run, check: Check, batches: Sequence[Feeds]) -> str | None:
-        """How a file's answers to some batches differ from the export's, if they do."""
-        requests = (request for batch in batches for request in self._requests(batch))
-        return next(filter(None, (self._difference(run, check, request) for request in requests)), None)
-
-    def edge_differences(self, run: Run, check: Check, tolerance: float) -> Iterator[Difference]:
-        """The edge cases to which a file does not give the export's answers."""
-        probe = check.probe(self.flat.signature.key, self._request)
-        cases = EdgeCases(self.flat, self.inputs, self.outputs, probe, run, tolerance)
-        images = [name for name, how in self.preparations.items() if how["kind"] == "image"]
-        return cases.differences(self._requests(self._request)[-1], images)
-
     def prepared(self, request: Feeds) -> Feeds:
         """The file's inputs for a request."""
         values = self.flat.run([input.tensors[0] for input in self.inputs.values()], request)
         return {name: values[input.tensors[0]] for name, input in self.inputs.items()}
 
-    def whole_requests(self, batch: Feeds) -> list[Feeds]:
-        """A batch, or each of its instances if the graph takes one at a time."""
-        return self._requests(batch) if self.flat.signature.fixed_batch else [batch]
+    @property
+    def images(self) -> list[str]:
+        """The inputs that hold pixels."""
+        return [name for name, how in self.preparations.items() if how["kind"] == "image"]
 
-    def _difference(self, run: Run, check: Check, request: Feeds) -> str | None:
-        probe = check.probe(self.flat.signature.key, request)
-        return check.difference(probe, *self.answers(run, request, probe.outputs))
-
-    def answers(self, run: Run, request: Feeds, served: Feeds) -> tuple[Feeds, Feeds]:
-        """What a file should answer to a request, and what it does. `served` is the export's answer."""
-        inputs = {name: input.tensors[0] for name, input in self.inputs.items()}
-        values = self.flat.run([*inputs.values(), *(output.tensor for output in self.outputs.values())], request)
-        answered = run({name: values[tensor] for name, tensor in inputs.items()})
-        wanted, got = {}, {}
-        for name, output in self.outputs.items():
-            # An output of the signature is taken from the export as it is served, with nothing inlined.
-            wanted[name] = served[output.original] if output.original else values[output.tensor]
-            got[name] = output.as_original(np.asarray(answered[name]))
-        return wanted, got
+    def requests(self, request: Feeds) -> list[Feeds]:
+        """The whole batch, and instances alone: a converter can bake a batch size into a file."""
+        signature = self.flat.signature
+        if (signature.fixed_batch or 1) > 1 or signature.series or not all(value.ndim for value in request.values()):
+            return [request]
+        takes_one = self.batch or signature.fixed_batch
+        count = min(map(len, request.values()))
+        singles = [take(request, row, row + 1) for row in range(count if takes_one else 1)]
+        return singles if takes_one else [request, *singles]
 
     def description(self) -> dict[str, Any]:
         """The inputs and outputs, as data for JSON."""
@@ -141,7 +123,7 @@ class Convertible:
 
     def example_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shapes of the inputs for a small request."""
-        return {name: array.shape for name, array in self.prepared(self._requests(self._request)[-1]).items()}
+        return {name: array.shape for name, array in self.prepared(self.requests(self.request)[-1]).items()}
 
     def _stays_inside(self, input: numeric_part.Input) -> bool:
         if set(input.tensors).intersection(self._fed.values()):
@@ -172,18 +154,8 @@ class Convertible:
                 "The model's outputs depend on no numbers that a caller could give. Choose some with --feed."
             )
 
-    def _requests(self, request: Feeds) -> list[Feeds]:
-        """The whole batch, and instances alone: a converter can bake a batch size into a file."""
-        signature = self.flat.signature
-        if (signature.fixed_batch or 1) > 1 or signature.series or not all(value.ndim for value in request.values()):
-            return [request]
-        takes_one = self.batch or signature.fixed_batch
-        count = min(map(len, request.values()))
-        singles = [take(request, row, row + 1) for row in range(count if takes_one else 1)]
-        return singles if takes_one else [request, *singles]
 
-
-def _typed(tensor: Any) -> dict[str, object]:
+def _typed(tensor: tf.Tensor | tf.TensorSpec) -> dict[str, object]:
     return {
         "dtype": np.dtype(tensor.dtype.as_numpy_dtype).name,
         "shape": tensor.shape.as_list() if tensor.shape else None,

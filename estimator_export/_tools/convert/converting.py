@@ -19,14 +19,12 @@ from estimator_export._base.files import paths, writing
 from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.findings import Fault
 from estimator_export._base.graph.training_mode import TrainingModeFindings
+from estimator_export._base.models import trials
 from estimator_export._base.models.base import ModelAdapter, is_estimator
-from estimator_export._base.models.opening import open_model
+from estimator_export._base.models.opening import open_to_cut
 from estimator_export._base.models.options import ModelOptions, Tensors
-from estimator_export._base.models.sources.cut import UnknownTensorError
 from estimator_export._base.models.working_graph import WorkingGraph
-from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.engines import heap
-from estimator_export._base.runtime.forms import Kind
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.instances import take
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
@@ -39,7 +37,6 @@ from estimator_export._tools.convert import (
     one_instance,
     outputs,
     sizes,
-    trials,
 )
 from estimator_export._tools.convert.convertible import Convertible
 from estimator_export._tools.convert.estimators import ModelToConvert
@@ -48,6 +45,7 @@ from estimator_export._tools.convert.outputs import Output
 from estimator_export._tools.convert.preparation import Preparations, plain
 from estimator_export._tools.convert.script.checking import ScriptCheck
 from estimator_export._tools.convert.script.program import Programmer
+from estimator_export._tools.job import Job
 from estimator_export._tools.keras import conversion, keras3
 from estimator_export.errors import ConfigError, ExportError
 from estimator_export.estimator._common.reporting import without_our_deprecations
@@ -118,22 +116,7 @@ def convert(
         >>> json.loads(pathlib.Path("model.onnx.json").read_text())["inputs"]["size"]["shape"]
         [None, 2]
     """
-    options = ModelOptions.among(locals())
-    job = Job(model, options, probe, tolerance, serving_input_fn, input_fn, dropout_rates)
-    return write(job, out, script, training_graph).path
-
-
-@dataclasses.dataclass(frozen=True)
-class Job:
-    """A model, and how to open and check it. Each is the argument of `convert` with the same name."""
-
-    model: Any
-    options: ModelOptions
-    probe: Sequence[object] | None
-    tolerance: float
-    serving_input_fn: InputFn | None = None
-    input_fn: Callable[..., object] | None = None
-    dropout_rates: Mapping[str, float] | None = None
+    return write(Job.among(locals()), out, script).path
 
 
 @dataclasses.dataclass(frozen=True)
@@ -144,7 +127,7 @@ class Written:
     usage: str
 
 
-def write(job: Job, out: PathLike, script: PathLike | None = None, training_graph: PathLike | None = None) -> Written:
+def write(job: Job, out: PathLike, script: PathLike | None = None) -> Written:
     """See `convert`."""
     path = paths.expand_home(os.fsdecode(out))
     script_path = None if script is None else _script_path(script, path)
@@ -156,26 +139,17 @@ def write(job: Job, out: PathLike, script: PathLike | None = None, training_grap
             "A script goes with an .onnx or a .tflite file. To answer the old requests with a Keras model: "
             "estimator-export export MODEL NEW_DIR --replaces OLD_EXPORT"
         )
-    if (training_graph is not None or job.dropout_rates) and not is_keras:
+    if (job.training_graph is not None or job.dropout_rates) and not is_keras:
         raise ConfigError("A training graph and dropout rates go with a .keras file, since no other can be trained.")
     with tempfile.TemporaryDirectory() as folder, without_our_deprecations():
         if is_keras:
-            return _write_keras(job, path, training_graph, Path(folder))
+            return _write_keras(job, path, Path(folder))
         return _write_numeric(job, path, script_path, Path(folder))
 
 
-def _write_keras(job: Job, path: str, training_graph: PathLike | None, scratch: Path) -> Written:
+def _write_keras(job: Job, path: str, scratch: Path) -> Written:
     with _advising_convert(job.model, path):
-        model = conversion.converted(
-            job.model,
-            job.options,
-            input_fn=job.input_fn,
-            serving_input_fn=job.serving_input_fn,
-            training_graph=training_graph,
-            dropout_rates=job.dropout_rates,
-            probe=job.probe,
-            tolerance=job.tolerance,
-        )
+        model = conversion.converted(job)
     model.save(file := scratch / "model.keras")
     _publish({path: file.read_bytes()})
     return Written(path, f"import keras\n\nmodel = keras.saving.load_model({path!r})\nmodel.summary()")
@@ -195,7 +169,8 @@ def _write_numeric(job: Job, path: str, script_path: str | None, scratch: Path) 
         given = list(job.probe or source.instances or ())
         tried = []
         if programmer or part.columns:
-            tried = trials.make(check.model, part.flat, part.sources, check.accepted[DEFAULT_SIGNATURE], given)
+            origins = {tensor: origin.words for tensor, origin in part.sources.origins.items()}
+            tried = trials.make(check.model, part.flat, origins, check.accepted[DEFAULT_SIGNATURE], given)
         description = _checked(job, source, FileCheck(part, check, format, file, path), given, tried)
         usage = format.usage(path, _zeros(part.example_shapes(), description["inputs"], path))
         description = plain({"version": FORMAT_VERSION, "format": format.key, **description})
@@ -224,9 +199,12 @@ def _checked(
         if has_own_inputs and not (job.options.cuts or job.options.output_layer):
             check.compare_with_estimator(parts, job.tolerance)
         if has_own_inputs:
-            parts.add_preparations(description["inputs"])
+            for input in description["inputs"].values():  # The file takes the numeric part's inputs as given.
+                input["preparation"] = parts.preparations.get(input["preparation"].get("input"), input["preparation"])
         if not job.options.fetches:
-            parts.add_labels(description["outputs"])
+            for name, labels in parts.canned.labels().items():
+                if name in description["outputs"]:
+                    description["outputs"][name]["labels"] = labels
     return description
 
 
@@ -254,9 +232,7 @@ def _seen_from(script: str, model: str) -> str:
 
 def _source(job: Job, scratch: Path, *, needs_replies: bool) -> ModelToConvert:
     if is_estimator(job.model):
-        source = estimators.to_convert(
-            job.model, job.serving_input_fn, job.input_fn, scratch, needs_replies=needs_replies
-        )
+        source = estimators.to_convert(job, scratch, needs_replies=needs_replies)
     elif job.input_fn:
         raise ConfigError("input_fn goes with an Estimator. For another model, give probe=.")
     else:
@@ -271,7 +247,7 @@ def _export(
     """Writes the export that a file is made from. Also gives the feeds and fetches that are still to be cut."""
     options = dataclasses.replace(job.options, signature_name=job.options.signature_name or source.signature_name)
     with _advising_convert(source.model, path):
-        adapter, inner = _load(source.model, options)
+        adapter, inner = open_to_cut(source.model, options)
     plan = ExportPlan()
     plan.add(DEFAULT_SIGNATURE, adapter, source.serving_input_fn or _dense_request(adapter), None)
     if not (inner.feeds or inner.fetches):
@@ -336,19 +312,6 @@ def _advising_convert(model: Any, path: str) -> Iterator[None]:
         name, afterword = os.fsdecode(model), "If an Estimator wrote it, ee.convert(estimator, ...) needs none of this."
         error.advise(f"The inputs and outputs of {name} are not plain.", "convert", name, path, afterword=afterword)
         raise
-
-
-def _load(model: object, options: ModelOptions) -> tuple[ModelAdapter, ModelOptions]:
-    """The model, and the feeds and fetches that have names only once its functions are inlined."""
-    if (options.feeds or options.fetches) and isinstance(model, PathLike):
-        form = locate.find_any(model)
-        if form.kind is not Kind.KERAS_FILE:
-            try:
-                return open_model(model, options), ModelOptions()
-            except UnknownTensorError:
-                if form.kind is not Kind.SAVED_MODEL:
-                    raise
-    return open_model(model, dataclasses.replace(options, feeds={}, fetches={})), options
 
 
 def _zeros(shapes: Mapping[str, tuple[int, ...]], inputs: Mapping[str, Any], path: str) -> str:

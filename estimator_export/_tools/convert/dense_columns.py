@@ -10,7 +10,7 @@ from estimator_export._base.graph import cutting
 from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._base.wire.messages import GraphDef
 from estimator_export._tools.convert import string_work
-from estimator_export._tools.convert.column_inputs import ColumnInput, unarranged, with_keys
+from estimator_export._tools.convert.column_inputs import ColumnInput, unarranged
 from estimator_export._tools.keras.canned import columns, graph_columns
 from estimator_export._tools.keras.canned.columns import MISSING
 from estimator_export._tools.keras.canned.graph_columns import Entries, Found
@@ -69,7 +69,7 @@ class _Padder:
 
     def _identity(self, column: columns.Ids) -> Hashable:
         """A value that is equal for columns that give the same ids."""
-        return _fields(with_keys(column, self._feature))
+        return _fields(columns.with_keys(column, self._feature))
 
 
 def _fields(value: object) -> Hashable:

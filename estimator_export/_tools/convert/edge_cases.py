@@ -159,8 +159,11 @@ class EdgeCases:
                 answered = np.where(self._both_overflow(wanted, answered), wanted, answered)
             if wanted.dtype.kind == "f":
                 wanted, answered = map(_with_infinities, (wanted, answered))
-            usual = _rows(self._ordinary[tensor], self._probe.count)
-            before[name], after[name] = [*_rows(wanted, count), *usual], [*_rows(answered, count), *usual]
+            usual = compare.as_rows(self._ordinary[tensor], self._probe.count)
+            before[name], after[name] = (
+                [*compare.as_rows(wanted, count), *usual],
+                [*compare.as_rows(answered, count), *usual],
+            )
         found = answers.change(before, after, self._tolerance, half=self._probe.training_mode.half_precision)
         return found.words if found else None
 
@@ -216,10 +219,6 @@ class EdgeCases:
 
     def _count(self, values: Feeds) -> int:
         return min(len(array) if array.ndim else 1 for array in self._inputs_of(values).values())
-
-
-def _rows(array: np.ndarray, count: int) -> list[np.ndarray]:
-    return [array[row, ...] for row in range(count)] if array.shape[:1] == (count,) else [array]
 
 
 def _with_infinities(array: np.ndarray) -> np.ndarray:

@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export._base.checks import answers
+from estimator_export._base.checks import answers, compare
 from estimator_export._base.checks.probe import largest_batch
 from estimator_export._base.wire import mismatch
 from estimator_export._base.wire.instances import Feeds, group, take
 from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.convert.convertible import Convertible
+from estimator_export._tools.convert.edge_cases import EdgeCases
 from estimator_export._tools.convert.formats import Format
-from estimator_export._tools.keras.canned.conversion import TwoParts
+from estimator_export._tools.convert.two_parts import TwoParts
 from estimator_export.errors import Error, ExportError, first_line
 from estimator_export.export.check import Check
 
@@ -60,7 +61,8 @@ class FileCheck:
     def compare(self, given: Sequence[object], tried: Sequence[object]) -> None:
         """Compares on the instances that were given or else on synthetic ones, and on more that each are answered."""
         batches = self._batches(given) or [self._check.accepted[self._signature.key]]
-        difference = self._part.difference(self._run, self._check, batches)
+        requests = (request for batch in batches for request in self._part.requests(batch))
+        difference = next(filter(None, map(self._difference, requests)), None)
         if difference or (self._part.columns and (difference := self._difference_in_columns(tried))):
             raise ExportError(f"{self._refusal}: {difference}")
 
@@ -68,8 +70,13 @@ class FileCheck:
         """Compares on edge cases. Those that differ and lie outside the range of `real` instances are described."""
         part = self._part
         description = part.description()
-        own_inputs = [part.prepared(one) for batch in self._batches(real) for one in part.whole_requests(batch)]
-        for edge in part.edge_differences(self._run, self._check, tolerance):
+        requests = self._batches(real)
+        if part.flat.signature.fixed_batch:
+            requests = [request for batch in requests for request in part.requests(batch)]
+        own_inputs = list(map(part.prepared, requests))
+        probe = self._check.probe(self._signature.key, part.request)
+        cases = EdgeCases(part.flat, part.inputs, part.outputs, probe, self._run, tolerance)
+        for edge in cases.differences(part.requests(part.request)[-1], part.images):
             if not (own_inputs and edge.is_beyond(own_inputs)):
                 advice = _WITHIN_RANGE if own_inputs else _GIVE_INSTANCES
                 raise ExportError(
@@ -89,14 +96,30 @@ class FileCheck:
         calls = ([alike[at] for at in indexes] for alike in stackable(instances) for indexes in group(signature, alike))
         return [largest_batch(signature, call) for call in calls]
 
+    def _difference(self, request: Feeds) -> str | None:
+        probe = self._check.probe(self._signature.key, request)
+        return self._check.difference(probe, *self._answers(request, probe.outputs))
+
+    def _answers(self, request: Feeds, served: Feeds) -> tuple[Feeds, Feeds]:
+        """What the file should answer to a request, and what it does. `served` is the export's answer."""
+        outputs = self._part.outputs
+        inner = self._part.flat.run([output.tensor for output in outputs.values() if not output.original], request)
+        answered = self._run(self._part.prepared(request))
+        wanted, got = {}, {}
+        for name, output in outputs.items():
+            # An output of the signature is taken from the export as it is served, with nothing inlined.
+            wanted[name] = served[output.original] if output.original else inner[output.tensor]
+            got[name] = output.as_original(np.asarray(answered[name]))
+        return wanted, got
+
     def _difference_in_columns(self, instances: Sequence[object]) -> str | None:
         """Compares all the answers at once, so that they show each output's scale."""
         wanted: dict[str, list[np.ndarray]] = collections.defaultdict(list)
         got: dict[str, list[np.ndarray]] = collections.defaultdict(list)
         for request, served in self._answered(instances):
-            for rows, side in zip((wanted, got), self._part.answers(self._run, request, served), strict=True):
+            for rows, side in zip((wanted, got), self._answers(request, served), strict=True):
                 for name, array in side.items():
-                    rows[name] += [array[row, ...] for row in range(len(array))] if array.ndim else [array]
+                    rows[name] += compare.as_rows(array)
         found = answers.difference(wanted, got, self._check.tolerance or 0)
         return f"output {found[0]!r} is {found[1].words} for some values of its features." if found else None
 

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +20,6 @@ _EXACT = 0.01
 _SMALLEST_SIDE = 16
 _PROPORTIONS = ((2.3, 1.5), (0.6, 0.8), (1.4, 2.7))
 """Of the files that are sent, to the model's longer side: tall, small and wide."""
-_UPSIDE_DOWN = 3
 _DECODERS = {"opencv": "OpenCV"}
 _LIBRARIES = {"tf": "tf.image.resize", "tf1": "tf.compat.v1.image.resize", "opencv": "cv2.resize"}
 
@@ -34,18 +32,18 @@ def describe(prepare: Callable[[bytes], np.ndarray], content: Content, shape: tf
         shape: The input's, as far as it is declared.
     """
 
-    def send(files: list[bytes]) -> dict[bytes, np.ndarray]:
+    def send(sizes: list[tuple[int, int]]) -> dict[bytes, np.ndarray]:
         rows = {}
-        for file in files:
+        for file in sample_images.photos(sizes, tf.io.encode_jpeg):
             with contextlib.suppress(tf.errors.OpError):  # Not every graph takes every format and size.
                 rows[file] = prepare(base64.urlsafe_b64encode(file) if content.base64 else file)
         return rows
 
     side = max(filter(None, [_SMALLEST_SIDE, *(shape.as_list()[-3:] if shape.rank else ())]))
-    sent = send(sample_files([(int(side * down) + 1, int(side * across) + 1) for down, across in _PROPORTIONS]))
+    sent = send([(int(side * down) + 1, int(side * across) + 1) for down, across in _PROPORTIONS])
     resizes = len({row.shape for row in sent.values()}) == 1 and len(sent) > 1
     if not resizes:
-        sent = send(sample_files([content.image_size or (side, side + 1)] * len(_PROPORTIONS)))
+        sent = send([content.image_size or (side, side + 1)] * len(_PROPORTIONS))
     files, rows = list(sent), list(sent.values())
     found = Files(files)
     stored = image_search.stored_recipes(content, rows[0].shape) if rows else []
@@ -92,23 +90,3 @@ def _center_crop(recipe: Recipe) -> dict[str, Any]:
         "longer_side": "rounded down",
         "margin": "rounded half to even" if rounds else "rounded down",
     }
-
-
-def sample_files(sizes: list[tuple[int, int]]) -> list[bytes]:
-    """A PNG file, and two JPEG files of which the last asks to be turned."""
-    random = np.random.default_rng(0)
-
-    def picture(size: tuple[int, int]) -> np.ndarray:
-        """Patches of color, which show the framing under any interpolation, and noise, which shows that too."""
-        patches = sample_images.patches(random, size) * 200 / 255
-        return (patches + random.uniform(0, 55, patches.shape)).astype(np.uint8)
-
-    lossless, plain, turned = map(picture, sizes)
-    plain, turned = (tf.io.encode_jpeg(photo).numpy() for photo in (plain, turned))
-    return [sample_images.png(lossless), plain, _with_orientation(turned, _UPSIDE_DOWN)]
-
-
-def _with_orientation(jpeg: bytes, orientation: int) -> bytes:
-    """Adds an EXIF segment whose one directory has one entry."""
-    exif = b"Exif\0\0MM" + struct.pack(">HIHHHIHHI", 42, 8, 1, 0x0112, 3, 1, orientation, 0, 0)
-    return jpeg[:2] + struct.pack(">HH", 0xFFE1, len(exif) + 2) + exif + jpeg[2:]

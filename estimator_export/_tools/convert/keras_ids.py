@@ -106,7 +106,7 @@ class _Reader:
         while is_made_by(ids, *ops.SELECTS):  # The other branches cross the same parts in other orders.
             ids = made_by(ids, *ops.SELECTS).inputs[2]
         cross = made_by(made_by(_taken_from(ids), "SparseToDense").inputs[0], "SparseCross")
-        expect(cross.get_attr("hash_key") == graph_columns.DEFAULT_HASH_KEY)
+        expect(cross.get_attr("hash_key") == columns.DEFAULT_HASH_KEY)
         conditions = []
         while is_made_by(present, "LogicalAnd"):
             present, last = made_by(present, "LogicalAnd").inputs

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import parsers
 from estimator_export._base.graph.graph import input_tensors, node_name
 from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._base.models.working_graph import WorkingGraph
@@ -71,7 +70,7 @@ def _picked_from_labels(flat: FlatGraph, tensor: str) -> tuple[str, list[bytes]]
     node = flat.scope.nodes[node_name(flat.source(tensor))]
     if node.op in ("Gather", "GatherV2"):
         labels = flat.source(node.input[0])
-        if parsers.constant(flat.scope, labels) is not None and flat.tensor(labels).shape.rank == 1:
+        if flat.scope.constant(labels) is not None and flat.tensor(labels).shape.rank == 1:
             return input_tensors(node)[1], list(flat.run([labels], {})[labels])
     if node.op == "LookupTableFindV2" and flat.tensor(node.input[1]).dtype != tf.string:
         table = flat.table(flat.op(node.name))

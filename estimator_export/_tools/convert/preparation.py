@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import ops, parsers
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import Scope, in_order, input_tensors, node_name
 from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._base.wire import binary
@@ -98,7 +98,7 @@ class Preparations:
         columns = next((info.content.columns for info in inputs.values() if info.content.kind == "csv"), ())
         for node in (node for node in path if node.op == "DecodeCSV"):
             for at, default in enumerate(input_tensors(node)[1:]):
-                words = {"csv_column": at, "default": plain(parsers.constant(flat.scope, default))}
+                words = {"csv_column": at, "default": plain(flat.scope.constant(default))}
                 cell = f"{node.name}:{at}"
                 name = columns[at] if at < len(columns) else self._cell_names.get(cell, f"column_{at}")
                 yield cell, Origin(name, words)
@@ -158,7 +158,7 @@ class Preparations:
             if gives_values and (reads_strings or reads_values):
                 numeric.add(node.name)
             if node.op == "LookupTableFindV2":
-                default = parsers.constant(flat.scope, node.input[2])
+                default = flat.scope.constant(node.input[2])
                 yield {"op": "lookup", **_table(flat.table(flat.op(node.name))), "default": plain(default)}
             elif every_op or ops.pads(node) or reads_strings or reads_values:
                 yield from self._described(flat.scope, node)
@@ -186,7 +186,7 @@ class Preparations:
         flat = self._flat
         if scope is flat.scope and scope.nodes[node_name(flat.source(tensor))].op == "LookupTableSizeV2":
             return flat.run([tensor], {})[tensor]
-        return parsers.constant(scope, tensor)
+        return scope.constant(tensor)
 
     def _example(self, tensor: str) -> dict[str, object]:
         """A request and its values, to test one's own preparation with."""

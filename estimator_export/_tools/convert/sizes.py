@@ -2,11 +2,13 @@
 
 import contextlib
 import math
+import os
 from collections.abc import Iterable
 from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.files import paths
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.description import Description
 from estimator_export._base.models.base import ModelAdapter
@@ -43,7 +45,7 @@ def before_opening(model: Any, options: ModelOptions) -> int:
     if is_convertible(model) and (checkpoint := model.latest_checkpoint()):
         shapes = (shape for name, shape in tf.train.list_variables(checkpoint) if name.endswith(_CANNED_WEIGHTS))
         return sum(map(math.prod, shapes)) * tf.float32.size
-    if isinstance(model, locate.PathLike) and "://" not in str(model):
+    if isinstance(model, locate.PathLike) and not paths.is_uri(os.fsdecode(model)):
         with contextlib.suppress(Error):  # Opening the model repairs it, or says what is wrong.
             if (form := locate.find_any(model)).kind is Kind.SAVED_MODEL:
                 description = Description(form.path)

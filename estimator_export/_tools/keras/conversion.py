@@ -6,6 +6,7 @@ from estimator_export._base.checks import compare
 from estimator_export._base.models.options import ModelOptions, Tensors
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import KerasModel
+from estimator_export._tools.job import Job
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned import blueprint, conversion
 from estimator_export.errors import ConfigError
@@ -64,56 +65,26 @@ def to_keras(
         >>> model({"km": tf.constant([1.5])})["predictions"].shape
         TensorShape([1, 1])
     """
-    return converted(
-        model,
-        ModelOptions.among(locals()),
-        input_fn=input_fn,
-        serving_input_fn=serving_input_fn,
-        checkpoint_path=checkpoint_path,
-        training_graph=training_graph,
-        dropout_rates=dropout_rates,
-        probe=probe,
-        tolerance=tolerance,
-    )
+    return converted(Job.among(locals()))
 
 
-def converted(
-    model: object,
-    options: ModelOptions,
-    *,
-    input_fn: Callable[..., object] | None = None,
-    serving_input_fn: InputFn | None = None,
-    checkpoint_path: PathLike | None = None,
-    training_graph: PathLike | None = None,
-    dropout_rates: Mapping[str, float] | None = None,
-    probe: Sequence[object] | None = None,
-    tolerance: float = compare.TOLERANCE,
-) -> KerasModel:
+def converted(job: Job) -> KerasModel:
     """See `to_keras`."""
     keras3.require_for_building("to_keras")
+    tolerance, probe, rates = job.tolerance, job.probe, job.dropout_rates or {}
     if not isinstance(tolerance, int | float) or not tolerance >= 0:
         raise ConfigError(f"The model is always compared, so tolerance must be a number from 0 up, got {tolerance!r}.")
     if probe is not None and (isinstance(probe, str | bytes | Mapping) or not len(probe)):
         raise ConfigError("probe must be a list of instances, as a request has them.")
-    rates = {} if dropout_rates is None else dropout_rates
-    if not isinstance(rates, Mapping) or not all(
-        isinstance(one, int | float) and 0 <= one < 1 for one in rates.values()
-    ):
+    if not isinstance(rates, Mapping) or not all(map(_is_rate, rates.values())):
         raise ConfigError(f"dropout_rates must be a dict of rates from 0 up to but not including 1, got {rates!r}.")
-    if blueprint.is_convertible(model) and options == ModelOptions() and not (probe or rates):
-        return conversion.from_columns(model, input_fn, checkpoint_path, tolerance)
+    if blueprint.is_convertible(job.model) and job.options == ModelOptions() and not (probe or rates):
+        return conversion.from_columns(job.model, job.input_fn, job.checkpoint_path, tolerance)
     from estimator_export._tools.keras.graph import comparison, opening  # They name layers that only Keras 3 has.
 
-    with (
-        without_our_deprecations(),
-        opening.opened(
-            model,
-            options,
-            input_fn=input_fn,
-            serving_input_fn=serving_input_fn,
-            checkpoint_path=checkpoint_path,
-            training_graph=training_graph,
-            probe=probe,
-        ) as source,
-    ):
+    with without_our_deprecations(), opening.opened(job) as source:
         return comparison.checked_model(source, tolerance, rates)
+
+
+def _is_rate(value: object) -> bool:
+    return isinstance(value, int | float) and 0 <= value < 1

@@ -3,9 +3,9 @@
 import os
 
 import numpy as np
-import tensorflow as tf
 
 from estimator_export._base.checks.sample_images import png
+from estimator_export._base.files import writing
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._tools.image_search import Recipe
 from estimator_export.errors import ConfigError
@@ -29,7 +29,7 @@ def write(path: PathLike, first: np.ndarray, second: np.ndarray, recipe: Recipe)
     panels = np.pad(panels, [(0, 0), (0, 0), (0, _GAP), (0, _GAP), (0, 0)], constant_values=_WHITE)
     sheet = np.concatenate([np.concatenate(row, axis=1) for row in panels])[:-_GAP, :-_GAP]
     try:
-        tf.io.write_file(os.fsdecode(path), png(sheet))
-    except tf.errors.OpError as error:
-        raise ConfigError(f"The picture cannot be written: {error.message}") from error
+        writing.write_whole({os.fsdecode(path): png(sheet)})
+    except OSError as error:
+        raise ConfigError(f"The picture cannot be written: {error}") from error
     return largest

@@ -4,7 +4,6 @@ import difflib
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -17,7 +16,7 @@ from estimator_export._base.graph.ops import KEEP_BOOKS, PLACEHOLDERS
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.sources import old_graphs
 from estimator_export._base.models.sources.editor import Editor, op_def
-from estimator_export._base.wire import arrays
+from estimator_export._base.wire import arrays, messages
 from estimator_export._base.wire.messages import SignatureDef
 from estimator_export._base.wire.signature import (
     DEFAULT_SIGNATURE,
@@ -31,7 +30,11 @@ from estimator_export.errors import ConfigError, ModelError
 
 
 class UnknownTensorError(ConfigError):
-    """A graph has no tensor of the name that was given."""
+    """A graph has no tensor of the name that was given. It may still lie in a function."""
+
+    def __init__(self, message: str, *, has_functions: bool = True) -> None:
+        super().__init__(message)
+        self.has_functions = has_functions
 
 
 def apply(editor: Editor, cut: ModelOptions, signature_name: str | None) -> None:
@@ -77,7 +80,7 @@ def replace_signatures(editor: Editor) -> SignatureDef:
     return definitions[DEFAULT_SIGNATURE]
 
 
-def declare(info: Any, tensor: str, spec: tf.TensorSpec) -> None:
+def declare(info: messages.TensorInfo, tensor: str, spec: tf.TensorSpec) -> None:
     """Fills in a signature's `TensorInfo`."""
     info.name, info.dtype = tensor, spec.dtype.as_datatype_enum
     info.tensor_shape.CopyFrom(spec.shape.as_proto())
@@ -117,7 +120,8 @@ def _find(editor: Editor, name: str, flag: str, aliases: Mapping[str, str]) -> s
     ending = [node for node in editor.nodes if node.endswith(f"/{node_name(name)}")]
     close = ending[:3] or difflib.get_close_matches(node_name(name)[:200], [*aliases, *editor.nodes], 3)
     hint = f"Did you mean {show_names(close)}?" if close else "`estimator-export inspect` lists the likely ones."
-    raise UnknownTensorError(f"{flag}: {editor.name} has no tensor {name!r}. {hint}")
+    message = f"{flag}: {editor.name} has no tensor {name!r}. {hint}"
+    raise UnknownTensorError(message, has_functions=bool(editor.graph_def.library.function))
 
 
 def _complete(editor: Editor, cut: ModelOptions, kept: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:

@@ -84,5 +84,5 @@ def _field(graph: Graph, cells: str, count: int, width: int) -> str | None:
 
 
 def _starts_with_batch(graph: Graph, reshape: NodeDef) -> bool:
-    shape = parsers.constant(graph.top, reshape.input[1])
+    shape = graph.top.constant(reshape.input[1])
     return shape is not None and shape.ravel()[:1].tolist() == [-1]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import collections, ops, parsers
+from estimator_export._base.graph import collections, ops
 from estimator_export._base.graph.description import INIT_COLLECTIONS, INIT_SIGNATURE, init_ops
 from estimator_export._base.graph.graph import Scope, node_name, output_index
 from estimator_export._base.graph.ops import TABLE_FILLERS
@@ -83,7 +83,7 @@ def _add_asset(editor: Editor, filler: NodeDef, assets: Path, files: ModelFiles)
     """Makes an asset of the file that a table is read from. One beside the model comes before the path in the graph."""
     known = {asset.tensor_info.name for asset in collections.asset_files(editor.meta_graph)}
     reached = editor.upstream(filler.input[1:2]).values()
-    stored = parsers.constant(Scope(reached), filler.input[1])
+    stored = Scope(reached).constant(filler.input[1])
     if stored is None or any(f"{node.name}:0" in known for node in reached):
         return
     path = Path(os.fsdecode(stored.item()))

@@ -15,6 +15,7 @@ from estimator_export._base.checks.probe import largest_batch
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import tensor_name, upstream
 from estimator_export._base.models.batching import Row
+from estimator_export._base.models.trials import Trial
 from estimator_export._base.wire import arrays, jsontext
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature
@@ -23,7 +24,6 @@ from estimator_export._tools.convert.formats import Format
 from estimator_export._tools.convert.script import source
 from estimator_export._tools.convert.script.code import Code, call, form
 from estimator_export._tools.convert.script.program import Program, Programmer
-from estimator_export._tools.convert.trials import Trial
 from estimator_export.errors import Error, ExportError, first_line, needs_extra
 
 _NEAR = 0.05
@@ -108,7 +108,6 @@ class ScriptCheck:
     ) -> None:
         self._part, self._programmer, self._format, self._file = part, programmer, format, file
         self._flat, self._tolerance, self._half = part.flat, tolerance, half
-        self._images = [name for name, how in part.preparations.items() if how["kind"] == "image"]
 
     def text(self, trials: Sequence[Trial], model: str, described: Mapping[str, Mapping[str, Any]]) -> str:
         """`model` is the file's path from the script's folder, and `described` has the JSON file's inputs.
@@ -185,7 +184,7 @@ class ScriptCheck:
         """A trial with the reply that the export gives on the script's own pixels."""
         assert trial.reply is not None
         signature = self._flat.signature
-        pixels = {tensor: inputs[name] for name in self._images for tensor in self._part.inputs[name].tensors}
+        pixels = {tensor: inputs[name] for name in self._part.images for tensor in self._part.inputs[name].tensors}
         values = self._flat.run(signature.tensors[0], largest_batch(signature, [trial.instance]), pixels)
         reply = {}
         for name, info in signature.outputs.items():
@@ -196,7 +195,7 @@ class ScriptCheck:
 
     def _has_other_pixels(self, trial: Trial, inputs: Feeds) -> bool:
         """Whether the script's inputs differ from the export's, and only as two decoders or two roundings do."""
-        if not self._images:
+        if not self._part.images:
             return False
         feeds = largest_batch(self._flat.signature, [trial.instance])
         files = [data for array in feeds.values() if array.dtype == object for data in array.flat]
@@ -204,9 +203,11 @@ class ScriptCheck:
         differs = False
         for name, wanted in self._part.prepared(feeds).items():
             got = np.asarray(inputs[name], np.float64)
-            if got.shape != wanted.shape or (name not in self._images and not np.allclose(got, wanted, equal_nan=True)):
+            if got.shape != wanted.shape or (
+                name not in self._part.images and not np.allclose(got, wanted, equal_nan=True)
+            ):
                 return False
-            if name in self._images:
+            if name in self._part.images:
                 shares = abs(got - wanted) / max(float(np.ptp(wanted)), 1e-9)
                 is_rounded = shares.max() < _ONE_LEVEL and np.mean(shares > _ONE_LEVEL / 10) < _ROUNDED_SHARE
                 if not (is_rounded or (has_jpeg and shares.mean() < _JPEG_SHARE)):

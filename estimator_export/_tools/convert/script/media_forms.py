@@ -14,15 +14,10 @@ from estimator_export.inputs.image.loaders import LOADERS
 from estimator_export.inputs.image.pipeline import Pipeline
 
 _METHODS = {"ResizeBilinear": "bilinear", "ResizeNearestNeighbor": "nearest", "ResizeBicubic": "bicubic"}
-_LAYOUTS = {
-    "tf.transpose(image, [1, 0, 2])": "np.transpose({}, [1, 0, 2])",
-    "tf.transpose(image, [2, 0, 1])": "np.transpose({}, [2, 0, 1])",
-    "image[..., 0]": "{}[..., 0]",
-}
 
 
 def image(file: Code, options: Mapping[str, Any], then: str | None = None) -> Code:
-    """One file's pixels, as an `Image` with some options gives them."""
+    """One file's pixels, as an `Image` with some options gives them. `then` is that of a `Recipe`."""
     steps = pipeline_of(Image(**options))
     loader = LOADERS[steps.like]
     settings: dict[str, Any] = {} if loader.native else {"like_tensorflow": False}
@@ -36,7 +31,9 @@ def image(file: Code, options: Mapping[str, Any], then: str | None = None) -> Co
     if steps.bgr:
         pixels = form("{}[..., ::-1]", pixels, hint="pixels")
     pixels = _scaled(pixels, steps.mean or 0, steps.std or 1)
-    return form(_LAYOUTS[then], pixels, hint="pixels") if then else pixels
+    if not then:
+        return pixels
+    return form(then.replace("tf.", "np.").replace("image", "{}"), pixels, hint="pixels")
 
 
 def _scaled(pixels: Code, mean: Any, std: Any) -> Code:

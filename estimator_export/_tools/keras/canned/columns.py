@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -12,7 +13,7 @@ from estimator_export._tools.keras.canned import formulas
 from estimator_export.errors import ConfigError
 
 MISSING = -1
-_DEFAULT_HASH_KEY = 0xDECAFCAFFE
+DEFAULT_HASH_KEY = 0xDECAFCAFFE
 
 # Columns compare by identity. `Reader` makes one for each of TensorFlow's, however often it is used.
 
@@ -70,7 +71,7 @@ class Crossed:
     """`parts` are other columns, and the keys of features that are crossed as they are."""
 
     name: str
-    parts: tuple[Any, ...]
+    parts: tuple["Ids | str", ...]
     size: int
 
 
@@ -114,6 +115,33 @@ Dense = Numbers | Indicator | Embedded
 def plain_name(name: str) -> str:
     """A name that a layer or a file's input can have."""
     return re.sub(r"[^A-Za-z0-9_.-]", "_", name)
+
+
+def with_keys(column: Any, change: Callable[[str], str]) -> Any:
+    """A column, or the key of a raw part of a cross, with each key changed."""
+    if isinstance(column, str):
+        return change(column)
+    if isinstance(column, Crossed):
+        return dataclasses.replace(column, name="", parts=tuple(with_keys(part, change) for part in column.parts))
+    if isinstance(column, Buckets):
+        return dataclasses.replace(column, source=with_keys(column.source, change))
+    return dataclasses.replace(column, key=change(column.key))
+
+
+def keys_of(column: Ids | str) -> Iterator[str]:
+    """The features that a column's ids come from."""
+    if isinstance(column, Crossed):
+        for part in column.parts:
+            yield from keys_of(part)
+    elif isinstance(column, Buckets):
+        yield column.source.key
+    else:
+        yield column if isinstance(column, str) else column.key
+
+
+def blank(dtype: str) -> str | int:
+    """The value that means "missing" in a dense feature."""
+    return "" if dtype == "string" else MISSING if "int" in dtype else 0
 
 
 class Reader:
@@ -160,7 +188,7 @@ class Reader:
             case "HashedCategorical":
                 return Hashed(column.key, _id_dtype(column), int(column.hash_bucket_size))
             case "Crossed":
-                if column.hash_key and column.hash_key != _DEFAULT_HASH_KEY:
+                if column.hash_key and column.hash_key != DEFAULT_HASH_KEY:
                     raise _refusal(column, "has its own hash_key, and Keras's HashedCrossing takes none")
                 return Crossed(column.name, tuple(self._crossed_parts(column)), int(column.hash_bucket_size))
             case "WeightedCategorical":

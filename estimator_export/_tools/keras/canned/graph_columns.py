@@ -17,7 +17,6 @@ from estimator_export._base.models.flat_graph import FlatGraph
 from estimator_export._tools.keras.canned import columns, formulas
 from estimator_export._tools.keras.canned.columns import MISSING
 
-DEFAULT_HASH_KEY = 0xDECAFCAFFE
 _COMBINERS = {"SparseSegmentSum": "sum", "SparseSegmentMean": "mean", "SparseSegmentSqrtN": "sqrtn"}
 
 
@@ -126,7 +125,8 @@ def is_dense(feature: tf.Tensor) -> bool:
 
 
 def blank(dtype: tf.DType) -> bytes | int:
-    return b"" if dtype == tf.string else MISSING if dtype.is_integer else 0
+    """`columns.blank`, as a graph holds it."""
+    return b"" if dtype == tf.string else int(columns.blank(dtype.name))
 
 
 def feature_behind(values: tf.Tensor) -> tf.Tensor:
@@ -197,7 +197,7 @@ class IdReader:
     def _crossed(self, tensor: tf.Tensor) -> columns.Crossed:
         """Its parts are in the order in which they are hashed."""
         op = made_by(tensor, "SparseCross", output=1)
-        expect(op.get_attr("hashed_output") and op.get_attr("hash_key") == DEFAULT_HASH_KEY)
+        expect(op.get_attr("hashed_output") and op.get_attr("hash_key") == columns.DEFAULT_HASH_KEY)
         expect(op.get_attr("num_buckets") > 0)
         count = op.get_attr("N")
         parts: list[columns.Ids | str] = []

@@ -38,7 +38,7 @@ class _Raw:
         self.stored = _is_stored(zeros)
         # No entry of `zeros` is 1. A dense count stores that 0, and a sparse one does not.
         self.is_dense = _is_stored(ops.bincount(zeros, minlength=2))[:, 1:2]
-        blank = "" if tensor.dtype == "string" else MISSING
+        blank = columns.blank(tensor.dtype)
         is_value = ops.cast(keras.layers.Hashing(2, mask_value=blank)(self.values), "bool")
         self.present = ops.where(self.is_dense, is_value, self.stored)
 

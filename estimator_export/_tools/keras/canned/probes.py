@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.checks import sample_values
 from estimator_export._base.tensor_types import Feature
 from estimator_export._tools.keras.canned import columns
 from estimator_export._tools.keras.canned.blueprint import Blueprint
@@ -14,9 +15,6 @@ from estimator_export._tools.keras.canned.columns import MISSING
 _ROWS = 48
 _WIDTH = 3
 _SAMPLED = 16
-_STRINGS = ["", "?", "[UNK]", "-1", "0", "unseen", "Unseen ", "été", "a b", "zzz"]
-_INTEGERS = [MISSING, 0, 1, 2, 7, -5, 1000003, 2**40 + 1]
-_WEIGHTS = [1.0, 0.5, 2.0, 3.25, -1.0, 0.0]
 
 
 def batches(blueprint: Blueprint) -> list[dict[str, Any]]:
@@ -42,7 +40,7 @@ class _Batch:
         unsafe = [
             column.bag.ids for column in self._columns if isinstance(column, columns.Embedded) and not column.safe
         ]
-        self._never_missing = {key for ids in unsafe for key in _keys(ids)}
+        self._never_missing = {key for ids in unsafe for key in columns.keys_of(ids)}
 
     def features(self, sparse: set[str]) -> dict[str, Any]:
         batch = {}
@@ -64,7 +62,7 @@ class _Batch:
         """The features, grouped so that ids are with their weights."""
         groups = [{key} for key in self._features]
         for bag in self._bags:
-            pair = {*_keys(bag.ids), bag.weight_key}
+            pair = {*columns.keys_of(bag.ids), bag.weight_key}
             joined = set().union(*(group for group in groups if group & pair))
             groups = [*(group for group in groups if not group & pair), joined]
         return groups
@@ -73,7 +71,7 @@ class _Batch:
         feature = self._features[key]
         if as_sparse:
             return tf.SparseTensor(np.argwhere(present), tf.constant(values[present], feature.dtype), present.shape)
-        padded = np.where(present, values, _blank(feature.dtype))
+        padded = np.where(present, values, columns.blank(feature.dtype))
         return tf.constant(padded.reshape(_ROWS, *(feature.shape or [-1])), feature.dtype)
 
     def _values(self, key: str, width: int, *, blanks: bool) -> np.ndarray:
@@ -83,7 +81,7 @@ class _Batch:
         for column in own:
             pool = self._accepted(column, pool)
         if not blanks:
-            pool = [value for value in pool if value != _blank(dtype)]
+            pool = [value for value in pool if value != columns.blank(dtype)]
         return self._random.choice(np.array(pool or [1], tf.as_dtype(dtype).as_numpy_dtype), (_ROWS, width))
 
     def _pool(self, key: str, own: list[object]) -> list[object]:
@@ -92,21 +90,22 @@ class _Batch:
         if feature.shape:
             pool += [0, 1, -1, *self._random.normal(size=_SAMPLED), *self._random.uniform(0, 10, _SAMPLED)]
         elif feature.dtype == "float32":
-            pool += _WEIGHTS
+            pool += sample_values.FLOATS
         else:
-            pool += _STRINGS if feature.dtype == "string" else _INTEGERS
+            pool += sample_values.TEXTS if feature.dtype == "string" else sample_values.IDS
         for column in own:
             if isinstance(column, columns.Vocabulary):
-                pool += self._some(column.values)
+                pool += sample_values.some(column.values)
             elif isinstance(column, columns.Identity):
-                pool += [*self._some(range(column.size)), column.size]
+                pool += [*sample_values.some(range(column.size)), column.size]
         for column in self._columns:
             if isinstance(column, columns.Buckets) and column.source.key == key:
-                edges = np.array(self._some(column.boundaries), np.float32)
+                edges = np.array(sample_values.some(column.boundaries), np.float32)
                 edges = edges[np.isfinite(edges)]
-                # Two graphs may round a normalizer's result differently, so only plain numbers sit on a boundary.
-                exact = column.source.normalizer.function == "x"
-                pool += [*edges, *(edges - np.maximum(np.abs(edges), 1) * 1e-6)] if exact else [*(edges + 0.37)]
+                if column.source.normalizer.function == "x":
+                    pool += [*edges, *(edges - np.maximum(np.abs(edges), 1) * 1e-6)]
+                else:
+                    pool += list(edges + sample_values.PAST_A_BOUNDARY)
         return np.array(pool, tf.as_dtype(feature.dtype).as_numpy_dtype).tolist()
 
     def _accepted(self, column: Any, pool: list[Any]) -> list[object]:
@@ -121,20 +120,3 @@ class _Batch:
             results = np.asarray(column.normalizer(tf.constant(rows)), np.float64).reshape(len(pool), -1)
             return [value for value, row in zip(pool, results, strict=True) if np.isfinite(row).all()]
         return pool
-
-    def _some(self, values: Any) -> list[object]:
-        """The first and the last, and a few between."""
-        return [values[0], values[-1], *(values[at] for at in self._random.integers(0, len(values), _SAMPLED))]
-
-
-def _blank(dtype: str) -> Any:
-    return {"string": "", "int64": MISSING}.get(dtype, 0)
-
-
-def _keys(ids: Any) -> list[str]:
-    """The features that a column's ids come from."""
-    if isinstance(ids, str):
-        return [ids]
-    if isinstance(ids, columns.Crossed):
-        return [key for part in ids.parts for key in _keys(part)]
-    return [ids.source.key if isinstance(ids, columns.Buckets) else ids.key]

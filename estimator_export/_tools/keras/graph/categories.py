@@ -1,7 +1,7 @@
 """Words and ids: vocabularies, hashes, and the feature columns that are made of them."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -23,7 +23,7 @@ def column_rule(found: graph_columns.Found) -> Rule:
     def rule(builder: Builder, _: tf.Tensor) -> Step:
         column, flat = found.column, builder.contents.flat
         bag = columns.Bag(_in_text(column.bag.ids), column.bag.weight_key)
-        keys = list(dict.fromkeys([*_keys(bag.ids), *filter(None, [bag.weight_key])]))
+        keys = list(dict.fromkeys([*columns.keys_of(bag.ids), *filter(None, [bag.weight_key])]))
         sparse = {key: builder.inputs[key] for key in keys if key in builder.inputs and builder.inputs[key].sparse}
         dense = [flat.tensor(key) for key in keys if key not in sparse]
 
@@ -54,14 +54,6 @@ def _as_matrix(x: Symbolic, tensor: tf.Tensor) -> Symbolic:
         raise Unsupported("its sparse ids are computed in the graph, and are no feature", tensor.op)
     x = sizes.cast(x, "int64") if tensor.dtype.is_integer else x
     return x if len(x.shape) == 2 else sizes.reshaped(x, [sizes.shape_of(x)[0], -1])
-
-
-def _keys(ids: Any) -> Iterator[str]:
-    if isinstance(ids, columns.Crossed):
-        for part in ids.parts:
-            yield from _keys(part)
-    else:
-        yield ids if isinstance(ids, str) else ids.source.key if isinstance(ids, columns.Buckets) else ids.key
 
 
 def _in_text(ids: Any) -> Any:

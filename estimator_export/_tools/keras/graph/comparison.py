@@ -67,20 +67,10 @@ def _joined(batches: list[Arrays]) -> dict[str, np.ndarray] | None:
 
 def _difference(model: KerasModel, features: object, expected: Arrays, tolerance: float) -> str | None:
     try:
-        got = {key: np.asarray(value) for key, value in _called(model, features).items()}
+        got = model(features, training=False)
     except (tf.errors.OpError, ValueError) as error:
         return f"it fails on a batch that the original takes ({first_line(error)})."
-    for key, value in expected.items():
-        if got[key].shape != value.shape:
-            return f"{key!r} has the shape {list(got[key].shape)}, not {list(value.shape)}."
-    filled = [key for key, value in expected.items() if value.size]
-    before, after = ({key: list(np.atleast_1d(side[key])) for key in filled} for side in (expected, got))
-    found = answers.difference(before, after, tolerance)
-    return found and f"for one row, {found[0]!r} is {found[1].words}."
-
-
-def _called(model: KerasModel, features: object) -> Mapping[str, tf.Tensor]:
-    return model(features, training=False)
+    return answers.batch_difference(expected, got, tolerance)
 
 
 def _start(translated: Translated, source: Source, sampler: Sampler, sample: Sample, tolerance: float) -> str:
@@ -90,12 +80,11 @@ def _start(translated: Translated, source: Source, sampler: Sampler, sample: Sam
     try:
         # The outputs are there to keep every input connected.
         outputs = {**translated.model.output, **{f"inner {at}": one for at, one in enumerate(inner.values())}}
-        got = _called(keras3.functional(of_any_width(translated.inputs), outputs), as_tensors(sample.features))
+        got = keras3.functional(of_any_width(translated.inputs), outputs)(as_tensors(sample.features), training=False)
         expected = sampler.run(inner, sample)
     except (tf.errors.OpError, ValueError):
         return ""
     for at, name in enumerate(inner):
-        before, after = ({name: [np.asarray(value)]} for value in (expected[name], got[f"inner {at}"]))
-        if answers.difference(before, after, tolerance):
+        if answers.batch_difference({name: expected[name]}, {name: got[f"inner {at}"]}, tolerance):
             return f" The first layer that differs gives {source.flat.shown(name)}."
     return ""

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from estimator_export._base.checks.probe import largest_batch
@@ -12,17 +12,17 @@ from estimator_export._base.models import training_graphs
 from estimator_export._base.models.base import ModelAdapter, is_estimator
 from estimator_export._base.models.flat_graph import FlatGraph, flatten
 from estimator_export._base.models.keras_models import in_training
-from estimator_export._base.models.opening import open_model
+from estimator_export._base.models.opening import open_model, open_to_cut
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.saved_models import SavedModelAdapter
-from estimator_export._base.models.sources.cut import UnknownTensorError
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.forms import Kind
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.messages import GraphDef
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, UnknownSignatureError
+from estimator_export._tools import estimator_models
+from estimator_export._tools.job import Job
 from estimator_export._tools.keras import keras3
-from estimator_export._tools.keras.graph import estimators
 from estimator_export._tools.keras.graph.source import Source
 from estimator_export.errors import ConfigError
 from estimator_export.export.plan import ExportPlan, InputFn
@@ -33,30 +33,23 @@ _ALL_PREDICTIONS = "predict"
 
 
 @contextlib.contextmanager
-def opened(
-    model: object,
-    options: ModelOptions,
-    *,
-    input_fn: Callable[..., object] | None,
-    serving_input_fn: InputFn | None,
-    checkpoint_path: PathLike | None,
-    training_graph: PathLike | None,
-    probe: Sequence[object] | None,
-) -> Iterator[Source]:
-    """The arguments are `to_keras`'s."""
-    training = training_graphs.read(training_graph) if training_graph else None
+def opened(job: Job) -> Iterator[Source]:
+    model, options, serving_input_fn = job.model, job.options, job.serving_input_fn
+    training = training_graphs.read(job.training_graph) if job.training_graph else None
     request, structure = None, None
     with tempfile.TemporaryDirectory(prefix="estimator-export-") as folder:
         scratch = Path(folder)
         if is_estimator(model):
             with keras3.as_the_program_began():
-                saved = estimators.save(model, input_fn, serving_input_fn, checkpoint_path, scratch / "estimator")
+                saved = estimator_models.save(
+                    model, job.input_fn, serving_input_fn, job.checkpoint_path, scratch / "estimator"
+                )
                 request, structure, training = saved.request, saved.structure, training or saved.training_graph()
             model, serving_input_fn = saved.folder, None
-        elif input_fn or checkpoint_path:
+        elif job.input_fn or job.checkpoint_path:
             raise ConfigError("input_fn and checkpoint_path go with an Estimator. For another model, give probe=.")
         keras3.run_eagerly("to_keras")
-        adapter, inner = _adapter(model, options)
+        adapter, inner = _with_all_predictions(model, options)
         if isinstance(model, PathLike) and not training:
             form = locate.find_in_place(model)
             training = training_graphs.read(form.path) if form.kind is Kind.CHECKPOINT else None
@@ -69,8 +62,8 @@ def opened(
             fetches = flat.find(inner.fetches, "--fetch")
             if not fetches and (options.fetches or options.output_layer):
                 fetches = {name: info.name for name, info in outputs.items()}
-            if probe:
-                request = largest_batch(flat.signature, probe)
+            if job.probe:
+                request = largest_batch(flat.signature, job.probe)
             elif request:  # A feed has cut off what the batch went into.
                 request = {name: request[name] for name in inputs} if inputs.keys() <= request.keys() else None
             source = Source.of(flat, feeds, fetches, request)
@@ -78,31 +71,21 @@ def opened(
             yield dataclasses.replace(source, training_graph=training, structure=structure)
 
 
-def _adapter(model: object, options: ModelOptions) -> tuple[ModelAdapter, ModelOptions]:
-    """A model, and the feeds and fetches that are left for later since they lie within its functions."""
-    try:
-        return _with_all_predictions(model, options), ModelOptions()
-    except UnknownTensorError:
-        if not (options.feeds or options.fetches):
-            raise
-        return _with_all_predictions(model, dataclasses.replace(options, feeds={}, fetches={})), options
-
-
-def _with_all_predictions(model: object, options: ModelOptions) -> ModelAdapter:
-    """A canned model's default signature is for classifying, or is missing. Only another has the logits."""
+def _with_all_predictions(model: object, options: ModelOptions) -> tuple[ModelAdapter, ModelOptions]:
+    """`open_to_cut`. A canned model's default signature is for classifying, or is missing. Another has the logits."""
     if options.signature_name:
-        return open_model(model, options)
+        return open_to_cut(model, options)
     try:
-        adapter = open_model(model, options)
+        adapter, inner = open_to_cut(model, options)
     except UnknownSignatureError as error:
         try:
-            return open_model(model, dataclasses.replace(options, signature_name=_ALL_PREDICTIONS))
+            return open_to_cut(model, dataclasses.replace(options, signature_name=_ALL_PREDICTIONS))
         except UnknownSignatureError:
             raise error from None
     is_limited = isinstance(adapter, SavedModelAdapter) and adapter.signature.method.endswith(("/classify", "/regress"))
     if isinstance(adapter, SavedModelAdapter) and is_limited and _ALL_PREDICTIONS in adapter.model.signatures:
-        return SavedModelAdapter(adapter.saved, adapter.model.signatures[_ALL_PREDICTIONS])
-    return adapter
+        return SavedModelAdapter(adapter.saved, adapter.model.signatures[_ALL_PREDICTIONS]), inner
+    return adapter, inner
 
 
 def _traced(adapter: ModelAdapter, serving_input_fn: InputFn | None, folder: Path) -> SavedModelAdapter:

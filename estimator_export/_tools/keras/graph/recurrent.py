@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import ops, parsers
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import node_name
 from estimator_export._tools.keras.graph import loops, sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, Value
@@ -159,7 +159,7 @@ def _forget_bias(loop: Loop) -> float:
     for gate in (node for node in loop.body if node.op == "Sigmoid" and node.name in nodes):
         adding = nodes.get(node_name(gate.input[0]))
         for term in adding.input[:2] if adding and adding.op in ops.ADDS else ():
-            if (value := parsers.constant(loop.scope, term)) is not None and value.size == 1:
+            if (value := loop.scope.constant(term)) is not None and value.size == 1:
                 return value.item()
     return 0.0
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.tensors import with_passthrough
+from estimator_export._base.graph.tensors import placeholders_like, with_passthrough
 from estimator_export._base.models.base import ModelAdapter, Outputs
 from estimator_export._base.models.keras_models import library_of
 from estimator_export._base.runtime import faults
@@ -47,7 +47,7 @@ class Live(Side):
             name: _info(spec, name in self._preprocessor.defaults) for name, spec in self._preprocessor.specs.items()
         }
         self.signature = Signature(name, inputs, {})
-        self._before: list[tuple[Any, np.ndarray]] | None = None
+        self._before: list[tuple[tf.Variable, np.ndarray]] | None = None
 
     def identity(self) -> str:
         kind = type(self._adapter.model)
@@ -143,7 +143,7 @@ class Trained(Checkpoint):
         image = _image_feature(self._receiver.features)
         return self._run(feeds, {image: _shaped(pixels, image)})
 
-    def _run(self, feeds: Feeds, inner: dict[Any, np.ndarray]) -> Feeds:
+    def _run(self, feeds: Feeds, inner: dict[tf.Tensor, np.ndarray]) -> Feeds:
         fed = {self._receiver.receiver_tensors[name]: array for name, array in feeds.items()} | inner
         with _our_errors(self.signature, feeds):
             results = self._session.run(self._fetches, fed)
@@ -180,9 +180,7 @@ class Trained(Checkpoint):
 
 
 def _raw_receiver(feeds: Feeds) -> ServingInputReceiver:
-    tensors = {
-        name: v1.placeholder(dtypes.from_array(array), [None, *array.shape[1:]]) for name, array in feeds.items()
-    }
+    tensors = placeholders_like(feeds)
     return ServingInputReceiver(dict(tensors), tensors)
 
 
@@ -195,7 +193,7 @@ def _tensor(array: np.ndarray) -> tf.Tensor:
     return tf.constant(array, dtypes.from_array(array))
 
 
-def _image_feature(features: Any) -> Any:
+def _image_feature(features: Tensors) -> tf.Tensor:
     dense = [feature for feature in tf.nest.flatten(features) if isinstance(feature, tf.Tensor)]
     images = [feature for feature in dense if len(dense) == 1 or (feature.shape.rank or 0) > 2]
     if len(images) != 1:
@@ -203,7 +201,7 @@ def _image_feature(features: Any) -> Any:
     return images[0]
 
 
-def _shaped(pixels: np.ndarray, feature: Any) -> np.ndarray:
+def _shaped(pixels: np.ndarray, feature: tf.Tensor) -> np.ndarray:
     """Gray pixels with the channel axis that the feature has."""
     return pixels[..., np.newaxis] if pixels.ndim == 3 and feature.shape.rank == 4 else pixels
 

@@ -1,4 +1,4 @@
-"""From whatever the user gave as a side to a `Side`."""
+"""Which kind of `Side` each of the user's models is. The base loads it."""
 
 import contextlib
 import dataclasses
@@ -14,7 +14,7 @@ from estimator_export._base.models.repairs import Repair
 from estimator_export._base.runtime import locate, remote
 from estimator_export._base.runtime.forms import Form, Kind
 from estimator_export._base.runtime.model import Model
-from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, choose, show_names
+from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
 from estimator_export._tools.verify.models.base import Export, Server, Side, StagedExport
 from estimator_export.errors import ConfigError, ModelError
 
@@ -81,16 +81,13 @@ class Opener:
         return Checkpoint(name, str(path) if is_listed else form.prefix)
 
     def _staged(self, form: Form, name: str, options: ModelOptions, is_reference: bool) -> Side:
-        from estimator_export._base.models.saved_models import LoadedSavedModel, SavedModelAdapter
+        from estimator_export._base.models.opening import open_graph
         from estimator_export._base.models.sources.staging import Staged
         from estimator_export._tools.verify.models.live import Live
 
-        staged = Staged(form, name, options)
         if is_reference and (self.serving_input_fn or self.outputs):
-            saved = LoadedSavedModel(staged)
-            adapter = SavedModelAdapter(saved, choose(saved.model.signatures, staged.signature_name))
-            return Live(name, adapter, self.input_fn, self.outputs)
-        return StagedExport(name, form, staged)
+            return Live(name, open_graph(form, name, options), self.input_fn, self.outputs)
+        return StagedExport(name, form, Staged(form, name, options))
 
     def _in_process(self, model: object, name: str, is_reference: bool) -> Side:
         from estimator_export._base.models.base import is_estimator

@@ -1,4 +1,4 @@
-"""An Estimator's graph for prediction, saved with its features as inputs and all its predictions as outputs."""
+"""What the tools take from an Estimator: its checkpoint, its first batch, its predictions and its graph."""
 
 import dataclasses
 import os
@@ -13,12 +13,14 @@ from estimator_export._base import tf_private
 from estimator_export._base.graph import marks
 from estimator_export._base.models import training_graphs
 from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.tensor_types import Feature
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.messages import GraphDef
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ModelError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._extenders import unextended
+from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
 from estimator_export.export.plan import InputFn
 from estimator_export.inputs.calling import call_serving_input_fn
@@ -30,15 +32,62 @@ _SPARSE_PARTS = ("indices", "values", "dense_shape")
 
 
 @dataclasses.dataclass(frozen=True)
+class Batch:
+    """The features that an `input_fn` gives: their `specs`, nested as they are, and their first `values` by name."""
+
+    specs: Any
+    values: dict[str, np.ndarray | tf.compat.v1.SparseTensorValue]
+
+    @property
+    def is_flat(self) -> bool:
+        return isinstance(self.specs, Mapping) and not any(map(tf.nest.is_nested, self.specs.values()))
+
+
+def first_batch(estimator: EstimatorLike, input_fn: Callable[..., object]) -> Batch:
+    with _graphs.seeded_graph(estimator):
+        features, _, hooks = _graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.PREDICT))
+        if isinstance(features, Mapping):
+            features = {key: np.array(value) if isinstance(value, list) else value for key, value in features.items()}
+        if any(isinstance(feature, tf.RaggedTensor) for feature in tf.nest.flatten(features)):
+            raise ConfigError("input_fn gives a ragged feature, which no converted model takes. Pad it.")
+        features = tf.nest.map_structure(v1.convert_to_tensor_or_sparse_tensor, features)
+        batch = None
+        with v1.train.MonitoredSession(hooks=hooks) as session:
+            batch = session.run(tf.nest.flatten(features))
+    if batch is None:
+        raise ConfigError("input_fn must give a batch of features, got no batch.")
+    specs = tf.nest.map_structure(tf.type_spec_from_value, features)
+    return Batch(specs, dict(zip(_by_name(specs), batch, strict=True)))
+
+
+def checkpoint_of(estimator: Any, chosen: PathLike | None) -> str:
+    """The checkpoint that the user has chosen, or else the latest."""
+    if not (checkpoint := os.fsdecode(chosen) if chosen else estimator.latest_checkpoint()):
+        raise ModelError(f"{estimator.model_dir} holds no checkpoint. Train the model first.")
+    return checkpoint
+
+
+def predictions(estimator: Any, checkpoint: str | None, features: Mapping[str, Feature]) -> dict[Any, np.ndarray]:
+    """The Estimator's predictions for one batch of eager tensors."""
+
+    def input_fn() -> tf.data.Dataset:
+        copies = tf.nest.map_structure(lambda part: tf.constant(part.numpy()), features, expand_composites=True)
+        return tf.data.Dataset.from_tensors(copies)
+
+    [batch] = estimator.predict(input_fn, checkpoint_path=checkpoint, yield_single_examples=False)
+    return batch
+
+
+@dataclasses.dataclass(frozen=True)
 class Saved:
-    """A SavedModel of an Estimator.
+    """A SavedModel with an Estimator's features as its inputs, and all the predictions as its outputs.
 
     Attributes:
         request: The first batch of `input_fn`, as the signature takes it.
         structure: The features' names, nested as `input_fn` gave them, if that was not in a flat dict.
     """
 
-    estimator: Any
+    estimator: EstimatorLike
     input_fn: Callable[..., object] | None
     checkpoint: str
     folder: Path
@@ -74,14 +123,12 @@ def save(
             "An Estimator with a model_fn of its own does not know its features. Give input_fn= or serving_input_fn=, "
             "or one of its exports in its place."
         )
-    checkpoint = os.fsdecode(checkpoint_path) if checkpoint_path else estimator.latest_checkpoint()
-    if not checkpoint:
-        raise ModelError(f"{estimator.model_dir} holds no checkpoint. Train the model first.")
+    checkpoint = checkpoint_of(estimator, checkpoint_path)
     if not input_fn:
         _write(estimator, lambda: call_serving_input_fn(serving_input_fn)[:2], checkpoint, folder)  # type: ignore[arg-type]
         return Saved(estimator, None, checkpoint, folder, None, None)
-    specs, batch = _first_batch(estimator, input_fn)
-    names = _names(specs)
+    batch = first_batch(estimator, input_fn)
+    specs = batch.specs
 
     def receive(*, any_batch_size: bool) -> tuple[Any, dict[str, tf.Tensor]]:
         features = tf.nest.map_structure(lambda spec: _placeholder(spec, any_batch_size), specs)
@@ -93,29 +140,8 @@ def save(
         if not any(spec.shape.rank and spec.shape[0] for spec in tf.nest.flatten(specs)):
             raise
         _write(estimator, lambda: receive(any_batch_size=False), checkpoint, folder)
-    values = dict(zip(tf.nest.flatten(names), batch, strict=True))
-    is_flat = isinstance(specs, Mapping) and not any(map(tf.nest.is_nested, specs.values()))
-    request = {name: np.asarray(value) for name, value in _dense_parts(values).items()}
-    return Saved(estimator, input_fn, checkpoint, folder, request, None if is_flat else names)
-
-
-def _first_batch(estimator: Any, input_fn: Callable[..., object]) -> tuple[Any, list[Any]]:
-    """The specs of the features, nested as they are, and their first values in a list."""
-    with _graphs.seeded_graph(estimator):
-        features, _, hooks = _graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.PREDICT))
-        if isinstance(features, Mapping):
-            features = {key: np.array(value) if isinstance(value, list) else value for key, value in features.items()}
-        if any(isinstance(feature, tf.RaggedTensor) for feature in tf.nest.flatten(features)):
-            raise ConfigError(
-                "input_fn gives a ragged feature, which a Keras model of stock layers cannot take. Pad it."
-            )
-        features = tf.nest.map_structure(v1.convert_to_tensor_or_sparse_tensor, features)
-        batch = None
-        with v1.train.MonitoredSession(hooks=hooks) as session:
-            batch = session.run(tf.nest.flatten(features))
-    if batch is None:
-        raise ConfigError("input_fn must give a batch of features, got no batch.")
-    return tf.nest.map_structure(tf.type_spec_from_value, features), batch
+    request = {name: np.asarray(value) for name, value in _dense_parts(batch.values).items()}
+    return Saved(estimator, input_fn, checkpoint, folder, request, None if batch.is_flat else _names(specs))
 
 
 def _names(features: Any, *path: object) -> Any:
@@ -148,7 +174,7 @@ def _dense_parts(features: Mapping[str, Any]) -> dict[str, Any]:
     return parts
 
 
-def _write(estimator: Any, receive: Callable[[], Any], checkpoint: str, folder: Path) -> None:
+def _write(estimator: EstimatorLike, receive: Callable[[], Any], checkpoint: str, folder: Path) -> None:
     """`receive` gives the features, and the placeholders that they are made of."""
     with _graphs.seeded_graph(estimator) as graph:
         estimator._create_and_assert_global_step(graph)

@@ -9,15 +9,16 @@ import csv
 import dataclasses
 import io
 import math
-import re
-import wave
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from estimator_export._base.checks import sample_images
+from estimator_export._base.checks import sample_images, sample_values
+from estimator_export._base.checks.sample_requests import KNOWN_READERS
+from estimator_export._base.checks.sample_values import CELLS, FLOATS, INTEGERS, TEXTS
 from estimator_export._base.graph import ops
 from estimator_export._base.models.batching import Batcher, Row
 from estimator_export._base.models.working_graph import WorkingGraph
@@ -25,18 +26,15 @@ from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import arrays, binary, named_features, protos
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Content, TensorInfo
-from estimator_export._tools.convert import image_preparation
-from estimator_export._tools.convert.preparation import Preparations
 from estimator_export.errors import Error, Instance, RequestError
 
 _STEPS_FOR_EACH, _LEAST_STEPS, _MOST_STEPS = 16, 40, 400
 _MOST_VALUES = 256
-_SAMPLED = 24
+_MOST_KNOWN = 100
 _LONGEST_ROW = 4
-_TEXTS = ["", "?", "0", "-1", "3.5", "unseen", " Unseen ", "ÉTÉ à 東京", "a,b;c|d", 'it\'s "so"!', "x\ty\r\nz  w\n"]
-_CELLS = ["", "0", "1", "2", "7", "-3", " 4", "2.0", "1e2", "0.25", "true", "?", "unseen", 'a, "b"', "été"]
-_INTEGERS = [-1, 0, 1, 2, 3, 5, 6, 7, 11, 120]
-_FLOATS = [0.0, 1.0, -1.0, 0.5, 2.25, 7.5, 13.0, 40.0]
+
+Origins = Mapping[str, Mapping[str, object]]
+"""For each tensor that a request carries, the `input`, the `feature` or the `csv_column` that it is."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,20 +64,16 @@ class _Slot:
         return (instance, self.input) if self.feature is None else (instance[self.input], self.feature)
 
 
-def make(
-    model: Model, flat: WorkingGraph, preparations: Preparations, batch: Feeds, given: Sequence[Any]
-) -> list[Trial]:
+def make(model: Model, flat: WorkingGraph, origins: Origins, batch: Feeds, given: Sequence[Any]) -> list[Trial]:
     """Tries the user's own instances, those of a batch that the export answers, and variations of the latter."""
     signature = model.signatures[flat.signature.key]
-    batcher, walk = Batcher(model, signature), _Walk(flat, preparations)
+    batcher, walk = Batcher(model, signature), _Walk(flat, origins)
 
     def attempt(instance: object) -> Trial:
         try:
             return Trial(instance, next(batcher.predict([instance])))
         except Error as error:
-            quoted = re.search(r"assertion failed: \[(.*?)\]", str(error))
-            words = quoted[1].replace('\\"', '"') if quoted else _without_place(error)
-            return Trial(instance, None, words)
+            return Trial(instance, None, _without_place(error))
 
     trials = list(map(attempt, given))
     accepted = list(walk.rows(batch))
@@ -96,8 +90,8 @@ def make(
 
 
 class _Walk:
-    def __init__(self, flat: WorkingGraph, preparations: Preparations) -> None:
-        self._flat, self._origins = flat, preparations.origins
+    def __init__(self, flat: WorkingGraph, origins: Origins) -> None:
+        self._flat, self._origins = flat, origins
         self._random = np.random.default_rng(0)
         self._is_fragile = any(map(ops.trusts_a_length, flat.graph.path(*flat.signature.tensors)))
 
@@ -172,7 +166,7 @@ class _Walk:
 
     def _can_change(self, slot: _Slot) -> bool:
         content = slot.info.content
-        if content.reader not in ("", "StringToNumber", "DecodeWav") or (self._is_fragile and "int" in slot.info.dtype):
+        if content.reader not in KNOWN_READERS or (self._is_fragile and "int" in slot.info.dtype):
             return False
         is_picture = slot.info.dtype != "string" and content.length
         return not is_picture and math.prod(size or _LONGEST_ROW for size in slot.shape) <= _MOST_VALUES
@@ -180,17 +174,13 @@ class _Walk:
     def _known(self, role: str, name: object) -> list[Any]:
         """Some keys of the nearest table that a value is looked up in, and the boundaries of its buckets."""
         flat = self._flat
-        tensors = [tensor for tensor, origin in self._origins.items() if origin.words.get(role) == name]
+        tensors = [tensor for tensor, origin in self._origins.items() if origin.get(role) == name]
         known: list[Any] = []
         for node in (flat.scope.nodes[one] for one in flat.scope.after(tensors)):
             if node.op == "Bucketize":
                 known += node.attr["boundaries"].list.f
-            elif (
-                node.op == "LookupTableFindV2"
-                and len(known) < 4 * _SAMPLED
-                and (keys := list(flat.table(flat.op(node.name))))
-            ):
-                known += [keys[0], keys[-1], *(self._pick(keys) for _ in range(_SAMPLED))]
+            elif node.op == "LookupTableFindV2" and len(known) < _MOST_KNOWN:
+                known += sample_values.some(list(flat.table(flat.op(node.name))))
         return known
 
     def _change(self, slot: _Slot, instance: dict[str, Any], length: int) -> None:
@@ -206,19 +196,19 @@ class _Walk:
         if dtype == "bool":
             return self._pick([False, True])
         if dtype != "string":
-            kinds, usual = (int, _INTEGERS) if "int" in dtype else (float, _FLOATS)
+            kinds, usual = (int, INTEGERS) if "int" in dtype else (float, FLOATS)
             known = [kinds(value) for value in slot.known if not isinstance(value, bytes) and math.isfinite(value)]
             return self._pick(self._pick([known or usual, usual]))
         if slot.info.content.reader == "StringToNumber":
-            return self._pick(_CELLS)
-        words = [value.decode(errors="replace") for value in slot.known if isinstance(value, bytes)] or _TEXTS
+            return self._pick(CELLS)
+        words = [value.decode(errors="replace") for value in slot.known if isinstance(value, bytes)] or TEXTS
         chance = self._random.random()
         if chance < 0.5:
             return self._pick(words)
         if chance < 0.7:
-            return self._pick(_TEXTS)
+            return self._pick(TEXTS)
         count = 3_000 if chance > 0.95 else 6  # Longer than any model's limit on tokens or bytes.
-        sentence = " ".join(self._pick(self._pick([words, words, _TEXTS])) for _ in range(count))
+        sentence = " ".join(self._pick(self._pick([words, words, TEXTS])) for _ in range(count))
         return sentence.title() + "." if chance > 0.85 else sentence
 
     def _line(self, slot: _Slot, line: object) -> object:
@@ -228,7 +218,7 @@ class _Walk:
         cells = next(csv.reader([line], delimiter=delimiter), None) or [""]
         at = int(self._random.integers(min(len(cells), len(slot.known))))
         known = [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in slot.known[at]]
-        cells[at] = self._pick(self._pick([known or _CELLS, _CELLS]))
+        cells[at] = self._pick(self._pick([known or CELLS, CELLS]))
         text = io.StringIO()
         csv.writer(text, delimiter=delimiter, lineterminator="").writerow(cells)
         return text.getvalue()
@@ -237,28 +227,19 @@ class _Walk:
         if content.kind == "image":
             sizes = [content.image_size] * 4 if content.image_size else [(300, 211), (37, 52), (96, 160), (96, 96)]
             gray = sample_images.png(sample_images.patches(self._random, sizes[1])[..., :1])
-            files = [*image_preparation.sample_files(sizes[:3]), gray]
-            files += [image_preparation.sample_files([size] * 3)[0] for size in sizes[1:]]
+            files = [*sample_images.photos(sizes[:3], tf.io.encode_jpeg), gray]
+            files += [sample_images.photos([size] * 3, tf.io.encode_jpeg)[0] for size in sizes[1:]]
         elif content.reader == "DecodeWav":
-            files = [self._wav(16_000, 16_000, 1), self._wav(16_000, 9_000, 1), self._wav(22_050, 30_000, 2)]
+            files = sample_values.sounds()
         else:
             return []
         return [binary.url_safe(file) if content.base64 else binary.wrap(file) for file in files]
-
-    def _wav(self, rate: int, count: int, channels: int) -> bytes:
-        """A rising tone, with some noise."""
-        tone = np.sin(np.linspace(0, 60, count) ** 2)[:, np.newaxis]
-        file = io.BytesIO()
-        with wave.open(file, "wb") as sound:
-            sound.setparams((channels, 2, rate, 0, "NONE", ""))
-            sound.writeframes((8_000 * tone + self._random.normal(0, 500, (count, channels))).astype("<i2").tobytes())
-        return file.getvalue()
 
     def _pick(self, options: Sequence[Any]) -> Any:
         return options[int(self._random.integers(len(options)))]
 
 
-def _filled(shape: tuple[int | None, ...], length: int, draw: Any) -> Any:
+def _filled(shape: tuple[int | None, ...], length: int, draw: Callable[..., object]) -> object:
     """Nested lists of drawn values, in which each open axis has some length."""
     if not shape:
         return draw()
