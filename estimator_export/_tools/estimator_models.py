@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base import tf_private
-from estimator_export._base.graph import marks
+from estimator_export._base.graph.building import marks
 from estimator_export._base.models import training_graphs
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import Feature

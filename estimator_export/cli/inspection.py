@@ -10,10 +10,10 @@ from typing import Any
 
 from estimator_export._base.checks import hazards, sample_requests, stock_ops, weights
 from estimator_export._base.files import archives, paths
-from estimator_export._base.graph import parsers
 from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.description import Description
 from estimator_export._base.graph.independence.proof import prove
+from estimator_export._base.graph.inputs import parsers
 from estimator_export._base.models import repairs
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.repairs import Repair

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.graph.tensors import with_passthrough
+from estimator_export._base.graph.building.tensors import with_passthrough
 from estimator_export._base.tensor_types import Feature, Tensors
 from estimator_export._base.tf_private import PredictOutput
 from estimator_export.errors import ConfigError, ConfigTypeError

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.graph.loops import map_rows
+from estimator_export._base.graph.building.loops import map_rows
 from estimator_export._base.models.base import ModelAdapter
 from estimator_export.inputs import refusal
 from estimator_export.inputs.image.description import Image, decode_part

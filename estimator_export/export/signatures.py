@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.graph import marks
-from estimator_export._base.graph.tensors import nodes_behind, tensor_names, with_passthrough
+from estimator_export._base.graph.building import marks
+from estimator_export._base.graph.building.tensors import nodes_behind, tensor_names, with_passthrough
 from estimator_export._base.tf_private import ClassificationOutput, ExportOutput, PredictOutput, RegressionOutput
 from estimator_export._base.wire.messages import SignatureDef, TensorInfo
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names

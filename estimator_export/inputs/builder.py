@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.loops import common_count, repeated
+from estimator_export._base.graph.building.loops import common_count, repeated
 from estimator_export.errors import ConfigError
 from estimator_export.inputs import advice
 from estimator_export.inputs.base import Input, check_field

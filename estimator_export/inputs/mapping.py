@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from estimator_export._base.graph.loops import map_rows
+from estimator_export._base.graph.building.loops import map_rows
 from estimator_export.errors import ConfigError
 from estimator_export.inputs import advice, refusal
 

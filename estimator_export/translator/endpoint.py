@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.graph.tensors import with_passthrough
+from estimator_export._base.graph.building.tensors import with_passthrough
 from estimator_export._base.models.base import ModelAdapter, Outputs
 from estimator_export._base.tensor_types import Feature
 from estimator_export.inputs.receivers import BARE_FEATURE

@@ -8,13 +8,14 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import files, marks
-from estimator_export._base.graph.callbacks import refuse_python_callbacks
+from estimator_export._base.graph import files
+from estimator_export._base.graph.building import marks
+from estimator_export._base.graph.building.callbacks import refuse_python_callbacks
+from estimator_export._base.graph.building.program import Program
+from estimator_export._base.graph.building.snapshot import Snapshot, read_tables, refuse_computed_default
+from estimator_export._base.graph.building.tensors import tensor_names
 from estimator_export._base.graph.graph import Graph, node_name
 from estimator_export._base.graph.ops import MUTABLE_TABLES, PLACEHOLDERS
-from estimator_export._base.graph.program import Program
-from estimator_export._base.graph.snapshot import Snapshot, read_tables, refuse_computed_default
-from estimator_export._base.graph.tensors import tensor_names
 from estimator_export._base.tensor_types import Feature, Tensors
 from estimator_export.errors import ExportError, first_line
 from estimator_export.inputs.calling import call_serving_input_fn

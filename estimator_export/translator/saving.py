@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.graph.callbacks import refuse_python_callbacks
+from estimator_export._base.graph.building.callbacks import refuse_python_callbacks
 from estimator_export._base.wire import protos
 from estimator_export.errors import ExportError
 from estimator_export.translator import tracking

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.graph.program import build_in_graph
+from estimator_export._base.graph.building.program import build_in_graph
 from estimator_export._base.models import callables
 from estimator_export._base.models.saved_models import LoadedSavedModel
 from estimator_export._base.tensor_types import Tensors

@@ -155,7 +155,7 @@ def test_old_layers_after_the_successor_stay(tmp_path):
 @pytest.mark.parametrize("is_marked", [True, pytest.param(False, marks=pytest.mark.long)])
 def test_a_canned_model_that_learned_more_keeps_every_signature(tmp_path, monkeypatch, is_marked):
     if not is_marked:
-        monkeypatch.setattr("estimator_export._base.graph.marks.mark_features", lambda _: None)
+        monkeypatch.setattr("estimator_export._base.graph.building.marks.mark_features", lambda _: None)
     features = {"km": [[1.0], [5.0]], "age": [[3.0], [2.0]], "city": [["Oslo"], ["Lima"]]}
 
     def serving_input_fn():

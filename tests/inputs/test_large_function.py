@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export import estimator
-from estimator_export._base.graph import cutting
+from estimator_export._base.graph.building import cutting
 from estimator_export._base.graph.graph import Graph
 from estimator_export.estimator import _graphs
 from estimator_export.inputs import compaction

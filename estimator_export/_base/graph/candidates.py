@@ -5,8 +5,9 @@ import re
 import shlex
 from collections.abc import Collection, Iterator
 
-from estimator_export._base.graph import axes, ops
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import Graph, Scope, node_name, tensor_name, walk
+from estimator_export._base.graph.inputs import axes
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import TensorInfo

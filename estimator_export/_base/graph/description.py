@@ -7,9 +7,10 @@ from typing import Any
 
 from google.protobuf import message
 
-from estimator_export._base.graph import axes, contents, encoded_axes, iterators
+from estimator_export._base.graph import iterators
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
+from estimator_export._base.graph.inputs import axes, contents, encoded_axes
 from estimator_export._base.graph.ops import VARIABLE_OPS
 from estimator_export._base.wire import protos
 from estimator_export._base.wire.messages import Message, MetaGraphDef, NodeDef

@@ -12,13 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.checks import sample_requests, weights
-from estimator_export._base.graph import collections, files, pixels
+from estimator_export._base.graph import files, pixels
+from estimator_export._base.graph.building import collections
+from estimator_export._base.graph.building.loops import map_rows
+from estimator_export._base.graph.building.program import Program
+from estimator_export._base.graph.building.snapshot import Snapshot, read_tables, refuse_computed_default
 from estimator_export._base.graph.description import init_ops
 from estimator_export._base.graph.graph import Scope, node_name, tensor_name
-from estimator_export._base.graph.loops import map_rows
 from estimator_export._base.graph.ops import MUTABLE_TABLES, VARIABLE_OPS
-from estimator_export._base.graph.program import Program
-from estimator_export._base.graph.snapshot import Snapshot, read_tables, refuse_computed_default
 from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.models.base import ModelAdapter
 from estimator_export._base.models.binding import bind

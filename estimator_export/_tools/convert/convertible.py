@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.models.working_graph import WorkingGraph
+from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._base.wire.instances import Feeds, take
-from estimator_export._tools.convert import column_inputs, numeric_part, outputs, sizes
-from estimator_export._tools.convert.column_inputs import ColumnInput
+from estimator_export._tools.convert import numeric_part, outputs, sizes
+from estimator_export._tools.convert.columns import column_inputs
+from estimator_export._tools.convert.columns.column_inputs import ColumnInput
 from estimator_export._tools.convert.formats import ConverterError, Format
 from estimator_export._tools.convert.obstacles import Obstacles, no_outputs
 from estimator_export._tools.convert.outputs import Output

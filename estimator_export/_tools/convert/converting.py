@@ -19,28 +19,20 @@ from estimator_export._base.files import paths, writing
 from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.findings import Fault
 from estimator_export._base.graph.training_mode import TrainingModeFindings
-from estimator_export._base.models import trials
 from estimator_export._base.models.base import ModelAdapter, is_estimator
+from estimator_export._base.models.inlined import trials
+from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._base.models.opening import open_to_cut
 from estimator_export._base.models.options import ModelOptions, Tensors
-from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._base.runtime.engines import heap
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.instances import take
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
-from estimator_export._tools.convert import (
-    column_inputs,
-    dense_columns,
-    estimators,
-    formats,
-    keras_ids,
-    one_instance,
-    outputs,
-    sizes,
-)
+from estimator_export._tools.convert import estimators, formats, one_instance, outputs, sizes
+from estimator_export._tools.convert.checks.file_check import FileCheck, stackable
+from estimator_export._tools.convert.columns import column_inputs, dense_columns, keras_ids
 from estimator_export._tools.convert.convertible import Convertible
 from estimator_export._tools.convert.estimators import ModelToConvert
-from estimator_export._tools.convert.file_check import FileCheck, stackable
 from estimator_export._tools.convert.outputs import Output
 from estimator_export._tools.convert.preparation import Preparations, plain
 from estimator_export._tools.convert.script.checking import ScriptCheck

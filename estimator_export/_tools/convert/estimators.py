@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export._base.graph.tensors import placeholders_like
+from estimator_export._base.graph.building.tensors import placeholders_like
 from estimator_export._tools import estimator_models
-from estimator_export._tools.convert.two_parts import TwoParts
+from estimator_export._tools.convert.columns.two_parts import TwoParts
 from estimator_export._tools.job import Job
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned.blueprint import is_convertible

@@ -9,11 +9,11 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base import tf_private
-from estimator_export._base.graph import cutting
+from estimator_export._base.graph.building import cutting
 from estimator_export._base.graph.graph import Scope, input_tensors, node_name
 from estimator_export._base.graph.ops import BRANCHES, LOOPS
-from estimator_export._base.models.flat_graph import FlatGraph
-from estimator_export._base.models.working_graph import WorkingGraph
+from estimator_export._base.models.inlined.flat_graph import FlatGraph
+from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export._tools.convert import large_weights, string_work
 from estimator_export._tools.convert.outputs import Output

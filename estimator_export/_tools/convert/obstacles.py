@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from estimator_export._base.graph.graph import input_tensors, node_name
-from estimator_export._base.models.flat_graph import FlatGraph
+from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._tools.convert import string_work
 from estimator_export._tools.convert.formats import ConverterError, Format

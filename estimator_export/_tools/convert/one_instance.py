@@ -4,10 +4,11 @@ import dataclasses
 
 import tensorflow as tf
 
-from estimator_export._base.graph import cutting, ops
+from estimator_export._base.graph import ops
+from estimator_export._base.graph.building import cutting
 from estimator_export._base.graph.graph import Scope, node_name
+from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._base.models.sources.inlining import inline_calls
-from estimator_export._base.models.working_graph import WorkingGraph
 from estimator_export._base.wire.messages import GraphDef, NodeDef
 
 v1 = tf.compat.v1

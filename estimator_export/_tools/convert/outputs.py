@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph.graph import input_tensors, node_name
-from estimator_export._base.models.flat_graph import FlatGraph
-from estimator_export._base.models.working_graph import WorkingGraph
+from estimator_export._base.models.inlined.flat_graph import FlatGraph
+from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._tools.convert import string_work
 
 

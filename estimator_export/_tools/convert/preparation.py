@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import Scope, in_order, input_tensors, node_name
-from estimator_export._base.models.flat_graph import FlatGraph
+from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire import binary
 from estimator_export._base.wire.instances import Feeds, take
 from estimator_export._base.wire.messages import NodeDef

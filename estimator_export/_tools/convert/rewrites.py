@@ -8,7 +8,7 @@ from typing import NamedTuple
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base.graph import cutting
+from estimator_export._base.graph.building import cutting
 from estimator_export._base.graph.graph import node_name
 
 _NEAR_ZERO = 0.01

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Mapping
 
 import tensorflow as tf
 
-from estimator_export._base.graph import ops, parsers, pixels
+from estimator_export._base.graph import ops, pixels
 from estimator_export._base.graph.graph import input_tensors, node_name
-from estimator_export._base.models.flat_graph import FlatGraph
+from estimator_export._base.graph.inputs import parsers
+from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire.messages import NodeDef
 
 _ARRANGING_OPS = frozenset({"Cast", "Identity", "Reshape", "SelectV2"})

@@ -15,7 +15,7 @@ from estimator_export._base.wire.readers import image_files
 from estimator_export._base.wire.signature import Signature, TensorInfo
 from estimator_export._tools.verify.cases import BARE, Case
 from estimator_export._tools.verify.loader import UserLoader
-from estimator_export._tools.verify.models.base import Side
+from estimator_export._tools.verify.sides.base import Side
 from estimator_export.errors import ConfigError, Instance, RequestError, located
 
 Edit = Callable[[Feeds], Feeds]

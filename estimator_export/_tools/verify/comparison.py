@@ -7,9 +7,9 @@ from estimator_export._base.checks.compare import Answers
 from estimator_export._tools.verify import pairing
 from estimator_export._tools.verify.caller import Caller, Edit
 from estimator_export._tools.verify.cases import Case
-from estimator_export._tools.verify.models.base import Side
 from estimator_export._tools.verify.pairing import Outcome
 from estimator_export._tools.verify.report import Kind, Report
+from estimator_export._tools.verify.sides.base import Side
 from estimator_export.errors import Error
 
 _SAMPLE = 16

@@ -20,9 +20,9 @@ from estimator_export._tools.verify.cases import Case
 from estimator_export._tools.verify.causes import identity, interface, loading, numbers, training, variables
 from estimator_export._tools.verify.comparison import Comparison
 from estimator_export._tools.verify.loader import UserLoader
-from estimator_export._tools.verify.models.base import Export, Server, Side
-from estimator_export._tools.verify.models.opening import Opener
 from estimator_export._tools.verify.report import Difference, Identity, Report
+from estimator_export._tools.verify.sides.base import Export, Server, Side
+from estimator_export._tools.verify.sides.choosing import Opener
 from estimator_export.errors import ConfigError, Error, RequestError
 
 

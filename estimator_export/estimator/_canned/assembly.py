@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base.graph.tensors import nodes_behind
+from estimator_export._base.graph.building.tensors import nodes_behind
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import (
     FeatureColumn,

@@ -13,9 +13,9 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph import files, ops
-from estimator_export._base.graph.callbacks import refuse_python_callbacks
+from estimator_export._base.graph.building.callbacks import refuse_python_callbacks
+from estimator_export._base.graph.building.tensors import nodes_behind
 from estimator_export._base.graph.findings import Fault
-from estimator_export._base.graph.tensors import nodes_behind
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.messages import SignatureDef
 from estimator_export._base.wire.signature import show_names

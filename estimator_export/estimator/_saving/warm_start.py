@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.tensors import nodes_behind
+from estimator_export._base.graph.building.tensors import nodes_behind
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.reporting import inform

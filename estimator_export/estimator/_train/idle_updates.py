@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.graph.building.tensors import nodes_behind
 from estimator_export._base.graph.graph import Graph, walk
 from estimator_export._base.graph.ops import SWITCHES, VARIABLE_OPS
-from estimator_export._base.graph.tensors import nodes_behind
 
 # Of batch normalisation, and of Keras 3's dropout.
 _LAYER_STATE = re.compile(r"(^|/)(moving_(mean|var|stddev)|renorm_|seed_generator_state)[^/]*(/replica_\d+)?$")

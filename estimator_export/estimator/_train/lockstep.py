@@ -10,7 +10,7 @@ import math
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base.graph.tensors import nodes_behind
+from estimator_export._base.graph.building.tensors import nodes_behind
 from estimator_export._base.tensor_types import RunContext, RunValues, Tensors
 from estimator_export._base.tf_private import training as tf_training
 from estimator_export.estimator._specs.run_config import RunConfig

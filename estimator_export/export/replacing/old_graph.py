@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import in_order, node_name, reading_values
-from estimator_export._base.models import feature_places
-from estimator_export._base.models.feature_samples import Sample, Sampler
-from estimator_export._base.models.flat_graph import FlatGraph
+from estimator_export._base.models.inlined import feature_places
+from estimator_export._base.models.inlined.feature_samples import Sample, Sampler
+from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export.export.replacing.successor import first_operands

@@ -13,11 +13,11 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.checks.probe import largest_batch
+from estimator_export._base.graph.building.program import Program
 from estimator_export._base.graph.graph import Scope, node_name, tensor_name
 from estimator_export._base.graph.ops import is_float_variable
-from estimator_export._base.graph.program import Program
 from estimator_export._base.models.base import ModelAdapter
-from estimator_export._base.models.flat_graph import FlatGraph, flatten, is_pivot
+from estimator_export._base.models.inlined.flat_graph import FlatGraph, flatten, is_pivot
 from estimator_export._base.models.opening import open_model
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.saved_models import LoadedSavedModel, SavedModelAdapter

@@ -15,8 +15,8 @@ import tensorflow as tf
 from estimator_export._base.checks.answers import vary
 from estimator_export._base.checks.compare import TOLERANCE
 from estimator_export._base.models.binding import is_castable
-from estimator_export._base.models.feature_places import Place
-from estimator_export._base.models.feature_samples import Value
+from estimator_export._base.models.inlined.feature_places import Place
+from estimator_export._base.models.inlined.feature_samples import Value
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ExportError
 from estimator_export.export.replacing.old_graph import OldGraph

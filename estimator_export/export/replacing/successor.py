@@ -7,12 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import ops
+from estimator_export._base.graph.building.program import Program
+from estimator_export._base.graph.building.snapshot import Snapshot
 from estimator_export._base.graph.graph import Scope, input_tensors, node_name, reading_values
-from estimator_export._base.graph.program import Program
-from estimator_export._base.graph.snapshot import Snapshot
 from estimator_export._base.models.base import ModelAdapter
-from estimator_export._base.models.feature_samples import Value, as_tensors
-from estimator_export._base.models.flat_graph import flatten
+from estimator_export._base.models.inlined.feature_samples import Value, as_tensors
+from estimator_export._base.models.inlined.flat_graph import flatten
 from estimator_export._base.models.named import named_outputs
 from estimator_export._base.tensor_types import Feature
 from estimator_export._base.wire.messages import NodeDef

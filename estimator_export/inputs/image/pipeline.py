@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from estimator_export._base.graph.loops import copied
+from estimator_export._base.graph.building.loops import copied
 from estimator_export.inputs import call_back, refusal
 from estimator_export.inputs.image import binary, color, exif, fit, plain
 from estimator_export.inputs.image.decoder import ORDINARY_PIXELS, Decoder, screen

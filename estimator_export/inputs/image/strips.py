@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.graph.loops import copied
+from estimator_export._base.graph.building.loops import copied
 
 _STRIP_VALUES = 2**19
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-from estimator_export._base.graph import parsers
 from estimator_export._base.graph.independence import arithmetic, layout, slices
 from estimator_export._base.graph.independence.calls import Call, Outputs, Rules, common, replaced
 from estimator_export._base.graph.independence.labels import (
@@ -33,6 +32,7 @@ from estimator_export._base.graph.independence.labels import (
 )
 from estimator_export._base.graph.independence.ragged import Splits
 from estimator_export._base.graph.independence.sizes import INDEX_TYPES
+from estimator_export._base.graph.inputs import parsers
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.signature import shape_from_proto
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from estimator_export._base.graph import collections
+from estimator_export._base.graph.building import collections
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.ops import SUBTRACTING_ASSIGNMENTS, VARIABLE_OPS
 from estimator_export._base.models.sources.editor import Editor

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 
 import tensorflow as tf
 
-from estimator_export._base.graph import ops, parsers
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import Graph, node_name, reading_values
+from estimator_export._base.graph.inputs import parsers
 from estimator_export._base.graph.pixels import stored_options
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.wire.messages import NodeDef

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.graph import cutting
+from estimator_export._base.graph.building import cutting
 from estimator_export._base.graph.graph import Graph, all_nodes, node_name, tensor_name, upstream
 from estimator_export._base.runtime import faults
 from estimator_export._base.runtime.engines.base import EngineError

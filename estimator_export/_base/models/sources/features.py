@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import collections, contents, encoded_axes, parsers
+from estimator_export._base.graph.building import collections
+from estimator_export._base.graph.building.loops import common_count, repeated
 from estimator_export._base.graph.graph import Graph, node_name
-from estimator_export._base.graph.loops import common_count, repeated
+from estimator_export._base.graph.inputs import contents, encoded_axes, parsers
 from estimator_export._base.models.sources import decoded
 from estimator_export._base.models.sources.cut import declare, replace_signatures
 from estimator_export._base.models.sources.editor import Editor

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from estimator_export._base.graph import collections
+from estimator_export._base.graph.building import collections
 from estimator_export._base.runtime.forms import Form, Kind
 from estimator_export._base.wire.messages import MetaGraphDef
 from estimator_export.errors import ExportError, ModelError

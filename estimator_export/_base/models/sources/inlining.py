@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import tensorflow as tf
 
 from estimator_export._base import tf_private
-from estimator_export._base.graph.cutting import identity, unpin
+from estimator_export._base.graph.building.cutting import identity, unpin
 from estimator_export._base.graph.graph import Scope, tensor_name
 from estimator_export._base.graph.ops import PLAIN_CALLS
 from estimator_export._base.wire.messages import FunctionDef, GraphDef, NodeDef

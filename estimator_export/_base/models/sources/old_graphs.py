@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import tensorflow as tf
 
-from estimator_export._base.graph import cutting
+from estimator_export._base.graph.building import cutting
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.models.sources.editor import Editor

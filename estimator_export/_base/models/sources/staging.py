@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from estimator_export._base.graph import collections, cutting
+from estimator_export._base.graph.building import collections, cutting
 from estimator_export._base.graph.description import INIT_COLLECTIONS, Description, init_ops
 from estimator_export._base.models import repairs
 from estimator_export._base.models.options import ModelOptions

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import collections, ops
+from estimator_export._base.graph import ops
+from estimator_export._base.graph.building import collections
+from estimator_export._base.graph.building.program import without_copying
 from estimator_export._base.graph.description import INIT_COLLECTIONS, INIT_SIGNATURE, init_ops
 from estimator_export._base.graph.graph import Scope, node_name, output_index
 from estimator_export._base.graph.ops import TABLE_FILLERS
-from estimator_export._base.graph.program import without_copying
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.models.sources.files import ModelFiles
 from estimator_export._base.wire.messages import NodeDef

@@ -15,7 +15,7 @@ from estimator_export._base.checks.probe import largest_batch
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import tensor_name, upstream
 from estimator_export._base.models.batching import Row
-from estimator_export._base.models.trials import Trial
+from estimator_export._base.models.inlined.trials import Trial
 from estimator_export._base.wire import arrays, jsontext
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export._tools.convert.column_inputs import ColumnInput, unarranged
+from estimator_export._tools.convert.columns.column_inputs import ColumnInput, unarranged
 from estimator_export._tools.convert.script import string_forms
 from estimator_export._tools.convert.script.code import Code, call, form, listed, step
 from estimator_export._tools.convert.script.translation import Translation
-from estimator_export._tools.keras.canned import columns, graph_columns
-from estimator_export._tools.keras.canned.columns import MISSING
+from estimator_export._tools.feature_columns import columns, graph_columns
+from estimator_export._tools.feature_columns.columns import MISSING
 
 
 def of_input(t: Translation, input: ColumnInput, name: str) -> Code:

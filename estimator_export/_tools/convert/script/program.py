@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from estimator_export._base.graph import pixels
 from estimator_export._base.graph.graph import node_name
-from estimator_export._base.models.working_graph import WorkingGraph
+from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._tools.convert import string_work
 from estimator_export._tools.convert.convertible import Convertible
 from estimator_export._tools.convert.outputs import Output

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import ops, parsers
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import node_name
-from estimator_export._base.models.working_graph import WorkingGraph
+from estimator_export._base.graph.inputs import parsers
+from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._base.wire.signature import TensorInfo
 from estimator_export._tools.convert import string_work
 from estimator_export._tools.convert.script import code, string_forms

@@ -10,7 +10,7 @@ from estimator_export._tools.convert.script import code
 from estimator_export._tools.convert.script.array_forms import dtype_of
 from estimator_export._tools.convert.script.code import Code, call, form, listed
 from estimator_export._tools.convert.script.translation import Form, NoFormError, Translation
-from estimator_export._tools.keras.canned.columns import DEFAULT_HASH_KEY
+from estimator_export._tools.feature_columns.columns import DEFAULT_HASH_KEY
 
 _POSIX_CLASSES = {
     **{"alpha": "a-zA-Z", "digit": "0-9", "alnum": "a-zA-Z0-9", "upper": "A-Z", "lower": "a-z", "word": r"\w"},

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph import ops
-from estimator_export._base.models.working_graph import WorkingGraph
+from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._tools.convert.script import code
 from estimator_export._tools.convert.script.code import Code
 from estimator_export.errors import ExportError

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.wire.signature import show_shape
-from estimator_export._tools.keras.canned import columns, formulas
+from estimator_export._tools.feature_columns import columns, formulas
 from estimator_export.errors import ModelError
 from estimator_export.estimator._canned import networks
 from estimator_export.estimator._canned.assembly import CannedModel

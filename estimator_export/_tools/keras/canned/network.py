@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import keras
 
 from estimator_export._base.tensor_types import KerasLayer
-from estimator_export._tools.keras.canned import columns
+from estimator_export._tools.feature_columns import columns
 from estimator_export._tools.keras.canned.blueprint import LINEAR_SCOPE, Blueprint, Term, width
 from estimator_export._tools.keras.canned.preparation import bucket_ids, normalized
 from estimator_export.estimator._canned.networks import NORM_EPSILON, NORM_MOMENTUM

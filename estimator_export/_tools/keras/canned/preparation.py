@@ -14,10 +14,10 @@ import keras
 import numpy as np
 
 from estimator_export._base.tensor_types import KerasLayer
+from estimator_export._tools.feature_columns import columns
+from estimator_export._tools.feature_columns.columns import MISSING
 from estimator_export._tools.keras import keras3
-from estimator_export._tools.keras.canned import columns
 from estimator_export._tools.keras.canned.blueprint import Feature
-from estimator_export._tools.keras.canned.columns import MISSING
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from estimator_export._base.checks import sample_values
 from estimator_export._base.tensor_types import Feature
-from estimator_export._tools.keras.canned import columns
+from estimator_export._tools.feature_columns import columns
+from estimator_export._tools.feature_columns.columns import MISSING
 from estimator_export._tools.keras.canned.blueprint import Blueprint
-from estimator_export._tools.keras.canned.columns import MISSING
 
 _ROWS = 48
 _WIDTH = 3

@@ -12,7 +12,7 @@ import tensorflow as tf
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import inputs_first, walk
 from estimator_export._base.tensor_types import KerasLayer
-from estimator_export._tools.keras.canned.columns import plain_name
+from estimator_export._tools.feature_columns.columns import plain_name
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.contents import Contents, Weight, evaluated
 from estimator_export._tools.keras.graph.dropouts import Dropout

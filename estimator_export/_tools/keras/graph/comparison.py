@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.checks import answers
-from estimator_export._base.models.feature_samples import Sample, Sampler, as_tensors
+from estimator_export._base.models.inlined.feature_samples import Sample, Sampler, as_tensors
 from estimator_export._base.tensor_types import KerasModel
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned.preparation import of_any_width

@@ -8,10 +8,11 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import ops, tensors
+from estimator_export._base.graph import ops
+from estimator_export._base.graph.building import tensors
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import walk
-from estimator_export._base.models.flat_graph import FlatGraph
+from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._tools.keras.graph import dropouts
 from estimator_export._tools.keras.weights.partitions import in_order_of_ids
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.models import feature_places
-from estimator_export._base.models.feature_places import Place
-from estimator_export._base.models.feature_samples import Sample, Sampler
-from estimator_export._base.models.flat_graph import FlatGraph
+from estimator_export._base.models.inlined import feature_places
+from estimator_export._base.models.inlined.feature_places import Place
+from estimator_export._base.models.inlined.feature_samples import Sample, Sampler
+from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.messages import GraphDef
 from estimator_export.errors import ConfigError

@@ -12,14 +12,16 @@ import tensorflow as tf
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import node_name, walk
-from estimator_export._base.models import feature_places
-from estimator_export._base.models.feature_places import Place
+from estimator_export._base.models.inlined import feature_places
+from estimator_export._base.models.inlined.feature_places import Place
 from estimator_export._base.tensor_types import KerasModel
+from estimator_export._tools.feature_columns import graph_columns
+from estimator_export._tools.feature_columns.columns import plain_name
 from estimator_export._tools.keras import keras3
-from estimator_export._tools.keras.canned import graph_columns
-from estimator_export._tools.keras.canned.columns import plain_name
 from estimator_export._tools.keras.canned.preparation import of_any_width
-from estimator_export._tools.keras.graph import (
+from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, Value
+from estimator_export._tools.keras.graph.contents import Contents
+from estimator_export._tools.keras.graph.rules import (
     arithmetic,
     arrangement,
     categories,
@@ -29,8 +31,6 @@ from estimator_export._tools.keras.graph import (
     shapes,
     windows,
 )
-from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, Value
-from estimator_export._tools.keras.graph.contents import Contents
 from estimator_export._tools.keras.graph.sizes import Symbolic
 from estimator_export._tools.keras.graph.source import Source
 from estimator_export._tools.keras.graph.training import Training

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from estimator_export._base.runtime.model import Model
 from estimator_export._tools.verify.comparison import Comparison
-from estimator_export._tools.verify.models.base import Export, Server, Side
+from estimator_export._tools.verify.sides.base import Export, Server, Side
 from estimator_export.errors import Error
 
 _MOST_VERSIONS = 5

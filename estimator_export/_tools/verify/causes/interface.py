@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.signature import Signature, show_names, show_shape
 from estimator_export._tools.verify.comparison import Comparison
-from estimator_export._tools.verify.models.base import Export, Server, Side
 from estimator_export._tools.verify.report import Report
+from estimator_export._tools.verify.sides.base import Export, Server, Side
 from estimator_export.errors import Error, RequestError
 
 _OURS = ("input", "inputs", "output", "outputs")

@@ -2,8 +2,8 @@
 
 from estimator_export._base.checks import hazards, weights
 from estimator_export._base.runtime.faults import Symptom
-from estimator_export._tools.verify.models.base import Export, Side
 from estimator_export._tools.verify.report import Report
+from estimator_export._tools.verify.sides.base import Export, Side
 from estimator_export.errors import Error
 
 

@@ -11,7 +11,7 @@ from estimator_export._base.checks import answers, compare
 from estimator_export._base.checks.compare import Rows
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._tools.verify.comparison import Comparison
-from estimator_export._tools.verify.models.base import Server
+from estimator_export._tools.verify.sides.base import Server
 
 _MOST_ORDERS = 120
 _DIGITS = 6

@@ -11,8 +11,8 @@ from estimator_export._base.checks import compare
 from estimator_export._base.runtime.variables import digest
 from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.verify.comparison import Comparison
-from estimator_export._tools.verify.models.base import Side, Weights
 from estimator_export._tools.verify.report import Difference, Report
+from estimator_export._tools.verify.sides.base import Side, Weights
 from estimator_export.errors import ModelError
 
 _SHOWN = 8
@@ -155,7 +155,7 @@ def _blame(report: Report, reference: Side, target: Side, got: Weights, found: M
 
 def _earlier_checkpoint(reference: Side, got: Weights) -> str | None:
     for checkpoint in reversed(getattr(reference, "earlier", ())):
-        from estimator_export._tools.verify.models.checkpoints import read_checkpoint
+        from estimator_export._tools.verify.sides.checkpoints import read_checkpoint
 
         try:
             if not checkpoint.endswith("-0") and match(read_checkpoint(checkpoint), got).same:  # Step 0 is untrained.

@@ -1,0 +1,166 @@
+"""One signature of an export with its function calls inlined, so that every tensor has a name and can be computed."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+
+from estimator_export._base.graph.building import collections
+from estimator_export._base.graph.flow import Frame
+from estimator_export._base.graph.graph import Graph, Scope, node_name, tensor_name, walk
+from estimator_export._base.models.sources import reading, scratch_models
+from estimator_export._base.models.sources.inlining import inline_calls
+from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.messages import GraphDef, NodeDef
+from estimator_export._base.wire.signature import Signature, show_names
+from estimator_export.errors import ConfigError
+
+_CALLS = re.compile(r"(?:(?:Stateful)?PartitionedCall(?:_\d+)?/)*(?:part/)?")
+
+
+class FlatGraph:
+    """A loaded graph, and a view of it without assertions.
+
+    Args:
+        export: The folder of a SavedModel.
+        scratch: A new folder for the inlined copy.
+        keeps_branches: Whether a branch that a constant picks stays one node.
+
+    Attributes:
+        scope: The nodes, with only those control edges that TensorFlow 1's branches and loops need.
+        trainable: The nodes of the variables that are trainable.
+    """
+
+    def __init__(self, export: Path, signature: Signature, scratch: Path, *, keeps_branches: bool = False) -> None:
+        self.meta_graph = reading.serving_graph(export)
+        self.graph_def = self.meta_graph.graph_def
+        self.trainable = collections.trainable(self.meta_graph)  # Only the calls show that of TensorFlow 2's variables.
+        inline = inline_calls if keeps_branches else flatten
+        renamed = inline(self.graph_def, signature.tensors[0])
+        outputs = {key: dataclasses.replace(info, name=renamed[info.name]) for key, info in signature.outputs.items()}
+        self.signature = dataclasses.replace(signature, outputs=outputs)
+        scratch.mkdir(parents=True)
+        scratch_models.link(export, scratch, tf.saved_model.VARIABLES_DIRECTORY, tf.saved_model.ASSETS_DIRECTORY)
+        scratch_models.write_graph(scratch, self.meta_graph)
+        config = v1.ConfigProto()
+        config.graph_options.rewrite_options.disable_meta_optimizer = True  # Each set of tensors is run once or twice.
+        self.session = v1.Session(graph=tf.Graph(), config=config)
+        with self.session.graph.as_default():
+            v1.saved_model.load(self.session, [tf.saved_model.SERVING], str(scratch))
+        _drop_assertions(self.graph_def)
+        self.graph = Graph(self.graph_def)
+        self.scope = self.graph.top
+        self._tables: dict[str, dict[Any, Any]] = {}
+
+    def tensor(self, name: str) -> tf.Tensor:
+        return self.session.graph.get_tensor_by_name(tensor_name(name))
+
+    def op(self, name: str) -> tf.Operation:
+        return self.session.graph.get_operation_by_name(name)
+
+    def declared_shape(self, tensors: Iterable[str]) -> tf.TensorShape:
+        """The shape of some equal tensors, with all that the ops which hand them on declare of it."""
+
+        def copies(tensor: str) -> list[str]:
+            readers = self.tensor(tensor).consumers()
+            return [op.outputs[0].name for op in readers if op.type in ("Identity", "EnsureShape")]
+
+        shapes = (self.tensor(tensor).shape for tensor in walk(tensors, copies))
+        return functools.reduce(tf.TensorShape.merge_with, shapes)
+
+    def table(self, lookup: tf.Operation, handle: tf.Tensor | None = None) -> dict[Any, Any]:
+        """The entries of a lookup's table, in the order of their values. A lookup in a function needs its `handle`."""
+        own, keys, default = lookup.inputs
+        handle = own if handle is None else handle
+        name = self.source(handle.name)
+        if name not in self._tables:
+            with self.session.graph.as_default():
+                entries = tf.raw_ops.LookupTableExportV2(table_handle=handle, Tkeys=keys.dtype, Tvalues=default.dtype)
+            pairs = zip(*(part.tolist() for part in self.session.run(entries)), strict=True)
+            self._tables[name] = dict(sorted(pairs, key=lambda pair: pair[::-1]))
+        return self._tables[name]
+
+    def run(self, tensors: Iterable[str], feeds: Feeds, inner: Feeds | None = None) -> dict[str, np.ndarray]:
+        """Some tensors' values for a request. `inner` gives the values of other tensors, by their names."""
+        given = {self.signature.inputs[name].name: value for name, value in feeds.items()} | (inner or {})
+        return {name: np.asarray(value) for name, value in self.session.run({t: t for t in tensors}, given).items()}
+
+    def source(self, tensor: str) -> str:
+        """The tensor that reaches `tensor` through ops that only hand it on."""
+        return tensor_name(self.scope.source(tensor))
+
+    def find(self, wanted: Mapping[str, str], flag: str) -> dict[str, str]:
+        """The tensors that the user names as the model's own graph does, or as `shown` does."""
+        nodes = self.scope.upstream(self.signature.tensors[0])
+        found = {}
+        for key, text in wanted.items():
+            name, _, index = tensor_name(text).rpartition(":")
+            matches = [node for node in nodes if name in (node, _short(node))]
+            matches = matches or [node for node in nodes if node.endswith(f"/{name}")]
+            if len(matches) > 1:
+                raise ConfigError(f"{flag} {text}: give the whole name of one of {show_names(matches)}.")
+            if not matches or not index.isdigit() or int(index) >= len(self.op(matches[0]).outputs):
+                raise ConfigError(f"{flag} {text}: the model's outputs are not computed from a tensor of that name.")
+            found[key] = f"{matches[0]}:{int(index)}"
+        return found
+
+    def shown(self, tensor: str) -> str:
+        """A tensor's name without the calls that led to it, unless another node has that name too."""
+        short = _short(node_name(tensor))
+        is_unique = sum(_short(name) == short for name in self.scope.upstream(self.signature.tensors[0])) <= 1
+        return _short(tensor_name(tensor)) if is_unique else tensor_name(tensor)
+
+
+def flatten(graph_def: GraphDef, outputs: Iterable[str]) -> dict[str, str]:
+    """Inlines the calls on the way to some outputs, and each branch that a constant picks. Gives their new names."""
+    renamed = inline_calls(graph_def, outputs)
+    while _call_settled_branches(graph_def, renamed.values()):
+        again = inline_calls(graph_def, renamed.values())
+        renamed = {output: again[tensor] for output, tensor in renamed.items()}
+    return renamed
+
+
+def _call_settled_branches(graph_def: v1.GraphDef, outputs: Iterable[str]) -> bool:
+    """Turns each `If` whose condition no request can change into a call. Says whether there was one."""
+    frame = Frame.of(graph_def)
+    settled = {}
+    for name, node in frame.scope.upstream(outputs).items():
+        if node.op in ("If", "StatelessIf") and (condition := frame.constant(node.input[0])) is not None:
+            sources = frame.scope.upstream(node.input[:1]).values()
+            if not any(source.op.startswith("Placeholder") for source in sources):
+                settled[name] = "then_branch" if condition.all() else "else_branch"
+    for name, branch in settled.items():
+        node = frame.scope.nodes[name]
+        attributes = {"f": node.attr[branch], "Tin": node.attr["Tin"], "Tout": node.attr["Tout"]}
+        # The branch's nodes get a scope of their own, since the graph may already have a node such as `cond/Identity`.
+        call = graph_def.node.add(
+            name=f"{name}/{branch}", op="StatefulPartitionedCall", input=node.input[1:], attr=attributes
+        )
+        results = [f"{call.name}:{at}" for at in range(len(call.attr["Tout"].list.type))]
+        kind = {"op": "IdentityN", "attr": {"T": call.attr["Tout"]}} if results else {"op": "NoOp"}
+        node.CopyFrom(v1.NodeDef(name=name, input=[*results, f"^{call.name}"], **kind))
+    return bool(settled)
+
+
+def _short(name: str) -> str:
+    return _CALLS.sub("", name, count=1)
+
+
+def is_pivot(nodes: Mapping[str, NodeDef], name: str) -> bool:
+    """Whether waiting for a node is what puts another into a TensorFlow 1 branch or loop."""
+    node = nodes[name]
+    reads = nodes[node_name(node.input[0])].op if node.input else None
+    return (node.op, reads) in (("Identity", "Switch"), ("Merge", "Enter"))
+
+
+def _drop_assertions(graph_def: GraphDef) -> None:
+    """Removes control edges, except to pivots."""
+    nodes = Scope(graph_def.node).nodes
+    for node in graph_def.node:
+        node.input[:] = [name for name in node.input if not name.startswith("^") or is_pivot(nodes, name[1:])]

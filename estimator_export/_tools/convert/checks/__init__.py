@@ -1,0 +1,1 @@
+"""A converted file, compared with its export."""

@@ -1,0 +1,1 @@
+"""Feature columns as plain data, read from their objects or from a graph."""

@@ -1,0 +1,1 @@
+"""The rules that turn ops into layers. `translation` lists the modules that have `RULES`."""
