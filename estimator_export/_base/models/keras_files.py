@@ -17,6 +17,7 @@ from estimator_export._base.keras_packages import tf_keras
 from estimator_export._base.models.keras_models import cut
 from estimator_export._base.models.sources import reading
 from estimator_export._base.models.sources.files import ModelFiles, declared_assets
+from estimator_export._base.tensor_types import KerasModel
 from estimator_export._base.wire import protos
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ConfigError, Error, ModelError, first_line
@@ -39,7 +40,7 @@ _Metadata = protos.define("estimator_export_keras", {"Metadata": "nodes=1:*Node"
 ]
 
 
-def load(files: ModelFiles, *, weights: Path | None, output_layer: str | None, allow_code: bool) -> Any:
+def load(files: ModelFiles, *, weights: Path | None, output_layer: str | None, allow_code: bool) -> KerasModel:
     """Loads a `.keras`, `.h5` or architecture JSON file, with the Keras that wrote it, up to `output_layer`.
 
     A layer that cannot be loaded, because it is the user's own or holds code, does no harm beyond `output_layer`.
@@ -77,7 +78,7 @@ def load(files: ModelFiles, *, weights: Path | None, output_layer: str | None, a
     return model
 
 
-def load_saved_model(files: ModelFiles, output_layer: str) -> Any:
+def load_saved_model(files: ModelFiles, output_layer: str) -> KerasModel:
     """The layers of a SavedModel that Keras 2 wrote, up to `output_layer`.
 
     Keras revives a layer whose class it does not know from the traced graph, so renaming a class keeps its code from
@@ -116,7 +117,9 @@ class _Zip:
             self.config = json.loads(archive.read("config.json"))
             self.version = json.loads(archive.read("metadata.json"))["keras_version"]
 
-    def load(self, keras: ModuleType, scratch: Path, *, changed: bool, allow_code: bool, **options: object) -> Any:
+    def load(
+        self, keras: ModuleType, scratch: Path, *, changed: bool, allow_code: bool, **options: object
+    ) -> KerasModel:
         path = self.path
         if changed or path.suffix != ".keras":
             path = scratch / "model.keras"
@@ -141,7 +144,9 @@ class _Hdf5:
             version = file.attrs.get("keras_version", "2")
             self.version = version.decode() if isinstance(version, bytes) else version
 
-    def load(self, keras: ModuleType, scratch: Path, *, changed: bool, allow_code: bool, **options: object) -> Any:
+    def load(
+        self, keras: ModuleType, scratch: Path, *, changed: bool, allow_code: bool, **options: object
+    ) -> KerasModel:
         import h5py
 
         path = self.path
@@ -164,7 +169,9 @@ class _Json:
             )
         self.version = self.config.get("keras_version", "3")
 
-    def load(self, keras: ModuleType, scratch: Path, *, changed: bool, allow_code: bool, **options: object) -> Any:
+    def load(
+        self, keras: ModuleType, scratch: Path, *, changed: bool, allow_code: bool, **options: object
+    ) -> KerasModel:
         self.config.pop("compile_config", None)
         if keras.__name__ == "keras":
             return keras.saving.deserialize_keras_object(self.config, safe_mode=not allow_code, **options)
@@ -180,7 +187,7 @@ def _library(version: str, path: Path) -> ModuleType:
     return keras
 
 
-def _load_weights(model: Any, weights: Path) -> None:
+def _load_weights(model: KerasModel, weights: Path) -> None:
     if not weights.exists() and not Path(f"{weights}.index").exists():
         raise ModelError(f"{weights}, the weights file, does not exist.")
     try:
@@ -200,7 +207,7 @@ def _entries(config: object) -> Iterator[dict[str, Any]]:
         yield from _entries(child)
 
 
-def _check_vocabularies(config: Any, files: ModelFiles) -> None:
+def _check_vocabularies(config: object, files: ModelFiles) -> None:
     """A lookup layer that was given a file's path reads that file again as it loads."""
     for entry in _entries(config):
         if isinstance(path := entry.get("vocabulary"), str):
@@ -232,11 +239,11 @@ def _refuse_external_weights(path: Path) -> None:
                 )
 
 
-def _holds_code(config: Any) -> bool:
+def _holds_code(config: object) -> bool:
     return any(entry.get("class_name") in _CODE for entry in _entries(config))
 
 
-def _replace_unloadable(config: Any, keras: ModuleType, allow_code: bool) -> dict[str, str]:
+def _replace_unloadable(config: object, keras: ModuleType, allow_code: bool) -> dict[str, str]:
     """Puts a stand-in for each layer that holds code or has an unknown class. Gives their classes by layer name."""
     absent = {}
     for model in _entries(config):
@@ -295,7 +302,7 @@ def _absent_layer(keras: Any) -> Any:
             # number, and the next layer of its class would load its weights.
             return type(config["kind"], (cls,), {})(name=config["name"])
 
-        def load_own_variables(self, store: Any) -> None:
+        def load_own_variables(self, store: object) -> None:
             pass
 
         def call(self, inputs: Any, *more: object, **options: object) -> Any:

@@ -1,7 +1,6 @@
 """What keeps a graph from converting, and where to cut it off."""
 
 from collections.abc import Collection
-from typing import Any
 
 from estimator_export._base.graph.graph import input_tensors, node_name
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
@@ -82,7 +81,7 @@ class Obstacles:
             f"{flag} {name}={self._flat.shown(tensor)}" for name, tensor in zip(names, tensors, strict=True)
         )
 
-    def _first_with(self, kinds: Collection[str]) -> Any:
+    def _first_with(self, kinds: Collection[str]) -> NodeDef | None:
         """The node nearest to the inputs that is, or calls, an op of some kinds."""
         found = [node for node in self._nodes.values() if any(one.op in kinds for one in self._within(node))]
         found = [node for node in found if self._flat.scope.used([node.name], self._fed)]

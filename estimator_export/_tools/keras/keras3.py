@@ -5,7 +5,7 @@ import logging
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import keras
 import tensorflow as tf
@@ -14,6 +14,11 @@ from estimator_export._base.tensor_types import KerasModel
 from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1
+if TYPE_CHECKING:
+    Symbolic: TypeAlias = keras.KerasTensor
+else:  # Keras 2 has no such class, and `convert` imports this module there too.
+    Symbolic = object
+
 _log = logging.getLogger(__name__)
 
 _BEHAVIORS = ("v2_tensorshape", "control_flow_v2", "resource_variables", "tensor_equality")
@@ -43,7 +48,7 @@ def require_for_building(purpose: str) -> None:
         )
 
 
-def broadcast_add(first: Any, second: Any) -> Any:
+def broadcast_add(first: Symbolic, second: Symbolic) -> Symbolic:
     """`keras.ops.add` for tensors of different shapes.
 
     Up to 3.13 at least, Keras adds a tensor such as `[n, 1]` as a bias, along any axis that happens to be `n` long.

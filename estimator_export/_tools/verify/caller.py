@@ -18,6 +18,7 @@ from estimator_export._tools.verify.loader import UserLoader
 from estimator_export._tools.verify.sides.base import Side
 from estimator_export.errors import ConfigError, Instance, RequestError, located
 
+Pixels = list[np.ndarray] | np.ndarray
 Edit = Callable[[Feeds], Feeds]
 
 _BATCH_SIZE = 16
@@ -83,7 +84,12 @@ class Caller:
         return Caller(side, cases, self.context)
 
     def answers(
-        self, cases: Sequence[Case], *, edit: Edit | None = None, pixels: Any = None, size: int = _BATCH_SIZE
+        self,
+        cases: Sequence[Case],
+        *,
+        edit: Edit | None = None,
+        pixels: Pixels | None = None,
+        size: int = _BATCH_SIZE,
     ) -> dict[str, list[np.ndarray]]:
         """Each output's value for each case. `edit` changes the feeds, and `pixels` take the place of the loader's."""
         results: dict[str, list[Any]] = {}
@@ -104,9 +110,7 @@ class Caller:
                     results.setdefault(name, [None] * len(cases))[start + at] = value
         return results
 
-    def _batches(
-        self, cases: Sequence[Case], images: list[np.ndarray] | np.ndarray | None, edit: Edit | None
-    ) -> Iterator[tuple[int, Feeds]]:
+    def _batches(self, cases: Sequence[Case], images: Pixels | None, edit: Edit | None) -> Iterator[tuple[int, Feeds]]:
         instances = [self._instance(case, None if images is None else images[at]) for at, case in enumerate(cases)]
 
         def run(indexes: Sequence[int]) -> list[Feeds]:
@@ -209,7 +213,7 @@ class Caller:
         return {}
 
 
-def _with_last_axis(value: object, info: TensorInfo) -> Any:
+def _with_last_axis(value: object, info: TensorInfo) -> object:
     """A number or a gray image, with the last axis of size 1 that Keras inputs declare and requests need not."""
     if info.shape and info.shape[-1] == 1:
         if isinstance(value, np.ndarray) and value.ndim == 2 and len(info.shape) == 4:

@@ -3,6 +3,7 @@
 import inspect
 import re
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ class UserLoader:
             self._loaded[case.file] = _pixels(self._call(case, case.file), case.location)
         return self._loaded[case.file]
 
-    def _call(self, case: Case, file: bytes) -> Any:
+    def _call(self, case: Case, file: bytes) -> object:
         failures = []
         with tempfile.TemporaryDirectory() as scratch:
             path = case.path
@@ -59,7 +60,7 @@ class UserLoader:
         ) from failures[0]
 
 
-def _first_parameter(function: Any) -> str:
+def _first_parameter(function: Callable[..., object]) -> str:
     try:
         return next(iter(inspect.signature(function).parameters), "")
     except (TypeError, ValueError):

@@ -13,7 +13,7 @@ from estimator_export._base.checks.answers import vary
 from estimator_export._base.checks.compare import Answers
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.runtime import locate
-from estimator_export._base.wire.signature import show_names
+from estimator_export._base.wire.signature import TensorInfo, show_names
 from estimator_export._tools.verify import cases as case_forms
 from estimator_export._tools.verify.caller import Caller, Context
 from estimator_export._tools.verify.cases import Case
@@ -285,8 +285,8 @@ def _check_sides(sides: Sequence[Side], has_cases: bool, opener: Opener) -> None
         raise ConfigError("An outputs function goes with a model in this process. To choose outputs, use only=.")
 
 
-def _context(sides: Collection[Side], loader: Any, input_fn: Any, picture: locate.PathLike | None) -> Context:
-    known: dict[str, Any] = {}
+def _context(sides: Collection[Side], loader: object, input_fn: object, picture: locate.PathLike | None) -> Context:
+    known: dict[str, TensorInfo] = {}
     for side in sides:
         known = known | {name: info for name, info in side.signature.inputs.items() if name not in known}
     keys = {name for side in sides for name in side.signature.inputs if name in side.signature.outputs}

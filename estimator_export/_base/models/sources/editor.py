@@ -46,7 +46,9 @@ class Editor:
         names = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(1)))
         return next(one for one in names if one not in self.nodes)
 
-    def add(self, name: str, op: str, inputs: Sequence[str] = (), attributes: Mapping[str, Any] | None = None) -> str:
+    def add(
+        self, name: str, op: str, inputs: Sequence[str] = (), attributes: Mapping[str, object] | None = None
+    ) -> str:
         """Adds a node, and gives the name that it got."""
         name = self.unused_name(name)
         self.nodes[name] = self.graph_def.node.add(name=name, op=op, input=inputs, attr=attributes)

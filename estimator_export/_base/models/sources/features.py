@@ -17,6 +17,7 @@ from estimator_export._base.models.sources import decoded
 from estimator_export._base.models.sources.cut import declare, replace_signatures
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.models.sources.inlining import inline_calls
+from estimator_export._base.wire.messages import SignatureDef
 from estimator_export._base.wire.signature import TensorInfo, choose, show_names, signatures_from_proto
 from estimator_export.errors import ConfigError
 
@@ -42,7 +43,7 @@ class _Input:
     tensors: tuple[str, ...]
     form: str = "dense"
     default: np.ndarray | None = None
-    padding: Any = None
+    padding: object = None
 
 
 def take_off(editor: Editor, signature_name: str | None) -> None:
@@ -120,7 +121,9 @@ def _inputs(editor: Editor, graph: Graph, name: str, info: TensorInfo, outputs: 
                 yield _feature(editor, graph, feature, is_single=info.shape == ())
 
 
-def _dense(name: str, tensor: str, spec: tf.TensorSpec, *, is_single: bool, default: Any = None) -> _Input:
+def _dense(
+    name: str, tensor: str, spec: tf.TensorSpec, *, is_single: bool, default: np.ndarray | None = None
+) -> _Input:
     batch = tf.TensorShape([1 if is_single else None]).concatenate(spec.shape[0 if is_single else 1 :])
     form = "single" if is_single else "dense"
     return _Input(name, tf.TensorSpec(batch, spec.dtype), (tensor,), form, default)
@@ -146,7 +149,7 @@ def _feature(editor: Editor, graph: Graph, feature: parsers.Feature, *, is_singl
     return _Input(feature.name, spec, feature.tensors, feature.form, nothing, padding)
 
 
-def _connect(editor: Editor, inputs: list[_Input], signature: Any) -> str:
+def _connect(editor: Editor, inputs: list[_Input], signature: SignatureDef) -> str:
     """Adds the inputs to the graph and the signature, and gives the tensor that counts the instances."""
 
     specs = editor.specs([tensor for one in inputs for tensor in one.tensors])

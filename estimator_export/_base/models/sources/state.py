@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -27,7 +26,7 @@ _LARGE_CONSTANT = 2**14
 _ALIGNMENT = 64
 
 
-def take_out_constants(graph_def: Any) -> dict[str, bytes]:
+def take_out_constants(graph_def: tf.compat.v1.GraphDef) -> dict[str, bytes]:
     """Turns a large graph's weights into variables, and gives their bytes. TensorFlow copies a graph often."""
     constants = [node for node in graph_def.node if node.op == "Const" and not node.input and _is_weight(node)]
     sizes = (tf.TensorShape(node.attr["value"].tensor.tensor_shape).num_elements() for node in constants)

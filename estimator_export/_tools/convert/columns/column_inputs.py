@@ -12,7 +12,7 @@ from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._tools.convert.columns import column_json
 from estimator_export._tools.convert.numeric_part import Input
 from estimator_export._tools.convert.preparation import Preparations, plain
-from estimator_export._tools.feature_columns import columns, graph_columns
+from estimator_export._tools.feature_columns import columns, graph_ids, op_patterns
 from estimator_export._tools.feature_columns.columns import MISSING
 
 
@@ -37,7 +37,7 @@ class ColumnInput:
 
 def unarranged(tensor: tf.Tensor) -> tf.Tensor:
     """The tensor that has the same values in the same order, before any change of shape."""
-    return graph_columns.origin(tensor, ops.IDENTITIES | ops.RESHAPES)
+    return op_patterns.origin(tensor, ops.IDENTITIES | ops.RESHAPES)
 
 
 def cell_names(flat: FlatGraph) -> dict[str, str]:
@@ -76,7 +76,7 @@ def _described(flat: FlatGraph, column: columns.Ids | str, name_of: Callable[[st
         whole = column_json.of_ids(dataclasses.replace(column, parts=()))
         return {**whole, "parts": [_described(flat, part, name_of) for part in column.parts]}
     how = plain(column_json.of_ids(columns.with_keys(column, name_of)))
-    is_dense = graph_columns.is_dense(flat.tensor(next(columns.keys_of(column))))
+    is_dense = graph_ids.is_dense(flat.tensor(next(columns.keys_of(column))))
     if isinstance(column, str):
         how["dense"] = is_dense
     elif not is_dense:

@@ -11,9 +11,10 @@ from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._base.wire.messages import GraphDef
 from estimator_export._tools.convert import string_work
 from estimator_export._tools.convert.columns.column_inputs import ColumnInput, unarranged
-from estimator_export._tools.feature_columns import columns, graph_columns
+from estimator_export._tools.feature_columns import columns, graph_columns, graph_ids
 from estimator_export._tools.feature_columns.columns import MISSING
-from estimator_export._tools.feature_columns.graph_columns import Entries, Found
+from estimator_export._tools.feature_columns.graph_columns import Found
+from estimator_export._tools.feature_columns.graph_ids import Entries
 
 
 def rewritten(flat: WorkingGraph) -> tuple[WorkingGraph, list[ColumnInput]]:
@@ -65,7 +66,7 @@ class _Padder:
 
     def _feature(self, key: str) -> str:
         tensor = self._flat.tensor(key)
-        return f"{unarranged(tensor).name} {graph_columns.is_dense(tensor)}"
+        return f"{unarranged(tensor).name} {graph_ids.is_dense(tensor)}"
 
     def _identity(self, column: columns.Ids) -> Hashable:
         """A value that is equal for columns that give the same ids."""

@@ -15,9 +15,16 @@ from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._base.wire.messages import GraphDef
 from estimator_export._tools.convert.columns.column_inputs import ColumnInput
-from estimator_export._tools.feature_columns import columns, graph_columns
+from estimator_export._tools.feature_columns import columns, graph_ids
 from estimator_export._tools.feature_columns.columns import MISSING
-from estimator_export._tools.feature_columns.graph_columns import expect, is_made_by, made_by, number, origin
+from estimator_export._tools.feature_columns.op_patterns import (
+    MismatchError,
+    expect,
+    is_made_by,
+    made_by,
+    number,
+    origin,
+)
 
 
 def find(flat: FlatGraph) -> list[ColumnInput]:
@@ -28,7 +35,7 @@ def find(flat: FlatGraph) -> list[ColumnInput]:
         if name in path and node.op in ops.SELECTS and name not in flat.scope.inside_control_flow:
             op = flat.op(name)
             present, ids, padding = op.inputs
-            with contextlib.suppress(graph_columns.MismatchError):
+            with contextlib.suppress(MismatchError):
                 expect(ids.dtype == tf.int64 and number(padding) == MISSING)
                 tensor = op.outputs[0].name
                 found.append(
@@ -69,7 +76,7 @@ def _size(flat: FlatGraph, ids: tf.Operation) -> int:
 
 class _Reader:
     def __init__(self, flat: FlatGraph) -> None:
-        self._ids = graph_columns.IdReader(flat)
+        self._ids = graph_ids.IdReader(flat)
 
     def column(self, ids: tf.Tensor, present: tf.Tensor, size: int) -> columns.Ids:
         if is_made_by(present, "LogicalAnd"):
@@ -77,14 +84,14 @@ class _Reader:
         _, is_value, stored = made_by(present, *ops.SELECTS).inputs
         is_blank = made_by(made_by(is_value, "Cast").inputs[0], *ops.SELECTS).inputs[0]
         values, blank = made_by(is_blank, "Equal").inputs
-        expect(number(blank) == graph_columns.blank(values.dtype))
+        expect(number(blank) == graph_ids.blank(values.dtype))
         column = self._looked_up(ids, size)
         expect(column.key == origin(values).name)
         return dataclasses.replace(column, key=_feature(values, stored).name)
 
     def _looked_up(self, ids: tf.Tensor, size: int) -> columns.Hashed | columns.Vocabulary | columns.Identity:
         if is_made_by(ids, "StringToHashBucketFast"):
-            with contextlib.suppress(graph_columns.MismatchError):
+            with contextlib.suppress(MismatchError):
                 return self._ids.hashed(ids)
         if not is_made_by(ids, *ops.SELECTS):
             return columns.Identity(origin(ids).name, size, None)
@@ -121,7 +128,7 @@ class _Reader:
                 parts.append(_buckets(values))
             elif is_made_by(condition, *ops.SELECTS):
                 parts.append(self.column(values, condition, 0))
-            elif graph_columns.is_dense(feature := _feature(values, condition)):
+            elif graph_ids.is_dense(feature := _feature(values, condition)):
                 dense_and_raw.append(feature.name)
             else:
                 parts.append(feature.name)
@@ -146,4 +153,4 @@ def _buckets(ids: tf.Tensor) -> columns.Buckets:
     values, edges = made_by(is_above, "Less").inputs
     values, boundaries = made_by(values, "ExpandDims").inputs[0], tf.get_static_value(origin(edges))
     expect(boundaries is not None and values.shape.rank == 2 and values.shape[1])
-    return graph_columns.buckets_of(values, boundaries, values.shape[1])
+    return graph_ids.buckets_of(values, boundaries, values.shape[1])

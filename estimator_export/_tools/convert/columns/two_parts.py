@@ -17,6 +17,7 @@ from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned import network
 from estimator_export._tools.keras.canned.conversion import Canned, Features
 from estimator_export._tools.keras.canned.preparation import Preparation
+from estimator_export._tools.keras.keras3 import Symbolic
 
 
 class TwoParts:
@@ -62,26 +63,24 @@ class _Inputs:
 
     def __init__(self, features: Preparation) -> None:
         self.features = features
-        self.tensors: dict[str, keras.KerasTensor] = {}
-        self.sources: dict[str, keras.KerasTensor] = {}
+        self.tensors: dict[str, Symbolic] = {}
+        self.sources: dict[str, Symbolic] = {}
         self.preparations: dict[str, dict[str, Any]] = {}
         self._kinds: dict[str, object] = {}
 
-    def numbers(self, column: columns.Numbers) -> keras.KerasTensor:
+    def numbers(self, column: columns.Numbers) -> Symbolic:
         how = {"kind": "numeric", "feature": column.key}
         return self._input(column.key, column.dtype, column.shape, how, self.features.numbers(column))
 
-    def weights(self, key: str) -> keras.KerasTensor:
+    def weights(self, key: str) -> Symbolic:
         return self._input(key, "float32", (None,), column_json.of_weights(key), self.features.weights(key))
 
-    def ids(self, column: columns.Ids) -> keras.KerasTensor:
+    def ids(self, column: columns.Ids) -> Symbolic:
         name = column.name if isinstance(column, columns.Crossed) else getattr(column, "key", "")
         how = {**column_json.of_ids(column), "padding": MISSING}
         return self._input(f"{name}_ids", "int64", (None,), how, self.features.ids(column))
 
-    def _input(
-        self, wanted: str, dtype: str, shape: Shape, how: dict[str, Any], source: keras.KerasTensor
-    ) -> keras.KerasTensor:
+    def _input(self, wanted: str, dtype: str, shape: Shape, how: dict[str, Any], source: Symbolic) -> Symbolic:
         name, kind = columns.plain_name(wanted), (dtype, shape, how)
         while self._kinds.setdefault(name, kind) != kind:
             name += "_"

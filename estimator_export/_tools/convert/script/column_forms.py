@@ -9,7 +9,7 @@ from estimator_export._tools.convert.columns.column_inputs import ColumnInput, u
 from estimator_export._tools.convert.script import string_forms
 from estimator_export._tools.convert.script.code import Code, call, form, listed, step
 from estimator_export._tools.convert.script.translation import Translation
-from estimator_export._tools.feature_columns import columns, graph_columns
+from estimator_export._tools.feature_columns import columns, graph_ids
 from estimator_export._tools.feature_columns.columns import MISSING
 
 
@@ -34,7 +34,7 @@ def _ids(t: Translation, column: columns.Ids | str, name: str, *, keeps_places: 
         return call("bucketized", values, np.array(column.boundaries, np.float32), hint="buckets", **options)
     feature = t.flat.tensor(column.key)
     name = t.of(unarranged(feature)).hint
-    keeps_places = keeps_places and graph_columns.is_dense(feature)
+    keeps_places = keeps_places and graph_ids.is_dense(feature)
     values = t.of(unarranged(feature)) if keeps_places else _present(t, column.key)
     if isinstance(column, columns.Hashed):
         ids = call("hashed", values, column.size)
@@ -47,7 +47,7 @@ def _ids(t: Translation, column: columns.Ids | str, name: str, *, keeps_places: 
         else:
             ids = call("look_up", values, vocabulary, column.default)
     if keeps_places:
-        ids = form("np.where({} == {}, {}, {})", values, graph_columns.blank(feature.dtype), MISSING, ids)
+        ids = form("np.where({} == {}, {}, {})", values, graph_ids.blank(feature.dtype), MISSING, ids)
     return ids if ids is values else dataclasses.replace(ids, hint=f"{name}_ids")
 
 
@@ -55,4 +55,4 @@ def _present(t: Translation, key: str) -> Code:
     """A feature's values, without the missing ones."""
     feature = t.flat.tensor(key)
     values = t.of(unarranged(feature))
-    return call("present", values, graph_columns.blank(feature.dtype)) if graph_columns.is_dense(feature) else values
+    return call("present", values, graph_ids.blank(feature.dtype)) if graph_ids.is_dense(feature) else values

@@ -4,7 +4,7 @@
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -41,8 +41,8 @@ class Translation:
         self, flat: WorkingGraph, forms: Mapping[str, Form], given: Callable[[tf.Tensor], Code | None]
     ) -> None:
         self.flat, self._forms, self._given = flat, forms, given
-        self._codes: dict[Any, Code] = {}
-        self._arguments: dict[Any, tf.Tensor] = {}
+        self._codes: dict[Hashable, Code] = {}
+        self._arguments: dict[Hashable, tf.Tensor] = {}
         self._loop: tuple[tf.Tensor, list[Code]] | None = None  # Its index, and each item with its array.
 
     def of(self, tensor: tf.Tensor) -> Code:

@@ -3,14 +3,17 @@
 import collections
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.tensor_types import FeatureColumn
 from estimator_export._base.wire.signature import show_shape
 from estimator_export._tools.feature_columns import columns, formulas
+from estimator_export._tools.feature_columns.column_objects import Reader
 from estimator_export.errors import ModelError
 from estimator_export.estimator._canned import networks
 from estimator_export.estimator._canned.assembly import CannedModel
@@ -63,7 +66,7 @@ class Blueprint:
         parts: dict[type, Any] = {type(part.network): part.network for part in model.parts}
         self.deep: Any = parts.get(networks.Deep)
         self.linear: Any = parts.get(networks.Linear)
-        reader = columns.Reader(specs)
+        reader = Reader(specs)
         self.deep_terms = _deep_terms(self.deep.columns, reader) if self.deep else []
         self.linear_terms = _linear_terms(self.linear.columns, reader) if self.linear else []
         activation = self.deep.activation if self.deep else None
@@ -121,7 +124,7 @@ def _head(head: Any) -> dict[str, formulas.Formula]:
     return formulas.translate_each(predict, tf.TensorSpec([None, head.logits_dimension]), "The head")
 
 
-def _deep_terms(given: Any, reader: columns.Reader) -> list[Term]:
+def _deep_terms(given: Sequence[FeatureColumn], reader: Reader) -> list[Term]:
     return [
         Term(
             column.name, reader.dense(column), (f"{_DEEP_INPUTS}/{column.name}", f"{_DEEP_INPUTS}/{scope_name(column)}")
@@ -130,7 +133,7 @@ def _deep_terms(given: Any, reader: columns.Reader) -> list[Term]:
     ]
 
 
-def _linear_terms(given: Any, reader: columns.Reader) -> list[Term]:
+def _linear_terms(given: Sequence[FeatureColumn], reader: Reader) -> list[Term]:
     old_style = first_old_style(given) is not None
     terms, uses = [], collections.Counter[str]()
     for column in given:

@@ -2,28 +2,31 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import keras
+import numpy as np
 
 from estimator_export._base.tensor_types import KerasLayer
 from estimator_export._tools.feature_columns import columns
+from estimator_export._tools.feature_columns.formulas import Formula
 from estimator_export._tools.keras.canned.blueprint import LINEAR_SCOPE, Blueprint, Term, width
 from estimator_export._tools.keras.canned.preparation import bucket_ids, normalized
+from estimator_export._tools.keras.keras3 import Symbolic
 from estimator_export.estimator._canned.networks import NORM_EPSILON, NORM_MOMENTUM
 
 
 class Prepared(Protocol):
     """Where the numeric part's symbolic inputs come from."""
 
-    def numbers(self, column: columns.Numbers) -> Any: ...
+    def numbers(self, column: columns.Numbers) -> Symbolic: ...
 
-    def weights(self, key: str) -> Any: ...
+    def weights(self, key: str) -> Symbolic: ...
 
-    def ids(self, column: columns.Ids) -> Any: ...
+    def ids(self, column: columns.Ids) -> Symbolic: ...
 
 
-def predictions(blueprint: Blueprint, prepared: Prepared) -> dict[str, Any]:
+def predictions(blueprint: Blueprint, prepared: Prepared) -> dict[str, Symbolic]:
     """Makes the layers, fills them from the checkpoint, and gives their symbolic outputs."""
     return _Network(blueprint, prepared).predictions()
 
@@ -35,7 +38,7 @@ class Bags:
         self._prepared = prepared
         self._ids = functools.cache(self._read_ids)
 
-    def counted(self, bag: columns.Bag) -> Any:
+    def counted(self, bag: columns.Bag) -> Symbolic:
         """The sum of each id's weights."""
         ids, weights = self._weighted_ids(bag)
         return _weighted_sum(keras.ops.one_hot(ids, bag.ids.size, dtype="float32"), weights)
@@ -43,12 +46,12 @@ class Bags:
     def combined(
         self,
         bag: columns.Bag,
-        table: Callable[[Any], Any],
+        table: Callable[[Symbolic], Symbolic],
         combiner: str,
         max_norm: float | None = None,
         *,
         safe: bool = True,
-    ) -> Any:
+    ) -> Symbolic:
         """One vector for each row's ids. A row that has none gives zeros."""
         ops = keras.ops
         ids, weights = self._weighted_ids(bag)
@@ -68,7 +71,7 @@ class Bags:
         total = ops.multiply(_weighted_sum(vectors, weights), ops.subtract(1.0, is_empty))
         return ops.divide(total, ops.add(divisor, is_empty))
 
-    def _weighted_ids(self, bag: columns.Bag) -> tuple[Any, Any]:
+    def _weighted_ids(self, bag: columns.Bag) -> tuple[Symbolic, Symbolic]:
         """Ids that can all be looked up, and their weights. A missing id has become id 0, with the weight 0."""
         ops = keras.ops
         ids = self._ids(bag.ids)
@@ -77,7 +80,7 @@ class Bags:
             return ops.maximum(ids, 0), ops.where(present, self._prepared.weights(bag.weight_key), 0.0)
         return ops.maximum(ids, 0), ops.cast(present, "float32")
 
-    def _read_ids(self, column: columns.Ids) -> Any:
+    def _read_ids(self, column: columns.Ids) -> Symbolic:
         if isinstance(column, columns.Buckets):
             return bucket_ids(column, self._prepared.numbers(column.source))
         return self._prepared.ids(column)
@@ -87,22 +90,22 @@ class _Network:
     def __init__(self, blueprint: Blueprint, prepared: Prepared) -> None:
         self._blueprint = blueprint
         self._prepared = prepared
-        self._shared: dict[str, Any] = {}
+        self._shared: dict[str, KerasLayer] = {}
         self._names = {columns.plain_name(key) for key in blueprint.features}
         self._bags = Bags(prepared)
 
-    def predictions(self) -> dict[str, Any]:
+    def predictions(self) -> dict[str, Symbolic]:
         terms = [self._deep()] if self._blueprint.deep else []
         if self._blueprint.linear:
             terms.append(self._linear())
         logits = functools.reduce(keras.ops.add, terms)
-        known: dict[Any, Any] = {}
+        known: dict[Formula, Symbolic] = {}
         return {
             key: keras.layers.Identity(name=self._name(key))(formula(logits, known))
             for key, formula in self._blueprint.head.items()
         }
 
-    def _deep(self) -> Any:
+    def _deep(self) -> Symbolic:
         blueprint, layers = self._blueprint, keras.layers
         deep, activation = blueprint.deep, blueprint.activation
         inputs = [self._dense_column(term, "dnn") for term in blueprint.deep_terms]
@@ -120,7 +123,7 @@ class _Network:
                 net = self._stored(layer, net, f"dnn/{name}/{norm}")
         return self._stored(layers.Dense(blueprint.units, name=self._name("dnn_logits")), net, "dnn/logits")
 
-    def _linear(self) -> Any:
+    def _linear(self) -> Symbolic:
         blueprint, ops = self._blueprint, keras.ops
         units, terms = blueprint.units, []
         for term in blueprint.linear_terms:
@@ -139,14 +142,14 @@ class _Network:
         bias.set_weights([blueprint.variable((LINEAR_SCOPE,), "bias_weights", (units,))[None]])
         return total
 
-    def _stored(self, layer: KerasLayer, net: Any, scope: str) -> Any:
+    def _stored(self, layer: KerasLayer, net: Symbolic, scope: str) -> Symbolic:
         """Calls a layer whose weights have the same names in the checkpoint."""
         net = layer(net)
         for weight in layer.weights:
             weight.assign(self._blueprint.variable((scope,), weight.name, tuple(weight.shape)))
         return net
 
-    def _dense_column(self, term: Term, prefix: str) -> Any:
+    def _dense_column(self, term: Term, prefix: str) -> Symbolic:
         column = term.column
         if isinstance(column, columns.Numbers):
             return normalized(column, self._prepared.numbers(column))
@@ -175,12 +178,12 @@ class _Network:
         return name
 
 
-def _embedding(values: Any, name: str, trainable: bool = True) -> KerasLayer:
+def _embedding(values: np.ndarray, name: str, trainable: bool = True) -> KerasLayer:
     layer = keras.layers.Embedding(*values.shape, embeddings_initializer="zeros", trainable=trainable, name=name)
     layer.build()
     layer.set_weights([values])
     return layer
 
 
-def _weighted_sum(vectors: Any, weights: Any) -> Any:
+def _weighted_sum(vectors: Symbolic, weights: Symbolic) -> Symbolic:
     return keras.ops.sum(keras.ops.multiply(vectors, keras.ops.expand_dims(weights, -1)), axis=1)

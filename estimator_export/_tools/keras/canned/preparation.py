@@ -8,7 +8,6 @@ hashes its sparse parts before its dense ones. One Keras graph serves every form
 import dataclasses
 import functools
 import itertools
-from typing import Any
 
 import keras
 import numpy as np
@@ -18,20 +17,21 @@ from estimator_export._tools.feature_columns import columns
 from estimator_export._tools.feature_columns.columns import MISSING
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned.blueprint import Feature
+from estimator_export._tools.keras.keras3 import Symbolic
 
 
 @dataclasses.dataclass(frozen=True)
 class _Values:
     """A dense `[batch, n]` tensor, and which of its entries count."""
 
-    values: Any
-    present: Any
+    values: Symbolic
+    present: Symbolic
 
 
 class _Raw:
     """A categorical feature, dense or sparse. It rests on `Hashing`, which changes only the entries that are stored."""
 
-    def __init__(self, tensor: Any) -> None:
+    def __init__(self, tensor: Symbolic) -> None:
         ops = keras.ops
         self.values = _dense(tensor)
         zeros = keras.layers.Hashing(1)(tensor)
@@ -52,24 +52,24 @@ class Preparation:
         self._looked_up = functools.cache(self._look_up)
 
     @property
-    def inputs(self) -> dict[str, Any]:
+    def inputs(self) -> dict[str, Symbolic]:
         """What to give `keras.Model` as its inputs."""
         return of_any_width(self._inputs)
 
-    def add(self, key: str, tensor: Any) -> None:
+    def add(self, key: str, tensor: Symbolic) -> None:
         """Takes a symbolic tensor as a feature."""
         self._inputs.setdefault(key, tensor)
 
-    def numbers(self, column: columns.Numbers) -> Any:
+    def numbers(self, column: columns.Numbers) -> Symbolic:
         """A numeric feature, not yet normalized."""
         tensor = self._inputs[column.key]
         return tensor if tensor.dtype == column.dtype else keras.ops.cast(tensor, column.dtype)
 
-    def weights(self, key: str) -> Any:
+    def weights(self, key: str) -> Symbolic:
         """The weights of some ids, padded with 0."""
         return _dense(self._inputs[key])
 
-    def ids(self, column: columns.Ids) -> Any:
+    def ids(self, column: columns.Ids) -> Symbolic:
         """A column's ids, padded with -1."""
         found = self._looked_up(column)
         return keras.ops.where(found.present, found.values, MISSING)
@@ -103,7 +103,7 @@ class Preparation:
         places = _positions(picks[0])
 
         @functools.cache
-        def crossed(order: tuple[int, ...]) -> Any:
+        def crossed(order: tuple[int, ...]) -> Symbolic:
             return ops.take(_crossing(column)([listed[at] for at in order]), places)
 
         as_listed = tuple(range(len(parts)))
@@ -117,7 +117,7 @@ class Preparation:
         return _Values(ids, _all([ops.take(part.present, pick) for part, pick in zip(parts, picks, strict=True)]))
 
 
-def of_any_width(inputs: dict[str, Any]) -> dict[str, Any]:
+def of_any_width(inputs: dict[str, Symbolic]) -> dict[str, Symbolic]:
     """A model's inputs, of which the sparse ones take rows with any number of values."""
     if not any(tensor.sparse for tensor in inputs.values()):
         return inputs
@@ -125,7 +125,7 @@ def of_any_width(inputs: dict[str, Any]) -> dict[str, Any]:
     return {**inputs, "any width": {}}
 
 
-def normalized(column: columns.Numbers, tensor: Any) -> Any:
+def normalized(column: columns.Numbers, tensor: Symbolic) -> Symbolic:
     """A numeric column's values, as a float32 matrix."""
     values = column.normalizer(tensor)
     if values.dtype != "float32":
@@ -133,7 +133,7 @@ def normalized(column: columns.Numbers, tensor: Any) -> Any:
     return keras.layers.Reshape((int(np.prod(column.shape)),))(values)
 
 
-def bucket_ids(column: columns.Buckets, tensor: Any) -> Any:
+def bucket_ids(column: columns.Buckets, tensor: Symbolic) -> Symbolic:
     """A bucketized column's ids. It counts boundaries, since ONNX has no op like `Discretization`'s."""
     ops = keras.ops
     values = normalized(column.source, tensor)
@@ -153,31 +153,31 @@ def _crossing(column: columns.Crossed) -> KerasLayer:
     return keras.layers.Pipeline([layer])
 
 
-def _input(key: str, feature: Feature) -> Any:
+def _input(key: str, feature: Feature) -> Symbolic:
     name = key.replace("/", "_")
     return keras.Input(feature.shape or (1,), dtype=feature.dtype, sparse=feature.shape is None, name=name)
 
 
-def _dense(tensor: Any) -> Any:
+def _dense(tensor: Symbolic) -> Symbolic:
     return keras.ops.convert_to_tensor(tensor, sparse=False)
 
 
-def _is_stored(counts: Any) -> Any:
+def _is_stored(counts: Symbolic) -> Symbolic:
     return keras.ops.cast(_dense(keras.layers.Hashing(2, mask_value=-1)(counts)), "bool")
 
 
-def _all(conditions: list[Any]) -> Any:
+def _all(conditions: list[Symbolic]) -> Symbolic:
     return functools.reduce(keras.ops.logical_and, conditions)
 
 
-def _identity_ids(column: columns.Identity, values: Any) -> Any:
+def _identity_ids(column: columns.Identity, values: Symbolic) -> Symbolic:
     ops = keras.ops
     if column.default is None:
         return values
     return ops.where(_all([ops.greater_equal(values, 0), ops.less(values, column.size)]), values, column.default)
 
 
-def vocabulary_ids(column: columns.Vocabulary, values: Any) -> Any:
+def vocabulary_ids(column: columns.Vocabulary, values: Symbolic) -> Symbolic:
     """Ids as a feature column numbers them: the vocabulary, then the buckets. Keras puts unknown values first."""
     ops, layers = keras.ops, keras.layers
     known = set(column.values)
@@ -195,7 +195,7 @@ def vocabulary_ids(column: columns.Vocabulary, values: Any) -> Any:
     return ops.where(ops.less(ids, 0), unknown, ids)
 
 
-def _positions(matrix: Any) -> Any:
+def _positions(matrix: Symbolic) -> Symbolic:
     """Each entry's index in the flattened matrix. A Keras graph cannot ask for a shape, so it counts."""
     ops = keras.ops
     ones = ops.ones_like(matrix, dtype="int32")
@@ -203,7 +203,7 @@ def _positions(matrix: Any) -> Any:
     return ops.add(before_row, ops.subtract(ops.cumsum(ones, axis=1), 1))
 
 
-def _combinations(matrices: list[Any]) -> list[Any]:
+def _combinations(matrices: list[Symbolic]) -> list[Symbolic]:
     """Matrices of one width, whose columns run through every way to take one entry of a row from each matrix."""
     ops = keras.ops
     spread = []

@@ -16,8 +16,9 @@ from estimator_export._tools.feature_columns.columns import plain_name
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.contents import Contents, Weight, evaluated
 from estimator_export._tools.keras.graph.dropouts import Dropout
-from estimator_export._tools.keras.graph.sizes import Sizes, Symbolic
+from estimator_export._tools.keras.graph.sizes import Sizes
 from estimator_export._tools.keras.graph.training import LAYOUT_OPS, Training
+from estimator_export._tools.keras.keras3 import Symbolic
 from estimator_export._tools.keras.weights import spelling
 from estimator_export.errors import first_line
 
@@ -73,7 +74,7 @@ def fixed(value: Value, what: str) -> Any:
     return value.tolist()
 
 
-def operand(value: Symbolic | np.ndarray) -> Any:
+def operand(value: Symbolic | np.ndarray) -> Symbolic | np.ndarray | float:
     """A value as `keras.ops` best take it, and store it."""
     return value.item() if isinstance(value, np.ndarray) and not value.ndim else value
 
@@ -160,7 +161,7 @@ class Builder:
         values: Sequence[np.ndarray],
         x: Symbolic,
         **arguments: object,
-    ) -> Any:
+    ) -> Symbolic:
         """Calls the layer that holds some of the graph's weights, as `values`. The first call makes it."""
         key = (kind, repr(config), *(weight.name for weight in weights))
         is_new = key not in self._layers

@@ -3,15 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import keras
 import numpy as np
 
 from estimator_export._tools.keras import keras3
-
-Symbolic: TypeAlias = Any
-"""A `keras.KerasTensor`."""
+from estimator_export._tools.keras.keras3 import Symbolic
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from estimator_export._base.graph.graph import node_name, walk
 from estimator_export._base.models.inlined import feature_places
 from estimator_export._base.models.inlined.feature_places import Place
 from estimator_export._base.tensor_types import KerasModel
-from estimator_export._tools.feature_columns import graph_columns
+from estimator_export._tools.feature_columns import graph_columns, graph_ids, op_patterns
 from estimator_export._tools.feature_columns.columns import plain_name
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned.preparation import of_any_width
@@ -31,9 +31,9 @@ from estimator_export._tools.keras.graph.rules import (
     shapes,
     windows,
 )
-from estimator_export._tools.keras.graph.sizes import Symbolic
 from estimator_export._tools.keras.graph.source import Source
 from estimator_export._tools.keras.graph.training import Training
+from estimator_export._tools.keras.keras3 import Symbolic
 from estimator_export.errors import ConfigError
 
 _MOST_ADVISED = 3
@@ -206,7 +206,7 @@ def _named(tensors: Sequence[str], role: str) -> dict[str, str]:
 def _names_of(source: Source, place: Place) -> list[str]:
     """The tensor of a feature's values, and the one that `graph_columns` sees behind it."""
     values = source.flat.tensor(place.values)
-    behind = graph_columns.feature_behind(values) if place.is_sparse else graph_columns.origin(values)
+    behind = graph_ids.feature_behind(values) if place.is_sparse else op_patterns.origin(values)
     others = {other.values for other in source.places}
     return [place.values] if behind.name in others else [place.values, behind.name]
 

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from estimator_export._base.tensor_types import KerasLayer, KerasModel
 from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.keras.weights.layers import Layer
 from estimator_export._tools.keras.weights.stored import Stored, Variable
@@ -19,7 +20,7 @@ class GivenNames:
         variables: The variable for a layer's weight.
     """
 
-    def __init__(self, names: Mapping[Any, str], model: Any, layers: list[Layer], stored: Stored) -> None:
+    def __init__(self, names: Mapping[Any, str], model: KerasModel, layers: list[Layer], stored: Stored) -> None:
         if not isinstance(names, Mapping) or not all(isinstance(value, str) for value in names.values()):
             raise ConfigError("names must map Keras layers or weights to the names of scopes or variables.")
         self._model, self._layers = model, layers
@@ -78,7 +79,7 @@ class GivenNames:
                 f"names: the checkpoint has no scope or variable {_unknown(scope, [*scopes, *self._stored])}"
             )
 
-    def _lineage(self, layer: Layer) -> tuple[Any, ...]:
+    def _lineage(self, layer: Layer) -> tuple[KerasLayer, ...]:
         return layer.lineage if layer.keras is self._model else (self._model, *layer.lineage)
 
     def _holders(self, key: object) -> list[tuple[Layer, int]]:
@@ -94,7 +95,7 @@ class GivenNames:
                     found[layer, depth] = self._spellings(path, getattr(holder, "path", None))
         return _meant(key, found) if isinstance(key, str) else list(found)
 
-    def _weights(self, key: Any) -> list[tuple[Layer, str]]:
+    def _weights(self, key: object) -> list[tuple[Layer, str]]:
         if not isinstance(key, str):
             return []
         found = {}
@@ -126,6 +127,6 @@ def _weight_paths(layer: Layer) -> list[str]:
     return [f"{layer.path}/{weight}" for weight in layer.weights]
 
 
-def _unknown(name: Any, known: Iterable[str]) -> str:
+def _unknown(name: object, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(str(name), sorted(set(known)), cutoff=0.3)
     return f"named {name!r}." + (f" The nearest: {show_names(close)}." if close else "")

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import tensorflow as tf
 
@@ -21,9 +20,9 @@ class Layer:
         lineage: The layers that hold it, from the outermost, and then itself. The model is not among them.
     """
 
-    model: Any
-    lineage: tuple[Any, ...]
-    weights: dict[str, Any]
+    model: KerasLayer
+    lineage: tuple[KerasLayer, ...]
+    weights: dict[str, tf.Variable]
 
     @property
     def keras(self) -> KerasLayer:
@@ -63,7 +62,7 @@ def of_model(model: KerasModel) -> list[Layer]:
     """In the model's order. A weight that several layers share belongs to the first."""
     seen: set[int] = set()
 
-    def walk(layer: Any, lineage: tuple[Any, ...]) -> Iterator[Layer]:
+    def walk(layer: KerasLayer, lineage: tuple[KerasLayer, ...]) -> Iterator[Layer]:
         for inner in keras_private.inner_layers(layer):
             yield from walk(inner, (*lineage, inner))
         own = [weight for weight in layer.weights if id(weight) not in seen]
@@ -79,8 +78,8 @@ def number(keras_layer: KerasLayer) -> int | None:
     return spelling.number(keras_layer.name, type(keras_layer).__name__)
 
 
-def _by_name(weights: list[tf.Tensor]) -> dict[str, tf.Tensor]:
-    named: dict[str, Any] = {}
+def _by_name(weights: list[tf.Variable]) -> dict[str, tf.Variable]:
+    named: dict[str, tf.Variable] = {}
     for weight in weights:
         name = re.sub(r".*/|:\d+$", "", weight.name)
         named[f"{name}_{len(named)}" if name in named else name] = weight

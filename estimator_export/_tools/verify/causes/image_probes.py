@@ -6,7 +6,6 @@ A lossless copy without EXIF data leaves only the resize.
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -67,8 +66,8 @@ def _colors() -> Iterator[tuple[str, str, np.ndarray, np.ndarray]]:
         yield old, new, chosen, others[chosen]
 
 
-def _geometry(comparison: Comparison, files: Files, stored: Sequence[Any]) -> tuple[str, str]:
-    def copies(caller: Caller, images: Sequence[Any]) -> Answers:
+def _geometry(comparison: Comparison, files: Files, stored: Sequence[np.ndarray]) -> tuple[str, str]:
+    def copies(caller: Caller, images: Sequence[np.ndarray]) -> Answers:
         pairs = zip(comparison.cases, images, strict=True)
         return caller.answers([case.with_file(sample_images.png(image)) for case, image in pairs])
 

@@ -12,7 +12,7 @@ from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, fixed, operand, plain
 from estimator_export._tools.keras.graph.rules.patterns import matches
-from estimator_export._tools.keras.graph.sizes import Symbolic
+from estimator_export._tools.keras.keras3 import Symbolic
 
 layers, ops = keras.layers, keras.ops
 

@@ -10,7 +10,8 @@ import tensorflow as tf
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, Value, fixed, operand, plain
 from estimator_export._tools.keras.graph.contents import evaluated
-from estimator_export._tools.keras.graph.sizes import Axis, Size, Symbolic
+from estimator_export._tools.keras.graph.sizes import Axis, Size
+from estimator_export._tools.keras.keras3 import Symbolic
 
 layers, ops = keras.layers, keras.ops
 

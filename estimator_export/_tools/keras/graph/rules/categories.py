@@ -14,7 +14,7 @@ from estimator_export._tools.keras.canned.preparation import Preparation, vocabu
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, Value
 from estimator_export._tools.keras.graph.rules.linear import whole_table
-from estimator_export._tools.keras.graph.sizes import Symbolic
+from estimator_export._tools.keras.keras3 import Symbolic
 
 
 def column_rule(found: graph_columns.Found) -> Rule:

@@ -9,12 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph.ops import GATHERS
-from estimator_export._tools.feature_columns import graph_columns
+from estimator_export._tools.feature_columns import graph_tables, op_patterns
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, Value, plain
 from estimator_export._tools.keras.graph.contents import Weight, joined
 from estimator_export._tools.keras.graph.rules.patterns import matches
-from estimator_export._tools.keras.graph.sizes import Symbolic
+from estimator_export._tools.keras.keras3 import Symbolic
 
 layers = keras.layers
 
@@ -303,7 +303,7 @@ def _embedding(builder: Builder, tensor: tf.Tensor) -> Step | None:
     return _lookup(builder, table, op.inputs[1])
 
 
-def whole_table(builder: Builder, table: graph_columns.Table) -> Weight:
+def whole_table(builder: Builder, table: graph_tables.Table) -> Weight:
     """A table's parts as one matrix, whose row `i` is that of id `i`."""
     parts = [part for part in (_table(builder, tensor) for tensor in table.parts) if part]
     if len(parts) < len(table.parts):
@@ -322,8 +322,8 @@ def _partitioned_embedding(builder: Builder, tensor: tf.Tensor) -> Step | None:
     part = [("FloorMod", flat_ids), ("Maximum", ("FloorDiv", flat_ids))]
     for found in matches(contents, ("DynamicPartition", "ids in parts", [("Cast", part), *part]), gather.inputs[1]):
         try:
-            table, _ = graph_columns.table_behind(tensor, found["ids"])
-        except graph_columns.MismatchError:
+            table, _ = graph_tables.table_behind(tensor, found["ids"])
+        except op_patterns.MismatchError:
             return None
         return _lookup(builder, whole_table(builder, table), found["ids"])
     return None

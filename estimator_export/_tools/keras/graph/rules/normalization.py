@@ -10,7 +10,7 @@ from estimator_export._base.graph import ops
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, applied
 from estimator_export._tools.keras.graph.contents import Weight
 from estimator_export._tools.keras.graph.rules.patterns import Bound, Pattern, matches
-from estimator_export._tools.keras.graph.sizes import Symbolic
+from estimator_export._tools.keras.keras3 import Symbolic
 
 _FUSED = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 

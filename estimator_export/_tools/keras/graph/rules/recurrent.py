@@ -20,7 +20,7 @@ from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Uns
 from estimator_export._tools.keras.graph.contents import Weight
 from estimator_export._tools.keras.graph.rules import loops
 from estimator_export._tools.keras.graph.rules.loops import Loop
-from estimator_export._tools.keras.graph.sizes import Symbolic
+from estimator_export._tools.keras.keras3 import Symbolic
 from estimator_export._tools.keras.weights.layouts import in_keras_order
 
 _KINDS = {4: keras.layers.LSTM, 3: keras.layers.GRU, 1: keras.layers.SimpleRNN}

@@ -10,7 +10,7 @@ from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Unsupported, fixed, plain
 from estimator_export._tools.keras.graph.contents import evaluated
 from estimator_export._tools.keras.graph.rules.linear import spatial, window_options
-from estimator_export._tools.keras.graph.sizes import Symbolic
+from estimator_export._tools.keras.keras3 import Symbolic
 
 layers = keras.layers
 
