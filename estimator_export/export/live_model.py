@@ -14,7 +14,7 @@ from estimator_export._base.runtime import variables
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature, shape_from_proto, show_names
-from estimator_export.errors import Error, RequestError
+from estimator_export.errors import Error, RequestError, first_line
 from estimator_export.translator.endpoint import Endpoint
 
 _SHAKES = 32
@@ -75,7 +75,7 @@ class LiveEndpoints:
         try:
             results = endpoint({name: tf.constant(value, specs[name].dtype) for name, value in values.items()})
         except (Error, tf.errors.OpError) as error:
-            raise RequestError(str(error).strip().partition("\n")[0]) from error
+            raise RequestError(first_line(error)) from error
         finally:
             for weight, value in before:
                 weight.assign(value)

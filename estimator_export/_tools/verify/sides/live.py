@@ -20,7 +20,7 @@ from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Signature, TensorInfo, show_names
 from estimator_export._tools.verify.sides.base import Side, Weights
 from estimator_export._tools.verify.sides.checkpoints import Checkpoint
-from estimator_export.errors import ConfigError, RequestError
+from estimator_export.errors import ConfigError, RequestError, first_line
 from estimator_export.export.signatures import build_signatures
 from estimator_export.inputs.calling import call_serving_input_fn
 from estimator_export.inputs.receivers import ServingInputReceiver
@@ -215,4 +215,4 @@ def _our_errors(signature: Signature, feeds: Feeds) -> Iterator[None]:
     except ValueError as error:
         if type(error) is not ValueError:
             raise
-        raise RequestError(str(error).strip().partition("\n")[0]) from error  # A session refuses a shape.
+        raise RequestError(first_line(error)) from error  # A session refuses a shape.
