@@ -59,7 +59,7 @@ class Decoder:
         The complaint is words to follow the field's name, or empty. With a complaint, nothing was decoded and the
         pixels are a stand-in.
         """
-        is_gif, is_bmp, is_webp = sniff.starts_like(file, [gif.START, bmp.START, webp.START])
+        is_gif, is_bmp, is_webp = tf.unstack(sniff.starts_like(file, [gif.START, bmp.START, webp.START]), 3)
         # No content can make a reader fail, so each runs whatever the format is. So does each decoder, on a blank.
         gif_header, still, margins = gif.read(tf.where(is_gif, file, ""), black_transparency=self.native)
         bmp_header, bmp_pixels = bmp.read(file)

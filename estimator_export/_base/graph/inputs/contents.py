@@ -36,7 +36,11 @@ def of_input(graph: Graph, info: TensorInfo) -> Content:
 
 def _content(graph: Graph, home: Scope, tensor: str) -> Content:
     content = Content()
-    users = list(graph.downstream([tensor], _DECODERS | _LEAVES_STRINGS, home))
+    users = []
+    for scope, node in graph.downstream([tensor], _DECODERS | _LEAVES_STRINGS, home):
+        if (stored := pixels.stored_options(node)) and stored.get("size"):  # Our large decoder need not be read.
+            return Content("image", any(user.op == "DecodeBase64" for _, user in users), image=stored)
+        users.append((scope, node))
     for scope, node in users:
         if node.op == "DecodeBase64":
             content = dataclasses.replace(content, base64=True)
