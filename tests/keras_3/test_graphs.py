@@ -219,3 +219,14 @@ def test_a_cell_that_only_looks_like_a_stock_one_is_not_returned(tmp_path):
 
     with pytest.raises(ee.ExportError, match="does not reproduce the original.*first layer that differs gives rnn/"):
         ee.to_keras(graphs.save(tmp_path, networks.in_old_loops(build)))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", ["GaussianNoise", "GaussianDropout"])
+def test_noise_that_only_training_has_is_not_lost_without_a_word(kind):
+    noise = getattr(keras.layers, kind)(0.3)
+    source = keras.Sequential([keras.Input((3,)), keras.layers.Dense(3), noise, keras.layers.Dense(1)], name="net")
+    with pytest.raises(ee.ConfigError, match=f"'net/{noise.name}'.*another model"):
+        ee.to_keras(source)
+    model = ee.to_keras(source, dropout_rates={f"net/{noise.name}": 0})
+    np.testing.assert_array_equal(model.get_weights()[0], source.get_weights()[0])

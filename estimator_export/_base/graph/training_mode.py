@@ -205,6 +205,13 @@ def _samples(frame: Frame, node: NodeDef) -> bool:
     return _draws(node) and not _is_for_training(frame, node)
 
 
+def noise_scope(node: NodeDef) -> str | None:
+    """The scope of a layer such as `GaussianNoise` or `RandomFlip`, if a node draws its random numbers."""
+    if _draws(node) and (found := _TRAINING_NOISE.search(node.name)):
+        return node.name[: found.end()] + node.name[found.end() :].partition("/")[0]
+    return None
+
+
 def _is_for_training(frame: Frame, node: NodeDef) -> bool:
     if _TRAINING_NOISE.search(node.name):
         return True

@@ -101,7 +101,7 @@ class FlatGraph:
         found = {}
         for key, text in wanted.items():
             name, _, index = tensor_name(text).rpartition(":")
-            matches = [node for node in nodes if name in (node, _short(node))]
+            matches = [node for node in nodes if name in (node, without_calls(node))]
             matches = matches or [node for node in nodes if node.endswith(f"/{name}")]
             if len(matches) > 1:
                 raise ConfigError(f"{flag} {text}: give the whole name of one of {show_names(matches)}.")
@@ -112,9 +112,9 @@ class FlatGraph:
 
     def shown(self, tensor: str) -> str:
         """A tensor's name without the calls that led to it, unless another node has that name too."""
-        short = _short(node_name(tensor))
-        is_unique = sum(_short(name) == short for name in self.scope.upstream(self.signature.tensors[0])) <= 1
-        return _short(tensor_name(tensor)) if is_unique else tensor_name(tensor)
+        short = without_calls(node_name(tensor))
+        is_unique = sum(without_calls(name) == short for name in self.scope.upstream(self.signature.tensors[0])) <= 1
+        return without_calls(tensor_name(tensor)) if is_unique else tensor_name(tensor)
 
 
 def flatten(graph_def: GraphDef, outputs: Iterable[str]) -> dict[str, str]:
@@ -148,7 +148,8 @@ def _call_settled_branches(graph_def: v1.GraphDef, outputs: Iterable[str]) -> bo
     return bool(settled)
 
 
-def _short(name: str) -> str:
+def without_calls(name: str) -> str:
+    """A node's name without the scopes that inlining has put before it."""
     return _CALLS.sub("", name, count=1)
 
 

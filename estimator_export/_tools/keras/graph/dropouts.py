@@ -8,6 +8,7 @@ from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import data_inputs, node_name
 from estimator_export._base.graph.ops import BRANCHES
 from estimator_export._base.graph.training_mode import dropout_mask
+from estimator_export._base.models.inlined.flat_graph import without_calls
 from estimator_export._base.wire.messages import NodeDef
 
 _NESTED_SCOPE = re.compile(r"(dropout[^/]*)/(stateless_)?dropout[^/]*$", re.IGNORECASE)
@@ -39,7 +40,7 @@ def in_frame(frame: Frame) -> dict[str, Site]:
             result, scaled = applied
             scaling = frame.scope.nodes.get(node_name(scaled))
             if scaling and scaling.op in ("Mul", "RealDiv"):
-                name = _NESTED_SCOPE.sub(r"\1", result.name.rpartition("/")[0])
+                name = _NESTED_SCOPE.sub(r"\1", without_calls(result.name).rpartition("/")[0])
                 rounded = None if rate is None else round(rate, 6)
                 found[result.name] = Site(
                     Dropout(name or "dropout", rounded, _noise_shape(frame, random)), scaling.input[0]

@@ -12,6 +12,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import data_inputs, inputs_first, node_name, output_index, walk
+from estimator_export._base.graph.training_mode import noise_scope
+from estimator_export._base.models.inlined.flat_graph import without_calls
 from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.keras.graph import dropouts
@@ -101,11 +103,17 @@ class Training:
         scope = training.frame.scope
         forward = {name for name in scope.nodes if not ops.is_gradient(name)}
         found: dict[tuple[int | None, int], tuple[Dropout, ...]] = {}
+
+        def reaches_weights(name: str) -> bool:
+            return any(training.weights_of(scope.nodes[one]) for one in scope.downstream([name], forward))
+
+        for name, node in scope.nodes.items():
+            if (noise := noise_scope(node)) and reaches_weights(name):  # No rule places such a layer.
+                self.dropouts.append(Dropout(without_calls(noise), 1.0, None))
         for name, site in training.sites.items():
             if training.frame.in_loop(scope.nodes[name]):
                 continue
-            later = (scope.nodes[one] for one in scope.downstream([name], forward))
-            if any(map(training.weights_of, later)):
+            if reaches_weights(name):
                 self.dropouts.append(site.dropout)
             for node, position in training.first_readers(name, forward):
                 found.setdefault((training.key(node.name), position), training.dropouts_before(node.input[position]))
