@@ -36,7 +36,7 @@ def of_input(graph: Graph, info: TensorInfo) -> Content:
 
 def _content(graph: Graph, home: Scope, tensor: str) -> Content:
     content = Content()
-    users = []
+    users: list[tuple[Scope, NodeDef]] = []
     for scope, node in graph.downstream([tensor], _DECODERS | _LEAVES_STRINGS, home):
         if (stored := pixels.stored_options(node)) and stored.get("size"):  # Our large decoder need not be read.
             return Content("image", any(user.op == "DecodeBase64" for _, user in users), image=stored)
