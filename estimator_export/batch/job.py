@@ -147,10 +147,11 @@ def plan(
     skip_header: bool = False,
     max_error_rate: float = 0,
     imports: Iterable[str] = (),
+    enable_batching: bool = False,
     is_output: Callable[[str], bool] = lambda _: False,
 ) -> JobPlan:
     """Finds the files and the model, and refuses what cannot work, before anything is written."""
-    model = pin(model_dir, signature_name, imports)
+    model = pin(model_dir, signature_name, imports, enable_batching=enable_batching)
     holds_instances = functools.partial(records.holds_instances, model.signature)
     found = input_files.find(input_paths, data_format, is_output, holds_instances)
     reader = RecordReader(model.signature, {source.format for source in found}, skip_header=skip_header)

@@ -33,10 +33,18 @@ class PinnedModel:
     signature: Signature
     imports: tuple[str, ...]
     """Modules that register the model's ops."""
+    enable_batching: bool
+    """Whether the user vouches that instances are independent."""
 
 
 @uris.temporary_copies()
-def pin(model_dir: locate.PathLike, signature_name: str | None, imports: Iterable[str] = ()) -> PinnedModel:
+def pin(
+    model_dir: locate.PathLike,
+    signature_name: str | None,
+    imports: Iterable[str] = (),
+    *,
+    enable_batching: bool = False,
+) -> PinnedModel:
     """Chooses the version and the signature, without loading the model."""
     folder = locate.find(model_dir)
     signature = choose(Description(folder).signatures, signature_name)
@@ -48,7 +56,7 @@ def pin(model_dir: locate.PathLike, signature_name: str | None, imports: Iterabl
         path = str(folder.resolve())  # A link such as `latest` may move.
     elif path.rpartition("/")[2] != folder.name:
         path = f"{path}/{folder.name}"
-    return PinnedModel(path, _digest(folder), signature, tuple(imports))
+    return PinnedModel(path, _digest(folder), signature, tuple(imports), enable_batching)
 
 
 def _digest(folder: Path) -> str:
@@ -72,7 +80,7 @@ class Scorer:
         if _digest(self._model.folder) != pinned.digest:
             raise ModelError(f"{pinned.path} has changed since the job began. Export to a new version folder instead.")
         self._signature = pinned.signature
-        self._batcher = Batcher(self._model, pinned.signature)
+        self._batcher = Batcher(self._model, pinned.signature, is_vouched_for=pinned.enable_batching)
         self.stateful = pinned.signature.key in self._model.stateful
 
     def score(self, instances: Sequence[object]) -> list[Row | str]:

@@ -32,6 +32,7 @@ class Predict(beam.PTransform):
         signature_name: by default the only signature, or else `serving_default`.
         batch_size: the most instances in one call of the model.
         imports: modules that register the model's ops, such as `tensorflow_text`, for each worker to import.
+        enable_batching: lets instances share calls although the graph does not prove them independent.
 
     Examples:
         >>> import apache_beam as beam
@@ -49,11 +50,13 @@ class Predict(beam.PTransform):
         *,
         batch_size: int = BATCH_SIZE,
         imports: Iterable[str] = (),
+        enable_batching: bool = False,
     ) -> None:
         super().__init__()
         if not isinstance(batch_size, int) or batch_size < 1:
             raise ConfigError(f"Predict's batch_size must be a whole number above 0, got {batch_size!r}.")
-        self._model = pin(model_dir, signature_name, [imports] if isinstance(imports, str) else imports)
+        modules = [imports] if isinstance(imports, str) else imports
+        self._model = pin(model_dir, signature_name, modules, enable_batching=enable_batching)
         self._batch_size = batch_size
         self._dead_letters = False
 

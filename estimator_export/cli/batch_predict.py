@@ -53,6 +53,7 @@ class _Command(Command):
 @click.option("--skip-header", is_flag=True, help="Leave out the first line of each text or CSV file.")
 @options.signature_name
 @click.option("--batch-size", type=click.IntRange(min=1), default=64, show_default=True, help="Records in one run.")
+@options.enable_batching
 @click.option(
     "--output-format",
     type=click.Choice(["ai-platform", "vertex"], case_sensitive=False),

@@ -31,6 +31,7 @@ from estimator_export.errors import ConfigError
     help="As in gcloud; only TensorFlow models are run.",
 )
 @click.option("--batch-size", type=click.IntRange(min=1), help="Instances in one run.  [default: 100]")
+@options.enable_batching
 @options.imports
 @options.gcloud_wide
 @click.argument("paths", nargs=-1, metavar="[FILE]...")
@@ -41,6 +42,7 @@ def command(
     output_format: str,
     framework: str,
     batch_size: int | None,
+    enable_batching: bool,
     imports: tuple[str, ...],
     paths: tuple[str, ...],
     **file_flags: Any,
@@ -71,6 +73,7 @@ def command(
     if (text_file := file_flags["text_instances"]) and len(signature.needed) == 1:
         (info,) = signature.needed.values()
         records = csv_files.checked(records, instance_files.name_of(text_file), info.content)
-    rows = predict_records(Batcher(model, signature), records, batch_size or instance_files.BATCH_SIZE)
+    batcher = Batcher(model, signature, is_vouched_for=enable_batching)
+    rows = predict_records(batcher, records, batch_size or instance_files.BATCH_SIZE)
     with printers.spooled_stdout() as out:
         out.writelines(text.encode() for text in printers.render(rows, output_format, terminal=sys.stdout.isatty()))

@@ -50,6 +50,12 @@ imports = click.option(
     help="Import a package that registers the model's ops, such as tensorflow_text. May be repeated.",
 )
 
+enable_batching = click.option(
+    "--enable-batching",
+    is_flag=True,
+    help="Let instances share calls although the graph does not prove them independent.",
+)
+
 instance_files = together(
     click.option("--json-instances", metavar="FILE", help="One JSON instance a line. - is stdin."),
     click.option("--text-instances", metavar="FILE", help="One string a line, such as a CSV row. - is stdin."),

@@ -60,10 +60,27 @@ def test_each_tool_answers_as_for_the_instance_alone(tmp_path, name):
     model, expected = build(tmp_path / "model"), [{"y": value} for value in values]
     path = batches.write(tmp_path / "a.jsonl", batches.json_lines(instances))
     assert ee.Predictor(model).predict(instances) == expected
+    assert ee.Predictor(model, enable_batching=True).predict(instances) == expected
     assert batches.local_rows(model, "--json-instances", path) == expected
     for flags in [[], ["--runner=direct"]] if "padding" in name else [[]]:
         batches.predict(model, path, tmp_path / "out", "--overwrite", *flags)
         assert batches.read(tmp_path / "out") == expected
+
+
+def test_a_dependence_that_no_probe_finds_changes_no_answer_unless_the_user_vouches(tmp_path, caplog):
+    def rarely(x):
+        return x + tf.cast(tf.equal(x, 55) & tf.reduce_any(tf.equal(x, 77)), "float32")
+
+    model, instances = elementwise(tmp_path / "model", rarely), [*range(8), 55, 77, 9]
+    path = batches.write(tmp_path / "a.jsonl", batches.json_lines(instances))
+    for flags, answer in [([], 55), (["--enable-batching"], 56)]:
+        assert ee.Predictor(model, enable_batching=bool(flags)).predict(instances)[8] == {"y": answer}
+        assert batches.local_rows(model, "--json-instances", path, *flags)[8] == {"y": answer}
+        batches.predict(model, path, tmp_path / "out", "--overwrite", *flags)
+        assert batches.read(tmp_path / "out")[8] == {"y": answer}
+    assert "--enable-batching" not in caplog.text
+    ee.Predictor(model).predict([1] * 1000)
+    assert "--enable-batching" in caplog.text
 
 
 def test_local_predict_answers_instances_that_cannot_share_a_batch(tmp_path):
@@ -78,10 +95,10 @@ def test_local_predict_answers_instances_that_cannot_share_a_batch(tmp_path):
         (lambda x: tf.nn.softmax(x[:, None] @ tf.linspace([0.0], [1.0], 50, axis=1)), "float32", lambda n: n / 7, [64]),
         (lambda x: tf.reduce_sum(lengths(x), 1), "string", lambda n: "a|" * (n % 5), [64, 1, 1]),
     ],
-    ids=["proved", "harmless padding"],
+    ids=["proved", "harmless padding, vouched for"],
 )
 def test_independent_instances_still_share_calls(tmp_path, monkeypatch, function, dtype, instance, calls):
-    predictor = ee.Predictor(elementwise(tmp_path, function, dtype))
+    predictor = ee.Predictor(elementwise(tmp_path, function, dtype), enable_batching=dtype == "string")
     instances = [instance(number) for number in range(64)]
     predictor.predict(instances)
     sizes, run = [], Model.run

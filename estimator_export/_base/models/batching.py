@@ -25,6 +25,7 @@ _log = logging.getLogger(__name__)
 
 _FEW = 4
 """Calling the model for each of this many instances costs less than a probe, and leaves no doubt."""
+_WORTH_A_HINT = 1000
 
 
 class _Call(NamedTuple):
@@ -38,22 +39,22 @@ class _Call(NamedTuple):
 class Batcher:
     """A signature whose instances share calls. Threads may share one.
 
-    Where the graph does not prove that safe, it lasts until anything shows that instances act on each other. From then
-    on, each instance has a call of its own.
+    They share calls where the graph proves that safe. Where only the user vouches for it, they do so until anything
+    shows that instances act on each other. Otherwise each instance has a call of its own.
     """
 
-    def __init__(self, model: Model, signature: Signature) -> None:
+    def __init__(self, model: Model, signature: Signature, *, is_vouched_for: bool = False) -> None:
         self.model, self.signature = model, signature
-        self._runs_alone = False
-        self._is_probed = False
+        self._is_vouched_for = is_vouched_for
+        self._runs_alone = self._is_probed = False
+        self._calls_for_want_of_proof = 0
 
     def predict(self, instances: Sequence[object]) -> Iterator[Row]:
         """The rows for some instances, in their order."""
         if len(instances) > 1 and self.signature.fixed_batch != 1 and not self._runs_alone:
             if calls := self._shared_calls(instances):
                 return _rows(calls)
-            _log.info("Answers can depend on the batch, so each instance has a call of its own.")
-            self._runs_alone = True
+            self._runs_alone = self._is_vouched_for
         return _rows([self._alone(instances, index) for index in range(len(instances))])
 
     def _shared_calls(self, instances: Sequence[object]) -> list[_Call] | None:
@@ -74,9 +75,14 @@ class Batcher:
             or (training_mode.padding and training_mode.padding.certain)
         ):
             return None
+        if not (self._proof.holds or self._is_vouched_for):
+            self._count_slow_calls(len(instances))
+            return None
         calls = _calls(self.model, self.signature, instances)
         if all(self._proof.covers(call.feeds) for call in calls):
             return calls
+        if not self._is_vouched_for:
+            return None
         shared = [(call, row) for call in calls if len(call.indexes) > 1 for row in range(len(call.indexes))]
         if len(shared) > _FEW:
             if self._probe_finds_dependence(shared[0][0]):
@@ -84,6 +90,15 @@ class Batcher:
             shortest = min(shared, key=lambda place: _text_length(*place))  # It gets the most padding.
             shared = [shortest, shared[0] if shortest is shared[-1] else shared[-1]]
         return calls if all(self._is_same_alone(instances, call, row) for call, row in shared) else None
+
+    def _count_slow_calls(self, count: int) -> None:
+        if self._calls_for_want_of_proof < _WORTH_A_HINT <= self._calls_for_want_of_proof + count:
+            _log.warning(
+                "Each instance has a call of its own, which is slow. %s If you know that they are, pass "
+                "--enable-batching, or enable_batching=True in Python.",
+                self._proof,
+            )
+        self._calls_for_want_of_proof += count
 
     @functools.cached_property
     def _proof(self) -> Proof:

@@ -29,6 +29,7 @@ class Predictor:
     Args:
         model_dir: a SavedModel folder, or an export base folder, of which the newest version is used.
         signature_name: by default the only signature, or else `serving_default`.
+        enable_batching: lets instances share calls although the graph does not prove them independent.
 
     Examples:
         >>> serving_input_fn = ee.build_serving_input_fn({"km": ee.Tensor()})
@@ -37,11 +38,13 @@ class Predictor:
         [{'fare': 3.0}]
     """
 
-    def __init__(self, model_dir: locate.PathLike, signature_name: str | None = None) -> None:
+    def __init__(
+        self, model_dir: locate.PathLike, signature_name: str | None = None, *, enable_batching: bool = False
+    ) -> None:
         self._model = load(model_dir)
         self._signature = choose(self._model.signatures, signature_name)
         check_callable(self._signature)
-        self._batcher = Batcher(self._model, self._signature)
+        self._batcher = Batcher(self._model, self._signature, is_vouched_for=enable_batching)
 
     @classmethod
     def from_estimator(
