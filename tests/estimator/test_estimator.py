@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import itertools
 import sys
 import weakref
 
@@ -96,6 +97,12 @@ def test_an_empty_evaluation_is_refused_and_an_endless_prediction_is_warned_abou
         trained.evaluate(lambda: once().take(0))
     next(trained.predict(lambda: {"x": tf.constant(X)}))
     assert "will not end" in caplog.text
+
+
+def test_predictions_that_ignore_the_features_end_with_the_input(tmp_path):
+    model = estimator.BaselineRegressor(tmp_path).train(lambda: tf.data.Dataset.from_tensors(({"x": [1.0]}, [3.0])))
+    rows = model.predict(lambda: tf.data.Dataset.from_tensors({"x": [1.0, 2.0]}).repeat(3))
+    assert len(list(itertools.islice(rows, 20))) == 6
 
 
 def test_an_unknown_key_beside_known_ones_is_refused(trained):

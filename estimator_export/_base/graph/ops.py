@@ -43,6 +43,8 @@ IMAGE_DECODERS = frozenset(
 )
 KEEP_BOOKS = ("FusedBatchNorm", "Merge")
 """Only the first output is a result. This is how the names of these ops start."""
+TAKE_A_BATCH = ("IteratorGetNext", "QueueDequeue")
+"""How the names start of the ops that use up a dataset or a queue."""
 ONE_FILE_READERS = frozenset({"ReadFile", "InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
 
 _FILE_READERS = (

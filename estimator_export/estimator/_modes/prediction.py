@@ -10,6 +10,8 @@ import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.graph import ops
+from estimator_export._base.graph.building.tensors import nodes_behind
 from estimator_export._base.tensor_types import Hook, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
@@ -18,7 +20,6 @@ from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
 
 _log = logging.getLogger(__name__)
-_READERS = frozenset({"IteratorGetNext", "IteratorGetNextSync", "PyFunc", "EagerPyFunc", "Placeholder"})
 _SMALL = 32
 _CALLS_BEFORE_HINT = 10
 _small_calls: "weakref.WeakKeyDictionary[EstimatorLike, tuple[str | None, int]]" = weakref.WeakKeyDictionary()
@@ -48,7 +49,9 @@ def batches(
             all_hooks += checks
         config = estimator._config
         creator = v1.train.ChiefSessionCreator(scaffold, config.master, config.session_config, None, checkpoint_path)
-    running = _run(creator, all_hooks, predictions)
+        # Predictions that ignore the features, as a baseline's do, must still use the input up.
+        readers = [] if _readers_behind(predictions) else _readers_behind(features)
+    running = _run(creator, all_hooks, predictions, readers)
     _count_small_call(estimator, checkpoint_path)
     try:
         for number in itertools.count():
@@ -62,6 +65,13 @@ def batches(
     finally:
         with graph.as_default():
             running.close()
+
+
+def _readers_behind(values: object) -> list[str]:
+    """The ops that take a batch from a dataset or a queue for some tensors."""
+    tensors = filter(tf.is_symbolic_tensor, tf.nest.flatten(values, expand_composites=True))
+    nodes = nodes_behind(tensor.name for tensor in tensors)
+    return [name for name, node in nodes.items() if node.op.startswith(ops.TAKE_A_BATCH)]
 
 
 def _count_small_call(estimator: EstimatorLike, checkpoint_path: str | None) -> None:
@@ -78,8 +88,10 @@ def _count_small_call(estimator: EstimatorLike, checkpoint_path: str | None) -> 
 
 def warn_if_endless() -> None:
     """Warns if the current graph has no op that reads an input."""
-    ops = {op.type for op in v1.get_default_graph().get_operations()}
-    if not (v1.get_collection(v1.GraphKeys.QUEUE_RUNNERS) or _READERS & ops):
+    nodes = (op.node_def for op in v1.get_default_graph().get_operations())
+    if not any(
+        node.op.startswith(ops.TAKE_A_BATCH) or node.op in ops.PLACEHOLDERS or ops.calls_python(node) for node in nodes
+    ):
         _log.warning("input_fn gives the same tensors for ever, so predict() will not end. Return a dataset.")
 
 
@@ -98,10 +110,12 @@ def rows(batch: Any) -> Iterator[Any]:
     return (dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True))
 
 
-def _run(creator: v1.train.SessionCreator, hooks: list[Hook], predictions: Tensors) -> Generator[Any, None, None]:
+def _run(
+    creator: v1.train.SessionCreator, hooks: list[Hook], predictions: Tensors, readers: list[str]
+) -> Generator[Any, None, None]:
     with v1.train.MonitoredSession(creator, hooks) as session:
         while not session.should_stop():
-            yield session.run(predictions)
+            yield session.run([predictions, readers])[0]
 
 
 def _chosen(predictions: Tensors, keys: Iterable[str] | None) -> Tensors:
