@@ -8,9 +8,10 @@ import math
 
 import tensorflow as tf
 
-from estimator_export.inputs.image import binary
+from estimator_export.inputs.image import binary, png
 
 _HEAD, _TAIL = 640, 8  # A baseline JPEG's header has 623 bytes.
+_PNG_HEAD = 24
 _BYTE = r"[\x00-\xff]"
 
 
@@ -24,16 +25,17 @@ def matches(files: tf.Tensor, most_pixels: int, orientation_marks: str | None) -
         files = tf.strings.regex_replace(files, rf"(?:{orientation_marks})\C*", "-", replace_global=False)
     sizes = tf.strings.length(files)
     tails = tf.strings.substr(files, tf.maximum(sizes - _TAIL, 0), sizes)
-    ends = _as_text(tf.strings.join([tails, tf.strings.substr(files, 0, _HEAD)]))
-    jpeg, png = _headers(_side(math.isqrt(most_pixels)))
-    return tf.strings.regex_full_match(ends, rf"(?:{_BYTE}{{6}}\xff\xd9{jpeg}|IEND\xaeB`\x82{png})\C*")
+    lengths = tf.where(tf.equal(tails, png.END), _PNG_HEAD, _HEAD)  # Making text of bytes is most of the work.
+    ends = _as_text(tf.strings.join([tails, tf.strings.substr(files, tf.zeros_like(sizes), lengths)]))
+    jpeg_start, png_start = _headers(_side(math.isqrt(most_pixels)))
+    return tf.strings.regex_full_match(ends, rf"(?:{_BYTE}{{6}}\xff\xd9{jpeg_start}|IEND\xaeB`\x82{png_start})\C*")
 
 
 def sides(files: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The shorter and the longer side of each plain file. They mean nothing for any other."""
-    jpeg, png = _headers(f"({_BYTE}{{2}})")
+    jpeg_start, png_start = _headers(f"({_BYTE}{{2}})")
     found = tf.strings.regex_replace(
-        _as_text(tf.strings.substr(files, 0, _HEAD)), rf"^(?:{jpeg}|{png})\C*", r"\1\2\3\4"
+        _as_text(tf.strings.substr(files, 0, _HEAD)), rf"^(?:{jpeg_start}|{png_start})\C*", r"\1\2\3\4"
     )
     octets = binary.unpack(">4H", tf.strings.unicode_transcode(found, "UTF-8", "UTF-16-BE"))
     first, second = octets[0] * 256 + octets[1], octets[2] * 256 + octets[3]
