@@ -18,6 +18,14 @@ from estimator_export.cli.base import Command
     metavar="PATH",
     help="For .keras: the model folder or checkpoint whose graph has the dropout rates and momenta.",
 )
+@click.option(
+    "--dropout-rate",
+    "rates",
+    type=(str, float),
+    metavar="NAME RATE",
+    multiple=True,
+    help="For .keras: the rate of a dropout that the graph does not show. 0 leaves it out.",
+)
 @options.model
 @options.imports
 @options.instance_files
@@ -35,6 +43,11 @@ def command(model: str, out: str, **flags: Any) -> None:
     from estimator_export._tools.convert import converting
 
     job = converting.Job(
-        model, options.model_options(flags), probe, flags["tolerance"], training_graph=flags["training_graph"]
+        model,
+        options.model_options(flags),
+        probe,
+        flags["tolerance"],
+        training_graph=flags["training_graph"],
+        dropout_rates=dict(flags["rates"]),
     )
     click.echo(converting.write(job, out, flags["script"]).usage)

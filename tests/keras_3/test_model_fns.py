@@ -14,7 +14,7 @@ import estimator_export as ee
 from estimator_export import estimator
 from estimator_export._tools.estimator_models import predictions
 from estimator_export._tools.keras.canned.blueprint import numeric_predictions
-from support import networks, warm
+from support import commands, networks, warm
 from support.networks import dense, weight
 from support.random_models import RandomModel
 
@@ -140,6 +140,11 @@ def test_a_dropout_whose_rate_was_fed_is_refused_until_the_rate_is_given(tmp_pat
         ee.to_keras(source, input_fn=input_fn)
     [name] = advised_rates(refusal)
     assert dropouts(ee.to_keras(source, input_fn=input_fn, dropout_rates={name: 0.4})) == {0.4: "top"}
+    flags = ["--training-graph", source.model_dir, "--dropout-rate", name, "0.25"]
+    export = source.export_saved_model(tmp_path / "export", ee.build_serving_input_fn({"x": ee.Tensor((4, 3))}))
+    done = commands.invoke("convert", export.decode(), tmp_path / "model.keras", *flags)
+    assert done.exit_code == 0, done.stderr
+    assert dropouts(keras.saving.load_model(tmp_path / "model.keras")) == {0.25: "top"}
     for rates, words in (({"other": 0.4}, "no dropout 'other'"), ({name: 1}, "rates from 0")):
         with pytest.raises(ee.ConfigError, match=words):
             ee.to_keras(source, input_fn=input_fn, dropout_rates=rates)

@@ -88,7 +88,7 @@ class Training:
         rates = {**self._rates, **dict.fromkeys((dropout.name for dropout in lost), 0)}
         raise ConfigError(
             f"Without the dropout at {lost[0].name!r}, `fit` would train another model. {problem}: "
-            f"dropout_rates={rates}."
+            f"--dropout-rate NAME RATE, or in Python dropout_rates={rates}."
         )
 
     def momentum(self, statistics: Iterable[str]) -> float | None:
