@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimator_export._base.graph.building import marks
 from estimator_export._base.graph.building.tensors import nodes_behind, tensor_names, with_passthrough
+from estimator_export._base.graph.ops import placeholders_among
 from estimator_export._base.tf_private import ClassificationOutput, ExportOutput, PredictOutput, RegressionOutput
 from estimator_export._base.wire.messages import SignatureDef, TensorInfo
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
@@ -124,5 +125,4 @@ def _names_in(info: TensorInfo) -> list[str]:
 
 def _unfed(results: list[str], inputs: dict[str, tf.Tensor]) -> list[str]:
     """The placeholders that `results` need and `inputs` do not supply."""
-    needed = nodes_behind(results, tensor_names(inputs))
-    return sorted(name for name, node in needed.items() if node.op == "Placeholder")
+    return placeholders_among(nodes_behind(results, tensor_names(inputs)).values())

@@ -13,9 +13,9 @@ from estimator_export._base.graph.building import marks
 from estimator_export._base.graph.building.callbacks import refuse_python_callbacks
 from estimator_export._base.graph.building.program import Program
 from estimator_export._base.graph.building.snapshot import Snapshot, read_tables, refuse_computed_default
-from estimator_export._base.graph.building.tensors import tensor_names
+from estimator_export._base.graph.building.tensors import source, tensor_names
 from estimator_export._base.graph.graph import Graph, node_name
-from estimator_export._base.graph.ops import MUTABLE_TABLES, PLACEHOLDERS
+from estimator_export._base.graph.ops import MUTABLE_TABLES, placeholders_among
 from estimator_export._base.tensor_types import Feature, Tensors
 from estimator_export.errors import ExportError, first_line
 from estimator_export.inputs.calling import call_serving_input_fn
@@ -134,8 +134,7 @@ def _may_be_a_key(name: object, feature: Feature, inputs: set[str], builder: obj
         return False
     if not any(feature.shape.is_compatible_with(one_each) for one_each in ([None], [None, 1])):
         return False
-    while tf.is_symbolic_tensor(feature) and feature.op.type == "Identity":
-        feature = feature.op.inputs[0]
+    feature = source(feature)
     is_as_sent = not builder and tf.is_symbolic_tensor(feature) and feature.name in inputs
     return is_as_sent or bool(_KEY_NAME.fullmatch(name))
 
@@ -190,4 +189,4 @@ def _read_state(snapshot: Snapshot, graph: tf.Graph, embed_tables: bool) -> None
 
 
 def _unfed(snapshot: Snapshot, results: object, fed: set[str]) -> list[str]:
-    return sorted(node.name for node in snapshot.upstream(tensor_names(results), fed) if node.op in PLACEHOLDERS)
+    return placeholders_among(snapshot.upstream(tensor_names(results), fed))

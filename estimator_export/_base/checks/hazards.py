@@ -116,7 +116,7 @@ def fed_and_fetched(signature: Signature) -> Finding | None:
 def unfed(description: Description, signature: Signature) -> Finding | None:
     """Finds a placeholder that a signature needs and that no request can feed."""
     needed = description.graph.top.upstream(*signature.tensors)
-    if not (names := sorted(name for name, node in needed.items() if node.op == "Placeholder")):
+    if not (names := ops.placeholders_among(needed.values())):
         return None
     summary = f"It depends on the placeholder {show_names(names)}, which is not among its inputs, so every call fails."
     return Finding(Fault.DOES_NOT_RUN, summary, ("Add it to the receiver's tensors, or give it a default.",))

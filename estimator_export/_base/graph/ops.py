@@ -4,6 +4,7 @@ The rules of `independence/` list their own ops. A name that is added here must 
 """
 
 import re
+from collections.abc import Iterable
 
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.messages import NodeDef
@@ -64,6 +65,11 @@ _WRITING_OPS = (
 
 _GRADIENTS = re.compile(r"(^|/)(gradients|gradient_tape)(_\d+)?/")
 _HALF_PRECISION = (dtypes.DTYPES["float16"].number, dtypes.DTYPES["bfloat16"].number)
+
+
+def placeholders_among(nodes: Iterable[NodeDef]) -> list[str]:
+    """The names of the nodes that must be fed, sorted."""
+    return sorted(node.name for node in nodes if node.op in PLACEHOLDERS)
 
 
 def is_float_variable(node: NodeDef) -> bool:

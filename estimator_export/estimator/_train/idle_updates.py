@@ -11,11 +11,11 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph.building.tensors import nodes_behind
 from estimator_export._base.graph.graph import Graph, walk
-from estimator_export._base.graph.ops import SWITCHES, VARIABLE_OPS
+from estimator_export._base.graph.ops import ASSIGNMENTS, SUBTRACTING_ASSIGNMENTS, SWITCHES, VARIABLE_OPS
 
 # Of batch normalisation, and of Keras 3's dropout.
 _LAYER_STATE = re.compile(r"(^|/)(moving_(mean|var|stddev)|renorm_|seed_generator_state)[^/]*(/replica_\d+)?$")
-_ASSIGNMENTS = ("Assign", "AssignSub", "AssignVariableOp", "AssignSubVariableOp")
+_ASSIGNMENTS = ASSIGNMENTS | SUBTRACTING_ASSIGNMENTS
 _MERGES = ("Merge", "RefMerge")
 _STATISTICS = ("Mean", "Sum", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "If")
 
@@ -90,7 +90,7 @@ def _ends_of_branch(start: tf.Operation) -> list[tf.Operation]:
 def _follows_the_step(op: tf.Operation, variable: tf.Operation, running: Collection[str]) -> bool:
     """Whether `op` moves the variable on by what the step computes anyway, unlike an initialiser or a restore."""
     behind = nodes_behind(tensor.name for tensor in op.inputs if tensor.op is not variable)
-    if op.type in ("Assign", "AssignVariableOp") and variable.name not in behind:
+    if op.type in ASSIGNMENTS and variable.name not in behind:
         return False
     if "seed_generator_state" in variable.name:
         return variable.name in running
