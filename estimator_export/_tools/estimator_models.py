@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base import tf_private
 from estimator_export._base.graph.building import marks
 from estimator_export._base.models import training_graphs
 from estimator_export._base.runtime.locate import PathLike
@@ -20,6 +19,7 @@ from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ModelError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._extenders import unextended
+from estimator_export.estimator._modes import exporting
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
 from estimator_export.export.plan import InputFn
@@ -189,11 +189,7 @@ def _write(estimator: EstimatorLike, receive: Callable[[], Any], checkpoint: str
             if isinstance(tensor, tf.Tensor)
         }
         signature = v1.saved_model.predict_signature_def(_dense_parts(inputs), outputs)
-        saver = spec.scaffold.saver
-        if isinstance(saver, tf.train.Checkpoint):
-            saver = v1.train.Saver(tf_private.saveables_of(saver))
-        saver = saver or v1.train.Saver(allow_empty=True)
-        main_op = spec.scaffold.local_init_op or v1.train.Scaffold.default_local_init_op()
+        saver, main_op = exporting.saver_of(spec.scaffold), exporting.main_op_of(spec.scaffold)
         with v1.Session() as session:
             try:
                 saver.restore(session, checkpoint)

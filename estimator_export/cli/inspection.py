@@ -16,7 +16,6 @@ from estimator_export._base.graph.independence.proof import prove
 from estimator_export._base.graph.inputs import parsers
 from estimator_export._base.models import repairs
 from estimator_export._base.models.options import ModelOptions
-from estimator_export._base.models.repairs import Repair
 from estimator_export._base.runtime import forms, locate, remote
 from estimator_export._base.runtime.forms import Kind
 from estimator_export._base.wire import file_kinds, instances, jsontext
@@ -65,7 +64,7 @@ def look_at(model: str, options: ModelOptions | None = None) -> Subject:
     needed = repairs.needed(form.path) if form.kind is Kind.SAVED_MODEL else []
     options = options or ModelOptions()
     is_cut = options.cuts
-    if form.kind is Kind.SAVED_MODEL and not is_cut and not {Repair.TAGS, Repair.CALL}.intersection(needed):
+    if form.kind is Kind.SAVED_MODEL and not is_cut and not repairs.FOR_A_SIGNATURE.intersection(needed):
         description = Description(form.path)
         version = locate.version_number(form.path.name)
         why = "TF Serving cannot use it as it is" if needed else ""

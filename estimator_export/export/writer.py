@@ -13,7 +13,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from estimator_export._base.files.paths import expand_home, is_uri
+from estimator_export._base.files import uris
+from estimator_export._base.files.paths import expand_home, is_uri, without_file_scheme
 from estimator_export._base.runtime.locate import (
     FAULTS_FILE,
     GRAPH_FILES,
@@ -111,7 +112,7 @@ def timestamped_versions(export_dir_base: PathLike) -> list[str]:
             return _gfile.exists(_gfile.join(base, name, "assets.extra", _NUMBERED))
         return bool(_TIMESTAMP.fullmatch(name))
 
-    return [_gfile.join(base, name) for name in sorted(filter(is_ours, _names(base)), key=int)]
+    return [_gfile.join(base, name) for name in sorted(filter(is_ours, uris.names(base)), key=int)]
 
 
 def keep_newest(export_dir_base: PathLike, count: int) -> None:
@@ -142,7 +143,7 @@ def _set_aside(version: Version, base: str) -> RejectedExportError:
     """Keeps a faulty export where no server looks, and gives the error that says so."""
     reasons = "\n".join(version.faults)
     _write_extra(version.staging, FAULTS_FILE, reasons)
-    earlier = [name for name in _names(base) if name.startswith(REJECTED_PREFIX)]
+    earlier = [name for name in uris.names(base) if name.startswith(REJECTED_PREFIX)]
     for name in earlier[: 1 - _REJECTED_TO_KEEP]:
         _remove(_gfile.join(base, name))
     path = _gfile.join(base, f"{REJECTED_PREFIX}{time.time_ns()}")
@@ -156,7 +157,7 @@ def _set_aside(version: Version, base: str) -> RejectedExportError:
 
 
 def _next_number(base: str) -> str:
-    return str(max([int(time.time()), *((version_number(name) or 0) + 1 for name in _names(base))]))
+    return str(max([int(time.time()), *((version_number(name) or 0) + 1 for name in uris.names(base))]))
 
 
 @contextlib.contextmanager
@@ -165,6 +166,8 @@ def _explained(base: str) -> Iterator[None]:
         yield
     except tf.errors.OpError as error:
         raise ExportError(f"The export cannot be written to {base}: {error.message}") from error
+    except OSError as error:
+        raise ExportError(f"The export cannot be written to {base}: {error.strerror}.") from error
 
 
 def _upload(folder: str, destination: str) -> None:
@@ -194,7 +197,7 @@ def _publish(staging: str, base: str) -> str:
         except tf.errors.OpError as error:
             is_untouched, exists = _files(staging) == files, isinstance(error, tf.errors.AlreadyExistsError)
             not_empty = _is_on_disk(path) and isinstance(error, tf.errors.FailedPreconditionError)
-            if is_untouched and (exists or not_empty) and _names(path):
+            if is_untouched and (exists or not_empty) and uris.names(path):
                 continue  # Another process took the number first.
             if not is_untouched or (not exists and _files(path) < files):  # A whole version there is another's.
                 _remove(path)
@@ -204,13 +207,11 @@ def _publish(staging: str, base: str) -> str:
 
 
 def _is_on_disk(path: str) -> bool:
-    return not is_uri(path) or path.startswith("file://")
+    return not is_uri(without_file_scheme(path))
 
 
 def _files(folder: str) -> set[str]:
-    """The files at any depth of a folder, by their paths inside it."""
-    walked = _gfile.walk(folder)
-    return {f"{parent.removeprefix(folder)}/{name}".lstrip("/") for parent, _, names in walked for name in names}
+    return set(uris.files(folder))
 
 
 def _remove(folder: str) -> None:
@@ -228,10 +229,6 @@ def _staging_path(base: str) -> str:
 
 def _remove_abandoned(base: str) -> None:
     """Clears what killed processes left, once it is too old to be another process's work in progress."""
-    for name in _names(base):
+    for name in uris.names(base):
         if (match := _STAGING.fullmatch(name)) and int(match[1]) < time.time() - _ABANDONED_AFTER_SECS:
             _remove(_gfile.join(base, name))
-
-
-def _names(base: str) -> list[str]:
-    return sorted(name.rstrip("/") for name in _gfile.listdir(base)) if _gfile.isdir(base) else []

@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import Graph
 from estimator_export._base.graph.independence import labels, rules
 from estimator_export._base.graph.independence.labelling import Labelling
@@ -154,3 +155,11 @@ def test_the_ops_with_several_output_arguments_are_those_whose_rules_name_them()
         *("ParseExample", "ParseExampleV2", "StringSplit", "StringSplitV2"),
         *("SparseCross", "SparseFillEmptyRows", "SparseReshape"),
     }
+
+
+def test_the_lists_that_the_proof_shares_hold_only_ops_whose_control_flow_it_follows():
+    """Before one of these grows, the labelling must learn the new op, and the random graphs must try it."""
+    assert {"Switch", "RefSwitch"} == ops.SWITCHES
+    assert {"While", "StatelessWhile"} == ops.LOOPS
+    assert {"If", "StatelessIf", "Case", "StatelessCase"} == ops.BRANCHES
+    assert {"PartitionedCall", "StatefulPartitionedCall"} == ops.PLAIN_CALLS

@@ -1,6 +1,7 @@
 """Models in this process, and their files, against exports."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -185,6 +186,18 @@ def test_an_estimator_and_its_checkpoints_against_its_exports(tmp_path):
         ee.verify(tmp_path / "run", graphs.elementwise(tmp_path / "none", tf.square))
     with pytest.raises(ee.ConfigError, match="Put it first"):
         ee.verify(export, tmp_path / "run", instances=INSTANCES)
+
+
+def test_a_copied_run_is_judged_by_its_own_checkpoint(tmp_path):
+    trained = regression.make(tmp_path / "run").train(regression.forever, steps=2)
+    export = trained.export_saved_model(str(tmp_path / "export"), ee.build_serving_input_fn({"x": ee.Tensor((3,))}))
+    copy = shutil.copytree(tmp_path / "run", tmp_path / "copy")
+    (copy / "checkpoint").write_text(f'model_checkpoint_path: "{tmp_path}/run/model.ckpt-2"')  # As tf.estimator's.
+    shutil.rmtree(tmp_path / "run")
+    regression.make(tmp_path / "run").train(regression.forever, steps=1)
+    for file in (tmp_path / "run").glob("model.ckpt-0.*"):
+        file.replace(file.with_name(file.name.replace("-0.", "-2.")))
+    clean(ee.verify(copy, export))
 
 
 @pytest.mark.oracle

@@ -13,7 +13,6 @@ from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import TensorInfo
 from estimator_export.errors import ModelError
 
-_PIPELINES = ("IteratorGetNext", "QueueDequeue")
 _BOOKKEEPING = re.compile(
     r"(^|[/_])(loss(es)?|cost|xent|accuracy|metrics?|summar(y|ies)|zero_fraction|AssignMovingAvg|save)([/_]|$)"
     r"|cross_?entropy|logistic_loss",
@@ -75,7 +74,7 @@ def inputs(graph: Graph, outputs: Collection[str], fed: Collection[str] = ()) ->
     found = Inputs([], [], {})
     for tensor in sorted(tensor for tensor in read.difference(fed) if tensor.partition(":")[0] in starts):
         node = scope.nodes[node_name(tensor)]
-        if node.op.startswith(_PIPELINES):
+        if node.op.startswith(ops.TAKE_A_BATCH):
             found.pipelines.append(tensor)
         elif _is_switch(graph, node):
             found.switches[tensor] = _inference_value(scope, node)
@@ -160,8 +159,8 @@ def _tensors(node: NodeDef) -> list[str]:
 def _is_source(scope: Scope, node: NodeDef) -> bool:
     if node.op == "PlaceholderWithDefault":  # One that training filled from its pipeline is there to be fed.
         default = scope.nodes.get(node_name(node.input[0]))
-        return default is not None and default.op.startswith(_PIPELINES)
-    return node.op in ops.PLACEHOLDERS or node.op.startswith(_PIPELINES)
+        return default is not None and default.op.startswith(ops.TAKE_A_BATCH)
+    return node.op in ops.PLACEHOLDERS or node.op.startswith(ops.TAKE_A_BATCH)
 
 
 def _is_switch(graph: Graph, node: NodeDef) -> bool:

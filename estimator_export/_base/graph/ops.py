@@ -1,6 +1,7 @@
 """The one table of facts about ops.
 
-The rules of `independence/` list their own ops. A name that is added here must never widen a proof.
+A name that is added here must never widen a proof. So the rules of `independence/` list their own ops, and a test pins
+the lists of branches, loops and calls that the proof does share.
 """
 
 import re
@@ -74,6 +75,11 @@ def placeholders_among(nodes: Iterable[NodeDef]) -> list[str]:
 
 def is_float_variable(node: NodeDef) -> bool:
     return node.op in VARIABLE_OPS and "float" in dtypes.from_number(node.attr["dtype"].type)
+
+
+def is_sparse(op: str) -> bool:
+    """Whether an op works on the parts of sparse tensors, other than to make them dense."""
+    return op.startswith("Sparse") and op != "SparseToDense"
 
 
 def is_gradient(name: str) -> bool:

@@ -6,7 +6,7 @@ the model showed.
 
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -260,19 +260,29 @@ def dropout_mask(frame: Frame, node: NodeDef) -> tuple[NodeDef | None, float | N
     return None, None
 
 
+def mask_users(frame: Frame, mask: NodeDef, through: Collection[str]) -> Iterator[tuple[NodeDef, str]]:
+    """The nodes that multiply or select by a mask, perhaps `through` other ops, and the values that each keeps."""
+    for reader, position in frame.scope.readers_of(mask.name):
+        if reader.op in through and position == 0:
+            yield from mask_users(frame, reader, through)
+        elif reader.op == "Mul":
+            yield reader, reader.input[1 - position]
+        elif reader.op in ops.SELECTS and position == 0:
+            yield reader, reader.input[1]
+
+
 def _zeroes_values(frame: Frame, mask: NodeDef) -> bool:
     """Whether a mask sets computed values to 0. One that is put to another use is a sample of yes or no."""
-    for reader, position in frame.scope.readers_of(mask.name):
-        if reader.op in ("Cast", "Identity", "Reshape", "ExpandDims", "RealDiv") and position == 0:
-            if _zeroes_values(frame, reader):
-                return True
-        elif reader.op == "Mul" and frame.constant(reader.input[1 - position]) is None:
-            return True
-        elif reader.op.startswith("Select") and position == 0:
-            dropped = frame.constant(reader.input[2])
-            if frame.origin(reader.input[2])[1].op == "ZerosLike" or (dropped is not None and not dropped.any()):
-                return True
-    return False
+
+    def zeroes(user: NodeDef, kept: str) -> bool:
+        if user.op == "Mul":
+            return frame.constant(kept) is None
+        dropped = frame.constant(user.input[2])
+        return frame.origin(user.input[2])[1].op == "ZerosLike" or (dropped is not None and not dropped.any())
+
+    return any(
+        zeroes(*use) for use in mask_users(frame, mask, ("Cast", "Identity", "Reshape", "ExpandDims", "RealDiv"))
+    )
 
 
 def _takes_statistics(node: NodeDef) -> bool:

@@ -79,8 +79,3 @@ def _refuse_pixels_scaled_twice(predictions: Any) -> None:
     outputs = [tensor.name for tensor in flat if tf.is_symbolic_tensor(tensor) and tensor.graph is graph]
     if pixels.is_scaled_twice(Frame.of(graph.as_graph_def()), outputs):
         raise ExportError(pixels.SCALED_TWICE)
-
-
-def is_estimator(model: object) -> bool:
-    """Whether a model is an Estimator, ours or that of TensorFlow 2.15."""
-    return hasattr(model, "export_saved_model") and hasattr(model, "model_fn")

@@ -9,8 +9,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.models.base import ModelAdapter, is_estimator
+from estimator_export._base.models.base import ModelAdapter
 from estimator_export._base.models.binding import bind
+from estimator_export._base.models.kinds import is_estimator
 from estimator_export._base.tensor_types import Tensors
 from estimator_export._base.tf_private import argument_names
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from estimator_export._base import keras_private
+from estimator_export._base.files.paths import without_file_scheme
 from estimator_export._base.keras_packages import tf_keras
 from estimator_export._base.models.keras_models import cut
 from estimator_export._base.models.sources import reading
@@ -211,7 +212,7 @@ def _check_vocabularies(config: object, files: ModelFiles) -> None:
     """A lookup layer that was given a file's path reads that file again as it loads."""
     for entry in _entries(config):
         if isinstance(path := entry.get("vocabulary"), str):
-            file = Path(path.removeprefix("file://"))
+            file = Path(without_file_scheme(path))
             if file.exists():
                 files.checked(file, copy_helps=False)
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from estimator_export._base.files import uris
 from estimator_export._base.models import notebook_values
 from estimator_export._base.models.batching import Batcher, Row, predict, whole_calls
+from estimator_export._base.models.kinds import is_estimator
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.isolation import isolate
 from estimator_export._base.runtime.model import Model
@@ -75,7 +76,7 @@ class Predictor:
             >>> [list(row) for row in predictor.predict([{"km": 1.5}])]
             [['predictions']]
         """
-        if not hasattr(estimator, "export_saved_model"):
+        if not is_estimator(estimator):
             raise ConfigError(
                 f"Expected an Estimator, got {type(estimator).__name__}. For an export, use Predictor(folder)."
             )

@@ -22,6 +22,10 @@ class Repair(enum.Enum):
     TABLES = "has a table that nothing initialises, so its initialiser is run on loading"
 
 
+FOR_A_SIGNATURE = frozenset({Repair.TAGS, Repair.CALL})
+"""Without these, a model has no signature that TF Serving could call."""
+
+
 def needed(folder: Path) -> list[Repair]:
     """The repairs that a SavedModel needs."""
     meta_graphs = read_saved_model(folder).meta_graphs

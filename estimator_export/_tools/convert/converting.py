@@ -19,9 +19,10 @@ from estimator_export._base.files import paths, writing
 from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.findings import Fault
 from estimator_export._base.graph.training_mode import TrainingModeFindings
-from estimator_export._base.models.base import ModelAdapter, is_estimator
+from estimator_export._base.models.base import ModelAdapter
 from estimator_export._base.models.inlined import trials
 from estimator_export._base.models.inlined.working_graph import WorkingGraph
+from estimator_export._base.models.kinds import is_estimator
 from estimator_export._base.models.opening import open_to_cut
 from estimator_export._base.models.options import ModelOptions, Tensors
 from estimator_export._base.runtime.engines import heap

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from estimator_export._base.graph.graph import input_tensors, node_name
+from estimator_export._base.graph.ops import is_sparse
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._tools.convert import string_work
@@ -20,7 +21,7 @@ def no_outputs(flat: FlatGraph, fed: Collection[str]) -> ExportError:
     """The error for a model of which no output is left, with the last of its numbers that could be fetched."""
     problem = "Every output of the model is a key, or needs its work on strings and sparse features."
     nodes = flat.scope.upstream(flat.signature.tensors[0], fed)
-    if any(map(_is_sparse, nodes.values())):
+    if any(is_sparse(node.op) for node in nodes.values()):
         return ExportError(f"{problem} {_SPARSE_ADVICE}")
     for name in sorted(nodes, key=lambda name: -len(flat.scope.upstream([name], fed))):
         for tensor in flat.op(name).outputs[:1]:
@@ -28,10 +29,6 @@ def no_outputs(flat: FlatGraph, fed: Collection[str]) -> ExportError:
                 last = flat.shown(flat.source(tensor.name))
                 return ExportError(f"{problem} To stop at its last scores: --fetch scores={last}")
     return ExportError(f"{problem} A converted file gives numbers only: choose them with --fetch.")
-
-
-def _is_sparse(node: NodeDef) -> bool:
-    return node.op.startswith("Sparse") and node.op != "SparseToDense"
 
 
 class Obstacles:
@@ -44,7 +41,7 @@ class Obstacles:
     def refuse_sparse(self) -> None:
         """A converter might accept some sparse ops, but the file would then ask for the indices of sparse tensors."""
         for node in self._nodes.values():
-            if _is_sparse(node):
+            if is_sparse(node.op):
                 raise ExportError(
                     f"The model computes with sparse tensors, as in {self._named(node)}. {_SPARSE_ADVICE}"
                 )

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import ops
+from estimator_export._base.graph.building.tensors import source
 
 
 class MismatchError(Exception):
@@ -15,14 +16,9 @@ class MismatchError(Exception):
 
 def origin(tensor: tf.Tensor, through: Collection[str] = ops.IDENTITIES) -> tf.Tensor:
     """The tensor that reaches `tensor` through copies, and through casts that change no value."""
-    while True:
-        op = tensor.op
-        if op.type in through:
-            tensor = op.inputs[tensor.value_index]
-        elif op.type == "Cast" and op.inputs[0].dtype.is_integer and tensor.dtype == tf.int64:
-            tensor = op.inputs[0]
-        else:
-            return tensor
+    tensor = source(tensor, through)
+    is_widened = tensor.op.type == "Cast" and tensor.op.inputs[0].dtype.is_integer and tensor.dtype == tf.int64
+    return origin(tensor.op.inputs[0], through) if is_widened else tensor
 
 
 def made_by(tensor: tf.Tensor, *kinds: str, output: int = 0) -> tf.Operation:

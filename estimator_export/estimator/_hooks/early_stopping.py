@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.files import uris
 from estimator_export._base.tensor_types import RunContext, RunValues
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.arguments import MissingKeyError, check_callable
@@ -195,7 +196,7 @@ def stop_if_no_decrease_hook(
 def read_eval_metrics(eval_dir: str) -> dict[int, dict[str, float]]:
     """The scalar metrics recorded in a folder, as `{global step: {name: value}}` in the order of steps."""
     folder = os.fsdecode(eval_dir)
-    names = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
+    names = uris.names(folder)
     return events.read_metrics(
         tf.io.gfile.join(folder, name) for name in names if name.startswith("events.out.tfevents.")
     )
@@ -246,8 +247,8 @@ class _History:
     def _refuse_named_evaluations(self, watched: str) -> None:
         """Refuses to go on watching an empty folder while this run's evaluations go to another."""
         model_dir = self._estimator.model_dir
-        names = [name.rstrip("/") for name in tf.io.gfile.listdir(model_dir) if name.startswith("eval_")]
-        steps = {name: list(read_eval_metrics(tf.io.gfile.join(model_dir, name))) for name in sorted(names)}
+        names = [name for name in uris.names(model_dir) if name.startswith("eval_")]
+        steps = {name: list(read_eval_metrics(tf.io.gfile.join(model_dir, name))) for name in names}
         if self._named_at_first is None:
             self._named_at_first = steps
         for name in steps:

@@ -133,9 +133,7 @@ def _build(
     signatures = build_signatures(receiver, _outputs(spec), serving=mode == ModeKeys.PREDICT)
     if spec.train_op is not None:
         v1.add_to_collection("saved_model_train_op", spec.train_op)
-    main_op = spec.scaffold.local_init_op
-    if main_op is None:
-        main_op = v1.train.Scaffold.default_local_init_op()
+    main_op = main_op_of(spec.scaffold)
     graph = v1.get_default_graph()
     graph_def = graph.as_graph_def()
     refuse_python_callbacks(graph_def)
@@ -145,10 +143,19 @@ def _build(
         if name not in known and tf.io.gfile.exists(path):
             assets.append(graph.get_tensor_by_name(name))
     contents = {"signature_def_map": signatures, "main_op": main_op, "assets_collection": list(assets)}
-    saver = spec.scaffold.saver
-    if isinstance(saver, tf.train.Checkpoint):
-        saver = v1.train.Saver(tf_private.saveables_of(saver), sharded=True)
-    return spec.scaffold, saver or v1.train.Saver(sharded=True), contents
+    return spec.scaffold, saver_of(spec.scaffold), contents
+
+
+def main_op_of(scaffold: v1.train.Scaffold) -> tf.Operation:
+    """What a SavedModel of the current graph runs as it loads."""
+    return v1.train.Scaffold.default_local_init_op() if scaffold.local_init_op is None else scaffold.local_init_op
+
+
+def saver_of(scaffold: v1.train.Scaffold) -> v1.train.Saver:
+    """What restores the current graph's variables, and writes them into a SavedModel."""
+    if isinstance(scaffold.saver, tf.train.Checkpoint):
+        return v1.train.Saver(tf_private.saveables_of(scaffold.saver), sharded=True)
+    return scaffold.saver or v1.train.Saver(sharded=True)
 
 
 def _outputs(spec: EstimatorSpec) -> Mapping[str, object]:

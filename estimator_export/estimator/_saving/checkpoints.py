@@ -46,16 +46,21 @@ def latest(folder: str, state_file: str | None = None) -> str | None:
     return tf.train.latest_checkpoint(folder, state_file)
 
 
+def listed(folder: str) -> list[str]:
+    """Those of the checkpoints in the folder's state file that are its own, oldest first."""
+    state = tf.train.get_checkpoint_state(folder)
+    return list(filter(None, (_own(folder, path) for path in state.all_model_checkpoint_paths))) if state else []
+
+
 def forget_other_folders(folder: str) -> None:
     """Points the state file of a copied folder at its own checkpoints. A saver deletes those that the file lists."""
     state = tf.train.get_checkpoint_state(folder)
     if not state or all(is_within(folder, p) for p in [state.model_checkpoint_path, *state.all_model_checkpoint_paths]):
         return
     newest = _own(folder, state.model_checkpoint_path)
-    kept = filter(None, (_own(folder, path) for path in state.all_model_checkpoint_paths))
     rewritten = type(state)(
         model_checkpoint_path=os.path.relpath(newest, folder) if newest else state.model_checkpoint_path,
-        all_model_checkpoint_paths=[os.path.relpath(path, folder) for path in kept],
+        all_model_checkpoint_paths=[os.path.relpath(path, folder) for path in listed(folder)],
     )
     write_whole({tf.io.gfile.join(folder, "checkpoint"): str(rewritten).encode()})
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
+from estimator_export._base.files import uris
 from estimator_export.errors import ModelError
 from estimator_export.estimator._saving import checkpoints
 from estimator_export.estimator._saving.checkpoints import MissingCheckpointError
@@ -71,7 +72,7 @@ def explained(checkpoint: str | None) -> Iterator[None]:
 
 def _saved(folder: str) -> dict[int, str]:
     """The names of the folder's checkpoints by their step, whatever its `checkpoint` file says."""
-    names = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
+    names = uris.names(folder)
     return {int(match[2]): match[1] for match in map(_INDEX.fullmatch, names) if match}
 
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 from google.protobuf.message import DecodeError
 
+from estimator_export._base.files import uris
 from estimator_export._base.wire.messages import Message
 
 _log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ def read_metrics(event_files: Iterable[str]) -> dict[int, dict[str, float]]:
 
 
 def _has_event_file(folder: str) -> bool:
-    return any(".tfevents." in name for name in tf.io.gfile.listdir(folder))
+    return any(".tfevents." in name for name in uris.names(folder))
 
 
 def _summary_values(name: str, value: object) -> list[Message]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.files import uris
 from estimator_export._base.files.writing import write_whole
 from estimator_export._base.tensor_types import Listener
 from estimator_export.estimator._common.reporting import inform
@@ -34,7 +35,7 @@ class CheckpointHook(StepHook):
 
     def begin(self) -> None:
         self._events = event_writer(self._folder)
-        for name in filter(_HALF_WRITTEN.fullmatch, tf.io.gfile.listdir(self._folder)):
+        for name in filter(_HALF_WRITTEN.fullmatch, uris.names(self._folder)):
             tf.io.gfile.rmtree(tf.io.gfile.join(self._folder, name))
         for listener in self._listeners:
             listener.begin()

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base.graph.building.tensors import nodes_behind
+from estimator_export._base.graph.building.tensors import nodes_behind, value_of
 from estimator_export._base.graph.graph import Graph, walk
 from estimator_export._base.graph.ops import ASSIGNMENTS, SUBTRACTING_ASSIGNMENTS, SWITCHES, VARIABLE_OPS
 
@@ -100,8 +100,5 @@ def _follows_the_step(op: tf.Operation, variable: tf.Operation, running: Collect
 
 def _read(variable: tf.Operation) -> tf.Tensor:
     """A copy of the value, which a later assignment leaves alone."""
-    value = variable.outputs[0]
     with tf.device(variable.device):
-        if variable.type == "VarHandleOp":
-            value = tf.raw_ops.ReadVariableOp(resource=value, dtype=variable.get_attr("dtype"))
-        return tf.cast(value, tf.float64)
+        return tf.cast(value_of(variable.outputs[0]), tf.float64)

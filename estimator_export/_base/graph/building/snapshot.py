@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph.building import cutting
+from estimator_export._base.graph.building.tensors import table_entries
 from estimator_export._base.graph.graph import Scope, all_nodes, node_name, tensor_name, upstream
 from estimator_export._base.graph.ops import ASSIGNMENTS, TABLE_FILLERS
 from estimator_export._base.wire.messages import GraphDef, NodeDef
@@ -110,16 +111,13 @@ class Snapshot:
 
 def read_tables(session: tf.compat.v1.Session, nodes: Iterable[NodeDef]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """The keys and values that some lookup tables hold in a session."""
-    with session.graph.as_default():
-        contents = {
-            node.name: tf.raw_ops.LookupTableExportV2(
-                table_handle=session.graph.get_tensor_by_name(f"{node.name}:0"),
-                Tkeys=node.attr["key_dtype"].type,
-                Tvalues=node.attr["value_dtype"].type,
-            )
-            for node in nodes
-        }
-    return session.run(contents)
+    handle = session.graph.get_tensor_by_name
+    return {
+        node.name: table_entries(
+            session, handle(f"{node.name}:0"), node.attr["key_dtype"].type, node.attr["value_dtype"].type
+        )
+        for node in nodes
+    }
 
 
 def _disable(node: NodeDef) -> None:

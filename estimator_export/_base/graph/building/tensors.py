@@ -34,10 +34,10 @@ def nodes_behind(targets: Iterable[str], fed: Collection[str] = ()) -> dict[str,
     return upstream(lambda name: graph.get_operation_by_name(name).node_def, targets, fed)
 
 
-def source(tensor: tf.Tensor) -> tf.Tensor:
-    """The tensor that reaches `tensor` through `Identity` ops."""
-    while tf.is_symbolic_tensor(tensor) and tensor.op.type == "Identity":
-        tensor = tensor.op.inputs[0]
+def source(tensor: tf.Tensor, through: Collection[str] = ("Identity",)) -> tf.Tensor:
+    """The tensor that reaches `tensor` through ops of some kinds, which hand on their inputs."""
+    while tf.is_symbolic_tensor(tensor) and tensor.op.type in through:
+        tensor = tensor.op.inputs[tensor.value_index]
     return tensor
 
 
@@ -52,6 +52,17 @@ def value_of(stored: tf.Tensor) -> tf.Tensor:
         return stored
     with stored.graph.as_default():
         return tf.raw_ops.ReadVariableOp(resource=stored, dtype=stored.op.get_attr("dtype"))
+
+
+def table_entries(
+    session: tf.compat.v1.Session, table: tf.Tensor, key_type: tf.DType, value_type: tf.DType
+) -> tuple[np.ndarray, np.ndarray]:
+    """The keys and values that the lookup table with some handle holds in a session."""
+    with session.graph.as_default():
+        keys, values = session.run(
+            tf.raw_ops.LookupTableExportV2(table_handle=table, Tkeys=key_type, Tvalues=value_type)
+        )
+    return keys, values
 
 
 def stored_shape(stored: tf.Tensor) -> tf.TensorShape:

@@ -1,6 +1,5 @@
 """Batches of features to try a graph with. They are fed past the decoders, so they hold ids and words that it knows."""
 
-import contextlib
 import dataclasses
 import functools
 import zlib
@@ -16,7 +15,7 @@ from estimator_export._base.checks.probe import synthetic_batches
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.building.tensors import stored_shape
 from estimator_export._base.graph.graph import walk
-from estimator_export._base.models.inlined import feature_places
+from estimator_export._base.models.inlined import feature_places, known_values
 from estimator_export._base.models.inlined.feature_places import Place
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.runtime import faults
@@ -152,7 +151,7 @@ class Sampler:
             yield np.array([*words, *words, *unknown], object)
             yield np.array(words or [digit.encode() for digit in sample_values.DIGITS], object)
         elif dtype.is_floating:
-            edges = [edge for op in self._readers(place, "Bucketize") for edge in op.get_attr("boundaries")]
+            edges = known_values.boundaries(self._readers(place, "Bucketize"))
             yield np.array(
                 [*random.normal(size=len(edges) or 10_000), *(edge + sample_values.PAST_A_BOUNDARY for edge in edges)]
             )
@@ -189,12 +188,7 @@ class Sampler:
         return sizes
 
     def _read_table_keys(self, place: Place) -> list[bytes | int]:
-        keys = []
-        for lookup in self._readers(place, "LookupTableFindV2"):
-            if lookup.inputs[2].dtype != tf.string:
-                with contextlib.suppress(tf.errors.OpError):  # Not every kind of table gives its entries.
-                    keys += sample_values.some(list(self._flat.table(lookup)))
-        return keys
+        return list(known_values.table_keys(self._flat, self._readers(place, "LookupTableFindV2")))
 
     def _readers(self, place: Place, kinds: str | tuple[str, ...]) -> list[tf.Operation]:
         """The ops of some kinds that a feature's values reach. Ids and words are not followed into floats."""

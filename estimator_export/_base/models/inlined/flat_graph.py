@@ -12,6 +12,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph.building import collections
+from estimator_export._base.graph.building.tensors import table_entries
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import Graph, Scope, node_name, tensor_name, walk
 from estimator_export._base.models.sources import reading, scratch_models
@@ -80,9 +81,8 @@ class FlatGraph:
         handle = own if handle is None else handle
         name = self.source(handle.name)
         if name not in self._tables:
-            with self.session.graph.as_default():
-                entries = tf.raw_ops.LookupTableExportV2(table_handle=handle, Tkeys=keys.dtype, Tvalues=default.dtype)
-            pairs = zip(*(part.tolist() for part in self.session.run(entries)), strict=True)
+            entries = table_entries(self.session, handle, keys.dtype, default.dtype)
+            pairs = zip(*(part.tolist() for part in entries), strict=True)
             self._tables[name] = dict(sorted(pairs, key=lambda pair: pair[::-1]))
         return self._tables[name]
 

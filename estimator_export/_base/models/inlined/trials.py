@@ -8,6 +8,7 @@ import copy
 import csv
 import dataclasses
 import io
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -21,6 +22,7 @@ from estimator_export._base.checks.sample_requests import KNOWN_READERS
 from estimator_export._base.checks.sample_values import CELLS, FLOATS, INTEGERS, TEXTS
 from estimator_export._base.graph import ops
 from estimator_export._base.models.batching import Batcher, Row
+from estimator_export._base.models.inlined import known_values
 from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import arrays, binary, named_features, protos
@@ -175,13 +177,9 @@ class _Walk:
         """Some keys of the nearest table that a value is looked up in, and the boundaries of its buckets."""
         flat = self._flat
         tensors = [tensor for tensor, origin in self._origins.items() if origin.get(role) == name]
-        known: list[Any] = []
-        for node in (flat.scope.nodes[one] for one in flat.scope.after(tensors)):
-            if node.op == "Bucketize":
-                known += node.attr["boundaries"].list.f
-            elif node.op == "LookupTableFindV2" and len(known) < _MOST_KNOWN:
-                known += sample_values.some(list(flat.table(flat.op(node.name))))
-        return known
+        readers = list(map(flat.op, flat.scope.after(tensors)))
+        keys = itertools.islice(known_values.table_keys(flat, readers), _MOST_KNOWN)
+        return [*known_values.boundaries(readers), *keys]
 
     def _change(self, slot: _Slot, instance: dict[str, Any], length: int) -> None:
         holder, key = slot.holder(instance)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import data_inputs, node_name
 from estimator_export._base.graph.ops import BRANCHES
-from estimator_export._base.graph.training_mode import dropout_mask
+from estimator_export._base.graph.training_mode import dropout_mask, mask_users
 from estimator_export._base.models.inlined.flat_graph import without_calls
 from estimator_export._base.wire.messages import NodeDef
 
@@ -36,7 +36,7 @@ def in_frame(frame: Frame) -> dict[str, Site]:
     found = {}
     for random in (node for node in frame.scope.nodes.values() if node.op in _UNIFORM):
         mask, rate = dropout_mask(frame, random)
-        if mask and (applied := _applied(frame, mask)):
+        if mask and (applied := next(mask_users(frame, mask, ("Cast", "BroadcastTo")), None)):
             result, scaled = applied
             scaling = frame.scope.nodes.get(node_name(scaled))
             if scaling and scaling.op in ("Mul", "RealDiv"):
@@ -58,18 +58,6 @@ def with_switched(frame: Frame) -> dict[str, Site]:
             if site and (argument := scope.source(site.input)) in scope.arguments:
                 found[node.name] = Site(site.dropout, node.input[1 + scope.arguments.index(argument)])
     return found
-
-
-def _applied(frame: Frame, mask: NodeDef) -> tuple[NodeDef, str] | None:
-    """The node that applies a mask, and the tensor that it is applied to."""
-    for reader, position in frame.scope.readers_of(mask.name):
-        if reader.op in ("Cast", "BroadcastTo") and position == 0:
-            return _applied(frame, reader)
-        if reader.op == "Mul":
-            return reader, reader.input[1 - position]
-        if reader.op.startswith("Select") and position == 0:
-            return reader, reader.input[1]
-    return None
 
 
 def _noise_shape(frame: Frame, random: NodeDef) -> tuple[int | None, ...] | None:

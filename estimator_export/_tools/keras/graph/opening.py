@@ -9,9 +9,10 @@ from pathlib import Path
 
 from estimator_export._base.checks.probe import largest_batch
 from estimator_export._base.models import training_graphs
-from estimator_export._base.models.base import ModelAdapter, is_estimator
+from estimator_export._base.models.base import ModelAdapter
 from estimator_export._base.models.inlined.flat_graph import FlatGraph, flatten
 from estimator_export._base.models.keras_models import in_training
+from estimator_export._base.models.kinds import is_estimator
 from estimator_export._base.models.opening import open_model, open_to_cut
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.saved_models import SavedModelAdapter

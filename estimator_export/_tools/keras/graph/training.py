@@ -182,11 +182,7 @@ class _Keys:
             return frozenset(self.frame.scope.upstream([node.name]).keys() & self._weights)
         if node.op in _HANDS_ON_A_WEIGHT or ops.writes_state(node):
             return frozenset()
-        origins = []
-        for source in (self._nodes[node_name(tensor)] for tensor in data_inputs(node)):
-            while source.op in _HANDS_ON_A_WEIGHT:
-                source = self._nodes[node_name(source.input[0])]
-            origins.append(source.name)
+        origins = (node_name(self.frame.scope.source(tensor, _HANDS_ON_A_WEIGHT)) for tensor in data_inputs(node))
         return frozenset(self._weights.intersection(origins))
 
     def first_readers(self, name: str, within: Collection[str]) -> Iterator[tuple[NodeDef, int]]:

@@ -191,7 +191,7 @@ class Translation:
             op = tensor.op
             is_number = tensor.dtype.is_floating or tensor.dtype.is_integer
             is_batch = tensor.shape.rank and tensor.shape[1:].is_fully_defined() and tensor.shape[0] in (None, 1)
-            is_sparse = op.type.startswith(("Sparse", "StringSplit")) and op.type != "SparseToDense"
+            is_sparse = ops.is_sparse(op.type) or op.type.startswith("StringSplit")
             return bool(readers(tensor) and is_number and is_batch and op.name not in inside and not is_sparse)
 
         reached = walk([refused], lambda op: [one for out in op.outputs if not can_be_fed(out) for one in readers(out)])

@@ -7,6 +7,7 @@ from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature
 from estimator_export._tools.verify.sides.base import Side, Weights
 from estimator_export.errors import ConfigError, ModelError
+from estimator_export.estimator._saving import checkpoints
 
 
 class Checkpoint(Side):
@@ -16,11 +17,11 @@ class Checkpoint(Side):
 
     def __init__(self, name: str, path: str) -> None:
         self.name, self.signature = name, Signature(name, {}, {})
-        state = tf.train.get_checkpoint_state(path) if tf.io.gfile.isdir(path) else None
-        self.checkpoint = tf.train.latest_checkpoint(path) if tf.io.gfile.isdir(path) else path
+        is_folder = tf.io.gfile.isdir(path)
+        self.checkpoint = (checkpoints.latest(path) if is_folder else path) or ""
         if not self.checkpoint:
             raise ModelError(f"{name} has no checkpoint in {path}. Train the model first.")
-        self.earlier = [old for old in (state.all_model_checkpoint_paths if state else ()) if old != self.checkpoint]
+        self.earlier = [old for old in (checkpoints.listed(path) if is_folder else ()) if old != self.checkpoint]
 
     def identity(self) -> str:
         return f"checkpoint {self.checkpoint}, of which only the weights are compared"

@@ -58,7 +58,7 @@ class Opener:
             return self._checkpoint(form, path, name)
         if form.kind is Kind.SAVED_MODEL and not options.cuts:
             # A target is judged as TF Serving would run it, while a reference is there to show the right answers.
-            wanted = set(Repair) if is_reference else {Repair.TAGS, Repair.CALL}
+            wanted = set(Repair) if is_reference else repairs.FOR_A_SIGNATURE
             if not wanted.intersection(repairs.needed(form.path)):
                 return Export(name, Model(form.path), key, newest=form.path.parent == path)
         return self._staged(form, name, options, is_reference)
@@ -90,7 +90,7 @@ class Opener:
         return StagedExport(name, form, Staged(form, name, options))
 
     def _in_process(self, model: object, name: str, is_reference: bool) -> Side:
-        from estimator_export._base.models.base import is_estimator
+        from estimator_export._base.models.kinds import is_estimator
         from estimator_export._base.models.opening import open_model
         from estimator_export._tools.verify.sides.live import Live, Trained
 
