@@ -46,14 +46,20 @@ TABLES_OF_OLD_NAMES = {
 TABLES_OF_OLD_NAMES |= {f"estimator/_heads/{name}.py" for name in ("classification", "multi")}
 
 
+@functools.cache
+def all_nodes(tree):
+    return list(ast.walk(tree))
+
+
 def nodes(tree, *kinds):
-    return [node for node in ast.walk(tree) if isinstance(node, kinds)]
+    return [node for node in all_nodes(tree) if isinstance(node, kinds)]
 
 
 def is_own(receiver):
     return ast.unparse(receiver) in ("self", "cls", "super()")
 
 
+@functools.cache
 def defined(tree):
     """The names that a module gives to its functions, classes, variables and its own objects' attributes."""
     stored = [node for node in nodes(tree, ast.Name, ast.Attribute) if isinstance(node.ctx, ast.Store)]
@@ -131,6 +137,8 @@ def test_no_other_module_uses_a_private_name():
     del sources["_base/keras_private.py"]
     del sources["_base/runtime/engines/failed_calls.py"]  # C++ symbols, used without importing TensorFlow.
     found = list(private_uses(sources))
+    for cached in (all_nodes, defined):
+        cached.cache_clear()
     assert not found, f"Move each of {found} into tf_private or keras_private. If it is ours, allow it in this one."
 
 

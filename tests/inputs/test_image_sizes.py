@@ -72,7 +72,9 @@ def test_no_size_keeps_the_pixels_and_refuses_a_batch_of_mixed_sizes(tmp_path):
     ee.export_model(lambda pixels: tf.reduce_max(pixels, [1, 2]), tmp_path, ee.build_serving_input_fn(image))
     assert len(ee.Predictor(tmp_path).predict([FILES[0]] * 2)) == 2
     with pytest.raises(ee.RequestError, match=r"^instances\[2\].* 47 high and 21 wide, but instances\[0\] is 60 by 95"):
-        ee.Predictor(tmp_path).predict([FILES[0], FILES[0], FILES[1]])
+        ee.Predictor(tmp_path, enable_batching=True).predict([FILES[0], FILES[0], FILES[1]])
+    peaks = [list(*row.values()) for row in ee.Predictor(tmp_path).predict(FILES)]  # Each has a call of its own.
+    assert peaks == [photo.max((0, 1)).tolist() for photo in PHOTOS]
 
 
 def exported(folder, shape, function, *flags, dtype="uint8"):
@@ -129,7 +131,8 @@ def test_masks_of_other_sizes_are_refused_and_never_padded(tmp_path):
     with pytest.raises(
         ee.RequestError, match=r"^instances\[1\]: output y has shape 47x21, but instances\[0\] has 60x95"
     ):
-        predictor.predict(FILES)
+        ee.Predictor(tmp_path / "new", enable_batching=True).predict(FILES)
+    assert predictor.predict(FILES) == [{"y": photo[..., 0].tolist()} for photo in PHOTOS]
 
 
 @pytest.mark.parametrize(

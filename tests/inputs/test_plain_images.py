@@ -33,7 +33,7 @@ def test_a_plain_file_passes_the_full_checks_and_is_upright(most_pixels):
         files.append(file[:at] + random.bytes(1) + file[at + random.integers(2) :][: random.choice([None, None, -1])])
     files = tf.constant(files)
     is_plain = plain.matches(files, most_pixels, png.EXIF_CHUNK).numpy()
-    _, headers = decoder.screen(files, most_pixels)
+    _, headers = tf.function(decoder.screen, autograph=False)(files, most_pixels)  # Its loop is slow when eager.
     pixels = (headers.height * headers.width).numpy()[is_plain]
     assert ((pixels > 0) & (pixels <= most_pixels)).all()
     assert (exif.orientation(files, headers.exif_at).numpy()[is_plain] == exif.UPRIGHT).all()

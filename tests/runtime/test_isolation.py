@@ -1,4 +1,7 @@
+import gc
+import io
 import pickle
+import weakref
 
 import pytest
 import tensorflow as tf
@@ -41,3 +44,18 @@ def test_text_that_looks_like_an_index_stays_text():
         raise ee.RequestError(Instance(0), " has no input 'instances[0]'.")
     assert str(raised.value) == "a.jsonl, line 7 has no input 'instances[0]'."
     assert ee.RequestError("There is no input 'instances[3]'.").index is None
+
+
+def test_a_failed_batch_is_freed_without_the_garbage_collector():
+    def run(batch):
+        raise ee.RequestError("Wrong.")
+
+    items = [io.BytesIO() for _ in range(3)]
+    held = list(map(weakref.ref, items))
+    gc.disable()
+    try:
+        assert len(list(isolate(items, run))) == 3
+        del items
+        assert [one() for one in held] == [None] * 3
+    finally:
+        gc.enable()

@@ -1,5 +1,6 @@
 """The HTTP layer: what it makes of any cutting of a connection's bytes, and what a raw client gets back."""
 
+import asyncio
 import socket
 
 import pytest
@@ -7,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from estimator_export._tools.serve.http.parsing import Parser
+from estimator_export._tools.serve.http.server import Server
+from estimator_export._tools.serve.settings import Limits
 from support import graphs
 from support.servers import serving
 
@@ -113,3 +116,43 @@ def test_a_body_that_was_never_asked_for_is_not_waited_for(server):
         reply = client.recv(999)
     assert reply.startswith(b"HTTP/1.1 413")
     assert b"connection: close" in reply
+
+
+def talk(application, client):
+    """What a `client(socket)` gives that talks to an application of the test's own."""
+
+    async def run():
+        server, listener = (
+            Server(application, Limits(body_bytes=99, queue=1, seconds=30)),
+            socket.create_server(("127.0.0.1", 0)),
+        )
+        await server.start(listener)
+        with socket.create_connection(listener.getsockname(), timeout=60) as connection:
+            connection.sendall(b"GET / HTTP/1.1\r\n\r\n")
+            result = await asyncio.to_thread(client, connection)
+        await server.stop(30)
+        return result
+
+    return asyncio.run(run())
+
+
+def test_a_fault_of_the_application_is_answered_and_logged(caplog):
+    async def application(connection, request):
+        raise KeyError("secret")
+
+    reply = talk(application, lambda connection: connection.makefile("rb").read())
+    assert reply.startswith(b"HTTP/1.1 500")
+    assert b"secret" not in reply
+    assert "secret" in caplog.text
+
+
+def test_a_client_that_stops_sending_still_gets_the_rest_of_its_reply():
+    async def application(connection, request):
+        await connection.reply(200, [bytes(2**20)] * 30)
+
+    def client(connection):
+        first = connection.recv(999)
+        connection.shutdown(socket.SHUT_WR)
+        return first + connection.makefile("rb").read()
+
+    assert len(talk(application, client).partition(b"\r\n\r\n")[2]) == 30 * 2**20

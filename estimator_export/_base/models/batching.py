@@ -40,7 +40,8 @@ class Batcher:
     """A signature whose instances share calls. Threads may share one.
 
     They share calls where the graph proves that safe. Where only the user vouches for it, they do so until anything
-    shows that instances act on each other. Otherwise each instance has a call of its own.
+    shows that instances act on each other. Otherwise each instance has a call of its own, unless the model keeps
+    a state for each row of a fixed batch.
     """
 
     def __init__(self, model: Model, signature: Signature, *, is_vouched_for: bool = False) -> None:
@@ -76,13 +77,14 @@ class Batcher:
         ):
             return None
         if not (self._proof.holds or self._is_vouched_for):
+            self._refuse_outputs_without_rows(instances)
             self._count_slow_calls(len(instances))
             return None
         calls = _calls(self.model, self.signature, instances)
         if all(self._proof.covers(call.feeds) for call in calls):
             return calls
         if not self._is_vouched_for:
-            return None
+            return [one for call in calls for one in self._as_proved(instances, call)]
         shared = [(call, row) for call in calls if len(call.indexes) > 1 for row in range(len(call.indexes))]
         if len(shared) > _FEW:
             if self._probe_finds_dependence(shared[0][0]):
@@ -90,6 +92,23 @@ class Batcher:
             shortest = min(shared, key=lambda place: _text_length(*place))  # It gets the most padding.
             shared = [shortest, shared[0] if shortest is shared[-1] else shared[-1]]
         return calls if all(self._is_same_alone(instances, call, row) for call, row in shared) else None
+
+    def _as_proved(self, instances: Sequence[object], call: _Call) -> list[_Call]:
+        """A call that the proof covers, or else one for each of its instances, as when they omit some defaults."""
+        if len(call.indexes) == 1 or self._proof.covers(call.feeds):
+            return [call]
+        return [self._alone(instances, index) for index in call.indexes]
+
+    def _refuse_outputs_without_rows(self, instances: Sequence[object]) -> None:
+        """Such an output shows only in a call for several instances, so the first two share one."""
+        if self._calls_for_want_of_proof:
+            return
+        try:
+            _calls(self.model, self.signature, instances[:2])
+        except rows.NoRowsError:
+            raise
+        except RequestError:  # Each instance's own call tells whether it is at fault.
+            pass
 
     def _count_slow_calls(self, count: int) -> None:
         if self._calls_for_want_of_proof < _WORTH_A_HINT <= self._calls_for_want_of_proof + count:

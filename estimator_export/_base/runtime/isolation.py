@@ -29,10 +29,14 @@ def isolate(
         outcome = error
     count = len(items)
     if count == 1 or not isinstance(outcome, Exception):
-        yield items, outcome
+        try:
+            yield items, outcome
+        finally:
+            del outcome  # An error's traceback holds this frame, so the two would keep the items in a cycle.
         return
     cuts = {0, count}
     culprit = outcome.index if isinstance(outcome, RequestError) else None
+    del outcome
     if culprit is not None and culprit < count:
         cuts |= {culprit, culprit + 1}
     if _again or len(cuts) == 2:  # Cutting off one item at a time would take quadratic time when many are bad.

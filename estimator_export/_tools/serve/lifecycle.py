@@ -27,9 +27,6 @@ with needs_extra("serve", "estimator-export serve"):
 
 _log = logging.getLogger(__name__)
 
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
-"""At Python's 700, the garbage collector would go through the requests in flight several times for each batch."""
-
 
 def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     """Serves until SIGTERM or SIGINT, then finishes the requests in flight.
@@ -53,7 +50,6 @@ def size_thread_pools(intra_op: int, inter_op: int) -> None:
 
 async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
     loop, models = asyncio.get_running_loop(), Models(settings)
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if settings.loads_first:
         models.start()
     ended: asyncio.Queue[BaseException | None] = asyncio.Queue()

@@ -6,20 +6,21 @@ import email.utils
 import functools
 import http.client
 import math
+import socket
 import time
 from collections.abc import Awaitable, Callable
 from typing import cast
 
 from estimator_export._base.runtime.engines.base import Code
 from estimator_export._base.wire import jsontext
-from estimator_export._tools.serve.failures import Refusal
+from estimator_export._tools.serve.failures import Refusal, as_refusal
 from estimator_export._tools.serve.http.parsing import Parser, Request
 from estimator_export._tools.serve.settings import Limits
 
 JSON = "application/json"
 IDLE_SECONDS = 620
 """How long a connection may rest between requests. A load balancer in front should be the one to close it."""
-_LAST_CALL_SECONDS = 1
+LAST_CALL_SECONDS = 1
 """How long a connection may rest once the server is stopping. Its client may have sent a request already."""
 
 Application = Callable[["Connection", Request], Awaitable[None]]
@@ -34,7 +35,8 @@ class Connection(asyncio.Protocol):
         self._application, self._limits, self._opened = application, limits, opened
         self._loop = asyncio.get_running_loop()
         self._parser = Parser(limits.header_bytes)
-        self._is_lost = self._is_last = self._has_unsent = self._is_paused = self._has_stalled = False
+        self._is_lost = self._is_paused = self._has_unsent = False
+        self._is_last = self._has_replied = self._has_stalled = False
         self._stopped_at = self._alarm_at = math.inf
         self._alarm: asyncio.TimerHandle | None = None
         self._waiting: asyncio.Future[None] | None = None
@@ -42,6 +44,8 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(0)
+        with contextlib.suppress(OSError):  # The client may have left already.
+            transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self._opened.add(self)
         self.task = self._loop.create_task(self._answer_requests())
 
@@ -59,6 +63,11 @@ class Connection(asyncio.Protocol):
             self._is_paused = True
             self._transport.pause_reading()
         self._wake()
+
+    def eof_received(self) -> bool:
+        """A client that stops sending has hung up, unless it is reading a reply."""
+        self._is_last = True
+        return self._has_replied and all(request.is_whole for request in self._parser.requests)
 
     def pause_writing(self) -> None:
         self._has_unsent = True
@@ -87,7 +96,7 @@ class Connection(asyncio.Protocol):
     async def reply(self, status: int, pieces: list[bytes], media_type: str = JSON) -> None:
         """Sends a reply, no faster than the client reads. Returns when it is through, or the connection has ended."""
         request = self._parser.requests[0] if self._parser.requests else None
-        self._is_last = not (request and self._may_go_on_after(request))
+        self._is_last, self._has_replied = not (request and self._may_go_on_after(request)), True
         head = _head(status, media_type, self._is_last, int(time.time())) % sum(map(len, pieces))
         pieces = [head] if request and request.method == "HEAD" else [head + pieces[0], *pieces[1:]]
         due = time.monotonic() + self._limits.transfer_seconds
@@ -111,7 +120,12 @@ class Connection(asyncio.Protocol):
             while not self._is_last and await self._await_request(may_rest):
                 await self._answer(self._parser.requests[0])
                 self._parser.requests.popleft()
-                may_rest = IDLE_SECONDS
+                self._has_replied, may_rest = False, IDLE_SECONDS
+        except Exception as error:
+            refusal = as_refusal(error)
+            if not self._has_replied:
+                self.stop()
+                await self._refuse(refusal)
         finally:
             self._opened.discard(self)
             self._transport.close()
@@ -125,15 +139,18 @@ class Connection(asyncio.Protocol):
             if parser.headers_began:
                 due = max(parser.headers_began, rested_from) + self._limits.stall_seconds
             else:
-                due = min(rested_from + may_rest, max(rested_from, self._stopped_at) + _LAST_CALL_SECONDS)
+                due = min(rested_from + may_rest, max(rested_from, self._stopped_at) + LAST_CALL_SECONDS)
             self._resume_reading()
             if not await self._change_before(due):
                 if not parser.headers_began:
                     return False
                 parser.fault = Refusal(Code.DEADLINE_EXCEEDED, "The headers came too slowly.", 408)
         if parser.fault and not parser.requests:
-            await self.reply(parser.fault.http, [jsontext.dumps({"error": str(parser.fault)})])
+            await self._refuse(parser.fault)
         return bool(parser.requests) and not self._transport.is_closing()
+
+    async def _refuse(self, refusal: Refusal) -> None:
+        await self.reply(refusal.http, [jsontext.dumps({"error": str(refusal)})])
 
     async def _answer(self, request: Request) -> None:
         self._body_due = time.monotonic() + self._limits.transfer_seconds

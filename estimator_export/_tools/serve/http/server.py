@@ -3,10 +3,12 @@
 import asyncio
 import socket
 
-from estimator_export._tools.serve.http.connection import Application, Connection
+from estimator_export._tools.serve.http.connection import LAST_CALL_SECONDS, Application, Connection
 from estimator_export._tools.serve.settings import Limits
 
 BACKLOG = 2048
+_OPENING_SECONDS = 0.01
+"""A connection that has just been accepted takes a few turns of the loop to open."""
 
 
 class Server:
@@ -22,10 +24,12 @@ class Server:
         )
 
     async def stop(self, seconds: float) -> None:
-        """Takes no more connections, and waits at most this long for the last reply of each."""
+        """Takes no more connections, and waits for the last reply of each. A request may take `seconds`."""
         self._accepting.close()
-        await asyncio.sleep(0)  # A connection that has just been accepted opens.
+        await asyncio.sleep(_OPENING_SECONDS)
         for connection in self._opened:
             connection.stop()
         if self._opened:
-            await asyncio.wait([connection.task for connection in self._opened], timeout=seconds)
+            await asyncio.wait(
+                [connection.task for connection in self._opened], timeout=seconds + 2 * LAST_CALL_SECONDS
+            )
