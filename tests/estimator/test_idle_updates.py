@@ -14,7 +14,7 @@ ROWS = np.float32([6, 10]).reshape(2, 1, 1, 1)
 AFTER_THREE_STEPS = 8 * (1 - 0.5**3)
 
 
-def trained(folder, layers, hooks=lambda updates: []):
+def trained(folder, layers, hooks=lambda updates: [], steps=3):
     """A model whose `train_op` only counts. `layers` gives the output and the updates."""
 
     def model_fn(features, mode):
@@ -22,7 +22,7 @@ def trained(folder, layers, hooks=lambda updates: []):
         count = v1.train.get_global_step().assign_add(1)
         return estimator.EstimatorSpec(mode, loss=tf.reduce_sum(output), train_op=count, training_hooks=hooks(updates))
 
-    return estimator.Estimator(model_fn, folder).train(lambda: tf.data.Dataset.from_tensors(ROWS).repeat(), steps=3)
+    return estimator.Estimator(model_fn, folder).train(lambda: tf.data.Dataset.from_tensors(ROWS).repeat(), steps=steps)
 
 
 def keras_2(rows):
@@ -90,5 +90,5 @@ def test_keras_3_dropout_draws_a_new_mask_in_each_step(tmp_path):
         mask = keras.layers.Dropout(0.5)(tf.ones([64]), training=True)
         return tf.numpy_function(lambda value: masks.add(value.tobytes()) or value, [mask], tf.float32), []
 
-    trained(tmp_path, layers)
-    assert len(masks) == 3
+    trained(tmp_path, layers, steps=2000)  # The seed's update must never overtake the step that reads it.
+    assert len(masks) == 2000

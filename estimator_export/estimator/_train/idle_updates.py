@@ -3,7 +3,7 @@
 import collections
 import functools
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -23,10 +23,11 @@ _STATISTICS = ("Mean", "Sum", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchN
 class IdleUpdatesHook(v1.train.SessionRunHook):
     """Adds the updates to each step, except those of a variable that another hook has just changed. It goes last."""
 
-    def __init__(self, updates: Mapping[tf.Operation, list[tf.Operation]]) -> None:
+    def __init__(self, updates: Mapping[tf.Operation, list[tf.Operation]], step_ops: Sequence[tf.Operation]) -> None:
         self._current = {variable.name: _read(variable) for variable in updates}
         self._updated = {}
-        for variable, ops in updates.items():
+        for variable, writers in updates.items():
+            ops = [_after(step_ops, op) if op.type in _ASSIGNMENTS else op for op in writers]
             # A branch runs only what its outputs need.
             results = [tf.identity(output) for op in ops if op.type == "If" for output in op.outputs]
             with tf.control_dependencies([*ops, *results]):
@@ -45,7 +46,7 @@ class IdleUpdatesHook(v1.train.SessionRunHook):
         self._values.update(run_values.results)
 
 
-def idle_update_hooks(step_ops: Iterable[tf.Operation]) -> list[IdleUpdatesHook]:
+def idle_update_hooks(step_ops: Sequence[tf.Operation]) -> list[IdleUpdatesHook]:
     """A hook, if a layer that `step_ops` run has updates in the current graph and they run none of them."""
     graph = v1.get_default_graph()
     variables = [op for op in graph.get_operations() if op.type in VARIABLE_OPS]
@@ -60,7 +61,7 @@ def idle_update_hooks(step_ops: Iterable[tf.Operation]) -> list[IdleUpdatesHook]
                 if _follows_the_step(op, variable, running):
                     idle[variable].append(op)
     with tf.name_scope("idle_updates"):
-        return [IdleUpdatesHook(idle)] if idle else []
+        return [IdleUpdatesHook(idle, step_ops)] if idle else []
 
 
 def _writers(handle: tf.Tensor, whole_graph: Callable[[], Graph]) -> Iterator[tf.Operation]:
@@ -96,6 +97,14 @@ def _follows_the_step(op: tf.Operation, variable: tf.Operation, running: Collect
         return variable.name in running
     statistics = [name for name, node in behind.items() if node.op in _STATISTICS]
     return bool(statistics) and all(name in running for name in statistics)
+
+
+def _after(step_ops: Sequence[tf.Operation], assignment: tf.Operation) -> tf.Operation:
+    """A copy of an assignment that waits for the step. Otherwise the step could read the next step's seed."""
+    with tf.control_dependencies([*step_ops, *assignment.control_inputs]), tf.device(assignment.device):
+        return assignment.graph.create_op(
+            assignment.type, list(assignment.inputs), attrs=dict(assignment.node_def.attr)
+        )
 
 
 def _read(variable: tf.Operation) -> tf.Tensor:
