@@ -37,6 +37,8 @@ from estimator_export.errors import ConfigError, ExportError, RequestError
 v1 = tf.compat.v1
 
 PIN_THE_MODE = "If a tensor switches the mode, pin it (constants=, --set NAME=VALUE)."
+_WORTH_COLLECTING = 8 * 2**20
+"""In bytes. For a smaller model, a run of the garbage collector takes longer than the export."""
 
 
 class LoadedSavedModel:
@@ -206,7 +208,9 @@ class SavedModelAdapter(ModelAdapter):
 
     def release(self) -> None:
         """Frees the program's copy of the weights. Eager calls do not use it."""
-        if vars(self.saved).pop("program", None):
+        folder = self.model.folder
+        size = sum(file.stat().st_size for file in (*folder.glob("saved_model.*"), *folder.glob("variables/*")))
+        if vars(self.saved).pop("program", None) and size > _WORTH_COLLECTING:
             gc.collect()  # Traced functions hold the variables, in cycles.
 
     def defaults(self) -> dict[str, np.ndarray]:
