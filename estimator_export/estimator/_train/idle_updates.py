@@ -27,7 +27,8 @@ class IdleUpdatesHook(v1.train.SessionRunHook):
         self._current = {variable.name: _read(variable) for variable in updates}
         self._updated = {}
         for variable, writers in updates.items():
-            ops = [_after(step_ops, op) if op.type in _ASSIGNMENTS else op for op in writers]
+            # Only a seed is read by the step. Other updates stay the ops that another hook may run in the same call.
+            ops = [_after(step_ops, op) if _is_seed(variable) and op.type in _ASSIGNMENTS else op for op in writers]
             # A branch runs only what its outputs need.
             results = [tf.identity(output) for op in ops if op.type == "If" for output in op.outputs]
             with tf.control_dependencies([*ops, *results]):
@@ -93,10 +94,14 @@ def _follows_the_step(op: tf.Operation, variable: tf.Operation, running: Collect
     behind = nodes_behind(tensor.name for tensor in op.inputs if tensor.op is not variable)
     if op.type in ASSIGNMENTS and variable.name not in behind:
         return False
-    if "seed_generator_state" in variable.name:
+    if _is_seed(variable):
         return variable.name in running
     statistics = [name for name, node in behind.items() if node.op in _STATISTICS]
     return bool(statistics) and all(name in running for name in statistics)
+
+
+def _is_seed(variable: tf.Operation) -> bool:
+    return "seed_generator_state" in variable.name
 
 
 def _after(step_ops: Sequence[tf.Operation], assignment: tf.Operation) -> tf.Operation:
