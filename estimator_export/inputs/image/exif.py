@@ -3,9 +3,11 @@
 import numpy as np
 import tensorflow as tf
 
-from estimator_export.inputs.image import binary
+from estimator_export.inputs.image import binary, png
 
 ABSENT, UPRIGHT = 0, 1
+MARKS = ("Exif", png.EXIF_CHUNK)
+"""What names the EXIF data in a JPEG and in a PNG."""
 
 _PREFIX = b"Exif\0\0"
 _BIG_ENDIAN, _LITTLE_ENDIAN = b"MM\0*", b"II*\0"

@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from estimator_export.inputs.image import color, fit, pillow_orientation, png, resample
+from estimator_export.inputs.image import color, fit, pillow_orientation, resample
+from estimator_export.inputs.image.exif import MARKS as EXIF_MARKS
 from estimator_export.inputs.image.exif import orientation as exif_orientation
 
 
@@ -14,7 +15,7 @@ class Loader:
     method: str = "bilinear"
     exif: bool = False
     orientation: Callable[..., Any] = exif_orientation
-    orientation_marks: str = png.EXIF_CHUNK  # A JPEG's would be in a segment that no plain file has.
+    orientation_marks: tuple[str, ...] = EXIF_MARKS
     channel_order: str = "rgb"
     native: bool = False  # It decodes and resizes with TensorFlow, and never rounds to whole levels.
     gray: color.Weights = color.PILLOW_GRAY

@@ -5,7 +5,7 @@ import tensorflow as tf
 from estimator_export.inputs.image import binary, exif, png
 
 _CHUNK = png.EXIF_CHUNK
-MARKS = f"{_CHUNK}|tiff:Orientation"
+MARKS = (*exif.MARKS, "tiff:Orientation")
 _PREFIXED = rf"{_CHUNK}Exif\x00\x00"  # Some writers keep JPEG's prefix.
 # Pillow reads XMP from a JPEG's segment, a PNG's text chunk and a WebP's chunk. \C is any byte.
 _UP_TO_XMP_VALUE = (

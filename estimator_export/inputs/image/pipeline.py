@@ -80,7 +80,7 @@ class Pipeline:
         Plain files need only this function. Each step reads and writes one instance, as the proof of independent rows
         asks, so that a server merges the requests of any export with an `Image`.
         """
-        marks = LOADERS[self.like].orientation_marks if self.exif else None
+        marks = LOADERS[self.like].orientation_marks if self.exif else ()
         is_plain = plain.matches(files, min(self.max_pixels, ORDINARY_PIXELS), marks)
         shorter, longer = plain.sides(files) if self.fast or self.shorter_side else (None, None)
         if self.shorter_side:

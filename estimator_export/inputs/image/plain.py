@@ -5,28 +5,27 @@ encoders write it. To be left out costs a file only time.
 """
 
 import math
+from collections.abc import Iterable
 
 import tensorflow as tf
 
-from estimator_export.inputs.image import binary, png
+from estimator_export.inputs.image import binary
 
-_HEAD, _TAIL = 640, 8  # A baseline JPEG's header has 623 bytes.
-_PNG_HEAD = 24
+_HEAD, _TAIL = 180, 8  # The usual JPEG has told its size by then. Making text of bytes is most of the work here.
 _BYTE = r"[\x00-\xff]"
 
 
-def matches(files: tf.Tensor, most_pixels: int, orientation_marks: str | None) -> tf.Tensor:
+def matches(files: tf.Tensor, most_pixels: int, orientation_marks: Iterable[str]) -> tf.Tensor:
     """Whether each file is plain.
 
     Args:
-        orientation_marks: A pattern for what a file that may have an orientation holds somewhere.
+        orientation_marks: Words, one of which is somewhere in any file that has an orientation.
     """
-    if orientation_marks:  # Such a file loses its ending.
-        files = tf.strings.regex_replace(files, rf"(?:{orientation_marks})\C*", "-", replace_global=False)
+    for mark in orientation_marks:  # Such a file loses its ending. One word is found much faster than one of several.
+        files = tf.strings.regex_replace(files, rf"{mark}\C*", "-", replace_global=False)
     sizes = tf.strings.length(files)
     tails = tf.strings.substr(files, tf.maximum(sizes - _TAIL, 0), sizes)
-    lengths = tf.where(tf.equal(tails, png.END), _PNG_HEAD, _HEAD)  # Making text of bytes is most of the work.
-    ends = _as_text(tf.strings.join([tails, tf.strings.substr(files, tf.zeros_like(sizes), lengths)]))
+    ends = _as_text(tf.strings.join([tails, tf.strings.substr(files, 0, _HEAD)]))
     jpeg_start, png_start = _headers(_side(math.isqrt(most_pixels)))
     return tf.strings.regex_full_match(ends, rf"(?:{_BYTE}{{6}}\xff\xd9{jpeg_start}|IEND\xaeB`\x82{png_start})\C*")
 
@@ -55,10 +54,13 @@ def _side(longest: int) -> str:
 
 
 def _headers(side: str) -> tuple[str, str]:
-    """How a plain JPEG and a plain PNG start. Segments of known lengths lead to a JPEG's size, so none hides it."""
+    """How a plain JPEG and a plain PNG start.
+
+    Segments of known lengths lead to a JPEG's size, so none hides it. The decoder refuses a second size before it
+    allocates anything.
+    """
     jfif = rf"\xff\xe0\x00\x10{_BYTE}{{14}}"
     quantization = rf"\xff\xdb\x00(?:\x43|\x84{_BYTE}{{65}}){_BYTE}{{65}}"
     frame = rf"\xff[\xc0-\xc2]\x00[\x0b\x11]\x08{side}{side}(?:\x01|\x03{_BYTE}{{6}}){_BYTE}{{3}}"
-    huffman_or_restart = r"\xff[\xc4\xdd][^\xff]*"
-    jpeg = rf"\xff\xd8(?:{jfif})?(?:{quantization})+{frame}(?:{huffman_or_restart})+\xff\xda"
+    jpeg = rf"\xff\xd8(?:{jfif})?(?:{quantization})+{frame}\xff[\xc4\xdd]"
     return jpeg, rf"\x89PNG\r\n\x1a\n\x00\x00\x00\x0dIHDR\x00\x00{side}\x00\x00{side}"

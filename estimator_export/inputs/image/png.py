@@ -6,7 +6,7 @@ from estimator_export.inputs import refusal
 from estimator_export.inputs.image import binary
 
 _START = b"\x89PNG\r\n\x1a\n"
-END = b"IEND\xaeB`\x82"  # the last chunk's name and checksum
+_END = b"IEND\xaeB`\x82"  # the last chunk's name and checksum
 EXIF_CHUNK = "eXIf"
 _EXIF = rf"{EXIF_CHUNK}(?:MM\x00\*|II\*\x00)"  # The data starts with its byte order.
 
@@ -20,7 +20,7 @@ def header(files: tf.Tensor) -> binary.Header:
     files = tf.where(matches(files), files, "")
     first_chunk, width, height = binary.unpack(">12xIII", files)
     problem = refusal.first_problem(
-        (~binary.has_ending(files, END, len(_START)), binary.TRUNCATED),
+        (~binary.has_ending(files, _END, len(_START)), binary.TRUNCATED),
         (tf.not_equal(first_chunk, binary.number(b"IHDR")), binary.DAMAGED),
     )
     # EXIF may follow thousands of pixel chunks. Eight exact bytes find it much faster than stepping through those.
