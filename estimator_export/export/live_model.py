@@ -31,7 +31,7 @@ class LiveEndpoints:
     def wrong_variables(self, model: Model) -> Finding | None:
         """Finds the live variables whose values the loaded export does not hold."""
         names = [name for name, node in model.description.graph.top.nodes.items() if node.op == "VarHandleOp"]
-        loaded = {variables.digest(variables.loaded(model, name)) for name in names}
+        loaded = {variables.digest(value) for _, value in variables.loaded(model, names)}
         if not (differing := [name for name, digest in self._digests if digest not in loaded]):
             return None
         return Finding(

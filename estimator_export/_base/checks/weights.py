@@ -26,24 +26,21 @@ def after_loading(model: Model, signature: Signature) -> Iterator[Finding]:
     if suspects := state.overwritten_on_load(description, signature):
         stored = {key: variables.digest(value) for key, value in variables.stored(model.folder)}
 
-        def is_intact(name: str) -> bool:
+        def is_intact(name: str, value: np.ndarray) -> bool:
             # Only a 1.x checkpoint has the variables under their nodes' names.
             expected = [stored[name]] if name in stored else stored.values()
-            return variables.digest(variables.loaded(model, name)) in expected
+            return variables.digest(value) in expected
 
-        if reset := [name for name in suspects if not is_intact(name)]:
+        if reset := [name for name, value in variables.loaded(model, suspects) if not is_intact(name, value)]:
             yield state.reset_finding(description, reset)
 
 
 def holding(model: Model, signatures: Iterable[Signature], is_bad: Callable[[np.ndarray], np.ndarray]) -> list[str]:
     """The loaded variables that some signatures use and that hold a bad value, such as NaN."""
-    found = []
-    for name in sorted({name for signature in signatures for name in state.variables(model.description, signature)}):
-        with contextlib.suppress(Error):  # It has no value until a call gives it one, or `after_loading` names it.
-            value = variables.loaded(model, name)
-            if compare.is_float(value) and is_bad(value).any():
-                found.append(name)
-    return found
+    names = sorted({name for signature in signatures for name in state.variables(model.description, signature)})
+    # One that cannot be read has no value until a call gives it one, or `after_loading` names it.
+    values = variables.loaded(model, names, skip_faults=True)
+    return [name for name, value in values if compare.is_float(value) and is_bad(value).any()]
 
 
 def give_nan(model: Model, signature: Signature) -> bool:

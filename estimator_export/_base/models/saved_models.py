@@ -71,7 +71,7 @@ class LoadedSavedModel:
                     assets[tensor] = str(self._source.files.checked(Path(path), copy_helps=False))
         snapshot = Snapshot(meta_graph.graph_def, init_ops(meta_graph), assets, trainable=trainable)
         variables = [node.name for node in snapshot.nodes_needed(fetches, VARIABLE_OPS)]
-        snapshot.variables = {name: loaded(self.model, name) for name in variables}
+        snapshot.variables = dict(loaded(self.model, variables))
         if tables := [node for node in snapshot.nodes_needed(fetches, MUTABLE_TABLES) if node.name in restored]:
             with tf.Graph().as_default(), v1.Session() as session:
                 v1.saved_model.load(session, [tf.saved_model.SERVING], str(folder))

@@ -115,7 +115,7 @@ class Export(Side):
             return {}
         try:
             model = Model(self.folder) if self.training_mode().written else self.model
-            return {name: variables.loaded(model, name) for name in names}
+            return dict(variables.loaded(model, names))
         except Error:
             return None
 
