@@ -37,7 +37,9 @@ TRAINING_MODE = (Fault.RANDOM, Fault.BATCH_STATISTICS)
 BATCH_DEPENDENCE = (Fault.PADDING, Fault.DEPENDENT_ROWS, Fault.CHANGING_STATE)
 ON_PURPOSE = f"If the mode is on purpose, set the environment variable {TRAINING_MODE_SWITCH}=1."
 
+# A training job exports one graph again and again, and these do not depend on the weights.
 _proved: dict[tuple[bytes, str], TrainingModeFindings] = {}
+_hazards: dict[tuple[bytes, str], list[Finding]] = {}
 
 _ROUNDING = 1e-6
 """A smaller difference may be the rounding of a value such as `1 - p`, so it refuses nothing."""
@@ -87,6 +89,8 @@ class Check:
     def run(self) -> None:
         try:
             description = Description(self.folder, name="The export")
+            graph = hashlib.sha256(description.meta_graph.graph_def.SerializeToString(deterministic=True)).digest()
+            self._keys = {key: (graph, repr(signature)) for key, signature in description.signatures.items()}
             self._read(description)
             model = Model(self.folder, description)
         except Error as error:
@@ -152,14 +156,13 @@ class Check:
         if outside := files.outside(description):
             self._add(outside)
         for signature in description.signatures.values():
-            for words in (*hazards.of_signature(signature), *hazards.of_graph(description, signature)):
-                self._add(Finding(Fault.AWKWARD_INTERFACE, words, certain=False), signature)
-            if not signature.why_not_callable:
-                for finding in (files.outside(description, signature), hazards.unfed(description, signature)):
-                    if finding:
-                        self._add(finding, signature)
-                if pixels.is_scaled_twice(description.frame, signature.tensors[0]):
-                    self._add(Finding(Fault.SCALED_TWICE, pixels.SCALED_TWICE), signature)
+            key = self._keys[signature.key]
+            if key not in _hazards:
+                _hazards[key] = list(_hazards_of(description, signature))
+            for finding in _hazards[key]:
+                self._add(finding, signature)
+            if not signature.why_not_callable and (outside := files.outside(description, signature)):
+                self._add(outside, signature)
 
     def _probe(self, model: Model, signature: Signature) -> Iterator[Finding]:
         training_mode = self._training_mode(model.description, signature)
@@ -174,9 +177,7 @@ class Check:
             yield probe
 
     def _training_mode(self, description: Description, signature: Signature) -> TrainingModeFindings:
-        """A training job exports one graph again and again, and a proof does not depend on the weights."""
-        graph = hashlib.sha256(description.meta_graph.graph_def.SerializeToString(deterministic=True)).digest()
-        key = (graph, repr(signature))
+        key = self._keys[signature.key]
         found = _proved.get(key) or TrainingModeFindings.of(description, signature, allow_sampling=self.allow_sampling)
         if found.is_proved:
             _proved[key] = found
@@ -293,6 +294,18 @@ class Check:
             words, gap = found
             summary = f"It does not answer as the live model does: {words}"
             yield Finding(Fault.DIFFERENT_ANSWERS, summary, (_TRACING,), certain=gap.largest > _ROUNDING)
+
+
+def _hazards_of(description: Description, signature: Signature) -> Iterator[Finding]:
+    """What the graph alone shows of a signature."""
+    for words in (*hazards.of_signature(signature), *hazards.of_graph(description, signature)):
+        yield Finding(Fault.AWKWARD_INTERFACE, words, certain=False)
+    if signature.why_not_callable:
+        return
+    if unfed := hazards.unfed(description, signature):
+        yield unfed
+    if pixels.is_scaled_twice(description.frame, signature.tensors[0]):
+        yield Finding(Fault.SCALED_TWICE, pixels.SCALED_TWICE)
 
 
 def _client_sets_mode(signature: Signature, training_mode: TrainingModeFindings) -> bool:
