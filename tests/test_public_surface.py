@@ -10,7 +10,7 @@ import tensorflow as tf
 import estimator_export as ee
 from estimator_export._tools.serve import grpc_methods, grpc_vertex
 from estimator_export.cli.main import root
-from support import surface
+from support import surface, warm
 from support.commands import run
 from support.paths import ROOT
 from support.servers import serving
@@ -135,3 +135,10 @@ assert (dict(os.environ), sys.meta_path) == before
 print([name for name in ("tensorflow", "numpy", "apache_beam") if name in sys.modules])
 """
     assert run(sys.executable, "-c", code).stdout == "[]\n"
+
+
+def test_the_translator_loads_few_of_our_modules():
+    program = "import sys, estimator_export as ee; ee.to_tf_function; print(*sys.modules)"
+    loaded = [name for name in warm.python("-c", program).stdout.split() if name.startswith("estimator_export")]
+    assert "estimator_export.translator" in loaded
+    assert len(loaded) <= 65

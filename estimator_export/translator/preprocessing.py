@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import files
+from estimator_export._base.graph.assets import possible_assets
 from estimator_export._base.graph.building import marks
 from estimator_export._base.graph.building.callbacks import refuse_python_callbacks
 from estimator_export._base.graph.building.program import Program
@@ -71,7 +71,7 @@ def translate(
         for tensor in graph.get_collection(v1.GraphKeys.ASSET_FILEPATHS)
     }
     init_ops = [getattr(op, "op", op).name for op in graph.get_collection(v1.GraphKeys.TABLE_INITIALIZERS)]
-    assets |= files.possible_assets(graph_def, [*init_ops, *tensor_names((receiver.features, receiver.passthrough))])
+    assets |= possible_assets(graph_def, [*init_ops, *tensor_names((receiver.features, receiver.passthrough))])
     snapshot = Snapshot(graph_def, init_ops, assets)
     captures = {inner.name: outer for outer, inner in getattr(graph, "captures", ())}
     _refuse_untrained(snapshot, graph, receiver)

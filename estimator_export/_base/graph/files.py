@@ -5,12 +5,11 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from estimator_export._base.graph import ops
+from estimator_export._base.graph.assets import texts
 from estimator_export._base.graph.description import Description, init_ops
 from estimator_export._base.graph.findings import Fault, Finding
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
-from estimator_export._base.wire import dtypes
-from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export._base.wire.signature import Signature
 
 _FIX = (
@@ -18,22 +17,6 @@ _FIX = (
     "graph its contents, fill a table with tf.lookup.TextFileInitializer or, for export_model, wrap the path in a "
     "tf.saved_model.Asset that is made outside the function."
 )
-
-
-def possible_assets(graph_def: GraphDef, targets: Collection[str]) -> dict[str, str]:
-    """`{tensor: path}` for each constant of the graph itself that is the whole path of a file that `targets` read."""
-    top, found = Frame.of(graph_def), {}
-    if not any(map(ops.file_inputs, top.graph.path(targets))):
-        return {}
-    for frame, reader in top.running(targets):
-        for tensor in ops.file_inputs(reader):
-            if frame.scope.nodes.get(node_name(tensor), reader).op == "PlaceholderWithDefault":
-                continue  # A request may name another file.
-            source_frame, source = frame.origin(tensor)
-            is_scalar = _texts(source) and not source.attr["value"].tensor.tensor_shape.dim
-            if source_frame is top and is_scalar and reader.op in ops.ONE_FILE_READERS:
-                found[f"{source.name}:0"] = _texts(source)[0]
-    return found
 
 
 def outside(description: Description, signature: Signature | None = None) -> Finding | None:
@@ -65,15 +48,9 @@ def _constant_paths(
     for frame, node in top.running(targets, fed):
         if in_functions and node.op == "TensorSliceDataset":  # A dataset of files hands each name to a function.
             sources = frame.sources(node.input, fed, stop=lambda source: bool(ops.file_inputs(source)))
-            yield from ((inner, text) for inner, one in sources for text in _texts(one) if os.path.isfile(text))  # noqa: PTH113
+            yield from ((inner, text) for inner, one in sources for text in texts(one) if os.path.isfile(text))  # noqa: PTH113
         for tensor in ops.file_inputs(node):
             parts = list(frame.sources([tensor], fed))
             from_outside = (one for inner, one in parts if inner is top)
             if not any(one.name in inputs or one.op in ("Placeholder", *ops.VARIABLE_OPS) for one in from_outside):
-                yield from ((inner, text) for inner, one in parts for text in _texts(one))
-
-
-def _texts(node: NodeDef) -> list[str]:
-    if node.op != "Const" or node.attr["dtype"].type != dtypes.DTYPES["string"].number:
-        return []
-    return [os.fsdecode(value) for value in node.attr["value"].tensor.string_val if value]
+                yield from ((inner, text) for inner, one in parts for text in texts(one))

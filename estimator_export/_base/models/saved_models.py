@@ -12,7 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.checks import sample_requests, weights
-from estimator_export._base.graph import files, pixels
+from estimator_export._base.graph import pixels
+from estimator_export._base.graph.assets import possible_assets
 from estimator_export._base.graph.building import collections
 from estimator_export._base.graph.building.loops import map_rows
 from estimator_export._base.graph.building.program import Program
@@ -66,7 +67,7 @@ class LoadedSavedModel:
         fetches = [name for name in self.fetches if name]
         assets = declared_assets(meta_graph, folder)
         if isinstance(self._source, Staged):
-            for tensor, path in files.possible_assets(meta_graph.graph_def, [*fetches, *init_ops(meta_graph)]).items():
+            for tensor, path in possible_assets(meta_graph.graph_def, [*fetches, *init_ops(meta_graph)]).items():
                 if tensor not in assets and Path(path).is_file():
                     assets[tensor] = str(self._source.files.checked(Path(path), copy_helps=False))
         snapshot = Snapshot(meta_graph.graph_def, init_ops(meta_graph), assets, trainable=trainable)

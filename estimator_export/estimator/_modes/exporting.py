@@ -12,7 +12,8 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
-from estimator_export._base.graph import files, ops
+from estimator_export._base.graph import ops
+from estimator_export._base.graph.assets import possible_assets
 from estimator_export._base.graph.building.callbacks import refuse_python_callbacks
 from estimator_export._base.graph.building.tensors import nodes_behind
 from estimator_export._base.graph.findings import Fault
@@ -139,7 +140,7 @@ def _build(
     refuse_python_callbacks(graph_def)
     assets = graph.get_collection_ref(v1.GraphKeys.ASSET_FILEPATHS)
     known = {tensor.name for tensor in assets}
-    for name, path in files.possible_assets(graph_def, [main_op.name]).items():
+    for name, path in possible_assets(graph_def, [main_op.name]).items():
         if name not in known and tf.io.gfile.exists(path):
             assets.append(graph.get_tensor_by_name(name))
     contents = {"signature_def_map": signatures, "main_op": main_op, "assets_collection": list(assets)}
