@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph.building import marks
+from estimator_export._base.graph.building.tensors import placeholders_like
 from estimator_export._base.models import training_graphs
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import Feature
@@ -24,7 +25,7 @@ from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
 from estimator_export.export.plan import InputFn
 from estimator_export.inputs.calling import call_serving_input_fn
-from estimator_export.inputs.receivers import BARE_FEATURE
+from estimator_export.inputs.receivers import BARE_FEATURE, ServingInputReceiver
 
 v1 = tf.compat.v1
 
@@ -58,6 +59,12 @@ def first_batch(estimator: EstimatorLike, input_fn: Callable[..., object]) -> Ba
         raise ConfigError("input_fn must give a batch of features, got no batch.")
     specs = tf.nest.map_structure(tf.type_spec_from_value, features)
     return Batch(specs, dict(zip(_by_name(specs), batch, strict=True)))
+
+
+def receiver_like(batch: Mapping[str, np.ndarray]) -> ServingInputReceiver:
+    """A request that holds dense features as they are."""
+    given = placeholders_like(batch)
+    return ServingInputReceiver(dict(given), given)
 
 
 def checkpoint_of(estimator: Any, chosen: PathLike | None) -> str:

@@ -11,10 +11,11 @@ from estimator_export._base.graph import ops
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common.reporting import without_our_deprecations
 from estimator_export.estimator._protocol import EstimatorLike
-from estimator_export.estimator._specs.estimator_spec import ModeKeys
+from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.estimator._specs.run_config import RunConfig
 from estimator_export.inputs import compaction
 from estimator_export.inputs.call_back import local_datasets
+from estimator_export.inputs.receivers import Receiver
 
 _SENDS_A_DATASET = ("RegisterDataset", "DatasetToGraph", "DistributedSave")
 
@@ -83,3 +84,10 @@ def split_batch(batch: object) -> tuple[Any, Any]:
             "Put the others in the features dict."
         )
     return batch[0], batch[1]
+
+
+def serving_spec(estimator: Any, receive: Callable[[], Receiver]) -> tuple[Receiver, EstimatorSpec]:
+    """Builds an Estimator's predictions in the current graph, by public names only. It may be TensorFlow 2.15's."""
+    v1.train.get_or_create_global_step()
+    receiver = receive()
+    return receiver, estimator.model_fn(receiver.features, None, ModeKeys.PREDICT, estimator.config)

@@ -38,7 +38,7 @@ def synthetic_batches(signature: Signature) -> Iterator[Feeds]:
     """Batches made from what the graph shows of the inputs, to try in turn. The model may refuse them all."""
     inputs = {}
     for name, info in signature.inputs.items():
-        if info.optional and not info.shape:  # A switch such as `is_training` keeps its default.
+        if info.is_switch or (info.optional and info.shape is None):  # That may be one too.
             continue
         is_bare_text = info.shape is None and info.dtype == "string"
         inputs[name] = dataclasses.replace(info, shape=(None,)) if is_bare_text else info

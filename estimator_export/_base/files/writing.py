@@ -4,8 +4,9 @@ import contextlib
 import errno
 import os
 import secrets
+import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -55,6 +56,14 @@ def write_whole(files: Mapping[str, bytes]) -> None:
                 gfile.rename(draft, path, overwrite=True)
             else:
                 os.replace(draft, path)  # noqa: PTH105
+
+
+def copy_under(folder: Path, files: Iterable[Path], target: Path) -> None:
+    """Copies some files of a folder to the same places in another."""
+    for file in files:
+        copy = target / file.relative_to(folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
 
 
 def sync(stream: IO[bytes]) -> None:

@@ -132,6 +132,13 @@ def upstream(
     return found
 
 
+def source(nodes: Mapping[str, NodeDef], tensor: str, through: Collection[str]) -> str:
+    """As `Scope.source`, for nodes that are still being edited."""
+    while (node := nodes.get(node_name(tensor))) and node.op in through:
+        tensor = node.input[output_index(tensor) if node.op == "IdentityN" else 0]
+    return tensor
+
+
 class Scope:
     """The nodes of the graph itself, or of one function."""
 
@@ -178,9 +185,7 @@ class Scope:
 
     def source(self, tensor: str, through: Collection[str] = ops.IDENTITIES) -> str:
         """The tensor that reaches `tensor` through nodes of some kinds, which hand on their inputs."""
-        while (node := self.nodes.get(node_name(tensor))) and node.op in through:
-            tensor = node.input[output_index(tensor) if node.op == "IdentityN" else 0]
-        return tensor
+        return source(self.nodes, tensor, through)
 
     def constant(self, tensor: str) -> np.ndarray | None:
         """The values of a constant in this scope, whatever shape they are given later."""

@@ -30,10 +30,14 @@ MUTABLE_TABLES = frozenset({"MutableHashTableV2", "MutableHashTableOfTensorsV2",
 TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
 """How the names of these ops start."""
 VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
-WEIGHTED_OPS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2", "Einsum"})
+PRODUCTS = frozenset({"MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"})
+CONVOLUTIONS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative"})
+TRANSPOSED_CONVOLUTIONS = frozenset({"Conv2DBackpropInput", "Conv3DBackpropInputV2"})
+WEIGHTED_OPS = PRODUCTS | CONVOLUTIONS | {"Einsum"}
 
 ADDS = frozenset({"Add", "AddV2"})
-ARITHMETIC = WEIGHTED_OPS | ADDS | {"Sub", "Mul", "RealDiv", "BiasAdd"}
+ELEMENTWISE_ARITHMETIC = ADDS | {"Sub", "Mul", "RealDiv", "BiasAdd"}
+ARITHMETIC = WEIGHTED_OPS | ELEMENTWISE_ARITHMETIC
 SELECTS = frozenset({"Select", "SelectV2"})
 GATHERS = frozenset({"Gather", "GatherV2", "ResourceGather"})
 LIST_STACKS = frozenset({"TensorArrayGatherV3", "TensorListStack"})

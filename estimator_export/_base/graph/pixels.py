@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 import numpy as np
 
 from estimator_export._base.graph.flow import Frame
+from estimator_export._base.graph.ops import ELEMENTWISE_ARITHMETIC
 from estimator_export._base.wire.messages import NodeDef
 
 DESCRIPTION_ATTRIBUTE = "_estimator_export_image"
@@ -65,7 +66,7 @@ def is_scaled_twice(frame: Frame, outputs: Collection[str]) -> bool:
 
 def _rescaled_operand(frame: Frame, node: NodeDef) -> str | None:
     """The tensor that a node divides by 255 or the like, or that it takes the mean of such pixels from."""
-    if node.op not in ("Mul", "RealDiv", "Sub", "Add", "AddV2", "BiasAdd"):
+    if node.op not in ELEMENTWISE_ARITHMETIC:
         return None
     first, second = node.input[:2]
     pairs = [(first, second)] if node.op in ("RealDiv", "Sub") else [(first, second), (second, first)]

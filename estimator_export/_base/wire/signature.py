@@ -64,6 +64,11 @@ class TensorInfo:
     content: Content = dataclasses.field(default_factory=Content)
 
     @property
+    def is_switch(self) -> bool:
+        """Whether it is one value with a default, such as `is_training`, which samples and converted files keep."""
+        return self.optional and self.shape == ()
+
+    @property
     def holds_files(self) -> bool:
         """Whether the graph decodes the values as image or WAV files."""
         kind = self.content.kind

@@ -1,6 +1,7 @@
 """An Estimator as something that `export_model` takes."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export._base.graph.building.tensors import placeholders_like
 from estimator_export._tools import estimator_models
 from estimator_export._tools.convert.columns.two_parts import TwoParts
 from estimator_export._tools.job import Job
@@ -18,7 +18,6 @@ from estimator_export._tools.keras.canned.conversion import Canned
 from estimator_export.errors import ConfigError
 from estimator_export.export.plan import InputFn
 from estimator_export.inputs.builder import build_serving_input_fn
-from estimator_export.inputs.receivers import ServingInputReceiver
 from estimator_export.inputs.tensor import Tensor
 
 
@@ -69,11 +68,7 @@ def to_convert(job: Job, scratch: Path, *, needs_replies: bool) -> ModelToConver
     batch = estimator_models.first_batch(estimator, input_fn)
     if not batch.is_flat or not all(isinstance(value, np.ndarray) for value in batch.values.values()):
         raise ConfigError("input_fn gives sparse or nested features, so give the Estimator's serving_input_fn.")
-
-    def receive() -> ServingInputReceiver:
-        given = placeholders_like(batch.values)
-        return ServingInputReceiver(dict(given), given)
-
+    receive = functools.partial(estimator_models.receiver_like, batch.values)
     return ModelToConvert(
         os.fsdecode(estimator.export_saved_model(scratch, receive)), instances=_instances(batch.values)
     )

@@ -128,10 +128,7 @@ def _staged(target: Path, overwrite: bool) -> Iterator[Path]:
 
 def _copy_this_package(target: Path) -> None:
     """Its source, which is all that serving needs."""
-    for file in [*_PACKAGE.rglob("*.py"), *_TEMPLATES.glob("*.template")]:
-        copy = target / file.relative_to(_PACKAGE)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, copy)
+    writing.copy_under(_PACKAGE, [*_PACKAGE.rglob("*.py"), *_TEMPLATES.glob("*.template")], target)
 
 
 def _fill_templates(build: Path, described: Manifest, import_flags: Sequence[str]) -> None:

@@ -3,12 +3,11 @@
 import contextlib
 import logging
 import os
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from estimator_export._base.checks import probe, sample_requests
-from estimator_export._base.files import archives
+from estimator_export._base.files import archives, writing
 from estimator_export._base.graph.description import Description
 from estimator_export._base.graph.findings import Fault
 from estimator_export._base.graph.training_mode import TrainingModeFindings
@@ -34,9 +33,7 @@ def find(model: str) -> Path:
     """The version folder that a path, a URI or an archive names."""
     place = locate.local(model)
     if archives.is_archive(str(place)):
-        root = locate.unpacked(place, model)
-        platforms.refuse_handlers(root, model)
-        place = locate.in_archive(root, model)
+        place = platforms.export_in_archive(place, model)
     folder = locate.find(place)
     if locate.is_marked_faulty(folder):
         raise ModelError(
@@ -90,10 +87,7 @@ def _copy(source: Path, target: Path, allow_outside_files: bool) -> None:
     found: list[Path] = []
     for part in (source / name for name in _PARTS):
         found += [files.checked(part)] if part.is_file() else files.under(part)
-    for file in found:
-        copy = target / file.relative_to(source)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, copy)
+    writing.copy_under(source, found, target)
 
 
 def _refuse_faults(check: export_check.Check) -> None:

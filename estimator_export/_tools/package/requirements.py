@@ -3,7 +3,7 @@
 import importlib.metadata
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import Distribution
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from estimator_export._base import distributions
+from estimator_export._base.graph.graph import walk
 from estimator_export.errors import ConfigError, MissingExtraError, install_command
 
 _LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "platform_machine": "x86_64"}
@@ -64,19 +65,17 @@ def _tensorflow(installed: distributions.Installed) -> list[str]:
 
 def _closure(wanted: list[Requirement]) -> dict[str, str]:
     """The installed version of each of some requirements, and of all that they require."""
-    versions: dict[str, str] = {}
-    followed = set()
-    waiting = list(wanted)
-    while waiting:
-        requirement = waiting.pop()
-        name = canonicalize_name(requirement.name)
-        if distribution := _installed(name):
-            versions[name] = Version(distribution.version).public
-            for extra in ("", *requirement.extras):
-                if (name, extra) not in followed:
-                    followed.add((name, extra))
-                    waiting += _requires(distribution, extra)
-    return versions
+
+    def parts(requirements: Iterable[Requirement]) -> list[tuple[str, str]]:
+        return [(canonicalize_name(one.name), extra) for one in requirements for extra in ("", *one.extras)]
+
+    def required(part: tuple[str, str]) -> list[tuple[str, str]]:
+        name, extra = part
+        distribution = _installed(name)
+        return parts(_requires(distribution, extra)) if distribution else []
+
+    found = {name: _installed(name) for name, _ in walk(parts(wanted), required)}
+    return {name: Version(distribution.version).public for name, distribution in found.items() if distribution}
 
 
 def _requires(distribution: Distribution, extra: str) -> Iterator[Requirement]:

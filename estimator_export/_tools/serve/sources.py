@@ -9,7 +9,7 @@ from typing import Protocol
 
 from estimator_export._base.files import archives, paths, uris
 from estimator_export._base.runtime import locate
-from estimator_export._tools.serve.platforms import refuse_handlers
+from estimator_export._tools.serve.platforms import export_in_archive
 from estimator_export._tools.serve.servable import Servable
 from estimator_export.errors import ModelError
 
@@ -120,9 +120,7 @@ class _Unpacked(_Folder):
 
     def __init__(self, archive: str) -> None:
         with uris.temporary_copies() as copies:
-            root = locate.unpacked(locate.local(archive), archive)
-            refuse_handlers(root, archive)
-            export = locate.in_archive(root, archive)
+            export = export_in_archive(locate.local(archive), archive)
             if not export.is_dir():
                 raise ModelError(
                     f"{archive} holds no SavedModel. Make one first: estimator-export export MODEL NEW_DIR"

@@ -35,7 +35,7 @@ class OldGraph:
         self.path = flat.scope.upstream(self.outputs.values(), self._fed)
         self._in_order = in_order(self.path)
         self._weights = feature_places.weight_nodes(flat, self.outputs.values(), self.places)
-        self.weighted = set(flat.scope.downstream(self._weights, self.path))
+        self.weighted = feature_places.weighted_nodes(flat, self.outputs.values(), self.places)
         self._sampler = Sampler(flat, self.places, self.outputs.values())
         self._values: dict[str, np.ndarray] = {}
 

@@ -13,6 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.checks.probe import largest_batch
+from estimator_export._base.graph.building.cutting import drop_waits
 from estimator_export._base.graph.building.program import Program
 from estimator_export._base.graph.graph import Scope, node_name, tensor_name
 from estimator_export._base.graph.ops import is_float_variable
@@ -101,10 +102,8 @@ class Replacement:
         variables = [name for name, node in scope.nodes.items() if is_float_variable(node)]
         replaced = [node_name(tensor) for seam in self.seams.values() for tensor in seam.outputs.values()]
         old = set(scope.downstream([*variables, *replaced]))
-        for node in scope.nodes.values():  # A check of the request stays. Waiting for an old layer would keep that.
-            waits = (name for name in node.input if name.startswith("^") and name[1:] in old)
-            dropped = {name for name in waits if not is_pivot(scope.nodes, name[1:])}
-            node.input[:] = [name for name in node.input if name not in dropped]
+        # A check of the request stays. Waiting for an old layer would keep that.
+        drop_waits(scope.nodes.values(), lambda name: name in old and not is_pivot(scope.nodes, name))
         needed = {node.name for node in snapshot.upstream(snapshot.init_ops)}
         for key, signature in signatures.items():
             seam = self.seams.get(key, _NO_SEAM)

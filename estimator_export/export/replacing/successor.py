@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import ops
+from estimator_export._base.graph.building.cutting import drop_waits
 from estimator_export._base.graph.building.program import Program
 from estimator_export._base.graph.building.snapshot import Snapshot
 from estimator_export._base.graph.graph import Scope, input_tensors, node_name, reading_values
@@ -84,8 +85,8 @@ class _Trace:
         self.outputs = {key: renamed[name] for key, name in names.items()}
         captures = {inner.name: outer for outer, inner in graph.captures}
         self.inputs = [tensor.name for tensor in graph.inputs if tensor.name not in captures]
-        for node in graph_def.node:  # Reading a variable is an effect, which would make every result wait for it.
-            node.input[:] = [tensor for tensor in node.input if not tensor.startswith("^")]
+        # Reading a variable is an effect, which would make every result wait for it.
+        drop_waits(graph_def.node, lambda _: True)
         self.scope = Scope(graph_def.node)
         path = self.scope.upstream(self.outputs.values())
         variables = [node_name(name) for name, outer in captures.items() if outer.dtype == tf.resource]

@@ -14,6 +14,7 @@ from estimator_export._base.wire.messages import Message, SignatureDef
 from estimator_export.errors import ConfigError, ModelError, RequestError
 from estimator_export.estimator._common.reporting import without_our_deprecations
 from estimator_export.estimator._estimator import Estimator
+from estimator_export.estimator._graphs import serving_spec
 from estimator_export.inputs.receivers import Receiver
 
 
@@ -72,9 +73,7 @@ def from_estimator(
     """Loads an Estimator's latest checkpoint, with the signature `output_key`."""
     graph = graph or tf.Graph()
     with graph.as_default(), without_our_deprecations():
-        v1.train.get_or_create_global_step()
-        receiver = serving_input_receiver_fn()
-        spec = estimator.model_fn(receiver.features, None, "infer", estimator.config)
+        receiver, spec = serving_spec(estimator, serving_input_receiver_fn)
         key = output_key or "serving_default"
         if key not in spec.export_outputs:
             raise ModelError(

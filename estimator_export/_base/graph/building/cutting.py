@@ -1,6 +1,6 @@
 """The one way to cut a part out of a graph, and the edits that make its nodes portable."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import tensorflow.compat.v1 as v1
 
@@ -30,6 +30,12 @@ def function_references(node: v1.NodeDef) -> Iterator[v1.NameAttrList]:
         if value.HasField("func"):
             yield value.func
         yield from value.list.func
+
+
+def drop_waits(nodes: Iterable[v1.NodeDef], is_dropped: Callable[[str], bool]) -> None:
+    """Removes the control edges by which some nodes wait for others, which `is_dropped` picks by name."""
+    for node in nodes:
+        node.input[:] = [name for name in node.input if not (name.startswith("^") and is_dropped(name[1:]))]
 
 
 def unpin(node: v1.NodeDef) -> None:

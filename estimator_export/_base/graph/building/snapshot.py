@@ -59,8 +59,8 @@ class Snapshot:
         """Copies into the default graph what leads from `feeds` to `fetches`, each a tensor's or a node's name."""
         part = cutting.part_of(self.graph_def, self.upstream(fetches, feeds))
         kept = {node.name for node in part.node}
+        cutting.drop_waits(part.node, lambda name: name not in kept)
         for node in part.node:
-            node.input[:] = [name for name in node.input if not name.startswith("^") or name[1:] in kept]
             if node.op in _REFERENCE_OPS:  # A reference variable is fed as its value.
                 node.op = node.op.removeprefix("Ref")
         used = {tensor_name(name) for node in part.node for name in node.input}

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph.graph import upstream
+from estimator_export._base.graph.ops import SHAPE_READERS
 from estimator_export._base.tensor_types import Feature
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export.errors import ExportError
@@ -28,10 +29,17 @@ def with_passthrough(
     return merged
 
 
-def nodes_behind(targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, NodeDef]:
-    """The nodes of the default graph that run when `targets` do."""
-    graph = tf.compat.v1.get_default_graph()
-    return upstream(lambda name: graph.get_operation_by_name(name).node_def, targets, fed)
+def nodes_behind(
+    targets: Iterable[str], fed: Collection[str] = (), graph: tf.Graph | None = None
+) -> dict[str, NodeDef]:
+    """The nodes that run when `targets` do, in `graph` or else the default one."""
+    operation = (graph or tf.compat.v1.get_default_graph()).get_operation_by_name
+    return upstream(lambda name: operation(name).node_def, targets, fed)
+
+
+def value_readers(tensor: tf.Tensor, within: Collection[str]) -> list[tf.Operation]:
+    """Those of the ops `within` that read a tensor's values, and not only its shape."""
+    return [op for op in tensor.consumers() if op.name in within and op.type not in SHAPE_READERS]
 
 
 def source(tensor: tf.Tensor, through: Collection[str] = ("Identity",)) -> tf.Tensor:

@@ -15,7 +15,7 @@ _OTHER_READERS = {
 }
 _NEED_JPEG = {"DecodeAndCropJpeg", "ExtractJpegShape"}
 _RESIZES = ("Resize", "ScaleAndTranslate", "ExtractJpegShape")
-_NEED_A_RANK = {"MatMul", "BatchMatMulV2", "Conv2D", "Conv3D", "DepthwiseConv2dNative"}
+_NEED_A_RANK = ops.PRODUCTS | ops.CONVOLUTIONS
 _SLIDE_A_WINDOW = {"Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool"}
 _ROOM_FOR_WINDOWS = 96
 """Inception needs 75 pixels, and a U-Net a multiple of 32."""

@@ -128,7 +128,7 @@ class _Finder:
 
     def add_inputs(self) -> None:
         for name, info in self._flat.signature.inputs.items():
-            if not (info.optional and info.shape == ()):  # A switch such as `is_training` keeps its default.
+            if not info.is_switch:
                 self.add(name, (tensor_name(info.name),), "named", tf.TensorShape(info.shape))
 
     def decode_images(self) -> None:

@@ -13,7 +13,7 @@ import tensorflow.compat.v1 as v1
 from estimator_export._base.checks import sample_values
 from estimator_export._base.checks.probe import synthetic_batches
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.building.tensors import stored_shape
+from estimator_export._base.graph.building.tensors import stored_shape, value_readers
 from estimator_export._base.graph.graph import walk
 from estimator_export._base.models.inlined import feature_places, known_values
 from estimator_export._base.models.inlined.feature_places import Place
@@ -194,13 +194,14 @@ class Sampler:
         """The ops of some kinds that a feature's values reach. Ids and words are not followed into floats."""
         is_float = place.spec.dtype.is_floating
 
-        def readers(name: str) -> Iterator[str]:
-            for op in self._flat.tensor(name).consumers():
-                if op.name in self._path and op.type not in ops.SHAPE_READERS:
-                    yield from (one.name for one in op.outputs if is_float or not one.dtype.is_floating)
+        def readers(name: str) -> list[tf.Operation]:
+            return value_readers(self._flat.tensor(name), self._path)
 
-        reached = (op for name in walk([place.values], readers) for op in self._flat.tensor(name).consumers())
-        return list(dict.fromkeys(op for op in reached if op.name in self._path and op.type.startswith(kinds)))
+        def onward(name: str) -> list[str]:
+            return [one.name for op in readers(name) for one in op.outputs if is_float or not one.dtype.is_floating]
+
+        reached = (op for name in walk([place.values], onward) for op in readers(name))
+        return list(dict.fromkeys(op for op in reached if op.type.startswith(kinds)))
 
 
 def as_tensors(features: Mapping[str, Value]) -> dict[str, tf.Tensor | tf.SparseTensor]:

@@ -12,6 +12,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph.building import collections
+from estimator_export._base.graph.building.cutting import drop_waits
 from estimator_export._base.graph.building.tensors import table_entries
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import Graph, Scope, node_name, tensor_name, walk
@@ -163,5 +164,4 @@ def is_pivot(nodes: Mapping[str, NodeDef], name: str) -> bool:
 def _drop_assertions(graph_def: GraphDef) -> None:
     """Removes control edges, except to pivots."""
     nodes = Scope(graph_def.node).nodes
-    for node in graph_def.node:
-        node.input[:] = [name for name in node.input if not name.startswith("^") or is_pivot(nodes, name[1:])]
+    drop_waits(graph_def.node, lambda name: not is_pivot(nodes, name))

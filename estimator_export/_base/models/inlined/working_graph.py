@@ -39,7 +39,7 @@ class WorkingGraph(FlatGraph):
     @functools.cached_property
     def requested(self) -> list[str]:
         """The tensors that a request gives. A switch such as `is_training` keeps its default."""
-        return [info.name for info in self.signature.inputs.values() if not (info.optional and info.shape == ())]
+        return [info.name for info in self.signature.inputs.values() if not info.is_switch]
 
     def is_constant(self, tensor: str) -> bool:
         """Whether a tensor is the same for every request."""

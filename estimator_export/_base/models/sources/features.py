@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph.building import collections
+from estimator_export._base.graph.building.cutting import drop_waits
 from estimator_export._base.graph.building.loops import common_count, repeated
 from estimator_export._base.graph.graph import Graph, node_name
 from estimator_export._base.graph.inputs import contents, encoded_axes, parsers
@@ -210,8 +211,7 @@ def _disconnect(editor: Editor, info: TensorInfo, count: str) -> bool:
     outputs = editor.signature_outputs()
     if reached.union([node_name(info.name)]).intersection(map(node_name, outputs)):
         return False
-    for node in editor.nodes.values():
-        node.input[:] = [tensor for tensor in node.input if not (tensor.startswith("^") and tensor[1:] in reached)]
+    drop_waits(editor.nodes.values(), lambda name: name in reached)
     rank = 1 if info.shape is None else len(info.shape)
     blank = functools.partial(_blank, rank=rank)
     editor.rewire({info.name: editor.build("blank", blank, {count: tf.TensorSpec((), tf.int32)})})

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from estimator_export._base.graph.building import cutting
 from estimator_export._base.graph.flow import Frame
-from estimator_export._base.graph.graph import node_name
+from estimator_export._base.graph.graph import node_name, source
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.wire.messages import NodeDef
 
@@ -45,9 +45,8 @@ def drop_dead_branches(editor: Editor, inputs: Collection[str]) -> None:
 
 
 def _is_frozen(editor: Editor, node: NodeDef) -> bool:
-    while node.op in (*_HANDS_ON_A_REFERENCE, *_WITHOUT_A_VARIABLE):
-        node = editor.nodes[node_name(node.input[0])]
-    return node.op == "Const"
+    origin = source(editor.nodes, node.name, (*_HANDS_ON_A_REFERENCE, *_WITHOUT_A_VARIABLE))
+    return editor.nodes[node_name(origin)].op == "Const"
 
 
 def _spell_out_batch_norm(editor: Editor, node: NodeDef) -> None:

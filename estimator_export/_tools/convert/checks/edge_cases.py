@@ -21,7 +21,7 @@ from estimator_export.errors import ExportError
 Run = Callable[[Feeds], Feeds]
 
 _NEEDS_FINITE = ops.WEIGHTED_OPS | {
-    *("BatchMatMul", "BatchMatMulV3", "Conv2DBackpropInput", "Conv3DBackpropInputV2", "ResizeBilinear"),
+    *(*ops.TRANSPOSED_CONVOLUTIONS, "ResizeBilinear"),
     *("BlockLSTM", "BlockLSTMV2", "TensorListFromTensor", "TensorArrayScatterV3", "Enter", *LOOPS),
 }
 """Layers, whose kernels treat NaN and infinity as they please, and the ways into a loop, which may hold layers."""

@@ -13,7 +13,8 @@ import tensorflow as tf
 from estimator_export._base.checks import answers, compare, edge_values
 from estimator_export._base.checks.probe import largest_batch
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import tensor_name, upstream
+from estimator_export._base.graph.building.tensors import nodes_behind
+from estimator_export._base.graph.graph import tensor_name
 from estimator_export._base.models.batching import Row
 from estimator_export._base.models.inlined.trials import Trial
 from estimator_export._base.wire import arrays, jsontext
@@ -142,7 +143,7 @@ class ScriptCheck:
     def _conditions(self) -> list[str]:
         """The tensors that assertions test, in the graph that still has them."""
         flat, found = self._flat, []
-        for node in upstream(lambda name: flat.op(name).node_def, flat.asserted).values():
+        for node in nodes_behind(flat.asserted, graph=flat.session.graph).values():
             is_guard = node.op in ops.BRANCHES and "AssertGuard" in node.name
             if node.op == "Assert" or is_guard:
                 found.append(tensor_name(flat.scope.source(node.input[0], {*ops.IDENTITIES, "Switch"})))

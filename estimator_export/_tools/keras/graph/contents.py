@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.building import tensors
+from estimator_export._base.graph.building.tensors import value_readers
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import walk
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
@@ -108,14 +109,14 @@ class Contents:
     def has_one_reader(self, tensor: tf.Tensor) -> bool:
         """Whether a tensor's values go to a single op, and to no output."""
 
-        def readers(one: tf.Tensor) -> list[tf.Operation]:
-            return [op for op in one.consumers() if op.name in self.path and op.type not in ops.SHAPE_READERS]
+        def readers(name: str) -> list[tf.Operation]:
+            return value_readers(self.flat.tensor(name), self.path)
 
         def copies(name: str) -> list[str]:
-            return [copy.name for op in readers(self.flat.tensor(name)) if op.type in _COPIES for copy in op.outputs]
+            return [copy.name for op in readers(name) if op.type in _COPIES for copy in op.outputs]
 
         names = list(walk([self.source(tensor).name], copies))
-        uses = [op for name in names for op in readers(self.flat.tensor(name)) if op.type not in _COPIES]
+        uses = [op for name in names for op in readers(name) if op.type not in _COPIES]
         return len(uses) + len(self._outputs.intersection(names)) == 1
 
     def _copied(self, tensor: tf.Tensor) -> tf.Tensor | None:

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ import keras
 import tensorflow as tf
 
 from estimator_export._base.graph import ops
+from estimator_export._base.graph.building.tensors import value_readers
 from estimator_export._base.graph.graph import node_name, walk
 from estimator_export._base.models.inlined import feature_places
 from estimator_export._base.models.inlined.feature_places import Place
@@ -184,8 +186,7 @@ class Translation:
         """The first tensors after an op that hold a batch of numbers."""
         path, inside = self._contents.path, self._source.flat.scope.inside_control_flow
 
-        def readers(tensor: tf.Tensor) -> list[tf.Operation]:
-            return [op for op in tensor.consumers() if op.name in path and op.type not in ops.SHAPE_READERS]
+        readers = functools.partial(value_readers, within=path)
 
         def can_be_fed(tensor: tf.Tensor) -> bool:
             op = tensor.op

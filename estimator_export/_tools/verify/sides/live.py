@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.building.tensors import placeholders_like, with_passthrough
+from estimator_export._base.graph.building.tensors import with_passthrough
 from estimator_export._base.models.base import ModelAdapter, Outputs
 from estimator_export._base.models.keras_models import library_of
 from estimator_export._base.runtime import faults
@@ -18,12 +18,13 @@ from estimator_export._base.tensor_types import Tensors
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Signature, TensorInfo, show_names
+from estimator_export._tools.estimator_models import receiver_like
 from estimator_export._tools.verify.sides.base import Side, Weights
 from estimator_export._tools.verify.sides.checkpoints import Checkpoint
 from estimator_export.errors import ConfigError, RequestError, first_line
+from estimator_export.estimator._graphs import serving_spec
 from estimator_export.export.signatures import build_signatures
 from estimator_export.inputs.calling import call_serving_input_fn
-from estimator_export.inputs.receivers import ServingInputReceiver
 from estimator_export.translator import preprocessing
 
 v1 = tf.compat.v1
@@ -136,7 +137,7 @@ class Trained(Checkpoint):
 
     def run(self, feeds: Feeds) -> Feeds:
         if self._session is None:
-            self._build(functools.partial(_raw_receiver, feeds))
+            self._build(functools.partial(receiver_like, feeds))
         return self._run(feeds, {})
 
     def run_with_pixels(self, feeds: Feeds, pixels: np.ndarray) -> Feeds:
@@ -152,10 +153,9 @@ class Trained(Checkpoint):
         }
 
     def _build(self, input_fn: InputFn) -> None:
-        with tf.Graph().as_default() as graph:
-            v1.train.get_or_create_global_step(graph)
-            self._receiver = receiver = call_serving_input_fn(input_fn)
-            spec = self._estimator.model_fn(receiver.features, None, "infer", self._estimator.config)
+        with tf.Graph().as_default():
+            receiver, spec = serving_spec(self._estimator, lambda: call_serving_input_fn(input_fn))
+            self._receiver = receiver
             if self._key not in spec.export_outputs:
                 raise ConfigError(f"{self.name} has no signature {self._key!r}: {show_names(spec.export_outputs)}.")
             built = build_signatures(receiver, {self._key: spec.export_outputs[self._key]}, serving=False)
@@ -177,11 +177,6 @@ class Trained(Checkpoint):
     def restore(self) -> None:
         if self._session is not None:
             self._session.close()
-
-
-def _raw_receiver(feeds: Feeds) -> ServingInputReceiver:
-    tensors = placeholders_like(feeds)
-    return ServingInputReceiver(dict(tensors), tensors)
 
 
 def _info(spec: tf.Tensor | tf.TensorSpec, optional: bool) -> TensorInfo:

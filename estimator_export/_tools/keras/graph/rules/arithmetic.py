@@ -1,7 +1,7 @@
 """Ops that work on each entry, or reduce an axis: activations and merging layers where they fit, else `keras.ops`."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 
 import keras
 import numpy as np
@@ -141,7 +141,7 @@ def _formula(function: Callable[..., Symbolic]) -> Rule:
     return plain(lambda _, tensor, *values: function(tensor.op, *map(operand, values)))
 
 
-RULES: list[tuple[Sequence[str], Rule]] = [
+RULES: list[tuple[Collection[str], Rule]] = [
     (("Mul",), _gelu),
     ((*_FUNCTIONS, "AddN"), plain(_each)),
     (("BiasAdd",), plain(_biased)),

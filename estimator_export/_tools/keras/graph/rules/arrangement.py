@@ -1,7 +1,7 @@
 """Ops that move values without changing them, and ops that make a tensor of a given shape."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 
 import keras
 import numpy as np
@@ -246,7 +246,7 @@ def _reversed(builder: Builder, tensor: tf.Tensor, x: Symbolic, given: np.ndarra
     return x[tuple(slice(None, None, -1) if axis in axes else _ALL for axis in range(len(x.shape)))]
 
 
-RULES: list[tuple[Sequence[str], Rule]] = [
+RULES: list[tuple[Collection[str], Rule]] = [
     (("Reshape",), _reshape),
     (("Squeeze",), plain(_squeezed)),
     (("ExpandDims",), plain(lambda _, __, x, axis: ops.expand_dims(x, int(np.ravel(fixed(axis, "axis"))[0])))),

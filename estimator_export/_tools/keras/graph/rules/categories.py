@@ -1,7 +1,7 @@
 """Words and ids: vocabularies, hashes, and the feature columns that are made of them."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any
 
 import keras
@@ -126,7 +126,7 @@ def _densified(builder: Builder, tensor: tf.Tensor) -> Step | None:
     return Step((), build)
 
 
-RULES: list[tuple[Sequence[str], Rule]] = [
+RULES: list[tuple[Collection[str], Rule]] = [
     (("LookupTableFindV2",), _lookup),
     (("LookupTableSizeV2", "ReadVariableOp", "VariableV2"), _from_the_session),
     (("StringToHashBucketFast",), _hashed),

@@ -1,14 +1,14 @@
 """Dense layers, convolutions and embeddings: a product with a kernel, and perhaps a bias."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.ops import GATHERS
+from estimator_export._base.graph.ops import GATHERS, PRODUCTS
 from estimator_export._tools.feature_columns import graph_tables, op_patterns
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, Value, plain
@@ -18,7 +18,6 @@ from estimator_export._tools.keras.keras3 import Symbolic
 
 layers = keras.layers
 
-_PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 _CONVOLUTIONS = {"Conv2D": layers.Conv2D, "Conv3D": layers.Conv3D, "DepthwiseConv2dNative": layers.DepthwiseConv2D}
 _TRANSPOSED = {"Conv2DBackpropInput": layers.Conv2DTranspose, "Conv3DBackpropInputV2": layers.Conv3DTranspose}
 _IN_ONE_DIMENSION = {layers.Conv2D: layers.Conv1D, layers.DepthwiseConv2D: layers.DepthwiseConv1D}
@@ -354,7 +353,7 @@ def _one_hot_embedding(builder: Builder, tensor: tf.Tensor) -> Step | None:
 
 
 _READERS: dict[str, Callable[[Builder, tf.Operation], _Product | None]] = {
-    **dict.fromkeys(_PRODUCTS, _dense),
+    **dict.fromkeys(PRODUCTS, _dense),
     **dict.fromkeys(_CONVOLUTIONS, _convolution),
     **dict.fromkeys(_TRANSPOSED, _transposed),
     "Reshape": _tensordot,
@@ -362,11 +361,11 @@ _READERS: dict[str, Callable[[Builder, tf.Operation], _Product | None]] = {
     "BatchToSpaceND": _dilated,
 }
 
-RULES: list[tuple[Sequence[str], Rule]] = [
+RULES: list[tuple[Collection[str], Rule]] = [
     (("Add", "AddV2", "BiasAdd"), _with_bias),
     (tuple(_READERS), _without_bias),
-    (_PRODUCTS, _one_hot_embedding),
-    (_PRODUCTS, plain(_computed_product)),
+    (PRODUCTS, _one_hot_embedding),
+    (PRODUCTS, plain(_computed_product)),
     (tuple(_CONVOLUTIONS), plain(_computed_convolution)),
     (("Einsum",), _einsum),
     (("Einsum",), plain(_computed_einsum)),

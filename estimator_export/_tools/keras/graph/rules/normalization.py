@@ -1,6 +1,6 @@
 """Batch and layer normalization, as one fused op or spelled out in any of the usual ways."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import keras
 import numpy as np
@@ -177,7 +177,7 @@ def _rounded(number: float) -> float:
     return float(str(np.float32(number)))
 
 
-RULES: list[tuple[Sequence[str], Rule]] = [
+RULES: list[tuple[Collection[str], Rule]] = [
     (("Add", "AddV2", "BiasAdd"), _fused_layer_norm),
     (("Add", "AddV2", "BiasAdd", "Mul", "RealDiv"), _spelled_out),
     (_FUSED, _fused),

@@ -6,7 +6,7 @@ A cell is known by its variables and by the ops of a step. The comparison with t
 import collections
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any
 
 import keras
@@ -238,7 +238,7 @@ def _fused(builder: Builder, tensor: tf.Tensor) -> Step | None:
     return Step([limit, x, *initials], build)
 
 
-RULES: list[tuple[Sequence[str], Rule]] = [
+RULES: list[tuple[Collection[str], Rule]] = [
     ((*_LIST_AT, "Exit", *ops.LOOPS), _from_loop),
     (("BlockLSTM", "BlockLSTMV2"), _fused),
 ]

@@ -1,7 +1,7 @@
 """Ops on shapes. Their entries are followed one by one, so that those which are constants stay so."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import keras
 import numpy as np
@@ -116,4 +116,4 @@ def _product(shape: Sequence[Size]) -> Value:
     return sizes.packed([total], is_scalar=True)
 
 
-RULES: list[tuple[Sequence[str], Rule]] = [(("Shape", "ShapeN", "Size", "Rank"), _measured)]
+RULES: list[tuple[Collection[str], Rule]] = [(("Shape", "ShapeN", "Size", "Rank"), _measured)]

@@ -1,6 +1,6 @@
 """Pooling, resizing and the other ops that slide a window without weights."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
 import keras
 import numpy as np
@@ -67,7 +67,7 @@ def _local_response_normalized(builder: Builder, tensor: tf.Tensor, x: Symbolic)
     return ops.multiply(x, ops.power(ops.add(ops.multiply(sums, alpha), bias), -beta))
 
 
-RULES: list[tuple[Sequence[str], Rule]] = [
+RULES: list[tuple[Collection[str], Rule]] = [
     (tuple(_POOLINGS), plain(_pooled)),
     (_RESIZES, plain(_resized)),
     (("LRN",), plain(_local_response_normalized)),
