@@ -143,6 +143,17 @@ class Check:
         keys = self.findings[finding]
         return f"Signature {show_names(keys)}: {finding}" if keys else str(finding)
 
+    def rejection(self, finding: Finding) -> str | None:
+        """Why a finding keeps a finished model from being served, if it does.
+
+        Answers that depend on the batch do not, since an Estimator's own `predict` treats a batch in the same way.
+        """
+        if not finding.certain or finding.fault in BATCH_DEPENDENCE:
+            return None
+        if finding.fault in TRAINING_MODE:
+            return None if training_mode_is_meant() else f"{self.sentence(finding)} {ON_PURPOSE}"
+        return self.sentence(finding)
+
     def _add(self, finding: Finding, signature: Signature | None = None) -> None:
         self.findings.setdefault(finding, []).extend([signature.key] if signature else [])
 

@@ -62,7 +62,7 @@ class Frame:
             if frame.caller and tensor in frame.scope.arguments:
                 if frame._changes_each_round(tensor):
                     return frame.caller, frame.call
-                frame, tensor = frame.caller, frame._passed_as(tensor)
+                frame, tensor = frame.caller, frame.passed_as(tensor)
             elif (node := frame.scope.nodes[node_name(tensor)]).op in _SAME_VALUE:
                 tensor = node.input[0]
             elif len(callees := frame.callees(node)) == 1:
@@ -125,7 +125,7 @@ class Frame:
                 continue
             seen.add(location)
             if frame.caller and tensor in frame.scope.arguments:
-                pending.append((frame.caller, frame._passed_as(tensor)))
+                pending.append((frame.caller, frame.passed_as(tensor)))
                 if frame.call.op in LOOPS:  # From the second round on, it is the body's own result.
                     body = frame.caller.callees(frame.call)[0]
                     pending.append((body, body.scope.results[frame.scope.arguments.index(tensor)]))
@@ -138,7 +138,8 @@ class Frame:
                 elif not stop(node):
                     pending += [(frame, name) for name in data_inputs(node)]
 
-    def _passed_as(self, argument: str) -> str:
+    def passed_as(self, argument: str) -> str:
+        """The caller's tensor that this frame gets as an argument."""
         first = self.call.op in BRANCHES  # Their first input picks the branch.
         return self.call.input[first + self.scope.arguments.index(argument)]
 

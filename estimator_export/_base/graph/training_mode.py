@@ -248,7 +248,7 @@ def dropout_mask(frame: Frame, node: NodeDef) -> tuple[NodeDef | None, float | N
         reader, position = readers[0]
         if reader.op == "Floor":
             return reader, None if other is None else 1 - float(other.min())
-        if reader.op not in ("Mul", "Add", "AddV2", *_COMPARISONS):
+        if reader.op not in (*ops.ADDS, "Mul", *_COMPARISONS):
             break
         other = frame.constant(reader.input[1 - position])
         if reader.op in _COMPARISONS:

@@ -12,6 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.graph.ops import SELECTS
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.messages import Message
 from estimator_export._tools.convert import onnx_weights, rewrites
@@ -197,7 +198,7 @@ def for_path(path: str) -> Format:
 def _choose_exact_ops(graph: Any, nodes: list[Any]) -> list[Any]:
     """A pass of tf2onnx's. Without it, `Select` becomes a sum of products, in which a NaN that is not chosen counts."""
     for node in nodes:
-        if node.type in ("Select", "SelectV2") and graph.get_dtype(node.output[0]) in _ONNX_FLOATS:
+        if node.type in SELECTS and graph.get_dtype(node.output[0]) in _ONNX_FLOATS:
             node.set_attr("handles_nan", True)
         if node.type == "TruncateMod" and graph.get_dtype(node.output[0]) in _ONNX_FLOATS:
             node.type, node.skip_conversion = "Mod", True

@@ -95,17 +95,12 @@ def _refuse_faults(check: export_check.Check) -> None:
 
     A custom op needs no warning, since the model loads only if its module is imported.
     """
-    tolerated = {*export_check.BATCH_DEPENDENCE, Fault.FED_AND_FETCHED}
-    if export_check.training_mode_is_meant():
-        tolerated.update(export_check.TRAINING_MODE)
     faults = []
     for finding in check.findings:
-        sentence = check.sentence(finding)
-        if finding.certain and finding.fault not in tolerated:
-            is_mode = finding.fault in export_check.TRAINING_MODE
-            faults.append(f"{sentence} {export_check.ON_PURPOSE}" if is_mode else sentence)
+        if finding.fault is not Fault.FED_AND_FETCHED and (rejection := check.rejection(finding)):
+            faults.append(rejection)
         elif finding.fault not in (Fault.NOT_PROBED, Fault.CUSTOM_OP):
-            _log.warning("%s", sentence)
+            _log.warning("%s", check.sentence(finding))
     if faults:
         raise ModelError("\n".join(["The model would not serve correctly, so nothing was written.", *faults]))
 

@@ -28,7 +28,7 @@ from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import warm_start
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.export import writer
-from estimator_export.export.check import BATCH_DEPENDENCE, ON_PURPOSE, TRAINING_MODE, Check, training_mode_is_meant
+from estimator_export.export.check import TRAINING_MODE, Check, training_mode_is_meant
 from estimator_export.export.signatures import build_signatures
 from estimator_export.inputs.calling import call_serving_input_fn
 from estimator_export.inputs.receivers import builder_of
@@ -109,14 +109,13 @@ def _check(folder: str, input_fns: Mapping[str, object]) -> list[str]:
         _log.debug("The check failed.", exc_info=True)
         faults.append(f"It could not be checked. {type(error).__name__}: {error}")
     for finding in check.findings:
-        sentence = check.sentence(finding)
-        if finding.fault in TRAINING_MODE and training_mode_is_meant():
-            _log.info("%s", sentence)
-        elif finding.certain and finding.fault not in BATCH_DEPENDENCE:  # `predict` treats a batch in the same way.
-            faults.append(f"{sentence} {ON_PURPOSE}" if finding.fault in TRAINING_MODE else sentence)
-        else:
-            # Many a hand-written serving_input_fn takes only real data, and there is no way to give it any.
-            _log.log(logging.INFO if finding.fault is Fault.NOT_PROBED else logging.WARNING, "%s", sentence)
+        if rejection := check.rejection(finding):
+            faults.append(rejection)
+            continue
+        is_meant = finding.fault in TRAINING_MODE and training_mode_is_meant()
+        # Many a hand-written serving_input_fn takes only real data, and there is no way to give it any.
+        level = logging.INFO if is_meant or finding.fault is Fault.NOT_PROBED else logging.WARNING
+        _log.log(level, "%s", check.sentence(finding))
     return faults
 
 

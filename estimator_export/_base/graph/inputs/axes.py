@@ -11,7 +11,7 @@ from estimator_export._base.wire.signature import Signature, TensorInfo
 
 _ELEMENTWISE = frozenset(
     {"Identity", "Cast", "EnsureShape", "StopGradient", "LogicalNot", "Abs", "Neg", "Square", "Sqrt", "Exp", "Log"}
-    | {"Add", "AddV2", "Sub", "Mul", "RealDiv", "Pow", "Maximum", "Minimum", "Tanh", "Relu", "ClipByValue"}
+    | {*ops.ADDS, "Sub", "Mul", "RealDiv", "Pow", "Maximum", "Minimum", "Tanh", "Relu", "ClipByValue"}
 )
 _ALONG_THE_AXIS = frozenset(
     {"Mean", "Sum", "Max", "Min", "Prod", "ArgMax", "ArgMin", "Softmax", "TopKV2", "Cumsum", "Cumprod", "ReverseV2"}

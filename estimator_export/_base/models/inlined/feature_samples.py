@@ -29,7 +29,7 @@ _LENGTHS = ((5, 8), (16, 24), (64, 96), (224, 256))
 """For open axes, in the first and the second batch. A stack of convolutions refuses the short ones."""
 _ROWS = (6, 3)
 _SPARSE_WIDTH = 3
-_READS_LENGTHS = ("BlockLSTM", "ReverseSequence", "Less", "Enter", "While", "StatelessWhile")
+_READS_LENGTHS = (*ops.LOOPS, "BlockLSTM", "ReverseSequence", "Less", "Enter")
 _READS_IDS = ("Gather", "ResourceGather", "OneHot", "LookupTableFind", "AsString", "SparseCross", "DynamicPartition")
 
 

@@ -12,7 +12,7 @@ from estimator_export._base.graph.pixels import stored_options
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.wire.messages import NodeDef
 
-_LAYERS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "BiasAdd")
+_LAYERS = (*ops.CONVOLUTIONS, "BiasAdd")
 
 
 def readers(graph: Graph, tensor: str) -> list[NodeDef]:

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.graph.ops import ADDS
 from estimator_export._tools.convert.script import code
 from estimator_export._tools.convert.script.code import Code, call, form, listed
 from estimator_export._tools.convert.script.translation import Form, NoFormError, Translation
 
 _ELEMENTWISE = {
-    **dict.fromkeys(("Add", "AddV2", "BiasAdd"), "{} + {}"),
+    **dict.fromkeys((*ADDS, "BiasAdd"), "{} + {}"),
     **{"Sub": "{} - {}", "Mul": "{} * {}", "RealDiv": "{} / {}", "FloorDiv": "{} // {}", "FloorMod": "{} % {}"},
     **{"Less": "{} < {}", "LessEqual": "{} <= {}", "Greater": "{} > {}", "GreaterEqual": "{} >= {}"},
     **{"Equal": "{} == {}", "NotEqual": "{} != {}", "LogicalAnd": "{} & {}", "LogicalOr": "{} | {}"},

@@ -56,7 +56,7 @@ def with_switched(frame: Frame) -> dict[str, Site]:
             scope = branch.scope
             site = in_frame(branch).get(node_name(scope.source(scope.results[0]))) if scope.results else None
             if site and (argument := scope.source(site.input)) in scope.arguments:
-                found[node.name] = Site(site.dropout, node.input[1 + scope.arguments.index(argument)])
+                found[node.name] = Site(site.dropout, branch.passed_as(argument))
     return found
 
 

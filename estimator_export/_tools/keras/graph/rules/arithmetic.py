@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.graph.ops import ADDS
 from estimator_export._tools.feature_columns import formulas
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.graph import sizes
@@ -57,7 +58,7 @@ def _each(builder: Builder, tensor: tf.Tensor, *values: Symbolic) -> Symbolic:
             return builder.stock(_MERGES[kind], list(values))
     if kind == "AddN":
         return functools.reduce(ops.add, sorted(map(operand, values), key=sizes.is_symbolic, reverse=True))
-    if kind in ("Add", "AddV2") and not tensor.dtype.is_unsigned:
+    if kind in ADDS and not tensor.dtype.is_unsigned:
         first, second = values
         is_plain = second.shape in ((), first.shape[-1:]) or (
             second.shape == first.shape and None not in first.shape[1:]

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.graph.ops import GATHERS
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, Value, fixed, operand, plain
 from estimator_export._tools.keras.graph.contents import evaluated
@@ -262,7 +263,7 @@ RULES: list[tuple[Collection[str], Rule]] = [
     (("Range",), _sized(_range, data=None)),
     (("Fill",), _sized(lambda _, __, shape, value: sizes.broadcast(value, shape), data=1)),
     (("BroadcastTo",), _sized(lambda _, __, x, shape: sizes.broadcast(x, shape))),
-    (("Gather", "GatherV2", "ResourceGather"), plain(_gathered)),
+    (GATHERS, plain(_gathered)),
     (("GatherNd",), plain(_gathered_nd)),
     (("ReverseSequence",), plain(_reversed_sequences)),
     (("ReverseV2",), plain(_reversed)),

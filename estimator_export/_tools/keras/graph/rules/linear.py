@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.ops import GATHERS, PRODUCTS
+from estimator_export._base.graph.ops import ADDS, GATHERS, PRODUCTS
 from estimator_export._tools.feature_columns import graph_tables, op_patterns
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, Value, plain
@@ -362,7 +362,7 @@ _READERS: dict[str, Callable[[Builder, tf.Operation], _Product | None]] = {
 }
 
 RULES: list[tuple[Collection[str], Rule]] = [
-    (("Add", "AddV2", "BiasAdd"), _with_bias),
+    ((*ADDS, "BiasAdd"), _with_bias),
     (tuple(_READERS), _without_bias),
     (PRODUCTS, _one_hot_embedding),
     (PRODUCTS, plain(_computed_product)),

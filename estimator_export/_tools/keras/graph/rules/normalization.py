@@ -178,7 +178,7 @@ def _rounded(number: float) -> float:
 
 
 RULES: list[tuple[Collection[str], Rule]] = [
-    (("Add", "AddV2", "BiasAdd"), _fused_layer_norm),
-    (("Add", "AddV2", "BiasAdd", "Mul", "RealDiv"), _spelled_out),
+    ((*ops.ADDS, "BiasAdd"), _fused_layer_norm),
+    ((*ops.ADDS, "BiasAdd", "Mul", "RealDiv"), _spelled_out),
     (_FUSED, _fused),
 ]

@@ -9,12 +9,13 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
+from estimator_export._base.graph.ops import ADDS
 from estimator_export._tools.keras.graph.contents import Contents
 
 Pattern: TypeAlias = str | tuple[Any, ...] | list[Any]
 Bound: TypeAlias = dict[str, tf.Tensor]
 
-_SPELLINGS = {"Add": ("Add", "AddV2", "BiasAdd")}
+_SPELLINGS = {"Add": (*ADDS, "BiasAdd")}
 _COMMUTATIVE = ("Add", "Mul", "SquaredDifference")
 
 

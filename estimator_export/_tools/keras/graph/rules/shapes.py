@@ -7,23 +7,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.graph.ops import RESHAPES, SHAPE_READERS
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Value
 from estimator_export._tools.keras.graph.contents import evaluated
 from estimator_export._tools.keras.graph.sizes import Axis, Size, Sizes
 
-_MOVES = (
-    "StridedSlice",
-    "Slice",
-    "GatherV2",
-    "Gather",
-    "Unpack",
-    "Reshape",
-    "ExpandDims",
-    "Squeeze",
-    "Pack",
-    "ConcatV2",
-)
+_MOVES = (*RESHAPES, "StridedSlice", "Slice", "GatherV2", "Gather", "Unpack", "Pack", "ConcatV2")
 _ARITHMETIC: dict[str, tuple[Callable[[int, int], int], str]] = {
     "Add": (operator.add, "add"),
     "AddV2": (operator.add, "add"),
@@ -116,4 +106,4 @@ def _product(shape: Sequence[Size]) -> Value:
     return sizes.packed([total], is_scalar=True)
 
 
-RULES: list[tuple[Collection[str], Rule]] = [(("Shape", "ShapeN", "Size", "Rank"), _measured)]
+RULES: list[tuple[Collection[str], Rule]] = [(SHAPE_READERS, _measured)]
