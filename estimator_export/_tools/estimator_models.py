@@ -196,19 +196,15 @@ def _write(estimator: EstimatorLike, receive: Callable[[], Any], checkpoint: str
             if isinstance(tensor, tf.Tensor)
         }
         signature = v1.saved_model.predict_signature_def(_dense_parts(inputs), outputs)
-        saver, main_op = exporting.saver_of(spec.scaffold), exporting.main_op_of(spec.scaffold)
+        contents = {"signature_def_map": {DEFAULT_SIGNATURE: signature}, **exporting.stored_with(spec.scaffold)}
         with v1.Session() as session:
             try:
-                saver.restore(session, checkpoint)
-            except (tf.errors.NotFoundError, tf.errors.InvalidArgumentError) as error:
+                exporting.restore(contents["saver"], session, checkpoint, ModeKeys.PREDICT)
+            except tf.errors.InvalidArgumentError as error:
                 raise ModelError(
-                    f"The model_fn has variables that {checkpoint} lacks, or has in other shapes. Build the Estimator "
-                    "with the params that it was trained with."
+                    f"The model_fn has variables that {checkpoint} has in other shapes. Build the Estimator with the "
+                    "params that it was trained with."
                 ) from error
             builder = v1.saved_model.Builder(str(folder))
-            assets = v1.get_collection(v1.GraphKeys.ASSET_FILEPATHS)
-            contents = {"signature_def_map": {DEFAULT_SIGNATURE: signature}, "assets_collection": assets}
-            builder.add_meta_graph_and_variables(
-                session, [tf.saved_model.SERVING], main_op=main_op, saver=saver, **contents
-            )
+            builder.add_meta_graph_and_variables(session, [tf.saved_model.SERVING], **contents)
             builder.save()

@@ -5,7 +5,7 @@ the lists of branches, loops and calls that the proof does share.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.messages import NodeDef
@@ -84,6 +84,12 @@ def is_float_variable(node: NodeDef) -> bool:
 def is_sparse(op: str) -> bool:
     """Whether an op works on the parts of sparse tensors, other than to make them dense."""
     return op.startswith("Sparse") and op != "SparseToDense"
+
+
+def slice_flags(attribute: Callable[[str], int], position: int) -> set[str]:
+    """Which masks of a `StridedSlice` are set for one part of its index. `attribute` reads one of the op's."""
+    names = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+    return {name for name in names if attribute(f"{name}_mask") >> position & 1}
 
 
 def is_gradient(name: str) -> bool:

@@ -20,6 +20,7 @@ from estimator_export._tools.feature_columns.op_patterns import (
     number,
     origin,
     same,
+    spells_an_integer,
 )
 
 
@@ -76,7 +77,7 @@ class IdReader:
         if is_made_by(values, "AsString"):
             spelling = made_by(values, "AsString")
             values = spelling.inputs[0]
-            expect(values.dtype.is_integer and spelling.get_attr("width") == -1)
+            expect(spells_an_integer(spelling))
         return columns.Hashed(feature_behind(values).name, _id_dtype(values), op.get_attr("num_buckets"))
 
     def vocabulary(self, tensor: tf.Tensor) -> columns.Vocabulary:

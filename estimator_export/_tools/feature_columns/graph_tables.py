@@ -54,6 +54,12 @@ def table_behind(vectors: tf.Tensor, ids: tf.Tensor) -> tuple[Table, float | Non
         part, looked_up = made_by(vectors, *ops.GATHERS).inputs[:2]
         expect(same(looked_up, ids))
         return Table((origin(part),)), max_norm
+    table, _ = partitioned_table(vectors)
+    return table, max_norm
+
+
+def partitioned_table(vectors: tf.Tensor) -> tuple[Table, tf.Operation]:
+    """The table from whose parts some rows were stitched together, and the op that chose each id's part."""
     stitch = made_by(made_by(vectors, "Reshape").inputs[0], "ParallelDynamicStitch", "DynamicStitch")
     gathers = [made_by(one, *ops.GATHERS) for one in stitch.inputs[stitch.get_attr("N") :]]
     assignments = made_by(made_by(gathers[0].inputs[1], "DynamicPartition").inputs[1], "Cast", "FloorMod", "Maximum")
@@ -61,7 +67,7 @@ def table_behind(vectors: tf.Tensor, ids: tf.Tensor) -> tuple[Table, float | Non
     table = Table(tuple(origin(gather.inputs[0]) for gather in gathers), interleaved=rule.type == "FloorMod")
     each, extra = divmod(table.shape[0], len(gathers))
     expect(all(_shape(part)[0] == each + (at < extra) for at, part in enumerate(table.parts)))
-    return table, max_norm
+    return table, rule
 
 
 def _shape(part: tf.Tensor) -> tuple[int, int]:

@@ -32,6 +32,11 @@ def is_made_by(tensor: tf.Tensor, *kinds: str) -> bool:
     return origin(tensor).op.type in kinds
 
 
+def spells_an_integer(spelling: tf.Operation) -> bool:
+    """Whether an `AsString` writes an integer with no padding, as hashing an integer does."""
+    return spelling.inputs[0].dtype.is_integer and spelling.get_attr("width") == -1
+
+
 def same(first: tf.Tensor, second: tf.Tensor) -> bool:
     return origin(first) is origin(second)
 

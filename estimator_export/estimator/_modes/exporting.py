@@ -68,11 +68,11 @@ def export(
             with _graphs.seeded_graph(estimator) as graph:
                 estimator._create_and_assert_global_step(graph)
                 receiver = _receiver(receiver_fns[mode])
-                scaffold, saver, contents = _build(estimator, mode, receiver)
-                contents.update(tags=[_TAGS[mode]], saver=saver, strip_default_attrs=strip_default_attrs)
+                scaffold, contents = _build(estimator, mode, receiver)
+                contents.update(tags=[_TAGS[mode]], strip_default_attrs=strip_default_attrs)
                 with v1.Session(config=_session_config(estimator, checkpoint_path)) as session:
                     if checkpoint_path:
-                        _restore(saver, session, checkpoint_path, mode)
+                        restore(contents["saver"], session, checkpoint_path, mode)
                     elif untrained := _start_warm(settings, scaffold, session, mode, contents["signature_def_map"]):
                         faults.append(
                             f"There is no checkpoint in {estimator.model_dir}, and the warm start leaves out "
@@ -125,37 +125,29 @@ def _receiver(receiver_fn: Callable[[], object]) -> Any:
     return once()
 
 
-def _build(
-    estimator: EstimatorLike, mode: str, receiver: Any
-) -> tuple[v1.train.Scaffold, v1.train.Saver, dict[str, Any]]:
-    """Builds one mode in the current graph. Returns its scaffold and saver, and what else the SavedModel records."""
+def _build(estimator: EstimatorLike, mode: str, receiver: Any) -> tuple[v1.train.Scaffold, dict[str, Any]]:
+    """Builds one mode in the current graph. Returns its scaffold, and what the SavedModel records."""
     spec = estimator._call_model_fn(receiver.features, getattr(receiver, "labels", None), mode, estimator.config)
     signatures = build_signatures(receiver, _outputs(spec), serving=mode == ModeKeys.PREDICT)
     if spec.train_op is not None:
         v1.add_to_collection("saved_model_train_op", spec.train_op)
-    main_op = main_op_of(spec.scaffold)
+    refuse_python_callbacks(v1.get_default_graph().as_graph_def())
+    return spec.scaffold, {"signature_def_map": signatures, **stored_with(spec.scaffold)}
+
+
+def stored_with(scaffold: v1.train.Scaffold) -> dict[str, Any]:
+    """What a SavedModel of the current graph needs beside its signatures: its `main_op`, assets and `saver`."""
+    main_op = v1.train.Scaffold.default_local_init_op() if scaffold.local_init_op is None else scaffold.local_init_op
     graph = v1.get_default_graph()
-    graph_def = graph.as_graph_def()
-    refuse_python_callbacks(graph_def)
     assets = graph.get_collection_ref(v1.GraphKeys.ASSET_FILEPATHS)
     known = {tensor.name for tensor in assets}
-    for name, path in possible_assets(graph_def, [main_op.name]).items():
+    for name, path in possible_assets(graph.as_graph_def(), [main_op.name]).items():
         if name not in known and tf.io.gfile.exists(path):
             assets.append(graph.get_tensor_by_name(name))
-    contents = {"signature_def_map": signatures, "main_op": main_op, "assets_collection": list(assets)}
-    return spec.scaffold, saver_of(spec.scaffold), contents
-
-
-def main_op_of(scaffold: v1.train.Scaffold) -> tf.Operation:
-    """What a SavedModel of the current graph runs as it loads."""
-    return v1.train.Scaffold.default_local_init_op() if scaffold.local_init_op is None else scaffold.local_init_op
-
-
-def saver_of(scaffold: v1.train.Scaffold) -> v1.train.Saver:
-    """What restores the current graph's variables, and writes them into a SavedModel."""
-    if isinstance(scaffold.saver, tf.train.Checkpoint):
-        return v1.train.Saver(tf_private.saveables_of(scaffold.saver), sharded=True)
-    return scaffold.saver or v1.train.Saver(sharded=True)
+    saver = scaffold.saver
+    if isinstance(saver, tf.train.Checkpoint):
+        saver = v1.train.Saver(tf_private.saveables_of(saver), sharded=True)
+    return {"main_op": main_op, "assets_collection": list(assets), "saver": saver or v1.train.Saver(sharded=True)}
 
 
 def _outputs(spec: EstimatorSpec) -> Mapping[str, object]:
@@ -205,7 +197,8 @@ def _not_from_a_checkpoint(variables: Iterable[tf.Variable], init_op: tf.Operati
     return [variable for variable in variables if not is_read(variable)]
 
 
-def _restore(saver: v1.train.Saver, session: v1.Session, checkpoint_path: str, mode: str) -> None:
+def restore(saver: v1.train.Saver, session: v1.Session, checkpoint_path: str, mode: str) -> None:
+    """Restores the current graph, and names the variables that the checkpoint lacks."""
     try:
         saver.restore(session, checkpoint_path)
     except tf.errors.NotFoundError as error:

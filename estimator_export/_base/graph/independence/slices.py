@@ -17,6 +17,7 @@ from estimator_export._base.graph.independence.labels import (
     is_symbol,
     items_of,
 )
+from estimator_export._base.graph.ops import slice_flags
 
 Bound = Item | Literal["open"]
 
@@ -61,11 +62,10 @@ class Cut:
 def cuts(call: Call, rank: int) -> list[Cut]:
     """A cut for each axis of the input and each new one, in order."""
     starts, stops, steps = (_bounds(call, at) for at in (1, 2, 3))
-    masks = {name: call.option(f"{name}_mask", 0) for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")}
     found: list[Cut] = []
     ellipsis_at = None
     for at, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
-        flags = {name for name, mask in masks.items() if mask >> at & 1}
+        flags = slice_flags(lambda name: call.option(name, 0), at)
         if "ellipsis" in flags:
             ellipsis_at = len(found)
         elif "new_axis" in flags:

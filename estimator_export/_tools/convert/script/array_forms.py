@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.ops import ADDS
+from estimator_export._base.graph.ops import ADDS, slice_flags
 from estimator_export._tools.convert.script import code
 from estimator_export._tools.convert.script.code import Code, call, form, listed
 from estimator_export._tools.convert.script.translation import Form, NoFormError, Translation
@@ -190,13 +190,13 @@ def _strided_slice(t: Translation, tensor: tf.Tensor) -> Code:
     values, begin, end, strides = op.inputs
     if _is_only_row(t, op) or not (steps := t.setting(strides)):
         return t.of(values)
-    masks = [op.get_attr(f"{name}_mask") for name in ("ellipsis", "new_axis", "shrink_axis", "begin", "end")]
     parts, bounds = [], []
     for axis, stride in enumerate(steps):
-        is_ellipsis, is_new, is_single, from_start, to_end = (mask >> axis & 1 for mask in masks)
-        if is_ellipsis or is_new:
-            parts.append("..." if is_ellipsis else "None")
-        elif is_single:
+        flags = slice_flags(op.get_attr, axis)
+        from_start, to_end = "begin" in flags, "end" in flags
+        if flags & {"ellipsis", "new_axis"}:
+            parts.append("..." if "ellipsis" in flags else "None")
+        elif "shrink_axis" in flags:
             parts.append("{}")
             bounds.append(_element(t, begin, axis))
         else:

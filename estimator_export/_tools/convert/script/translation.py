@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph import ops
+from estimator_export._base.models.inlined.flat_graph import without_calls
 from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._tools.convert.script import code
 from estimator_export._tools.convert.script.code import Code
@@ -26,7 +27,7 @@ class NoFormError(ExportError):
     """A script cannot do the work of an op."""
 
     def __init__(self, op: tf.Operation, detail: str = "") -> None:
-        super().__init__(f"{op.type}{detail}, in {op.name.rpartition('PartitionedCall/')[2]!r}")
+        super().__init__(f"{op.type}{detail}, in {without_calls(op.name)!r}")
 
 
 class Translation:

@@ -130,7 +130,7 @@ class Contents:
         if op.type == "Merge" and tensor.value_index == 0:
             live = [one for one in op.inputs if not self.frame.is_dead(one.name)]
             return live[0] if len(live) == 1 else None
-        if op.type == "Transpose" and (order := tf.get_static_value(op.inputs[1])) is not None:
+        if op.type == "Transpose" and (order := self.constant(op.inputs[1])) is not None:
             return op.inputs[0] if list(order) == sorted(order) else None
         return None
 

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.ops import GATHERS
+from estimator_export._base.graph.ops import GATHERS, slice_flags
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, Value, fixed, operand, plain
 from estimator_export._tools.keras.graph.contents import evaluated
@@ -114,7 +114,7 @@ def _strided_slice(
 ) -> Symbolic:
     key: list[object] = []
     for at, (begin, end, stride) in enumerate(zip(begins, ends, strides, strict=True)):
-        masks = {name for name in ("ellipsis", "new_axis", "shrink_axis", "begin", "end") if _has_bit(tensor, name, at)}
+        masks = slice_flags(tensor.op.get_attr, at)
         if masks & {"ellipsis", "new_axis"}:
             key.append(... if "ellipsis" in masks else None)
         elif "shrink_axis" in masks:
@@ -124,10 +124,6 @@ def _strided_slice(
         else:
             key.append(slice(None if "begin" in masks else begin, None if "end" in masks else end, stride))
     return _indexed(x, key)
-
-
-def _has_bit(tensor: tf.Tensor, mask: str, at: int) -> bool:
-    return bool(tensor.op.get_attr(f"{mask}_mask") >> at & 1)
 
 
 def _slice(builder: Builder, tensor: tf.Tensor, x: Symbolic, begins: list[Size], lengths: list[Size]) -> Symbolic:

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._tools.feature_columns import columns, graph_columns
+from estimator_export._tools.feature_columns.op_patterns import spells_an_integer
 from estimator_export._tools.keras.canned.network import Bags
 from estimator_export._tools.keras.canned.preparation import Preparation, vocabulary_ids
 from estimator_export._tools.keras.graph import sizes
@@ -97,7 +98,7 @@ def _from_the_session(builder: Builder, tensor: tf.Tensor) -> Step | None:
 def _hashed(builder: Builder, tensor: tf.Tensor) -> Step:
     values = tensor.op.inputs[0]
     spelling = builder.contents.made_by(values, "AsString")
-    if spelling and spelling.inputs[0].dtype.is_integer and spelling.get_attr("width") == -1:
+    if spelling and spells_an_integer(spelling):
         values = spelling.inputs[0]  # Keras spells an integer in the same way.
     return Step([values], keras.layers.Hashing(tensor.op.get_attr("num_buckets")))
 

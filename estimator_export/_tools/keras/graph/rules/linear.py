@@ -102,9 +102,8 @@ def _tensordot(builder: Builder, op: tf.Operation) -> _Product | None:
     if not dense or not (merging := builder.contents.made_by(dense.x, "Reshape")):
         return None
     x = merging.inputs[0]
-    if transposing := builder.contents.made_by(x, "Transpose"):
-        order = builder.contents.constant(transposing.inputs[1])
-        x = transposing.inputs[0] if order is not None and list(order) == sorted(order) else x
+    if x.op.type == "Transpose" and builder.contents.source(x) is not x:  # It keeps the order, and may hide the shape.
+        x = x.op.inputs[0]
     fits = x.shape.rank and x.shape.rank == op.outputs[0].shape.rank and x.shape[-1] == len(dense.values[0])
     return dataclasses.replace(dense, x=x) if fits else None
 
@@ -312,20 +311,14 @@ def whole_table(builder: Builder, table: graph_tables.Table) -> Weight:
 
 def _partitioned_embedding(builder: Builder, tensor: tf.Tensor) -> Step | None:
     """`tensor` gives the rows that were stitched together from the parts the shape of their ids."""
-    contents = builder.contents
-    stitching = contents.made_by(tensor.op.inputs[0], "ParallelDynamicStitch", "DynamicStitch")
-    gather = contents.made_by(stitching.inputs[-1], *GATHERS) if stitching else None
-    if not gather:
+    try:
+        table, rule = graph_tables.partitioned_table(tensor)
+    except op_patterns.MismatchError:
         return None
     flat_ids = ("Reshape", "ids")
-    part = [("FloorMod", flat_ids), ("Maximum", ("FloorDiv", flat_ids))]
-    for found in matches(contents, ("DynamicPartition", "ids in parts", [("Cast", part), *part]), gather.inputs[1]):
-        try:
-            table, _ = graph_tables.table_behind(tensor, found["ids"])
-        except op_patterns.MismatchError:
-            return None
-        return _lookup(builder, whole_table(builder, table), found["ids"])
-    return None
+    by_rule = [("FloorMod", flat_ids), ("Maximum", ("FloorDiv", flat_ids))]
+    found = next(iter(matches(builder.contents, by_rule, rule.outputs[0])), None)
+    return _lookup(builder, whole_table(builder, table), found["ids"]) if found else None
 
 
 def _one_hot_ids(builder: Builder, product: tf.Operation) -> tf.Operation | None:
