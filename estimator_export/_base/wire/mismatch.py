@@ -41,6 +41,13 @@ def fits(info: TensorInfo, shape: tuple[int, ...]) -> bool:
     return info.shape is None or has_shape(info.shape[1:], shape)
 
 
+def are_rows(signature: Signature, feeds: Mapping[str, np.ndarray]) -> bool:
+    """Whether some inputs have equally many rows, each of its declared shape."""
+    if len({array.shape[:1] for array in feeds.values()}) != 1:
+        return False
+    return all(array.ndim and fits(signature.inputs[name], array.shape[1:]) for name, array in feeds.items())
+
+
 def has_shape(declared: Shape, shape: tuple[int, ...]) -> bool:
     """Whether a shape is one of those that `declared` allows."""
     return len(declared) == len(shape) and all(size in (None, got) for size, got in zip(declared, shape, strict=True))

@@ -35,13 +35,8 @@ class Decision:
 
     def allows(self, signature: Signature, feeds: Feeds) -> bool:
         """Whether one request may share a call. Any but the declared shapes could mix callers' values."""
-        if not self.merges or not feeds or not all(array.ndim and len(array) for array in feeds.values()):
-            return False
-        if self.proof:
-            return self.proof.covers(feeds)
-        counts = {len(array) for array in feeds.values()}
-        inputs = signature.inputs
-        return len(counts) == 1 and all(mismatch.fits(inputs[name], array.shape[1:]) for name, array in feeds.items())
+        are_rows = self.proof.covers(feeds) if self.proof else mismatch.are_rows(signature, feeds)
+        return self.merges and are_rows and all(map(len, feeds.values()))
 
 
 def decide(model: Model, signature: Signature, warm_up: Feeds | None, *, is_assumed: bool) -> Decision:

@@ -35,10 +35,7 @@ class Proof:
 
     def covers(self, feeds: Mapping[str, np.ndarray]) -> bool:
         """Whether it holds for a call: one with those inputs, in their declared shapes and with equally many rows."""
-        if frozenset(feeds) not in self.input_sets or len({array.shape[:1] for array in feeds.values()}) != 1:
-            return False
-        inputs = self.signature.inputs
-        return all(array.ndim and mismatch.fits(inputs[name], array.shape[1:]) for name, array in feeds.items())
+        return frozenset(feeds) in self.input_sets and mismatch.are_rows(self.signature, feeds)
 
     def __str__(self) -> str:
         return _HOLDS if self.holds else f"The graph does not prove that instances are independent: {self.obstacle}."
