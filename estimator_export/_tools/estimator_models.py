@@ -196,7 +196,9 @@ def _write(estimator: EstimatorLike, receive: Callable[[], Any], checkpoint: str
             if isinstance(tensor, tf.Tensor)
         }
         signature = v1.saved_model.predict_signature_def(_dense_parts(inputs), outputs)
-        contents = {"signature_def_map": {DEFAULT_SIGNATURE: signature}, **exporting.stored_with(spec.scaffold)}
+        main_op = exporting.main_op_of(spec.scaffold)
+        contents = exporting.stored_with(spec.scaffold, graph.as_graph_def(), main_op)
+        contents["signature_def_map"] = {DEFAULT_SIGNATURE: signature}
         with v1.Session() as session:
             try:
                 exporting.restore(contents["saver"], session, checkpoint, ModeKeys.PREDICT)

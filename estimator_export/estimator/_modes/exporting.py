@@ -131,17 +131,23 @@ def _build(estimator: EstimatorLike, mode: str, receiver: Any) -> tuple[v1.train
     signatures = build_signatures(receiver, _outputs(spec), serving=mode == ModeKeys.PREDICT)
     if spec.train_op is not None:
         v1.add_to_collection("saved_model_train_op", spec.train_op)
-    refuse_python_callbacks(v1.get_default_graph().as_graph_def())
-    return spec.scaffold, {"signature_def_map": signatures, **stored_with(spec.scaffold)}
+    main_op = main_op_of(spec.scaffold)
+    graph_def = v1.get_default_graph().as_graph_def()
+    refuse_python_callbacks(graph_def)
+    return spec.scaffold, {"signature_def_map": signatures, **stored_with(spec.scaffold, graph_def, main_op)}
 
 
-def stored_with(scaffold: v1.train.Scaffold) -> dict[str, Any]:
+def main_op_of(scaffold: v1.train.Scaffold) -> tf.Operation:
+    """What a SavedModel of the current graph runs as it loads."""
+    return v1.train.Scaffold.default_local_init_op() if scaffold.local_init_op is None else scaffold.local_init_op
+
+
+def stored_with(scaffold: v1.train.Scaffold, graph_def: v1.GraphDef, main_op: tf.Operation) -> dict[str, Any]:
     """What a SavedModel of the current graph needs beside its signatures: its `main_op`, assets and `saver`."""
-    main_op = v1.train.Scaffold.default_local_init_op() if scaffold.local_init_op is None else scaffold.local_init_op
     graph = v1.get_default_graph()
     assets = graph.get_collection_ref(v1.GraphKeys.ASSET_FILEPATHS)
     known = {tensor.name for tensor in assets}
-    for name, path in possible_assets(graph.as_graph_def(), [main_op.name]).items():
+    for name, path in possible_assets(graph_def, [main_op.name]).items():
         if name not in known and tf.io.gfile.exists(path):
             assets.append(graph.get_tensor_by_name(name))
     saver = scaffold.saver
