@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from estimator_export._base.graph.description import Description
-from estimator_export._base.graph.graph import all_nodes
+from estimator_export._base.graph.graph import all_nodes, functions_of
 from estimator_export._base.runtime.engines import c_api
 from estimator_export._base.wire import protos
 from estimator_export._base.wire.signature import show_names
@@ -23,8 +23,7 @@ sys.stdout.buffer.write(ctypes.string_at(*list_ops().contents))
 def hazard(description: Description) -> str | None:
     """Names the ops that keep a model out of a stock server, if it has any."""
     graph_def = description.meta_graph.graph_def
-    functions = {function.signature.name for function in graph_def.library.function}
-    used = {node.op for node in all_nodes(graph_def)} - functions
+    used = {node.op for node in all_nodes(graph_def)} - functions_of(graph_def).keys()
     if not c_api.find_library() or not (rare := used - _public_ops()) or not (custom := sorted(rare - _all_ops())):
         return None
     return (

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Collection, Iterator
 
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import Graph, Scope, node_name, tensor_name, walk
+from estimator_export._base.graph.graph import Graph, Scope, node_name, read_by, tensor_name, walk
 from estimator_export._base.graph.inputs import axes
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.messages import NodeDef
@@ -70,7 +70,7 @@ def inputs(graph: Graph, outputs: Collection[str], fed: Collection[str] = ()) ->
     scope = graph.top
     starts = {name for name, node in scope.nodes.items() if _is_source(scope, node)}
     nodes = scope.upstream(outputs, [*fed, *(tensor for name in starts for tensor in _tensors(scope.nodes[name]))])
-    read = {tensor_name(tensor) for node in nodes.values() for tensor in node.input} | set(outputs)
+    read = read_by(nodes.values()) | set(outputs)
     found = Inputs([], [], {})
     for tensor in sorted(tensor for tensor in read.difference(fed) if tensor.partition(":")[0] in starts):
         node = scope.nodes[node_name(tensor)]
@@ -128,7 +128,7 @@ def _predictions(scope: Scope, sources: list[str], fed: set[str]) -> list[str]:
         and any(node_name(tensor) in weights for tensor in scope.nodes[name].input)
     ]
     layers = scope.upstream([*first_layers, *later_layers])
-    features = {tensor_name(tensor) for node in layers.values() for tensor in node.input}
+    features = read_by(layers.values())
     labels = [
         reader.name
         for name in sources

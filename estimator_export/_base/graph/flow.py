@@ -147,8 +147,8 @@ class Frame:
         """Whether an argument is a loop's variable, as opposed to a value that its body only hands on."""
         if not self.caller or self.call.op not in LOOPS:
             return False
-        body, index = self.caller.callees(self.call)[0].scope, self.scope.arguments.index(argument)
-        return body.source(body.results[index]) != body.arguments[index]
+        body = self.caller.callees(self.call)[0].scope
+        return not body.hands_on(self.scope.arguments.index(argument))
 
     def _results(self, call: NodeDef, index: int) -> list[tuple["Frame", str]]:
         """What decides one output of a call."""

@@ -60,6 +60,11 @@ def all_nodes(graph_def: GraphDef) -> Iterator[NodeDef]:
     return itertools.chain(graph_def.node, *(function.node_def for function in graph_def.library.function))
 
 
+def functions_of(graph_def: GraphDef) -> dict[str, FunctionDef]:
+    """A graph's functions by name."""
+    return {function.signature.name: function for function in graph_def.library.function}
+
+
 def in_order(nodes: Mapping[str, NodeDef]) -> list[str]:
     """Some nodes, sorted by the longest chain that leads to each. A TensorFlow 1 loop is taken for one round."""
 
@@ -86,6 +91,11 @@ def data_inputs(node: NodeDef) -> list[str]:
 def input_tensors(node: NodeDef) -> list[str]:
     """The tensors that a node reads, each with its number."""
     return list(map(tensor_name, data_inputs(node)))
+
+
+def read_by(nodes: Iterable[NodeDef]) -> set[str]:
+    """The `input_tensors` of all of some nodes."""
+    return {tensor for node in nodes for tensor in input_tensors(node)}
 
 
 def node_name(tensor: str) -> str:
@@ -187,6 +197,10 @@ class Scope:
         """The tensor that reaches `tensor` through nodes of some kinds, which hand on their inputs."""
         return source(self.nodes, tensor, through)
 
+    def hands_on(self, index: int) -> bool:
+        """Whether a loop's body gives back one of its arguments as it got it."""
+        return self.source(self.results[index]) == self.arguments[index]
+
     def constant(self, tensor: str) -> np.ndarray | None:
         """The values of a constant in this scope, whatever shape they are given later."""
         node = self.nodes.get(node_name(self.source(tensor, ops.FORWARDING | {"Reshape"})))
@@ -226,7 +240,7 @@ class Graph:
 
     def __init__(self, graph_def: GraphDef) -> None:
         self.top = Scope(graph_def.node)
-        self._definitions = {function.signature.name: function for function in graph_def.library.function}
+        self._definitions = functions_of(graph_def)
         self._functions: dict[str, Scope] = {}
 
     def callees(self, node: NodeDef) -> Iterator[Scope]:
@@ -273,6 +287,10 @@ class Graph:
 
         list(walk([self.top], enter))
         return nodes
+
+    def run_by(self, name: str) -> list[NodeDef]:
+        """One of the graph's own nodes, and every node that may run in the functions that it calls."""
+        return self.path([name], self.top.nodes[name].input)
 
     def must_be_fed(self, outputs: Collection[str], inputs: Collection[str]) -> set[str]:
         """Those of `inputs` that `outputs` use, and that the graph has no default for."""

@@ -5,7 +5,7 @@ the lists of branches, loops and calls that the proof does share.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.messages import NodeDef
@@ -40,8 +40,11 @@ ELEMENTWISE_ARITHMETIC = ADDS | {"Sub", "Mul", "RealDiv", "BiasAdd"}
 ARITHMETIC = WEIGHTED_OPS | ELEMENTWISE_ARITHMETIC
 SELECTS = frozenset({"Select", "SelectV2"})
 GATHERS = frozenset({"Gather", "GatherV2", "ResourceGather"})
-LIST_STACKS = frozenset({"TensorArrayGatherV3", "TensorListStack"})
-"""They give what the steps of a loop have written, as one tensor."""
+LIST_MAKERS = {"TensorArrayScatterV3": 2, "TensorListFromTensor": 0}
+"""They take a tensor apart for the steps of a loop. The number says which of their inputs that is."""
+LIST_WRITES = frozenset({"TensorArrayWriteV3", "TensorListSetItem"})
+LIST_STACKS = {"TensorArrayGatherV3": 2, "TensorListStack": 0}
+"""They give what the steps of a loop have written, as one tensor. The number says which input comes from the loop."""
 ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
 SUBTRACTING_ASSIGNMENTS = frozenset({"AssignSub", "AssignSubVariableOp"})
 IMAGE_DECODERS = frozenset(
@@ -81,15 +84,25 @@ def is_float_variable(node: NodeDef) -> bool:
     return node.op in VARIABLE_OPS and "float" in dtypes.from_number(node.attr["dtype"].type)
 
 
+def is_weighted(node: NodeDef) -> bool:
+    """Whether a node holds trained values, or is a layer's product."""
+    return node.op in WEIGHTED_OPS or is_float_variable(node)
+
+
+def is_channels_first(node: NodeDef) -> bool:
+    """Whether a node expects the channels right after the batch axis."""
+    return "data_format" in node.attr and node.attr["data_format"].s.startswith(b"NC")
+
+
 def is_sparse(op: str) -> bool:
     """Whether an op works on the parts of sparse tensors, other than to make them dense."""
     return op.startswith("Sparse") and op != "SparseToDense"
 
 
-def slice_flags(attribute: Callable[[str], int], position: int) -> set[str]:
-    """Which masks of a `StridedSlice` are set for one part of its index. `attribute` reads one of the op's."""
-    names = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
-    return {name for name in names if attribute(f"{name}_mask") >> position & 1}
+def slice_flags(node: NodeDef, position: int) -> set[str]:
+    """Which masks of a `StridedSlice` are set for one part of its index."""
+    masks = (name for name in node.attr if name.endswith("_mask"))
+    return {name.removesuffix("_mask") for name in masks if node.attr[name].i >> position & 1}
 
 
 def is_gradient(name: str) -> bool:

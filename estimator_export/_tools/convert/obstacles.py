@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from estimator_export._base.graph.graph import input_tensors, node_name
+from estimator_export._base.graph.graph import input_tensors, node_name, read_by
 from estimator_export._base.graph.ops import is_sparse
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire.messages import NodeDef
@@ -52,14 +52,14 @@ class Obstacles:
         if not (node := self._first_with(error.ops)):
             which = f" It has no built-in op for {', '.join(sorted(error.ops))}." if error.ops else f" {error}"
             return ExportError(f"The {title} converter refuses the model.{which} Cut it with --feed or --fetch.")
-        kinds = ", ".join(sorted(error.ops & {one.op for one in self._within(node)}))
+        kinds = ", ".join(sorted(error.ops & {one.op for one in self._flat.graph.run_by(node.name)}))
         return ExportError(f"{title} has no built-in op for {kinds}, in {self._named(node)}. {self._advice(node)}")
 
     def _advice(self, node: NodeDef) -> str:
         flat = self._flat
         if node.op.startswith("TensorArray"):
             return _OLD_LOOP
-        read = {tensor for one in self._nodes.values() for tensor in input_tensors(one)} | set(self._fetched)
+        read = read_by(self._nodes.values()) | set(self._fetched)
         results = [tensor.name for tensor in flat.op(node.name).outputs if tensor.name in read]
         computed = [
             tensor for tensor in input_tensors(node) if tensor in self._fed or flat.scope.used([tensor], self._fed)
@@ -80,12 +80,10 @@ class Obstacles:
 
     def _first_with(self, kinds: Collection[str]) -> NodeDef | None:
         """The node nearest to the inputs that is, or calls, an op of some kinds."""
-        found = [node for node in self._nodes.values() if any(one.op in kinds for one in self._within(node))]
+        graph = self._flat.graph
+        found = [node for name, node in self._nodes.items() if any(one.op in kinds for one in graph.run_by(name))]
         found = [node for node in found if self._flat.scope.used([node.name], self._fed)]
         return min(found, key=lambda node: len(self._flat.scope.upstream([node.name], self._fed)), default=None)
-
-    def _within(self, node: NodeDef) -> list[NodeDef]:
-        return self._flat.graph.path([node.name], node.input)
 
     def _named(self, node: NodeDef) -> str:
         return f"{node_name(self._flat.shown(node.name))!r} ({node.op})"

@@ -45,7 +45,7 @@ def _runs_the_model(flat: WorkingGraph, node: NodeDef) -> bool:
     if not any(one.op == "TensorListFromTensor" and flat.source(one.input[0]) in strings for one in given):
         return False
     # A decoder may multiply matrices too, but reads no variable and has no convolution.
-    inner = {one.op for one in flat.graph.path([node.name], node.input)}
+    inner = {one.op for one in flat.graph.run_by(node.name)}
     return bool(inner & {"ReadVariableOp", "ResourceGather", *ops.WEIGHTED_OPS} - {"Einsum"})
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import Scope, in_order, input_tensors, node_name
+from estimator_export._base.graph.graph import Scope, in_order, input_tensors, node_name, read_by
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire import binary
 from estimator_export._base.wire.instances import Feeds, take
@@ -65,8 +65,7 @@ class Preparations:
         flat, tensor = self._flat, input.tensors[0]
         if origin := self.origin_of(tensor):
             return origin.name, {"kind": "as given", **origin.words}
-        nodes = flat.scope.upstream([tensor], self.origins)
-        read = {source for node in nodes.values() for source in input_tensors(node)}
+        read = read_by(flat.scope.upstream([tensor], self.origins).values())
         origins = {source: origin for source, origin in self.origins.items() if source in read}
         name = "_".join(dict.fromkeys(origin.name for origin in origins.values())).removesuffix("_bytes") or "input"
         sources = list({str(origin.words): origin.words for origin in origins.values()}.values())

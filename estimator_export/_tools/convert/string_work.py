@@ -62,17 +62,12 @@ def parsed_features(flat: FlatGraph, path: Iterable[NodeDef]) -> dict[str, parse
 
 def holds_weights(flat: FlatGraph, tensors: Iterable[str], fed: Collection[str]) -> bool:
     """Whether trained values go into some tensors. A product in our decoder or in a loop only resizes a picture."""
-    weighted = [node for node in flat.scope.upstream(tensors, fed).values() if is_weighted(node)]
+    weighted = [node for node in flat.scope.upstream(tensors, fed).values() if ops.is_weighted(node)]
     if not weighted:
         return False
     marked = [name for name, node in flat.scope.nodes.items() if pixels.stored_options(node) is not None]
     decoders = flat.scope.upstream(marked, fed)
     return any(node.name not in decoders or ops.is_float_variable(node) for node in weighted)
-
-
-def is_weighted(node: NodeDef) -> bool:
-    """Whether a node holds trained values, or is a layer's product."""
-    return node.op in ops.WEIGHTED_OPS or ops.is_float_variable(node)
 
 
 def _arranged_numbers(flat: FlatGraph, readers: set[str], path: Mapping[str, NodeDef]) -> set[str]:

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.ops import IDENTITIES
+from estimator_export._base.graph.ops import IDENTITIES, slice_flags
 from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1
@@ -104,6 +104,12 @@ class Formula:
 
 
 X = Formula("x")
+OF_ONE_INPUT: dict[str, Callable[[tf.Operation, Formula], Formula]] = {
+    "Cast": lambda op, x: Formula("cast", (x, op.outputs[0].dtype.name)),
+    "Erfc": lambda _, x: Formula("subtract", (1.0, Formula("erf", (x,)))),
+    "LeakyRelu": lambda op, x: Formula("leaky_relu", (x, op.get_attr("alpha"))),
+}
+"""The formulas of some ops that are not in `SAME`, given that of their input."""
 
 
 def translate(function: Callable[[Any], Any] | None, spec: tf.TensorSpec, role: str) -> Formula:
@@ -145,12 +151,8 @@ class _Reader:
             return _constant(tensor)
         if op.type in SAME:
             return Formula(SAME[op.type], tuple(inputs))
-        if op.type == "Cast":
-            return Formula("cast", (inputs[0], tensor.dtype.name))
-        if op.type == "LeakyRelu":
-            return Formula("leaky_relu", (inputs[0], op.get_attr("alpha")))
-        if op.type == "Erfc":
-            return Formula("subtract", (1.0, Formula("erf", (inputs[0],))))
+        if op.type in OF_ONE_INPUT:
+            return OF_ONE_INPUT[op.type](op, inputs[0])
         if op.type == "ExpandDims":
             return Formula("expand_dims", tuple(inputs))
         if op.type == "ConcatV2" and _is_last_axis(inputs[-1], tensor):
@@ -182,8 +184,7 @@ def _is_last_axis(axis: int, matrix: tf.Tensor) -> bool:
 
 def _cuts_last_axis(op: tf.Operation, strides: np.ndarray) -> bool:
     """Whether the op is `x[..., a:b]`."""
-    masks = [op.get_attr(f"{name}_mask") for name in ("ellipsis", "begin", "end", "new_axis", "shrink_axis")]
-    return masks == [1, 0, 0, 0, 0] and list(strides) == [1, 1]
+    return [slice_flags(op.node_def, at) for at in (0, 1)] == [{"ellipsis"}, set()] and list(strides) == [1, 1]
 
 
 def first_largest(x: object, axis: int = -1) -> Any:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
-from estimator_export._base.graph.graph import walk
+from estimator_export._base.graph.graph import functions_of, walk
 
 
 def part_of(graph_def: v1.GraphDef, nodes: Iterable[v1.NodeDef]) -> v1.GraphDef:
     """A new graph with copies of some nodes, free to run anywhere, and the functions that they call."""
     part = v1.GraphDef(versions=graph_def.versions, node=nodes)
-    functions = {function.signature.name: function for function in graph_def.library.function}
+    functions = functions_of(graph_def)
 
     def called(by: Iterable[v1.NodeDef]) -> Iterator[str]:
         names = (name for node in by for name in (node.op, *(one.name for one in function_references(node))))

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph.building.snapshot import Snapshot
+from estimator_export._base.graph.graph import read_by, tensor_name
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export.errors import ExportError
 
@@ -47,8 +48,8 @@ class Program:
     def run(self, feeds: Mapping[str, tf.Tensor], fetches: list[str]) -> list[tf.Tensor]:
         """Computes tensors from tensors, both by their names in the graph."""
         feeds = {**{tensor: asset.asset_path for tensor, asset in self._assets.items()}, **feeds}
-        read = {name for node in self._snapshot.upstream(fetches, feeds) for name in node.input} | set(fetches)
-        feeds = {name: tensor for name, tensor in feeds.items() if {name, name.removesuffix(":0")} & read}
+        read = {*read_by(self._snapshot.upstream(fetches, feeds)), *map(tensor_name, fetches)}
+        feeds = {name: tensor for name, tensor in feeds.items() if tensor_name(name) in read}
         specs = tuple(tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in feeds.values())
         key = (tuple(feeds), specs, tuple(fetches))
         if key not in self._functions:

@@ -11,7 +11,7 @@ import tensorflow as tf
 from estimator_export._base import tf_private
 from estimator_export._base.graph.building import cutting
 from estimator_export._base.graph.building.tensors import table_entries
-from estimator_export._base.graph.graph import Scope, all_nodes, node_name, tensor_name, upstream
+from estimator_export._base.graph.graph import Scope, all_nodes, node_name, read_by, tensor_name, upstream
 from estimator_export._base.graph.ops import ASSIGNMENTS, TABLE_FILLERS
 from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export.errors import ExportError
@@ -63,7 +63,7 @@ class Snapshot:
         for node in part.node:
             if node.op in _REFERENCE_OPS:  # A reference variable is fed as its value.
                 node.op = node.op.removeprefix("Ref")
-        used = {tensor_name(name) for node in part.node for name in node.input}
+        used = read_by(part.node)
         computed = [name for name in fetches if name not in feeds]
         input_map = {name: tensor for name, tensor in feeds.items() if name in used}
         results = tf.graph_util.import_graph_def(part, input_map, computed, name="part") if computed else []

@@ -65,7 +65,7 @@ def cuts(call: Call, rank: int) -> list[Cut]:
     found: list[Cut] = []
     ellipsis_at = None
     for at, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
-        flags = slice_flags(lambda name: call.option(name, 0), at)
+        flags = slice_flags(call.node, at)
         if "ellipsis" in flags:
             ellipsis_at = len(found)
         elif "new_axis" in flags:

@@ -67,7 +67,7 @@ def _unit(frame: Frame, signature: Signature, info: TensorInfo) -> int | None:
 
 def _unit_of(scope: Scope, node: NodeDef) -> int | None:
     if node.op == "StridedSlice":  # Any but `x[:, None]` and `x[..., None]`.
-        return None if "new_axis_mask" in node.attr and node.attr["new_axis_mask"].i & 2 else 1
+        return None if "new_axis" in ops.slice_flags(node, 1) else 1
     if node.op in ("ExpandDims", "Reshape") and (given := scope.constant(node.input[1])) is not None:
         first, *others = given.ravel().tolist() or [1]
         if node.op == "ExpandDims":

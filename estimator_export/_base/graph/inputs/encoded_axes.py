@@ -12,7 +12,7 @@ _NEED_A_SCALAR = frozenset(
     | {"ParseSingleExample", "ParseSingleSequenceExample"}
 )
 _KEEP_THE_SHAPE = ops.FORWARDING | ops.SWITCHES | {"DecodeBase64", "DecodeCompressed", "StopGradient"}
-_TAKE_APART = ops.LOOPS | {"TensorListFromTensor", "TensorArrayScatterV3", "Unpack", "Enter"}
+_TAKE_APART = ops.LOOPS | {*ops.LIST_MAKERS, "Unpack", "Enter"}
 _REDUCTIONS = frozenset({"Mean", "Sum", "Max", "Min"})
 
 
@@ -44,7 +44,7 @@ def is_clip(graph: Graph, signature: Signature, info: TensorInfo) -> bool:
 def _joins_rows(scope: Scope, node: NodeDef) -> bool:
     """Whether a node puts a new axis before the first, or sums that one up."""
     if node.op == "StridedSlice":
-        return "new_axis_mask" in node.attr and bool(node.attr["new_axis_mask"].i & 1)
+        return "new_axis" in ops.slice_flags(node, 0)
     if node.op not in (*_REDUCTIONS, "ExpandDims", "Reshape"):
         return False
     if (given := scope.constant(node.input[1])) is None:

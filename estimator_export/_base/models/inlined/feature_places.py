@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.building import marks
-from estimator_export._base.graph.graph import input_tensors, node_name, reading_values, tensor_name
+from estimator_export._base.graph.graph import node_name, read_by, reading_values, tensor_name
 from estimator_export._base.graph.inputs import parsers
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.models.sources import decoded
@@ -71,7 +71,7 @@ def weight_nodes(flat: FlatGraph, outputs: Collection[str], places: Collection[P
     """The variables between some features and outputs. A frozen graph has none, so there it is the ops with weights."""
     path = flat.scope.upstream(outputs, fed(places))
     variables = [name for name, node in path.items() if ops.is_float_variable(node)]
-    return variables or [name for name, node in path.items() if node.op in ops.WEIGHTED_OPS or ops.embeds(node)]
+    return variables or [name for name, node in path.items() if ops.is_weighted(node) or ops.embeds(node)]
 
 
 def weighted_nodes(
@@ -96,9 +96,8 @@ class _Finder:
     def used(self) -> list[Place]:
         """The features whose values are read, and not just their sizes."""
         path = self._path()
-        readers = (node for node in path.values() if node.op not in ops.SHAPE_READERS)
-        read = {*self._outputs, *(tensor for node in readers for tensor in input_tensors(node))}
-        measured = {tensor for node in path.values() for tensor in input_tensors(node)}
+        read = {*self._outputs, *read_by(map(path.__getitem__, reading_values(path)))}
+        measured = read_by(path.values())
         return [
             place
             for place in self._places

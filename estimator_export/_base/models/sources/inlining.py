@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph.building.cutting import identity, unpin
-from estimator_export._base.graph.graph import Scope, tensor_name
+from estimator_export._base.graph.graph import Scope, functions_of, tensor_name
 from estimator_export._base.graph.ops import PLAIN_CALLS
 from estimator_export._base.wire.messages import FunctionDef, GraphDef, NodeDef
 
@@ -18,7 +18,7 @@ def inline_calls(graph_def: GraphDef, outputs: Iterable[str]) -> dict[str, str]:
 
     A body's nodes are named `call/node`. Branches and loops stay single nodes.
     """
-    functions = {function.signature.name: function for function in graph_def.library.function}
+    functions = functions_of(graph_def)
     renamed = {output: tensor_name(output) for output in outputs}
     with tf.Graph().as_default():
         tf.graph_util.import_graph_def(v1.GraphDef(library=graph_def.library))  # An old call is an op of that name.

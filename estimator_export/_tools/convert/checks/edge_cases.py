@@ -22,7 +22,7 @@ Run = Callable[[Feeds], Feeds]
 
 _NEEDS_FINITE = ops.WEIGHTED_OPS | {
     *(*ops.TRANSPOSED_CONVOLUTIONS, "ResizeBilinear"),
-    *("BlockLSTM", "BlockLSTMV2", "TensorListFromTensor", "TensorArrayScatterV3", "Enter", *LOOPS),
+    *("BlockLSTM", "BlockLSTMV2", *ops.LIST_MAKERS, "Enter", *LOOPS),
 }
 """Layers, whose kernels treat NaN and infinity as they please, and the ways into a loop, which may hold layers."""
 _NEEDS_ORDER = ("ArgMax", "ArgMin", "TopK", "MaxPool", "Softmax", "LogSoftmax", "NonMaxSuppression", "Bucketize")

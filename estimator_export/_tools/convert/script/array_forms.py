@@ -192,7 +192,7 @@ def _strided_slice(t: Translation, tensor: tf.Tensor) -> Code:
         return t.of(values)
     parts, bounds = [], []
     for axis, stride in enumerate(steps):
-        flags = slice_flags(op.get_attr, axis)
+        flags = slice_flags(op.node_def, axis)
         from_start, to_end = "begin" in flags, "end" in flags
         if flags & {"ellipsis", "new_axis"}:
             parts.append("..." if "ellipsis" in flags else "None")

@@ -204,9 +204,7 @@ class ScriptCheck:
         differs = False
         for name, wanted in self._part.prepared(feeds).items():
             got = np.asarray(inputs[name], np.float64)
-            if got.shape != wanted.shape or (
-                name not in self._part.images and not np.allclose(got, wanted, equal_nan=True)
-            ):
+            if got.shape != wanted.shape:
                 return False
             if name in self._part.images:
                 shares = abs(got - wanted) / max(float(np.ptp(wanted)), 1e-9)
@@ -214,6 +212,8 @@ class ScriptCheck:
                 if not (is_rounded or (has_jpeg and shares.mean() < _JPEG_SHARE)):
                     return False
                 differs |= bool(shares.max() > _ONE_LEVEL / 10)
+            elif not compare.measure([wanted], [got], compare.TOLERANCE, equal_nan=True).ok:
+                return False
         return differs
 
     def _refusal(self, trial: Trial, words: str) -> ExportError:

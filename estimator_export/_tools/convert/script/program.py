@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.graph import pixels
-from estimator_export._base.graph.graph import node_name
+from estimator_export._base.graph import ops, pixels
+from estimator_export._base.graph.graph import node_name, read_by
 from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._tools.convert import string_work
 from estimator_export._tools.convert.convertible import Convertible
@@ -72,7 +72,8 @@ class Programmer:
         with _refusing():
             self._request, self._carried = request_forms.of_request(flat)
             self._names = {flat.source(output.tensor): name for name, output in reversed(self.outputs.items())}
-            self._weighted = set(flat.scope.downstream(filter(self._is_weight, flat.scope.nodes)))
+            weights = (name for name, node in flat.scope.nodes.items() if ops.is_weighted(node))
+            self._weighted = set(flat.scope.downstream(weights))
             self._translation = Translation(flat, _FORMS, self._from_request)
             self._after_the_file = Translation(
                 flat, _FORMS, lambda one: self._from_request(one) or self._from_file(one)
@@ -91,9 +92,6 @@ class Programmer:
             with contextlib.suppress(NoFormError):
                 return self._translation.of(self._flat.tensor(tensor))
         return None
-
-    def _is_weight(self, name: str) -> bool:
-        return string_work.is_weighted(self._flat.scope.nodes[name])
 
     def _reply(self, name: str) -> Code:
         signature = self._flat.signature
@@ -163,10 +161,8 @@ class Programmer:
     def _file(self, decoded: tf.Tensor) -> Code:
         """The bytes of the one image file from which a tensor is computed."""
         flat = self._flat
-        path = flat.scope.upstream([decoded.name], self._carried)
-        carried = [flat.tensor(one) for one in flat.scope.used([decoded.name], list(self._carried))]
-        read = {tensor.name for name in path for tensor in flat.op(name).inputs}
-        files = [tensor for tensor in carried if tensor.dtype == tf.string and tensor.name in read]
+        read = read_by(flat.scope.upstream([decoded.name], self._carried).values())
+        files = [tensor for tensor in map(flat.tensor, read & self._carried.keys()) if tensor.dtype == tf.string]
         if len(files) != 1:
             raise NoFormError(decoded.op, " on several inputs")
         file = self._carried[files[0].name]

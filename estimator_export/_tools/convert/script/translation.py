@@ -4,7 +4,7 @@
 """
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph import ops
+from estimator_export._base.graph.graph import functions_of
 from estimator_export._base.models.inlined.flat_graph import without_calls
 from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._tools.convert.script import code
@@ -114,10 +115,9 @@ class Translation:
 
     def _body(self, name: str) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
         """A function's arguments and results, in a graph of their own."""
-        library = self.flat.graph_def.library
-        function = next(one for one in library.function if one.signature.name == name)
+        function = functions_of(self.flat.graph_def)[name]
         with tf.Graph().as_default() as graph:
-            tf.graph_util.import_graph_def(v1.GraphDef(library=library))
+            tf.graph_util.import_graph_def(v1.GraphDef(library=self.flat.graph_def.library))
             body, names = tf_private.as_graph_def(function)
             body.ClearField("library")
             tf.graph_util.import_graph_def(body, name="")
@@ -140,13 +140,13 @@ class Translation:
             if self.source(result) is inner:
                 self._arguments[inner.ref()] = outer
         written = self.source(results[items.value_index]).op
-        if written.type != "TensorListSetItem":
+        if written.type not in ops.LIST_WRITES:
             raise NoFormError(items.op)
         return self._mapped(written.inputs[2], written.inputs[1], items.op)
 
     def _gathered(self, tensor: tf.Tensor) -> Code:
         """The result of TensorFlow 1's `tf.map_fn`."""
-        written = self._user_of(tensor.op.inputs[0], "TensorArrayWriteV3")
+        written = self._user_of(tensor.op.inputs[0], ops.LIST_WRITES)
         return self._mapped(written.inputs[2], written.inputs[1], tensor.op)
 
     def _mapped(self, result: tf.Tensor, index: tf.Tensor, loop: tf.Operation) -> Code:
@@ -173,19 +173,17 @@ class Translation:
         if not self._loop or self.source(op.inputs[1]) is not self._loop[0]:
             raise NoFormError(op)
         if op.type == "TensorArrayReadV3":
-            array = self._user_of(op.inputs[0], "TensorArrayScatterV3").inputs[2]
-        elif (maker := self.source(op.inputs[0]).op).type == "TensorListFromTensor":
-            array = maker.inputs[0]
-        else:
+            maker = self._user_of(op.inputs[0], ops.LIST_MAKERS)
+        elif (maker := self.source(op.inputs[0]).op).type not in ops.LIST_MAKERS:
             raise NoFormError(op)
         item = Code("", hint="item", kind="item")
-        self._loop[1].extend([item, self.of(array)])
+        self._loop[1].extend([item, self.of(maker.inputs[ops.LIST_MAKERS[maker.type]])])
         return item
 
-    def _user_of(self, handle: tf.Tensor, kind: str) -> tf.Operation:
-        """The one op of some kind that uses a `TensorArray` of TensorFlow 1."""
+    def _user_of(self, handle: tf.Tensor, kinds: Collection[str]) -> tf.Operation:
+        """The one op of some kinds that uses a `TensorArray` of TensorFlow 1."""
         array = self.source(handle)
-        users = [op for op in array.graph.get_operations() if op.type == kind and self.source(op.inputs[0]) is array]
+        users = [op for op in array.graph.get_operations() if op.type in kinds and self.source(op.inputs[0]) is array]
         if len(users) != 1:
             raise NoFormError(array.op)
         return users[0]

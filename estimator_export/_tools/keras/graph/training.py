@@ -25,7 +25,6 @@ LAYOUT_OPS = ops.RESHAPES | {"Transpose"}
 _COPIES = {*ops.COPIES, *ops.SWITCHES, "Cast", "PlaceholderWithDefault"}
 _HANDS_ON_A_WEIGHT = {*_COPIES, *LAYOUT_OPS, *ops.ENTERS, "ReadVariableOp", "ConcatV2"}
 _STATISTICS = re.compile(r"(^|/)moments(_\d+)?/")
-_LIST_WRITES = ("TensorArrayWriteV3", "TensorListSetItem")
 _CELL_OPS = ("MatMul", "LSTMBlockCell")
 
 
@@ -128,7 +127,7 @@ class Training:
         nodes = frame.scope.nodes
 
         def later(one: str) -> list[str]:
-            ends = nodes[one].op in (*_CELL_OPS, *_LIST_WRITES, "NextIteration")
+            ends = nodes[one].op in (*_CELL_OPS, *ops.LIST_WRITES, "NextIteration")
             return [] if ends else [reader.name for reader, _ in frame.scope.readers_of(one)]
 
         def earlier(one: str) -> list[str]:
@@ -142,7 +141,7 @@ class Training:
         reached = [one for one in walk([name], later) if not ops.is_gradient(one)]
         if cell := cell_among(reached):
             self.before[cell].append(site.dropout)
-        elif (cell := cell_among(walk([name], earlier))) and any(nodes[one].op in _LIST_WRITES for one in reached):
+        elif (cell := cell_among(walk([name], earlier))) and any(nodes[one].op in ops.LIST_WRITES for one in reached):
             self.after[cell].append(site.dropout)
         if cell:
             self.dropouts.append(site.dropout)
@@ -214,7 +213,7 @@ class _Keys:
                 tensor, earlier = max(map(self._behind, data_inputs(node)), key=lambda side: len(side[1]))
                 return tensor, (*earlier, *passed)
             else:
-                tensor = node.input[output_index(tensor) if node.op == "IdentityN" else 0]
+                tensor = self.frame.scope.source(tensor, _COPIES)
         return tensor, passed
 
 

@@ -1,13 +1,13 @@
 """Ops that work on each entry, or reduce an axis: activations and merging layers where they fit, else `keras.ops`."""
 
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.ops import ADDS
+from estimator_export._base.graph.ops import ADDS, is_channels_first
 from estimator_export._tools.feature_columns import formulas
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.graph import sizes
@@ -81,8 +81,7 @@ def _gelu(builder: Builder, tensor: tf.Tensor) -> Step | None:
 
 
 def _biased(builder: Builder, tensor: tf.Tensor, x: Symbolic, bias: Symbolic) -> Symbolic:
-    is_first = tensor.op.get_attr("data_format").startswith(b"NC")
-    return ops.add(x, sizes.along(bias, 1, len(x.shape)) if is_first else bias)
+    return ops.add(x, sizes.along(bias, 1, len(x.shape)) if is_channels_first(tensor.op.node_def) else bias)
 
 
 def _reduced(builder: Builder, tensor: tf.Tensor, x: Symbolic, listed: np.ndarray) -> Symbolic:
@@ -137,9 +136,8 @@ def _band(builder: Builder, tensor: tf.Tensor, x: Symbolic, below: np.ndarray, a
     return x
 
 
-def _formula(function: Callable[..., Symbolic]) -> Rule:
-    """The rule for an op, from a function of the op and its inputs."""
-    return plain(lambda _, tensor, *values: function(tensor.op, *map(operand, values)))
+def _by_formula(builder: Builder, tensor: tf.Tensor, x: Symbolic) -> Symbolic:
+    return formulas.OF_ONE_INPUT[tensor.op.type](tensor.op, formulas.X)(x)
 
 
 RULES: list[tuple[Collection[str], Rule]] = [
@@ -153,8 +151,6 @@ RULES: list[tuple[Collection[str], Rule]] = [
     (("OneHot",), plain(_one_hot)),
     (("Bucketize",), plain(_bucketized)),
     (("MatrixBandPart",), plain(_band)),
-    (("Cast",), _formula(lambda op, x: ops.cast(x, op.outputs[0].dtype.name))),
-    (("Erfc",), _formula(lambda _, x: ops.subtract(1.0, ops.erf(x)))),
-    (("LeakyRelu",), _formula(lambda op, x: ops.leaky_relu(x, op.get_attr("alpha")))),
-    (("SquaredDifference",), _formula(lambda _, x, y: ops.square(ops.subtract(x, y)))),
+    (formulas.OF_ONE_INPUT, plain(_by_formula)),
+    (("SquaredDifference",), plain(lambda _, __, x, y: ops.square(ops.subtract(operand(x), operand(y))))),
 ]

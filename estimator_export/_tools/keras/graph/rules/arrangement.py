@@ -114,7 +114,7 @@ def _strided_slice(
 ) -> Symbolic:
     key: list[object] = []
     for at, (begin, end, stride) in enumerate(zip(begins, ends, strides, strict=True)):
-        masks = slice_flags(tensor.op.get_attr, at)
+        masks = slice_flags(tensor.op.node_def, at)
         if masks & {"ellipsis", "new_axis"}:
             key.append(... if "ellipsis" in masks else None)
         elif "shrink_axis" in masks:

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.ops import ADDS, GATHERS, PRODUCTS
+from estimator_export._base.graph.ops import ADDS, GATHERS, PRODUCTS, is_channels_first
 from estimator_export._tools.feature_columns import graph_tables, op_patterns
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, Value, plain
@@ -64,7 +64,7 @@ def _with_bias(builder: Builder, tensor: tf.Tensor) -> Step | None:
         bias = builder.weight(found["bias"])
         if not bias or not bias.shape or not (product := _product(builder, found["product"])):
             continue
-        is_first = op.type == "BiasAdd" and _data_format(op) == "channels_first"
+        is_first = is_channels_first(op.node_def)
         axis = 1 - rank if is_first else bias.shape.index(max(bias.shape)) - len(bias.shape)
         fits = bias.stored.size == product.channels and (axis == product.axis or product.channels == 1)
         keeps_rank = len(bias.shape) <= (found["product"].shape.rank or 1)
@@ -213,23 +213,20 @@ def _transposed(builder: Builder, op: tf.Operation) -> _Product | None:
     return dataclasses.replace(product, config={**config, "padding": "valid"}, after=lambda whole: whole[key])
 
 
-def _data_format(op: tf.Operation) -> str:
-    return "channels_first" if op.get_attr("data_format").startswith(b"NC") else "channels_last"
-
-
 def _channel_axis(op: tf.Operation, rank: int) -> int:
-    return 1 - rank if _data_format(op) == "channels_first" else -1
+    return 1 - rank if is_channels_first(op.node_def) else -1
 
 
 def spatial(op: tf.Operation, values: Sequence[Any]) -> tuple[Any, ...]:
     """Of a value for each axis, those for the axes that a window slides along."""
-    return tuple(values[2:] if _data_format(op) == "channels_first" else values[1:-1])
+    return tuple(values[2:] if is_channels_first(op.node_def) else values[1:-1])
 
 
 def window_options(op: tf.Operation, strides: Sequence[int]) -> dict[str, Any]:
     """The arguments that Keras's convolutions and poolings share."""
     padding = "same" if op.get_attr("padding") == b"SAME" else "valid"
-    return {"strides": spatial(op, strides), "padding": padding, "data_format": _data_format(op)}
+    data_format = "channels_first" if is_channels_first(op.node_def) else "channels_last"
+    return {"strides": spatial(op, strides), "padding": padding, "data_format": data_format}
 
 
 def _window_options(op: tf.Operation) -> dict[str, Any]:

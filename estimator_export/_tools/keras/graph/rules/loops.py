@@ -11,8 +11,6 @@ from estimator_export._base.graph.graph import Scope, walk
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._tools.keras.graph.contents import Contents
 
-_LISTED_AT = {"TensorArrayScatterV3": 2, "TensorListFromTensor": 0}
-
 
 @dataclasses.dataclass(frozen=True)
 class State:
@@ -70,14 +68,12 @@ def _of_functions(contents: Contents, op: tf.Operation) -> Loop:
     graph = contents.flat.graph
     step = next(graph.callees(op.node_def))
     states, given = [], []
-    for initial, final, argument, result in zip(op.inputs, op.outputs, step.arguments, step.results, strict=True):
-        if step.source(result) == argument:
+    for initial, final, argument in zip(op.inputs, op.outputs, step.arguments, strict=True):
+        if step.hands_on(final.value_index):
             given += [initial] if any(node.op != "Identity" for node, _ in _readers(step, argument)) else []
         elif initial.dtype.is_floating:
             states.append(State(initial, (final.name,), argument in step.readers))
-    scopes = walk([step], lambda scope: [callee for node in scope.nodes.values() for callee in graph.callees(node)])
-    body = [node for scope in scopes for node in scope.nodes.values()]
-    return Loop(op, step, body, *_apart(contents, given), states)
+    return Loop(op, step, graph.run_by(op.name), *_apart(contents, given), states)
 
 
 def _readers(scope: Scope, name: str) -> list[tuple[NodeDef, int]]:
@@ -90,8 +86,8 @@ def _apart(contents: Contents, given: Iterable[tf.Tensor]) -> tuple[list[tf.Tens
     """The sequences and the invariants among what a loop is given."""
     sequences, invariants = [], []
     for tensor in {one.name: one for one in map(contents.source, given)}.values():
-        if listing := contents.made_by(tensor, *_LISTED_AT):
-            sequences.append(listing.inputs[_LISTED_AT[listing.type]])
+        if listing := contents.made_by(tensor, *ops.LIST_MAKERS):
+            sequences.append(listing.inputs[ops.LIST_MAKERS[listing.type]])
         elif tensor.op.type != "TensorArrayV3":
             invariants.append(tensor)
     return sequences, invariants

@@ -90,7 +90,7 @@ def _fused(builder: Builder, tensor: tf.Tensor) -> Step | None:
     if op.get_attr("is_training") or tensor.value_index:
         raise Unsupported("it normalizes by the batch, as in training. If a tensor switches that, pin it with --set")
     gamma, beta, mean, variance = map(builder.weight, op.inputs[1:])
-    axis = 1 if op.get_attr("data_format").startswith(b"NC") else -1
+    axis = 1 if ops.is_channels_first(op.node_def) else -1
     learned = {"gamma": op.inputs[1], "beta": op.inputs[2]}
     neutral = [role for role, one in learned.items() if _is_neutral(role, builder.contents.constant(one))]
     weights = {role: weight for role, weight in (("gamma", gamma), ("beta", beta)) if weight and role not in neutral}

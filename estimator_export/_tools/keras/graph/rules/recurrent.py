@@ -26,7 +26,6 @@ from estimator_export._tools.keras.weights.layouts import in_keras_order
 _KINDS = {4: keras.layers.LSTM, 3: keras.layers.GRU, 1: keras.layers.SimpleRNN}
 _ACTIVATIONS = ("Tanh", "Relu", "Relu6", "Elu", "Selu", "Softsign", "Softplus", "LSTMBlockCell")
 _CLIPS = {"Minimum", "ClipByValue"}
-_LIST_AT = {"TensorArrayGatherV3": 2, "TensorListStack": 0}
 _CELL_WEIGHT = re.compile(r".*(kernel|bias|biases|weights|[wb]_(ru|c))(_\d+)?")
 _SWAP = (1, 0, 2)
 _STEEPER = 1.2
@@ -71,7 +70,9 @@ class _Cell:
 
 def _from_loop(builder: Builder, tensor: tf.Tensor) -> Step | None:
     op = tensor.op
-    loop = loops.ending_in(builder.contents, op.inputs[_LIST_AT[op.type]] if op.type in _LIST_AT else tensor)
+    loop = loops.ending_in(
+        builder.contents, op.inputs[ops.LIST_STACKS[op.type]] if op.type in ops.LIST_STACKS else tensor
+    )
     if loop is None:
         return None
     sequences = [one for one in loop.sequences if one.dtype.is_floating]
@@ -105,7 +106,7 @@ def _from_loop(builder: Builder, tensor: tf.Tensor) -> Step | None:
     def build(*values: Value) -> Symbolic:
         if loop.op not in builder.shared:
             builder.shared[loop.op] = run(*values)
-        if (result := builder.shared[loop.op].get("outputs" if op.type in _LIST_AT else tensor.name)) is None:
+        if (result := builder.shared[loop.op].get("outputs" if op.type in ops.LIST_STACKS else tensor.name)) is None:
             raise Unsupported("it is neither the output nor the state of a recurrent cell")
         return result
 
@@ -239,6 +240,6 @@ def _fused(builder: Builder, tensor: tf.Tensor) -> Step | None:
 
 
 RULES: list[tuple[Collection[str], Rule]] = [
-    ((*_LIST_AT, "Exit", *ops.LOOPS), _from_loop),
+    ((*ops.LIST_STACKS, "Exit", *ops.LOOPS), _from_loop),
     (("BlockLSTM", "BlockLSTMV2"), _fused),
 ]
