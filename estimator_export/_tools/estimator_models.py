@@ -1,6 +1,8 @@
 """What the tools take from an Estimator: its checkpoint, its first batch, its predictions and its graph."""
 
 import dataclasses
+import enum
+import functools
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,8 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph.building import marks
-from estimator_export._base.graph.building.tensors import placeholders_like
 from estimator_export._base.models import training_graphs
+from estimator_export._base.models.named import BARE_OUTPUT
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import Feature
 from estimator_export._base.wire.instances import Feeds
@@ -22,7 +24,7 @@ from estimator_export.estimator import _graphs
 from estimator_export.estimator._extenders import unextended
 from estimator_export.estimator._modes import exporting
 from estimator_export.estimator._protocol import EstimatorLike
-from estimator_export.estimator._specs.estimator_spec import ModeKeys
+from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.export.plan import InputFn
 from estimator_export.inputs.calling import call_serving_input_fn
 from estimator_export.inputs.receivers import BARE_FEATURE, ServingInputReceiver
@@ -42,6 +44,16 @@ class Batch:
     @property
     def is_flat(self) -> bool:
         return isinstance(self.specs, Mapping) and not any(map(tf.nest.is_nested, self.specs.values()))
+
+    @property
+    def request(self) -> Feeds:
+        """The values, as a SavedModel of these features takes them."""
+        return {name: np.asarray(value) for name, value in _dense_parts(self.values).items()}
+
+    @property
+    def structure(self) -> Any:
+        """The features' names, nested as they are, if that is not in a flat dict."""
+        return None if self.is_flat else _names(self.specs)
 
 
 def first_batch(estimator: EstimatorLike, input_fn: Callable[..., object]) -> Batch:
@@ -63,7 +75,8 @@ def first_batch(estimator: EstimatorLike, input_fn: Callable[..., object]) -> Ba
 
 def receiver_like(batch: Mapping[str, np.ndarray]) -> ServingInputReceiver:
     """A request that holds dense features as they are."""
-    given = placeholders_like(batch)
+    specs = {name: tf.TensorSpec(array.shape, array.dtype) for name, array in batch.items()}
+    given = {name: _placeholder(spec, any_batch_size=True) for name, spec in specs.items()}
     return ServingInputReceiver(dict(given), given)
 
 
@@ -85,70 +98,79 @@ def predictions(estimator: Any, checkpoint: str | None, features: Mapping[str, F
     return batch
 
 
-@dataclasses.dataclass(frozen=True)
-class Saved:
-    """A SavedModel with an Estimator's features as its inputs, and all the predictions as its outputs.
+def named_predictions(spec: EstimatorSpec) -> Mapping[Any, Feature]:
+    """A `model_fn`'s predictions as a dict, even if it gave a bare tensor."""
+    return spec.predictions if isinstance(spec.predictions, Mapping) else {BARE_OUTPUT: spec.predictions}
 
-    Attributes:
-        request: The first batch of `input_fn`, as the signature takes it.
-        structure: The features' names, nested as `input_fn` gave them, if that was not in a flat dict.
-    """
 
-    estimator: EstimatorLike
-    input_fn: Callable[..., object] | None
-    checkpoint: str
-    folder: Path
-    request: Feeds | None
-    structure: Any
-
-    def training_graph(self) -> GraphDef | None:
-        """The graph that was saved with the checkpoint or else, if `input_fn` gives labels, one that is built now."""
-        if tf.io.gfile.exists(f"{self.checkpoint}.meta"):
-            return training_graphs.read(self.checkpoint)
-        if not self.input_fn:
+def training_graph(
+    estimator: Any, input_fn: Callable[..., object] | None, checkpoint_path: PathLike | None
+) -> GraphDef | None:
+    """The graph that was saved with the checkpoint or else, if `input_fn` gives labels, one that is built now."""
+    estimator = unextended(estimator)
+    checkpoint = checkpoint_of(estimator, checkpoint_path)
+    if tf.io.gfile.exists(f"{checkpoint}.meta"):
+        return training_graphs.read(checkpoint)
+    if not input_fn:
+        return None
+    with _graphs.seeded_graph(estimator) as graph:
+        estimator._create_and_assert_global_step(graph)
+        features, labels, _ = _graphs.read_input(estimator._call_input_fn(input_fn, ModeKeys.TRAIN))
+        if labels is None:
             return None
-        with _graphs.seeded_graph(self.estimator) as graph:
-            self.estimator._create_and_assert_global_step(graph)
-            features, labels, _ = _graphs.read_input(self.estimator._call_input_fn(self.input_fn, ModeKeys.TRAIN))
-            if labels is None:
-                return None
-            self.estimator._call_model_fn(features, labels, ModeKeys.TRAIN, self.estimator.config)
-        return graph.as_graph_def()
+        estimator._call_model_fn(features, labels, ModeKeys.TRAIN, estimator.config)
+    return graph.as_graph_def()
+
+
+class Outputs(enum.Enum):
+    """What the scratch SavedModel of an Estimator gives."""
+
+    EXPORT_OUTPUTS = enum.auto()
+    """The `model_fn`'s own signatures. The Estimator's `export_saved_model` writes them, as it does for a server."""
+    PREDICTIONS = enum.auto()
+    """All the predictions. They are not checked, since a tool may yet cut off what would reject an export."""
 
 
 def save(
     estimator: Any,
+    outputs: Outputs,
+    folder: Path,
     input_fn: Callable[..., object] | None,
     serving_input_fn: InputFn | None,
-    checkpoint_path: PathLike | None,
-    folder: Path,
-) -> Saved:
-    """The features are those of `input_fn` or, without one, of `serving_input_fn`."""
-    estimator = unextended(estimator)
+    checkpoint_path: PathLike | None = None,
+) -> tuple[Path, Batch | None]:
+    """A SavedModel on the features of `input_fn` or else of `serving_input_fn`, and the former's first batch."""
     if not input_fn and not serving_input_fn:
         raise ConfigError(
             "An Estimator with a model_fn of its own does not know its features. Give input_fn= or serving_input_fn=, "
             "or one of its exports in its place."
         )
-    checkpoint = checkpoint_of(estimator, checkpoint_path)
-    if not input_fn:
-        _write(estimator, lambda: call_serving_input_fn(serving_input_fn)[:2], checkpoint, folder)  # type: ignore[arg-type]
-        return Saved(estimator, None, checkpoint, folder, None, None)
-    batch = first_batch(estimator, input_fn)
-    specs = batch.specs
-
-    def receive(*, any_batch_size: bool) -> tuple[Any, dict[str, tf.Tensor]]:
-        features = tf.nest.map_structure(lambda spec: _placeholder(spec, any_batch_size), specs)
-        return features, _dense_parts(_by_name(features))
-
+    batch = first_batch(estimator, input_fn) if input_fn else None
+    if outputs is Outputs.EXPORT_OUTPUTS:
+        receive = _as_serving_input_fn(batch) if batch else serving_input_fn
+        return Path(os.fsdecode(estimator.export_saved_model(folder, receive))), batch
+    write = functools.partial(_write, unextended(estimator), checkpoint_of(estimator, checkpoint_path), folder)
+    if not batch:
+        write(lambda: call_serving_input_fn(serving_input_fn)[:2])  # type: ignore[arg-type]
+        return folder, None
     try:
-        _write(estimator, lambda: receive(any_batch_size=True), checkpoint, folder)
+        write(lambda: _receive(batch, any_batch_size=True))
     except (TypeError, ValueError):  # A model_fn may compute with the batch size that its input_fn fixes.
-        if not any(spec.shape.rank and spec.shape[0] for spec in tf.nest.flatten(specs)):
+        if not any(spec.shape.rank and spec.shape[0] for spec in tf.nest.flatten(batch.specs)):
             raise
-        _write(estimator, lambda: receive(any_batch_size=False), checkpoint, folder)
-    request = {name: np.asarray(value) for name, value in _dense_parts(batch.values).items()}
-    return Saved(estimator, input_fn, checkpoint, folder, request, None if batch.is_flat else _names(specs))
+        write(lambda: _receive(batch, any_batch_size=False))
+    return folder, batch
+
+
+def _as_serving_input_fn(batch: Batch) -> InputFn:
+    if not batch.is_flat or not all(isinstance(value, np.ndarray) for value in batch.values.values()):
+        raise ConfigError("input_fn gives sparse or nested features, so give the Estimator's serving_input_fn.")
+    return functools.partial(receiver_like, batch.values)
+
+
+def _receive(batch: Batch, *, any_batch_size: bool) -> tuple[Any, dict[str, Feature]]:
+    features = tf.nest.map_structure(lambda spec: _placeholder(spec, any_batch_size), batch.specs)
+    return features, _by_name(features)
 
 
 def _names(features: Any, *path: object) -> Any:
@@ -181,7 +203,7 @@ def _dense_parts(features: Mapping[str, Any]) -> dict[str, Any]:
     return parts
 
 
-def _write(estimator: EstimatorLike, receive: Callable[[], Any], checkpoint: str, folder: Path) -> None:
+def _write(estimator: EstimatorLike, checkpoint: str, folder: Path, receive: Callable[[], Any]) -> None:
     """`receive` gives the features, and the placeholders that they are made of."""
     with _graphs.seeded_graph(estimator) as graph:
         estimator._create_and_assert_global_step(graph)
@@ -189,10 +211,9 @@ def _write(estimator: EstimatorLike, receive: Callable[[], Any], checkpoint: str
         named = _by_name(features)  # A model_fn may change the dict.
         spec = estimator._call_model_fn(features, None, ModeKeys.PREDICT, estimator.config)
         marks.mark_features(named)
-        predictions = spec.predictions if isinstance(spec.predictions, Mapping) else {"output": spec.predictions}
         outputs = {
             "/".join(key) if isinstance(key, tuple) else str(key): tf.identity(tensor)
-            for key, tensor in predictions.items()
+            for key, tensor in named_predictions(spec).items()
             if isinstance(tensor, tf.Tensor)
         }
         signature = v1.saved_model.predict_signature_def(_dense_parts(inputs), outputs)

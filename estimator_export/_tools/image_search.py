@@ -157,6 +157,10 @@ class Files:
     def pixels(self, recipe: Recipe) -> np.ndarray:
         return recipe.finish(self.levels(recipe))
 
+    def levels_off(self, recipe: Recipe, pixels: np.ndarray) -> np.ndarray:
+        """How far a recipe's pixels are from some others, in levels of 255."""
+        return np.abs(self.pixels(recipe) - pixels) * np.mean(recipe.normalization()[1])
+
     def _decoded(self, decoder: Decoder) -> list[tuple[tf.Tensor, tf.Tensor]]:
         results = [_reader(decoder)(tf.constant(file)) for file in self._files]
         if complaint := next((words for *_, text in results if (words := text.numpy().decode())), None):

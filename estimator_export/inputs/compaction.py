@@ -10,7 +10,7 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
-from estimator_export._base.graph.graph import Scope, node_name
+from estimator_export._base.graph.graph import Scope, functions_of, node_name
 from estimator_export._base.wire.messages import FunctionDef
 
 PREFIX = "estimator_export_"
@@ -21,7 +21,7 @@ def compact(concrete: Any) -> list[Any]:
 
     A name follows from the content, so that equal functions become one.
     """
-    originals = {function.signature.name: function for function in concrete.graph.as_graph_def().library.function}
+    originals = functions_of(concrete.graph.as_graph_def())
     functions: dict[str, Any] = {}
 
     def add(original: Any) -> str:

@@ -128,11 +128,30 @@ def test_a_custom_estimator_needs_its_inputs(tmp_path):
         return tf.data.Dataset.from_tensors({"x": [[1.0, 2.0], [3.0, 4.0]]})
 
     model = estimator.Estimator(model_fn, tmp_path / "run").train(input_fn)
-    with pytest.raises(ee.ConfigError, match="serving_input_fn, or input_fn="):
+    with pytest.raises(ee.ConfigError, match="Give input_fn= or serving_input_fn="):
         ee.convert(model, tmp_path / "model.onnx")
     for options in ({"input_fn": input_fn}, {"serving_input_fn": ee.build_serving_input_fn({"x": ee.Tensor((2,))})}):
         got = converted.predict(ee.convert(model, tmp_path / "model.onnx", **options), {"x": [[1, 0], [0, 1]]})
         np.testing.assert_allclose(got["y"], model.get_variable_value("w"), atol=1e-6)
+
+
+def test_an_input_fn_gives_a_custom_estimators_export_outputs_and_no_sparse_features(tmp_path):
+    def model_fn(features, mode):
+        y = features["x"] @ v1.get_variable("w", [2, 1])
+        step = v1.train.get_global_step().assign_add(1)
+        served = {"serving_default": estimator.export.PredictOutput({"doubled": 2 * y})}
+        return estimator.EstimatorSpec(mode, {"y": y}, tf.reduce_sum(y), step, export_outputs=served)
+
+    def input_fn(**more):
+        return tf.data.Dataset.from_tensors({"x": [[1.0, 2.0], [3.0, 4.0]], **more})
+
+    model = estimator.Estimator(model_fn, tmp_path / "run").train(lambda: input_fn())
+    file = ee.convert(model, tmp_path / "model.onnx", input_fn=lambda: input_fn())
+    got = converted.predict(file, {"x": [[1, 0], [0, 1]]})
+    assert list(got) == ["doubled"]
+    np.testing.assert_allclose(got["doubled"], 2 * model.get_variable_value("w"), atol=1e-6)
+    with pytest.raises(ee.ConfigError, match="sparse or nested features"):
+        ee.convert(model, tmp_path / "model.onnx", input_fn=lambda: input_fn(ids=tf.sparse.eye(2)))
 
 
 def photo(size, orientation=1):

@@ -69,10 +69,11 @@ def inputs(graph: Graph, outputs: Collection[str], fed: Collection[str] = ()) ->
     """What `outputs` need besides the tensors in `fed`."""
     scope = graph.top
     starts = {name for name, node in scope.nodes.items() if _is_source(scope, node)}
-    nodes = scope.upstream(outputs, [*fed, *(tensor for name in starts for tensor in _tensors(scope.nodes[name]))])
+    given = (tensor for name in starts for tensor in ops.batch_tensors(scope.nodes[name]))
+    nodes = scope.upstream(outputs, [*fed, *given])
     read = read_by(nodes.values()) | set(outputs)
     found = Inputs([], [], {})
-    for tensor in sorted(tensor for tensor in read.difference(fed) if tensor.partition(":")[0] in starts):
+    for tensor in sorted(tensor for tensor in read.difference(fed) if node_name(tensor) in starts):
         node = scope.nodes[node_name(tensor)]
         if node.op.startswith(ops.TAKE_A_BATCH):
             found.pipelines.append(tensor)
@@ -149,11 +150,6 @@ def _predictions(scope: Scope, sources: list[str], fed: set[str]) -> list[str]:
     found = dict.fromkeys([*(name for name in scores if name in near), *last])
     # An embedding or an inner layer that nothing else reads comes after what the whole model computes.
     return sorted(found, key=lambda name: -sum(node.op in ops.VARIABLE_OPS for node in scope.upstream([name]).values()))
-
-
-def _tensors(node: NodeDef) -> list[str]:
-    counts = (len(node.attr[key].list.type) for key in ("output_types", "component_types") if key in node.attr)
-    return [f"{node.name}:{index}" for index in range(next(counts, 1))]
 
 
 def _is_source(scope: Scope, node: NodeDef) -> bool:

@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Collection
 
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.findings import Fault, Finding
-from estimator_export._base.graph.graph import Scope, data_inputs, node_name, walk
+from estimator_export._base.graph.graph import Scope, data_inputs, node_name, read_by, walk
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Signature
 
@@ -67,14 +68,10 @@ def finding(scope: Scope, signature: Signature, init_ops: Collection[str]) -> Fi
     what = "To repair it"
     if not all(steps(scope, reader, signature) for reader in readers):
         what = "To take what the iterator gave as the inputs"
-        tensors = [f"{node.name}:{at}" for node in readers for at in range(len(node.attr["output_types"].list.type))]
-        needed = scope.upstream(*signature.tensors)
-        read = [
-            tensor
-            for tensor in tensors
-            if tensor in signature.tensors[0] or any(node.name in needed for node, _ in scope.readers_of(tensor))
-        ]
-        for number, tensor in enumerate(read):
+        outputs, fed = signature.tensors
+        read = {*outputs, *read_by(scope.upstream(outputs, fed).values())}
+        tensors = (tensor for node in readers for tensor in ops.batch_tensors(node) if tensor in read)
+        for number, tensor in enumerate(tensors):
             command += ["--feed", f"input_{number}={tensor}"]
     return Finding(
         Fault.DOES_NOT_RUN,

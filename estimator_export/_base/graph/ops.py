@@ -146,6 +146,12 @@ def file_inputs(node: NodeDef) -> list[str]:
     return node.input[:1] if node.op.startswith(_FILE_READERS) else []
 
 
+def batch_tensors(node: NodeDef) -> list[str]:
+    """The outputs of a placeholder, or of a node that takes a batch from a dataset or a queue."""
+    counts = (len(node.attr[key].list.type) for key in ("output_types", "component_types") if key in node.attr)
+    return [f"{node.name}:{index}" for index in range(next(counts, 1))]
+
+
 def pads(node: NodeDef) -> bool:
     """Whether a node makes sparse or ragged rows as long as the longest."""
     return node.op in ("RaggedTensorToTensor", "SparseToDense")

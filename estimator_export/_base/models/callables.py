@@ -17,7 +17,7 @@ from estimator_export._base.tf_private import argument_names
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
 from estimator_export.errors import ConfigError, ConfigTypeError, Error, ExportError
 
-_MODE_ARGUMENTS = ("training", "is_training")
+MODE_ARGUMENTS = ("training", "is_training")
 _Parameter = inspect.Parameter
 _Function = tf.types.experimental.GenericFunction
 _ConcreteFunction = tf.types.experimental.ConcreteFunction
@@ -38,7 +38,7 @@ class CallableAdapter(ModelAdapter):
         self._target = _entry_point(model)
         self._traced = self._target if isinstance(self._target, _ConcreteFunction) else tf.function(self._target)
         self._parameters = parameters(described_by or self._target)
-        self._mode = {name: False for name in _MODE_ARGUMENTS if self._parameters.pop(name, None)}
+        self._mode = {name: False for name in MODE_ARGUMENTS if self._parameters.pop(name, None)}
         self._declared = declared_arguments(self._target)
         if self._declared is not None:
             self.inputs = {name: spec for name, spec in named_specs(self._declared).items() if name not in self._mode}
@@ -140,7 +140,7 @@ def call_model(function: Callable[..., object], /, *args: object, **kwargs: obje
     except (Error, tf.errors.OpError):
         raise
     except Exception as error:
-        given = tf.nest.map_structure(_shown, [*args, *([kwargs] if kwargs.keys() - set(_MODE_ARGUMENTS) else [])])
+        given = tf.nest.map_structure(_shown, [*args, *([kwargs] if kwargs.keys() - set(MODE_ARGUMENTS) else [])])
         raise ExportError(
             f"The model fails on {', '.join(map(str, given))}. {type(error).__name__}: {error}"
         ) from error

@@ -35,8 +35,6 @@ from estimator_export._base.wire.instances import to_feeds, without_batch_axes
 from estimator_export._base.wire.signature import Signature, TensorInfo, check_callable
 from estimator_export.errors import ConfigError, ExportError, RequestError
 
-v1 = tf.compat.v1
-
 PIN_THE_MODE = "If a tensor switches the mode, pin it (constants=, --set NAME=VALUE)."
 _WORTH_COLLECTING = 8 * 2**20
 """In bytes. For a smaller model, a run of the garbage collector takes longer than the export."""
@@ -74,8 +72,7 @@ class LoadedSavedModel:
         variables = [node.name for node in snapshot.nodes_needed(fetches, VARIABLE_OPS)]
         snapshot.variables = dict(loaded(self.model, variables))
         if tables := [node for node in snapshot.nodes_needed(fetches, MUTABLE_TABLES) if node.name in restored]:
-            with tf.Graph().as_default(), v1.Session() as session:
-                v1.saved_model.load(session, [tf.saved_model.SERVING], str(folder))
+            with reading.in_session(folder) as session:
                 contents = read_tables(session, tables)
             snapshot.init_ops += [snapshot.fill_table(table, *pair) for table, pair in contents.items()]
         return snapshot

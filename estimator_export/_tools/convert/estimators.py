@@ -1,8 +1,6 @@
 """An Estimator as something that `export_model` takes."""
 
 import dataclasses
-import functools
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,11 +9,11 @@ import numpy as np
 
 from estimator_export._tools import estimator_models
 from estimator_export._tools.convert.columns.two_parts import TwoParts
+from estimator_export._tools.estimator_models import Outputs
 from estimator_export._tools.job import Job
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned.blueprint import is_convertible
 from estimator_export._tools.keras.canned.conversion import Canned
-from estimator_export.errors import ConfigError
 from estimator_export.export.plan import InputFn
 from estimator_export.inputs.builder import build_serving_input_fn
 from estimator_export.inputs.tensor import Tensor
@@ -43,6 +41,7 @@ def to_convert(job: Job, scratch: Path, *, needs_replies: bool) -> ModelToConver
         needs_replies: Whether a script is to give the predictions that are strings too, which only an export has.
     """
     estimator, serving_input_fn, input_fn = job.model, job.serving_input_fn, job.input_fn
+    instances = signature_name = None
     if is_convertible(estimator):
         if not needs_replies:
             keras3.require_for_building("convert")
@@ -53,25 +52,14 @@ def to_convert(job: Job, scratch: Path, *, needs_replies: bool) -> ModelToConver
                 )
             if all(how["kind"] == "numeric" for how in parts.preparations.values()):
                 return ModelToConvert(parts.by_feature(), serving_input_fn, parts=parts)
-        instances = None
         if not serving_input_fn:
             serving_input_fn, instances = _by_columns(Canned(estimator, input_fn, None))
-        export = os.fsdecode(estimator.export_saved_model(scratch, serving_input_fn))
-        return ModelToConvert(export, instances=instances, signature_name="predict")
-    if serving_input_fn:
-        return ModelToConvert(os.fsdecode(estimator.export_saved_model(scratch, serving_input_fn)))
-    if not input_fn:
-        raise ConfigError(
-            "An Estimator with a model_fn of its own does not know its inputs. Give its serving_input_fn, or "
-            "input_fn=, or convert one of its exports."
-        )
-    batch = estimator_models.first_batch(estimator, input_fn)
-    if not batch.is_flat or not all(isinstance(value, np.ndarray) for value in batch.values.values()):
-        raise ConfigError("input_fn gives sparse or nested features, so give the Estimator's serving_input_fn.")
-    receive = functools.partial(estimator_models.receiver_like, batch.values)
-    return ModelToConvert(
-        os.fsdecode(estimator.export_saved_model(scratch, receive)), instances=_instances(batch.values)
+        signature_name = "predict"
+    export, batch = estimator_models.save(
+        estimator, Outputs.EXPORT_OUTPUTS, scratch, None if serving_input_fn else input_fn, serving_input_fn
     )
+    instances = _instances(batch.request) if batch else instances
+    return ModelToConvert(export, instances=instances, signature_name=signature_name)
 
 
 def _by_columns(canned: Canned) -> tuple[InputFn, list[dict[str, Any]]]:

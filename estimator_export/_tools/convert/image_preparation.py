@@ -1,6 +1,5 @@
 """How a graph turns an image file into pixels, by its stored description or else by a search. Files confirm either."""
 
-import base64
 import contextlib
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.checks import sample_images
+from estimator_export._base.wire import binary
 from estimator_export._base.wire.signature import Content
 from estimator_export._tools import image_search
 from estimator_export._tools.image_search import Files, Recipe
@@ -36,7 +36,7 @@ def describe(prepare: Callable[[bytes], np.ndarray], content: Content, shape: tf
         rows = {}
         for file in sample_images.photos(sizes, tf.io.encode_jpeg):
             with contextlib.suppress(tf.errors.OpError):  # Not every graph takes every format and size.
-                rows[file] = prepare(base64.urlsafe_b64encode(file) if content.base64 else file)
+                rows[file] = prepare(binary.url_safe(file).encode() if content.base64 else file)
         return rows
 
     side = max(filter(None, [_SMALLEST_SIDE, *(shape.as_list()[-3:] if shape.rank else ())]))
@@ -52,7 +52,7 @@ def describe(prepare: Callable[[bytes], np.ndarray], content: Content, shape: tf
     if not resizes and recipe.size != (content.image_size or (side, side + 1)):  # Its size follows the file's.
         return {"kind": "image", "exact": False}
     mean, std = (part.tolist() for part in recipe.normalization())
-    off = float(np.abs(found.pixels(recipe) - np.stack(rows)).max() * np.mean(std))
+    off = float(found.levels_off(recipe, np.stack(rows)).max())
     size = list(recipe.size) if resizes or content.image_size else None
     return {
         "kind": "image",

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph.building import cutting
-from estimator_export._base.graph.graph import Scope, input_tensors, node_name, read_by
+from estimator_export._base.graph.graph import Scope, node_name, read_by
 from estimator_export._base.graph.ops import BRANCHES, LOOPS
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.models.inlined.working_graph import WorkingGraph
@@ -104,8 +104,9 @@ def freeze(
     for name, output in outputs.items():
         dtype = flat.tensor(output.tensor).dtype.as_datatype_enum
         part.node.append(cutting.identity(results[name], [output.tensor], dtype))
+    cutting.rewire(part.node, replaced)
     for node in part.node:
-        _rewire(node, replaced)
+        _make_convertible(node)
     part.node.extend(ends.as_graph_def().node)
     if weights_apart:
         graph_def, weights = large_weights.frozen_without(flat.session, part, list(results.values()))
@@ -140,9 +141,7 @@ def _spec(flat: FlatGraph, tensors: list[str]) -> tf.TensorSpec:
     return tf.TensorSpec(flat.declared_shape(tensors), dtype)
 
 
-def _rewire(node: NodeDef, replaced: Mapping[str, str]) -> None:
-    controls = [name for name in node.input if name.startswith("^")]
-    node.input[:] = [*(replaced.get(tensor, tensor).removesuffix(":0") for tensor in input_tensors(node)), *controls]
+def _make_convertible(node: NodeDef) -> None:
     if node.op in LOOPS | BRANCHES:  # These would still give a variable the shape of its handle.
         node.attr.pop("_output_shapes", None)
     if node.op in ("PlaceholderWithDefault", "EnsureShape", "CheckNumerics"):  # Not every converter knows these.

@@ -15,7 +15,7 @@ from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import Scope, in_order, input_tensors, node_name, read_by
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire import binary
-from estimator_export._base.wire.instances import Feeds, take
+from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Content
 from estimator_export._tools.convert import image_preparation, string_work
@@ -52,9 +52,7 @@ class Preparations:
 
     def __init__(self, flat: FlatGraph, request: Feeds, cell_names: Mapping[str, str]) -> None:
         self._flat, self._cell_names = flat, cell_names
-        self._first = {
-            name: take({name: value}, 0, 1)[name] if value.ndim else value for name, value in request.items()
-        }
+        self._first = {name: value[:1] if value.ndim else value for name, value in request.items()}
         if flat.signature.fixed_rows:
             self._first = request
         self.origins = dict(self._find_origins())

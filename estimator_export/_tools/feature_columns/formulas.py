@@ -4,7 +4,7 @@ A `Lambda` layer would need the user's code wherever the model is loaded. These 
 """
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -192,6 +192,13 @@ def first_largest(x: object, axis: int = -1) -> Any:
     ops = keras.ops
     is_largest = ops.cast(ops.equal(x, ops.max(x, axis=axis, keepdims=True)), "int32")
     return ops.cast(ops.argmax(is_largest, axis=axis), "int64")
+
+
+def boundaries_above(x: object, boundaries: Sequence[float]) -> Any:
+    """How many boundaries lie above each value. That gives its bucket, since ONNX has no op like `Discretization`'s."""
+    ops = keras.ops
+    is_above = ops.less(ops.expand_dims(x, -1), np.array(boundaries, np.float32))
+    return ops.sum(ops.cast(is_above, "int32"), axis=-1)
 
 
 _OWN: dict[str, Callable[..., Any]] = {

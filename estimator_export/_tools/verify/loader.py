@@ -11,7 +11,7 @@ import numpy as np
 
 from estimator_export._base.wire import file_kinds
 from estimator_export._tools.verify.cases import Case
-from estimator_export.errors import ConfigError, ConfigTypeError, Error
+from estimator_export.errors import ConfigError, ConfigTypeError, Error, first_line
 
 _TAKES_BYTES = re.compile(r"byte|data|content|raw|buffer|blob|encoded", re.IGNORECASE)
 
@@ -54,7 +54,7 @@ class UserLoader:
                 else:
                     self._forms = [form]
                     return result
-        reason = f"{type(failures[0]).__name__}: {str(failures[0]).strip().partition(chr(10))[0]:.200}"
+        reason = f"{type(failures[0]).__name__}: {first_line(failures[0])}"
         raise ConfigError(
             f"{case.location}: the loader fails on this file's {' and on its '.join(self._forms)}. {reason}"
         ) from failures[0]

@@ -1,11 +1,11 @@
 """The one way to cut a part out of a graph, and the edits that make its nodes portable."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
-from estimator_export._base.graph.graph import functions_of, walk
+from estimator_export._base.graph.graph import functions_of, tensor_name, walk
 
 
 def part_of(graph_def: v1.GraphDef, nodes: Iterable[v1.NodeDef]) -> v1.GraphDef:
@@ -30,6 +30,14 @@ def function_references(node: v1.NodeDef) -> Iterator[v1.NameAttrList]:
         if value.HasField("func"):
             yield value.func
         yield from value.list.func
+
+
+def rewire(nodes: Iterable[v1.NodeDef], replacements: Mapping[str, str]) -> None:
+    """Makes some nodes read other tensors in place of some. Those are keyed by their `tensor_name`."""
+    for node in nodes:
+        for position, old in enumerate(node.input):
+            if (new := replacements.get(tensor_name(old), old).removesuffix(":0")) != old:
+                node.input[position] = new
 
 
 def drop_waits(nodes: Iterable[v1.NodeDef], is_dropped: Callable[[str], bool]) -> None:

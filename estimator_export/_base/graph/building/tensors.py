@@ -76,11 +76,3 @@ def table_entries(
 def stored_shape(stored: tf.Tensor) -> tf.TensorShape:
     """The shape of a tensor, or that of the variable whose handle it is."""
     return tf.TensorShape(stored.op.get_attr("shape")) if stored.op.type == "VarHandleOp" else stored.shape
-
-
-def placeholders_like(batch: Mapping[str, np.ndarray]) -> dict[str, tf.Tensor]:
-    """Inputs for some arrays, with an open batch axis."""
-    return {
-        name: tf.compat.v1.placeholder(tf.as_dtype(array.dtype), [None, *array.shape[1:]])
-        for name, array in batch.items()
-    }

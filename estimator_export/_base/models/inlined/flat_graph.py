@@ -50,11 +50,7 @@ class FlatGraph:
         scratch.mkdir(parents=True)
         scratch_models.link(export, scratch, tf.saved_model.VARIABLES_DIRECTORY, tf.saved_model.ASSETS_DIRECTORY)
         scratch_models.write_graph(scratch, self.meta_graph)
-        config = v1.ConfigProto()
-        config.graph_options.rewrite_options.disable_meta_optimizer = True  # Each set of tensors is run once or twice.
-        self.session = v1.Session(graph=tf.Graph(), config=config)
-        with self.session.graph.as_default():
-            v1.saved_model.load(self.session, [tf.saved_model.SERVING], str(scratch))
+        self.session = reading.in_session(scratch)
         _drop_assertions(self.graph_def)
         self.graph = Graph(self.graph_def)
         self.scope = self.graph.top

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.graph.building import cutting
-from estimator_export._base.graph.graph import Graph, all_nodes, node_name, tensor_name, upstream
+from estimator_export._base.graph.graph import Graph, all_nodes, node_name, upstream
 from estimator_export._base.runtime import faults
 from estimator_export._base.runtime.engines.base import EngineError
 from estimator_export._base.wire.messages import NodeDef
@@ -80,11 +80,7 @@ class Editor:
     def rewire(self, replacements: Mapping[str, str], readers: Iterable[NodeDef] | None = None) -> None:
         """Makes the signatures' outputs, and `readers` or else all nodes, read other tensors in place of some."""
         controls = {f"^{node_name(old)}:0": f"^{node_name(new)}" for old, new in replacements.items()}
-        changes = {**replacements, **controls}
-        for node in self.nodes.values() if readers is None else readers:
-            for position, reference in enumerate(node.input):
-                if new := changes.get(tensor_name(reference)):
-                    node.input[position] = new
+        cutting.rewire(self.nodes.values() if readers is None else readers, {**replacements, **controls})
         for signature in self.meta_graph.signature_def.values():
             for info in signature.outputs.values():
                 if info.name in replacements:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import tensorflow as tf
 
 from estimator_export._base import tf_private
-from estimator_export._base.graph.building.cutting import identity, unpin
+from estimator_export._base.graph.building.cutting import identity, rewire, unpin
 from estimator_export._base.graph.graph import Scope, functions_of, tensor_name
 from estimator_export._base.graph.ops import PLAIN_CALLS
 from estimator_export._base.wire.messages import FunctionDef, GraphDef, NodeDef
@@ -28,8 +28,7 @@ def inline_calls(graph_def: GraphDef, outputs: Iterable[str]) -> dict[str, str]:
             results: dict[str, str] = {}
             for call in calls:
                 graph_def.node.extend(list(_body(call, functions[_callee(call)], results)))
-            for node in graph_def.node:
-                node.input[:] = [results.get(tensor_name(tensor), tensor) for tensor in node.input]
+            rewire(graph_def.node, results)
             renamed = {output: results.get(tensor, tensor) for output, tensor in renamed.items()}
     return renamed
 

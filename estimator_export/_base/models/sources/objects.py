@@ -6,11 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.models.callables import MODE_ARGUMENTS
 from estimator_export._base.models.named import named_outputs
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ModelError, first_line
-
-_MODES = ("training", "is_training")
 
 
 def save_again(source: Path, folder: Path) -> None:
@@ -40,7 +39,7 @@ def _signatures(loaded: Any, source: Path) -> dict[str, tf.types.experimental.Co
     spec = call.function_spec.fullargspec  # type: ignore[union-attr]
     parameters = [name for name in spec.args if name != "self"]
     defaults = dict(zip(reversed(parameters[1:]), reversed(spec.defaults or ()), strict=False))
-    defaults |= (spec.kwonlydefaults or {}) | dict.fromkeys(_MODES, False)
+    defaults |= (spec.kwonlydefaults or {}) | dict.fromkeys(MODE_ARGUMENTS, False)
     distinct: dict[tuple[str, str], Any] = {}
     refused: dict[str, Any] = {}
     for positional, keywords in traces:
@@ -94,7 +93,7 @@ def _traced(
         if isinstance(value, list | tuple):
             return type(value)(named(item, f"{name}_{index}") for index, item in enumerate(value))
         if isinstance(value, tf.TensorSpec):
-            if name in _MODES or (name in pinned and value is arguments[name]):
+            if name in MODE_ARGUMENTS or (name in pinned and value is arguments[name]):
                 return lambda _: tf.constant(pinned.get(name, False), value.dtype)
             specs[name] = tf.TensorSpec(value.shape, value.dtype, name)
             return lambda tensors: tensors[name]

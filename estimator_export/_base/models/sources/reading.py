@@ -1,4 +1,4 @@
-"""Graph files, binary or text, as TensorFlow's own messages."""
+"""Graph files, binary or text, as TensorFlow's own messages or in a session."""
 
 from pathlib import Path
 from typing import Any
@@ -61,6 +61,16 @@ def serving_graph(folder: Path) -> MetaGraphDef:
     """The one of a SavedModel's graphs that a server loads."""
     graphs = meta_graphs(folder)
     return graphs[serving_meta_graph(graphs, folder)]
+
+
+def in_session(folder: Path) -> tf.compat.v1.Session:
+    """A SavedModel in a session of its own, for values that are each fetched once or twice."""
+    config = v1.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    session = v1.Session(graph=tf.Graph(), config=config)
+    with session.graph.as_default():
+        v1.saved_model.load(session, [tf.saved_model.SERVING], str(folder))
+    return session
 
 
 def _parsed(file: Path, empty: Any, name: str) -> Any:

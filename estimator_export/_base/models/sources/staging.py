@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from estimator_export._base.graph.building import collections, cutting
 from estimator_export._base.graph.description import INIT_COLLECTIONS, Description, init_ops
+from estimator_export._base.graph.graph import node_name
 from estimator_export._base.models import repairs
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.repairs import Repair
@@ -115,7 +116,7 @@ class Staged:
         if saver:
             part.saver_def.CopyFrom(meta_graph.saver_def)
         assets = collections.asset_files(meta_graph)
-        part.asset_file_def.extend(asset for asset in assets if asset.tensor_info.name.partition(":")[0] in kept)
+        part.asset_file_def.extend(asset for asset in assets if node_name(asset.tensor_info.name) in kept)
         part.collection_def[INIT_COLLECTIONS[0]].node_list.value.extend(init_ops(meta_graph))
         if trainable := collections.trainable(meta_graph).intersection(kept):
             part.collection_def[collections.TRAINABLE_NODES].node_list.value.extend(sorted(trainable))

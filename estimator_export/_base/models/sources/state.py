@@ -1,5 +1,6 @@
 """A graph's weights, tables and vocabulary files, put where a SavedModel's loader looks for them."""
 
+import functools
 import os
 from collections.abc import Collection
 from pathlib import Path, PureWindowsPath
@@ -157,6 +158,7 @@ class _Store:
         self._values: dict[str, tf.Tensor] = {}
         self._prefix = editor.build("variables", lambda: tf.constant("variables"))
         self._scope = editor.graph().top
+        self._constant = functools.cache(self._scope.constant)
 
     def read(self, key: str, part: str, dtype: tf.DType) -> tf.Tensor:
         try:
@@ -202,9 +204,10 @@ class _Store:
                     node.input[position] = self.put(node_name(writer.input[0]), value)
 
     def _text(self, constant: str, index: int) -> str:
-        """One of a constant's strings. Those that repeat at its end are stored once."""
-        values = self._scope.nodes[node_name(constant)].attr["value"].tensor.string_val or [b""]
-        return values[min(index, len(values) - 1)].decode()
+        """One of a constant's strings."""
+        values = self._constant(constant)
+        assert values is not None
+        return values.flat[index].decode()
 
     def write(self, folder: Path, targets: Collection[str]) -> list[str]:
         """Writes the values, and names `targets` as the nodes that restore them."""

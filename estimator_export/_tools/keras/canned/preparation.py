@@ -13,7 +13,7 @@ import keras
 import numpy as np
 
 from estimator_export._base.tensor_types import KerasLayer
-from estimator_export._tools.feature_columns import columns
+from estimator_export._tools.feature_columns import columns, formulas
 from estimator_export._tools.feature_columns.columns import MISSING
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned.blueprint import Feature
@@ -134,15 +134,14 @@ def normalized(column: columns.Numbers, tensor: Symbolic) -> Symbolic:
 
 
 def bucket_ids(column: columns.Buckets, tensor: Symbolic) -> Symbolic:
-    """A bucketized column's ids. It counts boundaries, since ONNX has no op like `Discretization`'s."""
+    """A bucketized column's ids."""
     ops = keras.ops
     values = normalized(column.source, tensor)
-    above = ops.less(ops.expand_dims(values, -1), np.array(column.boundaries, np.float32))
     buckets = len(column.boundaries) + 1
     last = np.full(values.shape[1], buckets - 1, np.int32)
     if column.apart:
         last += buckets * np.arange(values.shape[1], dtype=np.int32)
-    return ops.cast(ops.subtract(last, ops.sum(ops.cast(above, "int32"), axis=-1)), "int64")
+    return ops.cast(ops.subtract(last, formulas.boundaries_above(values, column.boundaries)), "int64")
 
 
 def _crossing(column: columns.Crossed) -> KerasLayer:

@@ -22,6 +22,7 @@ from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.messages import GraphDef
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, UnknownSignatureError
 from estimator_export._tools import estimator_models
+from estimator_export._tools.estimator_models import Outputs
 from estimator_export._tools.job import Job
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.graph.source import Source
@@ -42,11 +43,18 @@ def opened(job: Job) -> Iterator[Source]:
         scratch = Path(folder)
         if is_estimator(model):
             with keras3.as_the_program_began():
-                saved = estimator_models.save(
-                    model, job.input_fn, serving_input_fn, job.checkpoint_path, scratch / "estimator"
+                saved, batch = estimator_models.save(
+                    model,
+                    Outputs.PREDICTIONS,
+                    scratch / "estimator",
+                    job.input_fn,
+                    serving_input_fn,
+                    job.checkpoint_path,
                 )
-                request, structure, training = saved.request, saved.structure, training or saved.training_graph()
-            model, serving_input_fn = saved.folder, None
+                training = training or estimator_models.training_graph(model, job.input_fn, job.checkpoint_path)
+            model, serving_input_fn = saved, None
+            if batch:
+                request, structure = batch.request, batch.structure
         elif job.input_fn or job.checkpoint_path:
             raise ConfigError("input_fn and checkpoint_path go with an Estimator. For another model, give probe=.")
         keras3.run_eagerly("to_keras")

@@ -42,7 +42,7 @@ class _Fit:
 
     @property
     def levels_off(self) -> np.ndarray:
-        return np.abs(self.files.pixels(self.recipe) - self.pixels) * np.mean(self.recipe.normalization()[1])
+        return self.files.levels_off(self.recipe, self.pixels)
 
     @property
     def reproduces(self) -> bool:

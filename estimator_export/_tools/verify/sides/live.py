@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from estimator_export._base.tensor_types import Tensors
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Signature, TensorInfo, show_names
-from estimator_export._tools.estimator_models import receiver_like
+from estimator_export._tools.estimator_models import named_predictions, receiver_like
 from estimator_export._tools.verify.sides.base import Side, Weights
 from estimator_export._tools.verify.sides.checkpoints import Checkpoint
 from estimator_export.errors import ConfigError, RequestError, first_line
@@ -161,7 +161,7 @@ class Trained(Checkpoint):
             built = build_signatures(receiver, {self._key: spec.export_outputs[self._key]}, serving=False)
             outputs = built[self._key].outputs if self._key in built else {}
             # What `Estimator.predict` gives is the truth, wherever the signature has an output of the same name.
-            predictions = spec.predictions if isinstance(spec.predictions, Mapping) else {"output": spec.predictions}
+            predictions = named_predictions(spec)
             is_predict = not outputs or built[self._key].method_name.endswith("/predict")
             self._fetches = {
                 name: predictions[name] if is_predict and name in predictions else info.name

@@ -122,9 +122,8 @@ def _one_hot(
 
 
 def _bucketized(builder: Builder, tensor: tf.Tensor, x: Symbolic) -> Symbolic:
-    boundaries = np.array(tensor.op.get_attr("boundaries"), np.float32)
-    above = ops.cast(ops.less(ops.expand_dims(x, -1), boundaries), "int32")
-    return ops.subtract(len(boundaries), ops.sum(above, axis=-1))
+    boundaries = tensor.op.get_attr("boundaries")
+    return ops.subtract(len(boundaries), formulas.boundaries_above(x, boundaries))
 
 
 def _band(builder: Builder, tensor: tf.Tensor, x: Symbolic, below: np.ndarray, above: np.ndarray) -> Symbolic:
