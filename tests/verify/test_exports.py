@@ -293,3 +293,21 @@ def test_a_missing_output_is_not_blamed_on_a_signature_that_lacks_it_too(tmp_pat
     report = ee.verify(old, export("new", serving_default=scores), instances=[1.0, -3.0])
     only_cause(report, "interface", "'class'")
     assert "#regression" not in str(report)
+
+
+def summing_a_series(folder, length, factor=1.0):
+    def build():
+        x = v1.placeholder(tf.float32, [length])
+        return {"x": x}, {"y": tf.cumsum(x) * factor}
+
+    return graphs.save(folder, build)
+
+
+@pytest.mark.parametrize("is_one_instance", [True, False])
+def test_a_series_of_a_fixed_length_is_fed_as_predict_feeds_it(tmp_path, is_one_instance):
+    old, same = (summing_a_series(tmp_path / name, 8) for name in ("old", "same"))
+    steps = [float(step) for step in range(8)]
+    instances = [{"x": steps}] if is_one_instance else [{"x": step} for step in steps]
+    assert ee.verify(old, same, instances=instances).ok
+    report = ee.verify(old, summing_a_series(tmp_path / "doubled", 8, 2.0), instances=instances)
+    assert [difference.largest for difference in report.differences] == [sum(steps)]

@@ -10,7 +10,7 @@ import numpy as np
 from estimator_export._base.runtime.isolation import isolate
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire import arrays, mismatch, rows
-from estimator_export._base.wire.instances import Feeds, group, to_feeds, without_batch_axes
+from estimator_export._base.wire.instances import Feeds, filled, group, to_feeds, without_batch_axes
 from estimator_export._base.wire.readers import image_files
 from estimator_export._base.wire.signature import Signature, TensorInfo
 from estimator_export._tools.verify.cases import BARE, Case
@@ -114,15 +114,15 @@ class Caller:
         instances = [self._instance(case, None if images is None else images[at]) for at, case in enumerate(cases)]
 
         def run(indexes: Sequence[int]) -> list[Feeds]:
-            filled = [*indexes, *[indexes[-1]] * ((self.signature.fixed_batch or 0) - len(indexes))]
-            feeds = to_feeds(self.signature, [instances[index] for index in filled])
-            pixels = None if images is None or self.takes_pixels else [images[index] for index in filled]
+            call = filled(self.signature, instances, indexes)
+            feeds = to_feeds(self.signature, [instances[index] for index in call])
+            pixels = None if images is None or self.takes_pixels else [images[index] for index in call]
             try:
                 outputs = self._run(feeds, pixels, edit)
             except RequestError:
                 self.only_apart |= len(indexes) > 1 and edit is None
                 raise
-            return [self._row(outputs, row, len(filled)) for row in range(len(indexes))]
+            return [self._row(outputs, row, len(call)) for row in range(len(indexes))]
 
         for batch in group(self.signature, instances):
             for indexes, outcome in isolate(batch, run):  # Their lengths may differ. If one is bad, this names it.

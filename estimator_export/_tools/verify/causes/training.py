@@ -21,7 +21,8 @@ _REPEATS = 2
 
 def check(report: Report, caller: Caller, cases: Sequence[Case]) -> bool:
     """Calls one side again, and in other batches, and gives the changes to the detector that exports use too."""
-    cases = _chosen(cases)
+    if not (caller.signature.series and caller.signature.fixed_rows):  # Those cases may be the steps of one series.
+        cases = _chosen(cases)
     training_mode = caller.side.training_mode()
 
     def first_change(pairs: Iterator[tuple[Answers, Answers]]) -> Change | None:
