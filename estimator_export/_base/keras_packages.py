@@ -21,3 +21,8 @@ def package_of(kind: type) -> Any:
     """The Keras package that a class descends from, or `None`. Neither is imported to find out."""
     roots = (ancestor.__module__.partition(".")[0] for ancestor in kind.__mro__)
     return next((sys.modules[root] for root in roots if root in ("keras", "tf_keras")), None)
+
+
+def is_stock(definition: object) -> bool:
+    """Whether a class or a function comes with Keras or TensorFlow, or is this package's stand-in for one that did."""
+    return str(definition.__module__).partition(".")[0] in ("keras", "tf_keras", "tensorflow", "estimator_export")

@@ -169,3 +169,60 @@ def test_a_models_own_train_step_is_refused(keras, tmp_path):
     model.compile("sgd", "mse")
     with pytest.raises(ConfigError, match="Own overrides train_step"):
         estimator.model_to_estimator(model, model_dir=tmp_path).train(batch())
+
+
+def own_softmax(keras):
+    class Softmax(keras.layers.Layer):
+        def call(self, x):
+            return tf.nn.softmax(x / 10)
+
+        def compute_output_shape(self, shape):
+            return shape
+
+    return Softmax
+
+
+def compiled(keras, *layers):
+    model = keras.Sequential([keras.Input([3], name="x"), *layers, keras.layers.Flatten(name="y")])
+    model.compile(keras.optimizers.legacy.SGD(), "mse")
+    return model
+
+
+@pytest.mark.parametrize("kind", ["inner layer", "activation"])
+def test_keras_does_not_swap_its_own_for_what_is_named_alike(keras, tmp_path, kind):
+    def relu(x):
+        return tf.abs(x) + 1
+
+    if kind == "activation":
+        own, layers = relu, [keras.layers.Dense(2, relu)]
+    else:
+        own = own_softmax(keras)
+        layers = [keras.layers.Reshape((1, 3)), keras.layers.TimeDistributed(own())]
+    model = compiled(keras, *layers)
+    expected = model(X).numpy()
+    with pytest.raises(ConfigError, match=f"has its own {own.__name__}, .* custom_objects="):
+        estimator.model_to_estimator(model, model_dir=tmp_path)
+    converted = estimator.model_to_estimator(model, custom_objects={own.__name__: own}, model_dir=tmp_path)
+    np.testing.assert_allclose(predicted(converted), expected, atol=1e-6)
+
+
+def test_a_name_that_stands_for_two_functions_is_refused(keras, tmp_path):
+    def relu(x):
+        return tf.abs(x)
+
+    model = compiled(keras, keras.layers.Dense(2, relu), keras.layers.Dense(2, "relu"))
+    with pytest.raises(ConfigError, match="both Keras's relu and its own"):
+        estimator.model_to_estimator(model, custom_objects={"relu": relu}, model_dir=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["model.h5", pytest.param("saved_model", marks=pytest.mark.long)])
+def test_a_files_own_class_is_not_taken_for_that_of_keras(keras, tmp_path, name):
+    own = own_softmax(keras)
+    model = compiled(keras, keras.layers.Dense(2), own())
+    expected = model(X).numpy()
+    model.save(tmp_path / name)
+    options = {"keras_model_path": tmp_path / name, "model_dir": tmp_path / "run"}
+    with pytest.raises(ModelError, match="class Softmax that may be your own"):
+        estimator.model_to_estimator(**options)
+    converted = estimator.model_to_estimator(**options, custom_objects={"Softmax": own})
+    np.testing.assert_allclose(predicted(converted), expected, atol=1e-6)

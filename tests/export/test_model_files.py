@@ -188,3 +188,32 @@ def test_a_class_that_is_named_like_one_of_keras_is_not_taken_for_that(tmp_path,
     keras.Sequential([keras.Input((3, 2)), keras.layers.Dense(2), last]).save(tmp_path / f"model{suffix}")
     with pytest.raises(ee.ModelError, match="of class Softmax, which is not Keras's own"):
         ee.export_model(tmp_path / f"model{suffix}", tmp_path / "export")
+
+
+@each_keras
+def test_an_imported_subclass_with_the_name_and_arguments_of_its_base_is_not_passed_over(tmp_path, keras, monkeypatch):
+    class Dense(keras.layers.Dense):
+        def call(self, x):
+            return 2 * super().call(x)
+
+    monkeypatch.setitem(globals(), "Dense", Dense)
+    model = keras.Sequential([keras.Input((2,), name="x"), Dense(2)])
+    model.save(tmp_path / "model.h5")
+    with pytest.raises(ee.ModelError, match="of class Dense, which is not Keras's own"):
+        answer(tmp_path / "model.h5")
+    with keras.utils.custom_object_scope({"Dense": Dense}):
+        [got] = answer(tmp_path / "model.h5").values()
+    np.testing.assert_allclose(got, model(ROWS), atol=1e-6)
+
+
+@pytest.mark.long
+def test_the_layers_of_a_saved_model_keep_a_class_that_is_named_like_one_of_keras(tmp_path):
+    class Softmax(tf_keras.layers.Layer):
+        def call(self, x):
+            return tf.nn.softmax(x / 10)
+
+    x = tf_keras.Input((2,), name="x")
+    scores = Softmax(name="scores")(x)
+    tf_keras.Model(x, tf_keras.layers.Dense(1)(scores)).save(tmp_path / "model")
+    [got] = answer(tmp_path / "model", output_layer="scores").values()
+    np.testing.assert_allclose(got, tf.nn.softmax(ROWS / 10), atol=1e-6)

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import json
 import shutil
+import sys
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -14,7 +15,8 @@ from typing import Any
 
 from estimator_export._base import keras_private
 from estimator_export._base.files.paths import without_file_scheme
-from estimator_export._base.keras_packages import tf_keras
+from estimator_export._base.graph.graph import walk
+from estimator_export._base.keras_packages import is_stock, tf_keras
 from estimator_export._base.models.keras_models import cut
 from estimator_export._base.models.sources import reading
 from estimator_export._base.models.sources.files import ModelFiles, declared_assets
@@ -95,7 +97,7 @@ def load_saved_model(files: ModelFiles, output_layer: str) -> KerasModel:
             description = json.loads(node.metadata)
             _check_vocabularies(description, files)
             for entry in _entries(description):
-                if entry.get("class_name") in _CODE:
+                if entry.get("class_name") in _CODE or _is_namesake(entry, tf_keras()):
                     entry["class_name"] = _ABSENT
             node.metadata = json.dumps(description)
         with tempfile.TemporaryDirectory() as scratch:
@@ -105,6 +107,16 @@ def load_saved_model(files: ModelFiles, output_layer: str) -> KerasModel:
             Path(scratch, METADATA).write_bytes(metadata.SerializeToString())
             model = tf_keras().models.load_model(scratch, compile=False)
     return cut(model, output_layer)
+
+
+def namesakes(path: Path, keras: ModuleType) -> list[str]:
+    """The user's layer classes in a Keras file or SavedModel for which Keras would load its own of the same name."""
+    if path.is_dir():
+        nodes = _Metadata.FromString((path / METADATA).read_bytes()).nodes
+        config = [json.loads(node.metadata) for node in nodes]
+    else:
+        config = _form_of(path).config
+    return [entry["class_name"] for entry in _entries(config) if _is_namesake(entry, keras)]
 
 
 class _Zip:
@@ -284,7 +296,8 @@ def _names_keras(layer: dict[str, Any]) -> bool:
 def _is_namesake(entry: dict[str, Any], keras: ModuleType) -> bool:
     """Whether Keras would load a layer of its own in the place of the user's class of the same name.
 
-    An `.h5` file records no module. There it shows in the arguments that Keras's class would have stored.
+    An `.h5` file records no module. There it shows in the arguments that Keras's class would have stored, or in a class
+    of that name which the program has imported.
     """
     kind = getattr(keras.layers, str(entry.get("class_name")), None)
     if not inspect.isclass(kind) or not isinstance(entry.get("config"), dict):
@@ -292,7 +305,18 @@ def _is_namesake(entry: dict[str, Any], keras: ModuleType) -> bool:
     if _names_keras(entry) or _is_registered(entry, keras):
         return False
     arguments = _ALWAYS_STORED.intersection(inspect.signature(kind.__init__).parameters)
-    return bool(entry.get("registered_name")) or not arguments <= entry["config"].keys()
+    lacks_arguments = not arguments <= entry["config"].keys()
+    return bool(entry.get("registered_name")) or lacks_arguments or _has_imported_subclass(kind, keras)
+
+
+def _has_imported_subclass(kind: type, keras: ModuleType) -> bool:
+    """Whether a module of the user's has a subclass of one of Keras's layers that is saved under the same name."""
+    return any(
+        keras.utils.get_registered_name(subclass) == kind.__name__
+        and not is_stock(subclass)
+        and getattr(sys.modules.get(subclass.__module__), subclass.__name__, None) is subclass
+        for subclass in walk([kind], type.__subclasses__)
+    )
 
 
 def _absent_layer(keras: Any) -> Any:

@@ -5,6 +5,8 @@ What reads files is imported when a path is given, since a model in memory needs
 
 import dataclasses
 import os
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import tensorflow as tf
@@ -105,3 +107,10 @@ def require_eager() -> None:
             "This needs TensorFlow 2's eager mode, but a graph is being built or eager execution is disabled. Save the "
             "model, and run `estimator-export export` on the file."
         )
+
+
+def namesakes_in_keras_file(path: Path, keras: ModuleType) -> list[str]:
+    """For a caller that has Keras itself load a file: the user's layer classes that it would take for its own."""
+    from estimator_export._base.models import keras_files
+
+    return keras_files.namesakes(path, keras)

@@ -5,6 +5,8 @@ import os
 import pickle
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ import tensorflow as tf
 
 from estimator_export._base import keras_private, tf_private
 from estimator_export._base.files import uris
+from estimator_export._base.models import opening
+from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import KerasModel, Tensors
 from estimator_export._base.tf_private import ExportOutput
@@ -156,14 +160,28 @@ def _load(path: str, custom_objects: _CustomObjects) -> KerasModel:
         raise UnreadableModelError(f"keras_model_path {path!r} does not exist.")
     with uris.temporary_copies():
         local = path if tf.io.gfile.isdir(path) else uris.local_file(path)  # HDF5 reads local files alone.
+        keras = keras_support.keras2()
         try:
-            return keras_support.keras2().models.load_model(local, custom_objects)
+            model = keras.models.load_model(local, custom_objects)
         except (OSError, TypeError, ValueError, KeyError) as error:
             kind = UnreadableModelError if isinstance(error, OSError) else ModelError
             raise kind(
                 f"Keras 2 cannot load {path!r}: {first_line(error)} "
                 "Name your own layers in custom_objects. A model that Keras 3 saved cannot become an Estimator."
             ) from error
+        if hasattr(model, "compile"):  # A SavedModel that Keras did not write describes no layers.
+            _refuse_namesakes(path, locate.local(local), keras, custom_objects)
+        return model
+
+
+def _refuse_namesakes(name: str, path: Path, keras: ModuleType, custom_objects: _CustomObjects) -> None:
+    with keras.utils.custom_object_scope(dict(custom_objects or {})):
+        found = opening.namesakes_in_keras_file(path, keras)
+    if found:
+        raise ModelError(
+            f"{name} has a layer of class {found[0]} that may be your own, and Keras's class of that name would take "
+            f"its place. Say which it is: custom_objects={{{found[0]!r}: THE_CLASS}}."
+        )
 
 
 def _check(model: object, custom_objects: _CustomObjects, by_object: bool) -> None:

@@ -3,7 +3,9 @@
 In a graph, Keras 2 falls back on its 1.x engine, whose loss, metrics and training step are plain tensors and ops.
 """
 
+import collections
 import copy
+import inspect
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base import keras_private
+from estimator_export._base.keras_packages import is_stock
 from estimator_export._base.tensor_types import KerasLayer, KerasModel, Optimizer, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator._common import keras_support
@@ -18,6 +21,8 @@ from estimator_export.estimator._common.arguments import MissingKeyError
 from estimator_export.estimator._specs.estimator_spec import ModeKeys
 
 v1 = tf.compat.v1
+_BY_NAME = ("activation", "initializer", "regularizer", "constraint")
+"""How the attributes of a layer end whose values its config holds by name."""
 
 
 class Blueprint:
@@ -49,11 +54,38 @@ class Blueprint:
             warnings.filterwarnings("ignore", message=".*(set_learning_phase|updates).*")
             self.keras.backend.set_learning_phase(int(mode == ModeKeys.TRAIN))
             clone = keras_private.clone_on(self.keras, self._model, self._inputs(features), self._custom_objects)
+            self._refuse_replaced_namesakes(clone)
             if mode != ModeKeys.PREDICT:
                 self._compile(clone, labels)
                 weights = _for_each_output(weights, clone.output_names)
                 keras_private.finish_compiling(clone, weights, training=mode == ModeKeys.TRAIN)
         return clone
+
+    def _refuse_replaced_namesakes(self, clone: KerasModel) -> None:
+        """Keras rebuilds inner layers and activations from their names, and so may swap the user's and its own."""
+        original, rebuilt = self._namesakes(self._model), self._namesakes(clone)
+        if lost := sorted(original - rebuilt):
+            raise ConfigError(
+                f"The model has its own {lost[0]}, and Keras's of that name would take its place in the Estimator. "
+                f"Pass custom_objects={{{lost[0]!r}: {lost[0]}}}."
+            )
+        if self._model.built and (mixed := sorted(name for name in original if rebuilt[name] > original[name])):
+            raise ConfigError(
+                f"The model has both Keras's {mixed[0]} and its own, which would take the place of both in the "
+                "Estimator. Rename your own."
+            )
+
+    def _namesakes(self, model: KerasModel) -> collections.Counter[str]:
+        """How often a model uses each class or function of the user's that is named like one of Keras's."""
+        keras = self.keras
+        modules = (keras.layers, keras.activations, keras.initializers, keras.regularizers, keras.constraints)
+        layers = keras_private.all_layers(model)
+        settings = (value for layer in layers for name, value in vars(layer).items() if name.endswith(_BY_NAME))
+        definitions = (
+            part if inspect.isfunction(part) else type(part) for part in (*layers, *filter(callable, settings))
+        )
+        names = (definition.__name__ for definition in definitions if not is_stock(definition))
+        return collections.Counter(name for name in names if any(hasattr(module, name) for module in modules))
 
     def _inputs(self, features: Tensors | None) -> Tensors | list[tf.Tensor] | None:
         if not isinstance(features, Mapping):
