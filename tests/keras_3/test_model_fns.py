@@ -150,14 +150,36 @@ def test_a_dropout_whose_rate_was_fed_is_refused_until_the_rate_is_given(tmp_pat
             ee.to_keras(source, input_fn=input_fn, dropout_rates=rates)
 
 
-def test_further_keys_do_not_shift_the_features(source, monkeypatch):
-    """Keras 3.13 and earlier take a dict's values by position."""
-    monkeypatch.setattr(keras, "__version__", "3.13.0")
+def test_further_keys_do_not_shift_the_features(source, monkeypatch, tmp_path):
+    """Keras 3.15 and earlier take a dict's values by position."""
+    monkeypatch.setattr(keras, "__version__", "3.15.1")
     model = ee.to_keras(source, input_fn=input_fn)
     monkeypatch.setattr("keras.src.models.functional._match_expected_structure", lambda _, given: given, raising=False)
     batch = {"a_weight": X + 1, "x": X}
     np.testing.assert_allclose(model(batch)["y"], predicted(source), atol=1e-5)
     np.testing.assert_allclose(model.predict(batch, verbose=0)["y"], predicted(source), atol=1e-5)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_allclose(loaded(batch)["y"], predicted(source), atol=1e-5)
+
+
+def test_a_keras_that_would_mix_up_the_features_neither_loads_nor_writes_the_file(tmp_path, monkeypatch):
+    def slashed():
+        return tf.data.Dataset.from_tensors(({"trip/km": X[:, 0]}, X[:, 0, :1])).repeat()
+
+    source = trained(tmp_path, lambda features, _: dense(features["trip/km"], 1, "top"), slashed)
+    ee.to_keras(source, input_fn=slashed).save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_allclose(loaded({"trip/km": X[:, 0]})["y"], predicted(source, slashed), atol=1e-5)
+    assert [type(layer).__name__ for layer in loaded.layers] == ["InputLayer", "Dense", "Identity"]
+
+    monkeypatch.setattr(keras, "__version__", "3.15.1")
+    monkeypatch.delattr(keras.layers, "TernaryDense")
+    monkeypatch.delitem(keras.src.api_export.REGISTERED_NAMES_TO_OBJS, "keras.layers.TernaryDense")
+    with pytest.raises((TypeError, ValueError), match="TernaryDense"):
+        keras.saving.load_model(tmp_path / "model.keras")
+    with pytest.raises(ee.ConfigError, match=r"would mix up this model's features.*keras>=3\.16"):
+        ee.to_keras(source, input_fn=slashed)
 
 
 def test_features_keep_the_form_that_input_fn_gave(tmp_path):

@@ -78,12 +78,18 @@ def converted(job: Job) -> KerasModel:
         raise ConfigError("probe must be a list of instances, as a request has them.")
     if not isinstance(rates, Mapping) or not all(map(_is_rate, rates.values())):
         raise ConfigError(f"dropout_rates must be a dict of rates from 0 up to but not including 1, got {rates!r}.")
-    if blueprint.is_convertible(job.model) and job.options == ModelOptions() and not (probe or rates):
-        return conversion.from_columns(job.model, job.input_fn, job.checkpoint_path, tolerance)
+    model = _built(job, rates)
+    keras3.make_safe_to_save(model)
+    return model
+
+
+def _built(job: Job, rates: Mapping[str, float]) -> KerasModel:
+    if blueprint.is_convertible(job.model) and job.options == ModelOptions() and not (job.probe or rates):
+        return conversion.from_columns(job.model, job.input_fn, job.checkpoint_path, job.tolerance)
     from estimator_export._tools.keras.graph import comparison, opening  # They name layers that only Keras 3 has.
 
     with without_our_deprecations(), opening.opened(job) as source:
-        return comparison.checked_model(source, tolerance, rates)
+        return comparison.checked_model(source, job.tolerance, rates)
 
 
 def _is_rate(value: object) -> bool:

@@ -1,6 +1,7 @@
 """What Keras 3 needs of the process."""
 
 import contextlib
+import copy
 import logging
 import threading
 import warnings
@@ -25,8 +26,17 @@ _BEHAVIORS = ("v2_tensorshape", "control_flow_v2", "resource_variables", "tensor
 _SWITCHED = threading.Event()
 _OLDEST = (3, 11)
 """Before it, `ops.convert_to_tensor` turns a symbolic tensor of strings into floats."""
-_READS_DICTS_BY_KEY = (3, 14)
+_READS_DICTS_BY_KEY = (3, 16)
 """Before it, a functional model takes the values of a dict by position, so a further key shifts the others."""
+_GATE_NAME = "this_model_needs_keras_3_16_or_later"
+_GATE = {
+    "module": "keras.layers",
+    "class_name": "TernaryDense",
+    "config": {"name": _GATE_NAME, "units": 1},
+    "name": _GATE_NAME,
+    "inbound_nodes": [],
+}
+"""A layer that nothing calls. Keras 3.16 loads and drops it. An older Keras lacks its class, and fails."""
 
 
 def require(purpose: str) -> None:
@@ -70,6 +80,45 @@ def functional(inputs: object, outputs: object) -> KerasModel:
 
         model.call = call
     return model
+
+
+def make_safe_to_save(model: KerasModel) -> None:
+    """Keeps a saved copy of a model from taking a dict's values by position, in whichever Keras loads it.
+
+    A Keras that reads dicts by key writes a file that no older one loads. An older one writes the inputs as a list,
+    which every Keras picks out of a dict by their names.
+    """
+    if not _has_dict(model.input):
+        return
+    is_current = _version() >= _READS_DICTS_BY_KEY
+    names = _listable_names(model.input)
+    if not (names or is_current):
+        needed = ".".join(map(str, _READS_DICTS_BY_KEY))
+        raise ConfigError(
+            f"Keras {keras.__version__} would mix up this model's features after loading it, since they are nested or "
+            f"have a name that no layer can have, such as one with a slash. Run: pip install 'keras>={needed}'"
+        )
+    original = model.get_config
+
+    def get_config() -> dict[str, object]:
+        config = original()
+        if is_current:
+            return {**config, "layers": [*config["layers"], copy.deepcopy(_GATE)]}
+        return {**config, "input_layers": [config["input_layers"][name] for name in names]}
+
+    vars(model)["get_config"] = get_config
+
+
+def _has_dict(inputs: object) -> bool:
+    return isinstance(inputs, Mapping) or (isinstance(inputs, list | tuple) and any(map(_has_dict, inputs)))
+
+
+def _listable_names(inputs: object) -> list[str]:
+    """The keys of a flat dict of inputs that are all named after their keys. Any other inputs have none."""
+    if not isinstance(inputs, Mapping):
+        return []
+    names = sorted(key for key, value in inputs.items() if tf.nest.flatten(value))
+    return names if all(getattr(inputs[name], "name", None) == name for name in names) else []
 
 
 def _own(given: object, inputs: object) -> object:
