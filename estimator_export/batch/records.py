@@ -88,7 +88,7 @@ class RecordReader:
                 )
         return source
 
-    def check_heads(self, sources: Iterable[InputFile]) -> None:
+    def check_heads(self, sources: Iterable[InputFile], inferred_columns: tuple[str, ...]) -> None:
         """Refuses CSV files whose first lines show that the model would misread them."""
         if self._skip_header or self._content.kind == "csv":
             heads = (
@@ -96,7 +96,7 @@ class RecordReader:
                 for source in sources
                 if source.format == "lines"
             )
-            csv_files.check_heads(heads, self._content, skip_header=self._skip_header)
+            csv_files.check_heads(heads, self._content, skip_header=self._skip_header, inferred=inferred_columns)
 
     def check_unchanged(self, source: InputFile) -> None:
         """Stops the job if a file is not the one that it began with."""
@@ -184,7 +184,7 @@ class RecordReader:
     def _lines(self, source: InputFile, stream: IO[bytes]) -> Iterator[RawRecord]:
         is_json = source.format == "json"
         header = self._skip_header and not is_json
-        body = csv_files.Body(self._content)
+        body = csv_files.Body(self._content, None if header else source.path)
         last = 0
         for number, line in instance_files.lines(stream):
             if not line or (is_json and line.isspace()):

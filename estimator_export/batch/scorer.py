@@ -10,6 +10,7 @@ from pathlib import Path
 from estimator_export._base.files import archives, uris
 from estimator_export._base.files.paths import is_uri
 from estimator_export._base.graph.description import Description
+from estimator_export._base.graph.inputs import column_names
 from estimator_export._base.models.batching import Batcher, Row
 from estimator_export._base.models.predictor import load
 from estimator_export._base.runtime import locate
@@ -35,6 +36,8 @@ class PinnedModel:
     """Modules that register the model's ops."""
     enable_batching: bool
     """Whether the user vouches that instances are independent."""
+    inferred_columns: tuple[str, ...]
+    """The names that its feature columns give to the cells of a CSV line."""
 
 
 @uris.temporary_copies()
@@ -47,7 +50,8 @@ def pin(
 ) -> PinnedModel:
     """Chooses the version and the signature, without loading the model."""
     folder = locate.find(model_dir)
-    signature = choose(Description(folder).signatures, signature_name)
+    description = Description(folder)
+    signature = choose(description.signatures, signature_name)
     check_callable(signature)
     path = os.fsdecode(model_dir).rstrip("/")
     if archives.is_archive(path):  # Each worker unpacks it, and the digest shows if it has changed.
@@ -56,7 +60,8 @@ def pin(
         path = str(folder.resolve())  # A link such as `latest` may move.
     elif path.rpartition("/")[2] != folder.name:
         path = f"{path}/{folder.name}"
-    return PinnedModel(path, _digest(folder), signature, tuple(imports), enable_batching)
+    columns = column_names.inferred(description.graph, signature)
+    return PinnedModel(path, _digest(folder), signature, tuple(imports), enable_batching, columns)
 
 
 def _digest(folder: Path) -> str:

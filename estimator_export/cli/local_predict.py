@@ -72,7 +72,7 @@ def command(
     records = source.records if source else image_files.records(signature, image_files.find(paths))
     if (text_file := file_flags["text_instances"]) and len(signature.needed) == 1:
         (info,) = signature.needed.values()
-        records = csv_files.checked(records, instance_files.name_of(text_file), info.content)
+        records = csv_files.checked(records, instance_files.name_of(text_file), info.content, is_file=True)
     batcher = Batcher(model, signature, is_vouched_for=enable_batching)
     rows = predict_records(batcher, records, batch_size or instance_files.BATCH_SIZE)
     with printers.spooled_stdout() as out:

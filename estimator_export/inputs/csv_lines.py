@@ -70,12 +70,12 @@ class _CsvInputFn(ServingInputFn):
         problems = refusal.first_problem(*checks)
         check = refusal.refuse_first(tf.not_equal(problems, ""), f"{_INPUT} ", problems)
         cells = tf.io.decode_csv(refusal.after([check], lines), [[""]] * len(self._cells))
-        if len(set(self._cells)) == 1:  # One word may well be both a column's name and a value.
-            return cells
         names = tf.strings.lower(tf.strings.strip(tf.stack(cells, 1)))
         read = [column in self.fields or len(self.fields) == 1 for column in self._cells]
-        # `runtime/analysis/contents.py` finds the names of the columns in this comparison.
+        # `_base/graph/inputs/contents.py` finds the names of the columns in this comparison.
         header = tf.reduce_all(tf.equal(names, [column.lower() for column in self._cells]) | ~tf.constant(read), 1)
+        if len(set(self._cells)) == 1:  # One word may be both a name and a value. Only a file shows its first line.
+            return [refusal.after([header], cell) for cell in cells]
         check = refusal.refuse_first(header, f"{_INPUT} is the header line. Leave that line out.")
         return [refusal.after([check], cell) for cell in cells]
 

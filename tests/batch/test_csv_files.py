@@ -132,3 +132,47 @@ def test_skip_header_drops_no_record(trips, tmp_path):
     write(tmp_path / "in" / "b.csv", b"A2,2\nA3,3")
     said = predict(trips, tmp_path / "in", tmp_path / "out", "--skip-header", exit_code=1).stderr
     assert "b.csv: the first line holds numbers" in said
+
+
+@pytest.fixture(scope="module")
+def lengths(tmp_path_factory):
+    """A model of one column of text."""
+    inputs = ee.build_csv_serving_input_fn({"city": ee.Tensor((), str)})
+    return ee.export_model(lambda city: {"y": tf.strings.length(city)}, tmp_path_factory.mktemp("lengths"), inputs)
+
+
+@pytest.mark.parametrize("header", ["city", '\ufeff"City"\r', "text"])
+def test_the_header_of_one_column_of_text_is_not_a_row(lengths, tmp_path, header):
+    path = write(tmp_path / "a.csv", f"{header}\nOslo\ncity\n".encode())
+    predict(lengths, path, tmp_path / "out", exit_code=1)
+    [failure] = read(tmp_path / "out", "errors")
+    assert (failure["position"], read(tmp_path / "out")) == (1, [{"y": 4}, {"y": 4}])
+    assert "--skip-header" in failure["reason"]
+    predict(lengths, path, tmp_path / "skipped", "--skip-header")
+    assert read(tmp_path / "skipped") == [{"y": 4}, {"y": 4}]
+    done = invoke("local", "predict", "--model-dir", lengths, "--text-instances", path)
+    assert (done.exit_code, "looks like the header line" in done.stderr) == (1, True)
+
+
+def test_a_columns_name_is_data_in_a_request(lengths):
+    assert ee.Predictor(lengths).predict(["city"]) == [{"y": 4}]
+
+
+@pytest.mark.parametrize(("name", "exit_code"), [("a.csv", 1), ("a.txt", 0)])
+def test_a_model_of_plain_text_finds_a_header_only_in_a_csv_file(tmp_path, name, exit_code):
+    predict("strings", write(tmp_path / name, b"review\ngood\n"), tmp_path / "out", exit_code=exit_code)
+    assert len(read(tmp_path / "out")) == 2 - exit_code
+
+
+def test_the_feature_columns_of_a_foreign_export_show_its_order(tmp_path):
+    def model(lines):
+        features = dict(zip(["weight", "label", "age"], tf.io.decode_csv(lines, [[0.0]] * 3), strict=True))
+        columns = [tf.feature_column.numeric_column(name) for name in ("age", "weight")]
+        return graphs.v1.feature_column.input_layer(features, columns) @ [[2.0], [1.0]]
+
+    folder = graphs.elementwise(tmp_path / "model", model, "string")
+    swapped = write(tmp_path / "a.csv", b"age,label,weight\n30,1,70")
+    said = predict(folder, swapped, tmp_path / "out", "--skip-header", exit_code=1).stderr
+    assert "in this order: weight, column_1, age." in said
+    predict(folder, write(tmp_path / "a.csv", b"Weight,label,age\n70,1,30"), tmp_path / "out", "--skip-header")
+    assert read(tmp_path / "out") == [{"y": [130]}]

@@ -1,7 +1,6 @@
 """Where in a graph the request has become the model's features: after decoding and parsing, and before any weight."""
 
 import dataclasses
-import re
 from collections.abc import Collection, Mapping
 
 import tensorflow as tf
@@ -9,14 +8,11 @@ import tensorflow as tf
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.building import marks
 from estimator_export._base.graph.graph import node_name, read_by, reading_values, tensor_name
-from estimator_export._base.graph.inputs import parsers
+from estimator_export._base.graph.inputs import column_names, parsers
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.models.sources import decoded
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.wire.messages import NodeDef
-
-_COLUMN_SCOPE = re.compile(r".*(input_layer|linear_model|dense_features)(?:_\d+)?/([^/]+)/.*")
-_COLUMN_ENDING = re.compile(r"(_bucketized)?(_shared_embedding|_embedding|_indicator)?$")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -181,21 +177,4 @@ class _Finder:
 
 
 def _names_in_scopes(flat: FlatGraph, cells: Collection[str], path: Collection[str]) -> dict[str, str]:
-    """The names of CSV columns, from the scopes of the feature columns that read them."""
-    matches = {name: match for name in path if (match := _COLUMN_SCOPE.fullmatch(name))}
-    # The 2.x input layer opens each column's scope twice, and so numbers them all.
-    dense = [match[2] for name, match in matches.items() if match[1] != "linear_model" and name.endswith("/Reshape")]
-    number = "_1" if all(scope.endswith("_1") for scope in dense) else ""
-    options: dict[str, set[str]] = {}
-    for tensor in cells:
-        for match in (matches[name] for name in flat.scope.after([tensor], path) if name in matches):
-            scope = match[2] if match[1] == "linear_model" else match[2].removesuffix(number)
-            ids, _, weights = _COLUMN_ENDING.sub("", scope).partition("_weighted_by_")
-            is_weight = weights and flat.tensor(tensor).dtype.is_floating
-            parts = {weights} if is_weight else {_COLUMN_ENDING.sub("", part) for part in ids.split("_X_")}
-            if len(parts) < len(options.setdefault(tensor, parts)):
-                options[tensor] = parts
-    claimed = {name for parts in options.values() if len(parts) == 1 for name in parts}
-    left = {tensor: parts if len(parts) == 1 else parts - claimed for tensor, parts in options.items()}
-    names = {tensor: min(parts) for tensor, parts in left.items() if len(parts) == 1}
-    return {tensor: name for tensor, name in names.items() if list(names.values()).count(name) == 1}
+    return column_names.in_scopes(flat.scope, {tensor: flat.tensor(tensor).dtype.name for tensor in cells}, path)

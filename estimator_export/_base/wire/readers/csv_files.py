@@ -4,6 +4,7 @@ The model sees one line at a time. Only the file shows another separator, a titl
 """
 
 import csv
+import dataclasses
 import itertools
 import math
 import re
@@ -26,17 +27,28 @@ _TOTALS_LABEL = re.compile(
     ((sub)?total[es]?|totaal|sum|summ[ae]|suma|somm[ae]|gesamt\w*|ergebnis|average|mean|итого|合計|合计)\b""",
     re.IGNORECASE | re.VERBOSE,
 )
+_USUAL_NAMES = frozenset(
+    {"text", "sentence", "review", "comment", "message", "content", "description", "document", "body", "tweet"}
+    | {"query", "question", "name", "title", "url", "path", "filename", "input", "inputs", "id", "key", "label"}
+)
+"""What columns of text are often called. A model that reads only text takes these for data."""
+_EXTENSION = re.compile(r"\.[ct]sv\b", re.IGNORECASE)
 _AS_JSON = "If it is data, give the lines as JSON strings."
 
 
-def check_heads(heads: Iterable[tuple[str, Sequence[str]]], content: Content, *, skip_header: bool) -> None:
+def check_heads(
+    heads: Iterable[tuple[str, Sequence[str]]], content: Content, *, skip_header: bool, inferred: tuple[str, ...] = ()
+) -> None:
     """Refuses files whose first lines show that the model would misread them.
 
     Args:
         heads: each file's name, and its first lines that are not empty.
         content: what the graph shows of the input that takes the lines.
         skip_header: the user says that the first line is a header.
+        inferred: the columns' names as far as a graph shows them that does not hold them all.
     """
+    has_own_names = bool(content.columns)
+    content = dataclasses.replace(content, columns=content.columns or inferred)
     orders: dict[frozenset[str], tuple[str, list[str]]] = {}
     for path, lines in heads:
         if not lines:
@@ -54,19 +66,19 @@ def check_heads(heads: Iterable[tuple[str, Sequence[str]]], content: Content, *,
         if skip_header or _names_columns(table[0], content):
             _check_order(path, table[0], content)
             other, order = orders.setdefault(frozenset(table[0]), (path, table[0]))
-            if not content.columns and table[0] != order:
+            if not has_own_names and table[0] != order:
                 raise ConfigError(
                     f"The headers of {other} and {path} name the same columns in different orders, and the model "
                     "reads cells by position. Save both in the order that the model was trained on."
                 )
 
 
-def checked(records: Iterable[Record], name: str, content: Content) -> Iterator[Record]:
-    """The lines of one file without a header, up to the first that is no instance, which raises."""
+def checked(records: Iterable[Record], name: str, content: Content, *, is_file: bool = False) -> Iterator[Record]:
+    """The lines of one file or request without a header, up to the first that is no instance, which raises."""
     records = iter(records)
     head = list(itertools.islice(records, HEAD))
     check_heads([(name, [record.instance for record in head])], content, skip_header=False)
-    body = Body(content)
+    body = Body(content, name if is_file else None)
     for record in itertools.chain(head, records):
         if reason := body.why_not_data(record.instance):
             raise RequestError(f"{record.location}: {reason}")
@@ -74,10 +86,15 @@ def checked(records: Iterable[Record], name: str, content: Content) -> Iterator[
 
 
 class Body:
-    """Is shown the lines below a file's header, in order, and knows empty rows and totals."""
+    """Is shown the lines that are meant as data, in order, and knows a header, empty rows and totals.
 
-    def __init__(self, content: Content) -> None:
-        self._delimiter = content.delimiter
+    Args:
+        path: The file, if the first of those lines is its first line.
+    """
+
+    def __init__(self, content: Content, path: str | None = None) -> None:
+        self._delimiter, self._names = content.delimiter, _USUAL_NAMES.union(content.columns)
+        self._may_be_header = path is not None and (content.kind == "csv" or bool(_EXTENSION.search(path)))
         self._is_table = content.kind == "csv" and len(content.fields) > 1
         self._above: list[str] = []
         self._sums: dict[int, float] = {}
@@ -86,6 +103,12 @@ class Body:
 
     def why_not_data(self, line: str) -> str | None:
         """Why the next line is no instance, if it is not."""
+        may_be_header, self._may_be_header = self._may_be_header, False
+        if may_be_header and self._is_header(line):
+            return (
+                "This looks like the header line: it holds names of columns. Remove it, or give batch predict "
+                f"--skip-header. {_AS_JSON}"
+            )
         if not self._is_table:
             return None
         lacks_first_cell = line.startswith(self._delimiter)
@@ -100,6 +123,10 @@ class Body:
         if self._count <= _MOST_SUMMED:
             self._above.append(line)
         return None
+
+    def _is_header(self, line: str) -> bool:
+        cells = _cells(line, "\t" if "\t" in line else self._delimiter)
+        return 2 * sum(cell in self._names for cell in cells) > len(cells) and not _numbers(cells)
 
     def _is_totals(self, line: str, has_label: bool) -> bool:
         for above in self._above:  # Lines are parsed only when needed, which for most files is never.
