@@ -17,7 +17,7 @@ from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common import arguments, overrides
 from estimator_export.estimator._common.reporting import inform
-from estimator_export.estimator._distribute import strategies
+from estimator_export.estimator._distribute import strategies, task_server
 from estimator_export.estimator._modes import evaluation, exporting, prediction
 from estimator_export.estimator._saving import checkpoints, damage, warm_start
 from estimator_export.estimator._saving.warm_start import WarmStart
@@ -76,6 +76,7 @@ class Estimator:
         self._config = completed_config(config, model_dir)
         self._model_dir = self._config.model_dir
         self._session_config = self._config.session_config
+        task_server.confine_strategys_server(self._config)
 
     @property
     def model_dir(self) -> str:

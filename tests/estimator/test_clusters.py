@@ -1,18 +1,23 @@
 """Real clusters of processes, started by `local train` and by gcloud."""
 
 import concurrent.futures
+import contextlib
 import json
 import os
 import signal
 import socket
 import sys
 import time
+import types
+from unittest import mock
 
 import psutil
 import pytest
+import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export import estimator
+from estimator_export.estimator._distribute import task_server
 from support import warm
 from support.commands import CLI, gcloud, run
 from support.paths import DATA
@@ -120,3 +125,48 @@ for each in psutil.Process().net_connections():
 """
     tf_config = json.dumps({"cluster": {"chief": [address]}, "task": {"type": "chief", "index": 0}})
     assert warm.python("-c", script, env={"TF_CONFIG": tf_config}).stdout.split() == [r"b'lo\x00'"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems cannot confine the socket")
+def test_the_server_that_a_strategy_starts_in_the_evaluator_is_confined_too(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        chief, evaluator = (f"127.0.0.1:{free.getsockname()[1]}" for free in (first, second))
+    script = """
+import os, psutil, socket, tensorflow as tf
+from estimator_export import estimator
+config = estimator.RunConfig(os.environ["RUN"], train_distribute=tf.distribute.MultiWorkerMirroredStrategy())
+estimator.Estimator(lambda features: None, config=config)
+for each in psutil.Process().net_connections():
+    if each.status == psutil.CONN_LISTEN:
+        print(socket.fromfd(each.fd, each.family, each.type).getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16))
+"""
+    tf_config = {"cluster": {"chief": [chief], "evaluator": [evaluator]}, "task": {"type": "evaluator", "index": 0}}
+    done = warm.python("-c", script, env={"TF_CONFIG": json.dumps(tf_config), "RUN": str(tmp_path)})
+    assert done.stdout.split() == [r"b'lo\x00'"], done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems cannot confine the socket")
+@pytest.mark.parametrize("is_local", [True, False])
+def test_a_connection_from_elsewhere_ends_when_its_server_is_confined(monkeypatch, is_local):
+    monkeypatch.setattr(task_server, "_CONFINED_PORTS", set())
+    if not is_local:
+        monkeypatch.setattr(task_server, "_LOOPBACK_PEERS", ())
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()) as client:
+        accepted, _ = server.accept()
+        task_server._confine_to_loopback(f"127.0.0.1:{server.getsockname()[1]}")
+        with accepted, contextlib.suppress(BrokenPipeError):
+            accepted.sendall(b"answer")
+        assert client.recv(6) == (b"answer" if is_local else b"")
+
+
+def test_a_loopback_cluster_is_refused_where_its_ports_would_be_open(monkeypatch):
+    tf_config = {"cluster": {"chief": ["127.0.0.1:1"]}, "task": {"type": "chief", "index": 0}}
+    monkeypatch.setenv("TF_CONFIG", json.dumps(tf_config))
+    config = estimator.RunConfig(session_config=tf.compat.v1.ConfigProto())
+    monkeypatch.setattr(task_server, "sys", types.SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(tf.distribute, "Server", server := mock.Mock())
+    with pytest.raises(ee.ConfigError, match="listen on every interface.*ESTIMATOR_EXPORT_ALLOW_OPEN_PORTS=1"):
+        task_server.start_server(config)
+    server.assert_not_called()
+    monkeypatch.setenv("ESTIMATOR_EXPORT_ALLOW_OPEN_PORTS", "1")
+    task_server.start_server(config).start.assert_called_once()
