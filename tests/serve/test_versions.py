@@ -2,6 +2,7 @@
 
 import gc
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -163,3 +164,14 @@ def test_a_real_server_watches_a_uri(tmp_path, files):
         shutil.rmtree(tmp_path / "2")
         wait_until(lambda: answer() == [1])
         assert "oneDNN" not in server.log
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not tell who writes a file")
+def test_a_version_waits_while_an_asset_is_open_for_writing(tmp_path, files):
+    put(f"{tmp_path}/1", files[1])
+    versions = started(str(tmp_path))
+    put(f"{tmp_path}/2", files[2] | {"assets/words.txt": b"a\n"})
+    with (tmp_path / "2/assets/words.txt").open("ab"):
+        assert answer_after(versions, 4) == 1
+        assert versions.statuses(2)[0].error.endswith("words.txt is still being written.")
+    assert answer_after(versions, 1) == 2

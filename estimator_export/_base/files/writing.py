@@ -5,6 +5,7 @@ import errno
 import os
 import secrets
 import shutil
+import signal
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -125,3 +126,19 @@ def _forget_locks() -> None:
 
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_forget_locks)
+
+
+def is_being_written(file: Path) -> bool:
+    """Whether some process of this machine has a file open for writing. Only Linux tells, to its owner and to root."""
+    if sys.platform != "linux":
+        return False
+    import fcntl
+
+    with file.open("rb") as stream:  # Closing it ends the lease.
+        try:
+            # A writer that comes during the lease has a signal sent to us. The default one would end the process.
+            fcntl.fcntl(stream, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(stream, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError as error:
+            return error.errno == errno.EAGAIN
+    return False

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 # The real Estimator accepts these very classes and no look-alikes.
 from tensorflow.python.saved_model.model_utils.export_output import (
@@ -27,7 +28,15 @@ from estimator_export._base.tensor_types import FeatureColumn
 distributions.check_numpy()  # Everything that builds a graph imports this module.
 
 # Imported for other modules. The rest is defined below.
-__all__ = ["ClassificationOutput", "EvalOutput", "ExportOutput", "PredictOutput", "RegressionOutput", "TrainOutput"]
+__all__ = [
+    "ClassificationOutput",
+    "EvalOutput",
+    "ExportOutput",
+    "PredictOutput",
+    "RegressionOutput",
+    "SavedModel",
+    "TrainOutput",
+]
 
 # The attributes by which a node names the nodes that it must be placed with, and its gradient function.
 COLOCATION_ATTRIBUTE = "_class"

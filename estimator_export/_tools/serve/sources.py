@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from estimator_export._base.files import archives, paths, uris
+from estimator_export._base.files import archives, paths, uris, writing
 from estimator_export._base.runtime import locate
 from estimator_export._tools.serve.platforms import export_in_archive
 from estimator_export._tools.serve.servable import Servable
@@ -68,6 +68,9 @@ class _Folder:
         return frozenset(stamps)
 
     def load(self, location: str, make: Callable[[Path], Servable]) -> Servable:
+        for asset in Path(location).glob("assets/*"):  # The graph and the weights do not load unless they are whole.
+            if asset.is_file() and writing.is_being_written(asset):
+                raise OSError(f"{asset} is still being written.")
         return make(Path(location))
 
     def explain_emptiness(self) -> tuple[str, bool]:
