@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import Graph, Scope, data_inputs, node_name, output_index, tensor_name
+from estimator_export._base.graph.graph import Graph, Scope, data_inputs, node_name, output_index, tensor_name, walk
 from estimator_export._base.graph.ops import BRANCHES, LOOPS
 from estimator_export._base.wire import dtypes, tensor_protos
 from estimator_export._base.wire.messages import GraphDef, NodeDef
@@ -183,26 +183,25 @@ class Frame:
 
     def _behind(self, picks: Callable[[str], bool], *, past_merges: bool) -> set[str]:
         """The nodes that run only if one of the `Switch` outputs that `picks` chooses is given a value."""
-        consumers = collections.defaultdict(list)
-        pending = []
+        if not self._switches:
+            return set()
+        followers = collections.defaultdict(list)  # Unlike a scope's readers, they include the nodes that only wait.
+        for node in self.scope.nodes.values():
+            for tensor in node.input:
+                followers[node_name(tensor)].append(node)
+        found: set[str] = set()
 
         def is_picked(tensor: str) -> bool:
             return not tensor.startswith("^") and node_name(tensor) in self._switches and picks(tensor)
 
-        for node in self.scope.nodes.values() if self._switches else ():
-            for tensor in node.input:
-                consumers[node_name(tensor)].append(node)
-                if is_picked(tensor):
-                    pending.append(node)
-        found: set[str] = set()
-        while pending:
-            node = pending.pop()
-            if node.name in found:
-                continue
+        def is_behind(node: NodeDef) -> bool:
             if node.op == "Merge" and self.scope.nodes[node_name(node.input[0])].op != "Enter":  # It ends a branch.
-                every_side = all(is_picked(name) or node_name(name) in found for name in data_inputs(node))
-                if not (past_merges and every_side):
-                    continue
-            found.add(node.name)
-            pending += consumers[node.name]
-        return found
+                return past_merges and all(is_picked(name) or node_name(name) in found for name in data_inputs(node))
+            return True
+
+        def later(name: str) -> list[str]:
+            found.add(name)
+            return [node.name for node in followers[name] if is_behind(node)]
+
+        first = (node for node in self.scope.nodes.values() if any(map(is_picked, node.input)) and is_behind(node))
+        return set(walk((node.name for node in first), later))

@@ -309,25 +309,18 @@ class Graph:
         Args:
             scope: The function that the tensors lie in, if they are not the graph's own.
         """
-        scope = scope or self.top
-        pending = collections.deque((scope, *reader) for tensor in tensors for reader in scope.readers_of(tensor))
-        seen: set[tuple[Scope, str]] = set()
 
-        def follow(scope: Scope, name: str) -> bool:
-            if (scope, name) in seen:
-                return False
-            seen.add((scope, name))
-            pending.extend((scope, node, position) for node, position in scope.readers_of(name))
-            return True
+        def reads(scope: Scope, tensor: str) -> list[tuple[Scope, str, int]]:
+            return [(scope, node.name, at) for node, at in scope.readers_of(tensor) if node.op not in _SIZES_ONLY]
 
-        while pending:
-            scope, node, position = pending.popleft()
-            if node.op in _SIZES_ONLY:
-                continue
-            if node.op in stop:
-                yield scope, node
-                continue
-            for function, argument in self.arguments(node, position):
-                follow(function, argument)
-            if follow(scope, node.name):
-                yield scope, node
+        def onward(read: tuple[Scope, str, int]) -> Iterator[tuple[Scope, str, int]]:
+            scope, name, position = read
+            if scope.nodes[name].op not in stop:
+                for place in (*self.arguments(scope.nodes[name], position), (scope, name)):
+                    yield from reads(*place)
+
+        seen = set()
+        for home, name, _ in walk((read for tensor in tensors for read in reads(scope or self.top, tensor)), onward):
+            if (home, name) not in seen:
+                seen.add((home, name))
+                yield home, home.nodes[name]
