@@ -7,7 +7,7 @@ from typing import Any
 
 from google.protobuf import message
 
-from estimator_export._base.graph import iterators
+from estimator_export._base.graph import asset_sizes, iterators
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.graph.inputs import axes, contents, encoded_axes
@@ -83,7 +83,8 @@ class Description:
         return self.graph.path(*signature.tensors)
 
     def check_complete(self) -> None:
-        """Refuses a folder that has lost its weights, which TensorFlow would load and then fail to run."""
+        """Refuses a folder that has lost its weights, or a part of an asset. TensorFlow would load either."""
+        asset_sizes.check(self.meta_graph, self.folder, self.name)
         if (self.folder / "variables" / "variables.index").exists() or not self.meta_graph.HasField("saver_def"):
             return
         if any(node.op in VARIABLE_OPS for signature in self.signatures.values() for node in self.path(signature)):
