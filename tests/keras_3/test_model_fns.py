@@ -150,6 +150,27 @@ def test_a_dropout_whose_rate_was_fed_is_refused_until_the_rate_is_given(tmp_pat
             ee.to_keras(source, input_fn=input_fn, dropout_rates=rates)
 
 
+@pytest.mark.parametrize("only_in_prediction", [tf.identity, tf.nn.softmax])
+def test_a_dropout_after_the_last_layer_is_kept(tmp_path, only_in_prediction):
+    def network(features, training):
+        logits = dense(features["x"][:, 0], 8, "top")
+        return tf.nn.dropout(logits, 0.5) if training else only_in_prediction(logits)
+
+    source = trained(tmp_path, network)
+    model = ee.to_keras(source, input_fn=input_fn)
+    assert [layer.rate for layer in model.layers if hasattr(layer, "rate")] == [0.5]
+    np.testing.assert_allclose(model({"x": X})["y"], predicted(source), atol=1e-5)
+    assert not np.allclose(model({"x": X}, training=True)["y"], predicted(source), atol=1e-3)
+
+
+def test_noise_after_the_last_layer_is_refused(tmp_path):
+    def network(features, training):
+        return networks.keras2().layers.GaussianNoise(0.1)(dense(features["x"][:, 0], 1, "top"), training=training)
+
+    with pytest.raises(ee.ConfigError, match="Without the dropout at 'gaussian_noise"):
+        ee.to_keras(trained(tmp_path, network), input_fn=input_fn)
+
+
 def test_further_keys_do_not_shift_the_features(source, monkeypatch, tmp_path):
     """Keras 3.15 and earlier take a dict's values by position."""
     monkeypatch.setattr(keras, "__version__", "3.15.1")

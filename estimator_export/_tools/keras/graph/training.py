@@ -5,6 +5,7 @@ none, its op and the keys of its inputs.
 """
 
 import collections
+import functools
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -46,6 +47,7 @@ class Training:
         self.before: dict[str, list[Dropout]] = collections.defaultdict(list)
         self.after: dict[str, list[Dropout]] = collections.defaultdict(list)
         self.dropouts: list[Dropout] = []
+        self._last: dict[tuple[int | None, int], tuple[Dropout, ...]] = {}
         self._momenta: dict[str, float | None] = {}
         self._variables: set[str] = set()
         if graph_def is None:
@@ -60,7 +62,8 @@ class Training:
         weights = {
             name for name in self._variables if name in contents.flat.trainable or contents.variables[name].ndim > 1
         }
-        self._place_dropouts(_Keys(top, weights), _Keys(contents.frame, weights), contents.path.values())
+        training, self._inference = _Keys(top, weights), _Keys(contents.frame, weights)
+        self._place_dropouts(training, self._inference, contents.path.values())
         for frame in walk([top], _forward_callees):
             self._momenta.update(_momenta(frame))
             for name, site in dropouts.in_frame(frame).items():
@@ -72,6 +75,10 @@ class Training:
     def rate(self, dropout: Dropout) -> float | None:
         """The share that a dropout drops, or `None` if nothing shows it."""
         return self._rates.get(dropout.name, dropout.rate)
+
+    def after_last_layer(self, tensor: str) -> tuple[Dropout, ...]:
+        """The dropouts that training put on one of the model's tensors, with no weights after them."""
+        return self._last.get(self._inference.tensor_key(tensor), ()) if self._last else ()
 
     def refuse_lost_dropouts(self, placed: Collection[Dropout]) -> None:
         """Without one of training's dropouts a model answers as before, but `fit` trains another model."""
@@ -98,28 +105,41 @@ class Training:
         """Whether training had these moving statistics, and never moved them."""
         return self._variables.issuperset(statistics) and self._momenta.keys().isdisjoint(statistics)
 
-    def _place_dropouts(self, training: "_Keys", inference: "_Keys", path: Iterable[NodeDef]) -> None:
+    def _place_dropouts(self, training: "_Keys", inference: "_Keys", path: Collection[NodeDef]) -> None:
         scope = training.frame.scope
         forward = {name for name in scope.nodes if not ops.is_gradient(name)}
         found: dict[tuple[int | None, int], tuple[Dropout, ...]] = {}
 
+        @functools.cache
+        def model_keys() -> set[int | None]:
+            return {inference.key(node.name) for node in path} - {None}
+
         def reaches_weights(name: str) -> bool:
             return any(training.weights_of(scope.nodes[one]) for one in scope.downstream([name], forward))
 
-        for name, node in scope.nodes.items():
-            if (noise := noise_scope(node)) and reaches_weights(name):  # No rule places such a layer.
+        def follows_weights(name: str, layer: str) -> bool:
+            return any(training.key(one) for one in scope.downstream([name], forward) if one.startswith(layer))
+
+        for name, node in scope.nodes.items():  # No rule places a layer of noise.
+            if (noise := noise_scope(node)) and (reaches_weights(name) or follows_weights(name, noise)):
                 self.dropouts.append(Dropout(without_calls(noise), 1.0, None))
         for name, site in training.sites.items():
             if training.frame.in_loop(scope.nodes[name]):
                 continue
             if reaches_weights(name):
                 self.dropouts.append(site.dropout)
+            elif (source := training.tensor_key(name))[0] in model_keys():
+                self.dropouts.append(site.dropout)
+                self._last[source] = max(self._last.get(source, ()), training.dropouts_before(name), key=len)
             for node, position in training.first_readers(name, forward):
                 found.setdefault((training.key(node.name), position), training.dropouts_before(node.input[position]))
-        for node in path if found else ():
+        trained = {training.key(name) for name in forward} if self._last else set()
+        for node in path if found or self._last else ():
             if not inference.is_copy(node) and (key := inference.key(node.name)) is not None:
-                for position in range(len(node.input)):
-                    if passed := found.get((key, position)):
+                for position, tensor in enumerate(data_inputs(node)):
+                    # An op that training lacks, such as the softmax that its loss had within, reads what the loss read.
+                    last = () if key in trained else self.after_last_layer(tensor)
+                    if passed := found.get((key, position), last):
                         self.edges[node.name, position] = passed
 
     def _place_in_cell(self, frame: Frame, name: str, site: dropouts.Site) -> None:
@@ -168,6 +188,11 @@ class _Keys:
             kind = re.sub(r"^(Stateless|Resource)|V\d$", "", node.op)
             self._keys[node.name] = hash((kind, known)) if known else None
         return self._keys[name]
+
+    def tensor_key(self, tensor: str) -> tuple[int | None, int]:
+        """What a tensor is known by, whatever copies and dropouts it has come through."""
+        source = self._behind(tensor)[0]
+        return self.key(node_name(source)), output_index(source)
 
     def _operands(self, node: NodeDef) -> list[str]:
         """The tensors whose keys make up a node's own."""

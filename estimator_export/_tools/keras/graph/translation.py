@@ -134,6 +134,7 @@ class Translation:
                     "it gives text, and the model has no numeric output", self._contents.source(tensor).op
                 )
             result = builder.symbolic(builder.value(tensor), tensor.dtype)
+            result = builder.dropped(result, self._training.after_last_layer(tensor.name))
         except Unsupported as error:
             raise self._refusal(builder, error) from None
         return builder.stock(keras.layers.Identity, result, name=builder.name(key))
