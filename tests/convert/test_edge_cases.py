@@ -179,6 +179,15 @@ def test_real_instances_excuse_only_the_values_outside_their_range(tmp_path, cap
     assert not [record for record in caplog.records if record.levelname == "WARNING"]
 
 
+def test_a_script_refuses_the_ordinary_values_that_its_file_gets_wrong(tmp_path):
+    options = {"probe": [{"x": [1.0, 2.0]}, {"x": [5.0, 3.0]}], "script": tmp_path / "predict.py"}
+    convert(lambda x: {"y": far_tail(x % 200)}, tmp_path / "model.onnx", {"x": ee.Tensor((2,))}, **options)
+    predict = converted.script(tmp_path / "predict.py")
+    assert predict([{"x": [4.0, 2.5]}])[0]["y"] == pytest.approx(far_tail(tf.constant([4.0, 2.5])).numpy(), abs=1e-4)
+    with pytest.raises(ValueError, match="'x' must stay within the range of the instances"):
+        predict([{"x": [4.0, 110.0]}])
+
+
 def test_a_column_is_tried_by_itself_where_the_model_refuses_a_whole_row(tmp_path):
     def model(row):
         return {"y": tf.gather(tf.range(20.0), row[:, 0]) + far_tail(tf.cast(row[:, 1], tf.float32))}

@@ -46,6 +46,7 @@ class Trial:
     instance: Any
     reply: Row | None
     refusal: str = ""
+    is_given: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +78,7 @@ def make(model: Model, flat: WorkingGraph, origins: Origins, batch: Feeds, given
         except Error as error:
             return Trial(instance, None, _without_place(error))
 
-    trials = list(map(attempt, given))
+    trials = [dataclasses.replace(attempt(instance), is_given=True) for instance in given]
     accepted = list(walk.rows(batch))
     trials += map(attempt, accepted)
     for step, instance in enumerate(walk.variations(accepted)):

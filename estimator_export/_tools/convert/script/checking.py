@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from estimator_export._base.wire.signature import Signature
 from estimator_export._tools.convert.convertible import Convertible
 from estimator_export._tools.convert.formats import Format
 from estimator_export._tools.convert.script import source
-from estimator_export._tools.convert.script.code import Code, call, form
+from estimator_export._tools.convert.script.code import Code, call, constant, form
 from estimator_export._tools.convert.script.program import Program, Programmer
 from estimator_export.errors import Error, ExportError, first_line, needs_extra
 
@@ -35,6 +35,7 @@ _JPEG_SHARE = 0.02
 _ONE_LEVEL, _ROUNDED_SHARE = 0.01, 0.01
 """Of the pixels' range, and of the pixels: a resize that rounds may round a few halves the other way."""
 _LONGEST_SHOWN = 200
+_OUT_OF_RANGE = "must stay within the range of the instances that it was converted with"
 _EXTREME = {"NaN": "np.isnan({})", "infinite": "np.isinf({})", "huge": f"abs({{}}) >= {edge_values.HUGE}"}
 
 
@@ -119,7 +120,9 @@ class ScriptCheck:
         program = self._programmer.program(self._part)
         with contextlib.closing(_Loaded(program, self._format, self._file)) as script:
             missed = script.answered([one for one in trials if one.reply is None])
-        program = dataclasses.replace(program, checks=(*self._checks(missed), *_limits(program, described)))
+            real = [script.inputs for one in trials if one.is_given and script.answered([one])]
+        limits = _limits(program, described, real, self._part.images)
+        program = dataclasses.replace(program, checks=(*self._checks(missed), *limits))
         with contextlib.closing(_Loaded(program, self._format, self._file)) as script:
             for trial in script.answered(missed):
                 raise self._refusal(trial, f"it gives a reply where the export refuses ({trial.refusal.rstrip('.')})")
@@ -162,6 +165,8 @@ class ScriptCheck:
             raise ExportError("Nothing was written: the export answers no instance by itself to check a script with.")
         for trial in trials:
             reply = script.reply(trial.instance)
+            if isinstance(reply, ValueError) and _OUT_OF_RANGE in str(reply) and not trial.is_given:
+                continue
             if isinstance(reply, Exception):
                 raise self._refusal(trial, f"it fails: {first_line(reply)}")
             if self._has_other_pixels(trial, script.inputs):
@@ -225,13 +230,37 @@ class ScriptCheck:
         )
 
 
-def _limits(program: Program, described: Mapping[str, Mapping[str, Any]]) -> Iterator[Code]:
-    """Refuses the extreme values that the file was found to answer otherwise than the export, which no trial has."""
+def _limits(
+    program: Program, described: Mapping[str, Mapping[str, Any]], real: Sequence[Feeds], images: Collection[str]
+) -> Iterator[Code]:
+    """Refuses the kinds of values that the file was found to answer otherwise than the export.
+
+    A kind such as `large` has no sharp edge. It was let pass for lying outside the range of the `real` inputs, so the
+    script takes only that range.
+    """
     for name, values in program.inputs.items():
-        for kind in described[name].get("must_not_be", ()):
+        kinds = described[name].get("must_not_be", ())
+        for kind in kinds:
             if kind in _EXTREME:
                 reason = f"the converted model cannot take {kind} values of {name!r}"
                 yield call("refuse", form(_EXTREME[kind], values), reason)
+        if ordinary := [kind for kind in kinds if kind not in _EXTREME]:
+            reason = f"the converted model cannot take {ordinary[0]} values, so {name!r} {_OUT_OF_RANGE}"
+            seen = [np.atleast_1d(inputs[name]) for inputs in real]
+            yield from (call("refuse", test, reason) for test in _outside(values, seen, is_image=name in images))
+
+
+def _outside(values: Code, seen: Sequence[np.ndarray], *, is_image: bool) -> Iterator[Code]:
+    """Tests for an input that is unlike all that were `seen`."""
+    has_columns = not is_image and len({array.shape[1:] for array in seen}) == 1
+    known = np.concatenate(seen if has_columns else [array.ravel() for array in seen])
+    if not known.size:
+        yield form("np.size({}) > 0", values)
+        return
+    if all(array.size for array in seen):
+        yield form("np.size({}) == 0", values)
+    low, high = np.asarray(np.fmin.reduce(known)), np.asarray(np.fmax.reduce(known))
+    yield call("is_outside", values, constant(low, "lowest"), constant(high, "highest"))
 
 
 def _agreement(exact: _Replies, near: _Replies) -> str:

@@ -228,6 +228,13 @@ def refuse(is_bad: Any, reason: str) -> None:
         raise ValueError(reason)
 
 
+def is_outside(values: Any, low: Any, high: Any) -> Any:
+    """Which values lie outside their column's range or, in a row of another length, outside that of all columns."""
+    if np.shape(values)[1:] != np.shape(low):
+        low, high = np.min(low), np.max(high)
+    return (values < low) | (values > high)
+
+
 def to_json(value: Any, *, as_base64: bool = False) -> Any:
     """An array as JSON values. A string that is not UTF-8 becomes {"b64": ...}."""
 
