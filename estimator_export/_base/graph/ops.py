@@ -101,8 +101,8 @@ def is_sparse(op: str) -> bool:
 
 def slice_flags(node: NodeDef, position: int) -> set[str]:
     """Which masks of a `StridedSlice` are set for one part of its index."""
-    masks = (name for name in node.attr if name.endswith("_mask"))
-    return {name.removesuffix("_mask") for name in masks if node.attr[name].i >> position & 1}
+    masks = {name: f"{name}_mask" for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")}
+    return {name for name, mask in masks.items() if mask in node.attr and node.attr[mask].i >> position & 1}
 
 
 def is_gradient(name: str) -> bool:
