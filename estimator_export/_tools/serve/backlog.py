@@ -17,7 +17,7 @@ _MARGIN = 1.25
 _STUCK_SECONDS = 2
 
 
-@dataclasses.dataclass(eq=False, kw_only=True)
+@dataclasses.dataclass(eq=False, kw_only=True, slots=True)
 class Entry:
     """A request in the backlog."""
 
@@ -41,7 +41,7 @@ class Backlog(Generic[E]):
         self._running: dict[E, float] = {}
         """The first request of each call, and the call's deadline."""
         self._durations: collections.deque[float] = collections.deque(maxlen=_REMEMBERED_CALLS)
-        self._usual = self._slow = 0.0
+        self.usual_seconds = self._slow = 0.0
         self._patience, self._impatient_until = math.inf, -math.inf
 
     def __len__(self) -> int:
@@ -55,9 +55,9 @@ class Backlog(Generic[E]):
         free = self._threads - len(self._running)
         if len(self._waiting) < free:
             return True
-        busy_for = 0 if free else min(self._usual - (now - (entry.started or 0)) for entry in self._running)
-        wait = max(busy_for, 0) + self._usual * self._waiting_calls / self._threads
-        return now + _MARGIN * wait + self._usual < deadline
+        busy_for = 0 if free else min(self.usual_seconds - (now - (entry.started or 0)) for entry in self._running)
+        wait = max(busy_for, 0) + self.usual_seconds * self._waiting_calls / self._threads
+        return now + _MARGIN * wait + self.usual_seconds < deadline
 
     def time_to_gather(self, full_load: int, now: float) -> float:
         """How long the waiting requests may go on gathering: while they fill no call, and `full_load` calls run.
@@ -66,7 +66,7 @@ class Backlog(Generic[E]):
         """
         if len(self._running) < full_load or self._waiting_calls >= 1:
             return 0
-        return max(0, min((entry.started or 0) + 2 * self._usual - now for entry in self._running))
+        return max(0, min((entry.started or 0) + 2 * self.usual_seconds - now for entry in self._running))
 
     def add(self, entry: E) -> None:
         self._waiting[entry] = None
@@ -93,7 +93,7 @@ class Backlog(Generic[E]):
         while len(self._waiting) > 1:
             entry = next(iter(self._waiting))
             waited = now - entry.arrived
-            if waited < self._usual / 4 or now + _MARGIN * self._slow + waited / 20 < entry.deadline:
+            if waited < self.usual_seconds / 4 or now + _MARGIN * self._slow + waited / 20 < entry.deadline:
                 break
             self.remove(entry)
             late.append(entry)
@@ -120,7 +120,7 @@ class Backlog(Generic[E]):
             return  # It had all its time and still did not end, which says nothing of other requests.
         self._durations.append(now - started)
         if ordinary := sorted(self._durations)[:-1]:  # One freak must not shut the door.
-            self._usual, self._slow = sum(ordinary) / len(ordinary), ordinary[-1]
+            self.usual_seconds, self._slow = sum(ordinary) / len(ordinary), ordinary[-1]
 
     def is_stuck(self, now: float) -> bool:
         """Whether every thread is in a call that has outlived its deadline, in an op that cannot be cancelled."""

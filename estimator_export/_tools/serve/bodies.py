@@ -11,6 +11,18 @@ from estimator_export._tools.serve.http.parsing import Request
 from estimator_export._tools.serve.settings import MEBIBYTE, Limits
 from estimator_export._tools.serve.ticket import Ticket
 
+_SHORT_BYTES = 16 * 1024
+
+
+def take_if_short(request: Request, ticket: Ticket, limits: Limits) -> io.BytesIO | None:
+    """A short, plain body that came in one piece with its headers, as most do."""
+    if not request.is_whole or len(request.pieces) != 1 or "content-encoding" in request.headers:
+        return None
+    if (size := len(request.pieces[0])) > min(_SHORT_BYTES, limits.body_bytes):
+        return None
+    ticket.memory.admit(size)
+    return io.BytesIO(request.pieces.pop())
+
 
 async def read(connection: Connection, request: Request, ticket: Ticket, limits: Limits) -> io.BytesIO:
     """All of it, inflated if it is gzipped. Whoever parses it closes it, which frees its memory."""

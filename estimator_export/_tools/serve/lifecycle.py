@@ -27,6 +27,9 @@ with needs_extra("serve", "estimator-export serve"):
 
 _log = logging.getLogger(__name__)
 
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+"""A few dozen requests in flight pass Python's default, so that each batch would start a search for cycles."""
+
 
 def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     """Serves until SIGTERM or SIGINT, then finishes the requests in flight.
@@ -34,6 +37,7 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     Args:
         announce: Gets a command to try.
     """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if sys.platform == "win32":
         asyncio.run(_serve(settings, announce))
         return

@@ -8,6 +8,7 @@ from estimator_export._base.runtime.engines.base import Code
 from estimator_export._base.wire import jsontext
 from estimator_export._base.wire.serving import metadata
 from estimator_export._tools.serve import bodies, rest_methods, routes, sagemaker, vertex
+from estimator_export._tools.serve.budget import SMALL_BYTES
 from estimator_export._tools.serve.failures import Refusal, as_refusal
 from estimator_export._tools.serve.http.connection import JSON, Connection
 from estimator_export._tools.serve.http.parsing import Request
@@ -45,8 +46,8 @@ class RestApi:
             finally:
                 connection.on_hang_up = None
             ticket.stop_clock()
-            # The reply counts until it has been read.
-            ticket.memory.replace(min(ticket.memory.size, sum(map(len, response.pieces))))
+            if ticket.memory.size > SMALL_BYTES:  # The reply counts until it has been read.
+                ticket.memory.replace(min(ticket.memory.size, sum(map(len, response.pieces))))
             if route.method not in ("health", "metrics"):
                 model = route.name if route.name in models.by_name else ""
                 models.metrics.record("rest", model, route.method, str(response.status), start, refusal)
@@ -76,8 +77,9 @@ class RestApi:
     async def _post(self, route: Route, connection: Connection, request: Request, ticket: Ticket) -> _Response:
         limits = self._models.settings.limits
         versions = self._models.named(route.name, route.version)
-        versions.scheduler.check_room(time.monotonic() + limits.seconds)
-        text = await bodies.read(connection, request, ticket, limits)
+        if (text := bodies.take_if_short(request, ticket, limits)) is None:
+            versions.scheduler.check_room(time.monotonic() + limits.seconds)
+            text = await bodies.read(connection, request, ticket, limits)
         ticket.start_clock(limits.seconds)
         if route.version_name:
             servable = versions.called(route.version_name)

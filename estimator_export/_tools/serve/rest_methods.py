@@ -17,7 +17,7 @@ from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.long_json import LongList
 from estimator_export._base.wire.signature import Signature, choose, show_names
 from estimator_export._tools.serve import example_methods
-from estimator_export._tools.serve.budget import STRING_OVERHEAD, size_of
+from estimator_export._tools.serve.budget import SMALL_BYTES, STRING_OVERHEAD, size_of
 from estimator_export._tools.serve.failures import Refusal
 from estimator_export._tools.serve.servable import Servable
 from estimator_export._tools.serve.settings import Limits
@@ -38,13 +38,17 @@ _ONE_REQUEST = (
 async def predict(ticket: Ticket, servable: Servable, body: io.BytesIO, parse: Parse, dialect: Dialect) -> Reply:
     """TF Serving's predict, in rows or in columns."""
 
-    def read() -> tuple[Signature, Feeds, int | None]:
+    def read() -> tuple[Signature, Feeds | list[Any], int | None]:
+        cost = _cost(body)
         request = _checked(parse(body))
         signature = servable.signature(request.get("signature_name"))
         if not signature.inputs:
             raise RequestError(f"Signature {signature.key!r} has no inputs, so it cannot be called over REST.")
         if "inputs" not in request:
             given = _list(request, "instances")
+            if cost <= SMALL_BYTES and servable.takes_instances(signature, len(given)):
+                ticket.memory.replace(cost)
+                return signature, list(given), len(given)
             feeds, count = instances.to_feeds(signature, given, dialect), len(given)
         elif "instances" in request:
             raise RequestError('A request holds only one of "instances" (rows) and "inputs" (columns).')
@@ -53,21 +57,44 @@ async def predict(ticket: Ticket, servable: Servable, body: io.BytesIO, parse: P
         ticket.memory.replace(size_of(feeds.values()))
         return signature, feeds, count
 
-    signature, tensors, count = await ticket.read(read)
-    tensors = await servable.run(ticket, signature, tensors, count, dialect)
+    signature, data, count = await ticket.read(read)
+    if isinstance(data, list):
+        return await _predict_small(ticket, servable, signature, data, dialect)
+    data = await servable.run(ticket, signature, data, count, dialect)
     if count is None:
-        return await _reply(ticket, "outputs", replies.in_columns(tensors, dialect))
-    return await _reply(ticket, "predictions", replies.in_rows(tensors, dialect))
+        return await _reply(ticket, "outputs", replies.in_columns(data, dialect))
+    return await _reply(ticket, "predictions", replies.in_rows(data, dialect))
+
+
+async def _predict_small(
+    ticket: Ticket, servable: Servable, signature: Signature, given: list[Any], dialect: Dialect
+) -> Reply:
+    answer = await servable.run_instances(ticket, signature, given, dialect)
+    if isinstance(answer, list):
+        text = b'{"predictions":%b}' % jsontext.dumps(answer)
+        if len(text) > ticket.memory.size:
+            ticket.memory.replace(len(text))
+        return [text]
+    return await _reply(ticket, "predictions", replies.in_rows(answer, dialect))
+
+
+def _cost(body: io.BytesIO) -> int:
+    """About how much memory a small body takes once it is parsed. For a large one, its size."""
+    text = body.getvalue()
+    return len(text) + long_json.cost(text) if len(text) <= SMALL_BYTES else len(text)
 
 
 async def ai_platform_predict(ticket: Ticket, servable: Servable, body: io.BytesIO, limits: Limits) -> Reply:
     """AI Platform's predict, which reads and answers as `local predict` does."""
 
-    def read() -> tuple[Signature, Feeds | list[Any], int]:
+    def read() -> tuple[Signature, Feeds | list[Any], int | None]:
         cost = long_json.cost(body.getvalue())
         request = _checked(parse_json(body))
         signature = choose(servable.model.signatures, request.get("signature_name"))
         given = _list(request, "instances")
+        if ticket.memory.size + cost <= SMALL_BYTES and servable.takes_instances(signature, len(given)):
+            ticket.memory.add(cost)
+            return signature, list(given), None
         if _is_one_plain_call(servable, signature, given):
             feeds = instances.to_feeds(signature, given, GCLOUD)
             ticket.memory.replace(size_of(feeds.values()))
@@ -86,6 +113,8 @@ async def ai_platform_predict(ticket: Ticket, servable: Servable, body: io.Bytes
 
     model = servable.model
     signature, data, count = await ticket.read(read)
+    if isinstance(data, list) and count is None:
+        return await _predict_small(ticket, servable, signature, data, GCLOUD)
     if isinstance(data, list):
         return await servable.scheduler.run(ticket, answer_in_groups)
     data = await servable.run(ticket, signature, data, count, GCLOUD)

@@ -5,30 +5,24 @@ model is the bottleneck.
 """
 
 import asyncio
-import bisect
+import collections
 import dataclasses
-import itertools
+import math
 import threading
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import loky
-import numpy as np
 
 from estimator_export._base.runtime import deadline
 from estimator_export._base.runtime.engines.base import Code
 from estimator_export._base.runtime.faults import RunError
 from estimator_export._base.runtime.isolation import isolate
-from estimator_export._base.runtime.model import Model
-from estimator_export._base.wire import rows
-from estimator_export._base.wire.instances import Feeds, take
-from estimator_export._base.wire.signature import Signature
 from estimator_export._tools.serve.backlog import Backlog, Entry
 from estimator_export._tools.serve.failures import Refusal
 from estimator_export._tools.serve.settings import Batching
 from estimator_export._tools.serve.ticket import Ticket
-from estimator_export.errors import Instance, located
 
 CORES: int = loky.cpu_count()
 """Those that this process may use, within its affinity and its container's quota."""
@@ -37,27 +31,30 @@ _FULL_LOAD = max(1, CORES // 2)
 THREADS = max(2, _FULL_LOAD)
 _LONGEST_MERGED_SECONDS = 0.25
 _CALLS_IN_A_TIMEOUT = 10
+_SHORT_CALL_SECONDS = 0.05
+_REMEMBERED_LOADS = 16
+_FEWEST_FAIR_ROWS = 8
 _TOO_BUSY = "The queue is full: another request could not be answered in time. Try again shortly."
 _TOO_LATE = "The model gave no answer: the request waited until too little time was left. Try again shortly."
 _TIMER_ERROR_SECONDS = 0.01
 _SHORTEST_TIMER_SECONDS = 0.001
 
 
-class Mergeable(NamedTuple):
-    """The rows of one request that may share a batch with others."""
+class Part(NamedTuple):
+    """The rows of one request that may share a call with others."""
 
-    model: Model
-    signature: Signature
-    feeds: Feeds
-    rows: int
     kind: Hashable
-    """Equal for the requests that can be stacked."""
+    """Equal for the parts that can share one."""
+    rows: int
+    content: Any
+    run_together: Callable[[Sequence["Part"]], Sequence[object]]
+    """Gives each part's result, from one call of the model."""
 
 
-@dataclasses.dataclass(eq=False, kw_only=True)
+@dataclasses.dataclass(eq=False, kw_only=True, slots=True)
 class _Job(Entry):
     alone: Callable[[], Any]
-    part: Mergeable | None
+    part: Part | None
     answer: asyncio.Future
 
 
@@ -67,12 +64,19 @@ class Scheduler:
     def __init__(self, most_waiting: int, batching: Batching, observe_batch: Callable[[int], None]) -> None:
         self._most_waiting, self._most_rows = most_waiting, batching.rows
         self._observe_batch = observe_batch
-        threads = batching.threads or THREADS
+        self._threads = threads = batching.threads or THREADS
         self._full_load = batching.threads or _FULL_LOAD
+        self.has_short_calls = False
+        """Whether converting a request takes a time that counts beside the model's own."""
         self._row_seconds = 0.0
         """What each row of the last call took that could have been merged."""
+        self._running_rows = 0
+        self._recent_loads: collections.deque[int] = collections.deque(maxlen=_REMEMBERED_LOADS)
+        """The rows that were running or waiting as each call ended."""
+        self._fair_rows = self._most_rows
         self._backlog: Backlog[_Job] = Backlog(threads)
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         self._will_look_again = False
         for _ in range(threads):
             threading.Thread(target=self._work, daemon=True).start()
@@ -83,65 +87,60 @@ class Scheduler:
     @property
     def is_stuck(self) -> bool:
         """Whether no thread is left that could take a request."""
-        with self._changed:
+        with self._lock:
             return self._backlog.is_stuck(time.monotonic())
 
     def check_room(self, due: float) -> None:
         """Refuses a request that could not wait, or not be answered by `due`. It costs next to nothing."""
-        with self._changed:
-            if len(self._backlog) >= self._most_waiting:
-                raise Refusal(
-                    Code.UNAVAILABLE, f"The queue is full, at {self._most_waiting} requests. Try again shortly."
-                )
-            if not self._backlog.has_time_for(due, time.monotonic()):
-                raise Refusal(Code.UNAVAILABLE, _TOO_BUSY)
+        with self._lock:
+            self._check_room(due, time.monotonic())
 
-    async def run(self, ticket: Ticket, alone: Callable[[], object], part: Mergeable | None = None) -> Any:
+    def _check_room(self, due: float, now: float) -> None:
+        if len(self._backlog) >= self._most_waiting:
+            raise Refusal(Code.UNAVAILABLE, f"The queue is full, at {self._most_waiting} requests. Try again shortly.")
+        if not self._backlog.has_time_for(due, now):
+            raise Refusal(Code.UNAVAILABLE, _TOO_BUSY)
+
+    async def run(self, ticket: Ticket, alone: Callable[[], object], part: Part | None = None) -> Any:
         """The result of `alone()`, or the same outputs cut from a batch that `part` joined."""
-        most_rows = self._rows_for(ticket.deadline)
+        now, due = time.monotonic(), ticket.deadline
         if part and part.rows >= self._most_rows:
             part = None
-        job = _Job(
-            arrived=time.monotonic(),
-            deadline=ticket.deadline,
-            share=min(part.rows / most_rows, 1) if part else 1,
-            alone=alone,
-            part=part,
-            answer=asyncio.get_running_loop().create_future(),
-        )
-        with self._changed:
-            self.check_room(ticket.deadline)
+        share = min(part.rows / self._rows_for(due - now), 1) if part else 1
+        job = _Job(arrived=now, deadline=due, share=share, alone=alone, part=part, answer=ticket.loop.create_future())
+        with self._lock:
+            self._check_room(due, now)
             self._backlog.add(job)
-            self._wake_when_needed()
+            self._wake_when_needed(now)
         try:
             return await ticket.wait(job.answer)
         finally:
             if job.answer.cancelled():
                 self._withdraw(job)
 
-    def _wake_when_needed(self) -> None:
+    def _wake_when_needed(self, now: float) -> None:
         """Wakes a free thread, but not while a batch gathers: to wake one costs as much as a small request."""
-        if not (pause := self._pause()):
+        if not (pause := self._backlog.time_to_gather(self._full_load, now)):
             self._changed.notify()
         elif not self._will_look_again:
             self._will_look_again = True
             asyncio.get_running_loop().call_later(max(pause, _SHORTEST_TIMER_SECONDS), self._look_again)
 
     def _look_again(self) -> None:
-        with self._changed:
+        with self._lock:
             self._will_look_again = False
             if self._backlog:
-                self._wake_when_needed()
+                self._wake_when_needed(time.monotonic())
 
-    def _rows_for(self, due: float) -> int:
+    def _rows_for(self, time_left: float) -> int:
         """The most rows in a merged call. A slow model gains little from merging, and a long call misses deadlines."""
-        seconds = min(_LONGEST_MERGED_SECONDS, (due - time.monotonic()) / _CALLS_IN_A_TIMEOUT)
-        if self._row_seconds * self._most_rows <= seconds or not self._row_seconds:
-            return self._most_rows
+        seconds = min(_LONGEST_MERGED_SECONDS, time_left / _CALLS_IN_A_TIMEOUT)
+        if self._row_seconds * self._fair_rows <= seconds or not self._row_seconds:
+            return self._fair_rows
         return max(1, int(seconds / self._row_seconds))
 
     def _withdraw(self, job: _Job) -> None:
-        with self._changed:
+        with self._lock:
             if _is_due(job):
                 self._backlog.remove(job)
             else:
@@ -152,20 +151,23 @@ class Scheduler:
             self._answer(self._take())  # No name holds the jobs, or an idle thread would keep an old version loaded.
 
     def _take(self) -> list[_Job]:
-        with self._changed:
+        with self._lock:
             while not self._backlog or self._pause():
                 self._changed.wait(self._pause() if self._backlog else None)
             now = time.monotonic()
             _send([(job, Refusal(Code.UNAVAILABLE, _TOO_LATE)) for job in self._backlog.drop_late(now)])
             jobs = [self._backlog.next(now)]
             if first := jobs[0].part:
-                room = self._rows_for(jobs[0].deadline) - first.rows
+                room = self._rows_for(jobs[0].deadline - now) - first.rows
                 for job in self._backlog:
                     if job is not jobs[0] and job.part and job.part.kind == first.kind and job.part.rows <= room:
                         jobs.append(job)
                         if not (room := room - job.part.rows):
                             break
             self._backlog.begin(jobs, now)
+            self._running_rows += _rows(jobs)
+            if self._backlog:
+                self._changed.notify()
             return jobs
 
     def _pause(self) -> float:
@@ -178,7 +180,7 @@ class Scheduler:
         for answered, outcome in isolate(jobs, _run_in_time, Exception):
             self._observe_batch(len(answered))
             if (finished := finished + len(answered)) == len(jobs):
-                with self._changed:  # Before the answer leaves, so that its client's next request finds a free thread.
+                with self._lock:  # Before the answer leaves, so that its client's next request finds a free thread.
                     self._finish(jobs)
             if isinstance(outcome, RunError) and outcome.code == Code.DEADLINE_EXCEEDED and _is_due(answered[0]):
                 continue  # The request's own clock tells its client.
@@ -187,15 +189,31 @@ class Scheduler:
     def _finish(self, jobs: list[_Job]) -> None:
         now = time.monotonic()
         self._backlog.finish(jobs[0], now)
-        if count := sum(job.part.rows for job in jobs if job.part):
+        self.has_short_calls = 0 < self._backlog.usual_seconds < _SHORT_CALL_SECONDS
+        if count := _rows(jobs):
             self._row_seconds = (now - (jobs[0].started or now)) / count
+            self._share_load()
+            self._running_rows -= count
+
+    def _share_load(self) -> None:
+        """Limits a call to one thread's part of the load.
+
+        If one call took the requests of all clients, nothing would be left to run while they got their answers.
+        """
+        self._recent_loads.append(self._running_rows + _rows(self._backlog))
+        share = math.ceil(max(self._recent_loads) / self._threads)
+        self._fair_rows = min(max(share, _FEWEST_FAIR_ROWS), self._most_rows)
+
+
+def _rows(jobs: Iterable[_Job]) -> int:
+    return sum(job.part.rows for job in jobs if job.part)
 
 
 def _is_due(job: _Job) -> bool:
     return time.monotonic() > job.deadline - _TIMER_ERROR_SECONDS
 
 
-def _run_in_time(jobs: Sequence[_Job]) -> list[object]:
+def _run_in_time(jobs: Sequence[_Job]) -> Sequence[object]:
     """Runs jobs until the last of them is due. It gives no results if nobody waits for them any more."""
     if not (deadlines := [job.deadline for job in jobs if not job.answer.done() and job.deadline > time.monotonic()]):
         return []
@@ -203,18 +221,12 @@ def _run_in_time(jobs: Sequence[_Job]) -> list[object]:
         return _run(jobs)
 
 
-def _run(jobs: Sequence[_Job]) -> list[object]:
+def _run(jobs: Sequence[_Job]) -> Sequence[object]:
     """Each job's result, from one call of the model."""
     if len(jobs) == 1:
         return [jobs[0].alone()]
     parts = [job.part for job in jobs if job.part]
-    model, signature = parts[0].model, parts[0].signature
-    feeds = {name: np.concatenate([part.feeds[name] for part in parts]) for name in parts[0].feeds}
-    bounds = [0, *itertools.accumulate(part.rows for part in parts)]
-    with located(lambda row: Instance(bisect.bisect(bounds, row) - 1)):  # The job that holds the row.
-        outputs = model.run(signature, feeds)
-    rows.check(signature, outputs, bounds[-1])
-    return [take(outputs, start, stop) for start, stop in itertools.pairwise(bounds)]
+    return parts[0].run_together(parts)
 
 
 def _send(results: list[tuple[_Job, Any]]) -> None:

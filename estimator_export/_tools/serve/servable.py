@@ -1,9 +1,12 @@
 """One loaded version of a model."""
 
 import contextlib
+import functools
 import logging
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from google.protobuf import message
 
@@ -12,20 +15,22 @@ from estimator_export._base.models.predictor import predict
 from estimator_export._base.runtime import deadline, locate
 from estimator_export._base.runtime.faults import RunError, Symptom
 from estimator_export._base.runtime.model import Model
-from estimator_export._base.wire import rows, tensor_protos
+from estimator_export._base.wire import instances, mismatch, rows, tensor_protos
 from estimator_export._base.wire.dialects import GCLOUD, Dialect
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.readers import tfrecord
 from estimator_export._base.wire.serving import serving_protos
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Signature, choose
-from estimator_export._tools.serve import merging, shapes
+from estimator_export._tools.serve import merging, shapes, stacking
 from estimator_export._tools.serve.budget import size_of
-from estimator_export._tools.serve.scheduler import Mergeable, Scheduler
+from estimator_export._tools.serve.scheduler import Part, Scheduler
 from estimator_export._tools.serve.settings import Settings
 from estimator_export._tools.serve.ticket import Ticket
 from estimator_export.errors import Error, ModelError
 
 _log = logging.getLogger(__name__)
+
+_FEW_INSTANCES = 16
 
 
 class Servable:
@@ -52,6 +57,7 @@ class Servable:
             if settings.batching
         }
         self.merged = frozenset(key for key, decision in self._decisions.items() if decision.merges)
+        self._stackable = {key for key in self.merged if stacking.has_one_row_shape(self.model.signatures[key])}
 
     def log_merging(self) -> None:
         """Says why each signature's requests are merged or kept apart."""
@@ -83,9 +89,45 @@ class Servable:
         Args:
             count: The number of instances, if the request came as rows and wants the dialect's rows back.
         """
+        part = self._as_part(signature, feeds)
+        alone = self._call(signature, feeds, count, dialect, may_merge=part is not None)
+        outputs = await self.scheduler.run(ticket, alone, part)
+        ticket.memory.replace(size_of(outputs.values()))
+        return outputs
+
+    def takes_instances(self, signature: Signature, count: int) -> bool:
+        """Whether `run_instances` would be quicker than `run`, for a small request of so many instances."""
+        is_stackable = signature.key in self._stackable and signature.key in self.merged
+        return is_stackable and self.scheduler.has_short_calls and count <= _FEW_INSTANCES
+
+    async def run_instances(
+        self, ticket: Ticket, signature: Signature, given: list[Any], dialect: Dialect
+    ) -> list[Any] | Feeds:
+        """As `run`, for a small request that is converted together with those that share its call.
+
+        Returns:
+            The reply's rows as JSON values, or else the outputs.
+        """
+
+        def alone() -> Feeds:
+            feeds = instances.to_feeds(signature, given, dialect)
+            return self._call(signature, feeds, len(given), dialect, may_merge=self._allows(signature, feeds))()
+
+        kind = self.model, signature.key, dialect, mismatch.is_named(given[0])
+        together = functools.partial(
+            stacking.run_instances, self.model, signature, self._decisions[signature.key], dialect
+        )
+        answer = await self.scheduler.run(ticket, alone, Part(kind, len(given), given, together))
+        if isinstance(answer, dict):
+            ticket.memory.replace(size_of(answer.values()))
+        return answer
+
+    def _call(
+        self, signature: Signature, feeds: Feeds, count: int | None, dialect: Dialect, *, may_merge: bool
+    ) -> Callable[[], Feeds]:
+        """What runs one request by itself. A shape that the signature rules out is refused at once."""
         in_rows = count is not None
-        part = self._as_mergeable(signature, feeds)
-        changed = {} if part else shapes.reshaped(signature, feeds, in_rows)
+        changed = {} if may_merge else shapes.reshaped(signature, feeds, in_rows)
         if changed and signature.key in self.model.stateful:  # It cannot be called twice to compare the answers.
             feeds, changed = feeds | changed, {}
 
@@ -96,20 +138,21 @@ class Servable:
                 outputs = self.model.run_rows(signature, feeds, count, dialect)
             if changed:
                 shapes.check_answer(self.model, signature, feeds, changed, outputs, in_rows)
-            if part and not all(rows.is_per_row(signature, *output, part.rows) for output in outputs.items()):
+            if may_merge and not all(rows.is_per_row(signature, *one, _count(feeds)) for one in outputs.items()):
                 self._stop_merging(signature.key)
             return outputs
 
-        outputs = await self.scheduler.run(ticket, alone, part)
-        ticket.memory.replace(size_of(outputs.values()))
-        return outputs
+        return alone
 
-    def _as_mergeable(self, signature: Signature, feeds: Feeds) -> Mergeable | None:
-        if signature.key not in self.merged or not self._decisions[signature.key].allows(signature, feeds):
+    def _allows(self, signature: Signature, feeds: Feeds) -> bool:
+        return signature.key in self.merged and self._decisions[signature.key].allows(signature, feeds)
+
+    def _as_part(self, signature: Signature, feeds: Feeds) -> Part | None:
+        if not self._allows(signature, feeds):
             return None
         row_shapes = frozenset([(name, array.shape[1:]) for name, array in feeds.items()])
         kind = self.model, signature.key, tuple(signature.outputs), row_shapes
-        return Mergeable(self.model, signature, feeds, len(next(iter(feeds.values()))), kind)
+        return Part(kind, _count(feeds), feeds, functools.partial(stacking.run_feeds, self.model, signature))
 
     def _stop_merging(self, key: str) -> None:
         """Two such replies could add up to one row for each instance, and be split at the wrong place."""
@@ -160,3 +203,7 @@ class Servable:
         request = log.predict_log.request
         feeds = {name: tensor_protos.to_array(tensor) for name, tensor in request.inputs.items()}
         return self.signature(request.model_spec.signature_name), feeds
+
+
+def _count(feeds: Feeds) -> int:
+    return len(next(iter(feeds.values())))

@@ -1,6 +1,7 @@
 """What to serve and how: from flags and TF Serving's config files."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -55,7 +56,7 @@ class Limits:
     """For a request's headers, and between two pieces of its body."""
     header_bytes: int = 64 * 1024
 
-    @property
+    @functools.cached_property
     def transfer_seconds(self) -> float:
         """For a body to arrive, and again for its reply to be read."""
         return max(self.seconds, self.stall_seconds) if self.seconds < math.inf else DEFAULT_SECONDS

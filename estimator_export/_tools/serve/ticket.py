@@ -25,6 +25,7 @@ class Ticket:
 
     def __init__(self, budget: Budget, reader: Runner, writer: Runner) -> None:
         self.memory = Claim(budget)
+        self.loop = asyncio.get_running_loop()
         self._reader, self._writer = reader, writer
         self.deadline = math.inf
         """When the answer is due, on `time.monotonic`."""
@@ -43,7 +44,7 @@ class Ticket:
         """Ends the request if it has no answer in this time."""
         if seconds < math.inf:
             self.deadline = min(self.deadline, time.monotonic() + seconds)
-            self._timer = asyncio.get_running_loop().call_later(seconds, self._time_out, seconds)
+            self._timer = self.loop.call_later(seconds, self._time_out, seconds)
 
     def stop_clock(self) -> None:
         """For when the answer is there."""

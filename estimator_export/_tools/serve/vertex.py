@@ -27,7 +27,8 @@ async def raw_predict(ticket: Ticket, servable: Servable, body: io.BytesIO) -> R
     body.seek(0)
     if not _ENVELOPE.match(body.read(100)):
         return await rest_methods.predict(ticket, servable, body, rest_methods.parse_json, TF_SERVING)
-    reply = await rest_methods.predict(ticket, servable, body, _parse_envelope, TF_SERVING)
+    inner = await ticket.read(lambda: _unwrapped(body))
+    reply = await rest_methods.predict(ticket, servable, inner, rest_methods.parse_json, TF_SERVING)
 
     def wrapped() -> Reply:
         ticket.memory.add(2 * sum(map(len, reply)))
@@ -43,8 +44,8 @@ def _parse_rows(body: io.BytesIO) -> dict[str, Any]:
     return request
 
 
-def _parse_envelope(body: io.BytesIO) -> dict[str, Any]:
+def _unwrapped(body: io.BytesIO) -> io.BytesIO:
     envelope = next(iter(rest_methods.parse_json(body).values()))
     if not isinstance(envelope, dict) or not isinstance(envelope.get("data"), str):
         raise RequestError('"httpBody" must be an object whose "data" is the request in base64.')
-    return rest_methods.parse_json(io.BytesIO(binary.decode(envelope["data"])))
+    return io.BytesIO(binary.decode(envelope["data"]))

@@ -121,9 +121,20 @@ def start_for_serving() -> None:
     graph = tf.TF_NewGraph()
     config = protos.Config.FromString(session_config())
     config.experimental.disable_thread_spinning = True
-    with _session_options(tf, config.SerializeToString()) as options, _status(tf) as status:
+    with _batch_scheduling(), _session_options(tf, config.SerializeToString()) as options, _status(tf) as status:
         session = tf.TF_NewSession(graph, options, status)
     _unload(tf, session, graph, collections.deque())
+
+
+@contextlib.contextmanager
+def _batch_scheduling() -> Iterator[None]:
+    """On Linux, threads that start meanwhile get their share of the cores, but interrupt no other as they wake."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # A sandbox may refuse.
+            if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+                stack.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+        yield
 
 
 def session_config() -> bytes:
