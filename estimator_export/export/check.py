@@ -12,7 +12,6 @@ import numpy as np
 
 from estimator_export._base.checks import answers, compare, hazards, stock_ops, ties, weights
 from estimator_export._base.checks.probe import (
-    EDGE_TOLERANCE,
     ROWS,
     TIMEOUT_MS,
     Probe,
@@ -128,15 +127,13 @@ class Check:
             self.model, signature, feeds, TrainingModeFindings.of(self.model.description, signature), timeout_ms=0
         )
 
-    def difference(self, probe: Probe, wanted: Feeds, got: Feeds, *, is_edge_case: bool = False) -> str | None:
+    def difference(self, probe: Probe, wanted: Feeds, got: Feeds) -> str | None:
         """How a copy of the export in another format answers otherwise, if it does.
 
         Args:
             wanted: What the copy should answer to the probe's batch.
-            is_edge_case: Whether that holds values far outside the model's range, which magnify its rounding.
         """
-        tolerance = max(self.tolerance or 0, EDGE_TOLERANCE if is_edge_case else 0)
-        found = _first_difference(probe, wanted, got, tolerance)
+        found = _first_difference(probe, wanted, got, self.tolerance or 0)
         return found[0] if found else None
 
     def sentence(self, finding: Finding) -> str:
