@@ -76,6 +76,14 @@ def test_its_faulty_version_does_not_push_out_a_valid_one():
     assert valid in locate.versions(EXPORTS)
 
 
+def test_its_export_knows_the_size_of_its_asset():
+    require("with_an_asset")
+    assert ee.Predictor("with_an_asset").predict(["c"]) == [{"id": 2}]
+    next(Path("with_an_asset").glob("*/assets/words.txt")).write_text("a\n")
+    with pytest.raises(ee.ModelError, match="cut short"):
+        ee.Predictor("with_an_asset")
+
+
 @pytest.mark.long
 def test_convert_still_describes_a_file_in_the_words_that_callers_read():
     require("converted.onnx")

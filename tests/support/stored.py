@@ -71,6 +71,16 @@ def finish(model_dir, second_exporter):
     )
 
 
+def export_with_an_asset():
+    Path("words.txt").write_text("a\nb\nc\n")
+    index = tf.lookup.TextFileIndex
+    words = tf.lookup.TextFileInitializer("words.txt", tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER)
+    table = tf.lookup.StaticHashTable(words, -1)
+    serving_input_fn = ee.build_serving_input_fn({"word": ee.Tensor((), str)})
+    ee.export_model(lambda word: {"id": table.lookup(word)}, "with_an_asset", serving_input_fn)
+    Path("words.txt").unlink()
+
+
 def batch_plan():
     return job.plan("model/export/best", ["instances.jsonl"], batch_size=2)
 
@@ -88,6 +98,7 @@ def record():
             path.unlink()
     for folder in list(Path().glob("*/eval")):
         shutil.rmtree(folder)
+    export_with_an_asset()
     ee.convert("model/export/best", "converted.onnx")
     images = np.random.default_rng(0).integers(0, 256, (5, 4, 4, 3), np.uint8)
     instances = [{"image_bytes": binary.wrap(tf.io.encode_png(image).numpy()), "key": "k"} for image in images]
