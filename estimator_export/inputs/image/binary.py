@@ -5,6 +5,7 @@ so no content can make one fail.
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ DAMAGED = "has a damaged header."
 BLANK = sample_images.png(np.zeros((1, 1, 3), np.uint8))
 """What a decoder is given in the place of a file that is not for it."""
 
-_WIDTHS = {"x": 1, "B": 1, "H": 2, "T": 3, "I": 4}
+_WIDTHS = {"B": 1, "H": 2, "T": 3, "I": 4}
+_START_BYTES = 66
 
 
 class Header(NamedTuple):
@@ -44,13 +46,13 @@ def stand_in(channels: int) -> tf.Tensor:
     return tf.zeros([1, 1, channels], tf.uint8)
 
 
-def either(is_first: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    """One of two images, whatever their sizes, without a branch."""
-    values = [tf.reshape(first, [-1]), tf.reshape(second, [-1])]
-    kept = tf.unstack(tf.where(is_first, [[-1], [0]], [[0], [-1]]))
-    chosen = tf.concat([tf.slice(one, [0], count) for one, count in zip(values, kept, strict=True)], 0)
-    image = tf.reshape(chosen, tf.where(is_first, tf.shape(first), tf.shape(second)))
-    return tf.ensure_shape(image, [None, None, None])
+def one_of(images: Sequence[tf.Tensor], index: tf.Tensor) -> tf.Tensor:
+    """The image at `index`, whatever the sizes of the others, without a branch."""
+    shapes = tf.stack(tf.shape_n(images))
+    sizes = tf.reduce_prod(shapes, 1, keepdims=True)
+    values = tf.concat([tf.reshape(image, [-1]) for image in images], 0)
+    chosen = tf.slice(values, tf.gather(tf.cumsum(sizes, exclusive=True), index), tf.gather(sizes, index))
+    return tf.reshape(chosen, tf.gather(shapes, index))
 
 
 def size(files: tf.Tensor) -> tf.Tensor:
@@ -61,7 +63,7 @@ def cut(files: tf.Tensor, at: Any, length: Any) -> tf.Tensor:
     """Up to `length` bytes from offset `at`."""
     start = tf.minimum(size(files), at)
     if files.shape.rank and not tf.is_tensor(length):
-        length = tf.zeros_like(start) + length
+        length = tf.zeros_like(size(files)) + length
     return tf.strings.substr(files, start, length)
 
 
@@ -75,18 +77,28 @@ def octets(files: tf.Tensor, at: Any, length: int) -> tf.Tensor:
 
 
 def unpack(layout: str, files: tf.Tensor, at: tf.Tensor | None = None) -> list[tf.Tensor]:
-    """Reads unsigned integers as `struct.unpack_from` does, and gives them as int64. `T` has three bytes."""
-    codes = "".join(code * int(count or 1) for count, code in re.findall(r"(\d*)(\w)", layout[1:]))
-    length = sum(_WIDTHS[code] for code in codes)
-    fields, offset = [], 0
-    for code in codes:
-        width = _WIDTHS[code]
-        if code != "x":
-            fields.append(np.zeros(length, np.int64))
-            fields[-1][offset : offset + width] = 256 ** np.arange(width)[:: -1 if layout[0] == ">" else 1]
-        offset += width
+    """Reads unsigned integers as `struct.unpack_from` does, and gives them as int64.
+
+    `T` has three bytes. The byte order may change midway, and `4@` goes on from offset 4.
+    """
+    fields, offset, step = [], 0, 1
+    for count, code in re.findall(r"(\d*)(\D)", layout.replace(" ", "")):
+        if code in "<>":
+            step = -1 if code == ">" else 1
+        elif code in "@x":
+            offset = int(count or 1) + (offset if code == "x" else 0)
+        else:
+            for _ in range(int(count or 1)):
+                fields.append((offset, 256 ** np.arange(_WIDTHS[code])[::step]))
+                offset += _WIDTHS[code]
+    length = max(start + len(places) for start, places in fields)
+    if at is None and not files.shape.rank:
+        length = max(length, _START_BYTES)  # The same for all formats, so that a graph reads them once.
+    weights = np.zeros((len(fields), length), np.int64)
+    for row, (start, places) in zip(weights, fields, strict=True):
+        row[start : start + len(places)] = places
     data = tf.io.decode_raw(files if at is None else cut(files, at, length), tf.uint8, fixed_length=length)
-    digits, weights = tf.cast(data, tf.int64), np.stack(fields)
+    digits = tf.cast(data, tf.int64)
     numbers = tf.matmul(digits, weights.T) if files.shape.rank else tf.reduce_sum(digits * weights, 1)
     return tf.unstack(numbers, len(fields), axis=-1)
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import tensorflow as tf
 
-from estimator_export.inputs import refusal
+from estimator_export.inputs import refusal, sniff
 from estimator_export.inputs.image import binary
 
 # Text can start with "BM" too. So a known size of the header must follow, or in a shorter file the reserved zeros.
@@ -12,10 +13,23 @@ START = r"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c](?:\x00{3}|\x00*$)|BM.{4}\x00{4}.
 
 _INFO_AT = 14
 _OS2_INFO_SIZE = 12
-_PLAIN, _MASKED = 0, 3  # compression codes
-_DEPTHS = [1, 2, 4, 8, 16, 24, 32]
+_MASKED = 3  # a compression code
 _MASKS_OF_16_BITS = [0x7C00, 0x03E0, 0x001F]
 _MASKS_OF_BYTES = [0xFF0000, 0x00FF00, 0x0000FF]
+
+# The masks of red, green and blue that a depth may have. Past 16 bits each is one whole byte of the pixel.
+_ONE_OF_THREE_BYTES = r"\xff\x00{3}|\x00\xff\x00{2}|\x00{2}\xff\x00"
+_KNOWN_MASKS = {
+    r"[\x01\x02\x04\x08]": r"[^\x00]...|.[^\x00]..|..[^\x00].|...[^\x00]",
+    r"\x10": r"(?:[^\x00].|.[^\x00])\x00{2}",
+    r"\x18": _ONE_OF_THREE_BYTES,
+    r"\x20": rf"{_ONE_OF_THREE_BYTES}|\x00{{3}}\xff",
+}
+_KNOWN_LAYOUT = "|".join(
+    rf".{{14}}[^\x0c].{{13}}{depth}\x00(?:\x00{{4}}|\x03\x00{{3}}.{{20}}(?:{mask}){{3}})"
+    for depth, mask in _KNOWN_MASKS.items()
+)
+"""Any header but OS/2's, then the depth, and no compression or those masks."""
 
 
 def read(file: tf.Tensor) -> tuple[binary.Header, Callable[[tf.Tensor], tf.Tensor]]:
@@ -29,14 +43,9 @@ def read(file: tf.Tensor) -> tuple[binary.Header, Callable[[tf.Tensor], tf.Tenso
         tf.stack(own_masks),
         tf.where(tf.equal(depth, 16), tf.constant(_MASKS_OF_16_BITS, tf.int64), tf.constant(_MASKS_OF_BYTES, tf.int64)),
     )
-    # For each of red, green and blue, and each byte of a pixel: whether that byte is that color.
-    byte_is_color = tf.equal(tf.expand_dims(masks, 1), tf.constant([0xFF << 8 * byte for byte in range(4)], tf.int64))
-    known_masks = tf.where(depth > 16, tf.reduce_all(tf.reduce_any(byte_is_color, 1)), tf.reduce_all(masks > 0))
-    known_masks &= tf.reduce_all(masks < 2 ** tf.clip_by_value(depth, 0, 32)) | (depth <= 8)
-    known = _is_among(compression, [_PLAIN, _MASKED]) & _is_among(depth, _DEPTHS) & known_masks
     problem = refusal.first_problem(
         (binary.size(file) < _INFO_AT + tf.maximum(info_size, _OS2_INFO_SIZE), binary.TRUNCATED),
-        (tf.equal(info_size, _OS2_INFO_SIZE) | ~known, "is compressed or has a rare layout. Convert it to PNG first."),
+        (~sniff.starts_as(file, _KNOWN_LAYOUT), "is compressed or has a rare layout. Convert it to PNG first."),
         (binary.size(file) < pixels_at + row_size * height, binary.TRUNCATED),
     )
 
@@ -56,6 +65,8 @@ def read(file: tf.Tensor) -> tuple[binary.Header, Callable[[tf.Tensor], tf.Tenso
         )
         count, length, across, each = tf.unstack(layout)
         octets = tf.reshape(tf.io.decode_raw(tf.where(has_bytes, data, ""), tf.uint8), [count, length])
+        # For each of red, green and blue, and each byte of a pixel: whether that byte is that color.
+        byte_is_color = tf.equal(tf.expand_dims(masks, 1), 0xFF << 8 * np.arange(4, dtype=np.int64))
         positions = tf.argmax(tf.cast(byte_is_color, tf.int32), 1)
         colors = tf.gather(tf.reshape(octets[:, : across * each], [-1, each]), positions, axis=1)
         colors = tf.concat([*few_bits, colors], 0)
@@ -66,8 +77,6 @@ def read(file: tf.Tensor) -> tuple[binary.Header, Callable[[tf.Tensor], tf.Tenso
     return binary.Header(height, width, problem), pixels
 
 
-def _is_among(value: tf.Tensor, options: list[int]) -> tf.Tensor:
-    return tf.reduce_any(tf.equal(value, tf.constant(options, tf.int64)))
 
 
 def _from_palette(data: tf.Tensor, depth: tf.Tensor, palette: tf.Tensor) -> tf.Tensor:

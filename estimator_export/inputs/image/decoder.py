@@ -16,6 +16,7 @@ from estimator_export.inputs.tracing import switch
 
 MAX_SIDE = 65_535
 ORDINARY_PIXELS = 2**24  # Several ordinary images are in memory at once, but only one unusual image.
+_STARTS = {"GIF": gif.START, "BMP": bmp.START, "WebP": webp.START, "JPEG": jpeg.START, "PNG": png.START}
 _RATIOS = (1, 2, 4, 8)  # by which the JPEG decoder can shrink
 
 
@@ -59,22 +60,14 @@ class Decoder:
         The complaint is words to follow the field's name, or empty. With a complaint, nothing was decoded and the
         pixels are a stand-in.
         """
-        is_gif, is_bmp, is_webp = tf.unstack(sniff.starts_like(file, [gif.START, bmp.START, webp.START]), 3)
+        is_format = sniff.starts_like(file, list(_STARTS.values()))
         # No content can make a reader fail, so each runs whatever the format is. So does each decoder, on a blank.
-        gif_header, still, margins = gif.read(tf.where(is_gif, file, ""), black_transparency=self.native)
+        as_gif = tf.where(sniff.starts_as(file, gif.START), file, "")
+        gif_header, still, margins = gif.read(as_gif, black_transparency=self.native)
         bmp_header, bmp_pixels = bmp.read(file)
-        complaint = _judge(
-            file,
-            max_pixels,
-            GIF=(is_gif, gif_header),
-            BMP=(is_bmp, bmp_header),
-            WebP=(is_webp, webp.header(file)),
-            JPEG=(jpeg.matches(file), screened),
-            PNG=(png.matches(file), screened),
-        )
-        is_valid = tf.equal(complaint, "")
-        is_gif, is_bmp, is_webp = (is_valid & is_format for is_format in (is_gif, is_bmp, is_webp))
-        is_screened = is_valid & ~(is_gif | is_bmp | is_webp)
+        complaint = _judge(file, max_pixels, is_format, [gif_header, bmp_header, webp.header(file), screened, screened])
+        is_gif, is_bmp, is_webp, is_jpeg, is_png = tf.unstack(is_format & tf.equal(complaint, ""), len(_STARTS))
+        is_screened = is_jpeg | is_png
 
         def jpeg_or_png(is_wanted: tf.Tensor, channels: int) -> tf.Tensor:
             side = tf.minimum(screened.height, screened.width)
@@ -83,14 +76,17 @@ class Decoder:
         # For WebP the decoder refuses any number of channels but the file's own. Unlike DecodeWebP, it loads on 2.15.
         contents = tf.where(is_gif, still, tf.where(is_webp, file, binary.BLANK))
         frame = tf.raw_ops.DecodeImage(contents=contents, channels=0, expand_animations=False)[:, :, :3]
-        pixels = binary.either(is_bmp, bmp_pixels(is_bmp), tf.pad(frame, margins * tf.cast(is_gif, tf.int64)))
+        frame = tf.pad(frame, margins * tf.cast(is_gif, tf.int64))
         in_color = is_screened & screened.color_only if self.gray and self.native else is_screened
-        pixels = tf.ensure_shape(binary.either(in_color, jpeg_or_png(in_color, 3), pixels), [None, None, 3])
+        which = tf.where(in_color, 0, tf.where(is_bmp, 1, 2))
+        pixels = binary.one_of([jpeg_or_png(in_color, 3), bmp_pixels(is_bmp), frame], which)
+        pixels = tf.ensure_shape(pixels, [None, None, 3])
         if self.gray:
             pixels = color.to_gray(pixels, self.gray)
         if self.gray and self.native:
             in_gray = is_screened & ~in_color
-            pixels = tf.ensure_shape(binary.either(in_gray, jpeg_or_png(in_gray, 1), pixels), [None, None, 1])
+            pixels = binary.one_of([pixels, jpeg_or_png(in_gray, 1)], tf.cast(in_gray, tf.int32))
+            pixels = tf.ensure_shape(pixels, [None, None, 1])
         return pixels, screened.exif_at, complaint
 
     def _jpeg_or_png(self, file: tf.Tensor, side: Any, channels: int) -> tf.Tensor:
@@ -103,26 +99,25 @@ class Decoder:
         return switch(tf.reduce_sum(tf.cast(allowed, tf.int32)), decoders, binary.stand_in(channels))
 
 
-def _judge(file: tf.Tensor, max_pixels: int, **formats: tuple[tf.Tensor, binary.Header]) -> tf.Tensor:
+def _judge(file: tf.Tensor, max_pixels: int, is_format: tf.Tensor, headers: list[binary.Header]) -> tf.Tensor:
     """The complaint about a file, given whether it is of each format, and that format's header."""
-    matches, headers = zip(*formats.values(), strict=True)
-    which = tf.argmax(tf.cast(tf.stack(matches), tf.int32))
+    which = tf.argmax(tf.cast(is_format, tf.int32))
     height, width, found, *_ = zip(*headers, strict=True)
     problem = _problem(tf.gather(height, which), tf.gather(width, which), tf.gather(found, which), max_pixels)
-    subject = tf.gather([f"is a {name} image that " for name in formats], which)
+    subject = tf.gather([f"is a {name} image that " for name in _STARTS], which)
     kind, advice = sniff.describe(file)
     unknown = refusal.text(
         "must be a JPEG, PNG, GIF, BMP or WebP file, but is ", kind, " (", binary.size(file), " bytes).", advice
     )
     complaint = tf.where(tf.equal(problem, ""), "", subject + problem)
-    return tf.where(tf.gather(matches, which), complaint, unknown)
+    return tf.where(tf.gather(is_format, which), complaint, unknown)
 
 
 def _problem(height: tf.Tensor, width: tf.Tensor, found: tf.Tensor, max_pixels: int) -> tf.Tensor:
     """What a format's reader found, or what is wrong with the size. Too large outranks truncated."""
     # Sides are clipped because the product of two 32-bit numbers can overflow.
     pixels = tf.minimum(height, 2**31) * tf.minimum(width, 2**31)
-    size = refusal.text("is ", width, " wide and ", height, " high, over the limit of ")
+    size = tf.strings.format("is {} wide and {} high, over the limit of ", (width, height))
     too_many = pixels > max_pixels
     return refusal.first_problem(
         (tf.not_equal(found, "") & ~(too_many & tf.equal(found, binary.TRUNCATED)), found),

@@ -29,8 +29,7 @@ def orientation(files: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
 def tag(files: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
     """The same, but `ABSENT` for a file that has no such tag."""
     at = tf.where(tf.equal(binary.cut(files, at, len(_PREFIX)), _PREFIX), at + len(_PREFIX), at)
-    order, big_offset = binary.unpack(">II", files, at)
-    (little_offset,) = binary.unpack("<4xI", files, at)
+    order, big_offset, little_offset = binary.unpack(">II 4@<I", files, at)
     big, little = (tf.equal(order, binary.number(mark)) for mark in (_BIG_ENDIAN, _LITTLE_ENDIAN))
     octets = binary.octets(files, at + tf.where(big, big_offset, little_offset), 2 * (1 + _ENTRY_WORDS * _MAX_ENTRIES))
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from estimator_export.inputs import refusal
 from estimator_export.inputs.image import binary
 
+START = r"\xff\xd8\xff"
 _START = b"\xff\xd8\xff"
 _END = b"\xff\xd9"
 _MAX_STEPS = 4096  # segments and stray bytes before the first scan

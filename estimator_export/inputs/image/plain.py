@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
+from estimator_export.inputs import sniff
 from estimator_export.inputs.image import binary
 
 _HEAD, _TAIL = 180, 8  # The usual JPEG has told its size by then. Making text of bytes is most of the work here.
@@ -28,7 +29,7 @@ def matches(
         files = tf.strings.regex_replace(files, rf"{mark}\C*", "-", replace_global=False)
     sizes = tf.strings.length(files)
     tails = tf.strings.substr(files, tf.maximum(sizes - _TAIL, 0), sizes)
-    ends = _as_text(tf.strings.join([tails, tf.strings.substr(files, 0, _HEAD)]))
+    ends = sniff.as_text(tf.strings.join([tails, tf.strings.substr(files, 0, _HEAD)]))
     jpeg_start, png_start = _headers(_side(math.isqrt(most_pixels)))
     png_start += "" if deep_gray else r"(?:[^\x10]|\x10[^\x00])"
     return tf.strings.regex_full_match(ends, rf"(?:{_BYTE}{{6}}\xff\xd9{jpeg_start}|IEND\xaeB`\x82{png_start})\C*")
@@ -38,16 +39,13 @@ def sides(files: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The shorter and the longer side of each plain file. They mean nothing for any other."""
     jpeg_start, png_start = _headers(f"({_BYTE}{{2}})")
     found = tf.strings.regex_replace(
-        _as_text(tf.strings.substr(files, 0, _HEAD)), rf"^(?:{jpeg_start}|{png_start})\C*", r"\1\2\3\4"
+        sniff.as_text(tf.strings.substr(files, 0, _HEAD)), rf"^(?:{jpeg_start}|{png_start})\C*", r"\1\2\3\4"
     )
     octets = binary.unpack(">4H", tf.strings.unicode_transcode(found, "UTF-8", "UTF-16-BE"))
     first, second = octets[0] * 256 + octets[1], octets[2] * 256 + octets[3]
     return tf.minimum(first, second), tf.maximum(first, second)
 
 
-def _as_text(data: tf.Tensor) -> tf.Tensor:
-    """Regular expressions read UTF-8. Taken as Latin-1, each byte becomes the character with its number."""
-    return tf.strings.unicode_transcode(data, "ISO-8859-1", "UTF-8")
 
 
 def _side(longest: int) -> str:

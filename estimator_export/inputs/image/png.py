@@ -5,6 +5,7 @@ import tensorflow as tf
 from estimator_export.inputs import refusal
 from estimator_export.inputs.image import binary
 
+START = r"\x89PNG\r\n\x1a\n"
 _START = b"\x89PNG\r\n\x1a\n"
 _END = b"IEND\xaeB`\x82"  # the last chunk's name and checksum
 DEEP_GRAY = "has 16-bit gray, which the loader that Image(like=...) names does not scale to 8 bits. Send 8-bit gray."

@@ -1,8 +1,9 @@
 """WebP. Its header is read on any runtime; only a recent TensorFlow has the decoder."""
 
+import numpy as np
 import tensorflow as tf
 
-from estimator_export.inputs import refusal
+from estimator_export.inputs import refusal, sniff
 from estimator_export.inputs.image import binary
 
 START = "RIFF....WEBP"
@@ -11,22 +12,27 @@ _CHUNKS_AT = 12
 _CHUNK_HEADER = 8  # a name and a size
 _DATA_AT = _CHUNKS_AT + _CHUNK_HEADER
 _SIDE = 2**14  # A bitstream gives each side 14 bits.
+_FIELDS = f"<4xI {_DATA_AT + 4}@TT {_DATA_AT + 6}@HH {_DATA_AT + 1}@I {_DATA_AT + 1}@I"
+# By the first chunk's name, in the order of those fields. The width and the height are each field // a % b + c.
+_KINDS = {
+    "VP8X": [(1, 1), (2**24, 2**24), (1, 1)],
+    "VP8 ": [(1, 1), (_SIDE, _SIDE), (0, 0)],
+    "VP8L": [(1, _SIDE), (_SIDE, _SIDE), (1, 1)],
+}
 # The extended header's flags have the bit 0x08 set.
 _HAS_EXIF = r"RIFF\C{4}WEBPVP8X\C{4}[\x08-\x0f\x18-\x1f\x28-\x2f\x38-\x3f]\C*"
 _EXIF = r"EXIF\C{4}(?:MM\x00\*|II\*\x00|Exif\x00\x00)"
 
 
 def header(file: tf.Tensor) -> binary.Header:
-    riff_size, first_chunk, canvas_width, canvas_height = binary.unpack("<4xI4xI8xTT", file)
-    lossy_width, lossy_height = binary.unpack(f"<{_DATA_AT + 6}xHH", file)
-    (sides,) = binary.unpack(f"<{_DATA_AT + 1}xI", file)
-    kinds = [int.from_bytes(name, "little") for name in (b"VP8 ", b"VP8L", b"VP8X")]
-    lossy, lossless, extended = tf.unstack(tf.equal(first_chunk, kinds))
-    width = tf.where(lossy, lossy_width % _SIDE, tf.where(lossless, sides % _SIDE, canvas_width) + 1)
-    height = tf.where(lossy, lossy_height % _SIDE, tf.where(lossless, sides // _SIDE % _SIDE, canvas_height) + 1)
+    riff_size, *fields = binary.unpack(_FIELDS, file)
+    is_kind = sniff.starts_like(file, [f"{START}{name}" for name in _KINDS])
+    divisors, limits, shortfalls = np.array(list(_KINDS.values()), np.int64).transpose(1, 0, 2)
+    sides = tf.reshape(tf.stack(fields), divisors.shape) // divisors % limits + shortfalls
+    width, height = tf.unstack(tf.gather(sides, tf.argmax(tf.cast(is_kind, tf.int32))))
     problem = refusal.first_problem(
         (binary.size(file) < tf.maximum(_CHUNK_HEADER + riff_size, _DATA_AT), binary.TRUNCATED),
-        (~(lossy | lossless | extended), binary.DAMAGED),
+        (~tf.reduce_any(is_kind), binary.DAMAGED),
     )
     return binary.Header(height, width, problem)
 
