@@ -175,8 +175,8 @@ class Files:
 def _reader(decoder: Decoder) -> Traced:
     def read(file: tf.Tensor) -> tuple[tf.Tensor, ...]:
         _, headers = screen(file[tf.newaxis], Image.max_pixels)
-        pixels, exif_at, complaint = decoder.unusual(file, headers.row(0), Image.max_pixels)
-        return pixels, exif.orientation_of_one(file, exif_at), complaint
+        pixels, complaint = decoder.unusual(file, headers.row(0), Image.max_pixels)
+        return pixels, exif.orientation(file[tf.newaxis], headers.exif_at)[0], complaint
 
     return Traced(read, binary.FILE)
 

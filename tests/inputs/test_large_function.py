@@ -44,9 +44,18 @@ def test_the_decoder_is_small_and_has_few_functions_which_like_images_share():
         IMAGE.decode(files)
         first, functions = len(op_types(graph)), len(graph.as_graph_def().library.function)
         ee.Image((6, 9), field="other").decode(files)
-    assert first < 1000
+    assert first < 800
     assert len(op_types(graph)) < first + 20
     assert functions <= 15
+
+
+def test_two_images_of_different_sizes_share_most_of_the_decoder():
+    with tf.Graph().as_default() as graph:
+        files = graphs.placeholder("string")
+        IMAGE.decode(files)
+        first = len(op_types(graph))
+        ee.Image((7, 7)).decode(files)
+    assert len(op_types(graph)) < 1.7 * first
 
 
 def test_a_decoders_own_error_is_never_hidden_by_a_cancellation():

@@ -15,7 +15,6 @@ from estimator_export._base.checks import sample_images
 
 FILE = tf.TensorSpec((), tf.string)
 FILES = tf.TensorSpec([None], tf.string)
-NUMBER = tf.TensorSpec((), tf.int64)
 
 NOWHERE = 2**40  # an offset past the end of any file
 TRUNCATED = "is truncated. Send the whole file."
@@ -39,6 +38,10 @@ class Header(NamedTuple):
     def row(self, index: Any) -> "Header":
         """One file's header, out of those of a batch."""
         return Header(*(tf.gather(values, index) for values in self))
+
+
+HEADER = [tf.TensorSpec((), dtype) for dtype in (tf.int64, tf.int64, tf.string, tf.int64, tf.bool)]
+"""The fields of one file's `Header`."""
 
 
 def stand_in(channels: int) -> tf.Tensor:
@@ -111,13 +114,3 @@ def number(code: bytes) -> int:
 def offset_of(files: tf.Tensor, pattern: str) -> tf.Tensor:
     """Where an ASCII pattern, in which `\\C` is any byte, first matches. That is the file's size if it does not."""
     return size(tf.strings.regex_replace(files, rf"{pattern}\C*", "", replace_global=False))
-
-
-def has_ending(files: tf.Tensor, ending: bytes, start: Any) -> tf.Tensor:
-    """Whether `ending` comes after offset `start`, in a vector of files. One that ends with it is not searched."""
-    sizes = size(files)
-    last = tf.equal(cut(files, tf.maximum(sizes - len(ending), start), len(ending)), ending)
-    rest = cut(files, start, sizes * tf.cast(~last, tf.int64))
-    pieces = tf.raw_ops.StringSplitV2(input=rest, sep=ending, maxsplit=1)
-    rows, columns = pieces.indices[:, 0], pieces.indices[:, 1]
-    return last | (tf.math.unsorted_segment_sum(columns, rows, tf.size(files)) > 0)

@@ -16,6 +16,7 @@ _OS2_INFO_SIZE = 12
 _MASKED = 3  # a compression code
 _MASKS_OF_16_BITS = [0x7C00, 0x03E0, 0x001F]
 _MASKS_OF_BYTES = [0xFF0000, 0x00FF00, 0x0000FF]
+_RED_GREEN_BLUE = np.arange(256 * 4, dtype=np.int32).reshape(256, 4)[:, 2::-1]  # A palette has blue first, and a spare.
 
 # The masks of red, green and blue that a depth may have. Past 16 bits each is one whole byte of the pixel.
 _ONE_OF_THREE_BYTES = r"\xff\x00{3}|\x00\xff\x00{2}|\x00{2}\xff\x00"
@@ -70,18 +71,16 @@ def read(file: tf.Tensor) -> tuple[binary.Header, Callable[[tf.Tensor], tf.Tenso
         positions = tf.argmax(tf.cast(byte_is_color, tf.int32), 1)
         colors = tf.gather(tf.reshape(octets[:, : across * each], [-1, each]), positions, axis=1)
         colors = tf.concat([*few_bits, colors], 0)
-        image = tf.reshape(colors, [rows, tf.shape(colors, tf.int64)[0] // tf.maximum(rows, 1), 3])[:, :width]
+        image = tf.reshape(colors, [rows, tf.size(colors, tf.int64) // tf.maximum(3 * rows, 1), 3])[:, :width]
         order = tf.range(rows)  # LiteRT crashes on a reversal of no axes.
         return tf.gather(image, tf.where(top_down, order, rows - 1 - order))
 
     return binary.Header(height, width, problem), pixels
 
 
-
-
 def _from_palette(data: tf.Tensor, depth: tf.Tensor, palette: tf.Tensor) -> tf.Tensor:
     """Looks each byte up in a table of the one to eight colors that it stands for."""
-    palette = tf.cast(tf.reshape(palette, [256, 4])[:, 2::-1], tf.uint8)  # stored as blue, green, red and a spare
+    palette = tf.cast(tf.gather(palette, _RED_GREEN_BLUE), tf.uint8)
     indexes = _column(2**8) // 2 ** tf.range(8 - depth, -1, -depth) % 2**depth
     return tf.reshape(
         tf.gather(tf.gather(palette, indexes), tf.cast(tf.io.decode_raw(data, tf.uint8), tf.int32)), [-1, 3]

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from estimator_export.inputs import refusal, sniff
 from estimator_export.inputs.image import binary, bmp, color, gif, jpeg, png, webp
-from estimator_export.inputs.tracing import switch
+from estimator_export.inputs.tracing import Traced, switch
 
 MAX_SIDE = 65_535
 ORDINARY_PIXELS = 2**24  # Several ordinary images are in memory at once, but only one unusual image.
@@ -55,11 +55,14 @@ class Decoder:
         return color.to_gray(pixels, self.gray) if self.gray else pixels
 
     def unusual(self, file: tf.Tensor, screened: binary.Header, max_pixels: int) -> tuple[tf.Tensor, ...]:
-        """Gives any file's pixels, the offset of its EXIF data, and a complaint. `screened` is its row from `screen`.
+        """Gives any file's pixels and a complaint. `screened` is its row from `screen`.
 
         The complaint is words to follow the field's name, or empty. With a complaint, nothing was decoded and the
         pixels are a stand-in.
         """
+        return _shared_reader(self, max_pixels)(file, *screened)
+
+    def _read_any(self, file: tf.Tensor, screened: binary.Header, max_pixels: int) -> tuple[tf.Tensor, tf.Tensor]:
         is_format = sniff.starts_like(file, list(_STARTS.values()))
         # No content can make a reader fail, so each runs whatever the format is. So does each decoder, on a blank.
         as_gif = tf.where(sniff.starts_as(file, gif.START), file, "")
@@ -75,8 +78,8 @@ class Decoder:
 
         # For WebP the decoder refuses any number of channels but the file's own. Unlike DecodeWebP, it loads on 2.15.
         contents = tf.where(is_gif, still, tf.where(is_webp, file, binary.BLANK))
-        frame = tf.raw_ops.DecodeImage(contents=contents, channels=0, expand_animations=False)[:, :, :3]
-        frame = tf.pad(frame, margins * tf.cast(is_gif, tf.int64))
+        frame = tf.raw_ops.DecodeImage(contents=contents, channels=0, expand_animations=False)
+        frame = tf.pad(tf.slice(frame, [0, 0, 0], [-1, -1, 3]), margins * tf.cast(is_gif, tf.int64))
         in_color = is_screened & screened.color_only if self.gray and self.native else is_screened
         which = tf.where(in_color, 0, tf.where(is_bmp, 1, 2))
         pixels = binary.one_of([jpeg_or_png(in_color, 3), bmp_pixels(is_bmp), frame], which)
@@ -87,7 +90,7 @@ class Decoder:
             in_gray = is_screened & ~in_color
             pixels = binary.one_of([pixels, jpeg_or_png(in_gray, 1)], tf.cast(in_gray, tf.int32))
             pixels = tf.ensure_shape(pixels, [None, None, 1])
-        return pixels, screened.exif_at, complaint
+        return pixels, complaint
 
     def _jpeg_or_png(self, file: tf.Tensor, side: Any, channels: int) -> tf.Tensor:
         # DecodeJpeg decodes PNG too, so that the format needs no branch.
@@ -97,6 +100,16 @@ class Decoder:
             return decoders[0]()
         allowed = side >= [self.needed_side * ratio for ratio in _RATIOS[1:]]
         return switch(tf.reduce_sum(tf.cast(allowed, tf.int32)), decoders, binary.stand_in(channels))
+
+
+@functools.lru_cache(maxsize=64)
+def _shared_reader(decoder: Decoder, max_pixels: int) -> Traced:
+    """The readers of all formats as one function, which images of all sizes share."""
+
+    def read(file: tf.Tensor, *header: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return decoder._read_any(file, binary.Header(*header), max_pixels)
+
+    return Traced(read, binary.FILE, *binary.HEADER)
 
 
 def _judge(file: tf.Tensor, max_pixels: int, is_format: tf.Tensor, headers: list[binary.Header]) -> tf.Tensor:

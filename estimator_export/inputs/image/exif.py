@@ -45,10 +45,6 @@ def tag(files: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
     return tf.reduce_max(tf.where(present, tf.where(valid, value, UPRIGHT), ABSENT), axis=0)
 
 
-def orientation_of_one(file: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
-    return tf.gather(orientation(tf.stack([file]), tf.stack([at])), 0)
-
-
 def turn_upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
     def turned() -> tf.Tensor:
         swapped = tf.transpose(pixels, tf.gather(_AXES, orientation))

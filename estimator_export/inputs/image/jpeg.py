@@ -45,7 +45,7 @@ def header(files: tf.Tensor) -> binary.Header:
     problem = refusal.first_problem(
         (lost, f"has more than {_MAX_STEPS} segments or stray bytes before its pixels."),
         # A thumbnail has an end marker of its own, so only one after the start of the scan counts.
-        (~binary.has_ending(files, _END, scan_at), binary.TRUNCATED),
+        (~_has_end(files, scan_at), binary.TRUNCATED),
         (tf.equal(frame_at, binary.NOWHERE), binary.DAMAGED),
         (~lossy | tf.not_equal(precision, 8), "is lossless or has more than 8 bits a sample. Convert it to PNG first."),
     )
@@ -72,3 +72,13 @@ def _walk(files: tf.Tensor) -> tuple[tf.Tensor, ...]:
         lambda _, walking: tf.reduce_any(walking), step, (start, walking), maximum_iterations=_MAX_STEPS
     )
     return *tf.unstack(state), lost
+
+
+def _has_end(files: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
+    """Whether the end marker comes after offset `start`. A file that ends with it is not searched."""
+    sizes = binary.size(files)
+    is_last = tf.equal(binary.cut(files, tf.maximum(sizes - len(_END), start), len(_END)), _END)
+    rest = binary.cut(files, start, sizes * tf.cast(~is_last, tf.int64))
+    pieces = tf.raw_ops.StringSplitV2(input=rest, sep=_END, maxsplit=1)
+    rows, columns = tf.unstack(pieces.indices, 2, axis=1)
+    return is_last | (tf.math.unsorted_segment_sum(columns, rows, tf.size(files)) > 0)

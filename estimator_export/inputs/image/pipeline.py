@@ -182,7 +182,7 @@ class Pipeline:
         self, files: tf.Tensor, headers: binary.Header, orientations: tf.Tensor, index: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The image of a file of any kind, or a stand-in and the complaint about it."""
-        pixels, _, complaint = self._decoder.unusual(tf.gather(files, index), headers.row(index), self.max_pixels)
+        pixels, complaint = self._decoder.unusual(tf.gather(files, index), headers.row(index), self.max_pixels)
         if self.shorter_side:
             is_strip = _is_strip(*tf.unstack(tf.shape(pixels)[:2], 2))
             words = f"is over {_LONGEST_ASPECT} times as long as it is broad, which is too thin to enlarge."

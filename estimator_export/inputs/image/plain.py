@@ -46,8 +46,6 @@ def sides(files: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.minimum(first, second), tf.maximum(first, second)
 
 
-
-
 def _side(longest: int) -> str:
     """Two bytes that spell a length from 1 up to `longest`, or a little less."""
     if longest < 512:

@@ -7,7 +7,7 @@ from estimator_export.inputs.image import binary
 
 START = r"\x89PNG\r\n\x1a\n"
 _START = b"\x89PNG\r\n\x1a\n"
-_END = b"IEND\xaeB`\x82"  # the last chunk's name and checksum
+_END = r"IEND\CB`\C"  # the last chunk's name and checksum, as far as they are ASCII
 DEEP_GRAY = "has 16-bit gray, which the loader that Image(like=...) names does not scale to 8 bits. Send 8-bit gray."
 EXIF_CHUNK = "eXIf"
 _EXIF = rf"{EXIF_CHUNK}(?:MM\x00\*|II\*\x00)"  # The data starts with its byte order.
@@ -28,7 +28,7 @@ def header(files: tf.Tensor) -> binary.Header:
     files = tf.where(matches(files), files, "")
     first_chunk, width, height = binary.unpack(">12xIII", files)
     problem = refusal.first_problem(
-        (~binary.has_ending(files, _END, len(_START)), binary.TRUNCATED),
+        (tf.equal(binary.offset_of(files, _END), binary.size(files)), binary.TRUNCATED),
         (tf.not_equal(first_chunk, binary.number(b"IHDR")), binary.DAMAGED),
     )
     # EXIF may follow thousands of pixel chunks. Eight exact bytes find it much faster than stepping through those.
