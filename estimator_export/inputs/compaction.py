@@ -25,7 +25,7 @@ def compact(concrete: Any) -> list[Any]:
     functions: dict[str, Any] = {}
 
     def add(original: Any) -> str:
-        function = _compacted(original, add_by_name)
+        function = _compacted(original, add_by_name, concrete.graph)
         digest = hashlib.sha256(function.SerializeToString(deterministic=True)).hexdigest()
         function.signature.name = f"{PREFIX}{digest[:16]}"
         functions[function.signature.name] = function
@@ -39,7 +39,7 @@ def compact(concrete: Any) -> list[Any]:
     return list(functions.values())
 
 
-def _compacted(original: Any, rename_callee: Callable[[str], str]) -> Any:
+def _compacted(original: Any, rename_callee: Callable[[str], str], graph: Any) -> Any:
     """A nameless copy of a function, with each needed computation once."""
     function = type(original)()
     moved: dict[str, str] = {}  # the new name of each argument and node
@@ -60,6 +60,9 @@ def _compacted(original: Any, rename_callee: Callable[[str], str]) -> Any:
             aliases[old.name] = find(old.input[0])
             continue
         node = function.node_def.add(op=old.op, input=map(find, old.input), attr=old.attr, device=old.device)
+        for declared in graph.op_def_for_type(node.op).attr:
+            if declared.HasField("default_value") and node.attr.get(declared.name) == declared.default_value:
+                del node.attr[declared.name]
         for attribute in node.attr.values():
             if attribute.HasField("func"):
                 attribute.func.name = rename_callee(attribute.func.name)
