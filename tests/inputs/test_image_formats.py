@@ -28,19 +28,14 @@ def decode(files, channels=3, size=SIZE, **options):
     return Image(size, channels, like="pillow", exif=True, scale="0..255", **options).decode(files).numpy()
 
 
-def is_deep_gray(file):
-    return file.startswith(b"\x89PNG") and file[24:26] == b"\x10\x00"
-
-
 def by_pillow(file, size=SIZE):
     return np.asarray(PIL.ImageOps.exif_transpose(opened(file)).convert("RGB").resize(size[::-1]))
 
 
 @pytest.mark.parametrize("channels", [3, 1])
 def test_a_batch_of_every_kind_of_file_gives_pillows_pixels(channels):
-    names = [name for name in DECODABLE if not is_deep_gray(read(name))]
-    images = decode([read(name) for name in names], channels)
-    for name, image in zip(names, images, strict=True):
+    images = decode([read(name) for name in DECODABLE], channels)
+    for name, image in zip(DECODABLE, images, strict=True):
         expected = EXPECTED[name].astype(int)
         if channels == 1:
             expected = (expected @ [[19595], [38470], [7471]] + 32768) >> 16
@@ -64,9 +59,6 @@ def test_the_default_gives_tensorflows_own_pixels_where_those_are_sound(channels
 def test_pngsuite():
     folder = third_party("images/pngsuite")
     expected = dict(np.load(folder / "expected.npz"))
-    for name in [name for name in expected if is_deep_gray((folder / name).read_bytes())]:
-        image = Image(None, scale="0..255").decode((folder / name).read_bytes())
-        np.testing.assert_array_equal(image, expected.pop(name), err_msg=name)
     images = decode([(folder / name).read_bytes() for name in expected])
     for (name, pixels), image in zip(expected.items(), images, strict=True):
         np.testing.assert_array_equal(image, by_pillow(encode(pixels)), err_msg=name)

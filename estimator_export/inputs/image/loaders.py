@@ -18,7 +18,6 @@ class Loader:
     orientation_marks: tuple[str, ...] = EXIF_MARKS
     channel_order: str = "rgb"
     native: bool = False  # It decodes and resizes with TensorFlow, and never rounds to whole levels.
-    clips_deep_gray: bool = False  # It clips a 16-bit gray PNG to 255, or keeps its 16 bits. Such a file is refused.
     gray: color.Weights = color.PILLOW_GRAY
     crop: Callable[..., resample.Box] = fit.whole_pixel_crop
     placement: Callable[..., Any] = fit.rounded_placement
@@ -28,7 +27,6 @@ class Loader:
 _PILLOW = Loader(
     resample.PILLOW,
     method="bicubic",
-    clips_deep_gray=True,
     orientation=pillow_orientation.orientation,
     orientation_marks=pillow_orientation.MARKS,
     crop=fit.exact_crop,
@@ -42,7 +40,6 @@ LOADERS = {
     "keras": Loader(
         resample.PILLOW,
         method="nearest",
-        clips_deep_gray=True,
         orientation=pillow_orientation.orientation,
         orientation_marks=pillow_orientation.MARKS,
     ),

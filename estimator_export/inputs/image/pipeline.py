@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from estimator_export._base.graph.building.loops import copied
 from estimator_export.inputs import call_back, refusal
-from estimator_export.inputs.image import binary, color, exif, fit, plain, png
+from estimator_export.inputs.image import binary, color, exif, fit, plain
 from estimator_export.inputs.image.decoder import ORDINARY_PIXELS, Decoder, screen
 from estimator_export.inputs.image.loaders import LOADERS
 from estimator_export.inputs.large_function import LargeFunction
@@ -80,11 +80,8 @@ class Pipeline:
         Plain files need only this function. Each step reads and writes one instance, as the proof of independent rows
         asks, so that a server merges the requests of any export with an `Image`.
         """
-        loader = LOADERS[self.like]
-        marks = loader.orientation_marks if self.exif else ()
-        is_plain = plain.matches(
-            files, min(self.max_pixels, ORDINARY_PIXELS), marks, deep_gray=not loader.clips_deep_gray
-        )
+        marks = LOADERS[self.like].orientation_marks if self.exif else ()
+        is_plain = plain.matches(files, min(self.max_pixels, ORDINARY_PIXELS), marks)
         shorter, longer = plain.sides(files) if self.fast or self.shorter_side else (None, None)
         if self.shorter_side:
             is_plain &= ~_is_strip(shorter, longer)
@@ -110,7 +107,7 @@ class Pipeline:
     def _read_others(self, files: tf.Tensor, indexes: tf.Tensor) -> _Others:
         """Reads the headers of the files at `indexes` together, and decodes the unusual ones one by one."""
         files = tf.gather(files, indexes)
-        is_ordinary, headers = self._screen(files)
+        is_ordinary, headers = screen(files, self.max_pixels)
         if self.shorter_side:
             is_ordinary &= ~_is_strip(headers.height, headers.width)
         orientations = self._orientations(files, headers)
@@ -139,19 +136,12 @@ class Pipeline:
             complaint=complaint,
         )
 
-    def _screen(self, files: tf.Tensor) -> tuple[tf.Tensor, binary.Header]:
-        is_ordinary, headers = screen(files, self.max_pixels)
-        if not LOADERS[self.like].clips_deep_gray:
-            return is_ordinary, headers
-        is_deep = png.is_deep_gray(files) & tf.equal(headers.problem, "")
-        return is_ordinary & ~is_deep, headers._replace(problem=tf.where(is_deep, png.DEEP_GRAY, headers.problem))
-
     def _orientations(self, files: tf.Tensor, headers: binary.Header) -> tf.Tensor:
         return LOADERS[self.like].orientation(files, headers.exif_at) if self.exif else tf.zeros_like(files, tf.int32)
 
     def _decode_any_size(self, files: tf.Tensor) -> tuple[tf.Tensor, ...]:
         """As `_decode_all`, without a `size`. An image of another size than the first is a bad one."""
-        _, headers = self._screen(files)
+        _, headers = screen(files, self.max_pixels)
         orientations = self._orientations(files, headers)
 
         def step(done: tf.Tensor, rows: tf.TensorArray, first: tf.Tensor, _: tf.Tensor) -> Any:

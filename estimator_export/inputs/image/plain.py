@@ -16,14 +16,11 @@ _HEAD, _TAIL = 180, 8  # The usual JPEG has told its size by then. Making text o
 _BYTE = r"[\x00-\xff]"
 
 
-def matches(
-    files: tf.Tensor, most_pixels: int, orientation_marks: Iterable[str], *, deep_gray: bool = True
-) -> tf.Tensor:
+def matches(files: tf.Tensor, most_pixels: int, orientation_marks: Iterable[str]) -> tf.Tensor:
     """Whether each file is plain.
 
     Args:
         orientation_marks: Words, one of which is somewhere in any file that has an orientation.
-        deep_gray: Whether a PNG of 16-bit gray is plain.
     """
     for mark in orientation_marks:  # Such a file loses its ending. One word is found much faster than one of several.
         files = tf.strings.regex_replace(files, rf"{mark}\C*", "-", replace_global=False)
@@ -31,7 +28,6 @@ def matches(
     tails = tf.strings.substr(files, tf.maximum(sizes - _TAIL, 0), sizes)
     ends = sniff.as_text(tf.strings.join([tails, tf.strings.substr(files, 0, _HEAD)]))
     jpeg_start, png_start = _headers(_side(math.isqrt(most_pixels)))
-    png_start += "" if deep_gray else r"(?:[^\x10]|\x10[^\x00])"
     return tf.strings.regex_full_match(ends, rf"(?:{_BYTE}{{6}}\xff\xd9{jpeg_start}|IEND\xaeB`\x82{png_start})\C*")
 
 

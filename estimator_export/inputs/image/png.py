@@ -8,19 +8,12 @@ from estimator_export.inputs.image import binary
 START = r"\x89PNG\r\n\x1a\n"
 _START = b"\x89PNG\r\n\x1a\n"
 _END = r"IEND\CB`\C"  # the last chunk's name and checksum, as far as they are ASCII
-DEEP_GRAY = "has 16-bit gray, which the loader that Image(like=...) names does not scale to 8 bits. Send 8-bit gray."
 EXIF_CHUNK = "eXIf"
 _EXIF = rf"{EXIF_CHUNK}(?:MM\x00\*|II\*\x00)"  # The data starts with its byte order.
 
 
 def matches(files: tf.Tensor) -> tf.Tensor:
     return binary.starts_with(files, _START)
-
-
-def is_deep_gray(files: tf.Tensor) -> tf.Tensor:
-    """Whether each file is a PNG of 16-bit gray, with no alpha."""
-    [depth_and_color] = binary.unpack(">24xH", tf.where(matches(files), files, ""))
-    return tf.equal(depth_and_color, binary.number(b"\x10\x00"))
 
 
 def header(files: tf.Tensor) -> binary.Header:

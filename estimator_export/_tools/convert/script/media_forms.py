@@ -21,8 +21,6 @@ def image(file: Code, options: Mapping[str, Any], then: str | None = None) -> Co
     steps = pipeline_of(Image(**options))
     loader = LOADERS[steps.like]
     settings: dict[str, Any] = {} if loader.native else {"like_tensorflow": False}
-    if loader.clips_deep_gray:
-        settings["deep_gray"] = False
     if steps.exif:
         settings["upright"] = True
     if steps.channels == 1 and loader.gray != color.PILLOW_GRAY:

@@ -17,7 +17,6 @@ def decode_image(
     *,
     like_tensorflow: bool = True,
     upright: bool = False,
-    deep_gray: bool = True,
     gray: tuple[int, int, int] = (19595, 38470, 7471),
 ) -> np.ndarray:
     """A file's levels, from 0 to 255. `gray` has the weights of red, green and blue, in 65536ths."""
@@ -29,8 +28,6 @@ def decode_image(
         picture.draft("L", None)  # A JPEG file stores its gray.
     picture = ImageOps.exif_transpose(picture) if upright else picture
     if picture.mode.startswith("I"):
-        if not deep_gray:
-            raise ValueError("the picture has 16-bit gray, and the model takes 8 bits")
         picture = Image.fromarray((np.asarray(picture) >> 8).astype("uint8"))
     channels = channels or {"1": 1, "L": 1, "RGBA": 4}.get(picture.mode, 3)
     pixels = np.asarray(picture.convert("RGBA"))
