@@ -47,10 +47,11 @@ def tag(files: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
 
 def turn_upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
     def turned() -> tf.Tensor:
-        swapped = tf.transpose(pixels, tf.gather(_AXES, orientation))
-        # LiteRT crashes on a reversal of no axes, so a leading axis of size 1 is always among them.
-        is_reversed = tf.gather(tf.constant([(1, *pair) for pair in _REVERSALS]), orientation)
-        upright = tf.reverse(tf.expand_dims(swapped, 0), tf.reshape(tf.where(is_reversed), [-1]))
-        return tf.ensure_shape(tf.squeeze(upright, [0]), pixels.shape)
+        with tf.device(None):  # A branch runs where its condition does. With no device, it is one function for all.
+            swapped = tf.transpose(pixels, tf.gather(_AXES, orientation))
+            # LiteRT crashes on a reversal of no axes, so a leading axis of size 1 is always among them.
+            is_reversed = tf.gather(tf.constant([(1, *pair) for pair in _REVERSALS]), orientation)
+            upright = tf.reverse(tf.expand_dims(swapped, 0), tf.reshape(tf.where(is_reversed), [-1]))
+            return tf.ensure_shape(tf.squeeze(upright, [0]), pixels.shape)
 
     return tf.cond(orientation > UPRIGHT, turned, lambda: pixels)

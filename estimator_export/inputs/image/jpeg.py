@@ -80,5 +80,5 @@ def _has_end(files: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
     is_last = tf.equal(binary.cut(files, tf.maximum(sizes - len(_END), start), len(_END)), _END)
     rest = binary.cut(files, start, sizes * tf.cast(~is_last, tf.int64))
     pieces = tf.raw_ops.StringSplitV2(input=rest, sep=_END, maxsplit=1)
-    rows, columns = tf.unstack(pieces.indices, 2, axis=1)
+    rows, columns = pieces.indices[:, 0], pieces.indices[:, 1]
     return is_last | (tf.math.unsorted_segment_sum(columns, rows, tf.size(files)) > 0)
