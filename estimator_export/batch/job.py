@@ -156,7 +156,7 @@ def plan(
     found = input_files.find(input_paths, data_format, is_output, holds_instances)
     reader = RecordReader(model.signature, {source.format for source in found}, skip_header=skip_header)
     found = [reader.with_known_format(source) for source in found]
-    reader.check_heads(found, model.inferred_columns)
+    reader.check_heads(found)
     if next(reader.read(found), None) is None:
         raise ConfigError(f"{found[0].path} holds no records{', nor does any other input' if found[1:] else ''}.")
     inputs = hashlib.sha256()

@@ -88,7 +88,7 @@ class RecordReader:
                 )
         return source
 
-    def check_heads(self, sources: Iterable[InputFile], inferred_columns: tuple[str, ...]) -> None:
+    def check_heads(self, sources: Iterable[InputFile]) -> None:
         """Refuses CSV files whose first lines show that the model would misread them."""
         if self._skip_header or self._content.kind == "csv":
             heads = (
@@ -96,7 +96,7 @@ class RecordReader:
                 for source in sources
                 if source.format == "lines"
             )
-            csv_files.check_heads(heads, self._content, skip_header=self._skip_header, inferred=inferred_columns)
+            csv_files.check_heads(heads, self._content, skip_header=self._skip_header)
 
     def check_unchanged(self, source: InputFile) -> None:
         """Stops the job if a file is not the one that it began with."""

@@ -10,7 +10,6 @@ from pathlib import Path
 from estimator_export._base.files import archives, uris
 from estimator_export._base.files.paths import is_uri
 from estimator_export._base.graph.description import Description
-from estimator_export._base.graph.inputs import column_names
 from estimator_export._base.models.batching import Batcher, Row
 from estimator_export._base.models.predictor import load
 from estimator_export._base.runtime import locate
@@ -36,8 +35,6 @@ class PinnedModel:
     """Modules that register the model's ops."""
     enable_batching: bool
     """Whether the user vouches that instances are independent."""
-    inferred_columns: tuple[str, ...]
-    """The names that its feature columns give to the cells of a CSV line."""
 
 
 @uris.temporary_copies()
@@ -50,8 +47,7 @@ def pin(
 ) -> PinnedModel:
     """Chooses the version and the signature, without loading the model."""
     folder = locate.find(model_dir)
-    description = Description(folder)
-    signature = choose(description.signatures, signature_name)
+    signature = choose(Description(folder).signatures, signature_name)
     check_callable(signature)
     path = os.fsdecode(model_dir).rstrip("/")
     if archives.is_archive(path):  # Each worker unpacks it, and the digest shows if it has changed.
@@ -60,8 +56,7 @@ def pin(
         path = str(folder.resolve())  # A link such as `latest` may move.
     elif path.rpartition("/")[2] != folder.name:
         path = f"{path}/{folder.name}"
-    columns = column_names.inferred(description.graph, signature)
-    return PinnedModel(path, _digest(folder), signature, tuple(imports), enable_batching, columns)
+    return PinnedModel(path, _digest(folder), signature, tuple(imports), enable_batching)
 
 
 def _digest(folder: Path) -> str:

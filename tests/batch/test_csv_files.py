@@ -176,3 +176,50 @@ def test_the_feature_columns_of_a_foreign_export_show_its_order(tmp_path):
     assert "in this order: weight, column_1, age." in said
     predict(folder, write(tmp_path / "a.csv", b"Weight,label,age\n70,1,30"), tmp_path / "out", "--skip-header")
     assert read(tmp_path / "out") == [{"y": [130]}]
+
+
+def weighed(cells):
+    """Twice the age, and the weight."""
+    columns = [tf.feature_column.numeric_column(name) for name in ("age", "weight")]
+    features = dict(zip(["age", "weight"], cells, strict=True))
+    return graphs.v1.feature_column.input_layer(features, columns) @ [[2.0], [1.0]]
+
+
+def selected(lines):
+    return weighed(tf.io.decode_csv(lines, [[0.0]] * 2, select_cols=[1, 3]))
+
+
+def without_key(lines):
+    return weighed(tf.io.decode_csv(tf.strings.regex_replace(lines, "^[^,]*,", ""), [[0.0]] * 2))
+
+
+@pytest.mark.parametrize(
+    ("model", "text"), [(selected, b"id,age,label,weight\n7,30,1,70"), (without_key, b"id,age,weight\n7,30,70")]
+)
+def test_a_model_that_reads_only_some_cells_takes_its_own_order(tmp_path, model, text):
+    folder = graphs.elementwise(tmp_path / "model", model, "string")
+    predict(folder, write(tmp_path / "a.csv", text), tmp_path / "out", "--skip-header")
+    assert read(tmp_path / "out") == [{"y": [130]}]
+
+
+def test_the_advised_order_counts_the_cells_that_a_model_skips(tmp_path):
+    folder = graphs.elementwise(tmp_path / "model", selected, "string")
+    swapped = write(tmp_path / "a.csv", b"age,weight,id,label\n30,70,7,1")
+    said = predict(folder, swapped, tmp_path / "out", "--skip-header", exit_code=1).stderr
+    assert "in this order: column_0, age, column_2, weight." in said
+
+
+def test_the_header_of_a_foreign_model_of_text_is_not_a_row(tmp_path):
+    def model(lines):
+        features = dict(zip(["city", "country"], tf.io.decode_csv(lines, [[""]] * 2), strict=True))
+        hashed = (tf.feature_column.categorical_column_with_hash_bucket(name, 4) for name in features)
+        return graphs.v1.feature_column.input_layer(features, list(map(tf.feature_column.indicator_column, hashed)))
+
+    folder = graphs.elementwise(tmp_path / "model", model, "string")
+    path = write(tmp_path / "a.csv", b"city,country\nOslo,Norway")
+    predict(folder, path, tmp_path / "out", exit_code=1)
+    assert len(read(tmp_path / "out")) == 1
+    for header, words in [("city,country", "looks like the header line"), ("country,city", "order: city, country.")]:
+        write(path, f"{header}\nOslo,Norway".encode())
+        done = invoke("local", "predict", "--model-dir", folder, "--text-instances", path)
+        assert (done.exit_code, words in done.stderr) == (1, True)

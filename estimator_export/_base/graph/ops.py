@@ -80,6 +80,11 @@ def placeholders_among(nodes: Iterable[NodeDef]) -> list[str]:
     return sorted(node.name for node in nodes if node.op in PLACEHOLDERS)
 
 
+def is_feedable(node: NodeDef) -> bool:
+    """Whether a node is a placeholder, with or without a default."""
+    return node.op in PLACEHOLDERS or node.op == "PlaceholderWithDefault"
+
+
 def is_float_variable(node: NodeDef) -> bool:
     return node.op in VARIABLE_OPS and "float" in dtypes.from_number(node.attr["dtype"].type)
 

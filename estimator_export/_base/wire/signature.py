@@ -41,6 +41,8 @@ class Content:
     """For another kind: the op that takes only some strings, or that needs a rank which the input does not declare."""
     columns: tuple[str, ...] = ()
     """The name of each cell of a CSV line, in lower case, if the graph holds them."""
+    inferred_columns: tuple[str, ...] = ()
+    """Where it does not: their names as far as its feature columns show them."""
     image: Mapping[str, Any] | None = None
     """The options of the `Image` that decodes the input, if the export stores them."""
 

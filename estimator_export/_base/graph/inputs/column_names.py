@@ -3,23 +3,24 @@
 import re
 from collections.abc import Collection, Mapping
 
-from estimator_export._base.graph.graph import Graph, Scope, node_name
+from estimator_export._base.graph.graph import Scope
 from estimator_export._base.graph.inputs import parsers
-from estimator_export._base.wire.signature import Signature
+from estimator_export._base.wire.messages import NodeDef
 
 _COLUMN_SCOPE = re.compile(r".*(input_layer|linear_model|dense_features)(?:_\d+)?/([^/]+)/.*")
 _COLUMN_ENDING = re.compile(r"(_bucketized)?(_shared_embedding|_embedding|_indicator)?$")
+_MOST_COLUMNS = 100_000
 
 
-def inferred(graph: Graph, signature: Signature) -> tuple[str, ...]:
-    """The columns of a signature that parses CSV, in lower case. One whose name does not show is `column_N`."""
-    lines = [node_name(info.name) for info in signature.needed.values() if info.content.kind == "csv"]
-    for home, node in graph.downstream(lines, ["DecodeCSV"]):
-        if node.op == "DecodeCSV":
-            cells = {f"{node.name}:{index}": dtype for index, dtype in enumerate(parsers.types(node, "OUT_TYPE"))}
-            if names := in_scopes(home, cells, home.nodes):
-                return tuple(names.get(tensor, f"column_{index}").lower() for index, tensor in enumerate(cells))
-    return ()
+def inferred(home: Scope, parser: NodeDef) -> tuple[str, ...]:
+    """The columns of the lines that a parser reads, in lower case. One whose name does not show is `column_N`."""
+    cells = {f"{parser.name}:{index}": dtype for index, dtype in enumerate(parsers.types(parser, "OUT_TYPE"))}
+    names = in_scopes(home, cells, home.nodes)
+    selected = parser.attr["select_cols"].list.i if "select_cols" in parser.attr else ()
+    by_place = {place: names.get(tensor) for place, tensor in zip(selected or range(len(cells)), cells, strict=False)}
+    if not names or max(by_place) > _MOST_COLUMNS:
+        return ()
+    return tuple((by_place.get(place) or f"column_{place}").lower() for place in range(max(by_place) + 1))
 
 
 def in_scopes(home: Scope, cells: Mapping[str, str], path: Collection[str]) -> dict[str, str]:

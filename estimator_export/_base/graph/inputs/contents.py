@@ -1,10 +1,11 @@
 """Works out from the graph what a string input holds: an image, a record or a CSV line."""
 
 import dataclasses
+import itertools
 
 from estimator_export._base.graph import ops, pixels
 from estimator_export._base.graph.graph import Graph, Scope, node_name
-from estimator_export._base.graph.inputs import parsers
+from estimator_export._base.graph.inputs import column_names, parsers
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Content, TensorInfo, shape_from_proto
 
@@ -19,6 +20,7 @@ _NEED_A_RANK = ops.PRODUCTS | ops.CONVOLUTIONS
 _SLIDE_A_WINDOW = {"Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool"}
 _ROOM_FOR_WINDOWS = 96
 """Inception needs 75 pixels, and a U-Net a multiple of 32."""
+_KEEP_A_LINE = ops.COPIES | ops.RESHAPES | {"StringStrip"}
 _LEAVES_STRINGS = {*_OTHER_READERS, "StringToHashBucketFast", "LookupTableFindV2", "Equal", "RegexFullMatch"}
 
 
@@ -56,7 +58,10 @@ def _content(graph: Graph, home: Scope, tensor: str) -> Content:
             columns = {str(index): TensorInfo("", dtype, ()) for index, dtype in enumerate(types)}
             delimiter = node.attr["field_delim"].s.decode("latin-1") if "field_delim" in node.attr else ","
             names = _column_names(graph, scope, node, len(types))
-            return dataclasses.replace(content, kind="csv", fields=columns, delimiter=delimiter, columns=names)
+            inferred = column_names.inferred(scope, node) if not names and _gets_whole_lines(scope, node, users) else ()
+            return dataclasses.replace(
+                content, kind="csv", fields=columns, delimiter=delimiter, columns=names, inferred_columns=inferred
+            )
     return dataclasses.replace(content, reader=next((node.op for _, node in users if node.op in _OTHER_READERS), ""))
 
 
@@ -69,6 +74,14 @@ def _column_names(graph: Graph, home: Scope, parser: NodeDef, count: int) -> tup
             if cells and cells.op == "StringLower" and names is not None and names.shape == (count,):
                 return tuple(name.decode(errors="replace") for name in names)
     return ()
+
+
+def _gets_whole_lines(home: Scope, parser: NodeDef, users: list[tuple[Scope, NodeDef]]) -> bool:
+    """Whether a parser gets its lines as the request has them, and not with a key cut off, say."""
+    origin = home.nodes.get(node_name(home.source(parser.input[0], _KEEP_A_LINE)))
+    before = itertools.takewhile(lambda user: user[1] is not parser, users)
+    in_callers = {node.op for scope, node in before if scope is not home}
+    return (origin is None or ops.is_feedable(origin)) and in_callers <= _KEEP_A_LINE | ops.PLAIN_CALLS
 
 
 def _with_image(content: Content, later: list[NodeDef]) -> Content:

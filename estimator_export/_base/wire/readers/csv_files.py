@@ -36,19 +36,16 @@ _EXTENSION = re.compile(r"\.[ct]sv\b", re.IGNORECASE)
 _AS_JSON = "If it is data, give the lines as JSON strings."
 
 
-def check_heads(
-    heads: Iterable[tuple[str, Sequence[str]]], content: Content, *, skip_header: bool, inferred: tuple[str, ...] = ()
-) -> None:
+def check_heads(heads: Iterable[tuple[str, Sequence[str]]], content: Content, *, skip_header: bool) -> None:
     """Refuses files whose first lines show that the model would misread them.
 
     Args:
         heads: each file's name, and its first lines that are not empty.
         content: what the graph shows of the input that takes the lines.
         skip_header: the user says that the first line is a header.
-        inferred: the columns' names as far as a graph shows them that does not hold them all.
     """
     has_own_names = bool(content.columns)
-    content = dataclasses.replace(content, columns=content.columns or inferred)
+    content = dataclasses.replace(content, columns=content.columns or content.inferred_columns)
     orders: dict[frozenset[str], tuple[str, list[str]]] = {}
     for path, lines in heads:
         if not lines:
@@ -93,7 +90,7 @@ class Body:
     """
 
     def __init__(self, content: Content, path: str | None = None) -> None:
-        self._delimiter, self._names = content.delimiter, _USUAL_NAMES.union(content.columns)
+        self._delimiter, self._names = content.delimiter, _USUAL_NAMES.union(content.columns, content.inferred_columns)
         self._may_be_header = path is not None and (content.kind == "csv" or bool(_EXTENSION.search(path)))
         self._is_table = content.kind == "csv" and len(content.fields) > 1
         self._above: list[str] = []
