@@ -1,11 +1,9 @@
 """One fixed version of a model, and calls to it in which a bad instance fails alone."""
 
 import dataclasses
-import hashlib
 import importlib
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from estimator_export._base.files import archives, uris
 from estimator_export._base.files.paths import is_uri
@@ -56,18 +54,7 @@ def pin(
         path = str(folder.resolve())  # A link such as `latest` may move.
     elif path.rpartition("/")[2] != folder.name:
         path = f"{path}/{folder.name}"
-    return PinnedModel(path, _digest(folder), signature, tuple(imports), enable_batching)
-
-
-def _digest(folder: Path) -> str:
-    """Covers the graph, the assets and, through the checksums in their index, the weights."""
-    digest = hashlib.sha256()
-    for pattern in (*locate.GRAPH_FILES, "variables/variables.index", "assets/**/*"):
-        for path in filter(Path.is_file, sorted(folder.glob(pattern))):
-            with path.open("rb") as stream:
-                while block := stream.read(2**20):
-                    digest.update(block)
-    return digest.hexdigest()
+    return PinnedModel(path, locate.digest(folder), signature, tuple(imports), enable_batching)
 
 
 class Scorer:
@@ -77,7 +64,7 @@ class Scorer:
         for module in pinned.imports:
             importlib.import_module(module)
         self._model = load(pinned.path)
-        if _digest(self._model.folder) != pinned.digest:
+        if locate.digest(self._model.folder) != pinned.digest:
             raise ModelError(f"{pinned.path} has changed since the job began. Export to a new version folder instead.")
         self._signature = pinned.signature
         self._batcher = Batcher(self._model, pinned.signature, is_vouched_for=pinned.enable_batching)

@@ -12,12 +12,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import tensorflow as tf
-from google.protobuf import text_format
 
-from estimator_export._base import tf_private
 from estimator_export._base.files import uris
 from estimator_export._base.files.paths import expand_home, is_uri, without_file_scheme
 from estimator_export._base.graph import asset_sizes
+from estimator_export._base.graph.building import graph_file
 from estimator_export._base.runtime.locate import (
     FAULTS_FILE,
     GRAPH_FILES,
@@ -84,7 +83,8 @@ def new_version(export_dir_base: PathLike) -> Iterator[Version]:
         with _explained(base):
             if version.faults:
                 raise _set_aside(version, base)
-            _record_asset_sizes(Path(version.staging))
+            if sizes := asset_sizes.measure(Path(version.staging)):
+                graph_file.edit(Path(version.staging), lambda meta_graph: asset_sizes.record(meta_graph, sizes))
             if not _TIMESTAMP.fullmatch(_next_number(base)):
                 _write_extra(version.staging, _NUMBERED, "This version counts towards exports_to_keep.")
             if is_uri(base):
@@ -141,24 +141,6 @@ def _as_text(path: PathLike) -> str:
 def _write_extra(folder: str, name: str, text: str) -> None:
     Path(folder, "assets.extra").mkdir(exist_ok=True)
     Path(folder, "assets.extra", name).write_text(f"{text}\n", encoding="utf-8")
-
-
-def _record_asset_sizes(folder: Path) -> None:
-    if not (sizes := asset_sizes.measure(folder)):
-        return
-    binary, text = folder / "saved_model.pb", folder / "saved_model.pbtxt"
-    saved_model = tf_private.SavedModel()
-    if binary.exists():
-        saved_model.ParseFromString(binary.read_bytes())
-    else:
-        text_format.Parse(text.read_bytes(), saved_model)
-    for meta_graph in saved_model.meta_graphs:
-        asset_sizes.record(meta_graph, sizes)
-    if binary.exists():
-        binary.write_bytes(saved_model.SerializeToString(deterministic=True))
-    else:
-        text.write_text(text_format.MessageToString(saved_model), encoding="utf-8")
-    (folder / "fingerprint.pb").unlink(missing_ok=True)  # It describes the file as it was.
 
 
 def _set_aside(version: Version, base: str) -> RejectedExportError:

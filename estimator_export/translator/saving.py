@@ -6,8 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.graph.building import graph_file
 from estimator_export._base.graph.building.callbacks import refuse_python_callbacks
-from estimator_export._base.wire import protos
+from estimator_export._base.wire.messages import MetaGraphDef
 from estimator_export.errors import ExportError
 from estimator_export.translator import tracking
 from estimator_export.translator.endpoint import PREDICT, Endpoint, saved_names
@@ -32,27 +33,24 @@ def save(endpoints: Mapping[str, Endpoint], folder: Path) -> list[tf.Variable]:
             "The model uses a resource, such as a lookup table, whose Python object no longer exists. Create it once, "
             "outside the function that uses it, and keep a reference to it."
         ) from error
-    _finish_signatures(folder / "saved_model.pb", endpoints, saved)
+    _finish_signatures(folder, endpoints, saved)
     return list(root.weights)
 
 
-def _finish_signatures(path: Path, endpoints: Mapping[str, Endpoint], saved: Mapping[str, Mapping[str, str]]) -> None:
+def _finish_signatures(folder: Path, endpoints: Mapping[str, Endpoint], saved: Mapping[str, Mapping[str, str]]) -> None:
     """Writes what `tf.saved_model.save` has no way to be told: methods, and input names that are not node names."""
-    saved_model = protos.UnparsedSavedModel.FromString(path.read_bytes())
-    meta_graph = tf.compat.v1.MetaGraphDef.FromString(saved_model.meta_graphs[0])
-    changed = False
-    for key, endpoint in endpoints.items():
-        signature = meta_graph.signature_def[key]
-        names = {stand_in: name for name, stand_in in saved[key].items() if stand_in != name}
-        if names or endpoint.method != PREDICT:
-            changed = True
-            signature.method_name = endpoint.method
-            _rename(signature.inputs, names)
-            _rename(signature.defaults, names)
-    if changed:
-        saved_model.meta_graphs[0] = meta_graph.SerializeToString(deterministic=True)
-        path.write_bytes(saved_model.SerializeToString())
-        (path.parent / "fingerprint.pb").unlink(missing_ok=True)  # It describes the file as it was.
+    names = {key: {stand_in: name for name, stand_in in saved[key].items() if stand_in != name} for key in endpoints}
+    unfinished = [key for key, endpoint in endpoints.items() if names[key] or endpoint.method != PREDICT]
+
+    def finish(meta_graph: MetaGraphDef) -> None:
+        for key in unfinished:
+            signature = meta_graph.signature_def[key]
+            signature.method_name = endpoints[key].method
+            _rename(signature.inputs, names[key])
+            _rename(signature.defaults, names[key])
+
+    if unfinished:
+        graph_file.edit(folder, finish)
 
 
 def _rename(entries: Any, names: Mapping[str, str]) -> None:

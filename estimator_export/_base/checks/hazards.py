@@ -139,7 +139,7 @@ def of_graph(description: Description, signature: Signature) -> Iterator[str]:
     for name, info in signature.outputs.items():
         if info.dtype == "string" and info.name and not name.endswith("_bytes"):
             sources = description.frame.sources([info.name], stop=lambda node: not _MOVES_BYTES.fullmatch(node.op))
-            if any(node.op in _MAKES_BYTES or (node.name in files and "Placeholder" in node.op) for _, node in sources):
+            if any(node.op in _MAKES_BYTES or (node.name in files and ops.is_feedable(node)) for _, node in sources):
                 yield f"Output {name!r} is binary, so TF Serving writes invalid JSON for it. Name it '{name}_bytes'."
 
 

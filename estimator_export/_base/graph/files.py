@@ -52,5 +52,5 @@ def _constant_paths(
         for tensor in ops.file_inputs(node):
             parts = list(frame.sources([tensor], fed))
             from_outside = (one for inner, one in parts if inner is top)
-            if not any(one.name in inputs or one.op in ("Placeholder", *ops.VARIABLE_OPS) for one in from_outside):
+            if not any(one.name in inputs or one.op in ops.PLACEHOLDERS | ops.VARIABLE_OPS for one in from_outside):
                 yield from ((inner, text) for inner, one in parts for text in texts(one))

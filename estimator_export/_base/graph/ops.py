@@ -33,6 +33,7 @@ VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
 PRODUCTS = frozenset({"MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"})
 CONVOLUTIONS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative"})
 TRANSPOSED_CONVOLUTIONS = frozenset({"Conv2DBackpropInput", "Conv3DBackpropInputV2"})
+FUSED_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 WEIGHTED_OPS = PRODUCTS | CONVOLUTIONS | {"Einsum"}
 
 ADDS = frozenset({"Add", "AddV2"})
@@ -52,6 +53,8 @@ IMAGE_DECODERS = frozenset(
 )
 KEEP_BOOKS = ("FusedBatchNorm", "Merge")
 """Only the first output is a result. This is how the names of these ops start."""
+READ_IDS = ("AsString", "LookupTableFind", "OneHot", "SparseCross")
+"""How the names start of the ops by which feature columns take integers as ids."""
 TAKE_A_BATCH = ("IteratorGetNext", "QueueDequeue")
 """How the names start of the ops that use up a dataset or a queue."""
 ONE_FILE_READERS = frozenset({"ReadFile", "InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})

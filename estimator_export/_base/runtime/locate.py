@@ -1,5 +1,6 @@
 """From what the user typed to the folder that holds a SavedModel."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,6 +26,17 @@ MODEL_FOLDERS = ("variables", "assets", "assets.extra")
 def holds_model(folder: Path) -> bool:
     """Whether a SavedModel is directly in this folder."""
     return any((folder / name).is_file() for name in GRAPH_FILES)
+
+
+def digest(folder: Path) -> str:
+    """Identifies a SavedModel by the graph, the assets and, through the checksums in their index, the weights."""
+    total = hashlib.sha256()
+    for pattern in (*GRAPH_FILES, "variables/variables.index", "assets/**/*"):
+        for path in filter(Path.is_file, sorted(folder.glob(pattern))):
+            with path.open("rb") as stream:
+                while block := stream.read(2**20):
+                    total.update(block)
+    return total.hexdigest()
 
 
 def is_marked_faulty(version_folder: PathLike) -> bool:
@@ -210,9 +222,8 @@ def _copy(gfile: uris.Reader, source: str) -> Path:
     if name in (*GRAPH_FILES, "checkpoint"):
         return _copy_folder(parent, scratch)
     has_parts = is_prefix or prefix != name or gfile.exists(f"{source}.meta")
-    for part in gfile.listdir(parent) if has_parts else [name]:
-        if forms.checkpoint_prefix(part) == prefix:
-            gfile.copy(f"{parent}/{part}", str(scratch / part))
+    nearby = uris.names(parent) if has_parts else [name]
+    uris.copy_files(parent, (part for part in nearby if forms.checkpoint_prefix(part) == prefix), scratch)
     return scratch / name
 
 

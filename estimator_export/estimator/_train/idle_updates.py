@@ -11,13 +11,19 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph.building.tensors import nodes_behind, value_of
 from estimator_export._base.graph.graph import Graph, walk
-from estimator_export._base.graph.ops import ASSIGNMENTS, SUBTRACTING_ASSIGNMENTS, SWITCHES, VARIABLE_OPS
+from estimator_export._base.graph.ops import (
+    ASSIGNMENTS,
+    FUSED_BATCH_NORMS,
+    SUBTRACTING_ASSIGNMENTS,
+    SWITCHES,
+    VARIABLE_OPS,
+)
 
 # Of batch normalisation, and of Keras 3's dropout.
 _LAYER_STATE = re.compile(r"(^|/)(moving_(mean|var|stddev)|renorm_|seed_generator_state)[^/]*(/replica_\d+)?$")
 _ASSIGNMENTS = ASSIGNMENTS | SUBTRACTING_ASSIGNMENTS
 _MERGES = ("Merge", "RefMerge")
-_STATISTICS = ("Mean", "Sum", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "If")
+_STATISTICS = ("Mean", "Sum", *FUSED_BATCH_NORMS, "If")
 
 
 class IdleUpdatesHook(v1.train.SessionRunHook):

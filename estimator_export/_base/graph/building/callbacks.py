@@ -2,13 +2,13 @@
 
 import tensorflow as tf
 
-from estimator_export._base.graph.ops import calls_python
+from estimator_export._base.graph.ops import calls_python, named
 from estimator_export.errors import ExportError
 
 
 def refuse_python_callbacks(graph_def: tf.compat.v1.GraphDef) -> None:
     """Raises `ExportError` if the graph, or a function in it, calls back into Python."""
-    found = [f"{node.name!r} ({node.op})" for node in graph_def.node if calls_python(node)]
+    found = [named(node) for node in graph_def.node if calls_python(node)]
     for function in graph_def.library.function:
         found += [
             f"{node.name!r} ({node.op}, in the function {function.signature.name!r})"

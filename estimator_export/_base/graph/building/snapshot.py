@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.building import cutting
 from estimator_export._base.graph.building.tensors import table_entries
 from estimator_export._base.graph.graph import Scope, all_nodes, node_name, read_by, tensor_name, upstream
@@ -147,7 +148,7 @@ def _make_names_unique(graph_def: GraphDef) -> None:
 
 def refuse_computed_default(sources: list[NodeDef], location: str) -> None:
     """Refuses a default whose upstream nodes, `sources`, include another input."""
-    if other := next((node.name for node in sources if node.op.startswith("Placeholder")), None):
+    if other := next((node.name for node in sources if ops.is_feedable(node)), None):
         raise ExportError(
             f"The default of {location} is computed from the placeholder {other!r}, but a TensorFlow 2 signature can "
             "only hold a constant default. Give it one row and repeat that to the batch's size, as Tensor(default=...) "

@@ -30,7 +30,7 @@ _LENGTHS = ((5, 8), (16, 24), (64, 96), (224, 256))
 _ROWS = (6, 3)
 _SPARSE_WIDTH = 3
 _READS_LENGTHS = (*ops.LOOPS, "BlockLSTM", "ReverseSequence", "Less", "Enter")
-_READS_IDS = ("Gather", "ResourceGather", "OneHot", "LookupTableFind", "AsString", "SparseCross", "DynamicPartition")
+_READS_IDS = (*ops.READ_IDS, *ops.GATHERS, "DynamicPartition")
 
 
 @dataclasses.dataclass(frozen=True)

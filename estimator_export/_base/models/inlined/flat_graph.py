@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.building import collections
 from estimator_export._base.graph.building.cutting import drop_waits
 from estimator_export._base.graph.building.tensors import table_entries
@@ -130,7 +131,7 @@ def _call_settled_branches(graph_def: v1.GraphDef, outputs: Iterable[str]) -> bo
     for name, node in frame.scope.upstream(outputs).items():
         if node.op in ("If", "StatelessIf") and (condition := frame.constant(node.input[0])) is not None:
             sources = frame.scope.upstream(node.input[:1]).values()
-            if not any(source.op.startswith("Placeholder") for source in sources):
+            if not any(map(ops.is_feedable, sources)):
                 settled[name] = "then_branch" if condition.all() else "else_branch"
     for name, branch in settled.items():
         node = frame.scope.nodes[name]

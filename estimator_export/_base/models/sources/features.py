@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.graph import ops
 from estimator_export._base.graph.building import collections
 from estimator_export._base.graph.building.cutting import drop_waits
 from estimator_export._base.graph.building.loops import common_count, repeated
@@ -25,7 +26,7 @@ from estimator_export.errors import ConfigError
 v1 = tf.compat.v1
 _log = logging.getLogger(__name__)
 
-_READS_IDS = ("AsString", "LookupTableFind", "SparseCross", "Unique", "OneHot", "SparseFillEmptyRows")
+_READS_IDS = (*ops.READ_IDS, "Unique", "SparseFillEmptyRows")
 _WORDS = {"image": "decodes", "example": "parses", "csv": "parses"}
 
 

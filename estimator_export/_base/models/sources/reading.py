@@ -1,14 +1,17 @@
 """Graph files, binary or text, as TensorFlow's own messages or in a session."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-from google.protobuf import message, message_factory, text_format
+from google.protobuf import message, text_format
 
+from estimator_export._base.graph.building import graph_file
 from estimator_export._base.graph.description import serving_meta_graph
 from estimator_export._base.runtime import forms
-from estimator_export._base.wire import file_kinds, protos
+from estimator_export._base.wire import file_kinds
 from estimator_export._base.wire.messages import GraphDef, MetaGraphDef
 from estimator_export.errors import ModelError
 
@@ -49,12 +52,8 @@ def checkpoint_graph(prefix: str, name: str) -> MetaGraphDef:
 
 def meta_graphs(folder: Path) -> list[MetaGraphDef]:
     """Every `MetaGraphDef` of a SavedModel."""
-    if not (folder / "saved_model.pb").exists():
-        pool = v1.MetaGraphDef.DESCRIPTOR.file.pool
-        saved_model = message_factory.GetMessageClass(pool.FindMessageTypeByName("tensorflow.SavedModel"))()
-        return list(_parsed(folder / "saved_model.pbtxt", saved_model, str(folder)).meta_graphs)
-    parts = protos.UnparsedSavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
-    return list(map(v1.MetaGraphDef.FromString, parts))
+    with _explained(str(folder)):
+        return list(graph_file.read(folder).meta_graphs)
 
 
 def serving_graph(folder: Path) -> MetaGraphDef:
@@ -75,15 +74,21 @@ def in_session(folder: Path) -> tf.compat.v1.Session:
 
 def _parsed(file: Path, empty: Any, name: str) -> Any:
     data = file.read_bytes()
-    try:
+    with _explained(name):
         # Binary messages soon hold a control character other than those of text.
         if any(byte < 9 or 13 < byte < 32 for byte in data[:4096]):
             empty.ParseFromString(data)
         else:
             text_format.Parse(data.decode("utf-8-sig"), empty)
+    return empty
+
+
+@contextlib.contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
     except (message.DecodeError, text_format.ParseError, UnicodeDecodeError) as error:
         raise ModelError(f"{name} is damaged or incomplete, or is no TensorFlow graph. Copy it again.") from error
-    return empty
 
 
 def _check_nodes(graph_def: GraphDef, name: str) -> None:

@@ -54,15 +54,20 @@ class Difference:
     def is_beyond(self, seen: Sequence[Feeds]) -> bool:
         """Whether some of its values lie outside the range that their column has in some batches of inputs."""
         for name, values in self.inputs.items():
-            arrays = [np.atleast_1d(batch[name]) for batch in seen]
-            has_columns = all(array.shape[1:] == values.shape[1:] for array in arrays)
-            known = np.concatenate(arrays if has_columns else [array.ravel() for array in arrays])
+            known = seen_values(seen, name, values.shape[1:])
             if not (values.size and known.size):
                 return bool(known.size)
             is_within = (np.fmin.reduce(known) <= values) & (values <= np.fmax.reduce(known))
             if not (is_within | (np.isnan(values) & np.isnan(known).any(axis=0))).all():
                 return True
         return False
+
+
+def seen_values(seen: Sequence[Feeds], name: str, row_shape: tuple[int, ...] | None) -> np.ndarray:
+    """An input's rows in some batches if they all have `row_shape`, and else its values in one column."""
+    arrays = [np.atleast_1d(batch[name]) for batch in seen]
+    has_columns = all(array.shape[1:] == row_shape for array in arrays)
+    return np.concatenate(arrays if has_columns else [array.ravel() for array in arrays]) if arrays else np.empty(0)
 
 
 class EdgeCases:

@@ -20,6 +20,7 @@ from estimator_export._base.models.inlined.trials import Trial
 from estimator_export._base.wire import arrays, jsontext
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature
+from estimator_export._tools.convert.checks.edge_cases import seen_values
 from estimator_export._tools.convert.convertible import Convertible
 from estimator_export._tools.convert.formats import Format
 from estimator_export._tools.convert.script import source
@@ -120,7 +121,9 @@ class ScriptCheck:
         program = self._programmer.program(self._part)
         with contextlib.closing(_Loaded(program, self._format, self._file)) as script:
             missed = script.answered([one for one in trials if one.reply is None])
-            real = [script.inputs for one in trials if one.is_given and script.answered([one])]
+            real = [
+                script.inputs for one in trials if one.is_given and one.reply is not None and script.answered([one])
+            ]
         limits = _limits(program, described, real, self._part.images)
         program = dataclasses.replace(program, checks=(*self._checks(missed), *limits))
         with contextlib.closing(_Loaded(program, self._format, self._file)) as script:
@@ -246,18 +249,16 @@ def _limits(
                 yield call("refuse", form(_EXTREME[kind], values), reason)
         if ordinary := [kind for kind in kinds if kind not in _EXTREME]:
             reason = f"the converted model cannot take {ordinary[0]} values, so {name!r} {_OUT_OF_RANGE}"
-            seen = [np.atleast_1d(inputs[name]) for inputs in real]
-            yield from (call("refuse", test, reason) for test in _outside(values, seen, is_image=name in images))
+            yield from (call("refuse", test, reason) for test in _outside(values, real, name, is_image=name in images))
 
 
-def _outside(values: Code, seen: Sequence[np.ndarray], *, is_image: bool) -> Iterator[Code]:
+def _outside(values: Code, seen: Sequence[Feeds], name: str, *, is_image: bool) -> Iterator[Code]:
     """Tests for an input that is unlike all that were `seen`."""
-    has_columns = not is_image and len({array.shape[1:] for array in seen}) == 1
-    known = np.concatenate(seen if has_columns else [array.ravel() for array in seen])
+    known = seen_values(seen, name, np.shape(seen[0][name])[1:] if seen and not is_image else None)
     if not known.size:
         yield form("np.size({}) > 0", values)
         return
-    if all(array.size for array in seen):
+    if all(np.size(inputs[name]) for inputs in seen):
         yield form("np.size({}) == 0", values)
     low, high = np.asarray(np.fmin.reduce(known)), np.asarray(np.fmax.reduce(known))
     yield call("is_outside", values, constant(low, "lowest"), constant(high, "highest"))

@@ -1,15 +1,15 @@
 """The variables of a checkpoint or an export, by the names that the model's code gave them."""
 
 import collections
-import contextlib
 import dataclasses
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import numpy as np
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.models import checkpoint_errors
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.forms import Kind
 from estimator_export._base.runtime.locate import PathLike
@@ -53,7 +53,7 @@ class Stored:
 
     def __init__(self, path: PathLike, *, moving_averages: bool) -> None:
         self.prefix = _prefix(path)
-        with _reading(self.prefix):
+        with checkpoint_errors.explained(self.prefix):
             self._reader = tf.train.load_checkpoint(self.prefix)
             names = self._names()
             self._listing = self._reader.debug_string()
@@ -77,7 +77,7 @@ class Stored:
         self.skipped = sorted(name for key, name in names.items() if key not in used)
 
     def value(self, variable: Variable) -> np.ndarray:
-        with _reading(self.prefix):
+        with checkpoint_errors.explained(self.prefix):
             return np.asarray(self._reader.get_tensor(variable.key))
 
     def parts(self, variable: Variable) -> int:
@@ -109,15 +109,6 @@ def _prefix(path: PathLike) -> str:
     if form.kind not in (Kind.CHECKPOINT, Kind.SAVED_MODEL):
         raise ModelError(f"{form.path} is not a model folder, a checkpoint or an export.")
     return form.prefix if form.kind is Kind.CHECKPOINT else str(form.path / "variables" / "variables")
-
-
-@contextlib.contextmanager
-def _reading(prefix: str) -> Iterator[None]:
-    try:
-        yield
-    except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
-        reason = str(getattr(error, "message", error)).strip().partition("\n")[0]
-        raise ModelError(f"{prefix} is not a whole checkpoint: {reason:.200}") from error
 
 
 def _owner(name: str, names: Collection[str]) -> str | None:

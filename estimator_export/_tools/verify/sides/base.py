@@ -3,7 +3,6 @@
 import abc
 import copy
 import functools
-import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -95,10 +94,7 @@ class Export(Side):
         self._choose(key)
 
     def identity(self) -> str:
-        digest = hashlib.sha256()
-        for name in (*locate.GRAPH_FILES, "variables/variables.index"):  # The index has a checksum of each variable.
-            digest.update(path.read_bytes() if (path := self.folder / name).exists() else b"")
-        return f"export {self.model.folder}, signature {self.signature.key!r}, files {digest.hexdigest()[:8]}"
+        return f"export {self.model.folder}, signature {self.signature.key!r}, files {locate.digest(self.folder)[:8]}"
 
     def run(self, feeds: Feeds) -> Feeds:
         return self.model.run(self.signature, feeds)

@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.models import checkpoint_errors
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature
 from estimator_export._tools.verify.sides.base import Side, Weights
@@ -35,8 +36,6 @@ class Checkpoint(Side):
 
 def read_checkpoint(checkpoint: str) -> Weights:
     """Every tensor of a checkpoint."""
-    try:
+    with checkpoint_errors.explained(checkpoint):
         reader = tf.train.load_checkpoint(checkpoint)
         return {name: np.asarray(reader.get_tensor(name)) for name in sorted(reader.get_variable_to_shape_map())}
-    except (tf.errors.OpError, ValueError) as error:
-        raise ModelError(f"The checkpoint {checkpoint} is missing or damaged.") from error

@@ -12,8 +12,6 @@ from estimator_export._tools.keras.graph.contents import Weight
 from estimator_export._tools.keras.graph.rules.patterns import Bound, Pattern, matches
 from estimator_export._tools.keras.keras3 import Symbolic
 
-_FUSED = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
-
 _SPREAD = ("Add", "variance", "epsilon")
 _FACTOR = [("Mul", ("Rsqrt", _SPREAD), "gamma"), ("Rsqrt", _SPREAD)]
 _NEGATED = ("Mul", ("Neg", "mean"), "factor")
@@ -26,7 +24,7 @@ _STANDARDIZED = [("Mul", _CENTERED, ("Rsqrt", _SPREAD)), ("RealDiv", _CENTERED, 
 _SCALED = [("Mul", _STANDARDIZED, "gamma"), ("RealDiv", ("Mul", "gamma", _CENTERED), ("Sqrt", _SPREAD))]
 _TEXTBOOK: Pattern = [("Add", _SCALED, "beta"), *_SCALED]
 
-_ROWS_AS_CHANNELS = ("Reshape", [(kind, ("Reshape", "x"), "ones", "zeros") for kind in _FUSED])
+_ROWS_AS_CHANNELS = ("Reshape", [(kind, ("Reshape", "x"), "ones", "zeros") for kind in ops.FUSED_BATCH_NORMS])
 _FUSED_LAYER_NORM: Pattern = ("Add", ("Mul", _ROWS_AS_CHANNELS, "gamma"), "beta")
 """Keras 2's, which hands each row to the fused op as a channel."""
 
@@ -108,7 +106,7 @@ def _fused_layer_norm(builder: Builder, tensor: tf.Tensor) -> Step | None:
     contents = builder.contents
     for found in matches(contents, _FUSED_LAYER_NORM, tensor):
         gamma, beta, rank = builder.weight(found["gamma"]), builder.weight(found["beta"]), found["x"].shape.rank
-        fused = next(op for op in found["ones"].consumers() if op.type in _FUSED)
+        fused = next(op for op in found["ones"].consumers() if op.type in ops.FUSED_BATCH_NORMS)
         if (
             gamma
             and beta
@@ -180,5 +178,5 @@ def _rounded(number: float) -> float:
 RULES: list[tuple[Collection[str], Rule]] = [
     ((*ops.ADDS, "BiasAdd"), _fused_layer_norm),
     ((*ops.ADDS, "BiasAdd", "Mul", "RealDiv"), _spelled_out),
-    (_FUSED, _fused),
+    (ops.FUSED_BATCH_NORMS, _fused),
 ]
