@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from estimator_export import ConfigError, ModelError, Predictor, estimator
+from estimator_export._base.graph.building import graph_file
 from estimator_export.estimator._common.keras_support import keras2
 from support.canned import differences
 
@@ -222,6 +223,27 @@ def test_a_files_own_class_is_not_taken_for_that_of_keras(keras, tmp_path, name)
     expected = model(X).numpy()
     model.save(tmp_path / name)
     options = {"keras_model_path": tmp_path / name, "model_dir": tmp_path / "run"}
+    with pytest.raises(ModelError, match="class Softmax that may be your own"):
+        estimator.model_to_estimator(**options)
+    converted = estimator.model_to_estimator(**options, custom_objects={"Softmax": own})
+    np.testing.assert_allclose(predicted(converted), expected, atol=1e-6)
+
+
+@pytest.mark.long
+def test_a_saved_model_in_the_form_of_tensorflow_2_4_is_read_and_checked(keras, tmp_path):
+    own = own_softmax(keras)
+    model = compiled(keras, keras.layers.Dense(2), own())
+    expected = model(X).numpy()
+    model.save(folder := tmp_path / "saved_model")
+    metadata = keras.protobuf.saved_metadata_pb2.SavedMetadata.FromString((folder / "keras_metadata.pb").read_bytes())
+
+    def move_descriptions(meta_graph):
+        for node in metadata.nodes:
+            meta_graph.object_graph_def.nodes[node.node_id].user_object.metadata = node.metadata
+
+    graph_file.edit(folder, move_descriptions)
+    (folder / "keras_metadata.pb").unlink()
+    options = {"keras_model_path": folder, "model_dir": tmp_path / "run"}
     with pytest.raises(ModelError, match="class Softmax that may be your own"):
         estimator.model_to_estimator(**options)
     converted = estimator.model_to_estimator(**options, custom_objects={"Softmax": own})

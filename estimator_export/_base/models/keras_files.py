@@ -111,9 +111,12 @@ def load_saved_model(files: ModelFiles, output_layer: str) -> KerasModel:
 
 def namesakes(path: Path, keras: ModuleType) -> list[str]:
     """The user's layer classes in a Keras file or SavedModel for which Keras would load its own of the same name."""
-    if path.is_dir():
+    if (path / METADATA).is_file():
         nodes = _Metadata.FromString((path / METADATA).read_bytes()).nodes
         config = [json.loads(node.metadata) for node in nodes]
+    elif path.is_dir():  # Before TensorFlow 2.5, the graph file held the layers' descriptions.
+        nodes = reading.meta_graphs(path)[0].object_graph_def.nodes
+        config = [json.loads(node.user_object.metadata) for node in nodes if node.user_object.metadata]
     else:
         config = _form_of(path).config
     return [entry["class_name"] for entry in _entries(config) if _is_namesake(entry, keras)]

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from google.protobuf import text_format
 
 from estimator_export._base import tf_private
-from estimator_export._base.wire.messages import Message, MetaGraphDef
+from estimator_export._base.wire.messages import MetaGraphDef
 
 
-def read(folder: Path) -> Message:
+def read(folder: Path) -> Any:
     """The `SavedModel` message in a folder."""
     if (binary := folder / "saved_model.pb").exists():
         return tf_private.SavedModel.FromString(binary.read_bytes())
