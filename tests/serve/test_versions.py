@@ -1,14 +1,18 @@
 """Which versions are loaded, above all from a URI. `ram://` has files in this process alone."""
 
+import errno
 import gc
+import os
 import shutil
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from estimator_export import ModelError
+from estimator_export._base.files import writing
 from estimator_export._tools.serve import versions as versions_module
 from estimator_export._tools.serve.models import Models
 from estimator_export._tools.serve.settings import Limits, ModelConfig, Settings
@@ -175,3 +179,16 @@ def test_a_version_waits_while_an_asset_is_open_for_writing(tmp_path, files):
         assert answer_after(versions, 4) == 1
         assert versions.statuses(2)[0].error.endswith("words.txt is still being written.")
     assert answer_after(versions, 1) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no leases")
+@pytest.mark.parametrize(("kind", "served"), [("nfs4", 2), ("cifs", 2), ("ext4", 1)])
+def test_a_share_that_grants_no_lease_holds_no_version_back(tmp_path, files, monkeypatch, kind, served):
+    put(f"{tmp_path}/models/1", files[1])
+    versions = started(f"{tmp_path}/models")
+    put(f"{tmp_path}/models/2", files[2] | {"assets/words.txt": b"a\n"})
+    device = (tmp_path / "models/2/assets/words.txt").stat().st_dev
+    (tmp_path / "mounts").write_text(f"36 35 {os.major(device)}:{os.minor(device)} / /mnt rw shared:1 - {kind} a:/ rw")
+    monkeypatch.setattr(writing, "_MOUNTS", tmp_path / "mounts")
+    monkeypatch.setattr("fcntl.fcntl", mock.Mock(side_effect=OSError(errno.EAGAIN, "No lease")))
+    assert answer_after(versions, 4) == served

@@ -15,6 +15,8 @@ from estimator_export._base.files import paths, uris
 from estimator_export.errors import ConfigError
 
 LOCK_FILE = ".writing.lock"
+_MOUNTS = Path("/proc/self/mountinfo")
+_SHARES = ("nfs", "cifs", "smb")
 _held: set[int] = set()
 
 
@@ -130,7 +132,7 @@ if sys.platform != "win32":
 
 def is_being_written(file: Path) -> bool:
     """Whether some process of this machine has a file open for writing. Only Linux tells, to its owner and to root."""
-    if sys.platform != "linux":
+    if sys.platform != "linux" or _is_on_a_share(file):
         return False
     import fcntl
 
@@ -142,3 +144,11 @@ def is_being_written(file: Path) -> bool:
         except OSError as error:
             return error.errno == errno.EAGAIN
     return False
+
+
+def _is_on_a_share(file: Path) -> bool:
+    """NFS and SMB refuse a lease that their server has not granted, with the error that elsewhere means a writer."""
+    number = file.stat().st_dev
+    device = f"{os.major(number)}:{os.minor(number)}"
+    mounts = (line.split() for line in _MOUNTS.read_text(errors="replace").splitlines()) if _MOUNTS.exists() else ()
+    return any(cells[2] == device and cells[cells.index("-") + 1].startswith(_SHARES) for cells in mounts)
