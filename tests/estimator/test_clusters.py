@@ -170,3 +170,15 @@ def test_a_loopback_cluster_is_refused_where_its_ports_would_be_open(monkeypatch
     server.assert_not_called()
     monkeypatch.setenv("ESTIMATOR_EXPORT_ALLOW_OPEN_PORTS", "1")
     task_server.start_server(config).start.assert_called_once()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can confine a server")
+def test_accepting_open_ports_leaves_none_open_that_could_be_closed(monkeypatch):
+    tf_config = {"cluster": {"chief": ["127.0.0.1:1"]}, "task": {"type": "chief", "index": 0}}
+    monkeypatch.setenv("TF_CONFIG", json.dumps(tf_config))
+    monkeypatch.setenv("ESTIMATOR_EXPORT_ALLOW_OPEN_PORTS", "1")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = mock.Mock(target=f"grpc://localhost:{listener.getsockname()[1]}")
+        monkeypatch.setattr(tf.distribute, "Server", mock.Mock(return_value=server))
+        task_server.start_server(estimator.RunConfig(session_config=tf.compat.v1.ConfigProto()))
+        assert listener.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16).rstrip(b"\0") == b"lo"

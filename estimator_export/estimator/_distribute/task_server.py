@@ -44,16 +44,14 @@ def confine_strategys_server(config: RunConfig) -> None:
         if not tf_training.has_started_server(strategy):
             continue
         resolver = strategy.cluster_resolver  # An evaluator's `config` has no cluster.
-        if _must_stay_local(cluster := resolver.cluster_spec()):
-            _refuse_open_ports()
+        if _needs_confining(cluster := resolver.cluster_spec()):
             _confine_to_loopback(cluster.task_address(resolver.task_type, resolver.task_id))
 
 
 def _start(config: RunConfig, server_config: tf.compat.v1.ConfigProto) -> tf.distribute.Server:
     # The evaluator may have an address, but runs no server. A session without device filters would wait for it.
     jobs = {job: tasks for job, tasks in config.cluster_spec.as_dict().items() if job != TaskType.EVALUATOR}
-    if stays_local := _must_stay_local(config.cluster_spec):
-        _refuse_open_ports()
+    stays_local = _needs_confining(config.cluster_spec)
     # It listens from here on, but handles no request until it is started.
     server = tf.distribute.Server(jobs, config.task_type, config.task_id, config.protocol, server_config, start=False)
     if stays_local:
@@ -66,19 +64,22 @@ def _address(config: RunConfig) -> str:
     return config.cluster_spec.task_address(config.task_type, config.task_id)
 
 
-def _must_stay_local(cluster: tf.train.ClusterSpec) -> bool:
-    """Whether the whole cluster is on loopback, and the user has not accepted open ports."""
+def _needs_confining(cluster: tf.train.ClusterSpec) -> bool:
+    """Whether the whole cluster is on loopback. TensorFlow listens on every interface, and only Linux can undo that.
+
+    Raises:
+        ConfigError: This system cannot, and the user has not accepted open ports.
+    """
     addresses = (address for job in cluster.jobs for address in filter(None, cluster.job_tasks(job)))
-    return os.environ.get(_OPEN_PORTS_SWITCH) != "1" and all(address.startswith(_LOOPBACK) for address in addresses)
-
-
-def _refuse_open_ports() -> None:
-    """TensorFlow always listens on every interface. Only Linux lets us tie its socket to one afterwards."""
+    if not all(address.startswith(_LOOPBACK) for address in addresses):
+        return False
     with contextlib.suppress(OSError), socket.socket() as trial:  # Kernels before 5.7 keep this option for root.
         if sys.platform == "linux":
             trial.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
-            return
-    raise _open_ports_error()
+            return True
+    if os.environ.get(_OPEN_PORTS_SWITCH) != "1":
+        raise _open_ports_error()
+    return False
 
 
 def _open_ports_error() -> ConfigError:
@@ -97,7 +98,7 @@ def _confine_to_loopback(address: str) -> None:
     for listener in _sockets_on(port, listening=True):
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
         _CONFINED_PORTS.add(port)
-    if port not in _CONFINED_PORTS:
+    if port not in _CONFINED_PORTS and os.environ.get(_OPEN_PORTS_SWITCH) != "1":
         raise _open_ports_error()
     for connection in _sockets_on(port, listening=False):
         with contextlib.suppress(OSError):  # It has ended by itself.
