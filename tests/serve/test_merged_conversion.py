@@ -1,11 +1,23 @@
 """Small requests that share a call are also converted together. No reply may show it."""
 
+import asyncio
+import base64
 import json
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import tensorflow as tf
 
+import estimator_export as ee
+from estimator_export._base.runtime.model import Model
+from estimator_export._base.wire import dialects, instances, rows
+from estimator_export._tools.serve import merging, stacking
+from estimator_export._tools.serve.budget import Budget
+from estimator_export._tools.serve.scheduler import Part, Scheduler
+from estimator_export._tools.serve.settings import Batching
+from estimator_export._tools.serve.ticket import Ticket
 from support import graphs
 from support.servers import serving
 
@@ -34,11 +46,93 @@ def test_good_and_bad_requests_get_the_replies_of_a_server_that_merges_none(tmp_
     with serving(tmp_path / "model", "--enable_batching=false") as apart:
         expected = [apart.call(*request) for request in requests]
     assert {status for status, _ in expected} == {200, 400}
-    with serving(tmp_path / "model") as merging, ThreadPoolExecutor(24) as pool:
-        assert "merges the requests" in merging.log
+    with serving(tmp_path / "model") as server, ThreadPoolExecutor(24) as pool:
+        assert "merges the requests" in server.log
         runs, answered = "estimator_export_batch_size_count", "estimator_export_batch_size_sum"
         for _ in range(20):
-            assert list(pool.map(lambda request: merging.call(*request), requests)) == expected
-            if merging.metric(answered) - merging.metric(runs) > 30:
+            assert list(pool.map(lambda request: server.call(*request), requests)) == expected
+            if server.metric(answered) - server.metric(runs) > 30:
                 break
-        assert merging.metric(answered) - merging.metric(runs) > 30
+        assert server.metric(answered) - server.metric(runs) > 30
+
+
+def several_inputs():
+    data, count = graphs.placeholder("string"), graphs.placeholder("int32", 2)
+    return {"data_bytes": data, "count": count}, {"sum": tf.strings.length(data)[:, None] + count, "same_bytes": data}
+
+
+def records():
+    record = graphs.placeholder("string")
+    return {"examples": record}, tf.io.parse_example(record, {"age": tf.io.FixedLenFeature([], "int64", -1)})
+
+
+def b64(data):
+    return {"b64": base64.b64encode(data).decode()}
+
+
+def example(age):
+    feature = {"age": tf.train.Feature(int64_list={"value": [age]})}
+    return b64(tf.train.Example(features={"feature": feature}).SerializeToString())
+
+
+CHOICES = {
+    several_inputs: [
+        *({"data_bytes": data, "count": [at, 2]} for at, data in enumerate([b64(b"\xff\0"), b64(b""), "text"] * 3)),
+        *({"data_bytes": "", "count": count} for count in ([1.0, 2], [0.5, 2], [True, 2], [2**31, 2], [1])),
+        {"data_bytes": {"b64": "?"}, "count": [1, 2]},
+        {"count": [1, 2]},
+    ],
+    records: [*map(example, range(5)), {"examples": example(6)}, {"age": 7}, {"age": 8.0}, {}, {"agee": 9}, "text"],
+}
+
+
+@pytest.mark.parametrize("model_of", CHOICES)
+def test_requests_that_are_answered_together_get_the_rows_that_each_gets_alone(tmp_path, model_of):
+    model = Model(graphs.save(tmp_path / "model", model_of))
+    signature = model.signatures["serving_default"]
+    decision, generator = merging.decide(model, signature, None, is_assumed=False), random.Random(0)
+    for dialect in (dialects.GCLOUD, dialects.TF_SERVING, dialects.VERTEX):
+        answered = 0
+        for _ in range(200):
+            requests = [generator.choices(CHOICES[model_of], k=generator.randint(1, 2)) for _ in range(2)]
+            parts = [Part(None, len(given), given, list) for given in requests]
+            try:
+                together = stacking.run_instances(model, signature, decision, dialect, parts)
+            except ee.Error:  # The server then runs each by itself.
+                continue
+            alone = (model.run(signature, instances.to_feeds(signature, given, dialect)) for given in requests)
+            assert together == [list(rows.from_outputs(outputs, dialect)) for outputs in alone]
+            answered += 1
+        assert 10 < answered < 190
+
+
+@pytest.mark.parametrize(("instance", "joins"), [([4], True), ({"x": [4]}, True), (4, False), ({"x": [[4]]}, False)])
+def test_an_instance_of_another_rank_spoils_no_shared_call(tmp_path, instance, joins):
+    signature = Model(graphs.elementwise(tmp_path / "model", tf.abs, "int64", 1)).signatures["serving_default"]
+    assert stacking.has_declared_ranks(signature, instance) == joins
+
+
+def test_a_call_leaves_a_part_of_the_waiting_requests_to_the_other_thread():
+    sizes, gate = [], threading.Event()
+    scheduler = Scheduler(100, Batching(threads=2), sizes.append)
+
+    def together(parts):
+        gate.wait()
+        return [part.content for part in parts]
+
+    async def request(number):
+        part = Part("kind", 1, number, together)
+        with Ticket(Budget(2**20), None, None) as ticket:
+            return await scheduler.run(ticket, lambda: together([part])[0], part)
+
+    async def burst():
+        gate.clear()
+        answers = asyncio.gather(*map(request, range(40)))
+        await asyncio.sleep(0)
+        gate.set()
+        assert await answers == list(range(40))
+
+    asyncio.run(burst())  # Which shows the scheduler its load.
+    sizes.clear()
+    asyncio.run(burst())
+    assert 1 < max(sizes) <= 20

@@ -46,7 +46,7 @@ async def predict(ticket: Ticket, servable: Servable, body: io.BytesIO, parse: P
             raise RequestError(f"Signature {signature.key!r} has no inputs, so it cannot be called over REST.")
         if "inputs" not in request:
             given = _list(request, "instances")
-            if cost <= SMALL_BYTES and servable.takes_instances(signature, len(given)):
+            if cost <= SMALL_BYTES and servable.takes_instances(signature, given):
                 ticket.memory.replace(cost)
                 return signature, list(given), len(given)
             feeds, count = instances.to_feeds(signature, given, dialect), len(given)
@@ -92,7 +92,7 @@ async def ai_platform_predict(ticket: Ticket, servable: Servable, body: io.Bytes
         request = _checked(parse_json(body))
         signature = choose(servable.model.signatures, request.get("signature_name"))
         given = _list(request, "instances")
-        if ticket.memory.size + cost <= SMALL_BYTES and servable.takes_instances(signature, len(given)):
+        if ticket.memory.size + cost <= SMALL_BYTES and servable.takes_instances(signature, given):
             ticket.memory.add(cost)
             return signature, list(given), None
         if _is_one_plain_call(servable, signature, given):

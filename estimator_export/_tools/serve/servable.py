@@ -18,6 +18,7 @@ from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import instances, mismatch, rows, tensor_protos
 from estimator_export._base.wire.dialects import GCLOUD, Dialect
 from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.long_json import LongList
 from estimator_export._base.wire.readers import tfrecord
 from estimator_export._base.wire.serving import serving_protos
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Signature, choose
@@ -95,10 +96,12 @@ class Servable:
         ticket.memory.replace(size_of(outputs.values()))
         return outputs
 
-    def takes_instances(self, signature: Signature, count: int) -> bool:
-        """Whether `run_instances` would be quicker than `run`, for a small request of so many instances."""
+    def takes_instances(self, signature: Signature, given: list[Any] | LongList) -> bool:
+        """Whether `run_instances` would be quicker than `run`, for the instances of a small request."""
         is_stackable = signature.key in self._stackable and signature.key in self.merged
-        return is_stackable and self.scheduler.has_short_calls and count <= _FEW_INSTANCES
+        if not (is_stackable and self.scheduler.has_short_calls and isinstance(given, list)):
+            return False
+        return len(given) <= _FEW_INSTANCES and stacking.has_declared_ranks(signature, given[0])
 
     async def run_instances(
         self, ticket: Ticket, signature: Signature, given: list[Any], dialect: Dialect

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export._base.runtime.model import Model
-from estimator_export._base.wire import instances, rows
+from estimator_export._base.wire import instances, mismatch, rows
 from estimator_export._base.wire.dialects import Dialect
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature
@@ -25,6 +25,17 @@ def has_one_row_shape(signature: Signature) -> bool:
     return not signature.series and all(
         info.shape and None not in info.shape[1:] and not info.optional for info in inputs
     )
+
+
+def has_declared_ranks(signature: Signature, instance: object) -> bool:
+    """Whether an instance's values nest as deeply as its inputs say. Any other would fail the call that it joined."""
+    for name, value in mismatch.named(signature, instance).items():
+        rank = 1
+        while isinstance(value, list) and value:
+            rank, value = rank + 1, value[0]
+        if (info := signature.inputs.get(name)) and rank != len(info.shape or ()):
+            return False
+    return True
 
 
 def run_feeds(model: Model, signature: Signature, parts: Sequence[Part]) -> list[Feeds]:
