@@ -10,6 +10,7 @@ import pytest
 from support.batches import predict, read
 from support.commands import run
 from support.paths import SAMPLES
+from support.servers import is_merged
 
 SAMPLE = SAMPLES / "tfrecord_beam.py"
 
@@ -19,6 +20,7 @@ def check(printed, runs):
     assert printed.count("Set aside: image_raw") == 1
     assert int(re.search(r"\((\d+) of 297\)", printed)[1]) > 250
     [folder] = runs.iterdir()
+    assert is_merged(folder / "export")
     on_beam = [json.loads(line) for shard in folder.glob("rows-*") for line in shard.read_text().splitlines()]
     predict(folder / "export", folder / "digits.tfrecord", runs / "out", exit_code=1)  # One record is no image.
     assert {row["key"]: pytest.approx(row["probabilities"], abs=1e-5) for row in read(runs / "out")} == {

@@ -13,6 +13,7 @@ import estimator_export as ee
 from support import converted, once, warm
 from support.commands import gcloud, inspected, run
 from support.paths import SAMPLES
+from support.servers import is_merged
 
 
 def accuracy(stdout):
@@ -41,6 +42,7 @@ def test_the_demo_reaches_95_percent_and_its_printed_command_repeats_that(demo):
     assert right >= 0.95
     assert accuracy(demo.stdout) == pytest.approx(100 * right, abs=0.05)
     assert not inspected(demo.export)
+    assert is_merged(demo.export)
 
 
 def test_the_real_gcloud_agrees(demo):

@@ -8,6 +8,7 @@ import estimator_export as ee
 from support import converted, once, warm
 from support.images import photographs
 from support.paths import SAMPLES
+from support.servers import is_merged
 
 pytestmark = pytest.mark.long
 
@@ -30,6 +31,7 @@ def test_a_pretrained_network_gives_the_scores_of_its_pillow_pipeline(sample):
     stdout = (sample / "stdout").read_text()
     assert float(re.search(r"pipeline's scores: (\S+)", stdout)[1]) < 1e-4
     assert 'ee.Image(size=(224, 224), like="pillow", scale="torch", shorter_side=235)' in stdout
+    assert [is_merged(graph.parent) for graph in sample.rglob("saved_model.pb")] == [True]
 
 
 @pytest.mark.parametrize("suffix", [".onnx", ".tflite"])

@@ -14,9 +14,9 @@ import tensorflow as tf
 
 import estimator_export as ee
 from estimator_export._base.runtime.model import Model
-from estimator_export._tools.serve import merging
 from support.commands import inspected
 from support.paths import SAMPLES
+from support.servers import is_merged
 
 
 @pytest.fixture
@@ -71,16 +71,16 @@ def test_captcha(tmp_path, monkeypatch, capsys, trained):
     assert f"Read {right} of 200" in capsys.readouterr().out
     if trained:
         assert right >= 180
-    model = Model(tmp_path / "export")
-    signature = model.signatures["serving_default"]
+    signature = Model(tmp_path / "export").signatures["serving_default"]
     assert (list(signature.inputs), list(signature.outputs)) == (["image_bytes"], ["confidence", "text"])
-    assert merging.decide(model, signature, None, is_assumed=False).merges
+    assert is_merged(tmp_path / "export")
     assert not inspected(tmp_path / "export")
 
 
-def test_keras_files(run_sample):
+def test_keras_files(run_sample, tmp_path):
     verdicts = re.findall(r"A (\w+) picture is called (\w+)", run_sample("keras_files.py"))
     assert [truth == called for truth, called in verdicts] == [True] * 4
+    assert {is_merged(graph.parent) for graph in tmp_path.rglob("saved_model.pb")} == {True}
 
 
 def test_text_classifier(run_sample):

@@ -13,6 +13,9 @@ from pathlib import Path
 
 import psutil
 
+from estimator_export._base.runtime import locate
+from estimator_export._base.runtime.model import Model
+from estimator_export._tools.serve import merging
 from support.commands import CLI
 
 
@@ -93,3 +96,9 @@ def serving(*args, grpc=False, health=200, env=None, port=None):
         finally:
             process.kill()
             process.wait()
+
+
+def is_merged(export):
+    """Whether a server with no flag merges the requests for an export, which takes the proof and the probe."""
+    model = Model(locate.find(export))
+    return merging.decide(model, model.signatures["serving_default"], None, is_assumed=False).merges
