@@ -70,7 +70,7 @@ def _compacted(original: Any, rename_callee: Callable[[str], str], graph: Any) -
         if content in by_content:
             del function.node_def[-1]
         else:
-            by_content[content] = node.name = f"{node.op}_{len(by_content)}"
+            by_content[content] = node.name = f"n{len(by_content)}"
         moved[old.name] = by_content[content]
 
     for index, result in enumerate(original.signature.output_arg):
