@@ -66,7 +66,7 @@ def export_rows() -> Iterator[Row]:
         np.testing.assert_allclose(ours()[0]["y"], peer()[0]["y"], rtol=1e-5)
         yield race("One 100x36 PNG through an export / the recipe", ours, peer, at_least=0.8, rounds=15, repeats=200)
         ours, peer = (lambda folder=folder: Predictor(folder).predict(instances) for folder in folders)
-        yield race("Loading that export and its first call / the recipe", ours, peer, at_least=0.2)
+        yield race("Loading that export and its first call / the recipe", ours, peer, at_least=0.2, rounds=31)
 
 
 def rows() -> Iterator[Row]:

@@ -22,7 +22,7 @@ from benchmarks.harness import Row
 from benchmarks.processes import CLI
 from samples import captcha
 
-ROUNDS, SECONDS = 5, 2
+ROUNDS, SECONDS = 11, 2
 BATCHINGS = [(16, 5), (32, 2), (32, 10)]
 """The largest batch and the longest wait in ms. Each batching peer runs with the one that suits it best."""
 

@@ -26,7 +26,7 @@ _SERIES_FIX = f"For `local predict`, an instance is one flat list. With TF Servi
 
 def is_named(instance: object) -> bool:
     """Whether an instance is an object keyed by input name, as opposed to a bare value."""
-    return isinstance(instance, Mapping) and not binary.is_wrapper(instance)
+    return (type(instance) is dict or isinstance(instance, Mapping)) and not binary.is_wrapper(instance)
 
 
 def named(signature: Signature, instance: Any) -> Mapping[str, Any]:

@@ -15,6 +15,8 @@ _REMEMBERED_CALLS = 16
 _MARGIN = 1.25
 """How much longer than expected a wait or a call may turn out."""
 _STUCK_SECONDS = 2
+_FULL = 1 - 1e-9
+"""The shares that fill a call, less their rounding errors."""
 
 
 @dataclasses.dataclass(eq=False, kw_only=True, slots=True)
@@ -41,7 +43,7 @@ class Backlog(Generic[E]):
         self._running: dict[E, float] = {}
         """The first request of each call, and the call's deadline."""
         self._durations: collections.deque[float] = collections.deque(maxlen=_REMEMBERED_CALLS)
-        self.usual_seconds = self._slow = 0.0
+        self.usual_seconds = self._slow = self._last_finish = 0.0
         self._patience, self._impatient_until = math.inf, -math.inf
 
     def __len__(self) -> int:
@@ -59,13 +61,15 @@ class Backlog(Generic[E]):
         wait = max(busy_for, 0) + self.usual_seconds * self._waiting_calls / self._threads
         return now + _MARGIN * wait + self.usual_seconds < deadline
 
-    def time_to_gather(self, full_load: int, now: float) -> float:
+    def time_to_gather(self, full_load: int, now: float, wait: float = 0) -> float:
         """How long the waiting requests may go on gathering: while they fill no call, and `full_load` calls run.
 
-        A call that has taken twice the usual time is not waited for.
+        A call that has taken twice the usual time is not waited for. With fewer calls, they gather only for `wait`.
         """
-        if len(self._running) < full_load or self._waiting_calls >= 1:
+        if self._waiting_calls >= _FULL:
             return 0
+        if len(self._running) < full_load:
+            return max(0, max(next(iter(self._waiting)).arrived, self._last_finish) + wait - now) if wait else 0
         return max(0, min((entry.started or 0) + 2 * self.usual_seconds - now for entry in self._running))
 
     def add(self, entry: E) -> None:
@@ -115,6 +119,7 @@ class Backlog(Generic[E]):
 
     def finish(self, first: E, now: float) -> None:
         """Notes that the call which began with this request has returned."""
+        self._last_finish = now
         deadline, started = self._running.pop(first), first.started or 0
         if now >= deadline and started - first.arrived < (now - started) / 10:
             return  # It had all its time and still did not end, which says nothing of other requests.

@@ -1,13 +1,11 @@
 """Runs a model's requests on a few threads, merging those that wait together.
 
 An idle model takes a request at once, with whatever else is already waiting and fits it. So batches form only when the
-model is the bottleneck.
+model is the bottleneck. Under such a load, `Pacing` says how large they get.
 """
 
 import asyncio
-import collections
 import dataclasses
-import math
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -21,6 +19,7 @@ from estimator_export._base.runtime.faults import RunError
 from estimator_export._base.runtime.isolation import isolate
 from estimator_export._tools.serve.backlog import Backlog, Entry
 from estimator_export._tools.serve.failures import Refusal
+from estimator_export._tools.serve.pacing import Pacing
 from estimator_export._tools.serve.settings import Batching
 from estimator_export._tools.serve.ticket import Ticket
 
@@ -32,8 +31,6 @@ THREADS = max(2, _FULL_LOAD)
 _LONGEST_MERGED_SECONDS = 0.25
 _CALLS_IN_A_TIMEOUT = 10
 _SHORT_CALL_SECONDS = 0.05
-_REMEMBERED_LOADS = 16
-_FEWEST_FAIR_ROWS = 8
 _TOO_BUSY = "The queue is full: another request could not be answered in time. Try again shortly."
 _TOO_LATE = "The model gave no answer: the request waited until too little time was left. Try again shortly."
 _TIMER_ERROR_SECONDS = 0.01
@@ -71,9 +68,7 @@ class Scheduler:
         self._row_seconds = 0.0
         """What each row of the last call took that could have been merged."""
         self._running_rows = 0
-        self._recent_loads: collections.deque[int] = collections.deque(maxlen=_REMEMBERED_LOADS)
-        """The rows that were running or waiting as each call ended."""
-        self._fair_rows = self._most_rows
+        self._pacing = Pacing(threads, self._most_rows)
         self._backlog: Backlog[_Job] = Backlog(threads)
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
@@ -120,7 +115,7 @@ class Scheduler:
 
     def _wake_when_needed(self, now: float) -> None:
         """Wakes a free thread, but not while a batch gathers: to wake one costs as much as a small request."""
-        if not (pause := self._backlog.time_to_gather(self._full_load, now)):
+        if not (pause := self._backlog.time_to_gather(self._full_load, now, self._pacing.wait)):
             self._changed.notify()
         elif not self._will_look_again:
             self._will_look_again = True
@@ -135,8 +130,8 @@ class Scheduler:
     def _rows_for(self, time_left: float) -> int:
         """The most rows in a merged call. A slow model gains little from merging, and a long call misses deadlines."""
         seconds = min(_LONGEST_MERGED_SECONDS, time_left / _CALLS_IN_A_TIMEOUT)
-        if self._row_seconds * self._fair_rows <= seconds or not self._row_seconds:
-            return self._fair_rows
+        if self._row_seconds * self._pacing.rows <= seconds or not self._row_seconds:
+            return self._pacing.rows
         return max(1, int(seconds / self._row_seconds))
 
     def _withdraw(self, job: _Job) -> None:
@@ -172,7 +167,7 @@ class Scheduler:
 
     def _pause(self) -> float:
         """How long a free thread leaves a batch that is still forming to a busy one, which should be done by then."""
-        return self._backlog.time_to_gather(self._full_load, time.monotonic())
+        return self._backlog.time_to_gather(self._full_load, time.monotonic(), self._pacing.wait)
 
     def _answer(self, jobs: list[_Job]) -> None:
         """A merged batch's error goes to nobody. Only a request that fails alone gets one, about its own rows."""
@@ -192,17 +187,8 @@ class Scheduler:
         self.has_short_calls = 0 < self._backlog.usual_seconds < _SHORT_CALL_SECONDS
         if count := _rows(jobs):
             self._row_seconds = (now - (jobs[0].started or now)) / count
-            self._share_load()
+            self._pacing.finish(count, self._running_rows + _rows(self._backlog), self._backlog.usual_seconds, now)
             self._running_rows -= count
-
-    def _share_load(self) -> None:
-        """Limits a call to one thread's part of the load.
-
-        If one call took the requests of all clients, nothing would be left to run while they got their answers.
-        """
-        self._recent_loads.append(self._running_rows + _rows(self._backlog))
-        share = math.ceil(max(self._recent_loads) / self._threads)
-        self._fair_rows = min(max(share, _FEWEST_FAIR_ROWS), self._most_rows)
 
 
 def _rows(jobs: Iterable[_Job]) -> int:
