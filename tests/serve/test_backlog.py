@@ -101,11 +101,15 @@ def test_a_part_of_a_batch_gathers_only_behind_a_call_that_is_on_time():
         backlog.begin([first := Entry(arrived=start, deadline=99)], start)
         backlog.finish(first, start + 1)
     backlog.add(Entry(arrived=3, deadline=99, share=0.5))
-    assert backlog.time_to_gather(1, 3) == 0
+    assert backlog.time_to_gather(1, 3, 0) == 0
     backlog.begin([Entry(arrived=3, deadline=99)], 3)
-    assert [backlog.time_to_gather(1, 3.5), backlog.time_to_gather(1, 6), backlog.time_to_gather(2, 3.5)] == [1.5, 0, 0]
+    assert [backlog.time_to_gather(1, 3.5, 0), backlog.time_to_gather(1, 6, 0), backlog.time_to_gather(2, 3.5, 0)] == [
+        1.5,
+        0,
+        0,
+    ]
     backlog.add(Entry(arrived=3, deadline=99, share=0.5))
-    assert backlog.time_to_gather(1, 3.5) == 0
+    assert backlog.time_to_gather(1, 3.5, 0) == 0
 
 
 def test_a_free_model_waits_only_as_long_as_it_is_told_and_not_for_a_full_call():
@@ -117,3 +121,14 @@ def test_a_free_model_waits_only_as_long_as_it_is_told_and_not_for_a_full_call()
     assert [backlog.time_to_gather(1, now, wait=0.5) for now in (1, 1.25, 2)] == [0.5, 0.25, 0]
     backlog.add(Entry(arrived=1, deadline=99, share=1 / 30))
     assert backlog.time_to_gather(1, 1, wait=0.5) == 0
+
+
+def test_a_free_model_does_not_wait_into_the_time_that_a_request_needs():
+    backlog = Backlog(2)
+    for start in (0, 1, 2):
+        backlog.begin([first := Entry(arrived=start, deadline=99)], start)
+        backlog.finish(first, start + 1)
+    backlog.add(Entry(arrived=3, deadline=99, share=0.1))
+    assert backlog.time_to_gather(1, 3, wait=1) == 1
+    backlog.add(Entry(arrived=3, deadline=4.5, share=0.1))
+    assert backlog.time_to_gather(1, 3, wait=1) == 0

@@ -40,6 +40,8 @@ class Backlog(Generic[E]):
         self._threads = threads
         self._waiting: collections.OrderedDict[E, None] = collections.OrderedDict()
         self._waiting_calls = 0.0
+        self._first_deadline = math.inf
+        """No waiting request is due earlier."""
         self._running: dict[E, float] = {}
         """The first request of each call, and the call's deadline."""
         self._durations: collections.deque[float] = collections.deque(maxlen=_REMEMBERED_CALLS)
@@ -61,7 +63,7 @@ class Backlog(Generic[E]):
         wait = max(busy_for, 0) + self.usual_seconds * self._waiting_calls / self._threads
         return now + _MARGIN * wait + self.usual_seconds < deadline
 
-    def time_to_gather(self, full_load: int, now: float, wait: float = 0) -> float:
+    def time_to_gather(self, full_load: int, now: float, wait: float) -> float:
         """How long the waiting requests may go on gathering: while they fill no call, and `full_load` calls run.
 
         A call that has taken twice the usual time is not waited for. With fewer calls, they gather only for `wait`.
@@ -69,10 +71,12 @@ class Backlog(Generic[E]):
         if self._waiting_calls >= _FULL:
             return 0
         if len(self._running) < full_load:
-            return max(0, max(next(iter(self._waiting)).arrived, self._last_finish) + wait - now) if wait else 0
+            since = max(next(iter(self._waiting)).arrived, self._last_finish)
+            return max(0, min(since + wait, self._first_deadline - 2 * self._slow) - now) if wait else 0
         return max(0, min((entry.started or 0) + 2 * self.usual_seconds - now for entry in self._running))
 
     def add(self, entry: E) -> None:
+        self._first_deadline = min(self._first_deadline, entry.deadline) if self._waiting else entry.deadline
         self._waiting[entry] = None
         self._waiting_calls += entry.share
 

@@ -26,11 +26,10 @@ class Pacing:
 
     Attributes:
         rows: The most that a call may take.
-        wait: How long a free model waits for that many.
     """
 
     def __init__(self, threads: int, most_rows: int) -> None:
-        self.rows, self.wait = most_rows, 0.0
+        self.rows, self._wait = most_rows, 0.0
         self._threads, self._most_rows = threads, most_rows
         self._loads: collections.deque[int] = collections.deque(maxlen=_REMEMBERED_LOADS)
         self._gathers = False
@@ -42,44 +41,54 @@ class Pacing:
         self._last_call = -math.inf
         self._open_window(-math.inf)
 
-    def finish(self, rows: int, load: int, usual_seconds: float, now: float) -> None:
+    def wait(self, now: float) -> float:
+        """How long a free model waits for `rows`."""
+        return self._wait if now - self._last_call < _LONGEST_REST_SECONDS else 0
+
+    def finish(self, rows: int, load: int, started: float, now: float) -> None:
         """Notes the end of a call. `load` is the rows that run or wait, its own too."""
-        if self.wait and load < self.rows:
-            self._unfilled += 1
+        has_rested = started - self._last_call > _LONGEST_REST_SECONDS
+        is_unfilled = self._wait > 0 and load < self.rows
+        if has_rested or is_unfilled:
             self._loads.clear()
         self._loads.append(load)
-        load = max(self._loads)
-        has_choice = _FEWEST_ROWS < load <= self._most_rows
-        if has_choice and now - self._last_call < _LONGEST_REST_SECONDS:
-            self._count(rows, now)
-        else:
+        self._unfilled += is_unfilled
+        self._last_call, peak = now, max(self._loads)
+        has_choice = _FEWEST_ROWS < peak <= self._most_rows and not has_rested
+        is_steady = self._wait > 0 or self._loads.count(peak) >= _STEADY_LOADS
+        if has_choice:
+            self._count(rows, now, is_steady)
+        else:  # Rates from before and after cannot be compared.
+            self._gathers, self._usual_rate = self._gain > 0, 0
             self._open_window(now)
-        self._last_call = now
-        gathers = self._gathers and has_choice
-        self.rows = load if gathers else min(max(math.ceil(load / self._threads), _FEWEST_ROWS), self._most_rows)
-        self.wait = min(usual_seconds, _LONGEST_WAIT_SECONDS) if gathers else 0
+        if self._gathers and has_choice and is_steady:
+            self.rows, self._wait = peak, min(now - started, _LONGEST_WAIT_SECONDS)
+        else:
+            self.rows, self._wait = min(max(math.ceil(peak / self._threads), _FEWEST_ROWS), self._most_rows), 0
 
     def _open_window(self, now: float) -> None:
         self._opened = now
         self._calls = self._answered = self._unfilled = 0
 
-    def _count(self, rows: int, now: float) -> None:
+    def _count(self, rows: int, now: float, is_steady: bool) -> None:
         self._calls += 1
         self._answered += rows
-        is_in_vain = self._unfilled > _MOST_UNFILLED
-        if self._calls < _CALLS_IN_A_WINDOW and not is_in_vain:
+        if self._unfilled > _MOST_UNFILLED:
+            self._choose(0)
+        elif self._calls < _CALLS_IN_A_WINDOW or now <= self._opened:
             return
-        rate = self._answered / (now - self._opened)
+        elif self._usual_rate:
+            change = math.log(self._answered / (now - self._opened) / self._usual_rate)
+            self._choose(self._gain / 2 + (change if self._gathers else -change))
+        elif self._until_trial > 1:
+            self._until_trial -= 1
+        elif is_steady:
+            self._gathers, self._usual_rate = not self._gathers, self._answered / (now - self._opened)
         self._open_window(now)
-        if is_in_vain or self._usual_rate:
-            had_gained = self._gain > 0
-            change = 0 if is_in_vain else math.log(rate / self._usual_rate)
-            self._gain = 0 if is_in_vain else self._gain / 2 + (change if self._gathers else -change)
-            self._gathers, self._usual_rate = self._gain > 0, 0
-            is_confirmed = self._gathers == had_gained
-            self._between_trials = min(2 * self._between_trials, _RAREST_TRIAL) if is_confirmed else _FIRST_TRIAL
-            self._until_trial = self._between_trials
-        elif (left := self._until_trial - 1) > 0:
-            self._until_trial = left
-        elif self._gathers or self._loads.count(max(self._loads)) >= _STEADY_LOADS:
-            self._gathers, self._usual_rate = not self._gathers, rate
+
+    def _choose(self, gain: float) -> None:
+        """Ends any trial. The next comes later if the choice stands."""
+        stands = (gain > 0) == (self._gain > 0)
+        self._gain, self._gathers, self._usual_rate = gain, gain > 0, 0
+        self._between_trials = min(2 * self._between_trials, _RAREST_TRIAL) if stands else _FIRST_TRIAL
+        self._until_trial = self._between_trials

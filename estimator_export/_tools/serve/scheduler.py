@@ -6,6 +6,7 @@ model is the bottleneck. Under such a load, `Pacing` says how large they get.
 
 import asyncio
 import dataclasses
+import math
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -72,7 +73,7 @@ class Scheduler:
         self._backlog: Backlog[_Job] = Backlog(threads)
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
-        self._will_look_again = False
+        self._looks_again_at = math.inf
         for _ in range(threads):
             threading.Thread(target=self._work, daemon=True).start()
 
@@ -115,15 +116,15 @@ class Scheduler:
 
     def _wake_when_needed(self, now: float) -> None:
         """Wakes a free thread, but not while a batch gathers: to wake one costs as much as a small request."""
-        if not (pause := self._backlog.time_to_gather(self._full_load, now, self._pacing.wait)):
+        if not (pause := self._pause(now)):
             self._changed.notify()
-        elif not self._will_look_again:
-            self._will_look_again = True
+        elif now + pause < self._looks_again_at - _SHORTEST_TIMER_SECONDS:
+            self._looks_again_at = now + pause
             asyncio.get_running_loop().call_later(max(pause, _SHORTEST_TIMER_SECONDS), self._look_again)
 
     def _look_again(self) -> None:
         with self._lock:
-            self._will_look_again = False
+            self._looks_again_at = math.inf
             if self._backlog:
                 self._wake_when_needed(time.monotonic())
 
@@ -147,8 +148,8 @@ class Scheduler:
 
     def _take(self) -> list[_Job]:
         with self._lock:
-            while not self._backlog or self._pause():
-                self._changed.wait(self._pause() if self._backlog else None)
+            while (pause := self._pause(time.monotonic()) if self._backlog else None) != 0:
+                self._changed.wait(pause)
             now = time.monotonic()
             _send([(job, Refusal(Code.UNAVAILABLE, _TOO_LATE)) for job in self._backlog.drop_late(now)])
             jobs = [self._backlog.next(now)]
@@ -165,9 +166,9 @@ class Scheduler:
                 self._changed.notify()
             return jobs
 
-    def _pause(self) -> float:
-        """How long a free thread leaves a batch that is still forming to a busy one, which should be done by then."""
-        return self._backlog.time_to_gather(self._full_load, time.monotonic(), self._pacing.wait)
+    def _pause(self, now: float) -> float:
+        """How long a free thread leaves a batch that is still forming."""
+        return self._backlog.time_to_gather(self._full_load, now, self._pacing.wait(now))
 
     def _answer(self, jobs: list[_Job]) -> None:
         """A merged batch's error goes to nobody. Only a request that fails alone gets one, about its own rows."""
@@ -186,8 +187,9 @@ class Scheduler:
         self._backlog.finish(jobs[0], now)
         self.has_short_calls = 0 < self._backlog.usual_seconds < _SHORT_CALL_SECONDS
         if count := _rows(jobs):
-            self._row_seconds = (now - (jobs[0].started or now)) / count
-            self._pacing.finish(count, self._running_rows + _rows(self._backlog), self._backlog.usual_seconds, now)
+            started = jobs[0].started or now
+            self._row_seconds = (now - started) / count
+            self._pacing.finish(count, self._running_rows + _rows(self._backlog), started, now)
             self._running_rows -= count
 
 
