@@ -1,5 +1,6 @@
 """A converted file gives its model's answers for negative, zero, huge, NaN and infinite values, or is not written."""
 
+import contextlib
 import itertools
 import os
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 import tensorflow as tf
 
 import estimator_export as ee
+from estimator_export._tools.convert.checks.edge_cases import EdgeCases
 from support import converted
 
 layers = keras.layers
@@ -248,3 +250,28 @@ def test_at_no_moment_is_an_old_file_beside_a_new_one(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "replace", watched)
     convert(lambda x: {"y": 2 * x}, files[0], {"x": ee.Tensor(())})
     assert states == [[False], [False, False]]
+
+
+@pytest.mark.parametrize(("given", "is_written"), [(1, True), (2, False)])
+def test_a_tie_among_large_values_excuses_only_its_own_two_classes(tmp_path, monkeypatch, given, is_written):
+    def model(x):
+        return {"best": tf.argmax(tf.stack([tf.sin(x), tf.zeros_like(x), -2 * tf.ones_like(x)], 1), 1)}
+
+    original = EdgeCases.__init__
+
+    def with_another_class_at_large_ties(self, *args, **options):
+        original(self, *args, **options)
+        run = self._run
+
+        def changed(inputs):
+            is_tie = np.isfinite(inputs["x"]) & (abs(inputs["x"]) > 1e6)  # Rounding decides the sign of their sine.
+            ties.append(is_tie.any())
+            return {"best": np.where(is_tie, given, run(inputs)["best"])}
+
+        self._run = changed
+
+    ties = []
+    monkeypatch.setattr(EdgeCases, "__init__", with_another_class_at_large_ties)
+    with contextlib.nullcontext() if is_written else pytest.raises(ee.ExportError, match="output 'best' became"):
+        convert(model, tmp_path / "model.onnx", {"x": ee.Tensor(())})
+    assert any(ties)

@@ -34,6 +34,7 @@ _TAKES_SIZES = (
 )
 """The ops whose integer inputs can exhaust the memory, run for hours or end the process."""
 _LARGE = 64
+_NUDGES = 8
 _NUDGE, _HALF_PRECISION_NUDGE = 1e-5, 1e-2
 
 
@@ -147,14 +148,31 @@ class EdgeCases:
             wanted = values[self._outputs[name].tensor]
             if np.shape(got[name]) != wanted.shape:
                 return f"Output {name!r} has the shape {np.shape(got[name])}, not {wanted.shape}."
-        if not (words := self._change(names, values, got, may_overflow)):
+        if not self._change(names, values, got, may_overflow):
             return None
-        nudged = self._nudged(request, inner, values)
-        steady = [name for name in names if not self._change([name], values, nudged, may_overflow)]
-        return words if steady == names else self._change(steady, values, got, may_overflow)
+        nudged = [self._nudged(request, inner, values, seed) for seed in range(_NUDGES)]
+        noisy = [name for name in names if self._change([name], values, nudged[0], may_overflow)]
+        if any(compare.is_float(nudged[0][name]) for name in noisy):  # Noise in the scores, as opposed to a tie.
+            names = [name for name in names if name not in noisy]
+        return self._change(names, values, got, may_overflow, nudged)
 
-    def _change(self, names: list[str], values: Feeds, got: Feeds, may_overflow: bool) -> str | None:
-        """How some outputs in `got` differ from the model's. Ordinary answers join both, to show each one's scale."""
+    def _change(
+        self, names: list[str], values: Feeds, got: Feeds, may_overflow: bool, nudged: Sequence[Feeds] = ()
+    ) -> str | None:
+        """How some outputs in `got` differ from the model's, beyond the ties that its `nudged` outputs show."""
+        before, after = self._answers(names, values, got, may_overflow)
+
+        def shaken() -> list[compare.Answers]:
+            return [before, *(self._answers(names, values, one, may_overflow)[1] for one in nudged)]
+
+        half = self._probe.training_mode.half_precision
+        found = answers.change(before, after, self._tolerance, half=half, shaken=shaken)
+        return found.words if found else None
+
+    def _answers(
+        self, names: list[str], values: Feeds, got: Feeds, may_overflow: bool
+    ) -> tuple[compare.Answers, compare.Answers]:
+        """The model's rows and those in `got`. Ordinary answers join both, to show each output's scale."""
         before, after = {}, {}
         count = self._count(values)
         for name in names:
@@ -169,8 +187,7 @@ class EdgeCases:
                 [*compare.as_rows(wanted, count), *usual],
                 [*compare.as_rows(answered, count), *usual],
             )
-        found = answers.change(before, after, self._tolerance, half=self._probe.training_mode.half_precision)
-        return found.words if found else None
+        return before, after
 
     def _both_overflow(self, wanted: np.ndarray, answered: np.ndarray) -> np.ndarray:
         """Where the model has no finite answer, and the file has none that could pass for one."""
@@ -196,14 +213,14 @@ class EdgeCases:
 
         return {op.name for op in self._ops if is_undefined(op)}
 
-    def _nudged(self, request: Feeds, inner: Feeds, values: Feeds) -> Feeds:
+    def _nudged(self, request: Feeds, inner: Feeds, values: Feeds, seed: int) -> Feeds:
         """The model's outputs with its large floats a little off. One that changes with them is rounding noise."""
         casts = [op.outputs[0].name for op in self._ops if op.type == "Cast" and op.inputs[0].dtype.is_integer]
         share = _HALF_PRECISION_NUDGE if self._probe.training_mode.half_precision else _NUDGE
         moved = {}
         for tensor in (*self._given, *casts):
             if tensor in values and compare.is_float(array := values[tensor]):
-                factors = 1 + share * np.random.default_rng(0).choice([-1, 1], array.shape)
+                factors = 1 + share * np.random.default_rng(seed).choice([-1, 1], array.shape)
                 moved[tensor] = np.where(abs(array) > _LARGE, array * factors, array).astype(array.dtype)
         with contextlib.suppress(tf.errors.OpError):
             values = self._flat.run(self._fetched, request, inner | moved)
