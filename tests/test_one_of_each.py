@@ -24,7 +24,7 @@ HOMES = {
         ["_base/models/sources/reading.py", "_base/runtime/engines/session_engine.py", "legacy/"],
     ),
     "a change to a graph file": (r'"fingerprint.pb"\)', ["_base/graph/building/graph_file.py"]),
-    "the fused batch norms": (r'"FusedBatchNormV3"', ["_base/graph/ops.py"]),
+    "the fused batch norms": (r'"FusedBatchNorm(V3)?"', ["_base/graph/ops.py"]),
     "a Keras file": (r"\.models\.load_model\(", ["_base/models/keras_files.py", "estimator/_keras/"]),
     "whether a model is an Estimator": (r'hasattr\(\w+, "(model_fn|export_saved_model)"', ["_base/models/kinds.py"]),
     "an Estimator's export for a tool": (

@@ -10,6 +10,7 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
+from estimator_export._base.graph.building.cutting import function_references
 from estimator_export._base.graph.graph import Scope, functions_of, node_name
 from estimator_export._base.wire.messages import FunctionDef
 
@@ -63,9 +64,8 @@ def _compacted(original: Any, rename_callee: Callable[[str], str], graph: Any) -
         for declared in graph.op_def_for_type(node.op).attr:
             if declared.HasField("default_value") and node.attr.get(declared.name) == declared.default_value:
                 del node.attr[declared.name]
-        for attribute in node.attr.values():
-            if attribute.HasField("func"):
-                attribute.func.name = rename_callee(attribute.func.name)
+        for callee in function_references(node):
+            callee.name = rename_callee(callee.name)
         content = node.SerializeToString(deterministic=True)
         if content in by_content:
             del function.node_def[-1]

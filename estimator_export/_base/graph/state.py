@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from estimator_export._base.graph import iterators, ops
 from estimator_export._base.graph.description import Description, init_ops
 from estimator_export._base.graph.findings import Fault, Finding
+from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Signature, show_names
@@ -18,9 +19,14 @@ def variables(description: Description, signature: Signature) -> list[str]:
 
 def written(description: Description, targets: Iterable[str], fed: Collection[str] = ()) -> dict[str, NodeDef]:
     """The variables, tables and other resources that computing some tensors may change, by name."""
-    writers = ((frame, node) for frame, node in description.frame.running(targets, fed) if ops.writes_state(node))
-    resources = (frame.origin(node.input[0])[1] for frame, node in writers)
-    return {node.name: node for node in resources}
+    return {resource.name: resource for _, _, resource in writes(description.frame, targets, fed)}
+
+
+def writes(top: Frame, targets: Iterable[str], fed: Collection[str] = ()) -> Iterator[tuple[Frame, NodeDef, NodeDef]]:
+    """Each running node that changes a resource: its frame, itself and that resource."""
+    for frame, node in top.running(targets, fed):
+        if ops.writes_state(node):
+            yield frame, node, frame.origin(node.input[0])[1]
 
 
 def changed_by_calls(description: Description, signature: Signature) -> list[str]:

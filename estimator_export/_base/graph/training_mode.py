@@ -286,7 +286,7 @@ def _zeroes_values(frame: Frame, mask: NodeDef) -> bool:
 
 
 def _takes_statistics(node: NodeDef) -> bool:
-    if node.op.startswith("FusedBatchNorm"):
+    if node.op in ops.FUSED_BATCH_NORMS:
         return "is_training" not in node.attr or node.attr["is_training"].b  # Training is that op's default.
     return node.op == "Mean" and bool(re.search(r"moments(_\d+)?/mean$", node.name))
 

@@ -11,6 +11,7 @@ import tensorflow as tf
 from estimator_export._base.files import paths
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.description import Description
+from estimator_export._base.models import checkpoint_errors
 from estimator_export._base.models.base import ModelAdapter
 from estimator_export._base.models.keras_models import library_of
 from estimator_export._base.models.options import ModelOptions
@@ -43,7 +44,8 @@ def before_opening(model: Any, options: ModelOptions) -> int:
     if options.cuts or options.output_layer:
         return 0
     if is_convertible(model) and (checkpoint := model.latest_checkpoint()):
-        shapes = (shape for name, shape in tf.train.list_variables(checkpoint) if name.endswith(_CANNED_WEIGHTS))
+        with checkpoint_errors.explained(checkpoint):
+            shapes = [shape for name, shape in tf.train.list_variables(checkpoint) if name.endswith(_CANNED_WEIGHTS)]
         return sum(map(math.prod, shapes)) * tf.float32.size
     if isinstance(model, locate.PathLike) and not paths.is_uri(os.fsdecode(model)):
         with contextlib.suppress(Error):  # Opening the model repairs it, or says what is wrong.

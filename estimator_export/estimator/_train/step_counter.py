@@ -3,7 +3,7 @@
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base.graph import ops
+from estimator_export._base.graph import state
 from estimator_export._base.graph.flow import Frame
 from estimator_export.estimator._common.reporting import inform
 
@@ -36,12 +36,10 @@ class StepCounter:
         top = Frame.of(graph.as_graph_def())
         initializers = top.scope.upstream([self._variable.initializer.name])
         targets = list(top.scope.nodes) if self._has_hooks else [self._train_op.name]  # A hook may run any op.
-        for frame, node in top.running(targets):
-            if not ops.writes_state(node):
-                continue
+        for frame, node, resource in state.writes(top, targets):
             if frame is top and (node.name in initializers or node.name.startswith("step_counter/")):
                 continue
             is_restore = frame.origin(node.input[-1].lstrip("^"))[1].op == "RestoreV2"
-            if not is_restore and frame.origin(node.input[0])[1].name == self._variable.op.name:
+            if not is_restore and resource.name == self._variable.op.name:
                 return True
         return False

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.models import checkpoint_errors
 from estimator_export._base.tensor_types import FeatureColumn
 from estimator_export._base.wire.signature import show_shape
 from estimator_export._tools.feature_columns import columns, formulas
@@ -61,7 +62,8 @@ class Blueprint:
 
     def __init__(self, model: CannedModel, checkpoint: str, specs: dict[str, tf.TensorSpec]) -> None:
         self.checkpoint = checkpoint
-        self._stored = tf.train.load_checkpoint(checkpoint)
+        with checkpoint_errors.explained(checkpoint):
+            self._stored = tf.train.load_checkpoint(checkpoint)
         self._shapes = self._stored.get_variable_to_shape_map()
         parts: dict[type, Any] = {type(part.network): part.network for part in model.parts}
         self.deep: Any = parts.get(networks.Deep)
@@ -94,7 +96,8 @@ class Blueprint:
                 f"The model needs a variable {path!r} of shape {show_shape(shape)}, but {self.checkpoint} {got}. "
                 "Build the Estimator with the columns, vocabularies and sizes that it was trained with."
             )
-        return self._stored.get_tensor(path)
+        with checkpoint_errors.explained(self.checkpoint):
+            return self._stored.get_tensor(path)
 
 
 def is_convertible(estimator: object) -> bool:

@@ -251,7 +251,7 @@ def _forward_callees(frame: Frame) -> Iterator[Frame]:
 def _momenta(frame: Frame) -> Iterator[tuple[str, float | None]]:
     """The variables that a frame's nodes move towards a statistic, each with the share of itself that it keeps."""
     for node in frame.scope.nodes.values():
-        if node.op.startswith("FusedBatchNorm") and "Grad" not in node.op and "exponential_avg_factor" in node.attr:
+        if node.op in ops.FUSED_BATCH_NORMS and "exponential_avg_factor" in node.attr:
             if (factor := node.attr["exponential_avg_factor"].f) != 1:
                 yield frame.variable(node.input[3]), round(1 - factor, 6)
         elif node.op in ops.SUBTRACTING_ASSIGNMENTS:  # average -= (average - value) * (1 - momentum)
