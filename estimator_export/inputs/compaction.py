@@ -12,6 +12,7 @@ from typing import Any
 
 from estimator_export._base.graph.building.cutting import function_references
 from estimator_export._base.graph.graph import Scope, functions_of, node_name
+from estimator_export._base.graph.ops import IMAGE_DECODERS
 from estimator_export._base.wire.messages import FunctionDef
 
 PREFIX = "estimator_export_"
@@ -70,7 +71,9 @@ def _compacted(original: Any, rename_callee: Callable[[str], str], graph: Any) -
         if content in by_content:
             del function.node_def[-1]
         else:
-            by_content[content] = node.name = f"n{len(by_content)}"
+            # A short name is quicker to copy. Only a decoder can fail, and the error shows its name.
+            stem = f"{node.op}_" if node.op in IMAGE_DECODERS else "n"
+            by_content[content] = node.name = f"{stem}{len(by_content)}"
         moved[old.name] = by_content[content]
 
     for index, result in enumerate(original.signature.output_arg):

@@ -35,7 +35,7 @@ def test_compaction_keeps_each_needed_computation_once_and_in_order():
 
     [compacted] = compaction.compact(function.get_concrete_function(tf.TensorSpec([])))
     assert [node.op for node in compacted.node_def] == ["Exp", "Identity", "Const", "Mul", "AddV2"]
-    assert compacted.node_def[1].input == ["input_0", "^Exp_0"]
+    assert compacted.node_def[1].input == ["input_0", f"^{compacted.node_def[0].name}"]
 
 
 def test_the_decoder_is_small_and_has_few_functions_which_like_images_share():
