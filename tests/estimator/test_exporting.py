@@ -172,3 +172,20 @@ def test_all_modes_go_into_one_saved_model(trained, tmp_path):
         train_op = v1.get_collection("saved_model_train_op")
         session.run(train_op, {inputs["x"].name: X, inputs["label"].name: X[:, :1]})
         assert session.run(v1.train.get_global_step()) == 6
+
+
+def test_a_weight_that_the_scaffold_feeds_is_not_untrained_in_a_warm_started_export(tmp_path):
+    def model_fn(features, mode):
+        given = tf.compat.v1.placeholder(tf.float32, [])
+        fed = tf.compat.v1.get_variable("fed", initializer=given)
+        warm = tf.compat.v1.get_variable("warm", initializer=0.0)
+        scaffold = tf.compat.v1.train.Scaffold(init_feed_dict={given: 3.0})
+        return estimator.EstimatorSpec(mode, {"y": features["x"] * fed + warm}, scaffold=scaffold)
+
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        session.run(tf.compat.v1.get_variable("warm", initializer=5.0).initializer)
+        checkpoint = tf.compat.v1.train.Saver().save(session, str(tmp_path / "old/model"))
+    settings = estimator.WarmStartSettings(checkpoint, "warm")
+    model = estimator.Estimator(model_fn, tmp_path / "run", warm_start_from=settings)
+    export = model.export_saved_model(tmp_path / "export", ee.build_serving_input_fn({"x": ee.Tensor(())}))
+    assert ee.Predictor(export).predict([{"x": 2}]) == [{"y": 11}]

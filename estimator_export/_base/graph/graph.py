@@ -98,6 +98,12 @@ def read_by(nodes: Iterable[NodeDef]) -> set[str]:
     return {tensor for node in nodes for tensor in input_tensors(node)}
 
 
+def without_outer_scopes(name: str, names: Collection[str]) -> str | None:
+    """The first of `names` that is left as scopes are taken off the front of `name`, such as an optimizer's."""
+    scopes = name.split("/")
+    return next((rest for start in range(len(scopes)) if (rest := "/".join(scopes[start:])) in names), None)
+
+
 def node_name(tensor: str) -> str:
     """The node in a reference such as `dense/BiasAdd:0` or `^assert`."""
     return tensor.lstrip("^").partition(":")[0]

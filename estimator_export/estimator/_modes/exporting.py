@@ -12,11 +12,11 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
-from estimator_export._base.graph import ops
 from estimator_export._base.graph.assets import possible_assets
 from estimator_export._base.graph.building.callbacks import refuse_python_callbacks
 from estimator_export._base.graph.building.tensors import nodes_behind
 from estimator_export._base.graph.findings import Fault
+from estimator_export._base.graph.graph import Graph
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.messages import SignatureDef
 from estimator_export._base.wire.signature import show_names
@@ -24,6 +24,7 @@ from estimator_export.errors import ConfigError, ExportError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common.arguments import check_callable
 from estimator_export.estimator._common.reporting import inform
+from estimator_export.estimator._modes.untrained import is_supplied
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import warm_start
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
@@ -177,7 +178,7 @@ def _start_warm(
     outputs = [info.name for signature in signatures.values() for info in signature.outputs.values()]
     needed = nodes_behind(filter(None, outputs)) if mode != ModeKeys.TRAIN else {}  # That graph is for training them.
     used = [variable for variable in v1.global_variables() if variable.op.name in needed]
-    cold = _not_from_a_checkpoint(used, init_op)
+    cold = _not_supplied(used, init_op)
     values = session.run(cold)
     if scaffold.init_fn:
         scaffold.init_fn(session)
@@ -193,14 +194,10 @@ def _start_warm(
     return untrained
 
 
-def _not_from_a_checkpoint(variables: Iterable[tf.Variable], init_op: tf.Operation) -> list[tf.Variable]:
-    initializing = nodes_behind([init_op.name])
-
-    def is_read(variable: tf.Variable) -> bool:
-        name = variable.initializer.name
-        return name in initializing and any(map(ops.file_inputs, nodes_behind([name]).values()))
-
-    return [variable for variable in variables if not is_read(variable)]
+def _not_supplied(variables: Iterable[tf.Variable], init_op: tf.Operation) -> list[tf.Variable]:
+    graph = Graph(init_op.graph.as_graph_def())
+    initializing = graph.top.upstream([init_op.name])
+    return [one for one in variables if not (one.initializer.name in initializing and is_supplied(graph, one))]
 
 
 def restore(saver: v1.train.Saver, session: v1.Session, checkpoint_path: str, mode: str) -> None:

@@ -1,6 +1,5 @@
 """Refusing to evaluate or predict with weights that nothing has trained or supplied."""
 
-import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeAlias
 
@@ -9,6 +8,7 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import Graph
+from estimator_export._base.runtime.variables import Digest, digest
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ModelError
 from estimator_export.estimator._protocol import EstimatorLike
@@ -36,7 +36,7 @@ class Weights:
             if not variable.dtype.is_floating or variable.op.name not in needed:
                 continue
             nodes = self.graph.path([variable.initializer.name])
-            if any(node.op in ops.PLACEHOLDERS or ops.file_inputs(node) or ops.calls_python(node) for node in nodes):
+            if is_supplied(self.graph, variable):
                 self.supplied.append(variable)
             elif any(ops.is_random(node) or ops.is_seeded_random(node) for node in nodes):
                 self.random.append(variable)
@@ -51,6 +51,12 @@ class Weights:
         usual = self.graph.top.upstream(variable.initializer.name for variable in variables)
         run = self.graph.top.upstream(op.name for op in tf.nest.flatten(scaffold.init_op))
         return any(node.op != "NoOp" for name, node in run.items() if name not in usual)
+
+
+def is_supplied(graph: Graph, variable: tf.Variable) -> bool:
+    """Whether a variable's initializer reads a checkpoint or a file, or gets its value from the program."""
+    nodes = graph.path([variable.initializer.name])
+    return any(node.op in ops.PLACEHOLDERS or ops.file_inputs(node) or ops.calls_python(node) for node in nodes)
 
 
 def guard(
@@ -105,7 +111,7 @@ class _Check(v1.train.SessionRunHook):
             return
         self._checked = True
         now = _digests(run_context.session, self._variables)
-        untrained = [name for name, digest in now.items() if digest == self._initial[name]]
+        untrained = [name for name, current in now.items() if current == self._initial[name]]
         if self._has_supplier or len(untrained) < len(now):  # Then a constant, such as a bias of zeros, is a choice.
             random = {variable.op.name for variable in self._random}
             untrained = [name for name in untrained if name in random]
@@ -117,6 +123,6 @@ class _Check(v1.train.SessionRunHook):
             )
 
 
-def _digests(session: v1.Session, variables: Sequence[tf.Variable]) -> dict[str, bytes]:
+def _digests(session: v1.Session, variables: Sequence[tf.Variable]) -> dict[str, Digest]:
     values = session.run({variable.op.name: variable for variable in variables})
-    return {name: hashlib.sha256(value.tobytes()).digest() for name, value in values.items()}
+    return {name: digest(value) for name, value in values.items()}

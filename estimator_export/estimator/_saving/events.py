@@ -19,10 +19,10 @@ def event_writer(folder: str) -> v1.summary.FileWriter:
     """The folder's writer, which users' hooks share. It starts a new file if the folder has been wiped."""
     tf.io.gfile.makedirs(folder)
     writer = v1.summary.FileWriterCache.get(folder)
-    if not _has_event_file(folder):
+    if not has_event_file(folder):
         with contextlib.suppress(tf.errors.OpError):
             writer.flush()  # A new writer makes its file on another thread. A second one would overwrite it.
-            if not _has_event_file(folder):
+            if not has_event_file(folder):
                 writer.close()
         writer.reopen()
     return writer
@@ -54,7 +54,7 @@ def read_metrics(event_files: Iterable[str]) -> dict[int, dict[str, float]]:
     return dict(sorted(found.items()))
 
 
-def _has_event_file(folder: str) -> bool:
+def has_event_file(folder: str) -> bool:
     return any(".tfevents." in name for name in uris.names(folder))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from estimator_export._base.graph.building import collections
 from estimator_export._base.graph.flow import Frame
+from estimator_export._base.graph.graph import without_outer_scopes
 from estimator_export._base.graph.ops import SUBTRACTING_ASSIGNMENTS, VARIABLE_OPS
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.wire.signature import show_names
@@ -47,11 +48,9 @@ def _pairs(editor: Editor) -> Iterator[tuple[str, str]]:
     """Each weight with an average of it, known by its usual name or by `average -= (average - weight) * rate`."""
     variables = {name for name, node in editor.nodes.items() if node.op in VARIABLE_OPS}
     for name in variables:
-        if match := _AVERAGE.fullmatch(name):
-            scopes = (match[1] + (match[3] or "")).split("/")  # The scope of the update may stand in front.
-            owners = ("/".join(scopes[start:]) for start in range(len(scopes)))
-            if weight := next((owner for owner in owners if owner in variables), None):
-                yield weight, name
+        match = _AVERAGE.fullmatch(name)
+        if match and (weight := without_outer_scopes(match[1] + (match[3] or ""), variables)):
+            yield weight, name
     top = Frame.of(editor.graph_def)
     for frame, update in top.running(editor.nodes):
         if update.op not in SUBTRACTING_ASSIGNMENTS:

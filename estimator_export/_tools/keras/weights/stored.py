@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.graph.graph import without_outer_scopes
 from estimator_export._base.models import checkpoint_errors
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.forms import Kind
@@ -113,9 +114,10 @@ def _prefix(path: PathLike) -> str:
 
 def _owner(name: str, names: Collection[str]) -> str | None:
     """The variable that this one is a slot or an average of. An optimizer may put a scope of its own in front."""
-    *scopes, last = re.sub(r"/part_\d+", "", name).split("/")
-    starts = range(len(scopes)) if _SLOT.fullmatch(last) else [0]
-    return next((owner for start in starts if (owner := "/".join(scopes[start:])) in names), None)
+    owner, _, last = re.sub(r"/part_\d+", "", name).rpartition("/")
+    if _SLOT.fullmatch(last):
+        return without_outer_scopes(owner, names)
+    return owner if owner in names else None
 
 
 def _averaged_weight(name: str) -> str | None:
