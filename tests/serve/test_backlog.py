@@ -95,11 +95,16 @@ def test_it_is_stuck_only_when_every_thread_is_well_past_its_deadline():
     assert not backlog.is_stuck(62)
 
 
-def test_a_part_of_a_batch_gathers_only_behind_a_call_that_is_on_time():
+def after_three_calls_of_a_second():
     backlog = Backlog(2)
     for start in (0, 1, 2):
         backlog.begin([first := Entry(arrived=start, deadline=99)], start)
         backlog.finish(first, start + 1)
+    return backlog
+
+
+def test_a_part_of_a_batch_gathers_only_behind_a_call_that_is_on_time():
+    backlog = after_three_calls_of_a_second()
     backlog.add(Entry(arrived=3, deadline=99, share=0.5))
     assert backlog.time_to_gather(1, 3, 0) == 0
     backlog.begin([Entry(arrived=3, deadline=99)], 3)
@@ -124,10 +129,7 @@ def test_a_free_model_waits_only_as_long_as_it_is_told_and_not_for_a_full_call()
 
 
 def test_a_free_model_does_not_wait_into_the_time_that_a_request_needs():
-    backlog = Backlog(2)
-    for start in (0, 1, 2):
-        backlog.begin([first := Entry(arrived=start, deadline=99)], start)
-        backlog.finish(first, start + 1)
+    backlog = after_three_calls_of_a_second()
     backlog.add(Entry(arrived=3, deadline=99, share=0.1))
     assert backlog.time_to_gather(1, 3, wait=1) == 1
     backlog.add(Entry(arrived=3, deadline=4.5, share=0.1))
