@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -150,20 +151,26 @@ class EdgeCases:
                 return f"Output {name!r} has the shape {np.shape(got[name])}, not {wanted.shape}."
         if not self._change(names, values, got, may_overflow):
             return None
-        nudged = [self._nudged(request, inner, values, seed) for seed in range(_NUDGES)]
-        noisy = [name for name in names if self._change([name], values, nudged[0], may_overflow)]
-        if any(compare.is_float(nudged[0][name]) for name in noisy):  # Noise in the scores, as opposed to a tie.
+        nudged = functools.cache(functools.partial(self._nudged, request, inner, values))
+        noisy = [name for name in names if self._change([name], values, nudged(0), may_overflow)]
+        if any(compare.is_float(nudged(0)[name]) for name in noisy):  # Noise in the scores, as opposed to a tie.
             names = [name for name in names if name not in noisy]
         return self._change(names, values, got, may_overflow, nudged)
 
     def _change(
-        self, names: list[str], values: Feeds, got: Feeds, may_overflow: bool, nudged: Sequence[Feeds] = ()
+        self,
+        names: list[str],
+        values: Feeds,
+        got: Feeds,
+        may_overflow: bool,
+        nudged: Callable[[int], Feeds] | None = None,
     ) -> str | None:
         """How some outputs in `got` differ from the model's, beyond the ties that its `nudged` outputs show."""
         before, after = self._answers(names, values, got, may_overflow)
 
         def shaken() -> list[compare.Answers]:
-            return [before, *(self._answers(names, values, one, may_overflow)[1] for one in nudged)]
+            outputs = map(nudged, range(_NUDGES)) if nudged else ()
+            return [before, *(self._answers(names, values, one, may_overflow)[1] for one in outputs)]
 
         half = self._probe.training_mode.half_precision
         found = answers.change(before, after, self._tolerance, half=half, shaken=shaken)
