@@ -164,6 +164,8 @@ OTHER_BYTES = {
     "more than 256 extensions": b"GIF89a\1\0\1\0\0\0\0" + b"!\xfe\0" * 100_000,
     "65535 pixels a side": encode(np.zeros((1, 70_000), np.uint8)),
     "damaged header": GOOD.replace(b"IHDR", b"CgBI"),
+    "PNG image that has a damaged": GOOD.replace(b"\r\n", b"\n\n", 1),
+    "PNG image that has a damaged header": GOOD.replace(b"\r\n", b"\n"),
 }
 
 

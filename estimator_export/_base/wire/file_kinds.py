@@ -8,13 +8,17 @@ HEAD = 256
 
 _BASE64 = "Send the bytes under b64 in the JSON, encoded once: the server decodes them before the graph runs."
 _CONVERT = "TensorFlow has no decoder for it: convert it to JPEG or PNG first."
-_IMAGE_FORMATS = {
-    "JPEG": r"\xff\xd8\xff",
-    "PNG": r"\x89PNG",
+
+JPEG_START, PNG_START = b"\xff\xd8\xff", b"\x89PNG"
+IMAGE_STARTS = {
+    "JPEG": JPEG_START.decode("latin-1"),
+    "PNG": PNG_START.decode("latin-1"),
     "GIF": r"GIF8[79]a",
     "WebP": r"RIFF....WEBP",
-    "BMP": r"BM.{12}[\x0c\x28\x34\x38\x6c\x7c]\x00{3}",
+    # Text can start with "BM" too. So a known size of the header must follow, or in a shorter file the reserved zeros.
+    "BMP": r"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c](?:\x00{3}|\x00*$)|BM.{4}\x00{4}.{1,7}$",
 }
+"""A pattern for each format that `Image` decodes."""
 
 
 class Kind(NamedTuple):
@@ -30,7 +34,7 @@ class Kind(NamedTuple):
 # The first match counts.
 KINDS = [
     Kind(r"$", "empty", "Check that the client read the file.", "nothing (it is empty)"),
-    *(Kind(pattern, f"a {name} image", noun=f"a {name} file") for name, pattern in _IMAGE_FORMATS.items()),
+    *(Kind(pattern, f"a {name} image", noun=f"a {name} file") for name, pattern in IMAGE_STARTS.items()),
     Kind(r"II[*+]\x00|MM\x00[*+]", "a TIFF image", _CONVERT),
     Kind(r"....ftyp(?:.{4}){0,12}avi[fs]", "an AVIF image", _CONVERT),
     Kind(r"....ftyp(?:hei[cxms]|hev[cxms]|m[is]f1)", "a HEIC image", _CONVERT),
@@ -56,7 +60,7 @@ KINDS = [
 
 def image_format(data: bytes) -> str | None:
     """The name of the image format that some bytes start as, if TensorFlow decodes it."""
-    return next((name for name, pattern in _IMAGE_FORMATS.items() if _starts_as(pattern, data)), None)
+    return next((name for name, pattern in IMAGE_STARTS.items() if _starts_as(pattern, data)), None)
 
 
 def looks_like(data: bytes) -> str:
@@ -68,4 +72,4 @@ def looks_like(data: bytes) -> str:
 def _starts_as(pattern: str, data: bytes) -> bool:
     # Python's `$` also matches before a last line feed, and TensorFlow's does not.
     strict = pattern.replace("$", r"\Z")
-    return bool(re.match(strict.encode(), data[:HEAD], re.DOTALL))
+    return bool(re.match(strict.encode("latin-1"), data[:HEAD], re.DOTALL))

@@ -8,9 +8,6 @@ import tensorflow as tf
 from estimator_export.inputs import refusal, sniff
 from estimator_export.inputs.image import binary
 
-# Text can start with "BM" too. So a known size of the header must follow, or in a shorter file the reserved zeros.
-START = r"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c](?:\x00{3}|\x00*$)|BM.{4}\x00{4}.{1,7}$"
-
 _INFO_AT = 14
 _OS2_INFO_SIZE = 12
 _MASKED = 3  # a compression code

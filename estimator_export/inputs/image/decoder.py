@@ -10,13 +10,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_export._base.wire.file_kinds import IMAGE_STARTS
 from estimator_export.inputs import refusal, sniff
 from estimator_export.inputs.image import binary, bmp, color, gif, jpeg, png, webp
 from estimator_export.inputs.tracing import Traced, switch
 
 MAX_SIDE = 65_535
 ORDINARY_PIXELS = 2**24  # Several ordinary images are in memory at once, but only one unusual image.
-_STARTS = {"GIF": gif.START, "BMP": bmp.START, "WebP": webp.START, "JPEG": jpeg.START, "PNG": png.START}
+_STARTS = {name: IMAGE_STARTS[name] for name in ("GIF", "BMP", "WebP", "JPEG", "PNG")}
 _RATIOS = (1, 2, 4, 8)  # by which the JPEG decoder can shrink
 
 
@@ -65,7 +66,7 @@ class Decoder:
     def _read_any(self, file: tf.Tensor, screened: binary.Header, max_pixels: int) -> tuple[tf.Tensor, tf.Tensor]:
         is_format = sniff.starts_like(file, list(_STARTS.values()))
         # No content can make a reader fail, so each runs whatever the format is. So does each decoder, on a blank.
-        as_gif = tf.where(sniff.starts_as(file, gif.START), file, "")
+        as_gif = tf.where(sniff.starts_as(file, _STARTS["GIF"]), file, "")
         gif_header, still, margins = gif.read(as_gif, black_transparency=self.native)
         bmp_header, bmp_pixels = bmp.read(file)
         complaint = _judge(file, max_pixels, is_format, [gif_header, bmp_header, webp.header(file), screened, screened])

@@ -8,8 +8,6 @@ import tensorflow as tf
 from estimator_export.inputs import refusal
 from estimator_export.inputs.image import binary
 
-START = "GIF8[79]a"
-
 _SCREEN_SIZE = 13  # the signature and the screen descriptor
 _EXTENSION, _FRAME, _TRAILER = b"!", b",", b";"
 _FRAME_SIZE_AT = 5  # in a frame's descriptor, after its position

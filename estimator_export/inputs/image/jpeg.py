@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.wire.file_kinds import JPEG_START
 from estimator_export.inputs import refusal
 from estimator_export.inputs.image import binary
 
-START = r"\xff\xd8\xff"
-_START = b"\xff\xd8\xff"
 _END = b"\xff\xd9"
 _MAX_STEPS = 4096  # segments and stray bytes before the first scan
 
@@ -34,7 +33,7 @@ def _marker_table() -> np.ndarray:
 
 
 def matches(files: tf.Tensor) -> tf.Tensor:
-    return binary.starts_with(files, _START)
+    return binary.starts_with(files, JPEG_START)
 
 
 def header(files: tf.Tensor) -> binary.Header:

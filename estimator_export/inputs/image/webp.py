@@ -3,10 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.wire.file_kinds import IMAGE_STARTS
 from estimator_export.inputs import refusal, sniff
 from estimator_export.inputs.image import binary
-
-START = "RIFF....WEBP"
 
 _CHUNKS_AT = 12
 _CHUNK_HEADER = 8  # a name and a size
@@ -26,7 +25,7 @@ _EXIF = r"EXIF\C{4}(?:MM\x00\*|II\*\x00|Exif\x00\x00)"
 
 def header(file: tf.Tensor) -> binary.Header:
     riff_size, *fields = binary.unpack(_FIELDS, file)
-    is_kind = sniff.starts_like(file, [f"{START}{name}" for name in _KINDS])
+    is_kind = sniff.starts_like(file, [IMAGE_STARTS["WebP"] + name for name in _KINDS])
     divisors, limits, shortfalls = np.array(list(_KINDS.values()), np.int64).transpose(1, 0, 2)
     sides = tf.reshape(tf.stack(fields), divisors.shape) // divisors % limits + shortfalls
     width, height = tf.unstack(tf.gather(sides, tf.argmax(tf.cast(is_kind, tf.int32))))

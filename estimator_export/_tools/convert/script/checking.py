@@ -1,5 +1,6 @@
 """A script is run on trial instances, and is written only if it gives the export's replies."""
 
+import base64
 import collections
 import contextlib
 import dataclasses
@@ -18,6 +19,7 @@ from estimator_export._base.graph.graph import tensor_name
 from estimator_export._base.models.batching import Row
 from estimator_export._base.models.inlined.trials import Trial
 from estimator_export._base.wire import arrays, jsontext
+from estimator_export._base.wire.file_kinds import JPEG_START
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature
 from estimator_export._tools.convert.checks.edge_cases import seen_values
@@ -29,8 +31,7 @@ from estimator_export._tools.convert.script.program import Program, Programmer
 from estimator_export.errors import Error, ExportError, first_line, needs_extra
 
 _NEAR = 0.05
-_JPEG_STARTS = (b"\xff\xd8\xff", b"_9j_")
-"""As bytes, and in URL-safe base64."""
+_JPEG_STARTS = (JPEG_START, base64.urlsafe_b64encode(JPEG_START))
 _JPEG_SHARE = 0.02
 """Of the pixels' range: how far two JPEG decoders may be apart on average."""
 _ONE_LEVEL, _ROUNDED_SHARE = 0.01, 0.01
