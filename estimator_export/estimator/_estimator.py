@@ -358,9 +358,9 @@ def completed_config(config: RunConfig | None, model_dir: PathLike | None) -> Ru
     if folder is None:
         folder = tempfile.mkdtemp()
         _log.warning("No model_dir was given, so the model goes to the temporary folder %s.", folder)
-    if re.search(r"\[.+\]", folder):
+    if re.search(r"\[.+\]|\\", folder.replace(os.sep, "/")):
         raise ConfigError(
-            f"model_dir {folder!r} has square brackets. TensorFlow reads them as a pattern, and would never find its "
-            "checkpoints again. Choose another folder."
+            f"model_dir {folder!r} has square brackets or a backslash. TensorFlow reads it as a pattern, and would "
+            "never find its checkpoints again. Choose another folder."
         )
     return RunConfig.replace(config, model_dir=folder, session_config=config.session_config or default_session_config())

@@ -195,6 +195,7 @@ def test_forward_features_pads_sparse_ones_and_names_missing_ones(trained):
         ({"config": {}}, "RunConfig"),
         ({"config": estimator.RunConfig("b")}, "Give it in one place"),
         ({"model_dir": "units=[8, 4]"}, "square brackets"),
+        ({"model_dir": "runs\\a"}, "a backslash"),
         ({"warm_start_from": 3}, "a path or WarmStartSettings"),
     ],
 )
