@@ -195,11 +195,7 @@ def stop_if_no_decrease_hook(
 
 def read_eval_metrics(eval_dir: str) -> dict[int, dict[str, float]]:
     """The scalar metrics recorded in a folder, as `{global step: {name: value}}` in the order of steps."""
-    folder = os.fsdecode(eval_dir)
-    names = uris.names(folder)
-    return events.read_metrics(
-        tf.io.gfile.join(folder, name) for name in names if name.startswith("events.out.tfevents.")
-    )
+    return events.read_metrics(events.files_in(os.fsdecode(eval_dir)))
 
 
 class _History:

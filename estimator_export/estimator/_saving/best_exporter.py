@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.files import uris
 from estimator_export._base.runtime.locate import is_marked_faulty
 from estimator_export.estimator._common.arguments import MissingKeyError, check_function
 from estimator_export.estimator._common.reporting import inform
@@ -135,11 +136,11 @@ class BestExporter(VersionExporter):
         if self._event_file_pattern != _DEFAULT_PATTERN:
             return events.read_metrics(tf.io.gfile.glob(tf.io.gfile.join(model_dir, self._event_file_pattern)))
         # A named EvalSpec writes to eval_<name>. Ours is the folder that holds the current result.
-        for folder in sorted(tf.io.gfile.glob(tf.io.gfile.join(model_dir, "eval*"))):
-            history = events.read_metrics(tf.io.gfile.glob(tf.io.gfile.join(folder, "*.tfevents.*")))
+        for name in (name for name in uris.names(model_dir) if name.startswith("eval")):
+            history = events.read_metrics(events.files_in(tf.io.gfile.join(model_dir, name)))
             if history.get(current.get("global_step", -1), {}).get("loss") == current.get("loss"):
                 return history
-        return events.read_metrics(tf.io.gfile.glob(tf.io.gfile.join(model_dir, _DEFAULT_PATTERN)))
+        return events.read_metrics(events.files_in(tf.io.gfile.join(model_dir, "eval")))
 
 
 class _Watched(dict):

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from estimator_export._base.files.writing import write_whole
 from estimator_export.errors import ConfigError
-from estimator_export.estimator._saving.events import has_event_file
+from estimator_export.estimator._saving import events
 
 # By name, and in an object-based checkpoint of `model_to_estimator`.
 _STEP_KEYS = ("global_step", "estimator_global_step/.ATTRIBUTES/VARIABLE_VALUE")
@@ -86,7 +86,7 @@ def is_untrained(checkpoint: str) -> bool:
     if not checkpoint.endswith("model.ckpt-0") or global_step_of(checkpoint):
         return False
     # Weights that a script has saved under this name have no events beside them.
-    return has_event_file(os.path.dirname(checkpoint) or ".")  # noqa: PTH120
+    return bool(events.files_in(os.path.dirname(checkpoint) or "."))  # noqa: PTH120
 
 
 def saved_global_step(model_dir: str) -> int:

@@ -9,9 +9,8 @@ import tensorflow as tf
 
 from estimator_export._base.files import uris
 from estimator_export.errors import ModelError
-from estimator_export.estimator._saving import checkpoints
+from estimator_export.estimator._saving import checkpoints, events
 from estimator_export.estimator._saving.checkpoints import MissingCheckpointError
-from estimator_export.estimator._saving.events import has_event_file
 
 _INDEX = re.compile(r"(model\.ckpt-([0-9]+))\.index")
 # A checkpoint's reader raises IndexError or a plain OpError, and a session the more exact kinds.
@@ -45,7 +44,7 @@ def latest(folder: str) -> str | None:
         return checkpoint
     saved = _saved(folder)
     # A run that is killed within its first save leaves this, and has learned nothing yet.
-    just_begun = list(saved) == [0] and has_event_file(folder)
+    just_begun = list(saved) == [0] and events.files_in(folder)
     if not saved or just_begun:
         return checkpoint  # A state file may be all that there is, to start from another folder's checkpoint.
     fault = "names none of them" if tf.io.gfile.exists(state_file) else "is missing"

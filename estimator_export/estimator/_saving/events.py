@@ -19,10 +19,10 @@ def event_writer(folder: str) -> v1.summary.FileWriter:
     """The folder's writer, which users' hooks share. It starts a new file if the folder has been wiped."""
     tf.io.gfile.makedirs(folder)
     writer = v1.summary.FileWriterCache.get(folder)
-    if not has_event_file(folder):
+    if not files_in(folder):
         with contextlib.suppress(tf.errors.OpError):
             writer.flush()  # A new writer makes its file on another thread. A second one would overwrite it.
-            if not has_event_file(folder):
+            if not files_in(folder):
                 writer.close()
         writer.reopen()
     return writer
@@ -54,8 +54,9 @@ def read_metrics(event_files: Iterable[str]) -> dict[int, dict[str, float]]:
     return dict(sorted(found.items()))
 
 
-def has_event_file(folder: str) -> bool:
-    return any(".tfevents." in name for name in uris.names(folder))
+def files_in(folder: str) -> list[str]:
+    """The paths of a folder's event files."""
+    return [tf.io.gfile.join(folder, name) for name in uris.names(folder) if ".tfevents." in name]
 
 
 def _summary_values(name: str, value: object) -> list[Message]:
