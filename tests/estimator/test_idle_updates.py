@@ -92,3 +92,42 @@ def test_keras_3_dropout_draws_a_new_mask_in_each_step(tmp_path):
 
     trained(tmp_path, layers, steps=2000)  # The seed's update must never overtake the step that reads it.
     assert len(masks) == 2000
+
+
+def in_a_function(update, mean):
+    return tf.function(lambda value: update(value).read_value())(mean)
+
+
+def in_two_branches(update, mean):
+    inner, outer = (v1.placeholder_with_default(True, []) for _ in range(2))
+    return tf.cond(outer, lambda: tf.cond(inner, lambda: update(mean).read_value(), lambda: mean), lambda: mean)
+
+
+@pytest.mark.parametrize(
+    ("place", "old_control_flow"), [(in_a_function, False), (in_two_branches, False), (in_two_branches, True)]
+)
+def test_an_update_is_found_at_any_depth(tmp_path, place, old_control_flow):
+    def layers(rows):
+        moving = v1.get_variable("moving_mean", initializer=0.0)
+        mean = tf.reduce_mean(rows)
+        tf.function(lambda value: moving.assign(value).read_value())(mean)  # A reset, which nobody runs.
+        return rows - mean, [place(lambda value: moving.assign_sub((moving - value) * 0.5), mean)]
+
+    if old_control_flow:
+        v1.disable_control_flow_v2()
+    try:
+        assert trained(tmp_path, layers).get_variable_value("moving_mean") == AFTER_THREE_STEPS
+    finally:
+        v1.enable_control_flow_v2()
+
+
+def test_a_training_flag_that_a_hook_feeds_decides(tmp_path):
+    feeds = {}
+
+    def layers(rows):
+        flag = v1.placeholder_with_default(False, [])
+        feeds[flag] = True
+        return tf_keras.layers.BatchNormalization(momentum=0.5, name="norm", fused=False)(rows, training=flag), []
+
+    model = trained(tmp_path, layers, lambda _: [v1.train.FeedFnHook(lambda: feeds)])
+    assert model.get_variable_value("norm/moving_mean") == [AFTER_THREE_STEPS]

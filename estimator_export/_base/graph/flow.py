@@ -3,7 +3,6 @@
 Old graphs keep their training branch behind a flag such as `is_training`, so the mere presence of an op says little.
 """
 
-import collections
 import dataclasses
 import functools
 import math
@@ -105,6 +104,10 @@ class Frame:
             return self.call.op in LOOPS or self.caller.in_loop(self.call)
         return "while" in node.name  # A 1.x loop is part of the graph itself, in a name scope.
 
+    def outermost(self, node: NodeDef) -> NodeDef:
+        """The graph's own node that runs one of this frame: itself, or a call."""
+        return self.caller.outermost(self.call) if self.caller else node
+
     def running(self, targets: Iterable[str], fed: Collection[str] = ()) -> Iterator[tuple["Frame", NodeDef]]:
         """Every node that may run with `targets`, whether for its value or for its effect."""
         for node in self.scope.upstream(targets, fed).values():
@@ -185,10 +188,6 @@ class Frame:
         """The nodes that run only if one of the `Switch` outputs that `picks` chooses is given a value."""
         if not self._switches:
             return set()
-        followers = collections.defaultdict(list)  # Unlike a scope's readers, they include the nodes that only wait.
-        for node in self.scope.nodes.values():
-            for tensor in node.input:
-                followers[node_name(tensor)].append(node)
         found: set[str] = set()
 
         def is_picked(tensor: str) -> bool:
@@ -201,7 +200,7 @@ class Frame:
 
         def later(name: str) -> list[str]:
             found.add(name)
-            return [node.name for node in followers[name] if is_behind(node)]
+            return [node.name for node in self.scope.followers[name] if is_behind(node)]
 
         first = (node for node in self.scope.nodes.values() if any(map(is_picked, node.input)) and is_behind(node))
         return set(walk((node.name for node in first), later))

@@ -174,6 +174,15 @@ class Scope:
                     readers[node_name(tensor)].append((node, position))
         return readers
 
+    @functools.cached_property
+    def followers(self) -> dict[str, list[NodeDef]]:
+        """For each node, those that read it or only wait for it."""
+        followers = collections.defaultdict(list)
+        for node in self.nodes.values():
+            for tensor in node.input:
+                followers[node_name(tensor)].append(node)
+        return followers
+
     def readers_of(self, tensor: str) -> list[tuple[NodeDef, int]]:
         """The nodes that read one output of a node, or any if only the node is named, and at which of their inputs."""
         readers = self.readers.get(node_name(tensor), [])

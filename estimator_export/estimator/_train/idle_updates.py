@@ -1,28 +1,31 @@
 """Runs the updates of layer state that `train_op` leaves out. Without them a model trains well and predicts badly."""
 
 import collections
-import functools
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph.building.tensors import nodes_behind, value_of
-from estimator_export._base.graph.graph import Graph, walk
+from estimator_export._base.graph.flow import Frame
+from estimator_export._base.graph.graph import walk
 from estimator_export._base.graph.ops import (
     ASSIGNMENTS,
+    BRANCHES,
     FUSED_BATCH_NORMS,
+    LOOPS,
     SUBTRACTING_ASSIGNMENTS,
-    SWITCHES,
     VARIABLE_OPS,
 )
+from estimator_export._base.graph.state import writes
+from estimator_export._base.wire.messages import NodeDef
 
 # Of batch normalisation, and of Keras 3's dropout.
 _LAYER_STATE = re.compile(r"(^|/)(moving_(mean|var|stddev)|renorm_|seed_generator_state)[^/]*(/replica_\d+)?$")
 _ASSIGNMENTS = ASSIGNMENTS | SUBTRACTING_ASSIGNMENTS
-_MERGES = ("Merge", "RefMerge")
 _STATISTICS = ("Mean", "Sum", *FUSED_BATCH_NORMS, "If")
 
 
@@ -58,50 +61,64 @@ def idle_update_hooks(step_ops: Sequence[tf.Operation]) -> list[IdleUpdatesHook]
     graph = v1.get_default_graph()
     variables = [op for op in graph.get_operations() if op.type in VARIABLE_OPS]
     state = [variable for variable in variables if _LAYER_STATE.search(variable.name)]
-    running = nodes_behind(op.name for op in step_ops) if state else {}
-    whole_graph = functools.cache(lambda: Graph(graph.as_graph_def()))
-    idle = collections.defaultdict(list)
+    if not state:
+        return []
+    running = nodes_behind(op.name for op in step_ops)
+    assignments = _assignments(graph)
+    idle = {}
     for variable in state:
-        writers = list(_writers(variable.outputs[0], whole_graph))
-        if not any(op.name in running for op in writers):
-            for op in writers:
-                if _follows_the_step(op, variable, running):
-                    idle[variable].append(op)
+        if not any(op.name in running for one in assignments[variable.name] for op in one.runners):
+            moving = (op for one in assignments[variable.name] if one.moves(variable) for op in one.runners)
+            if updates := [op for op in dict.fromkeys(moving) if _follows_the_step(op, variable, running)]:
+                idle[variable] = updates
     with tf.name_scope("idle_updates"):
         return [IdleUpdatesHook(idle, step_ops)] if idle else []
 
 
-def _writers(handle: tf.Tensor, whole_graph: Callable[[], Graph]) -> Iterator[tf.Operation]:
-    """The ops that assign to a variable. For an assignment in a branch of `tf.cond`, the op that ends the branch."""
-    for op in handle.consumers():
-        if op.type in _ASSIGNMENTS and op.inputs[0] is handle:
-            yield op
-        elif op.type in SWITCHES:
-            for inner in (*_writers(op.outputs[0], whole_graph), *_writers(op.outputs[1], whole_graph)):
-                yield from _ends_of_branch(inner)
-        elif op.type == "If":
-            branches = whole_graph().callees(op.node_def)
-            if any(node.op in _ASSIGNMENTS for branch in branches for node in branch.nodes.values()):
-                yield op
+class _Assignment(NamedTuple):
+    """An assignment to a variable, and the ops that a session can run for it: itself, or what it lies within."""
+
+    frame: Frame
+    node: NodeDef
+    runners: list[tf.Operation]
+
+    def moves(self, variable: tf.Operation) -> bool:
+        """Whether the new value depends on the old one, unlike that of an initialiser or a restore."""
+        sources = self.frame.sources(self.node.input[1:2])
+        return self.node.op in SUBTRACTING_ASSIGNMENTS or any(node.name == variable.name for _, node in sources)
 
 
-def _ends_of_branch(start: tf.Operation) -> list[tf.Operation]:
-    def followers(op: tf.Operation) -> list[tf.Operation]:
-        if op.type in _MERGES:
-            return []
-        readers = [reader for output in op.outputs for reader in output.consumers()]
-        return readers + [later for later in op.graph.get_operations() if op in later.control_inputs]
+def _assignments(graph: tf.Graph) -> Mapping[str, list[_Assignment]]:
+    """The assignments to each variable of layer state."""
+    graph_def = graph.as_graph_def()
+    for node in graph_def.node:
+        if node.op == "PlaceholderWithDefault":  # A hook may feed it, so its default switches no branch off.
+            node.op = "Placeholder"
+    top = Frame.of(graph_def)
 
-    return [op for op in walk([start], followers) if op.type in _MERGES]
+    def onward(op: tf.Operation) -> Iterator[tf.Operation]:
+        """What lies in a 1.x branch runs for the op that ends the branch."""
+        later = () if _runs_alone(op) else top.scope.followers[op.name]
+        return (graph.get_operation_by_name(node.name) for node in later)
+
+    found = collections.defaultdict(list)
+    for frame, node, variable in writes(top, top.scope.nodes):
+        if node.op in _ASSIGNMENTS and _LAYER_STATE.search(variable.name):
+            reached = walk([graph.get_operation_by_name(frame.outermost(node).name)], onward)
+            found[variable.name].append(_Assignment(frame, node, list(filter(_runs_alone, reached))))
+    return found
+
+
+def _runs_alone(op: tf.Operation) -> bool:
+    """Whether an op lies outside every 1.x branch. A 2.x branch or loop cannot be fetched, but can be waited for."""
+    return op.graph.is_fetchable(op) or op.type in BRANCHES | LOOPS
 
 
 def _follows_the_step(op: tf.Operation, variable: tf.Operation, running: Collection[str]) -> bool:
-    """Whether `op` moves the variable on by what the step computes anyway, unlike an initialiser or a restore."""
-    behind = nodes_behind(tensor.name for tensor in op.inputs if tensor.op is not variable)
-    if op.type in ASSIGNMENTS and variable.name not in behind:
-        return False
+    """Whether `op` moves the variable on by what the step computes anyway."""
     if _is_seed(variable):
         return variable.name in running
+    behind = nodes_behind(tensor.name for tensor in op.inputs)
     statistics = [name for name, node in behind.items() if node.op in _STATISTICS]
     return bool(statistics) and all(name in running for name in statistics)
 
