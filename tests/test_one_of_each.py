@@ -32,7 +32,7 @@ HOMES = {
         ["_tools/estimator_models.py", "_base/models/predictor.py"],
     ),
     "the stored options of an image": (r"attr\[\S*DESCRIPTION_ATTRIBUTE", ["_base/graph/pixels.py"]),
-    "a file that appears whole": (r"os\.replace\(", ["_base/files/writing.py"]),
+    "a file that appears whole": (r"os\.replace\(|\)\.replace\(\w+ / ", ["_base/files/writing.py"]),
     "a model's archive": (r"tarfile\.open\(", ["_base/files/archives.py"]),
 }
 

@@ -24,6 +24,7 @@ from estimator_export.estimator import _graphs
 from estimator_export.estimator._extenders import unextended
 from estimator_export.estimator._modes import exporting
 from estimator_export.estimator._protocol import EstimatorLike
+from estimator_export.estimator._saving import checkpoints
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.export.plan import InputFn
 from estimator_export.inputs.calling import call_serving_input_fn
@@ -82,9 +83,7 @@ def receiver_like(batch: Mapping[str, np.ndarray]) -> ServingInputReceiver:
 
 def checkpoint_of(estimator: Any, chosen: PathLike | None) -> str:
     """The checkpoint that the user has chosen, or else the latest."""
-    if not (checkpoint := os.fsdecode(chosen) if chosen else estimator.latest_checkpoint()):
-        raise ModelError(f"{estimator.model_dir} holds no checkpoint. Train the model first.")
-    return checkpoint
+    return os.fsdecode(chosen) if chosen else checkpoints.required(estimator.latest_checkpoint(), estimator.model_dir)
 
 
 def predictions(estimator: Any, checkpoint: str | None, features: Mapping[str, Feature]) -> dict[Any, np.ndarray]:

@@ -44,16 +44,17 @@ def pin(
     enable_batching: bool = False,
 ) -> PinnedModel:
     """Chooses the version and the signature, without loading the model."""
+    path = os.fsdecode(model_dir).rstrip("/")
+    is_archive = archives.is_archive(path)
+    if is_uri(path) and not is_archive:
+        model_dir = path = locate.folder_at(path)
     folder = locate.find(model_dir)
     signature = choose(Description(folder).signatures, signature_name)
     check_callable(signature)
-    path = os.fsdecode(model_dir).rstrip("/")
-    if archives.is_archive(path):  # Each worker unpacks it, and the digest shows if it has changed.
+    if is_archive:  # Each worker unpacks it, and the digest shows if it has changed.
         path = path if is_uri(path) else str(locate.local(path).resolve())
     elif not is_uri(path):
         path = str(folder.resolve())  # A link such as `latest` may move.
-    elif path.rpartition("/")[2] != folder.name:
-        path = f"{path}/{folder.name}"
     return PinnedModel(path, locate.digest(folder), signature, tuple(imports), enable_batching)
 
 

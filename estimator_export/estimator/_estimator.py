@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import Hook, Listener, Tensors
-from estimator_export.errors import ConfigError, ConfigTypeError, ModelError
+from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common import arguments, overrides
 from estimator_export.estimator._common.reporting import inform
@@ -303,9 +303,7 @@ class Estimator:
         return self.latest_checkpoint()  # A subclass may choose another.
 
     def _trained_checkpoint(self) -> str:
-        if checkpoint := self._checked_latest():
-            return checkpoint
-        raise ModelError(f"There is no checkpoint in {self.model_dir}. Train the model first.")
+        return checkpoints.required(self._checked_latest(), self.model_dir)
 
     # Subclasses written for tf.estimator call or override the methods below, so they keep its names.
 

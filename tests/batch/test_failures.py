@@ -167,4 +167,5 @@ def test_a_version_is_pinned_at_a_uri_too(tmp_path):
     shutil.copytree(MODELS / "signatures", tmp_path / "base" / "7")
     pinned = pin(f"file://{tmp_path}/base/", None)
     assert pinned.path == f"file://{tmp_path}/base/7"
+    assert pin(f"{pinned.path}/saved_model.pb", None).path == pinned.path
     assert Scorer(pinned).score([3]) == [{"half": 1.5}]

@@ -102,6 +102,57 @@ def test_a_checkpoint_goes_by_any_of_its_names_after_it_has_moved(end, is_uri):
         assert answers(ee.export_model(moved.as_uri() if is_uri else moved, "new"), 1) == [{"y": 2}]
 
 
+@pytest.mark.parametrize("listed", ["best/m", "./best/m", "{here}/old/best/m", "../old/best/m"])
+def test_a_state_file_may_name_a_checkpoint_in_a_subfolder(listed):
+    checkpoint("old/m", lambda: doubling(5.0))
+    checkpoint("old/best/m", doubling)
+    Path("old/checkpoint").write_text(f'model_checkpoint_path: "{listed.format(here=Path.cwd())}"')
+    assert answers(ee.export_model("old", "new"), 1) == [{"y": 2}]
+    assert ee.estimator.Estimator(lambda features: None, "old").get_variable_value("w") == 2
+
+
+@pytest.mark.parametrize("listed", ["/gone/best/m", r"C:\\caf\303\251\\best\\m"])
+def test_a_moved_checkpoint_is_not_guessed_among_namesakes(listed):
+    checkpoint("old/best/m", doubling)
+    Path("old/checkpoint").write_text(f'model_checkpoint_path: "{listed}"')
+    assert answers(ee.export_model("old", "new"), 1) == [{"y": 2}]
+    checkpoint("other/m", lambda: doubling(5.0))
+    for file in Path("other").glob("m.*"):
+        shutil.copy(file, "old")
+    for use in (
+        lambda: ee.export_model("old", "new"),
+        ee.estimator.Estimator(lambda features: None, "old").latest_checkpoint,
+    ):
+        with pytest.raises(ee.ModelError, match="may be old/best/m or old/m"):
+            use()
+
+
+@pytest.mark.parametrize("is_absolute", [False, True])
+def test_two_vocabularies_of_one_name_stay_apart(is_absolute):
+    files = {"p": Path("old/vocab.txt"), "q": Path("old/tags/vocab.txt")}
+    files["q"].parent.mkdir()
+    files["p"].write_text("a\nb\n")
+    files["q"].write_text("b\na\n")
+
+    def build():
+        word = v1.placeholder(tf.string, [None], name="word")
+        v1.get_variable("w", initializer=1.0)
+        for name, file in files.items():
+            lines = tf.lookup.TextFileInitializer(
+                str(file.resolve() if is_absolute else file), tf.string, -2, tf.int64, -1
+            )
+            tf.identity(tf.lookup.StaticHashTable(lines, -1).lookup(word), name)
+        v1.get_default_graph().clear_collection(v1.GraphKeys.ASSET_FILEPATHS)
+
+    checkpoint("old/m", build)
+    assert answers(ee.export_model("old", "new", fetches=["p", "q"]), "a") == [{"p": 0, "q": 1}]
+    Path("old").rename("moved")
+    assert answers(ee.export_model("moved", "new", fetches=["p", "q"]), "a") == [{"p": 0, "q": 1}]
+    shutil.rmtree("moved/tags")
+    with pytest.raises(ee.ModelError, match="moved/vocab.txt may be either"):
+        ee.export_model("moved", "new", fetches=["p", "q"])
+
+
 def test_the_graphs_own_saver_says_which_value_is_whose():
     with tf.Graph().as_default(), v1.Session() as session:
         y = doubling()

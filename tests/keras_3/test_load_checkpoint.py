@@ -429,6 +429,27 @@ def test_slots_are_skipped_and_averages_are_taken_when_asked_for(tmp_path):
     assert np.array_equal(model.get_weights()[0], values["a/kernel/ExponentialMovingAverage"])
 
 
+def test_no_average_is_chosen_among_several(tmp_path):
+    save(tmp_path, dense("a") | {f"a/kernel/ExponentialMovingAverage{end}": (4, 4) for end in ("", "_1")})
+    with pytest.raises(ee.ConfigError, match="several averages of one weight"):
+        ee.load_checkpoint(stack("a"), tmp_path, moving_averages=True)
+
+
+def test_the_graph_shows_averages_of_another_name(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        weights = [v1.get_variable(name, initializer=tf.ones(shape)) for name, shape in dense("a").items()]
+        v1.train.ExponentialMovingAverage(0.5, name="ema").apply(weights)
+        session.run(v1.global_variables_initializer())
+        session.run([weight.assign(weight * 2) for weight in weights])
+        v1.train.Saver().save(session, f"{tmp_path}/model.ckpt")
+    model = stack("a")
+    with pytest.raises(ee.ModelError, match="moving_averages=True"):
+        ee.load_checkpoint(model, tmp_path)
+    for choice, value in ((True, 1), (False, 2)):
+        ee.load_checkpoint(model, tmp_path, moving_averages=choice)
+        assert all((weight == value).all() for weight in model.get_weights())
+
+
 @pytest.mark.parametrize("program", ["keras-tf115", "keras-tf215"])
 def test_a_checkpoint_of_model_to_estimator_loads(program):
     folder = DATA / "legacy" / program

@@ -26,3 +26,14 @@ def test_averages_match_but_do_not_excuse_other_answers(tmp_path):
     report = ee.verify(regression.make(tmp_path / "run"), export, instances=INSTANCES)
     assert not report.ok
     assert "moving averages of 'hidden', 'top'" in str(report)
+
+
+def test_a_choice_holds_where_only_weights_are_compared(tmp_path):
+    trained = regression.make(tmp_path / "run", model_fn=averaging).train(regression.forever, steps=3)
+    exports = {
+        is_averaged: model.export_saved_model(tmp_path / "export", regression.serving_input_fn)
+        for is_averaged, model in ((True, trained), (False, regression.make(tmp_path / "run")))
+    }
+    for choice in (True, False):
+        clean(ee.verify(tmp_path / "run", exports[choice], moving_averages=choice))
+        assert not ee.verify(tmp_path / "run", exports[not choice], moving_averages=choice).ok

@@ -11,7 +11,7 @@ from estimator_export.errors import ModelError
 MOST_BYTES = 4 * 2**30
 MOST_MEMBERS = 100_000
 _SUFFIXES = (".tar.gz", ".tgz", ".tar")
-_GZIP = b"\x1f\x8b"
+GZIP_START = b"\x1f\x8b"
 _LONGEST_READ = 2**20
 _YOURSELF = "If you trust it, unpack it with tar, and name the export's folder."
 
@@ -81,4 +81,4 @@ def _check_size(size: int, name: str) -> None:
 
 def _is_gzipped(file: Path) -> bool:
     with file.open("rb") as stream:
-        return stream.read(len(_GZIP)) == _GZIP
+        return stream.read(len(GZIP_START)) == GZIP_START

@@ -4,7 +4,7 @@ import contextlib
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 _URI = re.compile(r"[a-z][a-z0-9]+://")
@@ -68,16 +68,32 @@ def _check_readable(pattern: str) -> None:
                     os.scandir(folder).close()
 
 
-def walk(folder: str, _above: tuple[Path, ...] = ()) -> Iterator[str]:
-    """The files at any depth of a folder, sorted. Hidden ones, such as the `._a.jpg` of macOS, are left out."""
-    here = Path(folder)
-    if here.resolve() in _above:  # A link to a folder that holds it.
-        return
-    prefix = str(here / "_")[:-1]
-    with os.scandir(here) as children:
-        visible = sorted((child.name, child.is_dir()) for child in children if not child.name.startswith("."))
-    for name, is_folder in visible:
-        if is_folder:
-            yield from walk(prefix + name, (*_above, here.resolve()))
-        else:
-            yield prefix + name
+def copies_in(folder: str, path: str) -> list[str]:
+    """Where a folder that has moved may hold what was stored as `path`, on any system. The longest match is first."""
+    names = [name for name in re.split(r"[/\\]", path) if name not in ("", ".")]
+    tails = (names[start:] for start in range(len(names)))
+    return ["/".join([folder.removesuffix("/"), *tail]) for tail in tails if ".." not in tail]
+
+
+def walk(folder: str, *, hidden: bool = False, check: Callable[[Path], object] = lambda _: None) -> Iterator[str]:
+    """The files at any depth of a folder, sorted.
+
+    Args:
+        hidden: Whether to give those whose names start with a dot, such as the `._a.jpg` of macOS.
+        check: Is called for each folder before that is read.
+    """
+
+    def below(here: Path, above: tuple[Path, ...]) -> Iterator[str]:
+        if here.resolve() in above:  # A link to a folder that holds it.
+            return
+        check(here)
+        prefix = str(here / "_")[:-1]
+        with os.scandir(here) as children:
+            found = sorted((one.name, one.is_dir()) for one in children if hidden or not one.name.startswith("."))
+        for name, is_folder in found:
+            if is_folder:
+                yield from below(here / name, (*above, here.resolve()))
+            else:
+                yield prefix + name
+
+    return below(Path(folder), ())

@@ -9,7 +9,7 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from estimator_export._base.files import paths, uris
 from estimator_export.errors import ConfigError
@@ -27,38 +27,49 @@ def write_whole(files: Mapping[str, bytes]) -> None:
         OSError: A file cannot be written.
     """
     files = {paths.without_file_scheme(path): data for path, data in files.items()}
-    first, *others = files
+    first = next(iter(files))
     drafts = {path: f"{path}.temp-{secrets.token_hex(4)}" for path in files}
     with contextlib.ExitStack() as stack:
         gfile = stack.enter_context(uris.file_system(first)) if paths.is_uri(first) else None
-
-        def remove(path: str) -> None:
-            if not gfile:
-                Path(path).unlink(missing_ok=True)
-            elif gfile.exists(path):
-                gfile.remove(path)
-
         for path, data in files.items():
             if gfile.isdir(path) if gfile else Path(path).is_dir():
                 raise IsADirectoryError(errno.EISDIR, "It is a folder", path)
             if gfile:
                 gfile.makedirs(path.rpartition("/")[0])
-                stack.callback(remove, drafts[path])
-                with gfile.GFile(drafts[path], "wb") as stream:
-                    stream.write(data)
             else:
                 Path(path).parent.mkdir(parents=True, exist_ok=True)
-                stack.callback(remove, drafts[path])
-                with Path(drafts[path]).open("wb") as stream:
-                    stream.write(data)
+            stack.callback(_remove, drafts[path], gfile)
+            with gfile.GFile(drafts[path], "wb") if gfile else Path(drafts[path]).open("wb") as stream:
+                stream.write(data)
+                if not gfile:
                     sync(stream)
-        for path in others:
-            remove(path)
-        for path, draft in drafts.items():
-            if gfile:
-                gfile.rename(draft, path, overwrite=True)
-            else:
-                os.replace(draft, path)  # noqa: PTH105
+        put_in_place(drafts, gfile)
+
+
+def put_in_place(drafts: Mapping[str, str], gfile: Any = None) -> None:
+    """Renames files or folders, `{target: draft}`, in order. The last target exists only if all the others do.
+
+    Args:
+        gfile: The file system, if they are at a URI.
+    """
+    _, *others = drafts
+    for path in reversed(others):
+        _remove(path, gfile)
+    for path, draft in drafts.items():
+        if gfile:
+            gfile.rename(draft, path, overwrite=True)
+        else:
+            os.replace(draft, path)  # noqa: PTH105
+
+
+def _remove(path: str, gfile: Any) -> None:
+    if gfile:
+        if gfile.exists(path):
+            gfile.remove(path)
+    elif Path(path).is_dir() and not Path(path).is_symlink():
+        shutil.rmtree(path)
+    else:
+        Path(path).unlink(missing_ok=True)
 
 
 def copy_under(folder: Path, files: Iterable[Path], target: Path) -> None:

@@ -123,6 +123,11 @@ def shared_name(node: NodeDef) -> str:
     return node.attr["shared_name"].s.decode(errors="replace") if "shared_name" in node.attr else ""
 
 
+def resource_name(node: NodeDef) -> str:
+    """What is the same for all the nodes that stand for one resource."""
+    return shared_name(node) or node.name
+
+
 def calls_python(node: NodeDef) -> bool:
     """Whether a node is a `py_func` of any kind."""
     return node.op in ("PyFunc", "PyFuncStateless", "EagerPyFunc")

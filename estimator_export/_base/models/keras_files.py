@@ -18,7 +18,7 @@ from estimator_export._base.files.paths import without_file_scheme
 from estimator_export._base.graph.graph import walk
 from estimator_export._base.keras_packages import is_stock, tf_keras
 from estimator_export._base.models.keras_models import cut
-from estimator_export._base.models.sources import reading
+from estimator_export._base.models.sources import reading, scratch_models
 from estimator_export._base.models.sources.files import ModelFiles, declared_assets
 from estimator_export._base.tensor_types import KerasModel
 from estimator_export._base.wire import protos
@@ -101,9 +101,8 @@ def load_saved_model(files: ModelFiles, output_layer: str) -> KerasModel:
                     entry["class_name"] = _ABSENT
             node.metadata = json.dumps(description)
         with tempfile.TemporaryDirectory() as scratch:
-            for child in folder.resolve().iterdir():
-                if child.name != METADATA:
-                    Path(scratch, child.name).symlink_to(child)
+            others = (child.name for child in folder.iterdir() if child.name != METADATA)
+            scratch_models.link(folder, Path(scratch), *others)
             Path(scratch, METADATA).write_bytes(metadata.SerializeToString())
             model = tf_keras().models.load_model(scratch, compile=False)
     return cut(model, output_layer)

@@ -1,8 +1,9 @@
 """From what the user typed to the folder that holds a SavedModel."""
 
+import contextlib
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from estimator_export._base.files import archives, paths, uris
@@ -20,6 +21,8 @@ FAULTS_FILE = "export_faults.txt"
 REJECTED_PREFIX = ".rejected-"
 """Of a rejected export's folder. The dot also hides it from a script that takes the last name in a folder."""
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
+WEIGHTS = "variables/variables"
+"""The prefix of a SavedModel's checkpoint."""
 MODEL_FOLDERS = ("variables", "assets", "assets.extra")
 
 
@@ -31,7 +34,7 @@ def holds_model(folder: Path) -> bool:
 def digest(folder: Path) -> str:
     """Identifies a SavedModel by the graph, the assets and, through the checksums in their index, the weights."""
     total = hashlib.sha256()
-    for pattern in (*GRAPH_FILES, "variables/variables.index", "assets/**/*"):
+    for pattern in (*GRAPH_FILES, f"{WEIGHTS}.index", "assets/**/*"):
         for path in filter(Path.is_file, sorted(folder.glob(pattern))):
             with path.open("rb") as stream:
                 while block := stream.read(2**20):
@@ -64,6 +67,24 @@ def versions(base: Path) -> dict[int, Path]:
     """The numbered folders under an export base folder, oldest first, whatever they hold."""
     found = ((version_number(child.name), child) for child in base.iterdir())
     return dict(sorted((number, child) for number, child in found if number is not None and child.is_dir()))
+
+
+def versions_at(uri: str) -> dict[int, str]:
+    """As `versions`, at a URI. A SavedModel's own folder is its only version."""
+    names = uris.names(uri)
+    if set(names) & set(GRAPH_FILES):
+        return {own_version(uri.rpartition("/")[2]): uri}
+    found = ((version_number(name), name) for name in names)
+    return dict(sorted((number, f"{uri}/{name}") for number, name in found if number is not None))
+
+
+def folder_at(uri: str) -> str:
+    """The folder to read, for the URI of a model, of its graph file or of its versions."""
+    parent, _, name = uri.rpartition("/")
+    folder = parent if name in GRAPH_FILES else uri
+    with _reaching(uri):
+        found = list(versions_at(folder).values())
+        return folder if found in ([], [folder]) else _to_use(found)
 
 
 def find(path: PathLike) -> Path:
@@ -103,7 +124,7 @@ def find_any(path: PathLike) -> Form:
             return form
         if not numbered:
             raise ModelError(explain_layout(folder))
-        folder = Path(_newest_valid([str(version) for version in numbered.values()]))
+        folder = Path(_to_use([str(version) for version in numbered.values()]))
         if not holds_model(folder):  # An older version would answer as though it were the newest.
             raise ModelError(
                 f"{folder}, the newest version, holds no saved_model.pb. Remove it, or name another version."
@@ -152,10 +173,14 @@ def _visible(folder: Path) -> list[Path]:
     return sorted(child for child in folder.iterdir() if not is_hidden(child.name))
 
 
-def _newest_valid(oldest_first: Sequence[str]) -> str:
-    for version in reversed(oldest_first):
-        if not is_marked_faulty(version):
-            return version
+def newest_valid(oldest_first: Sequence[str]) -> str | None:
+    """The last of some version folders that is not marked as faulty."""
+    return next((version for version in reversed(oldest_first) if not is_marked_faulty(version)), None)
+
+
+def _to_use(oldest_first: Sequence[str]) -> str:
+    if version := newest_valid(oldest_first):
+        return version
     raise ModelError(
         f"Every version failed its export check: see {oldest_first[-1]}/assets.extra/{FAULTS_FILE}. Export the model "
         "again, or name that version's folder to use it all the same."
@@ -204,11 +229,16 @@ def local(path: PathLike) -> Path:
     text = os.fsdecode(path)
     if not paths.is_uri(text):
         return Path(paths.expand_home(text))
+    with _reaching(text), uris.reading(text) as gfile:
+        return _copy(gfile, text.rstrip("/"))
+
+
+@contextlib.contextmanager
+def _reaching(uri: str) -> Iterator[None]:
     try:
-        with uris.reading(text) as gfile:
-            return _copy(gfile, text.rstrip("/"))
+        yield
     except OSError as error:
-        raise ModelError(f"{text}: {error.strerror}.") from error
+        raise ModelError(f"{uri}: {error.strerror}.") from error
 
 
 def _copy(gfile: uris.Reader, source: str) -> Path:
@@ -228,10 +258,7 @@ def _copy(gfile: uris.Reader, source: str) -> Path:
 
 
 def _copy_folder(source: str, scratch: Path) -> Path:
-    names = uris.names(source)
-    numbered = [name for name in names if version_number(name) is not None]
-    if numbered and not set(names) & set(GRAPH_FILES):
-        source = _newest_valid([f"{source}/{name}" for name in sorted(numbered, key=int)])
+    source = folder_at(source)
     copy = scratch / source.rpartition("/")[2]
     copy.mkdir()
     uris.copy_files(source, uris.files(source), copy)

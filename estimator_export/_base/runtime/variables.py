@@ -11,6 +11,7 @@ from estimator_export._base.runtime import faults
 from estimator_export._base.runtime.engines import c_api, c_engine
 from estimator_export._base.runtime.engines.base import EngineError
 from estimator_export._base.runtime.isolation import isolate
+from estimator_export._base.runtime.locate import WEIGHTS
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire.signature import shape_from_proto
 from estimator_export.errors import Error, ExportError
@@ -70,7 +71,7 @@ def stored(folder: Path) -> Iterator[tuple[str, np.ndarray]]:
     """The numeric variables in a SavedModel's `variables/`, by their keys there. It takes TensorFlow's C library."""
     if c_api.find_library() and (folder / "variables" / "variables.index").exists():
         try:
-            yield from c_engine.stored_numbers(folder / "variables" / "variables")
+            yield from c_engine.stored_numbers(folder / WEIGHTS)
         except EngineError as error:
             raise faults.on_load(error, folder) from error
 

@@ -107,19 +107,17 @@ def _staged(target: Path, overwrite: bool) -> Iterator[Path]:
             for left in target.glob(f"{_STAGING}*"):  # By a run that was killed.
                 if left.name != Path(scratch).name:
                     shutil.rmtree(left)
-            new, old = Path(scratch, "new"), Path(scratch, "old")
-            new.mkdir()
-            old.mkdir()
+            new = Path(scratch)
             yield new
             for path in new.rglob("*"):  # The image keeps these modes, and a platform may run it as any user.
                 path.chmod(0o755 if path.is_dir() else 0o644)
+                if path.is_file():
+                    with path.open("ab") as stream:
+                        writing.sync(stream)
             # The manifest comes first, and marks the folder as ours. With no Dockerfile, nothing half-moved is built.
             others = {path.name for path in new.iterdir()} - {manifest.FILE, _DOCKERFILE}
-            for name in (_DOCKERFILE, *others):
-                with contextlib.suppress(FileNotFoundError):
-                    (target / name).rename(old / name)
-            for name in (manifest.FILE, *others, _DOCKERFILE):
-                (new / name).replace(target / name)
+            in_order = (manifest.FILE, *others, _DOCKERFILE)
+            writing.put_in_place({str(target / name): str(new / name) for name in in_order})
     finally:
         if is_new:
             with contextlib.suppress(OSError):  # It is empty only after a failure.

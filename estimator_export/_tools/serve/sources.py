@@ -84,11 +84,7 @@ class _Uri:
         self.base = uri.removesuffix("/")
 
     def versions(self) -> dict[int, str]:
-        names = uris.names(self.base)
-        if set(names) & set(locate.GRAPH_FILES):
-            return {locate.own_version(self.base.rpartition("/")[2]): self.base}
-        numbered = ((locate.version_number(name), name) for name in sorted(names))
-        return {number: f"{self.base}/{name}" for number, name in numbered if number is not None}
+        return locate.versions_at(self.base)
 
     def stamp(self, location: str) -> Stamp:
         return frozenset((name, *uris.size_and_time(f"{location}/{name}")) for name in self._files(location))

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.files import uris
-from estimator_export._base.runtime.locate import is_marked_faulty
+from estimator_export._base.runtime.locate import newest_valid
 from estimator_export.estimator._common.arguments import MissingKeyError, check_function
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._saving import events
@@ -109,8 +109,7 @@ class BestExporter(VersionExporter):
         return bool(better), names
 
     def _best_so_far(self, estimator: Exportable, export_path: str, current: Metrics) -> Metrics | None:
-        versions = reversed(writer.timestamped_versions(export_path))
-        best_version = next((version for version in versions if not is_marked_faulty(version)), None)
+        best_version = newest_valid(writer.timestamped_versions(export_path))
         if not best_version:
             return None
         record = tf.io.gfile.join(best_version, "assets.extra", _RECORD)

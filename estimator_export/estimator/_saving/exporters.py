@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.runtime.locate import WEIGHTS
 from estimator_export.estimator._common.arguments import check_callable, check_steps
 from estimator_export.estimator._saving.checkpoints import global_step_of
 from estimator_export.export import writer
@@ -70,7 +71,7 @@ def is_exporter(value: object) -> bool:
 
 def exported_step(version: str) -> int | None:
     """The global step among an export's variables, if it is there."""
-    variables = tf.io.gfile.join(version, "variables", "variables")
+    variables = tf.io.gfile.join(version, WEIGHTS)
     if not tf.io.gfile.exists(f"{variables}.index"):
         return None
     return global_step_of(variables) or None

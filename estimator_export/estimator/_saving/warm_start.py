@@ -11,7 +11,7 @@ import tensorflow as tf
 from estimator_export._base import tf_private
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.building.tensors import nodes_behind
-from estimator_export._base.runtime.locate import PathLike
+from estimator_export._base.runtime.locate import WEIGHTS, PathLike
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.reporting import inform
 from estimator_export.estimator._saving import checkpoints
@@ -82,8 +82,8 @@ def source_checkpoint(settings: WarmStartSettings) -> str:
     if not tf.io.gfile.isdir(path):
         if v1.train.checkpoint_exists(path):
             return path
-    elif tf.io.gfile.exists(tf.io.gfile.join(path, "variables", "variables.index")):
-        return tf.io.gfile.join(path, "variables", "variables")
+    elif tf.io.gfile.exists(tf.io.gfile.join(path, f"{WEIGHTS}.index")):
+        return tf.io.gfile.join(path, WEIGHTS)
     elif latest := checkpoints.latest(path):
         return latest
     raise checkpoints.MissingCheckpointError(

@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike, DTypeLike
 
+from estimator_export._base.files.archives import GZIP_START
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export.errors import ConfigError, ConfigTypeError
 
@@ -21,7 +22,6 @@ Dataset = collections.namedtuple("Dataset", "data target")
 Datasets = collections.namedtuple("Datasets", "train validation test")
 
 DEFAULT_SOURCE_URL = "https://storage.googleapis.com/cvdf-datasets/mnist/"
-_GZIP_START = b"\x1f\x8b"
 _IDX_OF_BYTES = b"\0\0\x08"
 _FAKE_EXAMPLES, _FAKE_PIXELS, _DIGITS = 10000, 784, 10
 
@@ -196,7 +196,7 @@ def _open(folder: PathLike, stem: str, rank: int, source_url: str | None) -> IO[
 def _read_idx(file: IO[bytes], rank: int) -> np.ndarray:
     name, data = getattr(file, "name", "The file"), file.read()
     try:
-        data = gzip.decompress(data) if data.startswith(_GZIP_START) else data
+        data = gzip.decompress(data) if data.startswith(GZIP_START) else data
     except (OSError, EOFError, zlib.error) as error:
         raise ConfigError(f"{name} is damaged or cut short ({error}). Download it again.") from error
     header = struct.Struct(f">4s{rank}I")

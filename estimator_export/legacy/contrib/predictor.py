@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike
 
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.messages import Message, SignatureDef
+from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ModelError, RequestError
 from estimator_export.estimator._common.reporting import without_our_deprecations
 from estimator_export.estimator._estimator import Estimator
 from estimator_export.estimator._graphs import serving_spec
+from estimator_export.estimator._saving import checkpoints
 from estimator_export.inputs.receivers import Receiver
 
 
@@ -53,7 +55,7 @@ def from_saved_model(
         tag_set = [tag.strip() for tag in (tags or "serve").split(",")]
         signatures = v1.saved_model.load(session, tag_set, os.fsdecode(export_dir)).signature_def
     if input_names is None or output_names is None:
-        key = signature_def_key or "serving_default"
+        key = signature_def_key or DEFAULT_SIGNATURE
         signature = signature_def or signatures.get(key) or signatures.get(f"default_input_alternative:{key}")
         if signature is None:
             raise ModelError(
@@ -74,14 +76,13 @@ def from_estimator(
     graph = graph or tf.Graph()
     with graph.as_default(), without_our_deprecations():
         receiver, spec = serving_spec(estimator, serving_input_receiver_fn)
-        key = output_key or "serving_default"
+        key = output_key or DEFAULT_SIGNATURE
         if key not in spec.export_outputs:
             raise ModelError(
                 f"The model has no signature {key!r}. Pass one of {sorted(spec.export_outputs)} as output_key."
             )
         signature = spec.export_outputs[key].as_signature_def(receiver.receiver_tensors)
-        if not (checkpoint := estimator.latest_checkpoint()):
-            raise ModelError(f"There is no checkpoint in {estimator.model_dir}. Train the model first.")
+        checkpoint = checkpoints.required(estimator.latest_checkpoint(), estimator.model_dir)
         session = v1.train.ChiefSessionCreator(spec.scaffold, "", config, None, checkpoint).create_session()
     return _bound(session, _names(signature.inputs), _names(signature.outputs))
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from estimator_export._base.files import uris
 from estimator_export._base.runtime.locate import PathLike
 
 
@@ -22,7 +23,8 @@ Filter = Callable[[Sequence[Path]], list[Path]]
 def get_paths(base_dir: PathLike, parser: Callable[[Path], Path | None]) -> list[Path]:
     """What `parser` makes of each entry of a folder, unless it gives `None`."""
     folder = os.fsdecode(base_dir)
-    entries = [Path(tf.io.gfile.join(folder, name.rstrip("/")), None) for name in tf.io.gfile.listdir(folder)]
+    tf.io.gfile.stat(folder)  # Old code catches its NotFoundError.
+    entries = [Path(tf.io.gfile.join(folder, name), None) for name in uris.names(folder)]
     return sorted(filter(None, map(parser, entries)))
 
 

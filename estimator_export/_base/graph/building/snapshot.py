@@ -13,7 +13,7 @@ from estimator_export._base.graph import ops
 from estimator_export._base.graph.building import cutting
 from estimator_export._base.graph.building.tensors import table_entries
 from estimator_export._base.graph.graph import Scope, all_nodes, node_name, read_by, tensor_name, upstream
-from estimator_export._base.graph.ops import ASSIGNMENTS, TABLE_FILLERS
+from estimator_export._base.graph.ops import ASSIGNMENTS, TABLE_FILLERS, resource_name
 from estimator_export._base.wire.messages import GraphDef, NodeDef
 from estimator_export.errors import ExportError
 
@@ -143,7 +143,7 @@ def _make_names_unique(graph_def: GraphDef) -> None:
         if node.op == "HashTableV2":  # Without this, tf.saved_model.load gives each function a table of its own.
             node.attr["use_node_name_sharing"].b = True
         if "shared_name" in node.attr or "HashTable" in node.op:
-            node.attr["shared_name"].s = (node.attr["shared_name"].s or node.name.encode()) + suffix.encode()
+            node.attr["shared_name"].s = (resource_name(node) + suffix).encode()
 
 
 def refuse_computed_default(sources: list[NodeDef], location: str) -> None:

@@ -2,11 +2,12 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PureWindowsPath
 
 import tensorflow as tf
 
+from estimator_export._base.files import paths
 from estimator_export._base.graph.building import collections
 from estimator_export._base.runtime.forms import Form, Kind
 from estimator_export._base.wire.messages import MetaGraphDef
@@ -45,11 +46,34 @@ class ModelFiles:
             + (f" Or put a copy in {place}." if copy_helps else "")
         )
 
+    def vocabulary(self, path: str, every_path: Iterable[str]) -> Path:
+        """The checked file for one of the paths in a graph. A copy beside the model comes before the path itself."""
+        file, name = self._find(path), PureWindowsPath(path).name  # Which splits at either kind of slash.
+        if not file:
+            raise ModelError(
+                f"{self.name} fills a table from {path}, which does not exist. Put {name} in {self.folder}."
+            )
+        others = (other for other in every_path if os.path.realpath(other) != os.path.realpath(path))
+        if not self._is_the_original(file, path) and (rival := next((o for o in others if self._find(o) == file), "")):
+            raise ModelError(
+                f"{self.name} fills tables from {path} and from {rival}, and {file} may be either. Put a copy of each "
+                f"in {self.folder}, within as many of its folders as tell the two apart."
+            )
+        return self.checked(file)
+
+    def _find(self, path: str) -> Path | None:
+        copies = [Path(copy) for copy in paths.copies_in(str(self.folder), path)]
+        copies.sort(key=lambda copy: not self._is_the_original(copy, path))
+        in_assets = self.folder / tf.saved_model.ASSETS_DIRECTORY / PureWindowsPath(path).name
+        return next(filter(Path.is_file, (*copies, in_assets, self.folder / path, Path(path))), None)
+
+    def _is_the_original(self, file: Path, path: str) -> bool:
+        return os.path.realpath(file) == os.path.realpath(self.folder / path)
+
     def under(self, folder: Path) -> Iterator[Path]:
         """The files in a folder, at any depth, each of them checked."""
-        for parent, _, names in os.walk(folder, followlinks=True):
-            self.checked(Path(parent))
-            yield from (self.checked(file) for name in names if (file := Path(parent, name)).is_file())
+        found = paths.walk(str(folder), hidden=True, check=self.checked) if folder.is_dir() else ()
+        return (self.checked(file) for file in map(Path, found) if file.is_file())
 
     def check_assets(self) -> None:
         """Checks all that a loader may take from the model's `assets`."""

@@ -28,6 +28,7 @@ from estimator_export._base.models.sources import (
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.models.sources.files import ModelFiles, declared_assets
 from estimator_export._base.runtime.forms import Form, Kind
+from estimator_export._base.runtime.locate import WEIGHTS
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire.messages import MetaGraphDef
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
@@ -95,7 +96,7 @@ class Staged:
             del definitions[_HUB_SIGNATURE]
             self.signature_name = None if self.signature_name == _HUB_SIGNATURE else self.signature_name
         if Repair.TAGS in self.repairs and not meta_graph.HasField("saver_def"):  # A module's go by their names.
-            self._from_graph(meta_graph, source, str(source / "variables" / "variables"), {})
+            self._from_graph(meta_graph, source, str(source / WEIGHTS), {})
             return
         editor = self._edited(meta_graph, source)
         scratch_models.link(source, self.folder, "variables")

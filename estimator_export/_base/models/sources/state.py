@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Collection
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -16,6 +16,7 @@ from estimator_export._base.graph.graph import Scope, node_name, output_index
 from estimator_export._base.graph.ops import TABLE_FILLERS
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.models.sources.files import ModelFiles
+from estimator_export._base.runtime.locate import WEIGHTS
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ModelError
@@ -61,14 +62,18 @@ def initialise_tables(editor: Editor, folder: Path, files: ModelFiles) -> None:
     targets = init_ops(meta_graph)
     at_load = editor.upstream([*targets, meta_graph.saver_def.restore_op_name])
     used = editor.upstream(editor.signature_outputs()).values()
-    empty = {_resource(node) for node in used if node.op in ops.STATIC_TABLES}
-    empty -= set(map(_resource, at_load.values()))
+    empty = {ops.resource_name(node) for node in used if node.op in ops.STATIC_TABLES}
+    empty -= set(map(ops.resource_name, at_load.values()))
+    stored = {node.name: path for node in editor.nodes.values() if (path := _vocabulary_path(editor, node))}
     for node in list(editor.nodes.values()):
-        if node.op.startswith(TABLE_FILLERS) and (table := _resource(editor.nodes[node_name(node.input[0])])) in empty:
+        if not node.op.startswith(TABLE_FILLERS):
+            continue
+        if (table := ops.resource_name(editor.nodes[node_name(node.input[0])])) in empty:
             empty.remove(table)
             targets.append(node.name)
-            if "FromTextFile" in node.op:
-                _add_asset(editor, node, folder / tf.saved_model.ASSETS_DIRECTORY, files)
+            if node.name in stored and not _is_declared(editor, node):
+                file = files.vocabulary(stored[node.name], stored.values())
+                _add_asset(editor, node, folder / tf.saved_model.ASSETS_DIRECTORY, file)
     meta_graph.signature_def.pop(INIT_SIGNATURE, None)
     for key in INIT_COLLECTIONS:
         meta_graph.collection_def.pop(key, None)
@@ -76,28 +81,26 @@ def initialise_tables(editor: Editor, folder: Path, files: ModelFiles) -> None:
     meta_graph.collection_def[INIT_COLLECTIONS[0]].node_list.value.append(init_op)
 
 
-def _resource(node: NodeDef) -> str:
-    return ops.shared_name(node) or node.name
+def _vocabulary_path(editor: Editor, node: NodeDef) -> str | None:
+    """The path in the graph, if a node fills a table from a file."""
+    if not (node.op.startswith(TABLE_FILLERS) and ops.file_inputs(node)):
+        return None
+    stored = Scope(editor.upstream(node.input[1:2]).values()).constant(node.input[1])
+    return None if stored is None else os.fsdecode(stored.item())
 
 
-def _add_asset(editor: Editor, filler: NodeDef, assets: Path, files: ModelFiles) -> None:
-    """Makes an asset of the file that a table is read from. One beside the model comes before the path in the graph."""
+def _is_declared(editor: Editor, filler: NodeDef) -> bool:
     known = {asset.tensor_info.name for asset in collections.asset_files(editor.meta_graph)}
-    reached = editor.upstream(filler.input[1:2]).values()
-    stored = Scope(reached).constant(filler.input[1])
-    if stored is None or any(f"{node.name}:0" in known for node in reached):
-        return
-    path = Path(os.fsdecode(stored.item()))
-    name = PureWindowsPath(path).name  # Which splits at either kind of slash.
-    source = files.folder
-    if not (
-        file := next(filter(Path.is_file, (source / name, source / assets.name / name, source / path, path)), None)
-    ):
-        raise ModelError(f"{editor.name} fills a table from {path}, which does not exist. Put {name} in {source}.")
+    return any(f"{name}:0" in known for name in editor.upstream(filler.input[1:2]))
+
+
+def _add_asset(editor: Editor, filler: NodeDef, assets: Path, file: Path) -> None:
+    """Makes an asset of the file that a table is read from."""
+    name = file.name
     if (assets / name).exists():
-        name = f"{len(known)}_{name}"
+        name = f"{len(list(assets.iterdir()))}_{name}"
     assets.mkdir(exist_ok=True)
-    (assets / name).symlink_to(files.checked(file).resolve())
+    (assets / name).symlink_to(file.resolve())
     filler.input[1] = editor.build("asset", lambda: tf.constant(name))
     editor.meta_graph.asset_file_def.add(filename=name).tensor_info.name = filler.input[1]
 
@@ -217,7 +220,7 @@ class _Store:
             return []
         (folder / "variables").mkdir()
         tf.raw_ops.SaveV2(
-            prefix=str(folder / "variables" / "variables"),
+            prefix=str(folder / WEIGHTS),
             tensor_names=list(self._values),
             shape_and_slices=[""] * len(self._values),
             tensors=list(self._values.values()),

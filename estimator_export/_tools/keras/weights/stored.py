@@ -10,17 +10,17 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph.graph import without_outer_scopes
-from estimator_export._base.models import checkpoint_errors
+from estimator_export._base.graph.moving_averages import USUAL_NAME, by_name, named_after, one_each
+from estimator_export._base.models import checkpoint_errors, training_graphs
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.forms import Kind
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._tools.keras.weights import spelling
 from estimator_export.errors import ConfigError, ModelError
 
-_AVERAGE = "ExponentialMovingAverage"
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 _SLOT = re.compile(
-    rf"(Ada[a-z]+|AdaMax|AdamW|Ftrl|Momentum|ProximalAdagrad|RMSProp|{_AVERAGE}"
+    rf"(Ada[a-z]+|AdaMax|AdamW|Ftrl|Momentum|ProximalAdagrad|RMSProp|{USUAL_NAME}"
     r"|m|v|vhat|accumulator|accum_grad|accum_var|linear|momentum|rms|mg)(_\d+)?"
 )
 _COUNTER = re.compile(
@@ -37,10 +37,7 @@ class Variable:
     name: str
     shape: tuple[int, ...]
     key: str
-
-    @property
-    def is_average(self) -> bool:
-        return self.key.endswith(_AVERAGE)
+    is_average: bool = False
 
 
 class Stored:
@@ -60,17 +57,17 @@ class Stored:
             self._listing = self._reader.debug_string()
         shapes = {key: tuple(shape) for key, shape in self._reader.get_variable_to_shape_map().items()}
         keys = {name: key for key, name in names.items()}
-        if not any(_owner(name, keys) for name in keys if name.endswith(_AVERAGE)):
+        if not any(by_name(keys)):
             keys = {_averaged_weight(name) or name: key for name, key in keys.items()}  # Only the averages were saved.
         owners = {name: _owner(name, keys) for name in keys}
-        averages = {owner: keys[name] for name, owner in owners.items() if owner and name.endswith(_AVERAGE)}
-        self._averaged = set(averages)
-        if moving_averages and not averages and not any(map(_averaged_weight, names.values())):
-            raise ConfigError(f"moving_averages=True, but {self.prefix} holds no variable named .../{_AVERAGE}.")
-        self.by_name = {
-            name: Variable(name, shapes[key], averages.get(name, key) if moving_averages else key)
-            for name, key in sorted(keys.items())
-        }
+        pairs = training_graphs.averages_in(self.prefix, keys)
+        owners |= {average: weight for weight, average in pairs}
+        self._averaged = {weight for weight, _ in pairs}
+        if moving_averages and not pairs and not any(map(_averaged_weight, names.values())):
+            raise ConfigError(f"moving_averages=True, but {self.prefix} holds no variable named .../{USUAL_NAME}.")
+        averages = one_each(pairs, self.prefix) if moving_averages else {}
+        taken = {name: keys[averages.get(name, name)] for name in sorted(keys)}
+        self.by_name = {name: Variable(name, shapes[key], key, names[key] != name) for name, key in taken.items()}
         self.variables = [one for one in self.by_name.values() if not (owners[one.name] or _is_bookkeeping(one))]
         if not self.variables:
             raise ModelError(f"{self.prefix} holds no weights.")
@@ -109,7 +106,7 @@ def _prefix(path: PathLike) -> str:
     form = locate.find_any(path)
     if form.kind not in (Kind.CHECKPOINT, Kind.SAVED_MODEL):
         raise ModelError(f"{form.path} is not a model folder, a checkpoint or an export.")
-    return form.prefix if form.kind is Kind.CHECKPOINT else str(form.path / "variables" / "variables")
+    return form.prefix if form.kind is Kind.CHECKPOINT else str(form.path / locate.WEIGHTS)
 
 
 def _owner(name: str, names: Collection[str]) -> str | None:
@@ -122,11 +119,11 @@ def _owner(name: str, names: Collection[str]) -> str | None:
 
 def _averaged_weight(name: str) -> str | None:
     """The name of the weight that this is the average of. That of a batch's moments gives `None`."""
-    owner, _, last = name.rpartition("/")
-    return owner if last == _AVERAGE and spelling.role(owner.rpartition("/")[2]) else None
+    owner = named_after(name)
+    return owner if owner and name.endswith(USUAL_NAME) and spelling.role(owner.rpartition("/")[2]) else None
 
 
 def _is_bookkeeping(variable: Variable) -> bool:
     name = variable.name
     is_counter = not variable.shape and _COUNTER.fullmatch(name.rpartition("/")[2])
-    return bool(is_counter or _NOT_THE_MODELS.search(f"{variable.key}/{name}") or _AVERAGE in name)
+    return bool(is_counter or _NOT_THE_MODELS.search(f"{variable.key}/{name}") or USUAL_NAME in name)

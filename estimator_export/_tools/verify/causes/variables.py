@@ -8,6 +8,7 @@ import re
 import numpy as np
 
 from estimator_export._base.checks import compare
+from estimator_export._base.graph import moving_averages
 from estimator_export._base.runtime.variables import digest
 from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.verify.comparison import Comparison
@@ -17,7 +18,6 @@ from estimator_export.errors import ModelError
 
 _SHOWN = 8
 _SAME = 1e-6
-_AVERAGE = "/ExponentialMovingAverage"
 _PART = re.compile(r"(.*)/part_(\d+)")
 
 
@@ -99,14 +99,12 @@ def match(expected: Weights, got: Weights) -> Match:
     expected, got = _floats(expected), _floats(got)
     pairs = {name: name for name in got} if got.keys() <= expected.keys() else {}
     # A saver made from `variables_to_restore()` loads each variable from its moving average.
-    averaged = [
-        name
-        for name in pairs
-        if name + _AVERAGE in expected
-        and not _equal(expected[name], got[name])
-        and _equal(expected[name + _AVERAGE], got[name])
-    ]
-    pairs |= {name: name + _AVERAGE for name in averaged}
+    averaged = {
+        name: average
+        for name, average in moving_averages.by_name(expected)
+        if name in pairs and not _equal(expected[name], got[name]) and _equal(expected[average], got[name])
+    }
+    pairs |= averaged
     by_value = collections.defaultdict(list)
     for name, value in ({} if pairs else expected).items():
         by_value[digest(value)].append(name)
@@ -131,7 +129,7 @@ def match(expected: Weights, got: Weights) -> Match:
         for name, other in sorted(pairs.items())
         if not _equal(expected[other], got[name])
     ]
-    return Match(len(got), differing, alone, list(free), averaged)
+    return Match(len(got), differing, alone, list(free), sorted(averaged))
 
 
 def _blame(report: Report, reference: Side, target: Side, got: Weights, found: Match) -> None:

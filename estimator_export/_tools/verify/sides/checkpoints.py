@@ -3,11 +3,12 @@
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.models import checkpoint_errors
+from estimator_export._base.graph.moving_averages import named_after, one_each
+from estimator_export._base.models import checkpoint_errors, training_graphs
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature
 from estimator_export._tools.verify.sides.base import Side, Weights
-from estimator_export.errors import ConfigError, ModelError
+from estimator_export.errors import ConfigError
 from estimator_export.estimator._saving import checkpoints
 
 
@@ -16,12 +17,11 @@ class Checkpoint(Side):
 
     answers = False
 
-    def __init__(self, name: str, path: str) -> None:
+    def __init__(self, name: str, path: str, moving_averages: bool | None = None) -> None:
+        self._moving_averages = moving_averages
         self.name, self.signature = name, Signature(name, {}, {})
         is_folder = tf.io.gfile.isdir(path)
-        self.checkpoint = (checkpoints.latest(path) if is_folder else path) or ""
-        if not self.checkpoint:
-            raise ModelError(f"{name} has no checkpoint in {path}. Train the model first.")
+        self.checkpoint = checkpoints.required(checkpoints.latest(path), name) if is_folder else path
         self.earlier = [old for old in (checkpoints.listed(path) if is_folder else ()) if old != self.checkpoint]
 
     def identity(self) -> str:
@@ -31,7 +31,17 @@ class Checkpoint(Side):
         raise ConfigError(f"{self.name} is a checkpoint, which gives no answers.")
 
     def weights(self) -> Weights:
-        return read_checkpoint(self.checkpoint)
+        """With no choice between the weights and their moving averages, it gives both."""
+        stored = read_checkpoint(self.checkpoint)
+        if self._moving_averages is None:
+            return stored
+        pairs = training_graphs.averages_in(self.checkpoint, stored)
+        if self._moving_averages:
+            if not pairs and not any(map(named_after, stored)):
+                raise ConfigError(f"--moving-averages: {self.name} holds no moving average of a weight.")
+            stored |= {weight: stored[average] for weight, average in one_each(pairs, self.name).items()}
+        averages = {average for _, average in pairs}
+        return {name: value for name, value in stored.items() if name not in averages}
 
 
 def read_checkpoint(checkpoint: str) -> Weights:
