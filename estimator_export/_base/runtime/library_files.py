@@ -97,11 +97,7 @@ class LibraryFiles:
 def _functions() -> Any:
     """Those of `c_api`, and the ones above. These wait for the network, and so release the interpreter lock."""
     bound = types.SimpleNamespace(**vars(c_api.functions()))
-    library = ctypes.CDLL(str(c_api.find_library()), mode=ctypes.RTLD_LOCAL)
-    for name, (result, *arguments) in _PROTOTYPES.items():
-        function = getattr(library, name)
-        function.restype, function.argtypes = result, arguments
-        setattr(bound, name, function)
+    c_api.bind(bound, ctypes.CDLL, _PROTOTYPES)
     return bound
 
 

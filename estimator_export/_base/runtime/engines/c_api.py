@@ -6,7 +6,7 @@ import functools
 import importlib.util
 import os
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -107,13 +107,17 @@ def functions() -> Any:
     Slow calls release the interpreter lock. Quick ones keep it: a busy server would wait longer to get it back than
     they take.
     """
-    path = str(find_library())
     bound = types.SimpleNamespace()
-    for loader, prototypes in ((ctypes.CDLL, _SLOW), (ctypes.PyDLL, _QUICK)):
-        with _opening():
-            library = loader(path, mode=ctypes.RTLD_LOCAL)
-        for name, (result, *arguments) in prototypes.items():
-            function = getattr(library, name)
-            function.restype, function.argtypes = result, arguments
-            setattr(bound, name, function)
+    bind(bound, ctypes.CDLL, _SLOW)
+    bind(bound, ctypes.PyDLL, _QUICK)
     return bound
+
+
+def bind(bound: object, loader: type[ctypes.CDLL], prototypes: Mapping[str, Sequence[Any]]) -> None:
+    """Gives `bound` an attribute for each function. A prototype is its result's type, and then its arguments'."""
+    with _opening():
+        library = loader(str(find_library()), mode=ctypes.RTLD_LOCAL)
+    for name, (result, *arguments) in prototypes.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+        setattr(bound, name, function)
