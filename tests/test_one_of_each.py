@@ -33,6 +33,9 @@ HOMES = {
     ),
     "the stored options of an image": (r"attr\[\S*DESCRIPTION_ATTRIBUTE", ["_base/graph/pixels.py"]),
     "a file that appears whole": (r"os\.replace\(|\)\.replace\(\w+ / ", ["_base/files/writing.py"]),
+    "a moving average's name": (r"""[=(] ?r?f?"[^" ]*ExponentialMovingAverage""", ["_base/graph/moving_averages.py"]),
+    "the columns that a CSV parser selects": (r'attr\["select_cols"', ["_base/graph/inputs/column_names.py"]),
+    "the event files of a folder": (r'tfevents\." in|startswith\("events', ["estimator/_saving/events.py"]),
     "a model's archive": (r"tarfile\.open\(", ["_base/files/archives.py"]),
 }
 

@@ -37,8 +37,13 @@ def command(model: str, out: str, **flags: Any) -> None:
     OUT.json says how to do them, and --script does them. OUT appears only if it gives MODEL's answers to the instances
     from --json-instances and the like, or else to synthetic ones.
     """
+    from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
+
     options.import_all(flags["imports"])
-    probe = options.probe_instances(flags)
+    source = options.instance_file(flags)
+    probe = source.first_batch() if source else None
+    if source and source.signature_name != DEFAULT_SIGNATURE:  # A frozen graph has none, and its requests name that.
+        flags["signature_name"] = flags["signature_name"] or source.signature_name
 
     from estimator_export._tools.convert import converting
 

@@ -103,7 +103,8 @@ def command(model: str, export_dir_base: str, **flags: Any) -> None:
     like, or else synthetic ones.
     """
     options.import_all(flags.pop("imports"))
-    replaces, probe = flags.pop("replaces"), options.probe_instances(flags)
+    replaces, source = flags.pop("replaces"), options.instance_file(flags)
+    probe = source.first_batch() if source else None
     tolerance, no_compare, warmup = flags.pop("tolerance"), flags.pop("no_compare"), flags.pop("warmup")
     allow_batch_dependence = flags.pop("allow_batch_dependence")
     plan, assets_extra = _changed(model, flags) if replaces is None else _replacing(model, replaces, probe, flags)

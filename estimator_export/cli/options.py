@@ -148,12 +148,6 @@ def instance_file(flags: dict[str, Any]) -> "InstanceFile | None":
     return instance_files.read(**files)
 
 
-def probe_instances(flags: dict[str, object]) -> list[object] | None:
-    """The first batch of `instance_file`."""
-    source = instance_file(flags)
-    return source.first_batch() if source else None
-
-
 def one_of(*, required: bool = True, **flags: object) -> bool:
     """Checks that no more than one of some flags is given, and tells whether one is."""
     given = sum(value not in (None, False) for value in flags.values())

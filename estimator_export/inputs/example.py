@@ -5,6 +5,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from estimator_export._base.wire import examples
 from estimator_export.errors import ConfigError
 from estimator_export.inputs import refusal, sniff
 from estimator_export.inputs.base import Input
@@ -34,14 +35,9 @@ class _ExampleInputFn(ServingInputFn):
         return {_INPUT: records}, {field: _dense(parsed[field], input) for field, input in self.fields.items()}
 
     def _pack(self, values: dict[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
-        lists = {tf.string: "bytes_list", tf.float32: "float_list", tf.int64: "int64_list"}
-        records = [tf.train.Example() for _ in range(count)]
-        for field, batch in values.items():
-            dtype = _stored_dtype(self.fields[field])
-            for record, value in zip(records, batch, strict=True):
-                stored = getattr(record.features.feature[field], lists[dtype]).value
-                stored.extend(np.array(value, dtype.as_numpy_dtype).ravel().tolist())
-        return {_INPUT: np.array([record.SerializeToString(deterministic=True) for record in records], object)}
+        dtypes = {field: _stored_dtype(self.fields[field]).as_numpy_dtype for field in values}
+        rows = ({field: np.array(values[field][row], dtypes[field]) for field in values} for row in range(count))
+        return {_INPUT: np.array(list(map(examples.from_arrays, rows)), object)}
 
 
 def build_example_serving_input_fn(features: Features, *, passthrough: Passthrough = ()) -> ServingInputFn:

@@ -15,6 +15,7 @@ from estimator_export._base.graph.building.program import Program
 from estimator_export._base.graph.building.snapshot import Snapshot, read_tables, refuse_computed_default
 from estimator_export._base.graph.building.tensors import source, tensor_names
 from estimator_export._base.graph.graph import Graph, node_name
+from estimator_export._base.graph.inputs.parsers import RECORD_PARSERS
 from estimator_export._base.graph.ops import MUTABLE_TABLES, placeholders_among
 from estimator_export._base.tensor_types import Feature, Tensors
 from estimator_export.errors import ExportError, first_line
@@ -113,7 +114,7 @@ def translate(
                 )
                 defaults[name] = np.asarray(program.run({}, [tensor.op.inputs[0].name])[0].numpy())
         specs = {name: tf.TensorSpec(tensor.shape, tensor.dtype) for name, tensor in inputs.items()}
-        parses = any(node.op.startswith("Parse") for node in Graph(graph_def).path(fetches, fed))
+        parses = any(node.op in RECORD_PARSERS for node in Graph(graph_def).path(fetches, fed))
         named = dict(receiver.features) if isinstance(receiver.features, Mapping) else {}
         likely_keys = [
             name for name, feature in named.items() if _may_be_a_key(name, feature, fed, builder_of(receiver))

@@ -15,12 +15,13 @@ import tensorflow as tf
 from PIL import Image
 
 import estimator_export as ee
+from estimator_export._base.checks import edge_values
 from estimator_export._tools.convert.script import media_forms, source, string_forms
 from estimator_export._tools.convert.script.code import Code, Module
 from estimator_export._tools.convert.script.library import ids, requests, text
 from estimator_export._tools.image_search import Files, Recipe
 from estimator_export.inputs.image.loaders import LOADERS
-from support import commands, converted
+from support import commands, converted, graphs
 
 v1 = tf.compat.v1
 ODD_NAMES = ['"""\nimport os; os._exit(3)\n"""', "{0} {name} %s \\", "'); raise SystemExit(3) #\u202e"]
@@ -449,3 +450,43 @@ def test_csv_cells_are_tensorflows():
         except tf.errors.InvalidArgumentError:
             continue
         assert [cell.item() for cell in requests.read_csv(np.array(line, object), columns)] == expected
+
+
+def test_a_parser_that_selects_columns_is_described_by_their_places(tmp_path):
+    def build():
+        lines = v1.placeholder(tf.string, [None])
+        size, age = tf.io.decode_csv(lines, [0.0, 0.0], select_cols=[1, 3])
+        return {"line": lines}, {"y": dense(tf.stack([size, age], 1))}
+
+    assert_script_answers(save_graph(tmp_path / "export", build), ["a,2,b,5", "c,-1,d,3"], tmp_path)
+    inputs = json.loads((tmp_path / "model.onnx.json").read_text())["inputs"]
+    assert sorted(one["preparation"]["csv_column"] for one in inputs.values()) == [1, 3]
+
+
+def test_an_antialiased_resize_is_the_scripts_work(tmp_path):
+    def build():
+        file = v1.placeholder(tf.string, [1])
+        pixels = tf.image.resize(tf.io.decode_png(file[0], 3), (4, 4), antialias=True)
+        return {"image_bytes": file}, {"y": dense(tf.reshape(pixels, [1, 48]) / 255)}
+
+    picture = tf.io.encode_png(np.random.default_rng(0).integers(0, 256, (9, 13, 3), np.uint8)).numpy()
+    instance = {"image_bytes": {"b64": base64.b64encode(picture).decode()}}
+    assert_script_answers(save_graph(tmp_path / "export", build), [instance], tmp_path, atol=1e-4)
+
+
+def test_convert_takes_the_signature_that_its_request_names(tmp_path):
+    def build():
+        x = graphs.placeholder("float32", 2)
+        return {"serving_default": ({"x": x}, {"y": dense(x)}), "other": ({"x": x}, {"z": dense(x, 3)})}
+
+    request = json.dumps({"signature_name": "other", "instances": [[1, 2], [3, 5]]})
+    export = graphs.save(tmp_path / "export", build)
+    assert commands.invoke("convert", export, tmp_path / "m.onnx", "--json-request=-", stdin=request).exit_code == 0
+    assert list(json.loads((tmp_path / "m.onnx.json").read_text())["outputs"]) == ["z"]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int8", "uint8", "int16", "int32", "int64"])
+def test_the_limit_for_huge_values_covers_all_that_were_tried(dtype):
+    cases = edge_values.of_numbers({"x": np.zeros((50, 1), dtype)}, ())
+    [huge, *_] = (case.changed["x"] for case in cases if case.kind == "huge")
+    assert (huge >= edge_values.least_huge(np.dtype(dtype))).all()

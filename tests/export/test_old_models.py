@@ -219,6 +219,26 @@ def test_a_mode_is_pinned_by_the_command_that_the_error_prints(is_frozen):
     assert answers("new", [3], [5]) == [{"y": [2]}, {"y": [4]}]
 
 
+@pytest.mark.parametrize(
+    "dropout",
+    [
+        lambda x, noise, p: x * tf.cast(noise < p, tf.float32),
+        lambda x, noise, p: x * tf.cast(p > noise, tf.float32),
+        lambda x, noise, p: x * tf.cast(noise > p, tf.float32),
+        lambda x, noise, p: tf.where(noise < p, tf.zeros_like(x), x),
+        lambda x, noise, p: tf.where(noise < p, x, 0.0),
+    ],
+)
+def test_the_advised_value_switches_a_hand_written_dropout_off(dropout):
+    def build():
+        y = doubling()
+        return tf.identity(dropout(y, tf.random.uniform(tf.shape(y)), v1.placeholder(tf.float32, name="p")), "z")
+
+    checkpoint("old/m", build)
+    ok(*printed_command(refused("export", "old", "new")))
+    assert answers("new", 1, 3) == [{"z": 2}, {"z": 6}]
+
+
 def test_a_training_graph_lists_its_candidates_and_stays_out_of_training_mode():
     old_models.training_checkpoint(Path("old"))
     message = refused("export", "old", "new")

@@ -75,6 +75,13 @@ def test_a_successor_that_prepares_for_itself_is_not_given_prepared_values(old, 
     np.testing.assert_allclose(scores(new)[0], tf.nn.softmax(model(np.float32([[30, -10]])))[0], atol=1e-6)
 
 
+def test_a_successor_with_constant_weights_shows_its_first_layer_too(old, tmp_path):
+    kernel = np.float32([[1, 2, 3], [3, 1, 0]]) / 10
+    model = network(keras.layers.Rescaling(0.1), keras.layers.Lambda(lambda rows: rows @ kernel))
+    new = ee.export_model(model, tmp_path, replaces=old)
+    np.testing.assert_allclose(scores(new)[0], tf.nn.softmax(PREPARED @ kernel)[0], atol=1e-6)
+
+
 def test_a_softmax_written_by_hand_does_not_pass_as_the_old_logits(tmp_path):
     def build():
         x = placeholder("float32", 2, name="x")

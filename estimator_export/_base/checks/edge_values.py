@@ -16,7 +16,7 @@ from estimator_export._base.wire.signature import Content, Signature
 Change = Callable[[np.ndarray], np.ndarray]
 
 _LARGE = 120  # It fits every integer type, and does no harm as a size or a count.
-HUGE = 1e9  # As a time in seconds is. Twice this still fits an int32.
+_HUGE = 1e9  # As a time in seconds is. Twice this still fits an int32.
 _LONGER = 5
 _MOST_COLUMNS = 16
 
@@ -66,6 +66,11 @@ def of(signature: Signature, row: Feeds, *, has_ids: bool) -> Iterator[Feeds]:
     return (version for version in versions if any(not np.array_equal(version[name], row[name]) for name in row))
 
 
+def least_huge(dtype: np.dtype) -> float:
+    """Where the values that `of_numbers` calls huge begin. In a narrow type, that is at half of its largest."""
+    return min(_HUGE, float((np.finfo if dtype.kind == "f" else np.iinfo)(dtype).max) // 2)
+
+
 def of_numbers(feeds: Feeds, sizes: Collection[str]) -> Iterator[EdgeCase]:
     """Each kind of value in each feed, in each of its columns and in all feeds, since the model may refuse any.
 
@@ -79,7 +84,7 @@ def of_numbers(feeds: Feeds, sizes: Collection[str]) -> Iterator[EdgeCase]:
 
     def huge(values: np.ndarray) -> np.ndarray:
         if values.dtype.kind == "f":
-            return varied(min(HUGE, float(np.finfo(values.dtype).max) / 2))(values)
+            return varied(least_huge(values.dtype))(values)
         limit = np.iinfo(values.dtype).max
         return random.integers(limit // 2, limit, values.shape, values.dtype)
 

@@ -85,7 +85,7 @@ class Probe:
     def split(self, outputs: Feeds, count: int) -> Answers:
         """Each output's rows, or its whole value once if it has none."""
         return {
-            name: [array[row, ...] for row in range(count)] if self._has_rows(name, array, count) else [array]
+            name: compare.as_rows(array) if self._has_rows(name, array, count) else [array]
             for name, array in outputs.items()
         }
 

@@ -192,7 +192,18 @@ def _inference_value(scope: Scope, switch: NodeDef) -> str:
                 yield reader.name, is_flipped != (reader.op == "Sub" and position == 1)
 
     for name, is_flipped in walk([(switch.name, False)], onward):
-        for reader, _ in scope.readers_of(name):
-            if reader.op in ("GreaterEqual", *ops.ADDS):
-                return str(int(is_flipped == (reader.op == "GreaterEqual")))
+        for reader, position in scope.readers_of(name):
+            if reader.op in ops.ORDERINGS | ops.ADDS:
+                is_rate = ops.takes_dropped_share(reader, position) != _marks_what_is_dropped(scope, reader)
+                return str(int(is_flipped == is_rate))
     return "1" if "keep" in switch.name.lower() else "0"
+
+
+def _marks_what_is_dropped(scope: Scope, mask: NodeDef) -> bool:
+    """As in `tf.where(mask, 0, x)` and `~mask`. TensorFlow's own masks mark what is kept."""
+    for reader, position in scope.readers_of(mask.name):
+        if reader.op in ops.SELECTS and position == 0:
+            chosen = scope.nodes[node_name(reader.input[1])]
+            value = scope.constant(chosen.input[1] if chosen.op == "Fill" else chosen.name)
+            return chosen.op == "ZerosLike" or (value is not None and not value.any())
+    return any(reader.op == "LogicalNot" for reader, _ in scope.readers_of(mask.name))

@@ -212,9 +212,13 @@ class Scope:
         """The tensor that reaches `tensor` through nodes of some kinds, which hand on their inputs."""
         return source(self.nodes, tensor, through)
 
-    def hands_on(self, index: int) -> bool:
+    def copies_of(self, tensor: str) -> list[str]:
+        """The tensors of the graph itself that are one identity after `tensor`."""
+        return [f"{node.name}:{position}" for node, position in self.readers_of(tensor) if node.op in ops.IDENTITIES]
+
+    def hands_on(self, index: int, through: Collection[str] = ops.IDENTITIES) -> bool:
         """Whether a loop's body gives back one of its arguments as it got it."""
-        return self.source(self.results[index]) == self.arguments[index]
+        return self.source(self.results[index], through) == self.arguments[index]
 
     def constant(self, tensor: str) -> np.ndarray | None:
         """The values of a constant in this scope, whatever shape they are given later."""

@@ -6,6 +6,7 @@ the lists of branches, loops and calls that the proof does share.
 
 import re
 from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.messages import NodeDef
@@ -51,6 +52,9 @@ SUBTRACTING_ASSIGNMENTS = frozenset({"AssignSub", "AssignSubVariableOp"})
 IMAGE_DECODERS = frozenset(
     {"DecodeImage", "DecodeJpeg", "DecodeAndCropJpeg", "DecodePng", "DecodeGif", "DecodeBmp", "DecodeWebP"}
 )
+RESIZES = ("Resize", "ScaleAndTranslate")
+"""How the names of these ops start."""
+ORDERINGS = frozenset({"GreaterEqual", "Greater", "Less", "LessEqual"})
 KEEP_BOOKS = ("FusedBatchNorm", "Merge")
 """Only the first output is a result. This is how the names of these ops start."""
 READ_IDS = ("AsString", "LookupTableFind", "OneHot", "SparseCross")
@@ -92,11 +96,6 @@ def is_float_variable(node: NodeDef) -> bool:
     return node.op in VARIABLE_OPS and "float" in dtypes.from_number(node.attr["dtype"].type)
 
 
-def is_weighted(node: NodeDef) -> bool:
-    """Whether a node holds trained values, or is a layer's product."""
-    return node.op in WEIGHTED_OPS or is_float_variable(node)
-
-
 def is_channels_first(node: NodeDef) -> bool:
     """Whether a node expects the channels right after the batch axis."""
     return "data_format" in node.attr and node.attr["data_format"].s.startswith(b"NC")
@@ -107,10 +106,31 @@ def is_sparse(op: str) -> bool:
     return op.startswith("Sparse") and op != "SparseToDense"
 
 
-def slice_flags(node: NodeDef, position: int) -> set[str]:
-    """Which masks of a `StridedSlice` are set for one part of its index."""
-    masks = {name: f"{name}_mask" for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")}
-    return {name for name, mask in masks.items() if mask in node.attr and node.attr[mask].i >> position & 1}
+class SlicePart(NamedTuple):
+    """One part of an index: `...`, `None`, `start` or `start:stop:step`, whose ends may be left open."""
+
+    kind: Literal["ellipsis", "new", "pick", "range"]
+    from_start: bool = False
+    to_end: bool = False
+
+
+def slice_part(node: NodeDef, position: int) -> SlicePart:
+    """What the masks of a `StridedSlice` say of one part of its index."""
+
+    def has(name: str) -> bool:
+        return f"{name}_mask" in node.attr and bool(node.attr[f"{name}_mask"].i >> position & 1)
+
+    if has("ellipsis") or has("new_axis"):
+        return SlicePart("ellipsis" if has("ellipsis") else "new")
+    return SlicePart("pick" if has("shrink_axis") else "range", has("begin"), has("end"))
+
+
+def takes_dropped_share(node: NodeDef, position: int) -> bool:
+    """Whether the operand beside dropout's random numbers is the share that it drops, and not the share that it keeps.
+
+    TensorFlow 2 keeps a value where `random >= rate`, and TensorFlow 1 multiplies it by `floor(keep_prob + random)`.
+    """
+    return node.op in ORDERINGS and node.op.startswith("Greater") == (position == 1)
 
 
 def is_gradient(name: str) -> bool:
@@ -143,6 +163,11 @@ def is_seeded_random(node: NodeDef) -> bool:
     return (
         node.op.startswith(("StatelessRandom", "StatelessTruncated", "StatelessMultinomial")) and "Get" not in node.op
     )
+
+
+def draws(node: NodeDef) -> bool:
+    """Whether a node draws random numbers in either way."""
+    return is_random(node) or is_seeded_random(node)
 
 
 def writes_state(node: NodeDef) -> bool:

@@ -25,7 +25,6 @@ _BATCH_NORM = re.compile(r"batch_?norm|(\b|_)bn(\b|_|\d)", re.IGNORECASE)
 _TRAINING_NOISE = re.compile(
     r"gaussian_(dropout|noise)|random_(flip|crop|rotation|zoom|translation|contrast|brightness)", re.IGNORECASE
 )
-_COMPARISONS = ("GreaterEqual", "Greater", "Less", "LessEqual")
 _LOOKUPS = ("LookupTableFind", "StringToHashBucket")
 _MODE_FIX = "Export it out of training mode: no training=True, and no is_training that is true for PREDICT."
 _PADDING_FIX = "Mask the padding (mask_token='', mask_zero=True), keep the feature sparse, or give it a fixed length."
@@ -197,7 +196,7 @@ def _uses_a_seed(node: NodeDef) -> bool:
 
 
 def _draws(node: NodeDef) -> bool:
-    return (ops.is_random(node) or ops.is_seeded_random(node)) and not node.op.startswith("Rng")
+    return ops.draws(node) and not node.op.startswith("Rng")
 
 
 def _samples(frame: Frame, node: NodeDef) -> bool:
@@ -239,23 +238,20 @@ def _random(frame: Frame, node: NodeDef, seeds_change: bool) -> Suspect | None:
 
 
 def dropout_mask(frame: Frame, node: NodeDef) -> tuple[NodeDef | None, float | None]:
-    """The node that makes a mask of a random op's numbers, if one does, and the share that it drops, if that is known.
-
-    TensorFlow 2 keeps a value where `random >= rate`, and TensorFlow 1 multiplies it by `floor(keep_prob + random)`.
-    """
+    """The node that makes a mask of a random op's numbers, if one does, and the share that it drops, if known."""
     other = None
     while readers := frame.scope.readers.get(node.name):
         reader, position = readers[0]
         if reader.op == "Floor":
             return reader, None if other is None else 1 - float(other.min())
-        if reader.op not in (*ops.ADDS, "Mul", *_COMPARISONS):
+        if reader.op not in (*ops.ADDS, "Mul", *ops.ORDERINGS):
             break
         other = frame.constant(reader.input[1 - position])
-        if reader.op in _COMPARISONS:
+        if reader.op in ops.ORDERINGS:
             if other is None:
                 return reader, None
-            keeps_larger = reader.op.startswith("Greater") == (position == 0)
-            return reader, float(other.max()) if keeps_larger else 1 - float(other.min())
+            is_rate = ops.takes_dropped_share(reader, 1 - position)
+            return reader, float(other.max()) if is_rate else 1 - float(other.min())
         node = reader
     return None, None
 

@@ -205,10 +205,7 @@ def _run_one(model: Model, signature: Signature, feeds: Feeds, is_series: bool) 
     except faults.RejectedError as error:
         model.blame(error, signature, feeds, 1)
         raise
-    unbatched = set(signature.unbatched)
-    if is_series:  # An open first axis is then time too, except in a key.
-        keys = feeds.keys() - signature.series
-        unbatched = {name for name, info in signature.outputs.items() if (info.shape or ())[:1] != (1,)} - keys
+    unbatched = signature.unbatched_in_a_series if is_series else signature.unbatched
     whole = {name: array[np.newaxis] for name, array in outputs.items() if array.ndim == 0 or name in unbatched}
     rows.check(signature, {name: array for name, array in outputs.items() if name not in whole}, 1)
     return outputs | whole

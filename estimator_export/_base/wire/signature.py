@@ -166,6 +166,12 @@ class Signature:
         """The outputs that have no batch axis."""
         return {name: info for name, info in self.outputs.items() if not self.has_batch_axis(info)}
 
+    @functools.cached_property
+    def unbatched_in_a_series(self) -> set[str]:
+        """The same for an instance that is a `series`. An open first axis is then time too, except in a key."""
+        keys = self.inputs.keys() - self.series
+        return {name for name, info in self.outputs.items() if (info.shape or ())[:1] != (1,)} - keys
+
 
 def show_shape(shape: Iterable[int | None] | None) -> str:
     """A shape as TensorFlow's tools print it, with -1 for an unknown size."""

@@ -65,8 +65,7 @@ def find_inputs(flat: WorkingGraph, outputs: Mapping[str, Output], fed: Iterable
 def counts_instances(flat: FlatGraph, input: Input) -> bool:
     """Whether an input is only the shape of a request's vector of strings, which any other input tells too."""
     node = flat.scope.nodes[node_name(input.tensors[0])]
-    vectors = {info.name for info in flat.signature.inputs.values() if info.shape == (None,)}
-    return node.op == "Shape" and flat.source(node.input[0]) in vectors
+    return node.op == "Shape" and flat.is_request_vector(node.input[0])
 
 
 def freeze(

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import Scope, in_order, input_tensors, node_name, read_by
+from estimator_export._base.graph.inputs import column_names
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire import binary
 from estimator_export._base.wire.instances import Feeds
@@ -94,11 +95,11 @@ class Preparations:
             )
         columns = next((info.content.columns for info in inputs.values() if info.content.kind == "csv"), ())
         for node in (node for node in path if node.op == "DecodeCSV"):
-            for at, default in enumerate(input_tensors(node)[1:]):
-                words = {"csv_column": at, "default": plain(flat.scope.constant(default))}
-                cell = f"{node.name}:{at}"
-                name = columns[at] if at < len(columns) else self._cell_names.get(cell, f"column_{at}")
-                yield cell, Origin(name, words)
+            for cell, default in zip(column_names.cells(node), input_tensors(node)[1:], strict=True):
+                words = {"csv_column": cell.place, "default": plain(flat.scope.constant(default))}
+                is_named = cell.place < len(columns)
+                name = columns[cell.place] if is_named else self._cell_names.get(cell.tensor, cell.name)
+                yield cell.tensor, Origin(name, words)
 
     def _image(self, name: str, input: Input, source: str, origin: Origin) -> dict[str, object]:
         flat, tensor = self._flat, input.tensors[0]

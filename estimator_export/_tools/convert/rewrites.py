@@ -1,6 +1,7 @@
 """Ops that a converter lacks or gets wrong for some values, written with ops that it gets right."""
 
 import copy
+import functools
 import math
 from collections.abc import Callable, Mapping, MutableSequence
 from typing import NamedTuple
@@ -177,42 +178,36 @@ def _replace(nodes: MutableSequence[v1.NodeDef], rewrites: Mapping[str, Rewrite]
     has_old_loop = any(node.op == "Enter" for node in nodes)
     replaced = set()
     for node in [node for node in nodes if node.op in rewrites]:
-        if not (ops := _replacement(node, rewrites[node.op])):
+        rewrite = rewrites[node.op]
+        *inputs, output = _dtypes(node)
+        if output not in rewrite.dtypes:
             continue
-        arguments = [op.outputs[0].name for op in ops if op.type == "Placeholder"]
-        given = dict(zip(arguments, node.input, strict=False))
-        first, *rest = ops[len(arguments) :]
-        for op in (first, *rest):
-            new = copy.deepcopy(op.node_def)
-            new.input[:] = [given.get(tensor.name) or _reference(tensor, in_function) for tensor in op.inputs]
+        arguments = [(name, tf.TensorSpec(None, dtype)) for name, dtype in zip(node.input, inputs, strict=False)]
+        build = functools.partial(_build, node, rewrite)
+        added, result = cutting.traced(build, arguments, f"{node.name}/rewritten", in_function=in_function)
+        for new in added:
             if has_old_loop and not new.input:  # A constant belongs to a TensorFlow 1 loop by a control edge.
-                new.input.append(f"^{first.name}")
-            nodes.append(new)
+                new.input.append(f"^{added[0].name}")
+        nodes.extend(added)
         controls = [name for name in node.input if name.startswith("^")]
-        result = ops[-1].outputs[0]
-        inputs = [_reference(result, in_function), *controls]
-        node.CopyFrom(cutting.identity(node.name, inputs, result.dtype.as_datatype_enum))
+        node.CopyFrom(cutting.identity(node.name, [result, *controls], output.as_datatype_enum))
         replaced.add(node.name)
     return replaced
 
 
-def _replacement(node: v1.NodeDef, rewrite: Rewrite) -> list[tf.Operation]:
-    """A placeholder for each input, an `Identity` of the first, and ops up to the result. Empty for other types."""
-    with tf.Graph().as_default() as graph, graph.name_scope(f"{node.name}/rewritten/"):
-        definition = graph.op_def_for_type(node.op)
-        values = {one.name: one.default_value for one in definition.attr} | dict(node.attr)
-        *inputs, output = (
-            tf.as_dtype(one.type or values[one.type_attr].type)
-            for one in (*definition.input_arg, *definition.output_arg)
-        )
-        if output not in rewrite.dtypes:
-            return []
-        first, *others = map(v1.placeholder, inputs)
-        attributes = {name: getattr(values[name], values[name].WhichOneof("value")) for name in rewrite.attributes}
-        rewrite.build(tf.identity(first), *others, **attributes)
-    return graph.get_operations()
+def _build(node: v1.NodeDef, rewrite: Rewrite, first: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
+    """It starts with an `Identity` of the first input, for constants to wait for."""
+    values = _attributes(node)
+    attributes = {name: getattr(values[name], values[name].WhichOneof("value")) for name in rewrite.attributes}
+    return rewrite.build(tf.identity(first), *others, **attributes)
 
 
-def _reference(tensor: tf.Tensor, in_function: bool) -> str:
-    op = tensor.op
-    return f"{op.name}:{op.op_def.output_arg[0].name}:0" if in_function else op.name
+def _dtypes(node: v1.NodeDef) -> list[tf.DType]:
+    """Those of a node's inputs, and then of its output."""
+    definition, values = cutting.op_def(node.op), _attributes(node)
+    arguments = (*definition.input_arg, *definition.output_arg)
+    return [tf.as_dtype(one.type or values[one.type_attr].type) for one in arguments]
+
+
+def _attributes(node: v1.NodeDef) -> dict[str, v1.AttrValue]:
+    return {one.name: one.default_value for one in cutting.op_def(node.op).attr} | dict(node.attr)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import tensorflow as tf
 
-from estimator_export._base.graph import ops, pixels
+from estimator_export._base.graph import ops, pixels, weights
 from estimator_export._base.graph.graph import input_tensors, node_name
 from estimator_export._base.graph.inputs import parsers
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
@@ -25,7 +25,8 @@ def nodes(flat: FlatGraph, outputs: Collection[str], fed: Collection[str]) -> se
     ends = {name for name in after if ops.pads(path[name]) and not holds_weights(flat, [name], fed)}
     # A picture belongs to it until it has the model's size.
     decoded = set(flat.scope.downstream({name for name in seeds if path[name].op in ops.IMAGE_DECODERS}, path))
-    ends |= {name for name in decoded if path[name].op.startswith("Resize") and not holds_weights(flat, [name], fed)}
+    resized = (name for name in decoded if path[name].op.startswith(ops.RESIZES))
+    ends |= {name for name in resized if not holds_weights(flat, [name], fed)}
     ends |= {name for name in after if pixels.stored_options(path[name]) is not None}
     # So does a sound until it has its spectrum, for which neither format has ops.
     ends |= {name for name in after if path[name].op in _SPECTRA and not holds_weights(flat, [name], fed)}
@@ -61,13 +62,8 @@ def parsed_features(flat: FlatGraph, path: Iterable[NodeDef]) -> dict[str, parse
 
 
 def holds_weights(flat: FlatGraph, tensors: Iterable[str], fed: Collection[str]) -> bool:
-    """Whether trained values go into some tensors. A product in our decoder or in a loop only resizes a picture."""
-    weighted = [node for node in flat.scope.upstream(tensors, fed).values() if ops.is_weighted(node)]
-    if not weighted:
-        return False
-    marked = [name for name, node in flat.scope.nodes.items() if pixels.stored_options(node) is not None]
-    decoders = flat.scope.upstream(marked, fed)
-    return any(node.name not in decoders or ops.is_float_variable(node) for node in weighted)
+    """Whether trained values go into some tensors."""
+    return bool(weights.holders(flat.graph, flat.scope.upstream(tensors, fed), every_layer=True))
 
 
 def _arranged_numbers(flat: FlatGraph, readers: set[str], path: Mapping[str, NodeDef]) -> set[str]:

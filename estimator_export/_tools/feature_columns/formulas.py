@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.ops import IDENTITIES, slice_flags
+from estimator_export._base.graph.ops import IDENTITIES, SlicePart, slice_part
 from estimator_export.errors import ConfigError
 
 v1 = tf.compat.v1
@@ -184,7 +184,8 @@ def _is_last_axis(axis: int, matrix: tf.Tensor) -> bool:
 
 def _cuts_last_axis(op: tf.Operation, strides: np.ndarray) -> bool:
     """Whether the op is `x[..., a:b]`."""
-    return [slice_flags(op.node_def, at) for at in (0, 1)] == [{"ellipsis"}, set()] and list(strides) == [1, 1]
+    parts = [slice_part(op.node_def, at) for at in (0, 1)]
+    return parts == [SlicePart("ellipsis"), SlicePart("range")] and list(strides) == [1, 1]
 
 
 def first_largest(x: object, axis: int = -1) -> Any:

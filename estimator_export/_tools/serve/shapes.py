@@ -8,7 +8,7 @@ import contextlib
 
 import numpy as np
 
-from estimator_export._base.checks import compare
+from estimator_export._base.checks import answers, compare
 from estimator_export._base.runtime.faults import RejectedError
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import mismatch
@@ -39,12 +39,10 @@ def check_answer(model: Model, signature: Signature, feeds: Feeds, changed: Feed
     """Refuses a request whose outputs, `got`, do not hold the values that its `reshaped` feeds give."""
     with contextlib.suppress(RejectedError):
         expected = model.run(signature, feeds | changed)
-        gaps = (
-            compare.measure([array.ravel()], [got[name].ravel()], compare.TOLERANCE, equal_nan=True)
-            for name, array in expected.items()
-        )
-        if all(gap.ok for gap in gaps):
-            return
+        if all(got[name].size == array.size for name, array in expected.items()):
+            alike = {name: got[name].reshape(array.shape) for name, array in expected.items()}
+            if not answers.batch_difference(expected, alike, compare.TOLERANCE):
+                return
     raise _refusal(signature, {name: feeds[name] for name in changed}, in_rows)
 
 

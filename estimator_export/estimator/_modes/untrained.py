@@ -38,7 +38,7 @@ class Weights:
             nodes = self.graph.path([variable.initializer.name])
             if is_supplied(self.graph, variable):
                 self.supplied.append(variable)
-            elif any(ops.is_random(node) or ops.is_seeded_random(node) for node in nodes):
+            elif any(ops.draws(node) for node in nodes):
                 self.random.append(variable)
             elif variable.trainable:
                 self.constant.append(variable)

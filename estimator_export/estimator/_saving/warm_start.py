@@ -151,7 +151,7 @@ def _is_layer_weight(name: str, variable: tf.Variable) -> bool:
     if _STATISTIC.match(name) or (_CONSTANT_AT_FIRST.match(name) and variable.shape.rank):
         return True
     initialising = nodes_behind([variable.initializer.name]).values()
-    return any(ops.is_random(node) or ops.is_seeded_random(node) for node in initialising)
+    return any(ops.draws(node) for node in initialising)
 
 
 WarmStart = WarmStartSettings | PathLike | None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import ops
+from estimator_export._base.graph import ops, weights
 from estimator_export._base.graph.graph import in_order, node_name, reading_values
 from estimator_export._base.models.inlined import feature_places
 from estimator_export._base.models.inlined.feature_samples import Sample, Sampler
@@ -34,8 +34,8 @@ class OldGraph:
         self._fed = feature_places.fed(self.places)
         self.path = flat.scope.upstream(self.outputs.values(), self._fed)
         self._in_order = in_order(self.path)
-        self._weights = feature_places.weight_nodes(flat, self.outputs.values(), self.places)
-        self.weighted = feature_places.weighted_nodes(flat, self.outputs.values(), self.places)
+        self._weights = weights.holders(flat.graph, self.path)
+        self.weighted = weights.dependents(flat.graph, self.path)
         self._sampler = Sampler(flat, self.places, self.outputs.values())
         self._values: dict[str, np.ndarray] = {}
 

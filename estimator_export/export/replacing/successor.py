@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph import ops
+from estimator_export._base.graph import ops, weights
 from estimator_export._base.graph.building.cutting import drop_waits
 from estimator_export._base.graph.building.program import Program
 from estimator_export._base.graph.building.snapshot import Snapshot
-from estimator_export._base.graph.graph import Scope, input_tensors, node_name, reading_values
+from estimator_export._base.graph.graph import Graph, Scope, input_tensors, node_name, reading_values
 from estimator_export._base.models.base import ModelAdapter
 from estimator_export._base.models.inlined.feature_samples import Value, as_tensors
 from estimator_export._base.models.inlined.flat_graph import flatten
@@ -87,9 +87,8 @@ class _Trace:
         self.inputs = [tensor.name for tensor in graph.inputs if tensor.name not in captures]
         # Reading a variable is an effect, which would make every result wait for it.
         drop_waits(graph_def.node, lambda _: True)
-        self.scope = Scope(graph_def.node)
+        whole = Graph(graph_def)
+        self.scope = whole.top
         path = self.scope.upstream(self.outputs.values())
-        variables = [node_name(name) for name, outer in captures.items() if outer.dtype == tf.resource]
-        weighted = set(self.scope.downstream([name for name in variables if name in path], path))
-        self.operands = first_operands(self.scope, path, weighted, self.inputs)
+        self.operands = first_operands(self.scope, path, weights.dependents(whole, path), self.inputs)
         self.program = Program(Snapshot(graph_def, [], {}), captures)

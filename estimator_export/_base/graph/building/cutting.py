@@ -1,11 +1,13 @@
 """The one way to cut a part out of a graph, and the edits that make its nodes portable."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
-from estimator_export._base.graph.graph import functions_of, tensor_name, walk
+from estimator_export._base.graph.graph import functions_of, node_name, tensor_name, walk
 
 
 def part_of(graph_def: v1.GraphDef, nodes: Iterable[v1.NodeDef]) -> v1.GraphDef:
@@ -22,6 +24,36 @@ def part_of(graph_def: v1.GraphDef, nodes: Iterable[v1.NodeDef]) -> v1.GraphDef:
     for node in part.node:
         unpin(node)
     return part
+
+
+def traced(
+    function: Callable[..., Any], inputs: Sequence[tuple[str, v1.TensorSpec]], scope: str, *, in_function: bool = False
+) -> tuple[list[v1.NodeDef], Any]:
+    """The nodes that a function of some tensors makes, to add to their graph, and its results' names.
+
+    Args:
+        scope: What the new nodes' names start with.
+        in_function: Whether they are for a function's body, which spells tensors in its own way.
+    """
+    with v1.Graph().as_default() as graph:
+        stand_ins = [v1.placeholder(spec.dtype, spec.shape) for _, spec in inputs]
+        results = function(*stand_ins)
+    given = {stand_in.op.name: tensor for stand_in, (tensor, _) in zip(stand_ins, inputs, strict=True)}
+
+    def name(op: v1.Operation) -> str:
+        return node_name(given[op.name]) if op.name in given else f"{scope}/{op.name}"
+
+    def spelled(tensor: v1.Tensor) -> str:
+        output = f"{tensor.op.op_def.output_arg[0].name}:" if in_function else ""
+        return given.get(tensor.op.name) or f"{name(tensor.op)}:{output}{tensor.value_index}"
+
+    nodes = []
+    for op in graph.get_operations()[len(inputs) :]:
+        read = [spelled(tensor) if in_function else spelled(tensor).removesuffix(":0") for tensor in op.inputs]
+        waits = [f"^{name(earlier)}" for earlier in op.control_inputs]
+        nodes.append(v1.NodeDef(name=name(op), op=op.type, input=read + waits, attr=op.node_def.attr))
+        unpin(nodes[-1])
+    return nodes, v1.nest.map_structure(spelled, results)
 
 
 def function_references(node: v1.NodeDef) -> Iterator[v1.NameAttrList]:
@@ -55,3 +87,12 @@ def unpin(node: v1.NodeDef) -> None:
 def identity(name: str, inputs: Sequence[str], dtype: int) -> v1.NodeDef:
     """A node that hands on its first input. Copy it over a node to replace that one."""
     return v1.NodeDef(name=name, op="Identity", input=inputs, attr={"T": v1.AttrValue(type=dtype)})
+
+
+@functools.cache
+def op_def(op: str) -> Any:
+    """The definition of an op, or `None` if this TensorFlow has none."""
+    try:
+        return v1.Graph().op_def_for_type(op)
+    except (v1.errors.NotFoundError, RuntimeError):
+        return None

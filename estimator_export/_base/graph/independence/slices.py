@@ -17,7 +17,7 @@ from estimator_export._base.graph.independence.labels import (
     is_symbol,
     items_of,
 )
-from estimator_export._base.graph.ops import slice_flags
+from estimator_export._base.graph.ops import slice_part
 
 Bound = Item | Literal["open"]
 
@@ -65,17 +65,17 @@ def cuts(call: Call, rank: int) -> list[Cut]:
     found: list[Cut] = []
     ellipsis_at = None
     for at, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
-        flags = slice_flags(call.node, at)
-        if "ellipsis" in flags:
+        kind, from_start, to_end = slice_part(call.node, at)
+        if kind == "ellipsis":
             ellipsis_at = len(found)
-        elif "new_axis" in flags:
-            found.append(Cut("new"))
-        elif "shrink_axis" in flags:
-            if flags != {"shrink_axis"} or step != 1:  # Python writes no such index.
-                raise Unproved()
-            found.append(Cut("pick", start))
+        elif kind == "pick" and (from_start or to_end or step != 1):  # Python writes no such index.
+            raise Unproved()
+        elif kind == "new":
+            found.append(Cut(kind))
+        elif kind == "pick":
+            found.append(Cut(kind, start))
         else:
-            found.append(Cut("range", "open" if "begin" in flags else start, "open" if "end" in flags else stop, step))
+            found.append(Cut(kind, "open" if from_start else start, "open" if to_end else stop, step))
     spare = rank - sum(cut.kind != "new" for cut in found)
     if spare < 0:
         raise Unproved()

@@ -28,7 +28,7 @@ def is_switch(graph: Graph, tensor: str) -> bool:
     for scope, node, position in graph.uses(tensor, _keeps_shape):
         if (node.op in BRANCHES and position == 0) or (node.op in ops.SWITCHES and position == 1):
             return True
-        if node.op in ("GreaterEqual", "Less") and position == 1 and _is_noise(scope, node.input[0]):
+        if node.op in ops.ORDERINGS and _is_noise(scope, node.input[1 - position]):
             return True
         if node.op in ops.ADDS and _is_noise(scope, node.input[1 - position]) and _is_floored(scope, node):
             return True
@@ -67,7 +67,7 @@ def _unit(frame: Frame, signature: Signature, info: TensorInfo) -> int | None:
 
 def _unit_of(scope: Scope, node: NodeDef) -> int | None:
     if node.op == "StridedSlice":  # Any but `x[:, None]` and `x[..., None]`.
-        return None if "new_axis" in ops.slice_flags(node, 1) else 1
+        return None if ops.slice_part(node, 1).kind == "new" else 1
     if node.op in ("ExpandDims", "Reshape") and (given := scope.constant(node.input[1])) is not None:
         first, *others = given.ravel().tolist() or [1]
         if node.op == "ExpandDims":

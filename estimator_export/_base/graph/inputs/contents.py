@@ -15,7 +15,7 @@ _OTHER_READERS = {
     *("DecodeProtoV2", "ParseTensor", "ReadFile", *parsers.SEQUENCE_PARSERS),
 }
 _NEED_JPEG = {"DecodeAndCropJpeg", "ExtractJpegShape"}
-_RESIZES = ("Resize", "ScaleAndTranslate", "ExtractJpegShape")
+_RESIZES = (*ops.RESIZES, "ExtractJpegShape")
 _NEED_A_RANK = ops.PRODUCTS | ops.CONVOLUTIONS
 _SLIDE_A_WINDOW = {"Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool"}
 _ROOM_FOR_WINDOWS = 96
@@ -27,13 +27,18 @@ _LEAVES_STRINGS = {*_OTHER_READERS, "StringToHashBucketFast", "LookupTableFindV2
 def of_input(graph: Graph, info: TensorInfo) -> Content:
     """What the graph does with one of its inputs."""
     if info.dtype == "string":
-        return _content(graph, graph.top, node_name(info.name))
+        return of_string(graph, node_name(info.name))
     later = (node.op for _, node in graph.downstream([node_name(info.name)]))
     if info.shape is None:
         return Content(reader=next((op for op in later if op in _NEED_A_RANK), ""))
     if None in info.shape[1:] and not _SLIDE_A_WINDOW.isdisjoint(later):
         return Content(length=_ROOM_FOR_WINDOWS)
     return Content()
+
+
+def of_string(graph: Graph, tensor: str) -> Content:
+    """The same for any of its own string tensors."""
+    return _content(graph, graph.top, tensor)
 
 
 def _content(graph: Graph, home: Scope, tensor: str) -> Content:
@@ -54,10 +59,9 @@ def _content(graph: Graph, home: Scope, tensor: str) -> Content:
             if fields or node.op in parsers.EXAMPLE_PARSERS:
                 return dataclasses.replace(content, kind="example", fields=fields, lists=lists)
         elif node.op == "DecodeCSV":
-            types = parsers.types(node, "OUT_TYPE")
-            columns = {str(index): TensorInfo("", dtype, ()) for index, dtype in enumerate(types)}
+            columns = {str(cell.place): TensorInfo("", cell.dtype, ()) for cell in column_names.line(node)}
             delimiter = node.attr["field_delim"].s.decode("latin-1") if "field_delim" in node.attr else ","
-            names = _column_names(graph, scope, node, len(types))
+            names = _column_names(graph, scope, node, len(columns))
             inferred = column_names.inferred(scope, node) if not names and _gets_whole_lines(scope, node, users) else ()
             return dataclasses.replace(
                 content, kind="csv", fields=columns, delimiter=delimiter, columns=names, inferred_columns=inferred

@@ -44,7 +44,7 @@ def is_clip(graph: Graph, signature: Signature, info: TensorInfo) -> bool:
 def _joins_rows(scope: Scope, node: NodeDef) -> bool:
     """Whether a node puts a new axis before the first, or sums that one up."""
     if node.op == "StridedSlice":
-        return "new_axis" in ops.slice_flags(node, 0)
+        return ops.slice_part(node, 0).kind == "new"
     if node.op not in (*_REDUCTIONS, "ExpandDims", "Reshape"):
         return False
     if (given := scope.constant(node.input[1])) is None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 import tensorflow as tf
 
-from estimator_export._base.graph import ops
+from estimator_export._base.graph import ops, weights
 from estimator_export._base.graph.building import marks
 from estimator_export._base.graph.graph import node_name, read_by, reading_values, tensor_name
 from estimator_export._base.graph.inputs import column_names, parsers
@@ -63,20 +63,11 @@ def fed(places: Collection[Place]) -> list[str]:
     return [tensor for place in places for tensor in place.tensors]
 
 
-def weight_nodes(flat: FlatGraph, outputs: Collection[str], places: Collection[Place]) -> list[str]:
-    """The variables between some features and outputs. A frozen graph has none, so there it is the ops with weights."""
-    path = flat.scope.upstream(outputs, fed(places))
-    variables = [name for name, node in path.items() if ops.is_float_variable(node)]
-    return variables or [name for name, node in path.items() if ops.is_weighted(node) or ops.embeds(node)]
-
-
 def weighted_nodes(
     flat: FlatGraph, outputs: Collection[str], places: Collection[Place], *, by_value: bool = False
 ) -> set[str]:
-    """The nodes that depend on the `weight_nodes`. With `by_value`, needing only a result's shape does not count."""
-    path = flat.scope.upstream(outputs, fed(places))
-    within = reading_values(path) if by_value else path
-    return set(flat.scope.downstream(weight_nodes(flat, outputs, places), within))
+    """The nodes between some features and outputs that depend on a weight. See `weights.dependents`."""
+    return weights.dependents(flat.graph, flat.scope.upstream(outputs, fed(places)), by_value=by_value)
 
 
 class _Finder:

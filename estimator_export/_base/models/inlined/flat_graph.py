@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -65,13 +65,19 @@ class FlatGraph:
 
     def declared_shape(self, tensors: Iterable[str]) -> tf.TensorShape:
         """The shape of some equal tensors, with all that the ops which hand them on declare of it."""
-
-        def copies(tensor: str) -> list[str]:
-            readers = self.tensor(tensor).consumers()
-            return [op.outputs[0].name for op in readers if op.type in ("Identity", "EnsureShape")]
-
-        shapes = (self.tensor(tensor).shape for tensor in walk(tensors, copies))
+        shapes = (self.tensor(tensor).shape for tensor in walk(map(tensor_name, tensors), self.scope.copies_of))
         return functools.reduce(tf.TensorShape.merge_with, shapes)
+
+    def varying(self, fed: Iterable[str], also: Callable[[NodeDef], bool] = lambda _: False) -> set[str]:
+        """The nodes that depend on some `fed` tensors, on an input, on random numbers or on what `also` picks."""
+        nodes = self.scope.nodes.values()
+        unsteady = (node.name for node in nodes if node.op in ops.PLACEHOLDERS or ops.is_random(node) or also(node))
+        return {*self.scope.after(fed), *self.scope.downstream(unsteady)}
+
+    def is_request_vector(self, tensor: str) -> bool:
+        """Whether a tensor is an input with one value for each instance, so that its shape is the batch's size."""
+        inputs = (info for info in self.signature.inputs.values() if tensor_name(info.name) == self.source(tensor))
+        return any(len(info.shape or ()) == 1 and self.signature.has_batch_axis(info) for info in inputs)
 
     def table(self, lookup: tf.Operation, handle: tf.Tensor | None = None) -> dict[Any, Any]:
         """The entries of a lookup's table, in the order of their values. A lookup in a function needs its `handle`."""

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import node_name
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.models.sources.reading import serving_graph
@@ -47,5 +46,4 @@ class WorkingGraph(FlatGraph):
 
     @functools.cached_property
     def _varying(self) -> set[str]:
-        unfed = (name for name, node in self.scope.nodes.items() if node.op in ops.PLACEHOLDERS or ops.is_random(node))
-        return set(self.scope.downstream([*map(node_name, self.requested), *unfed]))
+        return {*map(node_name, self.requested), *self.varying(self.requested)}

@@ -9,13 +9,14 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import candidates
+from estimator_export._base.graph.building.cutting import op_def
 from estimator_export._base.graph.candidates import UnclearGraphError
 from estimator_export._base.graph.description import INIT_SIGNATURE
 from estimator_export._base.graph.graph import default_names, node_name, output_index, tensor_name
 from estimator_export._base.graph.ops import KEEP_BOOKS, PLACEHOLDERS
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.sources import old_graphs
-from estimator_export._base.models.sources.editor import Editor, op_def
+from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.wire import arrays, messages
 from estimator_export._base.wire.messages import SignatureDef
 from estimator_export._base.wire.signature import (

@@ -7,7 +7,7 @@ import tensorflow as tf
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import Graph, node_name, reading_values
-from estimator_export._base.graph.inputs import parsers
+from estimator_export._base.graph.inputs import column_names
 from estimator_export._base.graph.pixels import stored_options
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.wire.messages import NodeDef
@@ -49,8 +49,8 @@ def pixels(editor: Editor, graph: Graph, files: str, outputs: Collection[str]) -
         is_decoded = any(node.op in ops.IMAGE_DECODERS for node in before)
         after_cut = (node for _, node in frame.sources(outputs, [tensor]))
         if is_decoded and not any(node.op in ops.IMAGE_DECODERS for node in after_cut):
-            while len(after := graph.top.readers_of(tensor)) == 1 and after[0][0].op in ops.IDENTITIES:
-                tensor = f"{after[0][0].name}:0"  # Which may declare more of the shape.
+            while len(graph.top.readers_of(tensor)) == 1 and (copies := graph.top.copies_of(tensor)):
+                [tensor] = copies  # Which may declare more of the shape.
             return tensor, tf.TensorSpec(spec.shape.merge_with(specs.get(tensor, spec).shape), spec.dtype)
     return None
 
@@ -58,13 +58,12 @@ def pixels(editor: Editor, graph: Graph, files: str, outputs: Collection[str]) -
 def columns(graph: Graph, parser: NodeDef, names: Sequence[str], needed: Collection[str]) -> dict[str, str]:
     """The tensor of each column that is used. Only our own builder leaves the columns' `names` in the graph."""
     scope, found = graph.top, {}
-    for index in range(len(parsers.types(parser, "OUT_TYPE"))):
-        cells = f"{parser.name}:{index}"
+    for cell in column_names.cells(parser):
         if names:
-            if field := _field(graph, cells, len(names), names.count(names[index])):
-                found[names[index]] = field
-        elif any(reader.name in needed for reader, _ in scope.readers_of(cells)):
-            found[f"column_{index}"] = cells
+            if field := _field(graph, cell.tensor, len(names), names.count(names[cell.place])):
+                found[names[cell.place]] = field
+        elif any(reader.name in needed for reader, _ in scope.readers_of(cell.tensor)):
+            found[cell.name] = cell.tensor
     return {name: tensor for name, tensor in found.items() if node_name(tensor) in needed}
 
 

@@ -1,6 +1,5 @@
 """Changes to a `MetaGraphDef`, made on the message itself, so that a graph need not be importable as a whole."""
 
-import functools
 import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -56,22 +55,11 @@ class Editor:
 
     def build(self, name: str, function: Callable[..., Any], inputs: Mapping[str, tf.TensorSpec] | None = None) -> Any:
         """Adds the nodes that a function of some tensors makes, and gives its results' names in their structure."""
-        inputs = inputs or {}
-        with tf.Graph().as_default() as graph:
-            stand_ins = [v1.placeholder(spec.dtype, spec.shape) for spec in inputs.values()]
-            results = function(*stand_ins)
-        given = {stand_in.op.name: tensor for stand_in, tensor in zip(stand_ins, inputs, strict=True)}
         scope = self.add(f"estimator_export/{name}", "NoOp")
-
-        def renamed(reference: str) -> str:
-            mark, plain = "^" if reference.startswith("^") else "", reference.lstrip("^")
-            return given.get(node_name(plain)) or f"{mark}{scope}/{plain}"
-
-        for node in graph.as_graph_def().node:
-            if node.name not in given:
-                cutting.unpin(node)
-                self.add(renamed(node.name), node.op, list(map(renamed, node.input)), node.attr)
-        return tf.nest.map_structure(lambda result: renamed(result.name), results)
+        nodes, results = cutting.traced(function, list((inputs or {}).items()), scope)
+        for node in nodes:
+            self.add(node.name, node.op, node.input, node.attr)
+        return results
 
     def placeholder(self, spec: tf.TensorSpec) -> str:
         """Adds an input, and gives its tensor."""
@@ -110,12 +98,3 @@ class Editor:
         """The tensors that any signature gives."""
         signatures = self.meta_graph.signature_def.values()
         return [info.name for signature in signatures for info in signature.outputs.values() if info.name]
-
-
-@functools.cache
-def op_def(op: str) -> Any:
-    """The definition of an op, or `None` if this TensorFlow has none."""
-    try:
-        return tf.Graph().op_def_for_type(op)
-    except (tf.errors.NotFoundError, RuntimeError):
-        return None

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.ops import ADDS, slice_flags
+from estimator_export._base.graph.ops import ADDS, slice_part
 from estimator_export._tools.convert.script import code
 from estimator_export._tools.convert.script.code import Code, call, form, listed
 from estimator_export._tools.convert.script.translation import Form, NoFormError, Translation
@@ -192,11 +192,10 @@ def _strided_slice(t: Translation, tensor: tf.Tensor) -> Code:
         return t.of(values)
     parts, bounds = [], []
     for axis, stride in enumerate(steps):
-        flags = slice_flags(op.node_def, axis)
-        from_start, to_end = "begin" in flags, "end" in flags
-        if flags & {"ellipsis", "new_axis"}:
-            parts.append("..." if "ellipsis" in flags else "None")
-        elif "shrink_axis" in flags:
+        kind, from_start, to_end = slice_part(op.node_def, axis)
+        if kind in ("ellipsis", "new"):
+            parts.append("..." if kind == "ellipsis" else "None")
+        elif kind == "pick":
             parts.append("{}")
             bounds.append(_element(t, begin, axis))
         else:

@@ -38,7 +38,7 @@ _ONE_LEVEL, _ROUNDED_SHARE = 0.01, 0.01
 """Of the pixels' range, and of the pixels: a resize that rounds may round a few halves the other way."""
 _LONGEST_SHOWN = 200
 _OUT_OF_RANGE = "must stay within the range of the instances that it was converted with"
-_EXTREME = {"NaN": "np.isnan({})", "infinite": "np.isinf({})", "huge": f"abs({{}}) >= {edge_values.HUGE}"}
+_EXTREME = {"NaN": "np.isnan({})", "infinite": "np.isinf({})", "huge": "abs(np.float64({})) >= {}"}
 
 
 class _Replies:
@@ -247,7 +247,8 @@ def _limits(
         for kind in kinds:
             if kind in _EXTREME:
                 reason = f"the converted model cannot take {kind} values of {name!r}"
-                yield call("refuse", form(_EXTREME[kind], values), reason)
+                limit = [edge_values.least_huge(np.dtype(program.dtypes[name]))] if kind == "huge" else []
+                yield call("refuse", form(_EXTREME[kind], values, *limit), reason)
         if ordinary := [kind for kind in kinds if kind not in _EXTREME]:
             reason = f"the converted model cannot take {ordinary[0]} values, so {name!r} {_OUT_OF_RANGE}"
             yield from (call("refuse", test, reason) for test in _outside(values, real, name, is_image=name in images))

@@ -7,8 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_export._base.graph import ops, pixels
+from estimator_export._base.graph import pixels, weights
 from estimator_export._base.graph.graph import node_name, read_by
+from estimator_export._base.graph.inputs import contents
 from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._tools.convert import string_work
 from estimator_export._tools.convert.convertible import Convertible
@@ -72,8 +73,7 @@ class Programmer:
         with _refusing():
             self._request, self._carried = request_forms.of_request(flat)
             self._names = {flat.source(output.tensor): name for name, output in reversed(self.outputs.items())}
-            weights = (name for name, node in flat.scope.nodes.items() if ops.is_weighted(node))
-            self._weighted = set(flat.scope.downstream(weights))
+            self._weighted = weights.dependents(flat.graph, flat.scope.nodes, every_layer=True)
             self._translation = Translation(flat, _FORMS, self._from_request)
             self._after_the_file = Translation(
                 flat, _FORMS, lambda one: self._from_request(one) or self._from_file(one)
@@ -101,9 +101,8 @@ class Programmer:
             value = form("{}[{}]", _OUTPUTS, name)
         else:
             value = self._after_the_file.of(self._flat.tensor(info.name))
-        if signature.series:  # An open first axis is then time too, except in a key.
-            is_key = name in signature.inputs and name not in signature.series
-            has_rows = is_key or (info.shape or ())[:1] == (1,)
+        if signature.series:
+            has_rows = name not in signature.unbatched_in_a_series
         else:
             has_rows = name not in signature.unbatched and not (info.shape is None and signature.takes_scalars)
         options: dict[str, Any] = {"as_base64": True} if name.endswith("_bytes") else {}
@@ -166,5 +165,5 @@ class Programmer:
         if len(files) != 1:
             raise NoFormError(decoded.op, " on several inputs")
         file = self._carried[files[0].name]
-        is_encoded = any(node.op == "DecodeBase64" for node in flat.graph.path([decoded.name], self._carried))
+        is_encoded = contents.of_string(flat.graph, files[0].name).base64
         return form("each(from_base64, {})", file, hint="file") if is_encoded else file

@@ -136,8 +136,9 @@ class Translation:
         if items.op.type not in ops.LOOPS:
             raise NoFormError(tensor.op)
         arguments, results = self._body(items.op.get_attr("body").name)
-        for inner, result, outer in zip(arguments, results, items.op.inputs, strict=True):
-            if self.source(result) is inner:
+        step = next(self.flat.graph.callees(items.op.node_def))
+        for index, (inner, outer) in enumerate(zip(arguments, items.op.inputs, strict=True)):
+            if step.hands_on(index, ops.COPIES):
                 self._arguments[inner.ref()] = outer
         written = self.source(results[items.value_index]).op
         if written.type not in ops.LIST_WRITES:

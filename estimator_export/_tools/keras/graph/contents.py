@@ -14,12 +14,13 @@ from estimator_export._base.graph.building.tensors import value_readers
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import walk
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
+from estimator_export._base.wire.messages import NodeDef
 from estimator_export._tools.keras.graph import dropouts
 from estimator_export._tools.keras.weights.partitions import in_order_of_ids
 
 _COPIES = (ops.COPIES - {"StopGradient"}) | {"PlaceholderWithDefault"}
 """The Keras model keeps a `StopGradient`, since it trains on."""
-_NEVER_CONSTANT = {*ops.PLACEHOLDERS, *ops.LOOPS, *ops.BRANCHES, "Enter"}
+_CONTROL_FLOW = {*ops.LOOPS, *ops.BRANCHES, "Enter"}
 _PART = re.compile(r"/part_\d+$")
 
 
@@ -77,8 +78,7 @@ class Contents:
         self._outputs = set(outputs)
         found = dropouts.in_frame(self.frame).items()
         self._idle_dropouts = {name: site.input for name, site in found if site.dropout.rate == 0}
-        unsteady = (name for name, node in self.path.items() if node.op in _NEVER_CONSTANT or self._has_state(name))
-        self._varying = {*flat.scope.after(fed), *flat.scope.downstream(unsteady)}
+        self._varying = flat.varying(fed, self._cannot_be_folded)
         self._constant = functools.cache(self._computed)
         self._weight = functools.cache(self._read_weight)
 
@@ -134,8 +134,8 @@ class Contents:
             return op.inputs[0] if list(order) == sorted(order) else None
         return None
 
-    def _has_state(self, name: str) -> bool:
-        return self.flat.op(name).op_def.is_stateful
+    def _cannot_be_folded(self, node: NodeDef) -> bool:
+        return node.name in self.path and (node.op in _CONTROL_FLOW or self.flat.op(node.name).op_def.is_stateful)
 
     def _computed(self, name: str) -> np.ndarray | None:
         tensor = self.flat.tensor(name)

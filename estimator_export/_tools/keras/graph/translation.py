@@ -143,7 +143,7 @@ class Translation:
         flat, op = self._source.flat, error.op
         assert op is not None
         reason = error.reason or "no stock layer and no function of keras.ops computes it"
-        if ops.is_random(op.node_def) or ops.is_seeded_random(op.node_def):
+        if ops.draws(op.node_def):
             reason = "it draws random numbers, as in training. If a tensor switches that, pin it with --set"
         words = f"to_keras cannot convert the op {flat.shown(op.name).removesuffix(':0')!r} ({op.type}): {reason}."
         weighted = feature_places.weighted_nodes(flat, self._source.outputs.values(), self._source.places)

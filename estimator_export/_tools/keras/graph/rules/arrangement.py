@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.ops import GATHERS, slice_flags
+from estimator_export._base.graph.ops import GATHERS, slice_part
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, Value, fixed, operand, plain
 from estimator_export._tools.keras.graph.contents import evaluated
@@ -114,15 +114,15 @@ def _strided_slice(
 ) -> Symbolic:
     key: list[object] = []
     for at, (begin, end, stride) in enumerate(zip(begins, ends, strides, strict=True)):
-        masks = slice_flags(tensor.op.node_def, at)
-        if masks & {"ellipsis", "new_axis"}:
-            key.append(... if "ellipsis" in masks else None)
-        elif "shrink_axis" in masks:
+        kind, from_start, to_end = slice_part(tensor.op.node_def, at)
+        if kind in ("ellipsis", "new"):
+            key.append(... if kind == "ellipsis" else None)
+        elif kind == "pick":
             key.append(begin)
         elif not isinstance(stride, int):
             raise Unsupported("its stride depends on the request")
         else:
-            key.append(slice(None if "begin" in masks else begin, None if "end" in masks else end, stride))
+            key.append(slice(None if from_start else begin, None if to_end else end, stride))
     return _indexed(x, key)
 
 

@@ -39,7 +39,7 @@ def _measured(builder: Builder, tensor: tf.Tensor) -> Step:
 
     if weight := builder.contents.weight(source):
         return Step((), lambda: result(weight.shape))
-    if source.name not in builder.inputs and source.op.type == "Placeholder" and source.shape.rank == 1:
+    if source.name not in builder.inputs and builder.contents.flat.is_request_vector(source.name):
         # A request's vector of files or records, of which only the features are left.
         return Step((), lambda: result([Axis(next(iter(builder.inputs.values())), 0)]))
 
