@@ -55,4 +55,6 @@ def command(model: str, out: str, **flags: Any) -> None:
         training_graph=flags["training_graph"],
         dropout_rates=dict(flags["rates"]),
     )
-    click.echo(converting.write(job, out, flags["script"]).usage)
+    written = converting.write(job, out, flags["script"])
+    click.echo(f"Wrote {written.path}, and checked its answers. To run it:", err=True)
+    click.echo(written.usage)
