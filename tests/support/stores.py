@@ -39,6 +39,10 @@ class Bucket(LocalFileSystem):
         _path(path).parent.mkdir(parents=True, exist_ok=True)
         return _path(path).open(mode)
 
+    def create(self, path, *args, **options):
+        """Beam's own would make the URI's folders in the current one."""
+        return self._path_open(path, "wb")
+
     def rename(self, sources, targets):
         _path(*sources).rename(_path(*targets))
 
