@@ -36,6 +36,8 @@ HOMES = {
     "a moving average's name": (r"""[=(] ?r?f?"[^" ]*ExponentialMovingAverage""", ["_base/graph/moving_averages.py"]),
     "the columns that a CSV parser selects": (r'attr\["select_cols"', ["_base/graph/inputs/column_names.py"]),
     "the event files of a folder": (r'tfevents\." in|startswith\("events', ["estimator/_saving/events.py"]),
+    "a part of a variable": (r'/part_\(\\d|sub\(r"/part_', ["_base/graph/variable_names.py"]),
+    "a CSV line of cells": (r"csv\.writer\(", ["_base/wire/csv_lines.py"]),
     "a model's archive": (r"tarfile\.open\(", ["_base/files/archives.py"]),
 }
 

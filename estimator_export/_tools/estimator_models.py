@@ -24,7 +24,7 @@ from estimator_export.estimator import _graphs
 from estimator_export.estimator._extenders import unextended
 from estimator_export.estimator._modes import exporting
 from estimator_export.estimator._protocol import EstimatorLike
-from estimator_export.estimator._saving import checkpoints
+from estimator_export.estimator._saving import damage
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
 from estimator_export.export.plan import InputFn
 from estimator_export.inputs.calling import call_serving_input_fn
@@ -83,7 +83,7 @@ def receiver_like(batch: Mapping[str, np.ndarray]) -> ServingInputReceiver:
 
 def checkpoint_of(estimator: Any, chosen: PathLike | None) -> str:
     """The checkpoint that the user has chosen, or else the latest."""
-    return os.fsdecode(chosen) if chosen else checkpoints.required(estimator.latest_checkpoint(), estimator.model_dir)
+    return os.fsdecode(chosen) if chosen else damage.trained_checkpoint(estimator)
 
 
 def predictions(estimator: Any, checkpoint: str | None, features: Mapping[str, Feature]) -> dict[Any, np.ndarray]:
@@ -219,14 +219,12 @@ def _write(estimator: EstimatorLike, checkpoint: str, folder: Path, receive: Cal
         main_op = exporting.main_op_of(spec.scaffold)
         contents = exporting.stored_with(spec.scaffold, graph.as_graph_def(), main_op)
         contents["signature_def_map"] = {DEFAULT_SIGNATURE: signature}
-        with v1.Session() as session:
-            try:
-                exporting.restore(contents["saver"], session, checkpoint, ModeKeys.PREDICT)
-            except tf.errors.InvalidArgumentError as error:
-                raise ModelError(
-                    f"The model_fn has variables that {checkpoint} has in other shapes. Build the Estimator with the "
-                    "params that it was trained with."
-                ) from error
-            builder = v1.saved_model.Builder(str(folder))
-            builder.add_meta_graph_and_variables(session, [tf.saved_model.SERVING], **contents)
-            builder.save()
+        builder = v1.saved_model.Builder(str(folder))
+        try:
+            exporting.add_graph(builder, estimator, spec.scaffold, contents, checkpoint)
+        except tf.errors.InvalidArgumentError as error:
+            raise ModelError(
+                f"The model_fn has variables that {checkpoint} has in other shapes. Build the Estimator with the "
+                "params that it was trained with."
+            ) from error
+        builder.save()

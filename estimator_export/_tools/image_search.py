@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -132,13 +132,13 @@ class Files:
 
     def __init__(self, files: Sequence[bytes]) -> None:
         self._files = files
-        self._decode = functools.cache(self._decoded)
+        self._read = functools.cache(self._decoded)
         self._resize = functools.lru_cache(_KEPT)(self._resized)
 
     @property
     def turned(self) -> list[bool]:
-        """Whether each file has an EXIF orientation that changes it."""
-        return [int(orientation) != exif.UPRIGHT for _, orientation in self._decode(Decoder(None, native=False))]
+        """Whether each file has an orientation that changes it."""
+        return [int(orientation) != exif.UPRIGHT for _, orientation in self._decode("pillow", 3)]
 
     @property
     def exif_choices(self) -> tuple[bool | None, ...]:
@@ -146,8 +146,7 @@ class Files:
 
     def decoded(self, like: str = "pillow", channels: int = 3, *, upright: bool | None = False) -> list[tf.Tensor]:
         """Each file's pixels at its own size."""
-        loader = LOADERS[like]
-        decoded = self._decode(Decoder(loader.gray if channels == 1 else None, loader.native))
+        decoded = self._decode(like, channels)
         return [_turner(channels)(pixels, orientation) if upright else pixels for pixels, orientation in decoded]
 
     def levels(self, recipe: Recipe) -> np.ndarray:
@@ -161,8 +160,11 @@ class Files:
         """How far a recipe's pixels are from some others, in levels of 255."""
         return np.abs(self.pixels(recipe) - pixels) * np.mean(recipe.normalization()[1])
 
-    def _decoded(self, decoder: Decoder) -> list[tuple[tf.Tensor, tf.Tensor]]:
-        results = [_reader(decoder)(tf.constant(file)) for file in self._files]
+    def _decode(self, like: str, channels: int) -> list[tuple[tf.Tensor, tf.Tensor]]:
+        return self._read(_reader(LOADERS[like].decoder(channels), LOADERS[like].orientation))
+
+    def _decoded(self, read: Traced) -> list[tuple[tf.Tensor, tf.Tensor]]:
+        results = [read(tf.constant(file)) for file in self._files]
         if complaint := next((words for *_, text in results if (words := text.numpy().decode())), None):
             raise RequestError(f"One of the files {complaint}")
         return [(pixels, orientation) for pixels, orientation, _ in results]
@@ -172,11 +174,11 @@ class Files:
 
 
 @functools.cache
-def _reader(decoder: Decoder) -> Traced:
+def _reader(decoder: Decoder, orientation: Callable[..., tf.Tensor]) -> Traced:
     def read(file: tf.Tensor) -> tuple[tf.Tensor, ...]:
         _, headers = screen(file[tf.newaxis], Image.max_pixels)
         pixels, complaint = decoder.unusual(file, headers.row(0), Image.max_pixels)
-        return pixels, exif.orientation(file[tf.newaxis], headers.exif_at)[0], complaint
+        return pixels, orientation(file[tf.newaxis], headers.exif_at)[0], complaint
 
     return Traced(read, binary.FILE)
 

@@ -303,7 +303,7 @@ class Estimator:
         return self.latest_checkpoint()  # A subclass may choose another.
 
     def _trained_checkpoint(self) -> str:
-        return checkpoints.required(self._checked_latest(), self.model_dir)
+        return damage.trained_checkpoint(self)
 
     # Subclasses written for tf.estimator call or override the methods below, so they keep its names.
 

@@ -327,15 +327,12 @@ def _first_difference(
     probe: Probe, expected: Feeds, got: Feeds, tolerance: float, shaken: ties.Shaken | None = None
 ) -> tuple[str, compare.Gap] | None:
     """The first output in which two answers to a probe's batch differ."""
-    wanted, answered = (dict(probe.split(outputs, probe.count)) for outputs in (expected, got))
-    for name in (name for name in wanted if len(wanted[name]) != len(answered[name])):
-        wanted[name], answered[name] = [expected[name]], [got[name]]
-    if not (
-        found := answers.difference(wanted, answered, tolerance, half=probe.training_mode.half_precision, shaken=shaken)
-    ):
+    has_rows = functools.partial(probe.has_rows, count=probe.count)
+    half = probe.training_mode.half_precision
+    if not (found := answers.of_batches(expected, got, tolerance, has_rows=has_rows, half=half, shaken=shaken)):
         return None
     name, gap = found
-    how = f"differs in {np.count_nonzero(gap.excess > 1)} of {len(wanted[name])} instances"
+    how = f"differs in {np.count_nonzero(gap.excess > 1)} of {len(gap.excess)} instances"
     if compare.is_float(expected[name]):
         how = f"differs by up to {gap.largest:.3g}"
     return f"output {name!r} {how} ({gap.words}).", gap

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +14,7 @@ from estimator_export._base.graph.building.callbacks import refuse_python_callba
 from estimator_export._base.graph.building.program import Program
 from estimator_export._base.graph.building.snapshot import Snapshot, read_tables, refuse_computed_default
 from estimator_export._base.graph.building.tensors import source, tensor_names
-from estimator_export._base.graph.graph import Graph, node_name
+from estimator_export._base.graph.graph import Graph
 from estimator_export._base.graph.inputs.parsers import RECORD_PARSERS
 from estimator_export._base.graph.ops import MUTABLE_TABLES, placeholders_among
 from estimator_export._base.tensor_types import Feature, Tensors
@@ -162,17 +162,20 @@ def _refuse_untrained(snapshot: Snapshot, graph: tf.Graph, receiver: Receiver) -
             f"The serving_input_fn creates the variable {names[0]!r}. An Estimator would restore it from a checkpoint, "
             "and here it would keep its initial value. Make it a constant, or create it outside the function."
         )
-    filled = {  # Whatever takes a table's handle and is no plain lookup may write to it.
-        node_name(name)
-        for node in [*needed, *snapshot.upstream(snapshot.init_ops)]
-        if not node.op.startswith(("LookupTableFind", "LookupTableSize"))
-        for name in node.input
-    }
-    if empty := [node.name for node in needed if node.op in MUTABLE_TABLES and node.name not in filled]:
+    tables = {node.name for node in needed if node.op in MUTABLE_TABLES}
+    if tables and (empty := sorted(tables - _written(snapshot, used))):
         raise ExportError(
             f"The serving_input_fn creates the mutable table {empty[0]!r}. An Estimator would restore it from a "
             "checkpoint, and here it would stay empty. Use a static table, or create and fill it outside the function."
         )
+
+
+def _written(snapshot: Snapshot, targets: Iterable[str]) -> set[str]:
+    """The resources that some nodes or the init ops change. Few functions have any, so its imports wait."""
+    from estimator_export._base.graph.flow import Frame
+    from estimator_export._base.graph.state import writes
+
+    return {resource.name for *_, resource in writes(Frame.of(snapshot.graph_def), [*targets, *snapshot.init_ops])}
 
 
 def _read_state(snapshot: Snapshot, graph: tf.Graph, embed_tables: bool) -> None:

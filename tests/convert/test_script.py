@@ -490,3 +490,14 @@ def test_the_limit_for_huge_values_covers_all_that_were_tried(dtype):
     cases = edge_values.of_numbers({"x": np.zeros((50, 1), dtype)}, ())
     [huge, *_] = (case.changed["x"] for case in cases if case.kind == "huge")
     assert (huge >= edge_values.least_huge(np.dtype(dtype))).all()
+
+
+def test_a_frozen_einsum_is_taken_out_of_the_loop_over_files(tmp_path):
+    with tf.Graph().as_default() as graph:
+        pixels = tf.io.decode_png(v1.placeholder(tf.string, [], "image"), 3)
+        row = tf.reshape(tf.image.resize(pixels[None], (4, 4)), [1, 48]) / 255
+        tf.identity(tf.einsum("ab,bc->ac", row, np.linspace(-1, 1, 96, dtype="float32").reshape(48, 2)), "y")
+    (tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    export = ee.export_model(tmp_path / "m.pb", tmp_path / "export", fetches="y")
+    picture = tf.io.encode_png(np.random.default_rng(0).integers(0, 256, (9, 13, 3), np.uint8)).numpy()
+    assert_script_answers(export, [{"image": {"b64": base64.b64encode(picture).decode()}}], tmp_path, atol=1e-4)

@@ -91,6 +91,17 @@ def test_a_default_warm_start_takes_statistics_and_frozen_layers_but_no_settings
     assert {name: np.max(np.abs(first.get_tensor(name))) for name in fresh} == fresh
 
 
+def test_a_frozen_weight_that_a_function_draws_is_taken(tmp_path):
+    def model_fn(features, labels, mode):
+        frozen = v1.Variable(tf.function(lambda: tf.random.normal([3]))(), trainable=False, name="frozen")
+        loss = tf.reduce_sum(frozen * v1.get_variable("scale", ()))
+        return estimator.EstimatorSpec(mode, loss=loss, train_op=v1.train.get_global_step().assign_add(1))
+
+    old = estimator.Estimator(model_fn, tmp_path / "old").train(once, steps=1)
+    new = estimator.Estimator(model_fn, tmp_path / "new", warm_start_from=old.model_dir).train(once, steps=1)
+    np.testing.assert_array_equal(new.get_variable_value("frozen"), old.get_variable_value("frozen"))
+
+
 def test_statistics_follow_their_layer_when_it_is_chosen_and_renamed(normalised, tmp_path):
     renames = {f"new/{name}": f"norm/{name}" for name in ("gamma", "beta")}
     settings = estimator.WarmStartSettings(normalised.model_dir, "new/(gamma|beta)", None, renames)

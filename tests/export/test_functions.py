@@ -145,6 +145,12 @@ def test_a_mutable_table_that_the_serving_input_fn_fills_is_kept():
     assert ee.to_tf_function(lambda: own_mutable_table(fill=True))(word=["a"])["x"].numpy() == [5]
 
 
+def mutable_table_in_a_loop():
+    words = v1.placeholder(tf.string, [None])
+    table = tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, 0.0, name="seen")
+    return ee.ServingInputReceiver({"x": tf.map_fn(table.lookup, words, fn_output_signature="float32")}, {"x": words})
+
+
 def python_callback():
     x = v1.placeholder(tf.float32, [None])
     return ee.ServingInputReceiver({"x": tf.numpy_function(np.abs, [x], tf.float32, name="absolute")}, {"x": x})
@@ -158,6 +164,7 @@ def python_callback():
         (forgotten_placeholder, "placeholder 'forgotten'"),
         (own_variable, "variable 'scale:0'"),
         (own_mutable_table, "mutable table 'seen'"),
+        (mutable_table_in_a_loop, "mutable table 'seen'"),
         (python_callback, "'absolute'"),
         (ee.build_serving_input_fn({"sepal length": ee.Tensor()}), "'sepal length'.*export_model"),
     ],

@@ -163,6 +163,22 @@ def test_a_dropout_after_the_last_layer_is_kept(tmp_path, only_in_prediction):
     assert not np.allclose(model({"x": X}, training=True)["y"], predicted(source), atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    "dropout",
+    [
+        lambda x, noise: tf.where(noise < 0.25, tf.zeros_like(x), x / 0.75),
+        lambda x, noise: tf.where(noise >= 0.25, x / 0.75, tf.zeros(tf.shape(x))),
+        lambda x, noise: x / 0.75 * tf.cast(~(noise < 0.25), tf.float32),
+    ],
+)
+def test_a_dropout_written_by_hand_is_kept_whichever_side_its_mask_marks(tmp_path, dropout):
+    def network(features, training):
+        hidden = dense(features["x"][:, 0], 4, "first")
+        return dense(dropout(hidden, tf.random.uniform(tf.shape(hidden))) if training else hidden, 1, "top")
+
+    assert dropouts(ee.to_keras(trained(tmp_path, network), input_fn=input_fn)) == {0.25: "top"}
+
+
 def test_noise_after_the_last_layer_is_refused(tmp_path):
     def network(features, training):
         return networks.keras2().layers.GaussianNoise(0.1)(dense(features["x"][:, 0], 1, "top"), training=training)

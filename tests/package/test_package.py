@@ -140,7 +140,8 @@ def test_a_link_out_of_the_model_and_sagemakers_script_are_refused(export, tmp_p
     assert (refused.returncode, "inference.py" in refused.stderr) == (1, True)
     (model / "assets").mkdir()
     (model / "assets/key").symlink_to(export / "7/.env")
-    assert "--allow-outside-files" in invoke("package", model, tmp_path / "new").stderr
+    for name in (model, model.as_uri()):
+        assert "--allow-outside-files" in invoke("package", name, tmp_path / "new").stderr
 
 
 def test_a_model_whose_op_needs_an_import_is_refused_without_it(tmp_path):

@@ -1,6 +1,6 @@
 """What answers show by themselves: NaN, and changes from one call to another."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -48,16 +48,29 @@ def difference(
     return None
 
 
-def batch_difference(expected: Mapping[str, np.ndarray], got: Mapping[str, ArrayLike], tolerance: float) -> str | None:
-    """As `difference`, in words and for whole batches. `got` must have every output that is expected."""
+def of_batches(
+    expected: Mapping[str, np.ndarray],
+    got: Mapping[str, ArrayLike],
+    tolerance: float,
+    *,
+    has_rows: Callable[[str, np.ndarray], bool] = lambda *_: True,
+    half: bool = False,
+    shaken: ties.Shaken | None = None,
+) -> tuple[str, compare.Gap] | None:
+    """As `difference`, for whole batches. `got` must have every output that is expected."""
     before, after = {}, {}
     for name, wanted in expected.items():
         answered = np.asarray(got[name])
-        if answered.shape != wanted.shape:
-            return f"{name!r} has the shape {list(answered.shape)}, not {list(wanted.shape)}."
-        if wanted.size:
+        if wanted.size and wanted.shape[:1] == answered.shape[:1] and has_rows(name, wanted):
             before[name], after[name] = compare.as_rows(wanted), compare.as_rows(answered)
-    found = difference(before, after, tolerance)
+        else:
+            before[name], after[name] = [wanted], [answered]
+    return difference(before, after, tolerance, half=half, shaken=shaken)
+
+
+def batch_difference(expected: Mapping[str, np.ndarray], got: Mapping[str, ArrayLike], tolerance: float) -> str | None:
+    """`of_batches`, in words."""
+    found = of_batches(expected, got, tolerance)
     return f"for one row, {found[0]!r} is {found[1].words}." if found else None
 
 

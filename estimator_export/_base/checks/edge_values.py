@@ -9,7 +9,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from estimator_export._base.checks import sample_images
-from estimator_export._base.wire import protos
+from estimator_export._base.wire import csv_lines, examples, protos
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Content, Signature
 
@@ -73,6 +73,8 @@ def least_huge(dtype: np.dtype) -> float:
 
 def of_numbers(feeds: Feeds, sizes: Collection[str]) -> Iterator[EdgeCase]:
     """Each kind of value in each feed, in each of its columns and in all feeds, since the model may refuse any.
+
+    They are the limits of a converter's kernels, whatever the instance. Those of `of` only have to stand out beside it.
 
     Args:
         sizes: The feeds that decide how large a tensor is or how long a loop runs. They get nothing huge.
@@ -179,20 +181,16 @@ def _with_features(record: bytes, change: Callable[[str, np.ndarray], np.ndarray
         steps.feature.extend(repeated)
         features += [(name, step) for step in steps.feature]
     for name, feature in features:
-        if kind := feature.WhichOneof("kind"):
-            values = getattr(feature, kind).value
-            dtype = {"bytes_list": object, "float_list": np.float32, "int64_list": np.int64}[kind]
-            values[:] = change(name, np.array(list(values), dtype)).tolist()
+        if (values := examples.values_of(feature)) is not None:
+            getattr(feature, feature.WhichOneof("kind")).value[:] = change(name, values).tolist()
     return example.SerializeToString(deterministic=True)
 
 
 def _with_cells(line: bytes, content: Content, kinds: str, change: Change) -> bytes:
-    delimiter = content.delimiter.encode("latin-1")
-    cells = line.split(delimiter)
+    cells = csv_lines.split(line.decode("latin-1"), content.delimiter)
+    changed = list(cells)
     for index, cell in enumerate(cells):
-        if b'"' in cell:
-            continue
         with contextlib.suppress(ValueError, OverflowError):  # It is text, or a long id.
-            number = np.array(int(cell), np.int64) if cell.lstrip(b"-").isdigit() else np.array(float(cell))
-            cells[index] = str(_changed(number, Content(), kinds, change)).encode()
-    return delimiter.join(cells)
+            number = np.array(int(cell), np.int64) if cell.lstrip("-").isdigit() else np.array(float(cell))
+            changed[index] = str(_changed(number, Content(), kinds, change))
+    return line if changed == cells else csv_lines.join(changed, content.delimiter).encode("latin-1")

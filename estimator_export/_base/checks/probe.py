@@ -85,7 +85,7 @@ class Probe:
     def split(self, outputs: Feeds, count: int) -> Answers:
         """Each output's rows, or its whole value once if it has none."""
         return {
-            name: compare.as_rows(array) if self._has_rows(name, array, count) else [array]
+            name: compare.as_rows(array) if self.has_rows(name, array, count) else [array]
             for name, array in outputs.items()
         }
 
@@ -111,7 +111,7 @@ class Probe:
         """An output whose shape for one instance depends on the batch that the instance is in."""
         for row in self._rows:
             for name, array in row.outputs.items():
-                if not self._has_rows(name, array, 1):
+                if not self.has_rows(name, array, 1):
                     return name
         for alone, together, _ in self._mixes:
             for name in self.signature.outputs:
@@ -137,7 +137,8 @@ class Probe:
         alone = self._mixes[0][0] if self._mixes else {}
         return any(compare.is_float(rows[0]) and answers.vary(rows, compare.TOLERANCE) for rows in alone.values())
 
-    def _has_rows(self, name: str, array: np.ndarray, count: int) -> bool:
+    def has_rows(self, name: str, array: np.ndarray, count: int) -> bool:
+        """Whether an output holds a row for each of `count` instances."""
         return rows.is_per_row(self.signature, name, array, count)
 
     def _again(self) -> Answers:
@@ -175,7 +176,7 @@ class Probe:
         return self._run({name: np.concatenate([row.feeds[name] for row in batch]) for name in self.feeds})
 
     def _pairs(self, batch: Sequence[_Row], outputs: Feeds) -> Iterator[tuple[Answers, Answers, bool]]:
-        outputs = {name: array for name, array in outputs.items() if self._has_rows(name, array, len(batch))}
+        outputs = {name: array for name, array in outputs.items() if self.has_rows(name, array, len(batch))}
         for is_edge_case in (False, True):
             if indexes := [index for index, row in enumerate(batch) if row.is_edge_case == is_edge_case]:
                 singles = [self.split(batch[index].outputs, 1) for index in indexes]

@@ -150,7 +150,7 @@ def _encoded(name: str, content: Content, row: int | None) -> Any:
         shape = (*(content.image_size or (content.length or _IMAGE_SIDE,) * 2), 3)
         pixels = np.zeros(shape, np.uint8) if row is None else varied(name, "float32", shape, row) * 255
         data = sample_images.file_for(content, pixels)
-    return binary.url_safe(data) if content.base64 else binary.wrap(data)
+    return content.as_sent(data)
 
 
 def _wav(name: str, row: int | None) -> bytes:

@@ -6,7 +6,7 @@ import contextvars
 import errno
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -111,9 +111,13 @@ def names(folder: str) -> list[str]:
     return []
 
 
-def files(folder: str) -> Iterator[str]:
-    """The files at any depth of a folder, by their paths within it. Unlike `gfile.walk`, it hides no fault."""
-    for name in names(folder):
+def files(folder: str, only: Collection[str] | None = None) -> Iterator[str]:
+    """The files at any depth of a folder, by their paths within it. Unlike `gfile.walk`, it hides no fault.
+
+    Args:
+        only: The names to take among those directly in the folder.
+    """
+    for name in (name for name in names(folder) if only is None or name in only):
         path = f"{folder}/{name}"
         with reading(path) as gfile:
             is_folder = gfile.stat(path).is_directory

@@ -16,14 +16,21 @@ def possible_assets(graph_def: GraphDef, targets: Collection[str]) -> dict[str, 
     if not any(map(ops.file_inputs, top.graph.path(targets))):
         return {}
     for frame, reader in top.running(targets):
-        for tensor in ops.file_inputs(reader):
-            if frame.scope.nodes.get(node_name(tensor), reader).op == "PlaceholderWithDefault":
-                continue  # A request may name another file.
-            source_frame, source = frame.origin(tensor)
-            is_scalar = texts(source) and not source.attr["value"].tensor.tensor_shape.dim
-            if source_frame is top and is_scalar and reader.op in ops.ONE_FILE_READERS:
-                found[f"{source.name}:0"] = texts(source)[0]
+        if source := path_constant(frame, reader):
+            found[f"{source.name}:0"] = texts(source)[0]
     return found
+
+
+def path_constant(frame: Frame, reader: NodeDef) -> NodeDef | None:
+    """The constant of the graph itself that is the whole path of the one file which a node reads."""
+    if reader.op not in ops.ONE_FILE_READERS:
+        return None
+    [tensor] = ops.file_inputs(reader)
+    if frame.scope.nodes.get(node_name(tensor), reader).op == "PlaceholderWithDefault":
+        return None  # A request may name another file.
+    home, source = frame.origin(tensor)
+    is_scalar = texts(source) and not source.attr["value"].tensor.tensor_shape.dim
+    return source if is_scalar and not home.caller else None
 
 
 def texts(node: NodeDef) -> list[str]:

@@ -5,7 +5,8 @@ import re
 import shlex
 from collections.abc import Collection, Iterator
 
-from estimator_export._base.graph import ops
+from estimator_export._base.graph import dropout_masks, ops
+from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import Graph, Scope, node_name, read_by, tensor_name, walk
 from estimator_export._base.graph.inputs import axes
 from estimator_export._base.wire import dtypes
@@ -78,7 +79,7 @@ def inputs(graph: Graph, outputs: Collection[str], fed: Collection[str] = ()) ->
         if node.op.startswith(ops.TAKE_A_BATCH):
             found.pipelines.append(tensor)
         elif _is_switch(graph, node):
-            found.switches[tensor] = _inference_value(scope, node)
+            found.switches[tensor] = _inference_value(graph, node)
         else:
             found.placeholders.append(tensor)
     return found
@@ -180,8 +181,9 @@ def _may_answer(scope: Scope, node: NodeDef) -> bool:
     return not (is_pivot or is_statistic or _NO_ANSWER.fullmatch(node.op) or ops.writes_state(node))
 
 
-def _inference_value(scope: Scope, switch: NodeDef) -> str:
+def _inference_value(graph: Graph, switch: NodeDef) -> str:
     """`false` for a mode, 0 for the share that dropout drops, and 1 for the share that it keeps."""
+    scope = graph.top
     if _dtype(switch) == "bool":
         return "true" if _NOT_TRAINING.search(switch.name) else "false"
 
@@ -194,16 +196,6 @@ def _inference_value(scope: Scope, switch: NodeDef) -> str:
     for name, is_flipped in walk([(switch.name, False)], onward):
         for reader, position in scope.readers_of(name):
             if reader.op in ops.ORDERINGS | ops.ADDS:
-                is_rate = ops.takes_dropped_share(reader, position) != _marks_what_is_dropped(scope, reader)
+                is_rate = dropout_masks.takes_dropped_share(Frame(graph, scope), reader, position)
                 return str(int(is_flipped == is_rate))
     return "1" if "keep" in switch.name.lower() else "0"
-
-
-def _marks_what_is_dropped(scope: Scope, mask: NodeDef) -> bool:
-    """As in `tf.where(mask, 0, x)` and `~mask`. TensorFlow's own masks mark what is kept."""
-    for reader, position in scope.readers_of(mask.name):
-        if reader.op in ops.SELECTS and position == 0:
-            chosen = scope.nodes[node_name(reader.input[1])]
-            value = scope.constant(chosen.input[1] if chosen.op == "Fill" else chosen.name)
-            return chosen.op == "ZerosLike" or (value is not None and not value.any())
-    return any(reader.op == "LogicalNot" for reader, _ in scope.readers_of(mask.name))

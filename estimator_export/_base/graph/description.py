@@ -23,17 +23,17 @@ INIT_SIGNATURE = "__saved_model_init_op"
 INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 
 
-def read_saved_model(folder: Path) -> Message:
-    """The `SavedModel` message of a folder."""
+def read_saved_model(folder: Path, kind: Any = protos.SavedModel) -> Message:
+    """The `SavedModel` message of a folder. Our own `kind` of it has only the fields that are read."""
     binary = folder / "saved_model.pb"
     try:
         if binary.exists():
-            return protos.SavedModel.FromString(binary.read_bytes())
+            return kind.FromString(binary.read_bytes())
         from google.protobuf import text_format
 
         text = (folder / "saved_model.pbtxt").read_text(encoding="utf-8-sig")
         try:
-            return text_format.Parse(text, protos.SavedModel(), allow_unknown_field=True)
+            return text_format.Parse(text, kind(), allow_unknown_field=True)
         except text_format.ParseError as error:
             raise message.DecodeError from error
     except (message.DecodeError, UnicodeDecodeError) as error:

@@ -3,6 +3,7 @@
 Old graphs keep their training branch behind a flag such as `is_training`, so the mere presence of an op says little.
 """
 
+import copy
 import dataclasses
 import functools
 import math
@@ -39,9 +40,13 @@ class Frame:
     _callees: dict[str, list["Frame"]] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def of(cls, graph_def: GraphDef) -> "Frame":
-        """The frame of a whole graph."""
+    def of(cls, graph_def: GraphDef, is_fed: Callable[[NodeDef], bool] | None = None) -> "Frame":
+        """The frame of a whole graph. A node that `is_fed` picks is an input, so its default shuts no branch."""
         graph = Graph(graph_def)
+        for node in filter(is_fed, graph_def.node) if is_fed else ():
+            graph.top.nodes[node.name] = fed = copy.deepcopy(node)
+            fed.op = "Placeholder"
+            del fed.input[:]
         return cls(graph, graph.top)
 
     def callees(self, node: NodeDef) -> list["Frame"]:
@@ -87,6 +92,14 @@ class Frame:
             return None
         values = [frame.constant(name, depth - 1) for name in data_inputs(node)]
         return None if any(value is None for value in values) else np.asarray(_EVALUATED[node.op](*values))
+
+    def is_zeros(self, tensor: str) -> bool:
+        """Whether a tensor holds only zeros, whatever its shape."""
+        frame, node = self.origin(tensor)
+        if node.op == "Fill":
+            return frame.is_zeros(node.input[1])
+        values = frame.scope.constant(node.name) if node.op == "Const" else self.constant(tensor)
+        return node.op == "ZerosLike" or (values is not None and not values.any())
 
     def always_runs(self, node: NodeDef) -> bool:
         """Whether a node runs for every request, as far as the branches show."""

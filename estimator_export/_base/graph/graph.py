@@ -281,8 +281,14 @@ class Graph:
             if 0 <= position < len(function.arguments):
                 yield function, function.arguments[position]
 
-    def uses(self, tensor: str, keeps: Callable[[NodeDef, int], bool]) -> Iterator[tuple[Scope, NodeDef, int]]:
-        """Each node that reads a tensor, and at which input, also in calls and past the reads that `keeps` picks."""
+    def uses(
+        self, tensor: str, keeps: Callable[[NodeDef, int], bool], home: Scope | None = None
+    ) -> Iterator[tuple[Scope, NodeDef, int]]:
+        """Each node that reads a tensor, and at which input, also in calls and past the reads that `keeps` picks.
+
+        Args:
+            home: The function that the tensor lies in, if it is not the graph's own.
+        """
 
         def onward(place: tuple[Scope, str]) -> Iterator[tuple[Scope, str]]:
             scope, name = place
@@ -291,7 +297,7 @@ class Graph:
                     yield scope, node.name
                 yield from self.arguments(node, position)
 
-        for scope, name in walk([(self.top, node_name(tensor))], onward):
+        for scope, name in walk([(home or self.top, node_name(tensor))], onward):
             yield from ((scope, *reader) for reader in scope.readers_of(name))
 
     def path(self, outputs: Iterable[str], inputs: Collection[str] = ()) -> list[NodeDef]:

@@ -125,14 +125,6 @@ def slice_part(node: NodeDef, position: int) -> SlicePart:
     return SlicePart("pick" if has("shrink_axis") else "range", has("begin"), has("end"))
 
 
-def takes_dropped_share(node: NodeDef, position: int) -> bool:
-    """Whether the operand beside dropout's random numbers is the share that it drops, and not the share that it keeps.
-
-    TensorFlow 2 keeps a value where `random >= rate`, and TensorFlow 1 multiplies it by `floor(keep_prob + random)`.
-    """
-    return node.op in ORDERINGS and node.op.startswith("Greater") == (position == 1)
-
-
 def is_gradient(name: str) -> bool:
     """Whether a node lies in the scope of a backward pass."""
     return bool(_GRADIENTS.search(name))

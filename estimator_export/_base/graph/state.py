@@ -62,8 +62,8 @@ def overwritten_on_load(description: Description, signature: Signature) -> list[
     A value that comes from other restored variables is meant, as when moving averages take the weights' place.
     """
     restored, top, reset = _restored(description), description.frame, set()
-    for frame, node in top.running(init_ops(description.meta_graph)):
-        if ops.writes_state(node) and (target := frame.origin(node.input[0])[1].name) in restored:
+    for frame, node, resource in writes(top, init_ops(description.meta_graph)):
+        if (target := resource.name) in restored:
             sources = (source for inner, source in frame.sources(node.input[1:2]) if inner is top)
             if not any(one.op in ops.VARIABLE_OPS and one.name in restored and one.name != target for one in sources):
                 reset.add(target)

@@ -6,12 +6,12 @@ the model showed.
 
 import dataclasses
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimator_export._base.graph import ops, state
+from estimator_export._base.graph import dropout_masks, ops, state
 from estimator_export._base.graph.description import Description
 from estimator_export._base.graph.findings import Fault, Finding
 from estimator_export._base.graph.flow import Frame
@@ -218,14 +218,16 @@ def _is_for_training(frame: Frame, node: NodeDef) -> bool:
         return False
     if "dropout" in node.name.lower():
         return True
-    mask, rate = dropout_mask(frame, node)
-    return mask is not None and (rate is None or 0 <= rate <= 1) and _zeroes_values(frame, mask)
+    mask, rate = dropout_masks.made_of(frame, node)
+    if mask is None or not (rate is None or 0 <= rate <= 1):
+        return False
+    return any(use.zeroes for use in dropout_masks.uses(frame, mask))
 
 
 def _random(frame: Frame, node: NodeDef, seeds_change: bool) -> Suspect | None:
     if not _draws(node):
         return None
-    mask, rate = dropout_mask(frame, node)
+    mask, rate = dropout_masks.made_of(frame, node)
     if rate == 0:
         return None
     is_for_training = _is_for_training(frame, node)
@@ -235,50 +237,6 @@ def _random(frame: Frame, node: NodeDef, seeds_change: bool) -> Suspect | None:
         if is_constant or not is_for_training:
             return None
     return Suspect(node, is_for_training and frame.always_runs(node) and (rate is not None or mask is None))
-
-
-def dropout_mask(frame: Frame, node: NodeDef) -> tuple[NodeDef | None, float | None]:
-    """The node that makes a mask of a random op's numbers, if one does, and the share that it drops, if known."""
-    other = None
-    while readers := frame.scope.readers.get(node.name):
-        reader, position = readers[0]
-        if reader.op == "Floor":
-            return reader, None if other is None else 1 - float(other.min())
-        if reader.op not in (*ops.ADDS, "Mul", *ops.ORDERINGS):
-            break
-        other = frame.constant(reader.input[1 - position])
-        if reader.op in ops.ORDERINGS:
-            if other is None:
-                return reader, None
-            is_rate = ops.takes_dropped_share(reader, 1 - position)
-            return reader, float(other.max()) if is_rate else 1 - float(other.min())
-        node = reader
-    return None, None
-
-
-def mask_users(frame: Frame, mask: NodeDef, through: Collection[str]) -> Iterator[tuple[NodeDef, str]]:
-    """The nodes that multiply or select by a mask, perhaps `through` other ops, and the values that each keeps."""
-    for reader, position in frame.scope.readers_of(mask.name):
-        if reader.op in through and position == 0:
-            yield from mask_users(frame, reader, through)
-        elif reader.op == "Mul":
-            yield reader, reader.input[1 - position]
-        elif reader.op in ops.SELECTS and position == 0:
-            yield reader, reader.input[1]
-
-
-def _zeroes_values(frame: Frame, mask: NodeDef) -> bool:
-    """Whether a mask sets computed values to 0. One that is put to another use is a sample of yes or no."""
-
-    def zeroes(user: NodeDef, kept: str) -> bool:
-        if user.op == "Mul":
-            return frame.constant(kept) is None
-        dropped = frame.constant(user.input[2])
-        return frame.origin(user.input[2])[1].op == "ZerosLike" or (dropped is not None and not dropped.any())
-
-    return any(
-        zeroes(*use) for use in mask_users(frame, mask, ("Cast", "Identity", "Reshape", "ExpandDims", "RealDiv"))
-    )
 
 
 def _takes_statistics(node: NodeDef) -> bool:

@@ -1,6 +1,5 @@
 """What a notebook has at hand, as instances: paths, Pillow images and the rows of a DataFrame."""
 
-import csv
 import io
 import os
 import sys
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from estimator_export._base.wire import arrays, mismatch
+from estimator_export._base.wire import arrays, csv_lines, mismatch
 from estimator_export._base.wire.readers import image_files
 from estimator_export._base.wire.signature import Signature, TensorInfo, show_names
 from estimator_export.errors import Instance, RequestError
@@ -120,6 +119,4 @@ def _rows(signature: Signature, frame: Any) -> list[object]:
 def _line(cells: list[object], delimiter: str) -> str:
     # pandas holds a column of integers as floats once a cell is empty.
     plain = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells]
-    line = io.StringIO()
-    csv.writer(line, delimiter=delimiter, lineterminator="\n").writerow(plain)
-    return line.getvalue().removesuffix("\n")
+    return csv_lines.join(plain, delimiter)

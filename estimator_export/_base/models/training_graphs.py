@@ -1,11 +1,11 @@
 """The graph that a model was trained with, and what it says about a checkpoint."""
 
 import os
-import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
-from estimator_export._base.graph import moving_averages
+from estimator_export._base.graph import moving_averages, variable_names
 from estimator_export._base.graph.graph import without_outer_scopes
 from estimator_export._base.models.sources import reading
 from estimator_export._base.runtime import locate
@@ -25,15 +25,31 @@ def read(path: locate.PathLike) -> GraphDef:
     raise ConfigError(f"{name} is {form.kind.value}. A training graph is in a model folder, a .meta or a graph.pbtxt.")
 
 
-def averages_in(prefix: str, stored: Collection[str]) -> set[moving_averages.Pair]:
-    """The weights and their moving averages among a checkpoint's entries. Only a graph shows those of other names."""
+class Averages(NamedTuple):
+    """A checkpoint's moving averages. `taken` has the one that stands in for each weight, if they were asked for."""
+
+    pairs: set[moving_averages.Pair]
+    taken: dict[str, str]
+
+
+def averages_in(prefix: str, stored: Collection[str], *, are_wanted: bool, are_alone: bool = False) -> Averages:
+    """Finds the averages among a checkpoint's entries. Only a graph shows those that lack the usual name.
+
+    Args:
+        are_alone: Whether the averages were saved without their weights, so that there is nothing to choose.
+    """
     pairs = set(moving_averages.by_name(stored))
     if Path(f"{prefix}.meta").is_file() and any(_extends_another(name, stored) for name in stored):
         for pair in moving_averages.in_graph(reading.checkpoint_graph(prefix, prefix).graph_def):
-            weight, average = (re.sub(r"/part_\d+", "", name) for name in pair)  # A checkpoint has them whole.
+            weight, average = map(variable_names.whole, pair)
             if weight in stored and average in stored:
                 pairs.add((weight, average))
-    return pairs
+    if are_wanted and not pairs and not are_alone:
+        raise ConfigError(
+            f"moving_averages=True (--moving-averages), but {prefix} holds no variable named "
+            f".../{moving_averages.USUAL_NAME}."
+        )
+    return Averages(pairs, moving_averages.one_each(pairs, prefix) if are_wanted else {})
 
 
 def _extends_another(name: str, stored: Collection[str]) -> bool:

@@ -2,8 +2,9 @@
 
 import contextlib
 import hashlib
+import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from estimator_export._base.files import archives, paths, uris
@@ -23,12 +24,24 @@ REJECTED_PREFIX = ".rejected-"
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
 WEIGHTS = "variables/variables"
 """The prefix of a SavedModel's checkpoint."""
-MODEL_FOLDERS = ("variables", "assets", "assets.extra")
+MODEL_PARTS = (*GRAPH_FILES, "fingerprint.pb", "variables", "assets", "assets.extra")
+"""All that a loader reads."""
+_DEEPEST_MISPLACED = 3
+
+ArchiveCheck = Callable[[Path, str], None]
+"""May refuse an archive, given its unpacked contents and its name."""
 
 
 def holds_model(folder: Path) -> bool:
     """Whether a SavedModel is directly in this folder."""
     return any((folder / name).is_file() for name in GRAPH_FILES)
+
+
+def model_files(folder: Path, check: Callable[[Path], object] = lambda _: None) -> Iterator[Path]:
+    """The files among a SavedModel's `MODEL_PARTS`. `check` is as for `paths.walk`."""
+    for part in (folder / name for name in MODEL_PARTS):
+        found = map(Path, paths.walk(str(part), hidden=True, check=check)) if part.is_dir() else [part]
+        yield from filter(Path.is_file, found)
 
 
 def digest(folder: Path) -> str:
@@ -87,14 +100,14 @@ def folder_at(uri: str) -> str:
         return folder if found in ([], [folder]) else _to_use(found)
 
 
-def find(path: PathLike) -> Path:
+def find(path: PathLike, check_archive: ArchiveCheck | None = None) -> Path:
     """The folder itself if it holds a SavedModel, or else its newest version that is not marked as faulty."""
-    kind, found = find_any(path)
+    kind, found = find_any(path, check_archive)
     if kind is Kind.SAVED_MODEL:
         return found
     if kind is Kind.KERAS_FILE and found.suffix.lower() not in forms.KERAS_SUFFIXES:
         raise ModelError(f"{found} is a file, not a SavedModel folder.")
-    if kind is Kind.CHECKPOINT and any(found.parent.glob("*/**/saved_model.pb")):
+    if kind is Kind.CHECKPOINT and _nested_models(found.parent):
         raise ModelError(explain_layout(found.parent))
     what = "holds checkpoints" if kind is Kind.CHECKPOINT else f"is {kind.value}"
     raise ModelError(
@@ -107,11 +120,11 @@ def find_in_place(path: PathLike) -> Form:
     return find_any(paths.without_file_scheme(os.fsdecode(path)))
 
 
-def find_any(path: PathLike) -> Form:
+def find_any(path: PathLike, check_archive: ArchiveCheck | None = None) -> Form:
     """The model that a path names, in whatever form."""
     folder = local(path)
     if archives.is_archive(str(folder)):
-        folder = in_archive(unpacked(folder, os.fsdecode(path)), os.fsdecode(path))
+        folder = in_archive(folder, os.fsdecode(path), check_archive)
     if folder.name in GRAPH_FILES and folder.is_file():
         folder = folder.parent
     if not folder.is_dir():
@@ -133,16 +146,16 @@ def find_any(path: PathLike) -> Form:
     return Form(Kind.FROZEN_GRAPH, file) if forms.holds_graph(file) else Form(Kind.SAVED_MODEL, folder)
 
 
-def unpacked(archive: Path, name: str) -> Path:
-    """A folder with an archive's contents. It lasts as long as the copy of a model at a URI does."""
-    folder = uris.scratch_folder() / "unpacked"
-    folder.mkdir()
-    archives.unpack(archive, folder, name)
-    return folder
+def in_archive(archive: Path, name: str, check: ArchiveCheck | None = None) -> Path:
+    """The one export among an archive's contents, at any depth, or else the model of another form that they are.
 
-
-def in_archive(root: Path, name: str) -> Path:
-    """The one export among an archive's contents, at any depth, or else the model of another form that they are."""
+    It is unpacked into a folder that lasts as long as the copy of a model at a URI does.
+    """
+    root = uris.scratch_folder() / "unpacked"
+    root.mkdir()
+    archives.unpack(archive, root, name)
+    if check:
+        check(root, name)
     found = exports_under(root)
     if len(found) > 1:
         names = show_names(str(folder.relative_to(root)) for folder in found)
@@ -161,12 +174,12 @@ def in_archive(root: Path, name: str) -> Path:
     raise ModelError(f"{name} is an archive with no saved_model.pb or other model in it. It holds: {names}.")
 
 
-def exports_under(folder: Path) -> list[Path]:
-    """Each SavedModel, or folder of numbered versions of one, at any depth of a folder."""
+def exports_under(folder: Path, depth: float = math.inf) -> list[Path]:
+    """Each SavedModel, or folder of numbered versions of one, in a folder or down to some depth below it."""
     if holds_model(folder) or any(map(holds_model, versions(folder).values())):
         return [folder]
-    inner = (child for child in _visible(folder) if child.is_dir() and not child.is_symlink())
-    return [export for child in inner for export in exports_under(child)]
+    inner = (child for child in _visible(folder) if depth and child.is_dir() and not child.is_symlink())
+    return [export for child in inner for export in exports_under(child, depth - 1)]
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -219,9 +232,11 @@ def explain_names(folder: str, names: Sequence[str], models: Sequence[Path] = ()
 
 
 def _nested_models(folder: Path) -> list[Path]:
-    graphs = (graph for depth in range(1, 4) for graph in folder.glob("*/" * depth + "saved_model.pb*"))
-    models = (graph.parent.relative_to(folder) for graph in graphs)
-    return sorted(model for model in models if not is_hidden(model.parts[0]))
+    found = []
+    for child in filter(Path.is_dir, _visible(folder)):
+        with contextlib.suppress(PermissionError):
+            found += exports_under(child, _DEEPEST_MISPLACED - 1)
+    return [model.relative_to(folder) for model in found]
 
 
 def local(path: PathLike) -> Path:

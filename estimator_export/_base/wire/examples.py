@@ -59,6 +59,14 @@ def from_arrays(features: Mapping[str, np.ndarray], lists: Mapping[str, Sequence
     return record.SerializeToString(deterministic=True)
 
 
+def values_of(feature: Message) -> np.ndarray | None:
+    """What one feature of a record holds, if it has a type."""
+    for dtype, kind in _LISTS.items():
+        if feature.WhichOneof("kind") == kind:
+            return np.array(list(getattr(feature, kind).value), object if dtype == "string" else dtype)
+    return None
+
+
 def _fill(feature: Message, array: np.ndarray) -> None:
     if array.size:
         getattr(feature, _LISTS[dtypes.from_array(array)]).value.extend(array.ravel().tolist())

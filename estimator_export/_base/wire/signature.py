@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from estimator_export._base.wire import dtypes
+from estimator_export._base.wire import binary, dtypes
 from estimator_export._base.wire.messages import Message
 from estimator_export.errors import ModelError, RequestError
 
@@ -45,6 +45,10 @@ class Content:
     """Where it does not: their names as far as its feature columns show them."""
     image: Mapping[str, Any] | None = None
     """The options of the `Image` that decodes the input, if the export stores them."""
+
+    def as_sent(self, data: bytes) -> object:
+        """A file or a record as a JSON request has it."""
+        return binary.url_safe(data) if self.base64 else binary.wrap(data)
 
     @property
     def record_type(self) -> str:

@@ -4,7 +4,7 @@ import dataclasses
 
 import tensorflow as tf
 
-from estimator_export._base.graph import ops
+from estimator_export._base.graph import ops, weights
 from estimator_export._base.graph.building import cutting
 from estimator_export._base.graph.graph import Scope, node_name
 from estimator_export._base.models.inlined.working_graph import WorkingGraph
@@ -44,9 +44,7 @@ def _runs_the_model(flat: WorkingGraph, node: NodeDef) -> bool:
     given = (flat.scope.nodes[node_name(flat.source(tensor.name))] for tensor in flat.op(node.name).inputs)
     if not any(one.op == "TensorListFromTensor" and flat.source(one.input[0]) in strings for one in given):
         return False
-    # A decoder may multiply matrices too, but reads no variable and has no convolution.
-    inner = {one.op for one in flat.graph.run_by(node.name)}
-    return bool(inner & {"ReadVariableOp", "ResourceGather", *ops.WEIGHTED_OPS} - {"Einsum"})
+    return weights.are_used_in(flat.graph, node)
 
 
 def _remove_lists(graph_def: GraphDef, bodies: tuple[str, ...]) -> None:

@@ -7,7 +7,6 @@ import json
 import logging
 import os
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from estimator_export._base.files import handshake
+from estimator_export._tools.ports import free
 from estimator_export.errors import ConfigError
 
 _log = logging.getLogger(__name__)
@@ -192,17 +192,12 @@ def _exit_code(returncode: int) -> int:
 
 
 def _free_ports(count: int, first: int | None) -> list[int]:
-    with contextlib.ExitStack() as stack:
-        ports = []
-        for port in range(first, first + count) if first else [0] * count:
-            try:
-                ports.append(stack.enter_context(socket.create_server((_HOST, port))).getsockname()[1])
-            except (OSError, OverflowError) as error:
-                raise ConfigError(
-                    f"The cluster needs {count} ports, and port {port} is not free. Leave out --start-port to have "
-                    "free ones chosen."
-                ) from error
-        return ports
+    try:
+        return free(_HOST, range(first, first + count) if first else [0] * count)
+    except OSError as error:
+        raise ConfigError(
+            f"The cluster needs {count} ports, and {error}. Leave out --start-port to have free ones chosen."
+        ) from error
 
 
 @contextlib.contextmanager

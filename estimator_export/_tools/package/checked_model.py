@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from estimator_export._base.checks import probe, sample_requests
-from estimator_export._base.files import archives, writing
+from estimator_export._base.files import writing
+from estimator_export._base.files.paths import without_file_scheme
 from estimator_export._base.graph.description import Description
 from estimator_export._base.graph.findings import Fault
 from estimator_export._base.graph.training_mode import TrainingModeFindings
@@ -25,16 +26,10 @@ MODELS = "models"
 
 _log = logging.getLogger(__name__)
 
-_PARTS = (*locate.GRAPH_FILES, "fingerprint.pb", *locate.MODEL_FOLDERS)
-"""All that a loader reads. Whatever else lies beside them stays out of the image."""
-
 
 def find(model: str) -> Path:
     """The version folder that a path, a URI or an archive names."""
-    place = locate.local(model)
-    if archives.is_archive(str(place)):
-        place = platforms.export_in_archive(place, model)
-    folder = locate.find(place)
+    folder = locate.find(without_file_scheme(model), platforms.refuse_handlers)  # A copy would hide where links lead.
     if locate.is_marked_faulty(folder):
         raise ModelError(
             f"{model} failed its export check: see its assets.extra/{locate.FAULTS_FILE}. Export it again."
@@ -84,10 +79,7 @@ def add(
 
 def _copy(source: Path, target: Path, allow_outside_files: bool) -> None:
     files = ModelFiles(Form(Kind.SAVED_MODEL, source), os.fspath(source), allow_outside_files)
-    found: list[Path] = []
-    for part in (source / name for name in _PARTS):
-        found += [files.checked(part)] if part.is_file() else files.under(part)
-    writing.copy_under(source, found, target)
+    writing.copy_under(source, list(map(files.checked, locate.model_files(source, files.checked))), target)
 
 
 def _refuse_faults(check: export_check.Check) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import http.client
-import socket
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from estimator_export._base.checks import answers, compare
 from estimator_export._base.wire import arrays, jsontext
 from estimator_export._base.wire.serving import metadata
 from estimator_export._base.wire.signature import Signature
+from estimator_export._tools import ports
 from estimator_export._tools.package import manifest
 from estimator_export._tools.package.manifest import Manifest
 from estimator_export.errors import Error, ModelError
@@ -34,7 +34,7 @@ def run(folder: Path, command: Sequence[str]) -> None:
     """
     described = Manifest.read(folder)
     route = f"/v1/models/{described.model_name}"
-    rest_port, grpc_port = _free_ports()
+    rest_port, grpc_port = ports.free(_LOOPBACK, [0, 0])
     flags = [f"--host={_LOOPBACK}", f"--rest_api_port={rest_port}", f"--port={grpc_port}", "--rest_api_timeout_in_ms=0"]
     with (
         tempfile.TemporaryFile() as log,
@@ -51,11 +51,6 @@ def run(folder: Path, command: Sequence[str]) -> None:
         finally:
             server.kill()
     _compare(jsontext.loads((folder / manifest.ANSWER).read_bytes()), reply, signatures[described.signature], described)
-
-
-def _free_ports() -> tuple[int, int]:
-    with socket.create_server((_LOOPBACK, 0)) as first, socket.create_server((_LOOPBACK, 0)) as second:
-        return first.getsockname()[1], second.getsockname()[1]
 
 
 def _wait_until_ready(server: subprocess.Popen, port: int) -> None:

@@ -146,13 +146,6 @@ def sagemaker_models(variables: Variables, name: str | None) -> tuple[tuple[Mode
     return models, bool(default) or len(models) == 1
 
 
-def export_in_archive(archive: Path, name: str) -> Path:
-    """Unpacks a platform's model data, and gives the model in it."""
-    root = locate.unpacked(archive, name)
-    refuse_handlers(root, name)
-    return locate.in_archive(root, name)
-
-
 def refuse_handlers(root: Path, name: str) -> None:
     """Refuses model data whose requests and replies SageMaker's own container would pass through a script."""
     if (root / "code" / "inference.py").exists():

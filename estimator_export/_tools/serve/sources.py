@@ -1,15 +1,14 @@
 """Where a model's versions come from: a folder on this machine, a URI that TensorFlow can read, or an archive."""
 
 import contextlib
-import os
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
 from estimator_export._base.files import archives, paths, uris, writing
 from estimator_export._base.runtime import locate
-from estimator_export._tools.serve.platforms import export_in_archive
+from estimator_export._tools.serve.platforms import refuse_handlers
 from estimator_export._tools.serve.servable import Servable
 from estimator_export.errors import ModelError
 
@@ -60,11 +59,13 @@ class _Folder:
 
     def stamp(self, location: str) -> Stamp:
         stamps = set()
-        for path in (Path(location, name) for name in (*locate.GRAPH_FILES, *locate.MODEL_FOLDERS)):
-            for file in [path, *(Path(parent, name) for parent, _, names in os.walk(path) for name in names)]:
-                with contextlib.suppress(OSError):
-                    facts = file.stat()
-                    stamps.add((str(file), facts.st_size, facts.st_ctime_ns))
+        found = [Path(location, name) for name in locate.MODEL_PARTS]  # A folder's own time shows new permissions.
+        with contextlib.suppress(OSError):
+            found.extend(locate.model_files(Path(location)))
+        for path in found:
+            with contextlib.suppress(OSError):
+                facts = path.stat()
+                stamps.add((str(path), facts.st_size, facts.st_ctime_ns))
         return frozenset(stamps)
 
     def load(self, location: str, make: Callable[[Path], Servable]) -> Servable:
@@ -87,12 +88,14 @@ class _Uri:
         return locate.versions_at(self.base)
 
     def stamp(self, location: str) -> Stamp:
-        return frozenset((name, *uris.size_and_time(f"{location}/{name}")) for name in self._files(location))
+        return frozenset(
+            (name, *uris.size_and_time(f"{location}/{name}")) for name in uris.files(location, only=locate.MODEL_PARTS)
+        )
 
     def load(self, location: str, make: Callable[[Path], Servable]) -> Servable:
         with uris.temporary_copies() as on_failure:
             copy = uris.scratch_folder()
-            uris.copy_files(location, self._files(location), copy)
+            uris.copy_files(location, uris.files(location, only=locate.MODEL_PARTS), copy)
             try:
                 servable = make(copy)
             except ModelError as error:
@@ -106,20 +109,13 @@ class _Uri:
         is_misplaced = "checkpoint" in names or any(set(inner) & set(locate.GRAPH_FILES) for inner in graphs)
         return locate.explain_names(self.base, names), is_misplaced
 
-    def _files(self, location: str) -> Iterator[str]:
-        for name in uris.names(location):
-            if name in locate.GRAPH_FILES:
-                yield name
-            elif name in locate.MODEL_FOLDERS:
-                yield from (f"{name}/{file}" for file in uris.files(f"{location}/{name}"))
-
 
 class _Unpacked(_Folder):
     """The export in an archive, whose files last for as long as anything refers to this."""
 
     def __init__(self, archive: str) -> None:
         with uris.temporary_copies() as copies:
-            export = export_in_archive(locate.local(archive), archive)
+            export = locate.in_archive(locate.local(archive), archive, refuse_handlers)
             if not export.is_dir():
                 raise ModelError(
                     f"{archive} holds no SavedModel. Make one first: estimator-export export MODEL NEW_DIR"

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estimator_export._base.graph.building.tensors import nodes_behind
+from estimator_export._base.graph.building.tensors import nodes_behind, tensor_names
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.tensor_types import (
     FeatureColumn,
@@ -216,7 +216,7 @@ def _adopt_variables(built: Sequence[networks.Built], features: Tensors) -> list
     """Adds each trainable variable that no network made, such as a shared embedding, to the first that reads it."""
     owned = {variable.ref() for one in built for variable in one.variables}
     others = [variable for variable in v1.trainable_variables() if variable.ref() not in owned]
-    given = [part.name for part in tf.nest.flatten(features, expand_composites=True) if tf.is_symbolic_tensor(part)]
+    given = tensor_names(features)
     copies_of = tf.distribute.get_strategy().experimental_local_results
     adopted = []
     for one in built:

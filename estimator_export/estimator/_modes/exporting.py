@@ -70,19 +70,12 @@ def export(
                 estimator._create_and_assert_global_step(graph)
                 receiver = _receiver(receiver_fns[mode])
                 scaffold, contents = _build(estimator, mode, receiver)
-                contents.update(tags=[_TAGS[mode]], strip_default_attrs=strip_default_attrs)
-                with v1.Session(config=_session_config(estimator, checkpoint_path)) as session:
-                    if checkpoint_path:
-                        restore(contents["saver"], session, checkpoint_path, mode)
-                    elif untrained := _start_warm(settings, scaffold, session, mode, contents["signature_def_map"]):
-                        faults.append(
-                            f"There is no checkpoint in {estimator.model_dir}, and the warm start leaves out "
-                            f"{show_names(untrained)}, so the export has them untrained. Train the model first."
-                        )
-                    if mode == modes[0]:
-                        builder.add_meta_graph_and_variables(session, **contents)
-                    else:
-                        builder.add_meta_graph(**contents)
+                contents.update(strip_default_attrs=strip_default_attrs)
+                if untrained := add_graph(builder, estimator, scaffold, contents, checkpoint_path, mode, modes[0]):
+                    faults.append(
+                        f"There is no checkpoint in {estimator.model_dir}, and the warm start leaves out "
+                        f"{show_names(untrained)}, so the export has them untrained. Train the model first."
+                    )
         builder.save(as_text)
         writer.copy_extra_assets(version.staging, assets_extra)
         if ModeKeys.PREDICT in modes:  # It is built last.
@@ -90,6 +83,30 @@ def export(
         version.faults = faults
     inform("Exported %s", version.path, headline=True)
     return os.fsencode(version.path)
+
+
+def add_graph(
+    builder: v1.saved_model.Builder,
+    estimator: EstimatorLike,
+    scaffold: v1.train.Scaffold,
+    contents: Mapping[str, Any],
+    checkpoint_path: str | None,
+    mode: str = ModeKeys.PREDICT,
+    first_mode: str = ModeKeys.PREDICT,
+) -> list[str]:
+    """Adds the current graph to a SavedModel, with the variables if it is the first. Gives those left untrained."""
+    untrained = []
+    with v1.Session(config=_session_config(estimator, checkpoint_path)) as session:
+        if checkpoint_path:
+            _restore(contents["saver"], session, checkpoint_path, mode)
+        else:
+            settings = estimator._warm_start_settings
+            untrained = _start_warm(settings, scaffold, session, mode, contents["signature_def_map"])
+        if mode == first_mode:
+            builder.add_meta_graph_and_variables(session, [_TAGS[mode]], **contents)
+        else:
+            builder.add_meta_graph([_TAGS[mode]], **contents)
+    return untrained
 
 
 def _session_config(estimator: EstimatorLike, checkpoint_path: str | None) -> v1.ConfigProto:
@@ -200,7 +217,7 @@ def _not_supplied(variables: Iterable[tf.Variable], init_op: tf.Operation) -> li
     return [one for one in variables if not (one.initializer.name in initializing and is_supplied(graph, one))]
 
 
-def restore(saver: v1.train.Saver, session: v1.Session, checkpoint_path: str, mode: str) -> None:
+def _restore(saver: v1.train.Saver, session: v1.Session, checkpoint_path: str, mode: str) -> None:
     """Restores the current graph, and names the variables that the checkpoint lacks."""
     try:
         saver.restore(session, checkpoint_path)

@@ -11,7 +11,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.building.tensors import nodes_behind
+from estimator_export._base.graph.building.tensors import nodes_behind, tensor_names
 from estimator_export._base.tensor_types import Hook, Tensors
 from estimator_export.errors import ConfigError
 from estimator_export.estimator import _graphs
@@ -69,8 +69,7 @@ def batches(
 
 def _readers_behind(values: object) -> list[str]:
     """The ops that take a batch from a dataset or a queue for some tensors."""
-    tensors = filter(tf.is_symbolic_tensor, tf.nest.flatten(values, expand_composites=True))
-    nodes = nodes_behind(tensor.name for tensor in tensors)
+    nodes = nodes_behind(tensor_names(values))
     return [name for name, node in nodes.items() if node.op.startswith(ops.TAKE_A_BATCH)]
 
 

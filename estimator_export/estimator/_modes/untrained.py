@@ -8,6 +8,7 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import Graph
+from estimator_export._base.graph.weights import is_drawn
 from estimator_export._base.runtime.variables import Digest, digest
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ModelError
@@ -35,10 +36,9 @@ class Weights:
         for variable in v1.global_variables():
             if not variable.dtype.is_floating or variable.op.name not in needed:
                 continue
-            nodes = self.graph.path([variable.initializer.name])
             if is_supplied(self.graph, variable):
                 self.supplied.append(variable)
-            elif any(ops.draws(node) for node in nodes):
+            elif is_drawn(self.graph, variable.initializer.name):
                 self.random.append(variable)
             elif variable.trainable:
                 self.constant.append(variable)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import tensorflow as tf
 
@@ -52,6 +53,12 @@ def latest(folder: str) -> str | None:
         f"{folder} holds checkpoints, up to {saved[max(saved)]}, but {state_file} {fault}. The model would start "
         f"without them, and training would overwrite them. {_advice(folder)}"
     )
+
+
+def trained_checkpoint(estimator: Any) -> str:
+    """An Estimator's latest checkpoint, by its public names. A subclass may choose another than `latest`."""
+    latest(estimator.model_dir)
+    return checkpoints.required(estimator.latest_checkpoint(), estimator.model_dir)
 
 
 @contextlib.contextmanager

@@ -1,16 +1,18 @@
 """Starting a new model from another model's weights."""
 
 import collections
+import functools
 import os
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
 from estimator_export._base import tf_private
-from estimator_export._base.graph import ops
-from estimator_export._base.graph.building.tensors import nodes_behind
+from estimator_export._base.graph import variable_names
+from estimator_export._base.graph.graph import Graph
+from estimator_export._base.graph.weights import is_drawn
 from estimator_export._base.runtime.locate import WEIGHTS, PathLike
 from estimator_export.errors import ConfigError, ConfigTypeError
 from estimator_export.estimator._common.reporting import inform
@@ -19,7 +21,7 @@ from estimator_export.estimator._saving import checkpoints
 v1 = tf.compat.v1
 VocabInfo = v1.train.VocabInfo
 
-_STATISTIC = re.compile(r"moving_(mean|var|stddev)|renorm_")
+_STATISTIC = re.compile(variable_names.STATISTIC)
 _CONSTANT_AT_FIRST = re.compile(r"(bias|biases|beta|gamma)(_\d+)?$")
 
 
@@ -130,13 +132,14 @@ def _untrained_weights(
     old_layers = {posixpath.dirname(name): posixpath.dirname(renames.get(name, name)) for name in normalising}
     all_trainable = {variable.ref() for variable in v1.trainable_variables()}
     others = [variable for variable in v1.global_variables() if variable.ref() not in all_trainable]
+    graph = functools.cache(lambda: Graph(v1.get_default_graph().as_graph_def()))
     found = []
     for name, variable in tf_private.by_checkpoint_name(others).items():
         parts = variable if isinstance(variable, list) else [variable]
         layer, weight = posixpath.split(name)
         if _STATISTIC.match(weight) and layer in old_layers:
             old_name = renames.get(name, posixpath.join(old_layers[layer], weight))
-        elif re.match(pattern, parts[0].name) and (name in renames or _is_layer_weight(weight, parts[0])):
+        elif re.match(pattern, parts[0].name) and (name in renames or _is_layer_weight(weight, parts[0], graph)):
             old_name = renames.get(name, name)
         else:
             continue
@@ -147,11 +150,10 @@ def _untrained_weights(
     return found
 
 
-def _is_layer_weight(name: str, variable: tf.Variable) -> bool:
+def _is_layer_weight(name: str, variable: tf.Variable, graph: Callable[[], Graph]) -> bool:
     if _STATISTIC.match(name) or (_CONSTANT_AT_FIRST.match(name) and variable.shape.rank):
         return True
-    initialising = nodes_behind([variable.initializer.name]).values()
-    return any(ops.draws(node) for node in initialising)
+    return is_drawn(graph(), variable.initializer.name)
 
 
 WarmStart = WarmStartSettings | PathLike | None

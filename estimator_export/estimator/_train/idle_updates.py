@@ -19,12 +19,14 @@ from estimator_export._base.graph.ops import (
     LOOPS,
     SUBTRACTING_ASSIGNMENTS,
     VARIABLE_OPS,
+    is_feedable,
 )
 from estimator_export._base.graph.state import writes
+from estimator_export._base.graph.variable_names import STATISTIC
 from estimator_export._base.wire.messages import NodeDef
 
 # Of batch normalisation, and of Keras 3's dropout.
-_LAYER_STATE = re.compile(r"(^|/)(moving_(mean|var|stddev)|renorm_|seed_generator_state)[^/]*(/replica_\d+)?$")
+_LAYER_STATE = re.compile(rf"(^|/)({STATISTIC}|seed_generator_state)[^/]*(/replica_\d+)?$")
 _ASSIGNMENTS = ASSIGNMENTS | SUBTRACTING_ASSIGNMENTS
 _STATISTICS = ("Mean", "Sum", *FUSED_BATCH_NORMS, "If")
 
@@ -90,11 +92,7 @@ class _Assignment(NamedTuple):
 
 def _assignments(graph: tf.Graph) -> Mapping[str, list[_Assignment]]:
     """The assignments to each variable of layer state."""
-    graph_def = graph.as_graph_def()
-    for node in graph_def.node:
-        if node.op == "PlaceholderWithDefault":  # A hook may feed it, so its default switches no branch off.
-            node.op = "Placeholder"
-    top = Frame.of(graph_def)
+    top = Frame.of(graph.as_graph_def(), is_feedable)  # A hook may feed a switch.
 
     def onward(op: tf.Operation) -> Iterator[tf.Operation]:
         """What lies in a 1.x branch runs for the op that ends the branch."""

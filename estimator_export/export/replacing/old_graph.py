@@ -61,11 +61,11 @@ class OldGraph:
 
     def prepared_from(self, tensors: Iterable[str]) -> set[str]:
         """The nodes whose values are computed from some tensors, and from no weight."""
-        return set(self.flat.scope.after(tensors, reading_values(self.path) - self.weighted))
+        return weights.prepared(self.flat.graph, self.path, self.weighted, tensors)
 
     def first_operands(self) -> list[np.ndarray]:
         """What the first layers are given."""
-        names = first_operands(self.flat.scope, self.path, self.weighted, self._fed)
+        names = first_operands(self.flat.graph, self.path, self.weighted, self._fed)
         return list(self.values([name for name in names if self.flat.tensor(name).dtype.is_numeric]).values())
 
     def weights_left(self, replaced: Collection[str]) -> set[str]:

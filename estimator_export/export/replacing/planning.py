@@ -13,10 +13,10 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.checks.probe import largest_batch
+from estimator_export._base.graph import weights
 from estimator_export._base.graph.building.cutting import drop_waits
 from estimator_export._base.graph.building.program import Program
-from estimator_export._base.graph.graph import Scope, node_name, tensor_name
-from estimator_export._base.graph.ops import is_float_variable
+from estimator_export._base.graph.graph import Graph, node_name, tensor_name
 from estimator_export._base.models.base import ModelAdapter
 from estimator_export._base.models.inlined.flat_graph import FlatGraph, flatten, is_pivot
 from estimator_export._base.models.opening import open_model
@@ -97,11 +97,11 @@ class Replacement:
         """The old graph, with no weight that the new model stands in for."""
         snapshot, signatures = self.saved.snapshot(), self.saved.model.signatures
         self.results = flatten(snapshot.graph_def, [name for one in signatures.values() for name in one.tensors[0]])
-        scope = Scope(snapshot.graph_def.node)
+        graph = Graph(snapshot.graph_def)
+        scope = graph.top
         snapshot.nodes = scope.nodes
-        variables = [name for name, node in scope.nodes.items() if is_float_variable(node)]
         replaced = [node_name(tensor) for seam in self.seams.values() for tensor in seam.outputs.values()]
-        old = set(scope.downstream([*variables, *replaced]))
+        old = weights.dependents(graph, scope.nodes).union(scope.downstream(replaced))
         # A check of the request stays. Waiting for an old layer would keep that.
         drop_waits(scope.nodes.values(), lambda name: name in old and not is_pivot(scope.nodes, name))
         needed = {node.name for node in snapshot.upstream(snapshot.init_ops)}

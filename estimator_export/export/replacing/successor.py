@@ -10,7 +10,7 @@ from estimator_export._base.graph import ops, weights
 from estimator_export._base.graph.building.cutting import drop_waits
 from estimator_export._base.graph.building.program import Program
 from estimator_export._base.graph.building.snapshot import Snapshot
-from estimator_export._base.graph.graph import Graph, Scope, input_tensors, node_name, reading_values
+from estimator_export._base.graph.graph import Graph, Scope, input_tensors, node_name
 from estimator_export._base.models.base import ModelAdapter
 from estimator_export._base.models.inlined.feature_samples import Value, as_tensors
 from estimator_export._base.models.inlined.flat_graph import flatten
@@ -29,9 +29,10 @@ def ending(scope: Scope, tensor: str) -> str:
     return LINEAR if op in _LINEAR_OPS else op
 
 
-def first_operands(scope: Scope, path: Mapping[str, NodeDef], weighted: set[str], features: list[str]) -> list[str]:
+def first_operands(graph: Graph, path: Mapping[str, NodeDef], weighted: set[str], features: list[str]) -> list[str]:
     """The tensors that are computed from some features without a weight, and then meet one."""
-    prepared = set(scope.after(features, reading_values(path) - weighted)) - scope.inside_control_flow
+    scope = graph.top
+    prepared = weights.prepared(graph, path, weighted, features) - scope.inside_control_flow
     read = (tensor for name in weighted for tensor in input_tensors(scope.nodes[name]))
     return list(dict.fromkeys(tensor for tensor in read if node_name(tensor) in prepared or tensor in features))
 
@@ -90,5 +91,5 @@ class _Trace:
         whole = Graph(graph_def)
         self.scope = whole.top
         path = self.scope.upstream(self.outputs.values())
-        self.operands = first_operands(self.scope, path, weights.dependents(whole, path), self.inputs)
+        self.operands = first_operands(whole, path, weights.dependents(whole, path), self.inputs)
         self.program = Program(Snapshot(graph_def, [], {}), captures)

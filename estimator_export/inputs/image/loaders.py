@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from estimator_export.inputs.image import color, fit, pillow_orientation, resample
+from estimator_export.inputs.image.decoder import Decoder
 from estimator_export.inputs.image.exif import MARKS as EXIF_MARKS
 from estimator_export.inputs.image.exif import orientation as exif_orientation
 
@@ -22,6 +23,9 @@ class Loader:
     crop: Callable[..., resample.Box] = fit.whole_pixel_crop
     placement: Callable[..., Any] = fit.rounded_placement
     margin: Callable[..., Any] = fit.floored_margin
+
+    def decoder(self, channels: int, needed_side: int | None = None) -> Decoder:
+        return Decoder(self.gray if channels == 1 else None, self.native, needed_side)
 
 
 _PILLOW = Loader(

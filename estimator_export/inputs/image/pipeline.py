@@ -68,11 +68,8 @@ class Pipeline:
 
     @property
     def _decoder(self) -> Decoder:
-        loader = LOADERS[self.like]
-        gray = loader.gray if self.channels == 1 else None
-        return Decoder(
-            gray, loader.native, needed_side=(self.shorter_side or max(self.size or ())) if self.fast else None
-        )
+        needed_side = (self.shorter_side or max(self.size or ())) if self.fast else None
+        return LOADERS[self.like].decoder(self.channels, needed_side)
 
     def _decode_all(self, files: tf.Tensor, read_others: Traced) -> tuple[tf.Tensor, ...]:
         """Gives the images and whether all are valid. If not, also the first bad file's index and the complaint.

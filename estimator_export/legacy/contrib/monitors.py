@@ -90,7 +90,8 @@ class ValidationMonitor(v1.train.SessionRunHook):
         if self._metric not in metrics:
             raise ConfigError(f"early_stopping_metric must be one of {sorted(metrics)}, got {self._metric!r}.")
         value = metrics[self._metric]
-        if self.best_value is None or self._sign * value < self._sign * self.best_value:
+        best = self.best_value
+        if best is None or self._sign * value < self._sign * best or (math.isnan(best) and not math.isnan(value)):
             self.best_step, self.best_value, self.best_metrics = step, value, metrics
 
 

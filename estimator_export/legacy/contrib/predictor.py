@@ -16,7 +16,7 @@ from estimator_export.errors import ConfigError, ModelError, RequestError
 from estimator_export.estimator._common.reporting import without_our_deprecations
 from estimator_export.estimator._estimator import Estimator
 from estimator_export.estimator._graphs import serving_spec
-from estimator_export.estimator._saving import checkpoints
+from estimator_export.estimator._saving import damage
 from estimator_export.inputs.receivers import Receiver
 
 
@@ -82,7 +82,7 @@ def from_estimator(
                 f"The model has no signature {key!r}. Pass one of {sorted(spec.export_outputs)} as output_key."
             )
         signature = spec.export_outputs[key].as_signature_def(receiver.receiver_tensors)
-        checkpoint = checkpoints.required(estimator.latest_checkpoint(), estimator.model_dir)
+        checkpoint = damage.trained_checkpoint(estimator)
         session = v1.train.ChiefSessionCreator(spec.scaffold, "", config, None, checkpoint).create_session()
     return _bound(session, _names(signature.inputs), _names(signature.outputs))
 

@@ -7,14 +7,13 @@ from typing import Any
 from google.protobuf import text_format
 
 from estimator_export._base import tf_private
+from estimator_export._base.graph.description import read_saved_model
 from estimator_export._base.wire.messages import MetaGraphDef
 
 
 def read(folder: Path) -> Any:
     """The `SavedModel` message in a folder."""
-    if (binary := folder / "saved_model.pb").exists():
-        return tf_private.SavedModel.FromString(binary.read_bytes())
-    return text_format.Parse((folder / "saved_model.pbtxt").read_text("utf-8-sig"), tf_private.SavedModel())
+    return read_saved_model(folder, tf_private.SavedModel)
 
 
 def edit(folder: Path, change: Callable[[MetaGraphDef], None]) -> None:

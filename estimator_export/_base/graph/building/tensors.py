@@ -50,8 +50,8 @@ def source(tensor: tf.Tensor, through: Collection[str] = ("Identity",)) -> tf.Te
 
 
 def tensor_names(tensors: Any) -> list[str]:
-    """The names of the dense tensors that make up some nested, sparse or ragged ones."""
-    return [tensor.name for tensor in tf.nest.flatten(tensors, expand_composites=True)]
+    """The names of the dense tensors that make up some nested, sparse or ragged ones. Other values are left out."""
+    return [tensor.name for tensor in tf.nest.flatten(tensors, expand_composites=True) if tf.is_symbolic_tensor(tensor)]
 
 
 def value_of(stored: tf.Tensor) -> tf.Tensor:

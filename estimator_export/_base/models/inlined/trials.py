@@ -5,9 +5,7 @@ They come from a seeded walk: each changes one value of an instance that the exp
 
 import contextlib
 import copy
-import csv
 import dataclasses
-import io
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,7 +23,7 @@ from estimator_export._base.models.batching import Batcher, Row
 from estimator_export._base.models.inlined import known_values
 from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._base.runtime.model import Model
-from estimator_export._base.wire import arrays, binary, named_features, protos
+from estimator_export._base.wire import arrays, binary, csv_lines, examples, named_features, protos
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Content, TensorInfo
 from estimator_export.errors import Error, Instance, RequestError
@@ -148,11 +146,9 @@ class _Walk:
             )
         except DecodeError:
             return None
-        kinds = {
-            name: one.WhichOneof("kind") for name, one in example.features.feature.items() if name in content.fields
-        }
-        lists = {name: getattr(example.features.feature[name], kind).value for name, kind in kinds.items() if kind}
-        return {name: binary.wrap_all(list(values)) for name, values in sorted(lists.items())}
+        found = {name: examples.values_of(one) for name, one in sorted(example.features.feature.items())}
+        lists = {name: values for name, values in found.items() if name in content.fields and values is not None}
+        return {name: binary.wrap_all(values.tolist()) for name, values in lists.items()}
 
     def _slots(self, instance: Mapping[str, Any]) -> Iterator[_Slot]:
         for name, info in self._flat.signature.inputs.items():
@@ -214,13 +210,11 @@ class _Walk:
         if not isinstance(line, str):
             return line
         delimiter = slot.info.content.delimiter
-        cells = next(csv.reader([line], delimiter=delimiter), None) or [""]
+        cells = csv_lines.split(line, delimiter) or [""]
         at = int(self._random.integers(min(len(cells), len(slot.known))))
         known = [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in slot.known[at]]
         cells[at] = self._pick(self._pick([known or CELLS, CELLS]))
-        text = io.StringIO()
-        csv.writer(text, delimiter=delimiter, lineterminator="").writerow(cells)
-        return text.getvalue()
+        return csv_lines.join(cells, delimiter)
 
     def _files(self, content: Content) -> list[Any]:
         if content.kind == "image":
@@ -232,7 +226,7 @@ class _Walk:
             files = sample_values.sounds()
         else:
             return []
-        return [binary.url_safe(file) if content.base64 else binary.wrap(file) for file in files]
+        return [content.as_sent(file) for file in files]
 
     def _pick(self, options: Sequence[Any]) -> Any:
         return options[int(self._random.integers(len(options)))]

@@ -29,14 +29,12 @@ def modernize(editor: Editor) -> None:
 
 def drop_dead_branches(editor: Editor, inputs: Collection[str]) -> None:
     """Cuts off the 1.x branches that are never taken. Those for training update variables, which no function can."""
-    graph = editor.graph()
-    for name in map(node_name, inputs):  # A request may replace a default.
-        graph.top.nodes[name] = tf.compat.v1.NodeDef(name=name, op="Placeholder")
-    frame = Frame(graph, graph.top)
+    fed = set(map(node_name, inputs))
+    frame = Frame.of(editor.graph_def, lambda node: node.name in fed)
     live_inputs = {
         node.name: [tensor for tensor in node.input if not frame.is_dead(tensor)]
         for node in editor.nodes.values()
-        if node.op == "Merge" and not frame.is_dead(node.name) and not graph.top.readers_of(f"{node.name}:1")
+        if node.op == "Merge" and not frame.is_dead(node.name) and not frame.scope.readers_of(f"{node.name}:1")
     }
     for name, live in live_inputs.items():
         node = editor.nodes[name]

@@ -52,8 +52,7 @@ def checkpoint_graph(prefix: str, name: str) -> MetaGraphDef:
 
 def meta_graphs(folder: Path) -> list[MetaGraphDef]:
     """Every `MetaGraphDef` of a SavedModel."""
-    with _explained(str(folder)):
-        return list(graph_file.read(folder).meta_graphs)
+    return list(graph_file.read(folder).meta_graphs)
 
 
 def serving_graph(folder: Path) -> MetaGraphDef:

@@ -1,7 +1,6 @@
 """A graph's weights, tables and vocabulary files, put where a SavedModel's loader looks for them."""
 
 import functools
-import os
 from collections.abc import Collection
 from pathlib import Path
 
@@ -9,10 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import ops
+from estimator_export._base.graph.assets import path_constant, texts
 from estimator_export._base.graph.building import collections
 from estimator_export._base.graph.building.program import without_copying
 from estimator_export._base.graph.description import INIT_COLLECTIONS, INIT_SIGNATURE, init_ops
-from estimator_export._base.graph.graph import Scope, node_name, output_index
+from estimator_export._base.graph.flow import Frame
+from estimator_export._base.graph.graph import node_name, output_index
 from estimator_export._base.graph.ops import TABLE_FILLERS
 from estimator_export._base.models.sources.editor import Editor
 from estimator_export._base.models.sources.files import ModelFiles
@@ -64,10 +65,10 @@ def initialise_tables(editor: Editor, folder: Path, files: ModelFiles) -> None:
     used = editor.upstream(editor.signature_outputs()).values()
     empty = {ops.resource_name(node) for node in used if node.op in ops.STATIC_TABLES}
     empty -= set(map(ops.resource_name, at_load.values()))
-    stored = {node.name: path for node in editor.nodes.values() if (path := _vocabulary_path(editor, node))}
-    for node in list(editor.nodes.values()):
-        if not node.op.startswith(TABLE_FILLERS):
-            continue
+    top = Frame.of(editor.graph_def)
+    fillers = [node for node in editor.nodes.values() if node.op.startswith(TABLE_FILLERS)]
+    stored = {node.name: texts(constant)[0] for node in fillers if (constant := path_constant(top, node))}
+    for node in fillers:
         if (table := ops.resource_name(editor.nodes[node_name(node.input[0])])) in empty:
             empty.remove(table)
             targets.append(node.name)
@@ -79,14 +80,6 @@ def initialise_tables(editor: Editor, folder: Path, files: ModelFiles) -> None:
         meta_graph.collection_def.pop(key, None)
     init_op = editor.add("estimator_export/init", "NoOp", [f"^{name}" for name in targets])
     meta_graph.collection_def[INIT_COLLECTIONS[0]].node_list.value.append(init_op)
-
-
-def _vocabulary_path(editor: Editor, node: NodeDef) -> str | None:
-    """The path in the graph, if a node fills a table from a file."""
-    if not (node.op.startswith(TABLE_FILLERS) and ops.file_inputs(node)):
-        return None
-    stored = Scope(editor.upstream(node.input[1:2]).values()).constant(node.input[1])
-    return None if stored is None else os.fsdecode(stored.item())
 
 
 def _is_declared(editor: Editor, filler: NodeDef) -> bool:

@@ -3,13 +3,13 @@
 The model sees one line at a time. Only the file shows another separator, a title, a header's order or a totals line.
 """
 
-import csv
 import dataclasses
 import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from estimator_export._base.wire import csv_lines
 from estimator_export._base.wire.readers.instance_files import Record
 from estimator_export._base.wire.signature import Content
 from estimator_export.errors import ConfigError, RequestError
@@ -148,10 +148,7 @@ class Body:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    try:
-        return [cell.strip().lower() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-    except csv.Error:  # It is no CSV, such as a very long text.
-        return []
+    return [cell.strip().lower() for cell in csv_lines.split(line, delimiter, skip_spaces=True)]
 
 
 def _numbers(cells: Sequence[str]) -> dict[int, float]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from estimator_export._base.checks import answers, compare
 from estimator_export._base.checks.probe import largest_batch
+from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.wire import mismatch
 from estimator_export._base.wire.instances import Feeds, group, take
 from estimator_export._base.wire.signature import show_names
@@ -120,7 +121,8 @@ class FileCheck:
             for rows, side in zip((wanted, got), self._answers(request, served), strict=True):
                 for name, array in side.items():
                     rows[name] += compare.as_rows(array)
-        found = answers.difference(wanted, got, self._check.tolerance or 0)
+        half = TrainingModeFindings.of(self._check.model.description, self._signature).half_precision
+        found = answers.difference(wanted, got, self._check.tolerance or 0, half=half)
         return f"output {found[0]!r} is {found[1].words} for some values of its features." if found else None
 
     def _answered(self, instances: Sequence[object]) -> Iterator[tuple[Feeds, Feeds]]:

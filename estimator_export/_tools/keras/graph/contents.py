@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import re
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -13,6 +12,7 @@ from estimator_export._base.graph.building import tensors
 from estimator_export._base.graph.building.tensors import value_readers
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import walk
+from estimator_export._base.graph.variable_names import whole as whole_name
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._tools.keras.graph import dropouts
@@ -21,7 +21,6 @@ from estimator_export._tools.keras.weights.partitions import in_order_of_ids
 _COPIES = (ops.COPIES - {"StopGradient"}) | {"PlaceholderWithDefault"}
 """The Keras model keeps a `StopGradient`, since it trains on."""
 _CONTROL_FLOW = {*ops.LOOPS, *ops.BRANCHES, "Enter"}
-_PART = re.compile(r"/part_\d+$")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,9 +56,7 @@ def joined(parts: Sequence[Weight], axis: int = 0, *, interleaved: bool = False)
     if interleaved:
         stored = in_order_of_ids(stored, len(parts))
     nodes = tuple(node for part in parts for node in part.nodes)
-    return dataclasses.replace(
-        parts[0], name=_PART.sub("", parts[0].name), nodes=nodes, stored=stored, shape=stored.shape
-    )
+    return dataclasses.replace(parts[0], name=whole_name(parts[0].name), nodes=nodes, stored=stored, shape=stored.shape)
 
 
 class Contents:
@@ -165,7 +162,7 @@ class Contents:
             return self.weight(op.inputs[0])
         if op.type in ops.RESHAPES and tensor.shape.is_fully_defined() and (whole := self.weight(op.inputs[0])):
             return dataclasses.replace(whole, shape=tuple(tensor.shape))
-        if op.type == "ConcatV2" and (first := self.weight(op.inputs[0])) and _PART.search(first.name):
+        if op.type == "ConcatV2" and (first := self.weight(op.inputs[0])) and whole_name(first.name) != first.name:
             parts = [self.weight(part) for part in op.inputs[:-1]]
             own = [part for part in parts if part and part.scope == first.scope]
             return joined(own, int(self.number(op.inputs[-1]) or 0)) if len(own) == len(parts) else None

@@ -4,10 +4,10 @@ import dataclasses
 import re
 from typing import NamedTuple
 
+from estimator_export._base.graph import dropout_masks
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import data_inputs, node_name
 from estimator_export._base.graph.ops import BRANCHES
-from estimator_export._base.graph.training_mode import dropout_mask, mask_users
 from estimator_export._base.models.inlined.flat_graph import without_calls
 from estimator_export._base.wire.messages import NodeDef
 
@@ -35,9 +35,9 @@ def in_frame(frame: Frame) -> dict[str, Site]:
     """The dropouts among a frame's own nodes, by the node that gives each one's result."""
     found = {}
     for random in (node for node in frame.scope.nodes.values() if node.op in _UNIFORM):
-        mask, rate = dropout_mask(frame, random)
-        if mask and (applied := next(mask_users(frame, mask, ("Cast", "BroadcastTo")), None)):
-            result, scaled = applied
+        mask, rate = dropout_masks.made_of(frame, random)
+        if mask and (applied := next(dropout_masks.uses(frame, mask, ("Cast", "BroadcastTo")), None)):
+            result, scaled = applied.node, applied.kept
             scaling = frame.scope.nodes.get(node_name(scaled))
             if scaling and scaling.op in ("Mul", "RealDiv"):
                 name = _NESTED_SCOPE.sub(r"\1", without_calls(result.name).rpartition("/")[0])

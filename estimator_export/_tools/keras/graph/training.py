@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.flow import Frame
 from estimator_export._base.graph.graph import data_inputs, inputs_first, node_name, output_index, walk
+from estimator_export._base.graph.ops import is_feedable
 from estimator_export._base.graph.training_mode import noise_scope
 from estimator_export._base.models.inlined.flat_graph import without_calls
 from estimator_export._base.wire.messages import GraphDef, NodeDef
@@ -52,11 +53,7 @@ class Training:
         self._variables: set[str] = set()
         if graph_def is None:
             return
-        for node in graph_def.node:
-            if node.op == "PlaceholderWithDefault":  # Training fed it, so its default shuts no branch.
-                node.op = "Placeholder"
-                del node.input[:]
-        top = Frame.of(graph_def)
+        top = Frame.of(graph_def, is_feedable)  # Training fed its switches.
         self._variables = top.scope.nodes.keys() & contents.variables.keys()
         # Moving statistics are read in inference alone, so they cannot be part of a key.
         weights = {

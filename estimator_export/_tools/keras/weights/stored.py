@@ -9,14 +9,15 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base import tf_private
+from estimator_export._base.graph import variable_names
 from estimator_export._base.graph.graph import without_outer_scopes
-from estimator_export._base.graph.moving_averages import USUAL_NAME, by_name, named_after, one_each
+from estimator_export._base.graph.moving_averages import USUAL_NAME, by_name, named_after
 from estimator_export._base.models import checkpoint_errors, training_graphs
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.forms import Kind
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export._tools.keras.weights import spelling
-from estimator_export.errors import ConfigError, ModelError
+from estimator_export.errors import ModelError
 
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 _SLOT = re.compile(
@@ -60,12 +61,12 @@ class Stored:
         if not any(by_name(keys)):
             keys = {_averaged_weight(name) or name: key for name, key in keys.items()}  # Only the averages were saved.
         owners = {name: _owner(name, keys) for name in keys}
-        pairs = training_graphs.averages_in(self.prefix, keys)
+        are_alone = any(map(_averaged_weight, names.values()))
+        pairs, averages = training_graphs.averages_in(
+            self.prefix, keys, are_wanted=moving_averages, are_alone=are_alone
+        )
         owners |= {average: weight for weight, average in pairs}
         self._averaged = {weight for weight, _ in pairs}
-        if moving_averages and not pairs and not any(map(_averaged_weight, names.values())):
-            raise ConfigError(f"moving_averages=True, but {self.prefix} holds no variable named .../{USUAL_NAME}.")
-        averages = one_each(pairs, self.prefix) if moving_averages else {}
         taken = {name: keys[averages.get(name, name)] for name in sorted(keys)}
         self.by_name = {name: Variable(name, shapes[key], key, names[key] != name) for name, key in taken.items()}
         self.variables = [one for one in self.by_name.values() if not (owners[one.name] or _is_bookkeeping(one))]
@@ -111,7 +112,7 @@ def _prefix(path: PathLike) -> str:
 
 def _owner(name: str, names: Collection[str]) -> str | None:
     """The variable that this one is a slot or an average of. An optimizer may put a scope of its own in front."""
-    owner, _, last = re.sub(r"/part_\d+", "", name).rpartition("/")
+    owner, _, last = variable_names.whole(name).rpartition("/")
     if _SLOT.fullmatch(last):
         return without_outer_scopes(owner, names)
     return owner if owner in names else None

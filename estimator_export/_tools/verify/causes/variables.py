@@ -3,12 +3,11 @@
 import collections
 import dataclasses
 import math
-import re
 
 import numpy as np
 
 from estimator_export._base.checks import compare
-from estimator_export._base.graph import moving_averages
+from estimator_export._base.graph import moving_averages, variable_names
 from estimator_export._base.runtime.variables import digest
 from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.verify.comparison import Comparison
@@ -18,7 +17,6 @@ from estimator_export.errors import ModelError
 
 _SHOWN = 8
 _SAME = 1e-6
-_PART = re.compile(r"(.*)/part_(\d+)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -169,8 +167,8 @@ def _floats(weights: Weights) -> Weights:
     parts: dict[str, dict[int, np.ndarray]] = collections.defaultdict(dict)
     for name, value in weights.items():
         if compare.is_float(value) and value.size:
-            if (part := _PART.fullmatch(name)) and value.ndim:
-                parts[part[1]][int(part[2])] = value
+            if (number := variable_names.part_number(name)) is not None and value.ndim:
+                parts[variable_names.whole(name)][number] = value
             else:
                 whole[name] = value
     for name, pieces in parts.items():

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.moving_averages import named_after, one_each
+from estimator_export._base.graph.moving_averages import named_after
 from estimator_export._base.models import checkpoint_errors, training_graphs
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature
@@ -35,13 +35,12 @@ class Checkpoint(Side):
         stored = read_checkpoint(self.checkpoint)
         if self._moving_averages is None:
             return stored
-        pairs = training_graphs.averages_in(self.checkpoint, stored)
-        if self._moving_averages:
-            if not pairs and not any(map(named_after, stored)):
-                raise ConfigError(f"--moving-averages: {self.name} holds no moving average of a weight.")
-            stored |= {weight: stored[average] for weight, average in one_each(pairs, self.name).items()}
+        are_alone = any(named_after(name) for name, value in stored.items() if value.ndim > 1)  # Not a batch's moments.
+        pairs, taken = training_graphs.averages_in(
+            self.checkpoint, stored, are_wanted=self._moving_averages, are_alone=are_alone
+        )
         averages = {average for _, average in pairs}
-        return {name: value for name, value in stored.items() if name not in averages}
+        return {name: stored[taken.get(name, name)] for name in stored if name not in averages}
 
 
 def read_checkpoint(checkpoint: str) -> Weights:

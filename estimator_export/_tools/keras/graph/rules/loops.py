@@ -70,16 +70,11 @@ def _of_functions(contents: Contents, op: tf.Operation) -> Loop:
     states, given = [], []
     for initial, final, argument in zip(op.inputs, op.outputs, step.arguments, strict=True):
         if step.hands_on(final.value_index):
-            given += [initial] if any(node.op != "Identity" for node, _ in _readers(step, argument)) else []
+            uses = graph.uses(argument, lambda node, _: node.op == "Identity", step)
+            given += [initial] if any(node.op != "Identity" for _, node, _ in uses) else []
         elif initial.dtype.is_floating:
             states.append(State(initial, (final.name,), argument in step.readers))
     return Loop(op, step, graph.run_by(op.name), *_apart(contents, given), states)
-
-
-def _readers(scope: Scope, name: str) -> list[tuple[NodeDef, int]]:
-    """The nodes that read a value, or a copy of it."""
-    copies = {node.name for node in scope.nodes.values() if node.op == "Identity"}
-    return [reader for one in scope.downstream([name], copies) for reader in scope.readers_of(one)]
 
 
 def _apart(contents: Contents, given: Iterable[tf.Tensor]) -> tuple[list[tf.Tensor], list[tf.Tensor]]:

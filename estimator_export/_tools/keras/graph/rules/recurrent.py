@@ -120,10 +120,9 @@ def _before(steps: sizes.Size, lengths: Symbolic) -> Symbolic:
 
 def _is_zero(builder: Builder, tensor: tf.Tensor) -> bool:
     contents = builder.contents
-    if filling := contents.made_by(tensor, "Fill"):
-        tensor = filling.inputs[1]
-    value = contents.constant(tensor)
-    return bool(contents.made_by(tensor, "ZerosLike")) or (value is not None and not value.any())
+    if (value := contents.constant(tensor)) is not None:
+        return not value.any()
+    return bool(contents.made_by(tensor, "Fill", "ZerosLike")) and contents.frame.is_zeros(contents.source(tensor).name)
 
 
 def _cells(builder: Builder, loop: Loop) -> list[_Cell]:
