@@ -16,7 +16,7 @@ from estimator_export._base.runtime.model import Model
 from estimator_export.export.check import Check
 from estimator_export.legacy.contrib.experiment import Experiment
 from estimator_export.legacy.contrib.export_strategies import make_export_strategy
-from support import faults
+from support import faults, old_models
 
 v1 = tf.compat.v1
 VALID = faults.Case("valid", tf.identity)
@@ -267,6 +267,18 @@ def test_a_warm_start_is_exported_only_if_it_leaves_no_weight_untrained(tmp_path
     for chosen, left_out in (("weight", "statistic"), ("statistic", "weight")):
         with pytest.raises(ee.ExportError, match=f"leaves out '{left_out}'"):
             export(chosen)
+
+
+def test_a_frozen_random_weight_that_the_warm_start_lacks_is_untrained(tmp_path):
+    def model_fn(features, mode):
+        frozen = v1.get_variable("frozen", initializer=tf.random.normal(()), trainable=False)
+        return estimator.EstimatorSpec(mode, {"y": features["x"] * v1.get_variable("weight", ()) * frozen})
+
+    source = old_models.checkpoint(tmp_path / "old/m", lambda: v1.get_variable("weight", initializer=2.0))
+    settings = estimator.WarmStartSettings(source, ["weight"])
+    model = estimator.Estimator(model_fn, tmp_path / "new", warm_start_from=settings)
+    with pytest.raises(ee.ExportError, match="leaves out 'frozen'"):
+        model.export_saved_model(tmp_path / "out", faults.FLOATS)
 
 
 @pytest.fixture(scope="module")

@@ -67,7 +67,7 @@ class InMemoryEvaluatorHook(v1.train.SessionRunHook):
             built = evaluation.build(self._estimator, self._input_fn, self._hooks)
             if built.scaffold.saver or built.scaffold.init_fn:
                 raise _unsupported("a Scaffold that has its own saver or init_fn")
-            weights = untrained.Weights([built.update_op])
+            weights = untrained.Weights([built.update_op.name])
             self._needed = {variable.name for variable in [*weights.random, *weights.constant]}
             variables = {variable.name: variable for variable in v1.global_variables()}
             self._feeds = {name: v1.placeholder(variable.dtype.base_dtype) for name, variable in variables.items()}

@@ -3,28 +3,24 @@
 import functools
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph.assets import possible_assets
 from estimator_export._base.graph.building.callbacks import refuse_python_callbacks
-from estimator_export._base.graph.building.tensors import nodes_behind
 from estimator_export._base.graph.findings import Fault
-from estimator_export._base.graph.graph import Graph
 from estimator_export._base.runtime.locate import PathLike
-from estimator_export._base.wire.messages import SignatureDef
 from estimator_export._base.wire.signature import show_names
 from estimator_export.errors import ConfigError, ExportError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common.arguments import check_callable
 from estimator_export.estimator._common.reporting import inform
-from estimator_export.estimator._modes.untrained import is_supplied
+from estimator_export.estimator._modes.untrained import start_warm
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import warm_start
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
@@ -100,8 +96,9 @@ def add_graph(
         if checkpoint_path:
             _restore(contents["saver"], session, checkpoint_path, mode)
         else:
-            settings = estimator._warm_start_settings
-            untrained = _start_warm(settings, scaffold, session, mode, contents["signature_def_map"])
+            signatures = contents["signature_def_map"].values() if mode != ModeKeys.TRAIN else ()  # That trains them.
+            outputs = [info.name for signature in signatures for info in signature.outputs.values() if info.name]
+            untrained = start_warm(estimator._warm_start_settings, scaffold, session, outputs)
         if mode == first_mode:
             builder.add_meta_graph_and_variables(session, [_TAGS[mode]], **contents)
         else:
@@ -179,42 +176,6 @@ def _outputs(spec: EstimatorSpec) -> Mapping[str, object]:
         return spec.export_outputs
     kind = tf_private.TrainOutput if spec.mode == ModeKeys.TRAIN else tf_private.EvalOutput
     return {spec.mode: kind(spec.loss, spec.predictions, spec.eval_metric_ops)}
-
-
-def _start_warm(
-    settings: warm_start.WarmStartSettings,
-    scaffold: v1.train.Scaffold,
-    session: v1.Session,
-    mode: str,
-    signatures: Mapping[str, SignatureDef],
-) -> list[str]:
-    """Gives the variables their values before any training. Returns the weights in use that are left untrained."""
-    warm_start.apply(settings)
-    init_op = v1.global_variables_initializer() if scaffold.init_op is None else scaffold.init_op
-    session.run(init_op, scaffold.init_feed_dict)
-    outputs = [info.name for signature in signatures.values() for info in signature.outputs.values()]
-    needed = nodes_behind(filter(None, outputs)) if mode != ModeKeys.TRAIN else {}  # That graph is for training them.
-    used = [variable for variable in v1.global_variables() if variable.op.name in needed]
-    cold = _not_supplied(used, init_op)
-    values = session.run(cold)
-    if scaffold.init_fn:
-        scaffold.init_fn(session)
-    source = tf.train.load_checkpoint(warm_start.source_checkpoint(settings))
-    trainable = {variable.op.name for variable in v1.trainable_variables()}
-    untrained = []
-    for variable, value in zip(cold, values, strict=True):
-        name = variable.op.name
-        is_statistic = name != "global_step" and source.has_tensor(name)  # Such as a moving mean, if training moved it.
-        is_learned = name in trainable or (is_statistic and not np.array_equal(source.get_tensor(name), value))
-        if is_learned and np.array_equal(session.run(variable), value):  # Or else `init_fn` has set it.
-            untrained.append(name)
-    return untrained
-
-
-def _not_supplied(variables: Iterable[tf.Variable], init_op: tf.Operation) -> list[tf.Variable]:
-    graph = Graph(init_op.graph.as_graph_def())
-    initializing = graph.top.upstream([init_op.name])
-    return [one for one in variables if not (one.initializer.name in initializing and is_supplied(graph, one))]
 
 
 def _restore(saver: v1.train.Saver, session: v1.Session, checkpoint_path: str, mode: str) -> None:

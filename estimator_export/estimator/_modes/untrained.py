@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeAlias
 
+import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
@@ -19,29 +20,34 @@ _Output: TypeAlias = tf.Tensor | tf.Operation
 
 
 class Weights:
-    """The floating-point variables that some outputs of the current graph need, by what initializes them.
+    """The variables that some outputs of the current graph need, by what initializes them.
+
+    Args:
+        init_op: What runs their initializers, if that may not be all of them.
 
     Attributes:
-        supplied: those that are read from a checkpoint or a file, or are fed.
+        supplied: the floats that are read from a checkpoint or a file, or are fed.
         random: those that are drawn at random.
-        constant: the trainable ones among the rest.
+        constant: the trainable floats among the rest.
+        others: what is left, such as moving statistics and counters.
     """
 
-    def __init__(self, outputs: Iterable[_Output]) -> None:
+    def __init__(self, outputs: Iterable[str], init_op: tf.Operation | None = None) -> None:
         self.supplied: list[tf.Variable] = []
         self.random: list[tf.Variable] = []
         self.constant: list[tf.Variable] = []
+        self.others: list[tf.Variable] = []
         self.graph = Graph(v1.get_default_graph().as_graph_def())
-        needed = self.graph.top.upstream(output.name for output in outputs)
-        for variable in v1.global_variables():
-            if not variable.dtype.is_floating or variable.op.name not in needed:
-                continue
-            if is_supplied(self.graph, variable):
-                self.supplied.append(variable)
-            elif is_drawn(self.graph, variable.initializer.name):
+        needed = self.graph.top.upstream(outputs)
+        initializing = self.graph.top.nodes if init_op is None else self.graph.top.upstream([init_op.name])
+        for variable in (variable for variable in v1.global_variables() if variable.op.name in needed):
+            initializer = variable.initializer.name
+            if initializer in initializing and _is_supplied(self.graph, initializer):
+                self.supplied += [variable] if variable.dtype.is_floating else []
+            elif is_drawn(self.graph, initializer):
                 self.random.append(variable)
-            elif variable.trainable:
-                self.constant.append(variable)
+            else:
+                (self.constant if variable.trainable and variable.dtype.is_floating else self.others).append(variable)
 
     def has_own_init_op(self, scaffold: v1.train.Scaffold) -> bool:
         """Whether the scaffold's `init_op` does more than run the variables' initializers."""
@@ -53,9 +59,9 @@ class Weights:
         return any(node.op != "NoOp" for name, node in run.items() if name not in usual)
 
 
-def is_supplied(graph: Graph, variable: tf.Variable) -> bool:
+def _is_supplied(graph: Graph, initializer: str) -> bool:
     """Whether a variable's initializer reads a checkpoint or a file, or gets its value from the program."""
-    nodes = graph.path([variable.initializer.name])
+    nodes = graph.path([initializer])
     return any(node.op in ops.PLACEHOLDERS or ops.file_inputs(node) or ops.calls_python(node) for node in nodes)
 
 
@@ -68,11 +74,31 @@ def guard(
             _refuse_first_checkpoint(estimator, scaffold, outputs, latest)
         return scaffold, []
     warm_start.apply(estimator._warm_start_settings)
-    weights = Weights(outputs)
+    weights = Weights(output.name for output in outputs)
     if weights.has_own_init_op(scaffold) or not (weights.random or weights.constant):
         return scaffold, []
     check = _Check(weights, scaffold, estimator.model_dir)
     return v1.train.Scaffold(init_fn=check.note_initial_values, copy_from_scaffold=scaffold), [check]
+
+
+def start_warm(
+    settings: warm_start.WarmStartSettings, scaffold: v1.train.Scaffold, session: v1.Session, outputs: Iterable[str]
+) -> list[str]:
+    """Gives the variables their values for an export before any training. Returns those in use that are untrained.
+
+    An export outlives its program, so unlike `guard` it counts a weight that starts as a constant too.
+    """
+    warm_start.apply(settings)
+    init_op = v1.global_variables_initializer() if scaffold.init_op is None else scaffold.init_op
+    session.run(init_op, scaffold.init_feed_dict)
+    weights = Weights(outputs, init_op)
+    source = tf.train.load_checkpoint(warm_start.source_checkpoint(settings))
+    stored = (one for one in weights.others if one.op.name != "global_step" and source.has_tensor(one.op.name))
+    moved = [one for one in stored if not np.array_equal(source.get_tensor(one.op.name), session.run(one))]
+    initial = _InitialValues(session, [*weights.random, *weights.constant, *moved])
+    if scaffold.init_fn:
+        scaffold.init_fn(session)
+    return initial.unchanged(session)
 
 
 def _refuse_first_checkpoint(
@@ -81,7 +107,7 @@ def _refuse_first_checkpoint(
     """Refuses the checkpoint that a run saves before its first step, unless that run was given weights."""
     if estimator._warm_start_settings or scaffold.init_fn:
         return
-    weights = Weights(outputs)
+    weights = Weights(output.name for output in outputs)
     if (weights.random or weights.constant) and not (weights.supplied or weights.has_own_init_op(scaffold)):
         raise ModelError(
             f"The latest checkpoint in {estimator.model_dir} was saved before the first training step, so its weights "
@@ -100,7 +126,7 @@ class _Check(v1.train.SessionRunHook):
         self._model_dir = model_dir
 
     def note_initial_values(self, scaffold: v1.train.Scaffold, session: v1.Session) -> None:
-        self._initial = _digests(session, self._variables)
+        self._initial = _InitialValues(session, self._variables)
         self._checked = False
         if self._scaffold.init_fn:
             self._scaffold.finalize()  # Its `init_fn` may look there for the default saver.
@@ -110,9 +136,9 @@ class _Check(v1.train.SessionRunHook):
         if self._checked:
             return
         self._checked = True
-        now = _digests(run_context.session, self._variables)
-        untrained = [name for name, current in now.items() if current == self._initial[name]]
-        if self._has_supplier or len(untrained) < len(now):  # Then a constant, such as a bias of zeros, is a choice.
+        untrained = self._initial.unchanged(run_context.session)
+        is_given_some = self._has_supplier or len(untrained) < len(self._variables)
+        if is_given_some:  # Then a constant, such as a bias of zeros, is a choice.
             random = {variable.op.name for variable in self._random}
             untrained = [name for name in untrained if name in random]
         if untrained:
@@ -123,6 +149,15 @@ class _Check(v1.train.SessionRunHook):
             )
 
 
-def _digests(session: v1.Session, variables: Sequence[tf.Variable]) -> dict[str, Digest]:
-    values = session.run({variable.op.name: variable for variable in variables})
-    return {name: digest(value) for name, value in values.items()}
+class _InitialValues:
+    """Notes some variables' values, to tell later which of them nothing has set."""
+
+    def __init__(self, session: v1.Session, variables: Sequence[tf.Variable]) -> None:
+        self._variables = {variable.op.name: variable for variable in variables}
+        self._digests = self._read(session)
+
+    def unchanged(self, session: v1.Session) -> list[str]:
+        return [name for name, now in self._read(session).items() if now == self._digests[name]]
+
+    def _read(self, session: v1.Session) -> dict[str, Digest]:
+        return {name: digest(value) for name, value in session.run(self._variables).items()}
