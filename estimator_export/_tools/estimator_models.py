@@ -163,7 +163,7 @@ def save(
 
 def _as_serving_input_fn(batch: Batch) -> InputFn:
     if not batch.is_flat or not all(isinstance(value, np.ndarray) for value in batch.values.values()):
-        raise ConfigError("input_fn gives sparse or nested features, so give the Estimator's serving_input_fn.")
+        raise ConfigError("input_fn gives sparse, nested or scalar features, so give the Estimator's serving_input_fn.")
     return functools.partial(receiver_like, batch.values)
 
 

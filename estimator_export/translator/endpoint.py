@@ -32,7 +32,10 @@ class Endpoint:
     method: str = PREDICT
 
     def __call__(self, tensors: dict[str, tf.Tensor]) -> dict[str, Feature]:
-        features, passthrough = self.preprocessor.receive(tensors)
+        return self.answer(*self.preprocessor.receive(tensors))
+
+    def answer(self, features: Any, passthrough: dict[str, tf.Tensor]) -> dict[str, Feature]:
+        """The reply, from what the preprocessor made of a request."""
         if self.adapter is not None:
             inputs = self.adapter.input_names(self.preprocessor.features)
             keys = self._keys(inputs)

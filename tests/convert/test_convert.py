@@ -150,7 +150,7 @@ def test_an_input_fn_gives_a_custom_estimators_export_outputs_and_no_sparse_feat
     got = converted.predict(file, {"x": [[1, 0], [0, 1]]})
     assert list(got) == ["doubled"]
     np.testing.assert_allclose(got["doubled"], 2 * model.get_variable_value("w"), atol=1e-6)
-    with pytest.raises(ee.ConfigError, match="sparse or nested features"):
+    with pytest.raises(ee.ConfigError, match="sparse, nested or scalar features"):
         ee.convert(model, tmp_path / "model.onnx", input_fn=lambda: input_fn(ids=tf.sparse.eye(2)))
 
 

@@ -429,6 +429,12 @@ def test_slots_are_skipped_and_averages_are_taken_when_asked_for(tmp_path):
     assert np.array_equal(model.get_weights()[0], values["a/kernel/ExponentialMovingAverage"])
 
 
+def test_a_lone_average_needs_no_usual_name(tmp_path):
+    values = save(tmp_path, {"W1/ExponentialMovingAverage": (4, 4), "b1/ExponentialMovingAverage": (4,)})
+    ee.load_checkpoint(model := stack("a"), tmp_path, names={"a/kernel": "W1", "a/bias": "b1"}, moving_averages=True)
+    assert all(map(np.array_equal, model.get_weights(), values.values()))
+
+
 def test_no_average_is_chosen_among_several(tmp_path):
     save(tmp_path, dense("a") | {f"a/kernel/ExponentialMovingAverage{end}": (4, 4) for end in ("", "_1")})
     with pytest.raises(ee.ConfigError, match="several averages of one weight"):

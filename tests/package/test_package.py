@@ -176,7 +176,7 @@ def add(tmp_path, build):
     source = graphs.save(tmp_path / "export", build)
     (tmp_path / "build").mkdir()
     options = {"signature_name": None, "instances": None, "allow_outside_files": False}
-    return checked_model.add(tmp_path / "build", source, model_name="m", **options)
+    return checked_model.add(tmp_path / "build", source, str(source), model_name="m", **options)
 
 
 def test_an_output_with_no_rows_gets_a_sample_in_columns(tmp_path):

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
@@ -210,3 +211,21 @@ def test_a_real_canned_estimator_agrees_with_its_export(tmp_path):
     for key in (None, "predict"):
         clean(ee.verify(trained, export, instances=examples, serving_input_fn=input_fn, signature_name=key))
     clean(ee.verify(tmp_path / "run", export))
+
+
+def test_an_estimator_is_judged_on_the_checkpoint_that_it_chooses(tmp_path):
+    model = regression.make(tmp_path / "run").train(regression.forever, steps=1).train(regression.forever, steps=5)
+    model.latest_checkpoint = lambda: f"{model.model_dir}/model.ckpt-1"
+    export = model.export_saved_model(tmp_path / "export", regression.serving_input_fn)
+    clean(ee.verify(model, export, instances=INSTANCES))
+
+
+@each_keras
+def test_a_key_among_the_features_goes_around_the_model_as_in_its_export(keras, tmp_path):
+    def input_fn():
+        fields = {"km": v1.placeholder(tf.float32, [None, 3]), "key": v1.placeholder(tf.string, [None])}
+        return ee.ServingInputReceiver(dict(fields), fields)
+
+    model = network(keras)
+    frame = pd.DataFrame({"km": ROWS.tolist(), "key": list(map(str, range(len(ROWS))))})
+    clean(ee.verify(model, ee.export_model(model, tmp_path, input_fn), instances=frame, serving_input_fn=input_fn))

@@ -16,7 +16,7 @@ from estimator_export._base.graph.training_mode import Change, TrainingModeFindi
 from estimator_export._base.runtime.isolation import isolate
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import rows
-from estimator_export._base.wire.instances import Feeds, group, take, to_feeds, without_batch_axes
+from estimator_export._base.wire.instances import Feeds, count_of, group, take, to_feeds, without_batch_axes
 from estimator_export._base.wire.signature import Signature
 from estimator_export.errors import Error, RequestError
 
@@ -78,7 +78,7 @@ class Probe:
         self._run = functools.partial(model.run, signature, timeout_ms=TIMEOUT_MS)
         self._run_batch = functools.partial(model.run, signature, feeds, timeout_ms)
         self._has_ids = any(ops.embeds(node) or ops.trusts_a_length(node) for node in model.description.path(signature))
-        self.count = min((len(array) if array.ndim else 1 for array in feeds.values()), default=1)
+        self.count = count_of(feeds)
         self.outputs = self._run_batch()
         self.answers = self.split(self.outputs, self.count)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from estimator_export._base.checks import sample_images, sample_values
-from estimator_export._base.wire import arrays, binary, dtypes, examples, jsontext
+from estimator_export._base.wire import arrays, binary, csv_lines, dtypes, examples, jsontext
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Content, Shape, Signature, TensorInfo
 
 _MAX_VALUES = 10_000_000
@@ -139,7 +139,7 @@ def _open_length(info: TensorInfo) -> int:
 def _encoded(name: str, content: Content, row: int | None) -> Any:
     """A CSV line, a `tf.Example` or an image file."""
     if content.kind == "csv":
-        return content.delimiter.join(_cell(key, info, row) for key, info in content.fields.items())
+        return csv_lines.join((_cell(key, info, row) for key, info in content.fields.items()), content.delimiter)
     if content.kind == "example":
         features = {key: _feature(key, info, row) for key, info in content.fields.items()}
         values = {key: arrays.from_json(value, content.fields[key].dtype) for key, value in features.items()}

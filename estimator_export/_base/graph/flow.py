@@ -111,6 +111,11 @@ class Frame:
         is_output = name in self._switches and tensor != f"^{name}"
         return name in self._skipped or (is_output and self._is_shut(tensor))
 
+    def live_input(self, merge: NodeDef) -> str | None:
+        """What reaches the end of a 1.x branch, if only one side can run."""
+        live = [tensor for tensor in data_inputs(merge) if not self.is_dead(tensor)]
+        return live[0] if len(live) == 1 else None
+
     def in_loop(self, node: NodeDef) -> bool:
         """Whether a node lies in a loop, which may well run over the instances one at a time."""
         if self.caller:

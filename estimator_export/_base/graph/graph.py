@@ -247,11 +247,12 @@ class Scope:
         last_steps = (name for name, node in self.nodes.items() if node.op == "NextIteration")
         return {*(name for name, _ in walk(entries, deeper)), *last_steps}
 
-    def used(self, targets: Collection[str], fed: Collection[str]) -> set[str]:
-        """Those of the `fed` tensors that `targets` depend on."""
-        read = (reference for node in self.upstream(targets, fed).values() for reference in node.input)
-        names = set(map(node_name, (*targets, *read)))
-        return {tensor for tensor in fed if node_name(tensor) in names}
+    def used(self, targets: Collection[str], fed: Collection[str], *, by_value: bool = False) -> set[str]:
+        """Those of the `fed` tensors that `targets` depend on. With `by_value`, only waiting for one does not count."""
+        references = [*targets, *(one for node in self.upstream(targets, fed).values() for one in node.input)]
+        read = {tensor_name(one) for one in references if not one.startswith("^")}
+        awaited = set() if by_value else {node_name(one) for one in references if one.startswith("^")}
+        return {tensor for tensor in fed if tensor_name(tensor) in read or node_name(tensor) in awaited}
 
 
 class Graph:

@@ -55,6 +55,7 @@ IMAGE_DECODERS = frozenset(
 RESIZES = ("Resize", "ScaleAndTranslate")
 """How the names of these ops start."""
 ORDERINGS = frozenset({"GreaterEqual", "Greater", "Less", "LessEqual"})
+RESTORES = frozenset({"RestoreV2", "RestoreSlice"})
 KEEP_BOOKS = ("FusedBatchNorm", "Merge")
 """Only the first output is a result. This is how the names of these ops start."""
 READ_IDS = ("AsString", "LookupTableFind", "OneHot", "SparseCross")

@@ -119,10 +119,10 @@ def _restored(description: Description) -> Collection[str]:
 
 
 def _drawn_on_load(description: Description, at_load: list[NodeDef]) -> set[str]:
-    """The variables that are not restored, and that the init op fills with random numbers."""
-    top, drawn = description.frame, set()
-    for node in at_load if any(map(ops.is_random, at_load)) else ():
-        is_assignment = node.op in ops.ASSIGNMENTS and node.name in top.scope.nodes
-        if is_assignment and any(ops.is_random(source) for _, source in top.sources(node.input[1:2])):
-            drawn.add(top.origin(node.input[0])[1].name)
+    """The variables that are not restored, and that each load fills with other random numbers."""
+    drawn = set()
+    writing = writes(description.frame, init_ops(description.meta_graph)) if any(map(ops.is_random, at_load)) else ()
+    for frame, node, resource in writing:
+        if node.op in ops.ASSIGNMENTS and any(ops.is_random(source) for _, source in frame.sources(node.input[1:2])):
+            drawn.add(resource.name)
     return drawn.difference(_restored(description)) if drawn else drawn

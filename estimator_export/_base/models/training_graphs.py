@@ -1,7 +1,7 @@
 """The graph that a model was trained with, and what it says about a checkpoint."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,30 +26,34 @@ def read(path: locate.PathLike) -> GraphDef:
 
 
 class Averages(NamedTuple):
-    """A checkpoint's moving averages. `taken` has the one that stands in for each weight, if they were asked for."""
+    """A checkpoint's moving averages.
+
+    Attributes:
+        taken: The one that stands in for each weight, if they were asked for.
+        are_alone: Whether they were saved without their weights, so that there is nothing to choose.
+    """
 
     pairs: set[moving_averages.Pair]
     taken: dict[str, str]
+    are_alone: bool
 
 
-def averages_in(prefix: str, stored: Collection[str], *, are_wanted: bool, are_alone: bool = False) -> Averages:
-    """Finds the averages among a checkpoint's entries. Only a graph shows those that lack the usual name.
-
-    Args:
-        are_alone: Whether the averages were saved without their weights, so that there is nothing to choose.
-    """
+def averages_in(prefix: str, stored: Mapping[str, Sequence[int]], *, are_wanted: bool) -> Averages:
+    """Finds the averages among a checkpoint's entries, given their shapes. Only a graph shows those of other names."""
     pairs = set(moving_averages.by_name(stored))
     if Path(f"{prefix}.meta").is_file() and any(_extends_another(name, stored) for name in stored):
         for pair in moving_averages.in_graph(reading.checkpoint_graph(prefix, prefix).graph_def):
             weight, average = map(variable_names.whole, pair)
             if weight in stored and average in stored:
                 pairs.add((weight, average))
+    # Those of a batch's moments have no weight either, but are vectors.
+    are_alone = not pairs and any(moving_averages.named_after(name) for name, shape in stored.items() if len(shape) > 1)
     if are_wanted and not pairs and not are_alone:
         raise ConfigError(
             f"moving_averages=True (--moving-averages), but {prefix} holds no variable named "
             f".../{moving_averages.USUAL_NAME}."
         )
-    return Averages(pairs, moving_averages.one_each(pairs, prefix) if are_wanted else {})
+    return Averages(pairs, moving_averages.one_each(pairs, prefix) if are_wanted else {}, are_alone)
 
 
 def _extends_another(name: str, stored: Collection[str]) -> bool:

@@ -100,9 +100,9 @@ def folder_at(uri: str) -> str:
         return folder if found in ([], [folder]) else _to_use(found)
 
 
-def find(path: PathLike, check_archive: ArchiveCheck | None = None) -> Path:
+def find(path: PathLike, check_archive: ArchiveCheck | None = None, *, in_place: bool = False) -> Path:
     """The folder itself if it holds a SavedModel, or else its newest version that is not marked as faulty."""
-    kind, found = find_any(path, check_archive)
+    kind, found = (find_in_place if in_place else find_any)(path, check_archive)
     if kind is Kind.SAVED_MODEL:
         return found
     if kind is Kind.KERAS_FILE and found.suffix.lower() not in forms.KERAS_SUFFIXES:
@@ -115,9 +115,9 @@ def find(path: PathLike, check_archive: ArchiveCheck | None = None) -> Path:
     )
 
 
-def find_in_place(path: PathLike) -> Form:
+def find_in_place(path: PathLike, check_archive: ArchiveCheck | None = None) -> Form:
     """As `find_any`, but a `file://` path is not copied. A copy would not show where its links lead."""
-    return find_any(paths.without_file_scheme(os.fsdecode(path)))
+    return find_any(paths.without_file_scheme(os.fsdecode(path)), check_archive)
 
 
 def find_any(path: PathLike, check_archive: ArchiveCheck | None = None) -> Form:

@@ -186,6 +186,11 @@ def without_batch_axes(signature: Signature, feeds: Feeds) -> Feeds:
     return {name: fed(signature.inputs[name], array) for name, array in feeds.items()}
 
 
+def count_of(feeds: Mapping[str, np.ndarray]) -> int:
+    """How many rows all of a batch's arrays have. A scalar counts as one."""
+    return min((len(array) if array.ndim else 1 for array in feeds.values()), default=1)
+
+
 def take(feeds: Mapping[str, np.ndarray], start: int, stop: int) -> Feeds:
     """Some rows of every array."""
     return {name: array[start:stop] for name, array in feeds.items()}

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.models.inlined.working_graph import WorkingGraph
-from estimator_export._base.wire.instances import Feeds, take
+from estimator_export._base.wire.instances import Feeds, count_of, take
 from estimator_export._tools.convert import numeric_part, outputs, sizes
 from estimator_export._tools.convert.columns import column_inputs
 from estimator_export._tools.convert.columns.column_inputs import ColumnInput
@@ -104,7 +104,7 @@ class Convertible:
         if (signature.fixed_batch or 1) > 1 or signature.series or not all(value.ndim for value in request.values()):
             return [request]
         takes_one = self.batch or signature.fixed_batch
-        count = min(map(len, request.values()))
+        count = count_of(request)
         singles = [take(request, row, row + 1) for row in range(count if takes_one else 1)]
         return singles if takes_one else [request, *singles]
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from estimator_export._base import tf_private
 from estimator_export._base.graph.building import cutting
-from estimator_export._base.graph.graph import Scope, node_name, read_by
+from estimator_export._base.graph.graph import Scope, node_name
 from estimator_export._base.graph.ops import BRANCHES, LOOPS
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.models.inlined.working_graph import WorkingGraph
@@ -55,9 +55,8 @@ def find_inputs(flat: WorkingGraph, outputs: Mapping[str, Output], fed: Iterable
     work = string_work.nodes(flat, fetched, fed)
     made = [tensor.name for name in work for tensor in flat.op(name).outputs]
     ends = {*fed, *flat.requested, *made}
-    read = {*fetched, *read_by(flat.scope.upstream(fetched, ends).values())}
     equal: dict[str, list[str]] = {}
-    for tensor in sorted(ends & read):
+    for tensor in sorted(flat.scope.used(fetched, ends, by_value=True)):
         equal.setdefault(flat.source(tensor), []).append(tensor)
     return [Input(tuple(tensors), _spec(flat, tensors)) for tensors in equal.values()]
 

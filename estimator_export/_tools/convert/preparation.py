@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import Scope, in_order, input_tensors, node_name, read_by
+from estimator_export._base.graph.graph import Scope, in_order, input_tensors, node_name
 from estimator_export._base.graph.inputs import column_names
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire import binary
@@ -64,7 +64,7 @@ class Preparations:
         flat, tensor = self._flat, input.tensors[0]
         if origin := self.origin_of(tensor):
             return origin.name, {"kind": "as given", **origin.words}
-        read = read_by(flat.scope.upstream([tensor], self.origins).values())
+        read = flat.scope.used([tensor], self.origins, by_value=True)
         origins = {source: origin for source, origin in self.origins.items() if source in read}
         name = "_".join(dict.fromkeys(origin.name for origin in origins.values())).removesuffix("_bytes") or "input"
         sources = list({str(origin.words): origin.words for origin in origins.values()}.values())

@@ -63,6 +63,7 @@ def write(
         described = checked_model.add(
             build,
             source,
+            model,
             model_name=model_name,
             signature_name=signature_name,
             instances=instances,

@@ -2,13 +2,11 @@
 
 import contextlib
 import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from estimator_export._base.checks import probe, sample_requests
 from estimator_export._base.files import writing
-from estimator_export._base.files.paths import without_file_scheme
 from estimator_export._base.graph.description import Description
 from estimator_export._base.graph.findings import Fault
 from estimator_export._base.graph.training_mode import TrainingModeFindings
@@ -29,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 def find(model: str) -> Path:
     """The version folder that a path, a URI or an archive names."""
-    folder = locate.find(without_file_scheme(model), platforms.refuse_handlers)  # A copy would hide where links lead.
+    folder = locate.find(model, platforms.refuse_handlers, in_place=True)
     if locate.is_marked_faulty(folder):
         raise ModelError(
             f"{model} failed its export check: see its assets.extra/{locate.FAULTS_FILE}. Export it again."
@@ -40,20 +38,22 @@ def find(model: str) -> Path:
 def add(
     build: Path,
     source: Path,
+    name: str,
     *,
     model_name: str,
     signature_name: str | None,
     instances: Sequence[object] | None,
     allow_outside_files: bool,
 ) -> Manifest:
-    """Writes the model, the sample and the manifest into a build folder."""
+    """Writes the model, the sample and the manifest into a build folder. `name` is the model as the user gave it."""
     description = Description(source)
     description.check_complete()
     signature = choose(description.signatures, signature_name)
     check_callable(signature)
     version = locate.own_version(source.resolve().name)
     copy = build / MODELS / model_name / str(version)
-    _copy(source, copy, allow_outside_files)
+    files = ModelFiles(Form(Kind.SAVED_MODEL, source), name, allow_outside_files)
+    writing.copy_under(source, list(map(files.checked, locate.model_files(source, files.checked))), copy)
     check = export_check.Check(copy, {}, {signature.key: instances} if instances else {})
     check.run()
     _refuse_faults(check)
@@ -75,11 +75,6 @@ def add(
     )
     described.write(build)
     return described
-
-
-def _copy(source: Path, target: Path, allow_outside_files: bool) -> None:
-    files = ModelFiles(Form(Kind.SAVED_MODEL, source), os.fspath(source), allow_outside_files)
-    writing.copy_under(source, list(map(files.checked, locate.model_files(source, files.checked))), target)
 
 
 def _refuse_faults(check: export_check.Check) -> None:

@@ -17,7 +17,7 @@ from estimator_export._base.runtime.faults import RunError, Symptom
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import instances, mismatch, rows, tensor_protos
 from estimator_export._base.wire.dialects import GCLOUD, Dialect
-from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.instances import Feeds, count_of
 from estimator_export._base.wire.long_json import LongList
 from estimator_export._base.wire.readers import tfrecord
 from estimator_export._base.wire.serving import serving_protos
@@ -141,7 +141,7 @@ class Servable:
                 outputs = self.model.run_rows(signature, feeds, count, dialect)
             if changed:
                 shapes.check_answer(self.model, signature, feeds, changed, outputs, in_rows)
-            if may_merge and not all(rows.is_per_row(signature, *one, _count(feeds)) for one in outputs.items()):
+            if may_merge and not all(rows.is_per_row(signature, *one, count_of(feeds)) for one in outputs.items()):
                 self._stop_merging(signature.key)
             return outputs
 
@@ -155,7 +155,7 @@ class Servable:
             return None
         row_shapes = frozenset([(name, array.shape[1:]) for name, array in feeds.items()])
         kind = self.model, signature.key, tuple(signature.outputs), row_shapes
-        return Part(kind, _count(feeds), feeds, functools.partial(stacking.run_feeds, self.model, signature))
+        return Part(kind, count_of(feeds), feeds, functools.partial(stacking.run_feeds, self.model, signature))
 
     def _stop_merging(self, key: str) -> None:
         """Two such replies could add up to one row for each instance, and be split at the wrong place."""
@@ -206,7 +206,3 @@ class Servable:
         request = log.predict_log.request
         feeds = {name: tensor_protos.to_array(tensor) for name, tensor in request.inputs.items()}
         return self.signature(request.model_spec.signature_name), feeds
-
-
-def _count(feeds: Feeds) -> int:
-    return len(next(iter(feeds.values())))

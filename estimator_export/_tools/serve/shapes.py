@@ -5,10 +5,12 @@ and widen or leave out an axis of size 1. Those stay free here.
 """
 
 import contextlib
+import functools
 
 import numpy as np
 
 from estimator_export._base.checks import answers, compare
+from estimator_export._base.graph import ops
 from estimator_export._base.runtime.faults import RejectedError
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import mismatch
@@ -41,7 +43,8 @@ def check_answer(model: Model, signature: Signature, feeds: Feeds, changed: Feed
         expected = model.run(signature, feeds | changed)
         if all(got[name].size == array.size for name, array in expected.items()):
             alike = {name: got[name].reshape(array.shape) for name, array in expected.items()}
-            if not answers.batch_difference(expected, alike, compare.TOLERANCE):
+            differs = functools.partial(answers.of_batches, expected, alike, compare.TOLERANCE)
+            if not differs() or not differs(half=any(map(ops.is_half_precision, model.description.path(signature)))):
                 return
     raise _refusal(signature, {name: feeds[name] for name in changed}, in_rows)
 

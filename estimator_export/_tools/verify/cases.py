@@ -33,6 +33,8 @@ class Case:
 
 def from_instances(instances: object) -> list[Case]:
     """Instances as `Predictor` takes them, or records of them. A `Path` stands for the image files there."""
+    if hasattr(instances, "columns"):
+        instances = instances.to_dict("records")  # type: ignore[attr-defined]
     if isinstance(instances, str | bytes | Mapping) or not isinstance(instances, Iterable):
         raise RequestError(
             f"instances must be a list, got {arrays.describe(instances)}. Write [instance] for one, and "

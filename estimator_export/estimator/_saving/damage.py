@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.files import uris
+from estimator_export._base.models import checkpoint_errors
 from estimator_export.errors import ModelError
 from estimator_export.estimator._saving import checkpoints, events
 from estimator_export.estimator._saving.checkpoints import MissingCheckpointError
@@ -92,7 +93,7 @@ def _fault(checkpoint: str) -> str | None:
                 reader.get_tensor(name)
     except tf.errors.UnimplementedError:  # A type that the reader lacks is no damage.
         return None
-    except (*_READ_ERRORS, ValueError) as error:
+    except checkpoint_errors.OF_THE_READER as error:
         return str(error).strip().rstrip(".")
     return None
 

@@ -5,6 +5,7 @@ import tensorflow.compat.v1 as v1
 
 from estimator_export._base.graph import state
 from estimator_export._base.graph.flow import Frame
+from estimator_export._base.graph.ops import RESTORES
 from estimator_export.estimator._common.reporting import inform
 
 
@@ -39,7 +40,7 @@ class StepCounter:
         for frame, node, resource in state.writes(top, targets):
             if frame is top and (node.name in initializers or node.name.startswith("step_counter/")):
                 continue
-            is_restore = frame.origin(node.input[-1].lstrip("^"))[1].op == "RestoreV2"
+            is_restore = frame.origin(node.input[-1].lstrip("^"))[1].op in RESTORES
             if not is_restore and resource.name == self._variable.op.name:
                 return True
         return False

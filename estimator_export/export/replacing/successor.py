@@ -7,13 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import ops, weights
-from estimator_export._base.graph.building.cutting import drop_waits
 from estimator_export._base.graph.building.program import Program
 from estimator_export._base.graph.building.snapshot import Snapshot
 from estimator_export._base.graph.graph import Graph, Scope, input_tensors, node_name
 from estimator_export._base.models.base import ModelAdapter
 from estimator_export._base.models.inlined.feature_samples import Value, as_tensors
-from estimator_export._base.models.inlined.flat_graph import flatten
+from estimator_export._base.models.inlined.flat_graph import drop_assertions, flatten
 from estimator_export._base.models.named import named_outputs
 from estimator_export._base.tensor_types import Feature
 from estimator_export._base.wire.messages import NodeDef
@@ -87,7 +86,7 @@ class _Trace:
         captures = {inner.name: outer for outer, inner in graph.captures}
         self.inputs = [tensor.name for tensor in graph.inputs if tensor.name not in captures]
         # Reading a variable is an effect, which would make every result wait for it.
-        drop_waits(graph_def.node, lambda _: True)
+        drop_assertions(graph_def)
         whole = Graph(graph_def)
         self.scope = whole.top
         path = self.scope.upstream(self.outputs.values())

@@ -52,7 +52,7 @@ class FlatGraph:
         scratch_models.link(export, scratch, tf.saved_model.VARIABLES_DIRECTORY, tf.saved_model.ASSETS_DIRECTORY)
         scratch_models.write_graph(scratch, self.meta_graph)
         self.session = reading.in_session(scratch)
-        _drop_assertions(self.graph_def)
+        drop_assertions(self.graph_def)
         self.graph = Graph(self.graph_def)
         self.scope = self.graph.top
         self._tables: dict[str, dict[Any, Any]] = {}
@@ -164,7 +164,7 @@ def is_pivot(nodes: Mapping[str, NodeDef], name: str) -> bool:
     return (node.op, reads) in (("Identity", "Switch"), ("Merge", "Enter"))
 
 
-def _drop_assertions(graph_def: GraphDef) -> None:
+def drop_assertions(graph_def: GraphDef) -> None:
     """Removes control edges, except to pivots."""
     nodes = Scope(graph_def.node).nodes
     drop_waits(graph_def.node, lambda name: not is_pivot(nodes, name))

@@ -31,15 +31,11 @@ def drop_dead_branches(editor: Editor, inputs: Collection[str]) -> None:
     """Cuts off the 1.x branches that are never taken. Those for training update variables, which no function can."""
     fed = set(map(node_name, inputs))
     frame = Frame.of(editor.graph_def, lambda node: node.name in fed)
-    live_inputs = {
-        node.name: [tensor for tensor in node.input if not frame.is_dead(tensor)]
-        for node in editor.nodes.values()
-        if node.op == "Merge" and not frame.is_dead(node.name) and not frame.scope.readers_of(f"{node.name}:1")
-    }
-    for name, live in live_inputs.items():
-        node = editor.nodes[name]
-        if len(live) == 1 < len(node.input):
-            _become_identity(node, live[0])
+    merges = (node for node in editor.nodes.values() if node.op == "Merge" and len(node.input) > 1)
+    running = (node for node in merges if not frame.is_dead(node.name) and not frame.scope.readers_of(f"{node.name}:1"))
+    for node, live in [(node, frame.live_input(node)) for node in running]:
+        if live:
+            _become_identity(node, live)
 
 
 def _is_frozen(editor: Editor, node: NodeDef) -> bool:

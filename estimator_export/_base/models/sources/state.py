@@ -190,7 +190,7 @@ class _Store:
         for node in [writer, *self._editor.upstream(writer.input[1:]).values()]:
             for position, tensor in enumerate(node.input):
                 reader = self._scope.nodes.get(node_name(tensor))
-                if reader is not None and reader.op in ("RestoreV2", "RestoreSlice") and not tensor.startswith("^"):
+                if reader is not None and reader.op in ops.RESTORES and not tensor.startswith("^"):
                     index = output_index(tensor)
                     key, part = (self._text(name, index) for name in reader.input[1:3])
                     dtype = (

@@ -14,7 +14,7 @@ from estimator_export._base.graph import ops
 from estimator_export._base.graph.graph import input_tensors, node_name
 from estimator_export._base.graph.ops import BRANCHES, LOOPS
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
-from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.instances import Feeds, count_of
 from estimator_export._tools.convert.numeric_part import Input
 from estimator_export._tools.convert.outputs import Output
 from estimator_export.errors import ExportError
@@ -247,7 +247,7 @@ class EdgeCases:
         return {name: values[input.tensors[0]] for name, input in self._inputs.items()}
 
     def _count(self, values: Feeds) -> int:
-        return min(len(array) if array.ndim else 1 for array in self._inputs_of(values).values())
+        return count_of(self._inputs_of(values))
 
 
 def _with_infinities(array: np.ndarray) -> np.ndarray:

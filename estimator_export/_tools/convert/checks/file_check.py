@@ -13,7 +13,7 @@ from estimator_export._base.checks import answers, compare
 from estimator_export._base.checks.probe import largest_batch
 from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.wire import mismatch
-from estimator_export._base.wire.instances import Feeds, group, take
+from estimator_export._base.wire.instances import Feeds, count_of, group, take
 from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.convert.checks.edge_cases import EdgeCases
 from estimator_export._tools.convert.columns.two_parts import TwoParts
@@ -149,5 +149,5 @@ class FileCheck:
             raise ExportError(f"The converted model does not run in {self._format.title}: {reason}") from error
 
     def _run_each(self, feeds: Feeds) -> Feeds:
-        rows = [self._run(take(feeds, row, row + 1)) for row in range(min(map(len, feeds.values())))]
+        rows = [self._run(take(feeds, row, row + 1)) for row in range(count_of(feeds))]
         return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}

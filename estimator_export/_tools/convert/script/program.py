@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_export._base.graph import pixels, weights
-from estimator_export._base.graph.graph import node_name, read_by
+from estimator_export._base.graph.graph import node_name
 from estimator_export._base.graph.inputs import contents
 from estimator_export._base.models.inlined.working_graph import WorkingGraph
 from estimator_export._tools.convert import string_work
@@ -160,8 +160,8 @@ class Programmer:
     def _file(self, decoded: tf.Tensor) -> Code:
         """The bytes of the one image file from which a tensor is computed."""
         flat = self._flat
-        read = read_by(flat.scope.upstream([decoded.name], self._carried).values())
-        files = [tensor for tensor in map(flat.tensor, read & self._carried.keys()) if tensor.dtype == tf.string]
+        read = flat.scope.used([decoded.name], self._carried, by_value=True)
+        files = [tensor for tensor in map(flat.tensor, read) if tensor.dtype == tf.string]
         if len(files) != 1:
             raise NoFormError(decoded.op, " on several inputs")
         file = self._carried[files[0].name]

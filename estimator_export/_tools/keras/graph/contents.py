@@ -125,8 +125,8 @@ class Contents:
         if op.type in ops.SWITCHES and self.frame.constant(op.inputs[1].name) is not None:
             return op.inputs[0]
         if op.type == "Merge" and tensor.value_index == 0:
-            live = [one for one in op.inputs if not self.frame.is_dead(one.name)]
-            return live[0] if len(live) == 1 else None
+            live = self.frame.live_input(op.node_def)
+            return self.flat.tensor(live) if live else None
         if op.type == "Transpose" and (order := self.constant(op.inputs[1])) is not None:
             return op.inputs[0] if list(order) == sorted(order) else None
         return None

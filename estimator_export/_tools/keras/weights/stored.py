@@ -11,7 +11,7 @@ import tensorflow as tf
 from estimator_export._base import tf_private
 from estimator_export._base.graph import variable_names
 from estimator_export._base.graph.graph import without_outer_scopes
-from estimator_export._base.graph.moving_averages import USUAL_NAME, by_name, named_after
+from estimator_export._base.graph.moving_averages import USUAL_NAME, named_after
 from estimator_export._base.models import checkpoint_errors, training_graphs
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.forms import Kind
@@ -58,13 +58,11 @@ class Stored:
             self._listing = self._reader.debug_string()
         shapes = {key: tuple(shape) for key, shape in self._reader.get_variable_to_shape_map().items()}
         keys = {name: key for key, name in names.items()}
-        if not any(by_name(keys)):
-            keys = {_averaged_weight(name) or name: key for name, key in keys.items()}  # Only the averages were saved.
+        named_shapes = {name: shapes[key] for name, key in keys.items()}
+        pairs, averages, are_alone = training_graphs.averages_in(self.prefix, named_shapes, are_wanted=moving_averages)
+        if are_alone:
+            keys = {_averaged_weight(name, shapes[key]) or name: key for name, key in keys.items()}
         owners = {name: _owner(name, keys) for name in keys}
-        are_alone = any(map(_averaged_weight, names.values()))
-        pairs, averages = training_graphs.averages_in(
-            self.prefix, keys, are_wanted=moving_averages, are_alone=are_alone
-        )
         owners |= {average: weight for weight, average in pairs}
         self._averaged = {weight for weight, _ in pairs}
         taken = {name: keys[averages.get(name, name)] for name in sorted(keys)}
@@ -118,10 +116,11 @@ def _owner(name: str, names: Collection[str]) -> str | None:
     return owner if owner in names else None
 
 
-def _averaged_weight(name: str) -> str | None:
-    """The name of the weight that this is the average of. That of a batch's moments gives `None`."""
-    owner = named_after(name)
-    return owner if owner and name.endswith(USUAL_NAME) and spelling.role(owner.rpartition("/")[2]) else None
+def _averaged_weight(name: str, shape: tuple[int, ...]) -> str | None:
+    """The name of the weight that this is the average of. That of a loss or of a batch's moments gives `None`."""
+    owner = named_after(name) if name.endswith(USUAL_NAME) else None
+    is_weight = owner and (spelling.role(owner.rpartition("/")[2]) or (shape and "moments" not in owner))
+    return owner if is_weight else None
 
 
 def _is_bookkeeping(variable: Variable) -> bool:

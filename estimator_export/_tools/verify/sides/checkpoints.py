@@ -3,7 +3,6 @@
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.moving_averages import named_after
 from estimator_export._base.models import checkpoint_errors, training_graphs
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import Signature
@@ -17,11 +16,11 @@ class Checkpoint(Side):
 
     answers = False
 
-    def __init__(self, name: str, path: str, moving_averages: bool | None = None) -> None:
+    def __init__(self, name: str, path: str, moving_averages: bool | None = None, chosen: str = "") -> None:
         self._moving_averages = moving_averages
         self.name, self.signature = name, Signature(name, {}, {})
         is_folder = tf.io.gfile.isdir(path)
-        self.checkpoint = checkpoints.required(checkpoints.latest(path), name) if is_folder else path
+        self.checkpoint = chosen or (checkpoints.required(checkpoints.latest(path), name) if is_folder else path)
         self.earlier = [old for old in (checkpoints.listed(path) if is_folder else ()) if old != self.checkpoint]
 
     def identity(self) -> str:
@@ -35,10 +34,8 @@ class Checkpoint(Side):
         stored = read_checkpoint(self.checkpoint)
         if self._moving_averages is None:
             return stored
-        are_alone = any(named_after(name) for name, value in stored.items() if value.ndim > 1)  # Not a batch's moments.
-        pairs, taken = training_graphs.averages_in(
-            self.checkpoint, stored, are_wanted=self._moving_averages, are_alone=are_alone
-        )
+        shapes = {name: value.shape for name, value in stored.items()}
+        pairs, taken, _ = training_graphs.averages_in(self.checkpoint, shapes, are_wanted=self._moving_averages)
         averages = {average for _, average in pairs}
         return {name: stored[taken.get(name, name)] for name in stored if name not in averages}
 

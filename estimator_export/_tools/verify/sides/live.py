@@ -3,13 +3,12 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from estimator_export._base.graph.building.tensors import with_passthrough
 from estimator_export._base.models.base import ModelAdapter, Outputs
 from estimator_export._base.models.keras_models import library_of
 from estimator_export._base.runtime import faults
@@ -18,7 +17,7 @@ from estimator_export._base.tensor_types import Tensors
 from estimator_export._base.wire import dtypes
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Signature, TensorInfo, show_names
-from estimator_export._tools.estimator_models import named_predictions, receiver_like
+from estimator_export._tools.estimator_models import checkpoint_of, named_predictions, receiver_like
 from estimator_export._tools.verify.sides.base import Side, Weights
 from estimator_export._tools.verify.sides.checkpoints import Checkpoint
 from estimator_export.errors import ConfigError, RequestError, first_line
@@ -26,6 +25,7 @@ from estimator_export.estimator._graphs import serving_spec
 from estimator_export.export.signatures import build_signatures
 from estimator_export.inputs.calling import call_serving_input_fn
 from estimator_export.translator import preprocessing
+from estimator_export.translator.endpoint import Endpoint
 
 v1 = tf.compat.v1
 
@@ -72,7 +72,7 @@ class Live(Side):
                 features = tf.nest.map_structure(lambda feature: replaced if feature is image else feature, features)
             if self._before is None:
                 self._before = [(variable, np.array(variable.numpy())) for variable in self._variables(features)]
-            results = with_passthrough(self._adapter.predict(features, self._outputs), keys, "the model")
+            results = Endpoint(self._preprocessor, self._adapter, self._outputs).answer(features, keys)
         return {name: np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype) for name, tensor in results.items()}
 
     def _variables(self, features: Tensors) -> list[tf.Tensor | tf.Variable]:
@@ -112,6 +112,9 @@ class _Lenient(ModelAdapter):
             lambda value: tf.constant(value) if isinstance(value, np.ndarray) else value, self._adapter(features)
         )
 
+    def input_names(self, features: Collection[str]) -> list[set[str]]:
+        return self._adapter.input_names(features)
+
     def named(self, predictions: Tensors) -> Tensors:
         named = self._adapter.named(predictions)
         if type(named) in (list, tuple) and all(map(tf.is_tensor, named)):
@@ -125,7 +128,7 @@ class Trained(Checkpoint):
     answers = wants_keys = True
 
     def __init__(self, name: str, estimator: Any, input_fn: InputFn | None, key: str | None) -> None:
-        super().__init__(name, estimator.model_dir)
+        super().__init__(name, estimator.model_dir, chosen=checkpoint_of(estimator, None))
         self._estimator, self._key = estimator, key or DEFAULT_SIGNATURE
         self._session: Any = None
         self.decodes = input_fn is not None
