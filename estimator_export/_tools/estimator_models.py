@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph.building import marks
+from estimator_export._base.graph.building.tensors import tensor_names
 from estimator_export._base.models import training_graphs
 from estimator_export._base.models.named import BARE_OUTPUT
 from estimator_export._base.runtime.locate import PathLike
@@ -22,7 +23,7 @@ from estimator_export._base.wire.signature import DEFAULT_SIGNATURE
 from estimator_export.errors import ConfigError, ModelError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._extenders import unextended
-from estimator_export.estimator._modes import exporting
+from estimator_export.estimator._modes import exporting, untrained
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import damage
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
@@ -148,7 +149,7 @@ def save(
     if outputs is Outputs.EXPORT_OUTPUTS:
         receive = _as_serving_input_fn(batch) if batch else serving_input_fn
         return Path(os.fsdecode(estimator.export_saved_model(folder, receive))), batch
-    write = functools.partial(_write, unextended(estimator), checkpoint_of(estimator, checkpoint_path), folder)
+    write = functools.partial(_write, unextended(estimator), checkpoint_path, folder)
     if not batch:
         write(lambda: call_serving_input_fn(serving_input_fn)[:2])  # type: ignore[arg-type]
         return folder, None
@@ -202,8 +203,9 @@ def _dense_parts(features: Mapping[str, Any]) -> dict[str, Any]:
     return parts
 
 
-def _write(estimator: EstimatorLike, checkpoint: str, folder: Path, receive: Callable[[], Any]) -> None:
+def _write(estimator: EstimatorLike, chosen: PathLike | None, folder: Path, receive: Callable[[], Any]) -> None:
     """`receive` gives the features, and the placeholders that they are made of."""
+    checkpoint = checkpoint_of(estimator, chosen)
     with _graphs.seeded_graph(estimator) as graph:
         estimator._create_and_assert_global_step(graph)
         features, inputs = receive()
@@ -215,6 +217,8 @@ def _write(estimator: EstimatorLike, checkpoint: str, folder: Path, receive: Cal
             for key, tensor in named_predictions(spec).items()
             if isinstance(tensor, tf.Tensor)
         }
+        if not chosen:
+            untrained.refuse_first_checkpoint(estimator, spec.scaffold, tensor_names(outputs), checkpoint)
         signature = v1.saved_model.predict_signature_def(_dense_parts(inputs), outputs)
         main_op = exporting.main_op_of(spec.scaffold)
         contents = exporting.stored_with(spec.scaffold, graph.as_graph_def(), main_op)

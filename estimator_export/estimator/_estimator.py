@@ -342,7 +342,14 @@ class Estimator:
         overrides.refuse_uncalled(self, "export_saved_model")
         with self._restoring(checkpoint_path) as checkpoint:
             return exporting.export(
-                self, export_dir_base, input_receiver_fn_map, assets_extra, as_text, checkpoint, strip_default_attrs
+                self,
+                export_dir_base,
+                input_receiver_fn_map,
+                assets_extra,
+                as_text,
+                checkpoint,
+                strip_default_attrs,
+                is_chosen=bool(checkpoint_path),
             )
 
 

@@ -14,7 +14,7 @@ import tf_keras
 
 import estimator_export as ee
 from estimator_export import estimator
-from support.regression import Recorder, X, Y, forever, make, model_fn_for, once, scalars
+from support.regression import Recorder, X, Y, forever, make, model_fn_for, once, scalars, serving_input_fn
 
 v1 = tf.compat.v1
 
@@ -90,6 +90,10 @@ def test_the_checkpoint_before_the_first_step_answers_only_when_it_is_named(tmp_
     with pytest.raises(ee.ModelError, match="before the first training step"):
         next(model.predict(once))
     assert "y" in next(model.predict(once, checkpoint_path=model.latest_checkpoint()))
+    with pytest.raises(ee.ModelError, match="before the first training step"):
+        model.export_saved_model(tmp_path / "export", serving_input_fn)
+    assert not list(tmp_path.glob("export/*"))
+    model.export_saved_model(tmp_path / "export", serving_input_fn, checkpoint_path=model.latest_checkpoint())
 
 
 def test_an_empty_evaluation_is_refused_and_an_endless_prediction_is_warned_about(trained, caplog):

@@ -20,7 +20,7 @@ from estimator_export.errors import ConfigError, ExportError
 from estimator_export.estimator import _graphs
 from estimator_export.estimator._common.arguments import check_callable
 from estimator_export.estimator._common.reporting import inform
-from estimator_export.estimator._modes.untrained import start_warm
+from estimator_export.estimator._modes.untrained import refuse_first_checkpoint, start_warm
 from estimator_export.estimator._protocol import EstimatorLike
 from estimator_export.estimator._saving import warm_start
 from estimator_export.estimator._specs.estimator_spec import EstimatorSpec, ModeKeys
@@ -44,8 +44,14 @@ def export(
     as_text: bool,
     checkpoint_path: str | None,
     strip_default_attrs: bool,
+    *,
+    is_chosen: bool,
 ) -> bytes:
-    """Writes one SavedModel with a graph for each mode in `receiver_fns`, and returns its folder."""
+    """Writes one SavedModel with a graph for each mode in `receiver_fns`, and returns its folder.
+
+    Args:
+        is_chosen: Whether the user named the checkpoint, which may then be untrained.
+    """
     modes = [mode for mode in _TAGS if receiver_fns.get(mode) is not None]
     if not modes:
         raise ConfigError(f"An export needs an input receiver function for one of the modes {list(_TAGS)}, got none.")
@@ -67,6 +73,8 @@ def export(
                 receiver = _receiver(receiver_fns[mode])
                 scaffold, contents = _build(estimator, mode, receiver)
                 contents.update(strip_default_attrs=strip_default_attrs)
+                if checkpoint_path and not is_chosen:
+                    refuse_first_checkpoint(estimator, scaffold, _answers(contents, mode), checkpoint_path)
                 if untrained := add_graph(builder, estimator, scaffold, contents, checkpoint_path, mode, modes[0]):
                     faults.append(
                         f"There is no checkpoint in {estimator.model_dir}, and the warm start leaves out "
@@ -96,14 +104,18 @@ def add_graph(
         if checkpoint_path:
             _restore(contents["saver"], session, checkpoint_path, mode)
         else:
-            signatures = contents["signature_def_map"].values() if mode != ModeKeys.TRAIN else ()  # That trains them.
-            outputs = [info.name for signature in signatures for info in signature.outputs.values() if info.name]
-            untrained = start_warm(estimator._warm_start_settings, scaffold, session, outputs)
+            untrained = start_warm(estimator._warm_start_settings, scaffold, session, _answers(contents, mode))
         if mode == first_mode:
             builder.add_meta_graph_and_variables(session, [_TAGS[mode]], **contents)
         else:
             builder.add_meta_graph([_TAGS[mode]], **contents)
     return untrained
+
+
+def _answers(contents: Mapping[str, Any], mode: str) -> list[str]:
+    """The tensors that need trained weights. A graph for training is there to train them."""
+    signatures = contents["signature_def_map"].values() if mode != ModeKeys.TRAIN else ()
+    return [info.name for signature in signatures for info in signature.outputs.values() if info.name]
 
 
 def _session_config(estimator: EstimatorLike, checkpoint_path: str | None) -> v1.ConfigProto:

@@ -70,8 +70,7 @@ def guard(
 ) -> tuple[v1.train.Scaffold, list[v1.train.SessionRunHook]]:
     """Prepares the current graph for the latest checkpoint, or none. Gives the scaffold, and hooks to add last."""
     if latest:
-        if checkpoints.is_untrained(latest):
-            _refuse_first_checkpoint(estimator, scaffold, outputs, latest)
+        refuse_first_checkpoint(estimator, scaffold, [output.name for output in outputs], latest)
         return scaffold, []
     warm_start.apply(estimator._warm_start_settings)
     weights = Weights(output.name for output in outputs)
@@ -101,13 +100,13 @@ def start_warm(
     return initial.unchanged(session)
 
 
-def _refuse_first_checkpoint(
-    estimator: EstimatorLike, scaffold: v1.train.Scaffold, outputs: Collection[_Output], checkpoint: str
+def refuse_first_checkpoint(
+    estimator: EstimatorLike, scaffold: v1.train.Scaffold, outputs: Iterable[str], checkpoint: str
 ) -> None:
-    """Refuses the checkpoint that a run saves before its first step, unless that run was given weights."""
-    if estimator._warm_start_settings or scaffold.init_fn:
+    """Refuses a latest checkpoint that was saved before the first step, unless that run was given weights."""
+    if estimator._warm_start_settings or scaffold.init_fn or not checkpoints.is_untrained(checkpoint):
         return
-    weights = Weights(output.name for output in outputs)
+    weights = Weights(outputs)
     if (weights.random or weights.constant) and not (weights.supplied or weights.has_own_init_op(scaffold)):
         raise ModelError(
             f"The latest checkpoint in {estimator.model_dir} was saved before the first training step, so its weights "

@@ -16,6 +16,7 @@ from estimator_export.errors import ConfigError, ModelError, RequestError
 from estimator_export.estimator._common.reporting import without_our_deprecations
 from estimator_export.estimator._estimator import Estimator
 from estimator_export.estimator._graphs import serving_spec
+from estimator_export.estimator._modes import untrained
 from estimator_export.estimator._saving import damage
 from estimator_export.inputs.receivers import Receiver
 
@@ -83,6 +84,7 @@ def from_estimator(
             )
         signature = spec.export_outputs[key].as_signature_def(receiver.receiver_tensors)
         checkpoint = damage.trained_checkpoint(estimator)
+        untrained.refuse_first_checkpoint(estimator, spec.scaffold, _names(signature.outputs).values(), checkpoint)
         session = v1.train.ChiefSessionCreator(spec.scaffold, "", config, None, checkpoint).create_session()
     return _bound(session, _names(signature.inputs), _names(signature.outputs))
 

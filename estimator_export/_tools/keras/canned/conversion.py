@@ -18,6 +18,7 @@ from estimator_export._tools.keras.canned.preparation import Preparation
 from estimator_export.errors import ConfigError, ExportError
 from estimator_export.estimator._extenders import model_behind, unextended
 from estimator_export.estimator._heads.keys import PredictionKeys
+from estimator_export.estimator._saving.checkpoints import is_untrained
 
 v1 = tf.compat.v1
 
@@ -44,6 +45,8 @@ class Canned:
         self._estimator = unextended(estimator)
         model = model_behind(self._estimator)
         checkpoint = estimator_models.checkpoint_of(self._estimator, checkpoint_path)
+        # `predict` refuses an untrained checkpoint unless it is named.
+        self._named = checkpoint if checkpoint_path or not is_untrained(checkpoint) else None
         keras3.run_eagerly("to_keras")
         first = estimator_models.first_batch(self._estimator, input_fn).values if input_fn else {}
         real = {key: v1.convert_to_tensor_or_sparse_tensor(value) for key, value in first.items()}
@@ -86,6 +89,4 @@ class Canned:
 
     @functools.cached_property
     def _predictions(self) -> list[dict[Any, np.ndarray]]:
-        return [
-            estimator_models.predictions(self._estimator, self.blueprint.checkpoint, batch) for batch in self.batches
-        ]
+        return [estimator_models.predictions(self._estimator, self._named, batch) for batch in self.batches]
