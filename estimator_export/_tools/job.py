@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export.export.plan import InputFn
@@ -27,4 +29,6 @@ class Job:
     def among(cls, arguments: Mapping[str, Any]) -> "Job":
         """The job among a function's arguments."""
         given = {field.name: arguments[field.name] for field in dataclasses.fields(cls) if field.name in arguments}
+        if isinstance(given.get("probe"), np.ndarray):
+            given["probe"] = list(given["probe"])
         return cls(options=ModelOptions.among(arguments), **given)

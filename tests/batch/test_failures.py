@@ -169,3 +169,15 @@ def test_a_version_is_pinned_at_a_uri_too(tmp_path):
     assert pinned.path == f"file://{tmp_path}/base/7"
     assert pin(f"{pinned.path}/saved_model.pb", None).path == pinned.path
     assert Scorer(pinned).score([3]) == [{"half": 1.5}]
+
+
+def test_a_models_digest_covers_assets_behind_a_link(tmp_path):
+    export = graphs.elementwise(tmp_path / "1", lambda x: x + 1)
+    (tmp_path / "words").mkdir()
+    (export / "assets").mkdir()
+    (export / "assets/linked").symlink_to(tmp_path / "words")
+    digests = set()
+    for text in ("a", "b"):
+        (tmp_path / "words/vocab.txt").write_text(text)
+        digests.add(pin(export, None).digest)
+    assert len(digests) == 2

@@ -153,6 +153,13 @@ def test_two_vocabularies_of_one_name_stay_apart(is_absolute):
         ee.export_model("moved", "new", fetches=["p", "q"])
 
 
+def test_numbered_folders_without_an_export_are_no_versions_at_a_uri():
+    checkpoint("old/1/m", lambda: doubling(5.0))
+    checkpoint("old/m", doubling)
+    assert answers(ee.export_model("old", "new"), 1) == [{"y": 2}]
+    assert ee.verify(Path("old").resolve().as_uri(), "new").ok
+
+
 def test_the_graphs_own_saver_says_which_value_is_whose():
     with tf.Graph().as_default(), v1.Session() as session:
         y = doubling()

@@ -14,7 +14,7 @@ import estimator_export as ee
 from estimator_export import estimator
 from estimator_export._tools.estimator_models import predictions
 from estimator_export._tools.keras.canned.blueprint import numeric_predictions
-from support import commands, networks, warm
+from support import commands, graphs, networks, regression, warm
 from support.networks import dense, weight
 from support.random_models import RandomModel
 
@@ -322,3 +322,19 @@ def test_a_1x_program_can_try_again_after_a_refusal(tmp_path):
     (tmp_path / "old.py").write_text(OLD_PROGRAM)
     done = warm.run_command("--tf1", "old.py", cwd=tmp_path)
     assert str(["InputLayer", "Dense", "Dropout", "LayerNormalization", "Dense", "Identity"]) in done.stdout
+
+
+@pytest.mark.parametrize("is_canned", [False, True])
+def test_the_checkpoint_before_the_first_step_is_not_converted(tmp_path, is_canned):
+    canned = ee.estimator.DNNRegressor([2], [tf.feature_column.numeric_column("x", (3,))], str(tmp_path))
+    source = canned if is_canned else regression.make(tmp_path)
+    with pytest.raises(ee.ConfigError, match="gave no batch"):
+        source.train(lambda: regression.once().take(0))
+    with pytest.raises(ee.ModelError, match="before the first training step"):
+        ee.to_keras(source, input_fn=regression.once)
+
+
+@pytest.mark.parametrize("probe", [[[1.0, 2.0], [1.0, 2.0, 3.0], [4.0, 5.0]], np.ones((2, 3), "float32")])
+def test_a_probe_may_have_several_lengths_or_be_an_array(tmp_path, probe):
+    export = graphs.elementwise(tmp_path / "1", lambda x: tf.reduce_sum(x * v1.Variable(2.0), 1), "float32", None)
+    assert ee.to_keras(export, probe=probe)({"x": np.ones((1, 4), "float32")})["y"] == 8

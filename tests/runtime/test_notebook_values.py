@@ -53,6 +53,14 @@ def test_a_pillow_image_keeps_its_orientation(of_images, tmp_path):
         assert of_images.predict([image])[0]["y"] == np.rot90(np.asarray(image), -1).tolist()
 
 
+def test_a_palettes_indexes_do_not_pass_for_gray_levels(tmp_path):
+    predictor = ee.Predictor(graphs.elementwise(tmp_path / "1", tf.identity, "uint8", 1, 1))
+    white = PIL.Image.new("RGB", (1, 1), "white").quantize(2)
+    with pytest.raises(ee.RequestError, match="holds indexes"):
+        predictor.predict([white])
+    assert predictor.predict([white.convert("L")]) == [{"y": [[255]]}]
+
+
 def test_the_range_of_pixels_is_not_guessed(tmp_path):
     predictor = ee.Predictor(graphs.elementwise(tmp_path / "1", tf.identity, "float32", 2, 3, 3))
     with pytest.raises(ee.RequestError, match="range.*--image"):

@@ -228,4 +228,7 @@ def test_a_key_among_the_features_goes_around_the_model_as_in_its_export(keras, 
 
     model = network(keras)
     frame = pd.DataFrame({"km": ROWS.tolist(), "key": list(map(str, range(len(ROWS))))})
-    clean(ee.verify(model, ee.export_model(model, tmp_path, input_fn), instances=frame, serving_input_fn=input_fn))
+    export = ee.export_model(model, tmp_path, input_fn)
+    clean(ee.verify(model, export, instances=frame.to_dict("records"), serving_input_fn=input_fn))
+    with pytest.raises(ee.RequestError, match="to_dict"):
+        ee.verify(model, export, instances=frame)

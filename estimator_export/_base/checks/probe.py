@@ -16,7 +16,7 @@ from estimator_export._base.graph.training_mode import Change, TrainingModeFindi
 from estimator_export._base.runtime.isolation import isolate
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import rows
-from estimator_export._base.wire.instances import Feeds, count_of, group, take, to_feeds, without_batch_axes
+from estimator_export._base.wire.instances import Feeds, count_of, group, joined, take, to_feeds, without_batch_axes
 from estimator_export._base.wire.signature import Signature
 from estimator_export.errors import Error, RequestError
 
@@ -30,7 +30,8 @@ EDGE_TOLERANCE = 0.01
 
 def largest_batch(signature: Signature, instances: Sequence[object]) -> Feeds:
     """The feeds of the largest call that some instances make."""
-    batch = [instances[index] for index in max(group(signature, instances), key=len)]
+    has_open_axis = any(info.shape is None or None in info.shape[1:] for info in signature.inputs.values())
+    batch = [instances[index] for index in max(group(signature, instances, by_length=has_open_axis), key=len)]
     return without_batch_axes(signature, to_feeds(signature, batch))
 
 
@@ -89,6 +90,10 @@ class Probe:
             for name, array in outputs.items()
         }
 
+    def against_sharing(self, *, shapes_count: bool = True) -> Finding | str | None:
+        """What speaks against instances sharing a call: a fault, or the output whose shape changes with the batch."""
+        return self.diagnose(compare.TOLERANCE) or (self.reshaped_output() if shapes_count else None)
+
     def diagnose(self, tolerance: float, shaken: ties.Shaken | None = None) -> Finding | None:
         """Finds training mode, padding, state and other dependences on more than the instance."""
 
@@ -125,7 +130,7 @@ class Probe:
         for edge_case in (row.feeds for row in self._rows if row.is_edge_case):
             yield edge_case
             with contextlib.suppress(ValueError):
-                yield {name: np.concatenate([one[name] for one in (*ordinary, edge_case)]) for name in edge_case}
+                yield joined([*ordinary, edge_case])
 
     def is_always_nan(self, output: str) -> bool:
         """Whether all of an output is NaN for every instance that was tried, the edge cases too."""
@@ -173,7 +178,7 @@ class Probe:
         return mixes
 
     def _run_together(self, batch: Sequence[_Row]) -> Feeds:
-        return self._run({name: np.concatenate([row.feeds[name] for row in batch]) for name in self.feeds})
+        return self._run(joined([row.feeds for row in batch]))
 
     def _pairs(self, batch: Sequence[_Row], outputs: Feeds) -> Iterator[tuple[Answers, Answers, bool]]:
         outputs = {name: array for name, array in outputs.items() if self.has_rows(name, array, len(batch))}

@@ -97,3 +97,8 @@ def walk(folder: str, *, hidden: bool = False, check: Callable[[Path], object] =
                 yield prefix + name
 
     return below(Path(folder), ())
+
+
+def files_at(path: Path, check: Callable[[Path], object] = lambda _: None) -> Iterator[Path]:
+    """A file itself, or all the files that `walk` finds in a folder, hidden ones too. What is absent has none."""
+    return filter(Path.is_file, map(Path, walk(str(path), hidden=True, check=check)) if path.is_dir() else [path])

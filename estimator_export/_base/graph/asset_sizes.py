@@ -6,6 +6,7 @@ They are kept in the graph file. A file of their own could be the one that a cop
 import json
 from pathlib import Path
 
+from estimator_export._base.files import paths
 from estimator_export._base.wire.messages import MetaGraphDef
 from estimator_export.errors import ModelError
 
@@ -14,7 +15,8 @@ _COLLECTION = "estimator_export_asset_sizes"
 
 def measure(folder: Path) -> dict[str, int]:
     """The bytes in each of a SavedModel's assets, by name."""
-    return {file.name: file.stat().st_size for file in sorted(folder.glob("assets/*")) if file.is_file()}
+    assets = folder / "assets"
+    return {file.relative_to(assets).as_posix(): file.stat().st_size for file in paths.files_at(assets)}
 
 
 def record(meta_graph: MetaGraphDef, sizes: dict[str, int]) -> None:

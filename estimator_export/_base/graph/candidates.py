@@ -71,8 +71,7 @@ def inputs(graph: Graph, outputs: Collection[str], fed: Collection[str] = ()) ->
     scope = graph.top
     starts = {name for name, node in scope.nodes.items() if _is_source(scope, node)}
     given = (tensor for name in starts for tensor in ops.batch_tensors(scope.nodes[name]))
-    nodes = scope.upstream(outputs, [*fed, *given])
-    read = read_by(nodes.values()) | set(outputs)
+    read = scope.used(outputs, [*fed, *given], by_value=True)
     found = Inputs([], [], {})
     for tensor in sorted(tensor for tensor in read.difference(fed) if node_name(tensor) in starts):
         node = scope.nodes[node_name(tensor)]

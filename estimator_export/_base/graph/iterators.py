@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.findings import Fault, Finding
-from estimator_export._base.graph.graph import Scope, data_inputs, node_name, read_by, walk
+from estimator_export._base.graph.graph import Scope, data_inputs, node_name, walk
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Signature
 
@@ -69,9 +69,9 @@ def finding(scope: Scope, signature: Signature, init_ops: Collection[str]) -> Fi
     if not all(steps(scope, reader, signature) for reader in readers):
         what = "To take what the iterator gave as the inputs"
         outputs, fed = signature.tensors
-        read = {*outputs, *read_by(scope.upstream(outputs, fed).values())}
-        tensors = (tensor for node in readers for tensor in ops.batch_tensors(node) if tensor in read)
-        for number, tensor in enumerate(tensors):
+        given = [tensor for node in readers for tensor in ops.batch_tensors(node)]
+        read = scope.used(outputs, [*fed, *given], by_value=True)
+        for number, tensor in enumerate(tensor for tensor in given if tensor in read):
             command += ["--feed", f"input_{number}={tensor}"]
     return Finding(
         Fault.DOES_NOT_RUN,

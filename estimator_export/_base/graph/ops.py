@@ -198,9 +198,9 @@ def trusts_a_length(node: NodeDef) -> bool:
     return node.op in ("BlockLSTM", "BlockLSTMV2")
 
 
-def is_half_precision(node: NodeDef) -> bool:
-    """Whether a node computes in 16-bit floats."""
-    return "T" in node.attr and node.attr["T"].type in _HALF_PRECISION
+def in_half_precision(nodes: Iterable[NodeDef]) -> bool:
+    """Whether any of some nodes computes in 16-bit floats."""
+    return any("T" in node.attr and node.attr["T"].type in _HALF_PRECISION for node in nodes)
 
 
 def named(node: NodeDef) -> str:

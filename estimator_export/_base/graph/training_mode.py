@@ -104,7 +104,7 @@ class TrainingModeFindings:
             _likeliest(_padding(frame, node, path) for frame, node in reaching),
             changed,
             tuple(sorted(state.written(description, outputs, fed))) if any(map(ops.writes_state, path)) else (),
-            any(map(ops.is_half_precision, path)),
+            ops.in_half_precision(path),
             tuple(sampled),
         )
         # Training mode is a fault even where it sees one instance at a time.

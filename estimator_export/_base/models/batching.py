@@ -134,7 +134,7 @@ class Batcher:
         feeds = call.feeds if self._training_mode.padding else take(call.feeds, 0, probe.ROWS)
         with contextlib.suppress(Error):  # The model refuses a part of the batch, which shows nothing.
             tried = probe.Probe(self.model, self.signature, feeds, self._training_mode)
-            if tried.diagnose(compare.TOLERANCE) or (self._training_mode.padding and tried.reshaped_output()):
+            if tried.against_sharing(shapes_count=bool(self._training_mode.padding)):
                 return True
         self._is_probed = True
         return False

@@ -65,7 +65,14 @@ def _value(name: str, info: TensorInfo, value: Any) -> object:
     if not _is_picture(value):
         return value
     if info.dtype == "uint8":
-        return np.asarray(value.convert("RGB") if (info.shape or ())[-1:] == (3,) else value)
+        if (info.shape or ())[-1:] == (3,):
+            return np.asarray(value.convert("RGB"))
+        if value.mode in ("P", "PA", "1"):
+            raise RequestError(
+                f"an image of mode {value.mode!r} holds indexes, not levels. Give image.convert('L') for its gray "
+                "levels, or np.asarray(image) for the indexes."
+            )
+        return np.asarray(value)
     return _png(info, value)
 
 

@@ -39,16 +39,14 @@ def holds_model(folder: Path) -> bool:
 
 def model_files(folder: Path, check: Callable[[Path], object] = lambda _: None) -> Iterator[Path]:
     """The files among a SavedModel's `MODEL_PARTS`. `check` is as for `paths.walk`."""
-    for part in (folder / name for name in MODEL_PARTS):
-        found = map(Path, paths.walk(str(part), hidden=True, check=check)) if part.is_dir() else [part]
-        yield from filter(Path.is_file, found)
+    return (file for name in MODEL_PARTS for file in paths.files_at(folder / name, check))
 
 
 def digest(folder: Path) -> str:
     """Identifies a SavedModel by the graph, the assets and, through the checksums in their index, the weights."""
     total = hashlib.sha256()
-    for pattern in (*GRAPH_FILES, f"{WEIGHTS}.index", "assets/**/*"):
-        for path in filter(Path.is_file, sorted(folder.glob(pattern))):
+    for name in (*GRAPH_FILES, f"{WEIGHTS}.index", "assets"):
+        for path in paths.files_at(folder / name):
             with path.open("rb") as stream:
                 while block := stream.read(2**20):
                     total.update(block)
@@ -95,9 +93,10 @@ def folder_at(uri: str) -> str:
     """The folder to read, for the URI of a model, of its graph file or of its versions."""
     parent, _, name = uri.rpartition("/")
     folder = parent if name in GRAPH_FILES else uri
-    with _reaching(uri):
-        found = list(versions_at(folder).values())
-        return folder if found in ([], [folder]) else _to_use(found)
+    with _reaching(uri), uris.reading(uri) as gfile:
+        found = [one for one in versions_at(folder).values() if one != folder and gfile.stat(one).is_directory]
+        has_model = any(set(uris.names(one)) & set(GRAPH_FILES) for one in reversed(found))
+        return _to_use(found) if has_model else folder  # As on disk, where numbered folders may hold anything else.
 
 
 def find(path: PathLike, check_archive: ArchiveCheck | None = None, *, in_place: bool = False) -> Path:

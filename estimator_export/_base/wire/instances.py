@@ -1,6 +1,6 @@
 """Instances to the arrays that feed a signature."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -115,24 +115,36 @@ def columns_to_feeds(signature: Signature, inputs: object, dialect: Dialect) -> 
     return feeds
 
 
-def group(signature: Signature, instances: Sequence[object]) -> list[list[int]]:
+def group(signature: Signature, instances: Sequence[object], *, by_length: bool = False) -> list[list[int]]:
     """The indexes of instances that can run together: they omit the same inputs, and fit a fixed batch size.
 
     An instance that holds a whole series runs alone, and clips run with those of the same length.
+
+    Args:
+        by_length: Whether all their lists must have the same lengths too. In a request, the client sees to that.
     """
     optional = frozenset(name for name, info in signature.inputs.items() if info.optional)
-    groups: dict[tuple[frozenset[str], tuple[int, ...]], list[int]] = {}
+    groups: dict[tuple[frozenset[str], Hashable], list[int]] = {}
     batches = []
     for index, instance in enumerate(instances):
         if signature.series and holds_series(signature, instance):
             batches.append([index])
             continue
         given = optional and optional.intersection(mismatch.named(signature, instance))
-        groups.setdefault((given, _frame_counts(signature, instance)), []).append(index)
+        lengths = _lengths(instance) if by_length else _frame_counts(signature, instance)
+        groups.setdefault((given, lengths), []).append(index)
     for (given, _), indexes in groups.items():
         size = 1 if _runs_alone(signature, given) else signature.fixed_batch or len(indexes)
         batches += [indexes[start : start + size] for start in range(0, len(indexes), size)]
     return batches
+
+
+def _lengths(value: object) -> Hashable:
+    if isinstance(value, Mapping) and mismatch.is_named(value):
+        return frozenset((name, _lengths(item)) for name, item in value.items())
+    if isinstance(value, list | tuple):
+        return len(value), _lengths(value[0]) if value else None
+    return getattr(value, "shape", None)
 
 
 def _frame_counts(signature: Signature, instance: object) -> tuple[int, ...]:
@@ -189,6 +201,11 @@ def without_batch_axes(signature: Signature, feeds: Feeds) -> Feeds:
 def count_of(feeds: Mapping[str, np.ndarray]) -> int:
     """How many rows all of a batch's arrays have. A scalar counts as one."""
     return min((len(array) if array.ndim else 1 for array in feeds.values()), default=1)
+
+
+def joined(batches: Sequence[Mapping[str, np.ndarray]]) -> Feeds:
+    """The rows of some batches as one."""
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
 def take(feeds: Mapping[str, np.ndarray], start: int, stop: int) -> Feeds:

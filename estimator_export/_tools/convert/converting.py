@@ -30,7 +30,7 @@ from estimator_export._base.runtime.locate import PathLike
 from estimator_export._base.wire.instances import take
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, show_names
 from estimator_export._tools.convert import estimators, formats, one_instance, outputs, sizes
-from estimator_export._tools.convert.checks.file_check import FileCheck, stackable
+from estimator_export._tools.convert.checks.file_check import FileCheck
 from estimator_export._tools.convert.columns import column_inputs, dense_columns, keras_ids
 from estimator_export._tools.convert.convertible import Convertible
 from estimator_export._tools.convert.estimators import ModelToConvert
@@ -245,10 +245,7 @@ def _export(
     plan.add(DEFAULT_SIGNATURE, adapter, source.serving_input_fn or _dense_request(adapter), None)
     if not (inner.feeds or inner.fetches):
         sizes.refuse_past_limit(sizes.before_exporting(adapter, plan.endpoints[DEFAULT_SIGNATURE]), format.title)
-    instances = job.probe or source.instances
-    if isinstance(instances, list | tuple):
-        instances = max(stackable(instances), key=len)
-    check = plan.write(folder, probe=instances, tolerance=job.tolerance)
+    check = plan.write(folder, probe=job.probe or source.instances, tolerance=job.tolerance)
     if DEFAULT_SIGNATURE not in check.accepted:
         reasons = " ".join(" ".join(one.details) for one in check.findings if one.fault is Fault.NOT_PROBED)
         raise ExportError(f"The file could not be checked. {reasons} Give instances (probe=, --json-instances).")

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from estimator_export._base.graph.graph import input_tensors, node_name, read_by
+from estimator_export._base.graph.graph import input_tensors, node_name
 from estimator_export._base.graph.ops import is_sparse
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire.messages import NodeDef
@@ -59,8 +59,9 @@ class Obstacles:
         flat = self._flat
         if node.op.startswith("TensorArray"):
             return _OLD_LOOP
-        read = read_by(self._nodes.values()) | set(self._fetched)
-        results = [tensor.name for tensor in flat.op(node.name).outputs if tensor.name in read]
+        made = [tensor.name for tensor in flat.op(node.name).outputs]
+        read = flat.scope.used(self._fetched, [*self._fed, *made], by_value=True)
+        results = [tensor for tensor in made if tensor in read]
         computed = [
             tensor for tensor in input_tensors(node) if tensor in self._fed or flat.scope.used([tensor], self._fed)
         ]

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 
-from estimator_export._base.checks import compare
 from estimator_export._base.checks.probe import Probe, synthetic_batches
 from estimator_export._base.graph import row_counts
 from estimator_export._base.graph.independence.proof import Proof, prove
@@ -94,11 +93,11 @@ def _probe(
     for batches in ([warm_up] if warm_up else [], synthetic_batches(signature)):
         for feeds in batches:
             with contextlib.suppress(Error):
-                probe = Probe(model, signature, feeds, training_mode)
-                if finding := probe.diagnose(compare.TOLERANCE):
-                    return str(finding), True
-                if reshaped := probe.reshaped_output():
-                    return why_reshaped or f"The shape of output {reshaped!r} changes with the batch.", True
+                found = Probe(model, signature, feeds, training_mode).against_sharing()
+                if isinstance(found, str):
+                    return why_reshaped or f"The shape of output {found!r} changes with the batch.", True
+                if found:
+                    return str(found), True
                 probed = True
                 break
     return None, probed

@@ -44,7 +44,7 @@ def check_answer(model: Model, signature: Signature, feeds: Feeds, changed: Feed
         if all(got[name].size == array.size for name, array in expected.items()):
             alike = {name: got[name].reshape(array.shape) for name, array in expected.items()}
             differs = functools.partial(answers.of_batches, expected, alike, compare.TOLERANCE)
-            if not differs() or not differs(half=any(map(ops.is_half_precision, model.description.path(signature)))):
+            if not differs() or not differs(half=ops.in_half_precision(model.description.path(signature))):
                 return
     raise _refusal(signature, {name: feeds[name] for name in changed}, in_rows)
 

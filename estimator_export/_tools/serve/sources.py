@@ -69,8 +69,10 @@ class _Folder:
         return frozenset(stamps)
 
     def load(self, location: str, make: Callable[[Path], Servable]) -> Servable:
-        for asset in Path(location).glob("assets/**/*"):  # The graph and the weights do not load unless they are whole.
-            if asset.is_file() and writing.is_being_written(asset):
+        for asset in paths.files_at(
+            Path(location, "assets")
+        ):  # The graph and the weights do not load unless they are whole.
+            if writing.is_being_written(asset):
                 raise OSError(f"{asset} is still being written.")
         return make(Path(location))
 

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
-
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire import instances, mismatch, rows
 from estimator_export._base.wire.dialects import Dialect
-from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.instances import Feeds, joined
 from estimator_export._base.wire.signature import Signature
 from estimator_export._tools.serve.budget import SMALL_BYTES, size_of
 from estimator_export._tools.serve.merging import Decision
@@ -40,7 +38,7 @@ def has_declared_ranks(signature: Signature, instance: object) -> bool:
 
 def run_feeds(model: Model, signature: Signature, parts: Sequence[Part]) -> list[Feeds]:
     """The outputs of requests that hold their feeds."""
-    feeds = {name: np.concatenate([part.content[name] for part in parts]) for name in parts[0].content}
+    feeds = joined([part.content for part in parts])
     bounds = _bounds(parts)
     with _by_request(bounds):
         outputs = model.run(signature, feeds)

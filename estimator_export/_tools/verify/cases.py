@@ -32,9 +32,9 @@ class Case:
 
 
 def from_instances(instances: object) -> list[Case]:
-    """Instances as `Predictor` takes them, or records of them. A `Path` stands for the image files there."""
+    """Instances as a request has them, or records of them. A `Path` stands for the image files there."""
     if hasattr(instances, "columns"):
-        instances = instances.to_dict("records")  # type: ignore[attr-defined]
+        raise RequestError('instances must be a list, got a table. Give its rows, as in frame.to_dict("records").')
     if isinstance(instances, str | bytes | Mapping) or not isinstance(instances, Iterable):
         raise RequestError(
             f"instances must be a list, got {arrays.describe(instances)}. Write [instance] for one, and "

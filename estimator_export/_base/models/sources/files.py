@@ -72,8 +72,7 @@ class ModelFiles:
 
     def under(self, folder: Path) -> Iterator[Path]:
         """The files in a folder, at any depth, each of them checked."""
-        found = paths.walk(str(folder), hidden=True, check=self.checked) if folder.is_dir() else ()
-        return (self.checked(file) for file in map(Path, found) if file.is_file())
+        return map(self.checked, paths.files_at(folder, self.checked))
 
     def check_assets(self) -> None:
         """Checks all that a loader may take from the model's `assets`."""

@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,7 @@ import numpy as np
 from estimator_export._base.checks import answers, compare
 from estimator_export._base.checks.probe import largest_batch
 from estimator_export._base.graph.training_mode import TrainingModeFindings
-from estimator_export._base.wire import mismatch
-from estimator_export._base.wire.instances import Feeds, count_of, group, take
+from estimator_export._base.wire.instances import Feeds, count_of, group, joined, take
 from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.convert.checks.edge_cases import EdgeCases
 from estimator_export._tools.convert.columns.two_parts import TwoParts
@@ -28,22 +27,6 @@ _GIVE_INSTANCES = (
 )
 _WITHIN_RANGE = f"The given instances span such values. {_OTHER_WAYS}"
 _PAIR_STEP = 3
-
-
-def stackable(instances: Sequence[object]) -> list[list[object]]:
-    """Instances in groups whose lists have the same lengths, so that each group can be one batch."""
-
-    def lengths(value: object) -> Hashable:
-        if isinstance(value, Mapping) and mismatch.is_named(value):
-            return frozenset((name, lengths(item)) for name, item in value.items())
-        if isinstance(value, list | tuple):
-            return len(value), lengths(value[0]) if value else None
-        return getattr(value, "shape", None)
-
-    groups: dict[Hashable, list[object]] = {}
-    for instance in instances:
-        groups.setdefault(lengths(instance), []).append(instance)
-    return list(groups.values())
 
 
 class FileCheck:
@@ -94,7 +77,7 @@ class FileCheck:
 
     def _batches(self, instances: Sequence[object]) -> list[Feeds]:
         signature = self._signature
-        calls = ([alike[at] for at in indexes] for alike in stackable(instances) for indexes in group(signature, alike))
+        calls = ([instances[at] for at in indexes] for indexes in group(signature, instances, by_length=True))
         return [largest_batch(signature, call) for call in calls]
 
     def _difference(self, request: Feeds) -> str | None:
@@ -150,4 +133,4 @@ class FileCheck:
 
     def _run_each(self, feeds: Feeds) -> Feeds:
         rows = [self._run(take(feeds, row, row + 1)) for row in range(count_of(feeds))]
-        return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+        return joined(rows)

@@ -8,6 +8,7 @@ import tensorflow as tf
 from estimator_export._base.checks import answers
 from estimator_export._base.models.inlined.feature_samples import Sample, Sampler, as_tensors
 from estimator_export._base.tensor_types import KerasModel
+from estimator_export._base.wire.instances import joined
 from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.canned.preparation import of_any_width
 from estimator_export._tools.keras.graph import sizes
@@ -62,7 +63,7 @@ def _joined(batches: list[Arrays]) -> dict[str, np.ndarray] | None:
     if not all(isinstance(value, np.ndarray) and value.ndim for value in last.values()):
         return None
     first = next(one for one in batches if all(np.shape(one[name]) == value.shape for name, value in last.items()))
-    return {name: np.concatenate([first[name], value]) for name, value in last.items()}
+    return joined([first, last])
 
 
 def _difference(model: KerasModel, features: object, expected: Arrays, tolerance: float) -> str | None:
