@@ -237,8 +237,7 @@ class Check:
         if isinstance(error, RequestError) and self._live_answers(model, signature, feeds) is None:
             return None
         # The lengths of open axes are guessed, and not every op calls a wrong one an invalid argument.
-        guessed = any(info.shape is None or None in info.shape[1:] for info in signature.inputs.values())
-        certain = bool(self.live) or not guessed
+        certain = bool(self.live) or not signature.has_open_axis
         return Finding(Fault.DOES_NOT_RUN, "The export fails on the probe batch.", (str(error),), certain)
 
     def _live_answers(self, model: Model, signature: Signature, feeds: Feeds) -> Feeds | None:

@@ -501,3 +501,8 @@ def test_a_frozen_einsum_is_taken_out_of_the_loop_over_files(tmp_path):
     export = ee.export_model(tmp_path / "m.pb", tmp_path / "export", fetches="y")
     picture = tf.io.encode_png(np.random.default_rng(0).integers(0, 256, (9, 13, 3), np.uint8)).numpy()
     assert_script_answers(export, [{"image": {"b64": base64.b64encode(picture).decode()}}], tmp_path, atol=1e-4)
+
+
+def test_a_squeezed_output_has_no_row_to_take(tmp_path):
+    export = graphs.elementwise(tmp_path / "1", lambda x: tf.squeeze(dense(x, 1)), "float32", 2)
+    assert_script_answers(export, [[1.0, 2.0], [3.0, -1.0]], tmp_path)

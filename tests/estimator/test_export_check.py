@@ -269,6 +269,20 @@ def test_a_warm_start_is_exported_only_if_it_leaves_no_weight_untrained(tmp_path
             export(chosen)
 
 
+def test_a_statistic_that_a_renamed_warm_start_leaves_out_is_untrained(tmp_path):
+    def model_fn(features, mode):
+        mean = v1.get_variable("b/moving_mean", initializer=0.0, trainable=False)
+        return estimator.EstimatorSpec(mode, {"y": v1.get_variable("b/w", ()) * (features["x"] - mean)})
+
+    stored = {"a/w": 2.0, "a/moving_mean": 5.0}
+    source = old_models.checkpoint(tmp_path / "m", lambda: [v1.Variable(stored[name], name=name) for name in stored])
+    settings = estimator.WarmStartSettings(source, ["b/w"], var_name_to_prev_var_name={"b/w": "a/w"})
+    with pytest.raises(ee.ExportError, match="leaves out 'b/moving_mean'"):
+        estimator.Estimator(model_fn, tmp_path / "new", warm_start_from=settings).export_saved_model(
+            tmp_path / "out", faults.FLOATS
+        )
+
+
 def test_a_frozen_random_weight_that_the_warm_start_lacks_is_untrained(tmp_path):
     def model_fn(features, mode):
         frozen = v1.get_variable("frozen", initializer=tf.random.normal(()), trainable=False)

@@ -160,6 +160,14 @@ def test_numbered_folders_without_an_export_are_no_versions_at_a_uri():
     assert ee.verify(Path("old").resolve().as_uri(), "new").ok
 
 
+def test_a_newest_version_without_a_graph_is_refused_at_a_uri_too():
+    for folder in ("old/1", "old/2/7"):
+        graphs.elementwise(Path(folder), lambda x: x + 1)
+    for name in ("old", Path("old").resolve().as_uri()):
+        with pytest.raises(ee.ModelError, match="the newest version, holds no saved_model.pb"):
+            ee.Predictor(name)
+
+
 def test_the_graphs_own_saver_says_which_value_is_whose():
     with tf.Graph().as_default(), v1.Session() as session:
         y = doubling()

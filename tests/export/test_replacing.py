@@ -82,6 +82,18 @@ def test_a_successor_with_constant_weights_shows_its_first_layer_too(old, tmp_pa
     np.testing.assert_allclose(scores(new)[0], tf.nn.softmax(PREPARED @ kernel)[0], atol=1e-6)
 
 
+def test_a_fetch_names_the_output_where_an_input_has_that_name_too(tmp_path):
+    def build():
+        x = placeholder("float32", 2)
+        return {"image": x}, {"image": dense(x, 2, "top")}
+
+    model = network(keras.layers.Dense(2, name="out"), name="image")
+    new = ee.export_model(
+        model, tmp_path / "new", replaces=graphs.save(tmp_path / "1", build), fetches={"out": "image"}
+    )
+    np.testing.assert_allclose(ee.Predictor(new).predict(PREPARED)[0]["image"], model(PREPARED)[0], atol=1e-6)
+
+
 def test_a_softmax_written_by_hand_does_not_pass_as_the_old_logits(tmp_path):
     def build():
         x = placeholder("float32", 2, name="x")

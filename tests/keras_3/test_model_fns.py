@@ -338,3 +338,11 @@ def test_the_checkpoint_before_the_first_step_is_not_converted(tmp_path, is_cann
 def test_a_probe_may_have_several_lengths_or_be_an_array(tmp_path, probe):
     export = graphs.elementwise(tmp_path / "1", lambda x: tf.reduce_sum(x * v1.Variable(2.0), 1), "float32", None)
     assert ee.to_keras(export, probe=probe)({"x": np.ones((1, 4), "float32")})["y"] == 8
+
+
+def test_a_slices_length_may_become_minus_one_only_for_some_requests(tmp_path):
+    def total(x):
+        return tf.reduce_sum(tf.slice(x, [0, 0], [-1, tf.where(tf.shape(x)[1] > 4, 4, -1)]) * v1.Variable(2.0), 1)
+
+    model = ee.to_keras(graphs.elementwise(tmp_path / "1", total, "float32", None))
+    assert [float(model({"x": np.ones((1, length), "float32")})["y"][0]) for length in (3, 6)] == [6, 8]

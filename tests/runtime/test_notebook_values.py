@@ -61,6 +61,12 @@ def test_a_palettes_indexes_do_not_pass_for_gray_levels(tmp_path):
     assert predictor.predict([white.convert("L")]) == [{"y": [[255]]}]
 
 
+@pytest.mark.parametrize("mode", ["I", "F"])
+def test_an_image_of_wide_values_is_not_clipped(of_images, mode):
+    with pytest.raises(ee.RequestError, match="cannot hold"):
+        of_images.predict([PIL.Image.new(mode, (2, 2), 300)])
+
+
 def test_the_range_of_pixels_is_not_guessed(tmp_path):
     predictor = ee.Predictor(graphs.elementwise(tmp_path / "1", tf.identity, "float32", 2, 3, 3))
     with pytest.raises(ee.RequestError, match="range.*--image"):

@@ -30,8 +30,8 @@ EDGE_TOLERANCE = 0.01
 
 def largest_batch(signature: Signature, instances: Sequence[object]) -> Feeds:
     """The feeds of the largest call that some instances make."""
-    has_open_axis = any(info.shape is None or None in info.shape[1:] for info in signature.inputs.values())
-    batch = [instances[index] for index in max(group(signature, instances, by_length=has_open_axis), key=len)]
+    calls = group(signature, instances, by_length=signature.has_open_axis)
+    batch = [instances[index] for index in max(calls, key=len)]
     return without_batch_axes(signature, to_feeds(signature, batch))
 
 

@@ -10,7 +10,7 @@ from estimator_export._base.graph import ops, state
 from estimator_export._base.graph.description import Description
 from estimator_export._base.graph.findings import Fault, Finding
 from estimator_export._base.graph.graph import node_name, tensor_name
-from estimator_export._base.runtime import variables
+from estimator_export._base.runtime import locate, variables
 from estimator_export._base.runtime.engines.base import EngineError
 from estimator_export._base.runtime.model import Model
 from estimator_export._base.wire.signature import Signature, show_names
@@ -67,7 +67,7 @@ def nan_finding(names: Iterable[str], value: str = "NaN") -> Finding:
 
 def on_disk(description: Description) -> Iterator[Finding]:
     """Finds stored weights that are NaN or damaged, without loading the model. Very large ones are not read."""
-    if sum(file.stat().st_size for file in description.folder.glob("variables/*")) > _MOST_BYTES_SCANNED:
+    if locate.size(description.folder, ["variables"]) > _MOST_BYTES_SCANNED:
         return
     nodes = description.graph.top.nodes
     used = {name for signature in description.signatures.values() for name in state.variables(description, signature)}

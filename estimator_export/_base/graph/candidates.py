@@ -176,7 +176,7 @@ def _is_named_result(node: NodeDef) -> bool:
 def _may_answer(scope: Scope, node: NodeDef) -> bool:
     is_pivot = node.op == "Identity" and scope.nodes[node_name(node.input[0])].op in ("Switch", "Exit")
     is_pivot = is_pivot and bool(re.search(r"/(switch_[tf]|Identity)(_\d+)?$", node.name))
-    is_statistic = "moments/" in node.name  # A variance that nothing reads.
+    is_statistic = ops.is_in_moments(node.name)  # A variance that nothing reads.
     return not (is_pivot or is_statistic or _NO_ANSWER.fullmatch(node.op) or ops.writes_state(node))
 
 

@@ -53,11 +53,17 @@ class Frame:
         """The functions that a node may call. A loop's body comes before its condition."""
         if node.name not in self._callees:
             scopes = list(self.graph.callees(node))
-            if node.op.endswith("If") and (taken := self.constant(node.input[0])) is not None:
-                scopes = scopes[:1] if taken.all() else scopes[1:]
+            if taken := self.taken_branch(node):
+                scopes = scopes[:1] if taken == "then_branch" else scopes[1:]
             conditional = self.conditional or (node.op in BRANCHES and len(scopes) > 1)
             self._callees[node.name] = [Frame(self.graph, scope, self, node, conditional) for scope in scopes]
         return self._callees[node.name]
+
+    def taken_branch(self, node: NodeDef) -> str | None:
+        """The attribute that names the function which an `If` always calls, if its condition is a constant."""
+        if node.op not in ("If", "StatelessIf") or (condition := self.constant(node.input[0])) is None:
+            return None
+        return "then_branch" if condition.all() else "else_branch"
 
     def origin(self, tensor: str) -> tuple["Frame", NodeDef]:
         """The node that makes a tensor's value, behind any arguments and nodes that only hand it on."""

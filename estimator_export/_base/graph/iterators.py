@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Collection
 
-from estimator_export._base.graph import ops
+from estimator_export._base.graph import candidates
 from estimator_export._base.graph.findings import Fault, Finding
-from estimator_export._base.graph.graph import Scope, data_inputs, node_name, walk
+from estimator_export._base.graph.graph import Graph, Scope, data_inputs, node_name, walk
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Signature
 
@@ -60,18 +60,16 @@ def _keeps_instances(scope: Scope, node: NodeDef) -> bool:
     return node.op in _SOURCES | BATCHES | _KEEP_ORDER and not may_reorder
 
 
-def finding(scope: Scope, signature: Signature, init_ops: Collection[str]) -> Finding | None:
+def finding(graph: Graph, signature: Signature, init_ops: Collection[str]) -> Finding | None:
     """The fault of a signature that reads a `stalled` iterator, with the command that repairs it."""
+    scope = graph.top
     if not (readers := stalled(scope, signature, init_ops)):
         return None
     command = ["estimator-export", "export", "MODEL", "NEW_DIR"]
     what = "To repair it"
     if not all(steps(scope, reader, signature) for reader in readers):
         what = "To take what the iterator gave as the inputs"
-        outputs, fed = signature.tensors
-        given = [tensor for node in readers for tensor in ops.batch_tensors(node)]
-        read = scope.used(outputs, [*fed, *given], by_value=True)
-        for number, tensor in enumerate(tensor for tensor in given if tensor in read):
+        for number, tensor in enumerate(candidates.inputs(graph, *signature.tensors).pipelines):
             command += ["--feed", f"input_{number}={tensor}"]
     return Finding(
         Fault.DOES_NOT_RUN,

@@ -80,6 +80,7 @@ _WRITING_OPS = (
 )
 
 _GRADIENTS = re.compile(r"(^|/)(gradients|gradient_tape)(_\d+)?/")
+_MOMENTS = re.compile(r"moments(_\d+)?/")
 _HALF_PRECISION = (dtypes.DTYPES["float16"].number, dtypes.DTYPES["bfloat16"].number)
 
 
@@ -129,6 +130,11 @@ def slice_part(node: NodeDef, position: int) -> SlicePart:
 def is_gradient(name: str) -> bool:
     """Whether a node lies in the scope of a backward pass."""
     return bool(_GRADIENTS.search(name))
+
+
+def is_in_moments(name: str) -> bool:
+    """Whether a node lies in the scope of a `tf.nn.moments`."""
+    return bool(_MOMENTS.search(name))
 
 
 def shared_name(node: NodeDef) -> str:

@@ -96,7 +96,7 @@ def unset(description: Description, signature: Signature) -> list[NodeDef]:
 def never_set(description: Description, signature: Signature) -> Iterator[Finding]:
     """Finds the variables, tables and iterators of a signature that loading gives no value, or a random one."""
     at_load = description.graph.path(init_ops(description.meta_graph))
-    if pipeline := iterators.finding(description.graph.top, signature, init_ops(description.meta_graph)):
+    if pipeline := iterators.finding(description.graph, signature, init_ops(description.meta_graph)):
         yield pipeline
     empty = unset(description, signature)
     if tables := sorted(node.name for node in empty if node.op in ops.STATIC_TABLES):

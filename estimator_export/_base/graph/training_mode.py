@@ -242,7 +242,7 @@ def _random(frame: Frame, node: NodeDef, seeds_change: bool) -> Suspect | None:
 def _takes_statistics(node: NodeDef) -> bool:
     if node.op in ops.FUSED_BATCH_NORMS:
         return "is_training" not in node.attr or node.attr["is_training"].b  # Training is that op's default.
-    return node.op == "Mean" and bool(re.search(r"moments(_\d+)?/mean$", node.name))
+    return node.op == "Mean" and node.name.endswith("/mean") and ops.is_in_moments(node.name)
 
 
 def _statistics(frame: Frame, node: NodeDef, signature: Signature) -> Suspect | None:

@@ -205,7 +205,7 @@ def _run_one(model: Model, signature: Signature, feeds: Feeds, is_series: bool) 
     except faults.RejectedError as error:
         model.blame(error, signature, feeds, 1)
         raise
-    unbatched = signature.unbatched_in_a_series if is_series else signature.unbatched
+    unbatched = signature.unbatched_alone(is_series=is_series)
     whole = {name: array[np.newaxis] for name, array in outputs.items() if array.ndim == 0 or name in unbatched}
     rows.check(signature, {name: array for name, array in outputs.items() if name not in whole}, 1)
     return outputs | whole

@@ -92,6 +92,11 @@ def _png(info: TensorInfo, image: Any) -> bytes:
         raise RequestError(
             "the model reads only JPEG files, which would change an image's pixels. Give the file's Path."
         )
+    if image.mode not in _PNG_MODES and image.mode.startswith(("I", "F")):
+        raise RequestError(
+            f"an image of mode {image.mode!r} has values that a PNG file cannot hold. Scale it as in training, and "
+            "convert it to mode 'L'."
+        )
     file = io.BytesIO()
     lossless = image if image.mode in _PNG_MODES else image.convert("RGB")
     lossless.save(file, "PNG", compress_level=1, exif=image.getexif())

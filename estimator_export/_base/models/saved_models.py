@@ -206,8 +206,7 @@ class SavedModelAdapter(ModelAdapter):
 
     def release(self) -> None:
         """Frees the program's copy of the weights. Eager calls do not use it."""
-        folder = self.model.folder
-        size = sum(file.stat().st_size for file in (*folder.glob("saved_model.*"), *folder.glob("variables/*")))
+        size = locate.size(self.model.folder, [*locate.GRAPH_FILES, "variables"])
         if vars(self.saved).pop("program", None) and size > _WORTH_COLLECTING:
             gc.collect()  # Traced functions hold the variables, in cycles.
 

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from estimator_export._base.files import archives, paths, uris
@@ -40,6 +40,11 @@ def holds_model(folder: Path) -> bool:
 def model_files(folder: Path, check: Callable[[Path], object] = lambda _: None) -> Iterator[Path]:
     """The files among a SavedModel's `MODEL_PARTS`. `check` is as for `paths.walk`."""
     return (file for name in MODEL_PARTS for file in paths.files_at(folder / name, check))
+
+
+def size(folder: Path, parts: Iterable[str]) -> int:
+    """The bytes in some of a SavedModel's `MODEL_PARTS`."""
+    return sum(file.stat().st_size for name in parts for file in paths.files_at(folder / name))
 
 
 def digest(folder: Path) -> str:
@@ -95,8 +100,7 @@ def folder_at(uri: str) -> str:
     folder = parent if name in GRAPH_FILES else uri
     with _reaching(uri), uris.reading(uri) as gfile:
         found = [one for one in versions_at(folder).values() if one != folder and gfile.stat(one).is_directory]
-        has_model = any(set(uris.names(one)) & set(GRAPH_FILES) for one in reversed(found))
-        return _to_use(found) if has_model else folder  # As on disk, where numbered folders may hold anything else.
+        return _newest(found, lambda version: bool(set(uris.names(version)) & set(GRAPH_FILES))) or folder
 
 
 def find(path: PathLike, check_archive: ArchiveCheck | None = None, *, in_place: bool = False) -> Path:
@@ -131,16 +135,13 @@ def find_any(path: PathLike, check_archive: ArchiveCheck | None = None) -> Form:
             return form
         raise ModelError(f"{os.fsdecode(path)} does not exist. Expected a SavedModel folder, or another model.")
     if not holds_model(folder):
-        numbered = versions(folder)
-        if not any(map(holds_model, numbered.values())) and (form := forms.of_folder(folder)):
+        numbered = [str(version) for version in versions(folder).values()]
+        if newest := _newest(numbered, lambda version: holds_model(Path(version))):
+            folder = Path(newest)
+        elif form := forms.of_folder(folder):
             return form
-        if not numbered:
-            raise ModelError(explain_layout(folder))
-        folder = Path(_to_use([str(version) for version in numbered.values()]))
-        if not holds_model(folder):  # An older version would answer as though it were the newest.
-            raise ModelError(
-                f"{folder}, the newest version, holds no saved_model.pb. Remove it, or name another version."
-            )
+        else:
+            raise _lacks_graph(numbered[-1]) if numbered else ModelError(explain_layout(folder))
     file = next(folder / name for name in GRAPH_FILES if (folder / name).is_file())
     return Form(Kind.FROZEN_GRAPH, file) if forms.holds_graph(file) else Form(Kind.SAVED_MODEL, folder)
 
@@ -190,13 +191,22 @@ def newest_valid(oldest_first: Sequence[str]) -> str | None:
     return next((version for version in reversed(oldest_first) if not is_marked_faulty(version)), None)
 
 
-def _to_use(oldest_first: Sequence[str]) -> str:
-    if version := newest_valid(oldest_first):
-        return version
-    raise ModelError(
-        f"Every version failed its export check: see {oldest_first[-1]}/assets.extra/{FAULTS_FILE}. Export the model "
-        "again, or name that version's folder to use it all the same."
-    )
+def _newest(oldest_first: Sequence[str], has_graph: Callable[[str], bool]) -> str | None:
+    """The version to use among some numbered folders, unless none of them holds a SavedModel."""
+    if not any(map(has_graph, reversed(oldest_first))):
+        return None
+    if not (version := newest_valid(oldest_first)):
+        raise ModelError(
+            f"Every version failed its export check: see {oldest_first[-1]}/assets.extra/{FAULTS_FILE}. Export the "
+            "model again, or name that version's folder to use it all the same."
+        )
+    if not has_graph(version):  # An older version would answer as though it were the newest.
+        raise _lacks_graph(version)
+    return version
+
+
+def _lacks_graph(version: str) -> ModelError:
+    return ModelError(f"{version}, the newest version, holds no saved_model.pb. Remove it, or name another version.")
 
 
 def is_hidden(name: str) -> bool:

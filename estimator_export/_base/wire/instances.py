@@ -203,6 +203,15 @@ def count_of(feeds: Mapping[str, np.ndarray]) -> int:
     return min((len(array) if array.ndim else 1 for array in feeds.values()), default=1)
 
 
+def first_instance(signature: Signature, feeds: Feeds) -> Feeds:
+    """The start of a batch, if the signature takes a batch of any size."""
+    batched = {
+        name: one for name, one in feeds.items() if one.ndim and signature.has_batch_axis(signature.inputs[name])
+    }
+    is_whole = signature.fixed_rows or signature.series or len(set(map(len, batched.values()))) > 1
+    return feeds if is_whole else feeds | take(batched, 0, 1)
+
+
 def joined(batches: Sequence[Mapping[str, np.ndarray]]) -> Feeds:
     """The rows of some batches as one."""
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

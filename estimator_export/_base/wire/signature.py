@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
 
 from estimator_export._base.wire import binary, dtypes
@@ -171,8 +171,14 @@ class Signature:
         return {name: info for name, info in self.outputs.items() if not self.has_batch_axis(info)}
 
     @functools.cached_property
-    def unbatched_in_a_series(self) -> set[str]:
-        """The same for an instance that is a `series`. An open first axis is then time too, except in a key."""
+    def has_open_axis(self) -> bool:
+        """Whether instances may differ in some input's shape."""
+        return any(info.shape is None or None in info.shape[1:] for info in self.inputs.values())
+
+    def unbatched_alone(self, *, is_series: bool) -> Collection[str]:
+        """The `unbatched` outputs of a lone instance. For a series, an open first axis is time too, except in a key."""
+        if not is_series:
+            return self.unbatched
         keys = self.inputs.keys() - self.series
         return {name for name, info in self.outputs.items() if (info.shape or ())[:1] != (1,)} - keys
 

@@ -11,6 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_export._base.graph import ops
+from estimator_export._base.graph.building.tensors import nodes_behind
+from estimator_export._base.graph.graph import Scope
+from estimator_export._base.graph.inputs import parsers
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._tools.feature_columns import columns
 from estimator_export._tools.feature_columns.columns import MISSING
@@ -178,8 +181,11 @@ def _dense_shape_beside(indices: tf.Tensor) -> tf.Tensor:
     if op.type == "Where":
         with op.graph.as_default():
             return tf.shape(op.inputs[0], tf.int64)
-    if op.type in ("ParseExample", "ParseExampleV2"):
-        return op.outputs[indices.value_index + 2 * len(op.get_attr("sparse_types"))]
+    if op.type in parsers.EXAMPLE_PARSERS:
+        read = parsers.features(Scope(nodes_behind([op.name], graph=op.graph).values()), op.node_def) or ()
+        shapes = [one.tensors[2] for one in read if one.form == "sparse" and one.tensors[0] == indices.name]
+        expect(shapes)
+        return op.graph.get_tensor_by_name(shapes[0])
     if op.type == "Transpose":  # A bucketized column has entries in every row.
         with op.graph.as_default():
             return tf.reduce_max(tf.cast(indices, tf.int64), 0) + 1

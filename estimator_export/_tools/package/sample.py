@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estimator_export._base.runtime.model import Model
-from estimator_export._base.wire import arrays, instances, jsontext, replies, rows
+from estimator_export._base.wire import arrays, jsontext, replies, rows
 from estimator_export._base.wire.dialects import TF_SERVING
 from estimator_export._base.wire.instances import Feeds
 from estimator_export._base.wire.signature import DEFAULT_SIGNATURE, Signature, TensorInfo
@@ -19,11 +19,6 @@ class Sample(NamedTuple):
 
     request: bytes
     answer: bytes
-
-
-def first_instance(signature: Signature, feeds: Feeds) -> Feeds:
-    """The start of a batch, if the signature takes a batch of any size."""
-    return instances.take(feeds, 0, 1) if _count(signature, feeds) and not signature.fixed_rows else feeds
 
 
 def make(model: Model, signature: Signature, feeds: Feeds) -> Sample:

@@ -65,7 +65,7 @@ def obstacle(model: Model, signature: Signature, warm_up: Feeds | None) -> str |
         return "An input or an output has no batch axis, or one of a fixed size."
     if signature.key in model.stateful:
         return "It keeps state or has a random op."
-    if not any(info.shape is None or None in info.shape[1:] for info in inputs):
+    if not signature.has_open_axis:
         for name, info in outputs.items():
             if info.shape and None in info.shape[1:]:
                 return f"Output {name!r} has a length that may be that of the batch's longest row."

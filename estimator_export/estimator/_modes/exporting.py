@@ -11,6 +11,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estimator_export._base import tf_private
+from estimator_export._base.graph import variable_names
 from estimator_export._base.graph.assets import possible_assets
 from estimator_export._base.graph.building.callbacks import refuse_python_callbacks
 from estimator_export._base.graph.findings import Fault
@@ -196,7 +197,8 @@ def _restore(saver: v1.train.Saver, session: v1.Session, checkpoint_path: str, m
         saver.restore(session, checkpoint_path)
     except tf.errors.NotFoundError as error:
         saved = {name for name, _ in tf.train.list_variables(checkpoint_path)}
-        missing = [variable.op.name for variable in v1.global_variables() if variable.op.name not in saved]
+        names = (variable.op.name for variable in v1.global_variables())
+        missing = [name for name in names if saved.isdisjoint([name, variable_names.whole(name)])]
         raise ExportError(
             f"In mode {mode!r}, model_fn has variables that {checkpoint_path} lacks: {missing[:10]}. "
             "It must create the same variables, under the same names, as it did in training."

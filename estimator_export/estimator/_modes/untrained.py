@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeAlias
 
-import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
@@ -91,9 +90,8 @@ def start_warm(
     init_op = v1.global_variables_initializer() if scaffold.init_op is None else scaffold.init_op
     session.run(init_op, scaffold.init_feed_dict)
     weights = Weights(outputs, init_op)
-    source = tf.train.load_checkpoint(warm_start.source_checkpoint(settings))
-    stored = (one for one in weights.others if one.op.name != "global_step" and source.has_tensor(one.op.name))
-    moved = [one for one in stored if not np.array_equal(source.get_tensor(one.op.name), session.run(one))]
+    was_moved = warm_start.has_other_value(settings)  # By training, as a moving mean is.
+    moved = [one for one in weights.others if one.op.name != "global_step" and was_moved(one.op.name, session.run(one))]
     initial = _InitialValues(session, [*weights.random, *weights.constant, *moved])
     if scaffold.init_fn:
         scaffold.init_fn(session)

@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from estimator_export._base import tf_private
@@ -92,6 +93,23 @@ def source_checkpoint(settings: WarmStartSettings) -> str:
         f"Cannot warm-start from {path!r}: expected a model folder with a checkpoint, a checkpoint prefix such as "
         "model.ckpt-1000, or one version of a SavedModel."
     )
+
+
+def has_other_value(settings: WarmStartSettings) -> Callable[[str, np.ndarray], bool]:
+    """A test for a variable that the source has with another value, under its name or else in another scope."""
+    reader = tf.train.load_checkpoint(source_checkpoint(settings))
+    shapes = reader.get_variable_to_shape_map()
+    names = {key: key for key in shapes} | tf_private.variable_names(reader)
+
+    def test(name: str, value: np.ndarray) -> bool:
+        keys = [key for key in shapes if names[key] == name] or [
+            key
+            for key, shape in shapes.items()
+            if posixpath.basename(names[key]) == posixpath.basename(name) and tuple(shape) == np.shape(value)
+        ]
+        return any(not np.array_equal(reader.get_tensor(key), value) for key in keys)
+
+    return test
 
 
 def apply(settings: WarmStartSettings | None) -> None:

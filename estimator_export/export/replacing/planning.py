@@ -71,7 +71,8 @@ class Replacement:
             with tempfile.TemporaryDirectory(prefix="estimator-export-") as folder:
                 flat = FlatGraph(self.saved.model.folder, signatures[key], Path(folder, "flat"))
                 with contextlib.closing(flat.session):
-                    feeds, fetches = _found(flat, self._options.feeds), _found(flat, self._options.fetches)
+                    feeds = _found(flat, self._options.feeds, "--feed")
+                    fetches = _found(flat, self._options.fetches, "--fetch")
                     unused -= {self._options.feeds[name] for name in feeds}
                     unused -= {self._options.fetches[name] for name in fetches}
                     old = OldGraph(flat, feeds, self._request(signatures[key], probe))
@@ -178,13 +179,12 @@ def _like(answer: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
     return tf.cast(answer, spec.dtype)
 
 
-def _found(flat: FlatGraph, wanted: Mapping[str, str]) -> dict[str, str]:
-    """Those of the tensors that the user has named which lie in this signature. Its own inputs and outputs count."""
-    own = {name: info.name for name, info in {**flat.signature.outputs, **flat.signature.inputs}.items()}
-    found = {name: tensor_name(own[text]) for name, text in wanted.items() if text in own}
-    for name in wanted.keys() - found.keys():
+def _found(flat: FlatGraph, wanted: Mapping[str, str], flag: str) -> dict[str, str]:
+    """Those of the tensors that the user has named which lie in this signature."""
+    found: dict[str, str] = {}
+    for name, text in wanted.items():
         with contextlib.suppress(ConfigError):
-            found |= flat.find({name: wanted[name]}, "")
+            found |= flat.find({name: text}, flag)
     return found
 
 

@@ -100,10 +100,14 @@ class FlatGraph:
         return tensor_name(self.scope.source(tensor))
 
     def find(self, wanted: Mapping[str, str], flag: str) -> dict[str, str]:
-        """The tensors that the user names as the model's own graph does, or as `shown` does."""
+        """The tensors that the user names as the signature does, as the model's own graph does, or as `shown` does."""
+        own = {**self.signature.outputs, **(self.signature.inputs if flag == "--feed" else {})}
         nodes = self.scope.upstream(self.signature.tensors[0])
         found = {}
         for key, text in wanted.items():
+            if text in own:
+                found[key] = tensor_name(own[text].name)
+                continue
             name, _, index = tensor_name(text).rpartition(":")
             matches = [node for node in nodes if name in (node, without_calls(node))]
             matches = matches or [node for node in nodes if node.endswith(f"/{name}")]
@@ -132,13 +136,9 @@ def flatten(graph_def: GraphDef, outputs: Iterable[str]) -> dict[str, str]:
 
 def _call_settled_branches(graph_def: v1.GraphDef, outputs: Iterable[str]) -> bool:
     """Turns each `If` whose condition no request can change into a call. Says whether there was one."""
-    frame = Frame.of(graph_def)
-    settled = {}
-    for name, node in frame.scope.upstream(outputs).items():
-        if node.op in ("If", "StatelessIf") and (condition := frame.constant(node.input[0])) is not None:
-            sources = frame.scope.upstream(node.input[:1]).values()
-            if not any(map(ops.is_feedable, sources)):
-                settled[name] = "then_branch" if condition.all() else "else_branch"
+    frame = Frame.of(graph_def, ops.is_feedable)
+    taken = {name: frame.taken_branch(node) for name, node in frame.scope.upstream(outputs).items()}
+    settled = {name: branch for name, branch in taken.items() if branch}
     for name, branch in settled.items():
         node = frame.scope.nodes[name]
         attributes = {"f": node.attr[branch], "Tin": node.attr["Tin"], "Tout": node.attr["Tout"]}

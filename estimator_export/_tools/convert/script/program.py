@@ -101,12 +101,11 @@ class Programmer:
             value = form("{}[{}]", _OUTPUTS, name)
         else:
             value = self._after_the_file.of(self._flat.tensor(info.name))
-        if signature.series:
-            has_rows = name not in signature.unbatched_in_a_series
-        else:
-            has_rows = name not in signature.unbatched and not (info.shape is None and signature.takes_scalars)
+        is_bare = info.shape is None and signature.takes_scalars and not signature.series
+        if not is_bare and name not in signature.unbatched_alone(is_series=bool(signature.series)):
+            value = form("{}[{}]", value, 0, hint=name) if info.shape else call("only_row", value, hint=name)
         options: dict[str, Any] = {"as_base64": True} if name.endswith("_bytes") else {}
-        return call("to_json", form("{}[{}]", value, 0, hint=name) if has_rows else value, hint=name, **options)
+        return call("to_json", value, hint=name, **options)
 
     def _from_request(self, tensor: tf.Tensor) -> Code | None:
         """What a request carries, and the pixels of an `Image`."""

@@ -26,7 +26,6 @@ from estimator_export.errors import ConfigError
 LAYOUT_OPS = ops.RESHAPES | {"Transpose"}
 _COPIES = {*ops.COPIES, *ops.SWITCHES, "Cast", "PlaceholderWithDefault"}
 _HANDS_ON_A_WEIGHT = {*_COPIES, *LAYOUT_OPS, *ops.ENTERS, "ReadVariableOp", "ConcatV2"}
-_STATISTICS = re.compile(r"(^|/)moments(_\d+)?/")
 _CELL_OPS = ("MatMul", "LSTMBlockCell")
 
 
@@ -193,7 +192,7 @@ class _Keys:
 
     def _operands(self, node: NodeDef) -> list[str]:
         """The tensors whose keys make up a node's own."""
-        if self.weights_of(node) or node.op in (*ops.SHAPE_READERS, "NextIteration") or _STATISTICS.search(node.name):
+        if self.weights_of(node) or node.op in (*ops.SHAPE_READERS, "NextIteration") or ops.is_in_moments(node.name):
             return []
         return [self._behind(tensor)[0] for tensor in data_inputs(node)]
 

@@ -235,6 +235,11 @@ def is_outside(values: Any, low: Any, high: Any) -> Any:
     return (values < low) | (values > high)
 
 
+def only_row(value: Any) -> Any:
+    """An output's row for the one instance. A model that squeezes its output leaves no batch axis."""
+    return value[0] if np.ndim(value) else value
+
+
 def to_json(value: Any, *, as_base64: bool = False) -> Any:
     """An array as JSON values. A string that is not UTF-8 becomes {"b64": ...}."""
 

@@ -128,8 +128,10 @@ def _strided_slice(
 
 def _slice(builder: Builder, tensor: tf.Tensor, x: Symbolic, begins: list[Size], lengths: list[Size]) -> Symbolic:
     key: list[object] = []
-    for begin, length in zip(begins, lengths, strict=True):
-        if _is(length, -1) or _is(begin, 0):
+    for begin, length, whole in zip(begins, lengths, sizes.shape_of(x), strict=True):
+        if not isinstance(length, int | Axis):  # A computed length may be -1 too, which stands for all the rest.
+            end = ops.where(ops.less(length, 0), sizes.count(whole), ops.add(sizes.count(begin), length))
+        elif _is(length, -1) or _is(begin, 0):
             end = None if _is(length, -1) else length
         elif isinstance(begin, int) and isinstance(length, int):
             end = begin + length
