@@ -198,11 +198,13 @@ def canned(request, tmp_path_factory):
     kids = columns.categorical_column_with_identity("kids", 3, default_value=2)
     deep = [age, columns.embedding_column(job, 2), columns.indicator_column(kids)]
     wide = [decade, job, columns.crossed_column([decade, "job"], 10)]
-    folder = tmp_path_factory.mktemp("canned")
+    config = estimator.RunConfig(tmp_path_factory.mktemp("canned"), tf_random_seed=1)
     if request.param == "dnn":
-        model = estimator.DNNClassifier([3], deep, folder, n_classes=3)
+        model = estimator.DNNClassifier([3], deep, n_classes=3, config=config)
     else:
-        model = estimator.DNNLinearCombinedClassifier(folder, wide, dnn_feature_columns=deep, dnn_hidden_units=[3])
+        model = estimator.DNNLinearCombinedClassifier(
+            linear_feature_columns=wide, dnn_feature_columns=deep, dnn_hidden_units=[3], config=config
+        )
     features = {"age": [[20.0], [60.0]], "job": [["cook"], ["vet"]], "kids": [[0], [2]]}
     model.train(lambda: ({name: tf.constant(value) for name, value in features.items()}, tf.constant([0, 1])), steps=1)
     return model, columns.make_parse_example_spec(deep)
