@@ -15,7 +15,7 @@ from estimator_export._base.graph.building.program import Program
 from estimator_export._base.graph.building.snapshot import Snapshot, read_tables, refuse_computed_default
 from estimator_export._base.graph.building.tensors import source, tensor_names
 from estimator_export._base.graph.graph import Graph
-from estimator_export._base.graph.inputs.parsers import RECORD_PARSERS
+from estimator_export._base.graph.inputs.parsers import EXAMPLE_PARSERS, RECORD_PARSERS
 from estimator_export._base.graph.ops import MUTABLE_TABLES, placeholders_among
 from estimator_export._base.tensor_types import Feature, Tensors
 from estimator_export.errors import ExportError, first_line
@@ -114,7 +114,9 @@ def translate(
                 )
                 defaults[name] = np.asarray(program.run({}, [tensor.op.inputs[0].name])[0].numpy())
         specs = {name: tf.TensorSpec(tensor.shape, tensor.dtype) for name, tensor in inputs.items()}
-        parses = any(node.op in RECORD_PARSERS for node in Graph(graph_def).path(fetches, fed))
+        # A tf.Example lacks a SequenceExample's lists, which its parser may then read as empty.
+        readers = RECORD_PARSERS.intersection(node.op for node in Graph(graph_def).path(fetches, fed))
+        parses = bool(readers) and readers <= EXAMPLE_PARSERS
         named = dict(receiver.features) if isinstance(receiver.features, Mapping) else {}
         likely_keys = [
             name for name, feature in named.items() if _may_be_a_key(name, feature, fed, builder_of(receiver))

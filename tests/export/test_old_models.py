@@ -399,6 +399,15 @@ def test_an_objects_arguments_keep_their_defaults():
     assert answers(ee.export_model("old", "new"), {"x": 2}) == [{"y": 6}]
 
 
+def test_an_objects_tensors_of_one_key_stay_apart():
+    part = {"v": tf.TensorSpec([None])}
+    root = tf.Module()
+    root.__call__ = tf.function(lambda x: 2 * x["query"]["v"] - x["doc"]["v"], [{"query": part, "doc": part}])
+    tf.saved_model.save(root, "old", signatures={})
+    [reply] = answers(ee.export_model("old", "new"), {"x_query_v": 3, "x_doc_v": 1})
+    assert list(reply.values()) == [5]
+
+
 def test_an_objects_flag_is_never_guessed():
     save_object(lambda x, power=1: {"y": x**power}, {"power": 2})
     assert "power=2" in refused("export", "old", "new")

@@ -153,3 +153,13 @@ def test_a_folder_of_frames_becomes_the_steps_of_one_record(tmp_path):
     for number in (9, 10):
         tf.io.write_file(str(tmp_path / f"clip/{number}.png"), frame(number))
     assert ee.Predictor(graphs.save(tmp_path / "1", build)).predict([tmp_path / "clip"]) == [{"levels": [9, 10]}]
+
+
+def test_a_sequences_parser_gets_no_regress_signature(tmp_path):
+    def input_fn():
+        records = tf.compat.v1.placeholder(tf.string, [None])
+        steps = {"x": tf.io.FixedLenSequenceFeature((), tf.float32, allow_missing=True)}
+        return ee.ServingInputReceiver(tf.io.parse_sequence_example(records, {}, steps)[1], {"records": records})
+
+    with pytest.raises(ee.Error, match="tf.Example"):
+        ee.export_model(lambda features: tf.reduce_sum(features["x"], 1), tmp_path, input_fn, regress=True)

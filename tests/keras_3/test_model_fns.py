@@ -346,3 +346,12 @@ def test_a_slices_length_may_become_minus_one_only_for_some_requests(tmp_path):
 
     model = ee.to_keras(graphs.elementwise(tmp_path / "1", total, "float32", None))
     assert [float(model({"x": np.ones((1, length), "float32")})["y"][0]) for length in (3, 6)] == [6, 8]
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_an_exclusive_sum_keeps_small_values_before_a_large_one(tmp_path, reverse):
+    def sums(x):
+        return tf.cumsum(x * v1.Variable(1.0), -1, exclusive=True, reverse=reverse)
+
+    model, order = ee.to_keras(graphs.elementwise(tmp_path / "1", sums, "float32", 3)), -1 if reverse else 1
+    assert np.array(model({"x": np.float32([[1.5, 2, 1e9][::order]])})["y"])[0, ::order].tolist() == [0, 1.5, 3.5]

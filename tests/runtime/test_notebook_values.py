@@ -62,9 +62,11 @@ def test_a_palettes_indexes_do_not_pass_for_gray_levels(tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["I", "F"])
-def test_an_image_of_wide_values_is_not_clipped(of_images, mode):
-    with pytest.raises(ee.RequestError, match="cannot hold"):
-        of_images.predict([PIL.Image.new(mode, (2, 2), 300)])
+def test_an_image_of_wide_values_is_not_clipped(of_images, tmp_path, mode):
+    of_bytes = ee.Predictor(graphs.elementwise(tmp_path / "1", tf.identity, "uint8", 2, 2, 3))
+    for predictor in (of_images, of_bytes):
+        with pytest.raises(ee.RequestError, match="cannot hold"):
+            predictor.predict([PIL.Image.new(mode, (2, 2), 300)])
 
 
 def test_the_range_of_pixels_is_not_guessed(tmp_path):

@@ -128,7 +128,10 @@ def files(folder: str, only: Collection[str] | None = None) -> Iterator[str]:
 
 
 def size_and_time(file: str) -> tuple[int, int]:
-    """A file's length, and when it was last written."""
+    """A file's length, and when it was last written. On this machine, a copy that keeps the old time counts too."""
+    if not paths.is_uri(file):
+        facts = Path(file).stat()
+        return facts.st_size, facts.st_ctime_ns
     with reading(file) as gfile:
         facts = gfile.stat(file)
     return facts.length, facts.mtime_nsec

@@ -124,9 +124,9 @@ class Frame:
 
     def in_loop(self, node: NodeDef) -> bool:
         """Whether a node lies in a loop, which may well run over the instances one at a time."""
-        if self.caller:
-            return self.call.op in LOOPS or self.caller.in_loop(self.call)
-        return "while" in node.name  # A 1.x loop is part of the graph itself, in a name scope.
+        if node.name in self.scope.inside_loops:
+            return True
+        return self.caller is not None and (self.call.op in LOOPS or self.caller.in_loop(self.call))
 
     def outermost(self, node: NodeDef) -> NodeDef:
         """The graph's own node that runs one of this frame: itself, or a call."""

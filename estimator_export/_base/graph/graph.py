@@ -237,6 +237,16 @@ class Scope:
                 return 0
             return 1 if node.op in ("Enter", "Switch") else -1
 
+        return self._inside(step)
+
+    @functools.cached_property
+    def inside_loops(self) -> set[str]:
+        """The same for its loops alone."""
+        return self._inside(lambda node: (node.op in ops.ENTERS) - (node.op == "Exit"))
+
+    def _inside(self, step: Callable[[NodeDef], int]) -> set[str]:
+        """`step` says by how much a node changes the depth."""
+
         def deeper(place: tuple[str, int]) -> Iterator[tuple[str, int]]:
             name, depth = place
             for node, _ in self.readers_of(name):

@@ -65,6 +65,7 @@ def _value(name: str, info: TensorInfo, value: Any) -> object:
     if not _is_picture(value):
         return value
     if info.dtype == "uint8":
+        _refuse_wide_values(value)
         if (info.shape or ())[-1:] == (3,):
             return np.asarray(value.convert("RGB"))
         if value.mode in ("P", "PA", "1"):
@@ -81,6 +82,15 @@ def _is_picture(value: object) -> bool:
     return pillow is not None and isinstance(value, pillow.Image)
 
 
+def _refuse_wide_values(image: Any) -> None:
+    """Pillow would clip them."""
+    if image.mode.startswith(("I", "F")):
+        raise RequestError(
+            f"an image of mode {image.mode!r} has values that a byte cannot hold. Scale it as in training, and convert "
+            "it to mode 'L'."
+        )
+
+
 def _png(info: TensorInfo, image: Any) -> bytes:
     """A Pillow image as a file with the same pixels and the same EXIF orientation."""
     if info.dtype != "string":
@@ -92,11 +102,8 @@ def _png(info: TensorInfo, image: Any) -> bytes:
         raise RequestError(
             "the model reads only JPEG files, which would change an image's pixels. Give the file's Path."
         )
-    if image.mode not in _PNG_MODES and image.mode.startswith(("I", "F")):
-        raise RequestError(
-            f"an image of mode {image.mode!r} has values that a PNG file cannot hold. Scale it as in training, and "
-            "convert it to mode 'L'."
-        )
+    if image.mode not in _PNG_MODES:
+        _refuse_wide_values(image)
     file = io.BytesIO()
     lossless = image if image.mode in _PNG_MODES else image.convert("RGB")
     lossless.save(file, "PNG", compress_level=1, exif=image.getexif())

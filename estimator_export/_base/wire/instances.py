@@ -203,13 +203,14 @@ def count_of(feeds: Mapping[str, np.ndarray]) -> int:
     return min((len(array) if array.ndim else 1 for array in feeds.values()), default=1)
 
 
-def first_instance(signature: Signature, feeds: Feeds) -> Feeds:
-    """The start of a batch, if the signature takes a batch of any size."""
-    batched = {
-        name: one for name, one in feeds.items() if one.ndim and signature.has_batch_axis(signature.inputs[name])
-    }
-    is_whole = signature.fixed_rows or signature.series or len(set(map(len, batched.values()))) > 1
-    return feeds if is_whole else feeds | take(batched, 0, 1)
+def with_rows(signature: Signature, feeds: Feeds, count: int) -> Feeds:
+    """A batch that is cut or repeated to some number of instances, if the signature takes a batch of any size."""
+    inputs = signature.inputs
+    batched = {name: one for name, one in feeds.items() if one.ndim and signature.has_batch_axis(inputs[name])}
+    lengths = set(map(len, batched.values()))
+    if signature.fixed_rows or signature.series or len(lengths) > 1 or 0 in lengths:
+        return feeds
+    return feeds | {name: array[np.arange(count) % len(array)] for name, array in batched.items()}
 
 
 def joined(batches: Sequence[Mapping[str, np.ndarray]]) -> Feeds:

@@ -16,7 +16,7 @@ from estimator_export._base.graph.graph import Scope, in_order, input_tensors, n
 from estimator_export._base.graph.inputs import column_names
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.wire import binary
-from estimator_export._base.wire.instances import Feeds, first_instance
+from estimator_export._base.wire.instances import Feeds, with_rows
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Content
 from estimator_export._tools.convert import image_preparation, string_work
@@ -53,7 +53,7 @@ class Preparations:
 
     def __init__(self, flat: FlatGraph, request: Feeds, cell_names: Mapping[str, str]) -> None:
         self._flat, self._cell_names = flat, cell_names
-        self._first = first_instance(flat.signature, request)
+        self._first = with_rows(flat.signature, request, 1)
         self.origins = dict(self._find_origins())
         self._by_source = {flat.source(tensor): origin for tensor, origin in self.origins.items()}
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from estimator_export._base.files import paths, uris, writing
+from estimator_export._base.files.paths import files_at
 from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.package import checked_model, manifest, requirements, self_test
 from estimator_export._tools.package.manifest import Manifest
@@ -127,7 +128,7 @@ def _staged(target: Path, overwrite: bool) -> Iterator[Path]:
 
 def _copy_this_package(target: Path) -> None:
     """Its source, which is all that serving needs."""
-    writing.copy_under(_PACKAGE, [*_PACKAGE.rglob("*.py"), *_TEMPLATES.glob("*.template")], target)
+    writing.copy_under(_PACKAGE, (file for file in files_at(_PACKAGE) if file.suffix in (".py", ".template")), target)
 
 
 def _fill_templates(build: Path, described: Manifest, import_flags: Sequence[str]) -> None:

@@ -13,7 +13,7 @@ from estimator_export._base.graph.training_mode import TrainingModeFindings
 from estimator_export._base.models.sources.files import ModelFiles
 from estimator_export._base.runtime import locate
 from estimator_export._base.runtime.forms import Form, Kind
-from estimator_export._base.wire.instances import first_instance
+from estimator_export._base.wire.instances import with_rows
 from estimator_export._base.wire.signature import Signature, check_callable, choose
 from estimator_export._tools.package import manifest, sample
 from estimator_export._tools.package.manifest import Manifest
@@ -96,7 +96,7 @@ def _refuse_faults(check: export_check.Check) -> None:
 def _sample(check: export_check.Check, signature: Signature, *, is_synthetic: bool) -> sample.Sample:
     feeds = check.accepted.get(signature.key)
     if feeds is not None:
-        return sample.make(check.model, signature, first_instance(signature, feeds) if is_synthetic else feeds)
+        return sample.make(check.model, signature, with_rows(signature, feeds, 1) if is_synthetic else feeds)
     if request := sample_requests.request(signature):
         with contextlib.suppress(Error):
             return sample.make(check.model, signature, probe.largest_batch(signature, request["instances"]))

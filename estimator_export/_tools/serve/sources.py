@@ -64,8 +64,7 @@ class _Folder:
             found.extend(locate.model_files(Path(location)))
         for path in found:
             with contextlib.suppress(OSError):
-                facts = path.stat()
-                stamps.add((str(path), facts.st_size, facts.st_ctime_ns))
+                stamps.add((str(path), *uris.size_and_time(str(path))))
         return frozenset(stamps)
 
     def load(self, location: str, make: Callable[[Path], Servable]) -> Servable:
@@ -138,13 +137,13 @@ class _Archive:
 
     def __init__(self, path: str) -> None:
         self._path = paths.expand_home(path)
-        self._seen = self._size_and_time()
+        self._seen = uris.size_and_time(self._path)
         self._fault = ""
         self._unpacked = _Unpacked(self._path)
         self.base = self._unpacked.base
 
     def versions(self) -> dict[int, str]:
-        if (now := self._size_and_time()) != self._seen:
+        if (now := uris.size_and_time(self._path)) != self._seen:
             try:
                 self._unpacked = _Unpacked(self._path)
                 self.base, self._fault = self._unpacked.base, ""
@@ -163,9 +162,3 @@ class _Archive:
 
     def explain_emptiness(self) -> tuple[str, bool]:
         return self._unpacked.explain_emptiness()
-
-    def _size_and_time(self) -> tuple[int, int]:
-        if paths.is_uri(self._path):
-            return uris.size_and_time(self._path)
-        facts = Path(self._path).stat()
-        return facts.st_size, facts.st_ctime_ns

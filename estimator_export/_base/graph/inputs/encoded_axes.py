@@ -1,9 +1,8 @@
 """Finds the string inputs whose instance is not one value on a batch axis: one file for a whole call, or a clip."""
 
-from collections.abc import Iterator
-
 from estimator_export._base.graph import ops
-from estimator_export._base.graph.graph import Graph, Scope, node_name, walk
+from estimator_export._base.graph.flow import Frame
+from estimator_export._base.graph.graph import Graph, Scope, node_name
 from estimator_export._base.wire.messages import NodeDef
 from estimator_export._base.wire.signature import Signature, TensorInfo
 
@@ -29,15 +28,10 @@ def is_clip(graph: Graph, signature: Signature, info: TensorInfo) -> bool:
     if any(one.shape is None or one.shape[:1] in ((None,), info.shape) for one in signature.outputs.values()):
         return False
     later = list(graph.downstream([node_name(info.name)]))
-
-    def called(scope: Scope) -> Iterator[Scope]:
-        calls = (node for node in scope.nodes.values() if node.op not in ops.LOOPS)
-        return (callee for node in calls for callee in graph.callees(node))
-
-    outside_loops = set(walk([graph.top], called))
+    places = {(scope, node.name) for scope, node in later}
     return any(node.op in _TAKE_APART for _, node in later) and any(
-        scope in outside_loops and node.name not in scope.inside_control_flow and _joins_rows(scope, node)
-        for scope, node in later
+        (frame.scope, node.name) in places and not frame.in_loop(node) and _joins_rows(frame.scope, node)
+        for frame, node in Frame(graph, graph.top).running(*signature.tensors)
     )
 
 

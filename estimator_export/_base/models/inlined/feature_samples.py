@@ -20,7 +20,7 @@ from estimator_export._base.models.inlined.feature_places import Place
 from estimator_export._base.models.inlined.flat_graph import FlatGraph
 from estimator_export._base.runtime import faults
 from estimator_export._base.runtime.engines.base import EngineError
-from estimator_export._base.wire.instances import Feeds
+from estimator_export._base.wire.instances import Feeds, with_rows
 from estimator_export.errors import ExportError, first_line
 
 Value: TypeAlias = np.ndarray | v1.SparseTensorValue
@@ -93,9 +93,7 @@ class Sampler:
 
     def _request(self, rows: int, real: Sample | None) -> Feeds:
         request = real.request if real else next(synthetic_batches(self._flat.signature), {})
-        inputs = self._flat.signature.inputs
-        batched = [name for name, array in request.items() if (inputs[name].shape or ())[:1] == (None,) and len(array)]
-        return request | {name: request[name][np.arange(rows) % len(request[name])] for name in batched}
+        return with_rows(self._flat.signature, request, rows)
 
     def _synthetic(self, rows: int, length: int, request: Feeds) -> Sample | None:
         """Starts with values that any model takes, and widens each feature's range as far as the graph accepts."""

@@ -1,6 +1,7 @@
 """TensorFlow 2 SavedModels that only Python's loader can use, loaded by it and saved again."""
 
-from collections.abc import Mapping
+import collections
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -86,20 +87,34 @@ def _traced(
 ) -> tf.types.experimental.ConcreteFunction:
     """A call as in one trace, whose tensors are `pinned` or else named after their keys or parameters."""
     specs: dict[str, tf.TensorSpec] = {}
+    uses: collections.Counter[str] = collections.Counter()
 
-    def named(value: object, name: str) -> Any:
+    def named(value: object, name: str, path: str, shared: Collection[str]) -> Any:
+        """A tensor whose name is `shared` with another goes by its whole path."""
         if isinstance(value, dict):
-            return {key: named(item, str(key)) for key, item in value.items()}
+            return {key: named(item, str(key), f"{path}_{key}", shared) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return type(value)(named(item, f"{name}_{index}") for index, item in enumerate(value))
+            return type(value)(named(item, f"{name}_{at}", f"{path}_{at}", shared) for at, item in enumerate(value))
         if isinstance(value, tf.TensorSpec):
             if name in MODE_ARGUMENTS or (name in pinned and value is arguments[name]):
                 return lambda _: tf.constant(pinned.get(name, False), value.dtype)
+            name = path if name in shared else name
+            uses[name] += 1
             specs[name] = tf.TensorSpec(value.shape, value.dtype, name)
             return lambda tensors: tensors[name]
         return lambda _: value
 
-    getters = {name: named(value, name) for name, value in arguments.items()}
+    shared: list[str] = []
+    for _ in range(2):  # The first round only shows which names are shared.
+        specs.clear()
+        uses.clear()
+        getters = {name: named(value, name, name, shared) for name, value in arguments.items()}
+        shared = [name for name, count in uses.items() if count > 1]
+    if shared:
+        raise ModelError(
+            f"Two tensors that __call__ takes would both be the input {shared[0]!r}. Load it with tf.saved_model.load, "
+            "and give export_model a function that calls it."
+        )
 
     def serve(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
         given = dict(zip(specs, tensors, strict=True))

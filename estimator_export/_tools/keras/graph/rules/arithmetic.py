@@ -13,6 +13,7 @@ from estimator_export._tools.keras import keras3
 from estimator_export._tools.keras.graph import sizes
 from estimator_export._tools.keras.graph.builder import Builder, Rule, Step, Unsupported, fixed, operand, plain
 from estimator_export._tools.keras.graph.rules.patterns import matches
+from estimator_export._tools.keras.graph.sizes import zeros_like
 from estimator_export._tools.keras.keras3 import Symbolic
 
 layers, ops = keras.layers, keras.ops
@@ -103,12 +104,13 @@ def _top(builder: Builder, tensor: tf.Tensor, x: Symbolic, count: np.ndarray) ->
 
 
 def _accumulated(builder: Builder, tensor: tf.Tensor, x: Symbolic, given: np.ndarray) -> Symbolic:
-    axis = fixed(given, "axis")
-    if tensor.op.get_attr("reverse"):
-        sums = ops.flip(ops.cumsum(ops.flip(x, axis), axis=axis), axis)
-    else:
-        sums = ops.cumsum(x, axis=axis)
-    return ops.subtract(sums, x) if tensor.op.get_attr("exclusive") else sums
+    axis, is_reversed = fixed(given, "axis") % len(x.shape), tensor.op.get_attr("reverse")
+    x = ops.flip(x, axis) if is_reversed else x
+    if tensor.op.get_attr("exclusive"):  # To subtract each value from its sum would lose the small ones before it.
+        before = (slice(None),) * axis
+        x = ops.concatenate([zeros_like(x[(*before, slice(1))]), x[(*before, slice(-1))]], axis)
+    sums = ops.cumsum(x, axis=axis)
+    return ops.flip(sums, axis) if is_reversed else sums
 
 
 def _one_hot(
