@@ -25,3 +25,9 @@ def test_a_1x_loop_is_known_by_its_form_and_not_by_its_name():
         tf.sin(result, "meanwhile")
     top = Frame.of(graph.as_graph_def())
     assert [top.in_loop(top.scope.nodes[name]) for name in ("steps/inner", "meanwhile")] == [True, False]
+
+
+def test_a_constants_value_is_cast_as_the_graph_casts_it():
+    with tf.Graph().as_default() as graph:
+        flag = tf.cast(tf.cast(tf.constant(0.5), tf.int32), tf.bool)
+    assert Frame.of(graph.as_graph_def()).constant(flag.name).tolist() is False

@@ -65,7 +65,7 @@ class Frame:
             return None
         return "then_branch" if condition.all() else "else_branch"
 
-    def origin(self, tensor: str) -> tuple["Frame", NodeDef]:
+    def origin(self, tensor: str, through: Collection[str] = _SAME_VALUE) -> tuple["Frame", NodeDef]:
         """The node that makes a tensor's value, behind any arguments and nodes that only hand it on."""
         frame = self
         while True:
@@ -73,7 +73,7 @@ class Frame:
                 if frame._changes_each_round(tensor):
                     return frame.caller, frame.call
                 frame, tensor = frame.caller, frame.passed_as(tensor)
-            elif (node := frame.scope.nodes[node_name(tensor)]).op in _SAME_VALUE:
+            elif (node := frame.scope.nodes[node_name(tensor)]).op in through:
                 tensor = node.input[0]
             elif len(callees := frame.callees(node)) == 1:
                 frame, tensor = callees[0], callees[0].scope.results[output_index(tensor)]
@@ -87,7 +87,12 @@ class Frame:
 
     def constant(self, tensor: str, depth: int = 3) -> np.ndarray | None:
         """A small tensor's value, if it is the same for every request that leaves the defaults alone."""
-        frame, node = self.origin(tensor)
+        frame, node = self.origin(tensor, _SAME_VALUE - {"Cast"})
+        if node.op == "Cast":
+            value, dtype = frame.constant(node.input[0], depth), dtypes.from_number(node.attr["DstT"].type)
+            if value is None or dtype not in dtypes.DTYPES:
+                return None
+            return value if "float" in dtype else value.astype(dtype)  # A rate stays as it was written.
         if node.op == "Const":
             proto = node.attr["value"].tensor
             is_small = 0 < math.prod(dim.size for dim in proto.tensor_shape.dim) <= _LARGEST_CONSTANT
