@@ -144,5 +144,8 @@ def copy_files(folder: str, within: Iterable[str], target: Path) -> None:
         if ".." in path.split("/"):  # In a bucket that is a name like any other.
             raise OSError(errno.EINVAL, "It has '..' in its name, so it cannot be copied", source)
         (target / path).parent.mkdir(parents=True, exist_ok=True)
-        with reading(source) as gfile:
-            gfile.copy(source, str(target / path))
+        if paths.is_uri(source):
+            with reading(source) as gfile:
+                gfile.copy(source, str(target / path))
+        else:
+            shutil.copyfile(source, target / path)

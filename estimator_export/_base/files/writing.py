@@ -7,7 +7,7 @@ import secrets
 import shutil
 import signal
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -70,14 +70,6 @@ def _remove(path: str, gfile: Any) -> None:
         shutil.rmtree(path)
     else:
         Path(path).unlink(missing_ok=True)
-
-
-def copy_under(folder: Path, files: Iterable[Path], target: Path) -> None:
-    """Copies some files of a folder to the same places in another."""
-    for file in files:
-        copy = target / file.relative_to(folder)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, copy)
 
 
 def sync(stream: IO[bytes]) -> None:

@@ -128,7 +128,8 @@ def _staged(target: Path, overwrite: bool) -> Iterator[Path]:
 
 def _copy_this_package(target: Path) -> None:
     """Its source, which is all that serving needs."""
-    writing.copy_under(_PACKAGE, (file for file in files_at(_PACKAGE) if file.suffix in (".py", ".template")), target)
+    source = (file for file in files_at(_PACKAGE) if file.suffix in (".py", ".template"))
+    uris.copy_files(str(_PACKAGE), (file.relative_to(_PACKAGE).as_posix() for file in source), target)
 
 
 def _fill_templates(build: Path, described: Manifest, import_flags: Sequence[str]) -> None:

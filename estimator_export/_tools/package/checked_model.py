@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from estimator_export._base.checks import probe, sample_requests
-from estimator_export._base.files import writing
+from estimator_export._base.files import uris
 from estimator_export._base.graph.description import Description
 from estimator_export._base.graph.findings import Fault
 from estimator_export._base.graph.training_mode import TrainingModeFindings
@@ -54,7 +54,8 @@ def add(
     version = locate.own_version(source.resolve().name)
     copy = build / MODELS / model_name / str(version)
     files = ModelFiles(Form(Kind.SAVED_MODEL, source), name, allow_outside_files)
-    writing.copy_under(source, list(map(files.checked, locate.model_files(source, files.checked))), copy)
+    allowed = [files.checked(file).relative_to(source).as_posix() for file in locate.model_files(source, files.checked)]
+    uris.copy_files(str(source), allowed, copy)
     check = export_check.Check(copy, {}, {signature.key: instances} if instances else {})
     check.run()
     _refuse_faults(check)
