@@ -3,8 +3,8 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from estimator_export._base.graph.findings import Finding
 from estimator_export._base.graph.training_mode import Change, TrainingModeFindings
 from estimator_export._base.runtime.isolation import isolate
 from estimator_export._base.runtime.model import Model
-from estimator_export._base.wire import rows
+from estimator_export._base.wire import binary, rows
 from estimator_export._base.wire.instances import Feeds, count_of, group, joined, take, to_feeds, without_batch_axes
 from estimator_export._base.wire.signature import Signature
 from estimator_export.errors import Error, RequestError
@@ -33,6 +33,18 @@ def largest_batch(signature: Signature, instances: Sequence[object]) -> Feeds:
     calls = group(signature, instances, by_length=signature.has_open_axis)
     batch = [instances[index] for index in max(calls, key=len)]
     return without_batch_axes(signature, to_feeds(signature, batch))
+
+
+def text_length(value: Any) -> int:
+    """How much text an instance holds, at any depth. In a batch, the one with the least gets the most padding."""
+    if binary.is_wrapper(value):
+        return len(value["b64"]) * 3 // 4
+    if isinstance(value, str | bytes):
+        return len(value)
+    if isinstance(value, np.ndarray):
+        return sum(map(text_length, value.flat)) if value.dtype.kind in "OSU" else 0
+    items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
+    return sum(map(text_length, items))
 
 
 def synthetic_batches(signature: Signature) -> Iterator[Feeds]:

@@ -212,5 +212,4 @@ def _run_one(model: Model, signature: Signature, feeds: Feeds, is_series: bool) 
 
 
 def _text_length(call: _Call, row: int) -> int:
-    """The bytes in the strings of one instance."""
-    return sum(len(text) for array in call.feeds.values() if array.dtype == object for text in array[row, ...].flat)
+    return probe.text_length(take(call.feeds, row, row + 1))

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from estimator_export._base.files.writing import write_whole
 from estimator_export._base.runtime import forms
-from estimator_export.errors import ConfigError, ModelError
+from estimator_export.errors import ConfigError
 from estimator_export.estimator._saving import events
 
 # By name, and in an object-based checkpoint of `model_to_estimator`.
@@ -77,13 +77,6 @@ def is_within(folder: str, checkpoint: str) -> bool:
 def _own(folder: str, checkpoint: str) -> str | None:
     """Takes a checkpoint as TensorFlow reads it from the state file: with the folder in front, if it was relative."""
     return forms.own_checkpoint(folder, checkpoint.removeprefix(tf.io.gfile.join(folder, "")), tf.io.gfile.exists)
-
-
-def required(checkpoint: str | None, model_dir: str) -> str:
-    """A model folder's latest checkpoint, where nothing can be done without one."""
-    if not checkpoint:
-        raise ModelError(f"There is no checkpoint in {model_dir}. Train the model first.")
-    return checkpoint
 
 
 def is_untrained(checkpoint: str) -> bool:

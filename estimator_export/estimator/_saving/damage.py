@@ -59,7 +59,9 @@ def latest(folder: str) -> str | None:
 def trained_checkpoint(estimator: Any) -> str:
     """An Estimator's latest checkpoint, by its public names. A subclass may choose another than `latest`."""
     latest(estimator.model_dir)
-    return checkpoints.required(estimator.latest_checkpoint(), estimator.model_dir)
+    if not (checkpoint := estimator.latest_checkpoint()):
+        raise ModelError(f"There is no checkpoint in {estimator.model_dir}. Train the model first.")
+    return checkpoint
 
 
 @contextlib.contextmanager

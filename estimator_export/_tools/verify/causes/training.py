@@ -6,9 +6,9 @@ import numpy as np
 
 from estimator_export._base.checks import answers, compare, sample_requests
 from estimator_export._base.checks.compare import Answers
+from estimator_export._base.checks.probe import text_length
 from estimator_export._base.graph import ops
 from estimator_export._base.graph.training_mode import Change, Suspect, TrainingModeFindings
-from estimator_export._base.wire import binary
 from estimator_export._base.wire.instances import Feeds, to_feeds
 from estimator_export._tools.verify.caller import Caller
 from estimator_export._tools.verify.cases import Case
@@ -60,9 +60,7 @@ def _chosen(cases: Sequence[Case]) -> list[Case]:
 
 
 def _length(case: Case) -> int:
-    """How much text an instance holds, as records, lines or words."""
-    texts = (value["b64"] if binary.is_wrapper(value) else value for value in case.fields.values())
-    return sum(len(text) for text in texts if isinstance(text, str | bytes))
+    return text_length(case.fields)
 
 
 def _is_like_padding(change: Change, cases: Sequence[Case]) -> bool:

@@ -16,11 +16,11 @@ class Checkpoint(Side):
 
     answers = False
 
-    def __init__(self, name: str, path: str, moving_averages: bool | None = None, chosen: str = "") -> None:
+    def __init__(self, name: str, path: str, checkpoint: str, moving_averages: bool | None = None) -> None:
         self._moving_averages = moving_averages
         self.name, self.signature = name, Signature(name, {}, {})
         is_folder = tf.io.gfile.isdir(path)
-        self.checkpoint = chosen or (checkpoints.required(checkpoints.latest(path), name) if is_folder else path)
+        self.checkpoint = checkpoint
         self.earlier = [old for old in (checkpoints.listed(path) if is_folder else ()) if old != self.checkpoint]
 
     def identity(self) -> str:

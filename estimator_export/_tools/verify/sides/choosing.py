@@ -78,7 +78,7 @@ class Opener:
             with contextlib.suppress(ModelError):
                 return self._staged(form, name, self._options_for(True, None), True)
         is_listed = path.is_dir() and (path / "checkpoint").is_file()
-        return Checkpoint(name, str(path) if is_listed else form.prefix, self.options.moving_averages, form.prefix)
+        return Checkpoint(name, str(path) if is_listed else form.prefix, form.prefix, self.options.moving_averages)
 
     def _staged(self, form: Form, name: str, options: ModelOptions, is_reference: bool) -> Side:
         from estimator_export._base.models.opening import open_graph

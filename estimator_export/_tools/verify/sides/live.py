@@ -128,7 +128,7 @@ class Trained(Checkpoint):
     answers = wants_keys = True
 
     def __init__(self, name: str, estimator: Any, input_fn: InputFn | None, key: str | None) -> None:
-        super().__init__(name, estimator.model_dir, chosen=checkpoint_of(estimator, None))
+        super().__init__(name, estimator.model_dir, checkpoint_of(estimator, None))
         self._estimator, self._key = estimator, key or DEFAULT_SIGNATURE
         self._session: Any = None
         self.decodes = input_fn is not None
