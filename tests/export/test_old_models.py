@@ -12,6 +12,7 @@ import tensorflow as tf
 import estimator_export as ee
 from estimator_export._base.files import uris
 from estimator_export._base.models.sources import state
+from estimator_export._base.runtime import locate
 from estimator_export._base.wire import binary
 from support import commands, graphs, old_models
 from support.commands import invoke
@@ -157,7 +158,7 @@ def test_numbered_folders_without_an_export_are_no_versions_at_a_uri():
     checkpoint("old/1/m", lambda: doubling(5.0))
     checkpoint("old/m", doubling)
     assert answers(ee.export_model("old", "new"), 1) == [{"y": 2}]
-    assert ee.verify(Path("old").resolve().as_uri(), "new").ok
+    assert tf.train.load_variable(locate.find_any(Path("old").resolve().as_uri()).prefix, "w") == 2
 
 
 def test_a_newest_version_without_a_graph_is_refused_at_a_uri_too():

@@ -1,5 +1,6 @@
 """An Estimator that serves the moving averages of its weights."""
 
+import pytest
 import tensorflow as tf
 
 import estimator_export as ee
@@ -37,3 +38,5 @@ def test_a_choice_holds_where_only_weights_are_compared(tmp_path):
     for choice in (True, False):
         clean(ee.verify(tmp_path / "run", exports[choice], moving_averages=choice))
         assert not ee.verify(tmp_path / "run", exports[not choice], moving_averages=choice).ok
+    with pytest.raises(ee.ConfigError, match="taken from a checkpoint"):
+        ee.verify(exports[False], exports[False], instances=INSTANCES, moving_averages=True)

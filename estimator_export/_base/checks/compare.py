@@ -49,10 +49,9 @@ def is_float(array: np.ndarray) -> bool:
     return "float" in array.dtype.name
 
 
-def as_rows(array: np.ndarray, count: int | None = None) -> list[np.ndarray]:
-    """A batch's rows, or its whole value once if it has none, or not `count` of them."""
-    has_rows = array.ndim and count in (None, len(array))
-    return [array[row, ...] for row in range(len(array))] if has_rows else [array]
+def as_rows(array: np.ndarray) -> list[np.ndarray]:
+    """An array's rows, or a scalar once."""
+    return [array[row, ...] for row in range(len(array))] if array.ndim else [array]
 
 
 def measure(expected: Rows, got: Rows, tolerance: float, *, equal_nan: bool = False, half: bool = False) -> Gap:

@@ -29,10 +29,7 @@ def open_model(model: Any, options: ModelOptions | None = None) -> ModelAdapter:
     name = os.fsdecode(model) if isinstance(model, locate.PathLike) else None
     form = None if name is None else locate.find_in_place(name)
     kind = form and form.kind
-    if options.moving_averages and kind is not Kind.CHECKPOINT:
-        raise ConfigError("Moving averages are taken from a checkpoint with its .meta, and this is not one.")
-    if options.weights is not None and kind is not Kind.KERAS_FILE:
-        raise ConfigError("A weights file goes with the path of a Keras file, such as architecture.json.")
+    options.check_for(kind)
     if options.signature_name is not None and kind in (None, Kind.KERAS_FILE):
         raise ConfigError("A signature name chooses among the signatures of a SavedModel folder, and this is not one.")
     if form and name is not None:

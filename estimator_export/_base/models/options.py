@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from estimator_export._base.graph.graph import default_names
+from estimator_export._base.runtime.forms import Kind
 from estimator_export._base.runtime.locate import PathLike
 from estimator_export.errors import ConfigError
 
@@ -26,6 +27,13 @@ class ModelOptions:
     fetches: Mapping[str, str] = dataclasses.field(default_factory=dict)
     constants: Mapping[str, object] = dataclasses.field(default_factory=dict)
     features: bool = False
+
+    def check_for(self, kind: Kind | None) -> None:
+        """Refuses a choice of weights that a kind of model does not have. A live model has no kind."""
+        if self.moving_averages and kind is not Kind.CHECKPOINT:
+            raise ConfigError("Moving averages are taken from a checkpoint with its .meta, and this is not one.")
+        if self.weights is not None and kind is not Kind.KERAS_FILE:
+            raise ConfigError("A weights file goes with the path of a Keras file, such as architecture.json.")
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "ModelOptions":

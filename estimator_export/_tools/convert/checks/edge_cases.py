@@ -189,12 +189,13 @@ class EdgeCases:
                 answered = np.where(self._both_overflow(wanted, answered), wanted, answered)
             if wanted.dtype.kind == "f":
                 wanted, answered = map(_with_infinities, (wanted, answered))
-            usual = compare.as_rows(self._ordinary[tensor], self._probe.count)
-            before[name], after[name] = (
-                [*compare.as_rows(wanted, count), *usual],
-                [*compare.as_rows(answered, count), *usual],
-            )
+            usual = self._rows(name, self._ordinary[tensor], self._probe.count)
+            before[name], after[name] = ([*self._rows(name, one, count), *usual] for one in (wanted, answered))
         return before, after
+
+    def _rows(self, name: str, array: np.ndarray, count: int) -> compare.Rows:
+        key = self._outputs[name].original or ""  # An inner tensor has no declared shape.
+        return self._probe.split({key: array}, count)[key]
 
     def _both_overflow(self, wanted: np.ndarray, answered: np.ndarray) -> np.ndarray:
         """Where the model has no finite answer, and the file has none that could pass for one."""

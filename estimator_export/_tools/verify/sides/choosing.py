@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from estimator_export._base.files.paths import without_file_scheme
 from estimator_export._base.models import repairs
 from estimator_export._base.models.options import ModelOptions
 from estimator_export._base.models.predictor import Predictor
@@ -49,11 +50,12 @@ class Opener:
             text, _, key = text.rpartition("#")
         if remote.is_address(text):
             return Server(name, text, key)
-        path = locate.local(text)
+        path = locate.local(without_file_scheme(text))
         form = locate.find_any(path)
         if form.kind is Kind.KERAS_FILE:
             return self._in_process(path, name, is_reference)
         options = self._options_for(is_reference, key if form.kind is Kind.SAVED_MODEL else None)
+        options.check_for(form.kind)
         if form.kind is Kind.CHECKPOINT and not options.cuts:
             return self._checkpoint(form, path, name)
         if form.kind is Kind.SAVED_MODEL and not options.cuts:
