@@ -311,3 +311,10 @@ def test_a_series_of_a_fixed_length_is_fed_as_predict_feeds_it(tmp_path, is_one_
     assert ee.verify(old, same, instances=instances).ok
     report = ee.verify(old, summing_a_series(tmp_path / "doubled", 8, 2.0), instances=instances)
     assert [difference.largest for difference in report.differences] == [sum(steps)]
+
+
+def test_an_iterators_state_in_a_checkpoint_is_no_damage(tmp_path):
+    weight = tf.Variable([2.0, 3.0])
+    prefix = tf.train.Checkpoint(weight=weight, data=iter(tf.data.Dataset.range(3))).save(str(tmp_path / "m"))
+    export = graphs.elementwise(tmp_path / "1", lambda x: x * tf.compat.v1.Variable([2.0, 3.0]), "float32", 2)
+    assert ee.verify(prefix, export).ok

@@ -41,7 +41,8 @@ class Checkpoint(Side):
 
 
 def read_checkpoint(checkpoint: str) -> Weights:
-    """Every tensor of a checkpoint."""
+    """Every tensor of a checkpoint, but for an iterator's state, which only a session can read."""
     with checkpoint_errors.explained(checkpoint):
         reader = tf.train.load_checkpoint(checkpoint)
-        return {name: np.asarray(reader.get_tensor(name)) for name in sorted(reader.get_variable_to_shape_map())}
+        names = sorted(name for name, dtype in reader.get_variable_to_dtype_map().items() if dtype != tf.variant)
+        return {name: np.asarray(reader.get_tensor(name)) for name in names}
