@@ -68,9 +68,8 @@ class _Folder:
         return frozenset(stamps)
 
     def load(self, location: str, make: Callable[[Path], Servable]) -> Servable:
-        for asset in paths.files_at(
-            Path(location, "assets")
-        ):  # The graph and the weights do not load unless they are whole.
+        # The graph and the weights do not load unless they are whole.
+        for asset in paths.files_at(Path(location, "assets")):
             if writing.is_being_written(asset):
                 raise OSError(f"{asset} is still being written.")
         return make(Path(location))

@@ -11,7 +11,7 @@ import numpy as np
 
 from estimator_export._base.checks import answers, compare
 from estimator_export._base.checks.probe import largest_batch
-from estimator_export._base.graph.training_mode import TrainingModeFindings
+from estimator_export._base.graph.ops import in_half_precision
 from estimator_export._base.wire.instances import Feeds, count_of, group, joined, take
 from estimator_export._base.wire.signature import show_names
 from estimator_export._tools.convert.checks.edge_cases import EdgeCases
@@ -104,7 +104,7 @@ class FileCheck:
             for rows, side in zip((wanted, got), self._answers(request, served), strict=True):
                 for name, array in side.items():
                     rows[name] += compare.as_rows(array)
-        half = TrainingModeFindings.of(self._check.model.description, self._signature).half_precision
+        half = in_half_precision(self._check.model.description.path(self._signature))
         found = answers.difference(wanted, got, self._check.tolerance or 0, half=half)
         return f"output {found[0]!r} is {found[1].words} for some values of its features." if found else None
 
